@@ -1,0 +1,45 @@
+//! End-to-end suites and benchmarks. They reach the cluster through the Kubernetes API and [`Provider`].
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The image that holds `/writer` and `/faulty-operator`.
+pub const TOOLS_IMAGE: &str = "valkey-operator-e2e:dev";
+
+/// The stock images that the suites run.
+pub const VALKEY_IMAGES: [&str; 3] = ["valkey/valkey:8.0.1", "valkey/valkey:9.0.3", "valkey/valkey:9.1.0"];
+
+/// What the Kubernetes API cannot do to a node. Nodes are named as in `kubectl get nodes`.
+pub trait Provider: Send + Sync {
+    /// Runs a command as root on the node and returns what it printed.
+    fn node_exec(&self, node: &str, command: &[&str]) -> anyhow::Result<String>;
+    /// Stops everything on the node at once, with no chance to clean up.
+    fn power_off(&self, node: &str) -> anyhow::Result<()>;
+    /// Starts the node again with its disks.
+    fn power_on(&self, node: &str) -> anyhow::Result<()>;
+}
+
+/// A cluster of three schedulable nodes, with the operator installed and the images loaded.
+#[derive(Clone)]
+pub struct Target {
+    pub kubectl: PathBuf,
+    pub kubeconfig: PathBuf,
+    pub context: String,
+    /// The cluster's DNS domain.
+    pub domain: String,
+    /// The install manifest, which the suites apply again after breaking the install.
+    pub install: PathBuf,
+    /// Where a failed test leaves logs and object dumps.
+    pub artifacts: PathBuf,
+    pub provider: Arc<dyn Provider>,
+}
+
+/// Runs the tests whose name contains `filter`.
+pub fn test(_target: Target, _filter: Option<&str>) -> anyhow::Result<()> {
+    anyhow::bail!("no suites yet")
+}
+
+/// Runs the benchmarks whose name contains `filter`.
+pub fn bench(_target: Target, _filter: Option<&str>) -> anyhow::Result<()> {
+    anyhow::bail!("no benchmarks yet")
+}
