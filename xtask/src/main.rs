@@ -1,1 +1,83 @@
-fn main() {}
+//! Builds, deploys and tests the workspace. Run `cargo xtask --help`.
+
+mod cargo;
+mod commands;
+mod files;
+mod image;
+mod kubectl;
+mod operator;
+mod paths;
+mod process;
+mod provider;
+mod tools;
+mod wait;
+mod yaml;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::commands::{crds, demo, deploy, e2e, test, undeploy};
+use crate::provider::local::Daemon;
+
+/// Builds, deploys and tests valkey-operator.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Create or reuse a Kubernetes cluster, build the image and install the operator
+    Deploy(deploy::Destination),
+    /// Remove the cluster that `deploy` created, or the operator from a cluster of your own
+    Undeploy(undeploy::Options),
+    /// Deploy, form the example Valkey cluster, and write and read a key
+    Demo(deploy::Destination),
+    /// Run every check and test
+    Test(test::Options),
+    /// Generate deploy/crds.yaml and deploy/install.yaml
+    Crds {
+        /// Write nothing, and fail if the files are out of date
+        #[arg(long)]
+        check: bool,
+    },
+    /// Build the operator's image as target/image/valkey-operator.tar
+    Image,
+    /// Run the end-to-end suites on a cluster of their own
+    E2e(e2e::Options),
+    /// Run the benchmarks on the end-to-end cluster
+    Bench(e2e::Options),
+    /// Run kubectl against the cluster of the last `deploy`
+    #[command(disable_help_flag = true)]
+    Kubectl {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    #[command(subcommand, hide = true)]
+    LocalDaemon(Daemon),
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(Task::parse()) else { return ExitCode::SUCCESS };
+    // Returning the error would bury its remedy under a backtrace wherever RUST_BACKTRACE is set.
+    eprintln!("Error: {error}");
+    for cause in error.chain().skip(1) {
+        eprintln!("  {cause}");
+    }
+    ExitCode::FAILURE
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Deploy(destination) => deploy::run(&destination).map(drop),
+        Task::Undeploy(options) => undeploy::run(&options),
+        Task::Demo(destination) => demo::run(&destination),
+        Task::Test(options) => test::run(&options),
+        Task::Crds { check: true } => crds::check(),
+        Task::Crds { check: false } => crds::write(),
+        Task::Image => image::build_operator().map(drop),
+        Task::E2e(options) => e2e::run(&options, valkey_operator_e2e::test),
+        Task::Bench(options) => e2e::run(&options, valkey_operator_e2e::bench),
+        Task::Kubectl { args } => commands::kubectl::run(&args),
+        Task::LocalDaemon(daemon) => daemon.run(),
+    }
+}

@@ -1,0 +1,78 @@
+//! A file tree that always packs to the same bytes: sorted, owned by root, and without times.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tar::{Builder, EntryType, Header};
+
+use crate::files;
+
+#[derive(Default)]
+pub struct Layer {
+    entries: BTreeMap<PathBuf, Entry>,
+}
+
+enum Entry {
+    File { mode: u32, contents: Vec<u8> },
+    Folder { mode: u32 },
+    Link { target: PathBuf },
+}
+
+impl Layer {
+    pub fn add_program(&mut self, path: &str, source: &Path) -> Result<()> {
+        self.add(path, Entry::File { mode: 0o755, contents: files::read(source)? });
+        Ok(())
+    }
+
+    pub fn add_file(&mut self, path: &str, contents: Vec<u8>) {
+        self.add(path, Entry::File { mode: 0o644, contents });
+    }
+
+    pub fn add_folder(&mut self, path: &str, mode: u32) {
+        self.add(path, Entry::Folder { mode });
+    }
+
+    pub fn add_link(&mut self, path: &str, target: &str) {
+        self.add(path, Entry::Link { target: target.into() });
+    }
+
+    fn add(&mut self, path: &str, entry: Entry) {
+        let path = Path::new(path.trim_start_matches('/'));
+        for parent in path.ancestors().skip(1).filter(|parent| *parent != Path::new("")) {
+            self.entries.entry(parent.into()).or_insert(Entry::Folder { mode: 0o755 });
+        }
+        self.entries.insert(path.into(), entry);
+    }
+
+    pub fn to_tar(&self) -> io::Result<Vec<u8>> {
+        let mut tar = Builder::new(Vec::new());
+        for (path, entry) in &self.entries {
+            match entry {
+                Entry::File { mode, contents } => {
+                    let mut header = header(EntryType::Regular, *mode, contents.len());
+                    tar.append_data(&mut header, path, contents.as_slice())
+                }
+                Entry::Folder { mode } => {
+                    tar.append_data(&mut header(EntryType::Directory, *mode, 0), path, io::empty())
+                }
+                Entry::Link { target } => {
+                    tar.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
+                }
+            }?;
+        }
+        tar.into_inner()
+    }
+}
+
+fn header(kind: EntryType, mode: u32, size: usize) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size as u64);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}

@@ -1,0 +1,96 @@
+//! Stand-ins for the stock images, under the stock names, since the nodes can pull nothing.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use valkey_operator_e2e::VALKEY_IMAGES;
+
+use super::programs::Programs;
+use crate::image::{Image, Layer};
+use crate::process::Run;
+use crate::tools::valkey::Valkey;
+use crate::tools::{self, valkey};
+
+pub const PAUSE: &str = "registry.k8s.io/pause:3.10";
+const BUSYBOX: &str = "busybox:1.35";
+
+/// Returns the archives that every node starts with.
+pub fn install(programs: &Programs) -> Result<Vec<PathBuf>> {
+    let servers = valkey::install_all()?;
+    let contents = format!("stand-ins for {PAUSE}, {BUSYBOX}, {}", VALKEY_IMAGES.join(", "));
+    let folder = tools::install_once("images", &contents, |folder| {
+        let save = |image: Image| {
+            image.save(folder.join(format!("{}.tar", image.name.replace(['/', ':'], "_"))))
+        };
+        save(pause(programs)?)?;
+        save(busybox(programs)?)?;
+        servers.iter().try_for_each(|server| save(valkey(programs, server)?).map(drop))
+    })?;
+    let mut archives = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        archives.push(entry?.path());
+    }
+    archives.retain(|path| path.extension().is_some_and(|extension| extension == "tar"));
+    Ok(archives)
+}
+
+fn pause(programs: &Programs) -> Result<Image> {
+    let mut layer = Layer::default();
+    layer.add_program("/pause", &programs.catatonit())?;
+    Ok(Image {
+        name: PAUSE,
+        layer,
+        entrypoint: &["/pause", "-P"],
+        user: "65535",
+        ..Image::default()
+    })
+}
+
+fn busybox(programs: &Programs) -> Result<Image> {
+    Ok(Image { name: BUSYBOX, layer: shell(programs)?, command: &["sh"], ..Image::default() })
+}
+
+fn valkey(programs: &Programs, valkey: &Valkey) -> Result<Image> {
+    let mut layer = shell(programs)?;
+    add_with_libraries(&mut layer, "/bin/bash", Path::new("/bin/bash"))?;
+    add_with_libraries(&mut layer, "/usr/local/bin/valkey-server", &valkey.server)?;
+    add_with_libraries(&mut layer, "/usr/local/bin/valkey-cli", &valkey.cli)?;
+    Ok(Image {
+        name: valkey.image,
+        layer,
+        command: &["valkey-server"],
+        working_folder: "/data",
+        ..Image::default()
+    })
+}
+
+fn shell(programs: &Programs) -> Result<Layer> {
+    let mut layer = Layer::default();
+    for applet in Command::new(programs.busybox()).arg("--list").read()?.lines() {
+        layer.add_link(&format!("/bin/{applet}"), "busybox");
+    }
+    layer.add_program("/bin/busybox", &programs.busybox())?;
+    layer.add_folder("/tmp", 0o1777);
+    Ok(layer)
+}
+
+fn add_with_libraries(layer: &mut Layer, path: &str, program: &Path) -> Result<()> {
+    layer.add_program(path, program)?;
+    let linked = Command::new("ldd").env_remove("LD_LIBRARY_PATH").arg(program).read()?;
+    for line in linked.lines() {
+        let Some((library, _address)) = line.trim().rsplit_once(" (") else { continue };
+        match library.split_once(" => ") {
+            Some((name, source)) if !name.starts_with('/') => {
+                layer.add_program(&format!("/usr/lib/{name}"), Path::new(source))?;
+            }
+            // The loader, which must be exactly where the program says.
+            Some((loader, source)) => layer.add_program(loader, Path::new(source))?,
+            None if library.starts_with('/') => layer.add_program(library, Path::new(library))?,
+            // Supplied by the kernel.
+            None => {}
+        }
+    }
+    Ok(())
+}

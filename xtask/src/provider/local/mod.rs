@@ -1,0 +1,209 @@
+//! A real Kubernetes of several nodes, in Linux namespaces, with no Docker and no image registry.
+//!
+//! The control plane lives in a [`sandbox`], and each node in another one inside it. So:
+//! - the cluster's network has no route out, and only the [`relay`] leads in;
+//! - its mounts and links are invisible to the host, whose kernel settings it cannot write;
+//! - ending the control plane's first process ends everything.
+
+mod control_plane;
+mod credentials;
+mod images;
+mod network;
+mod node;
+mod node_config;
+mod node_mounts;
+mod programs;
+mod relay;
+mod sandbox;
+mod state;
+mod volumes;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, panic, thread};
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use rustix::process::geteuid;
+
+use self::node::Node;
+use self::programs::Programs;
+use self::state::State;
+use super::{Cluster, NODE_COUNT, Purpose};
+use crate::kubectl::Kubectl;
+use crate::process::Run;
+use crate::tools::debian;
+use crate::{files, paths, wait};
+
+/// How long any one part of the cluster may take to start or stop.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The parts of the cluster that are the xtask itself, run inside the control plane's sandbox.
+#[derive(Subcommand)]
+pub enum Daemon {
+    Relay,
+    Volumes { state: PathBuf },
+}
+
+impl Daemon {
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Relay => relay::serve().await,
+            Self::Volumes { state } => volumes::provision_forever(State::new(state)).await,
+        }
+    }
+}
+
+/// Says why this machine cannot run the provider, if it cannot.
+pub fn check_host() -> Result<()> {
+    ensure!(debian::is_host(), "it needs Debian 12");
+    ensure!(geteuid().is_root(), "it needs to run as root");
+    ensure!(
+        Command::new("unshare").args(sandbox::NAMESPACES).args(["--fork", "true"]).succeeds(),
+        "it needs to create namespaces, and `unshare` is refused (a container must be privileged)"
+    );
+    let cache = paths::cache()?;
+    ensure!(
+        !node_mounts::hides(&cache),
+        "its nodes cannot see {}; set XDG_CACHE_HOME to another folder",
+        cache.display()
+    );
+    Ok(())
+}
+
+pub struct Local {
+    purpose: Purpose,
+    state: State,
+    programs: Programs,
+}
+
+impl Local {
+    pub fn new(purpose: Purpose, folder: PathBuf) -> Result<Self> {
+        check_host().context("the local provider cannot run here")?;
+        Ok(Self { purpose, state: State::new(folder), programs: Programs::install()? })
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        (1..=NODE_COUNT).map(|number| Node { cluster: self, number })
+    }
+
+    fn node(&self, name: &str) -> Result<Node<'_>> {
+        self.nodes()
+            .find(|node| node.name() == name)
+            .with_context(|| format!("there is no node `{name}`, only node1 to node{NODE_COUNT}"))
+    }
+
+    fn on_all_nodes(&self, action: impl Fn(&Node) -> Result<()> + Sync) -> Result<()> {
+        let action = &action;
+        thread::scope(|scope| {
+            let threads: Vec<_> =
+                self.nodes().map(|node| scope.spawn(move || action(&node))).collect();
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().unwrap_or_else(|it| panic::resume_unwind(it)))
+        })
+    }
+
+    fn is_usable(&self) -> Result<bool> {
+        // Without the sandbox, the recorded port may belong to someone else, so it is not dialled.
+        Ok(self.state.created_marker().exists()
+            && control_plane::sandbox(self).is_ok()
+            && self.kubectl()?.command(control_plane::READINESS_PROBE).succeeds())
+    }
+
+    fn create(&self, images: &[PathBuf]) -> Result<()> {
+        self.state.create()?;
+        control_plane::start(self)?;
+        self.on_all_nodes(|node| node.power_on(images))?;
+        self.wait_until_ready()?;
+        files::write(&self.state.created_marker(), "")
+    }
+
+    fn wait_until_ready(&self) -> Result<()> {
+        network::route_services(self)?;
+        let kubectl = self.kubectl()?;
+        wait::until("the nodes to be ready", PATIENCE, || {
+            kubectl
+                .command(&["wait", "--for=condition=Ready", "--timeout=5s", "node"])
+                .args(self.nodes().map(|node| node.name()))
+                .run_quietly()
+        })?;
+        // Pods are refused until it exists.
+        wait::until("the default service account", PATIENCE, || {
+            kubectl.command(&["get", "serviceaccount", "default"]).run_quietly()
+        })
+    }
+
+    fn stop(&self) -> Result<()> {
+        control_plane::sandbox(self).map_or(Ok(()), |sandbox| sandbox.destroy())
+    }
+}
+
+impl Cluster for Local {
+    fn start(&self) -> Result<()> {
+        let name = self.purpose.cluster_name();
+        if self.is_usable()? {
+            println!("Reusing the cluster {name}");
+            self.on_all_nodes(|node| node.power_on(&[]))?;
+            return self.wait_until_ready();
+        }
+        if self.state.folder().exists() {
+            println!("The cluster {name} has stopped; replacing it with an empty one");
+            self.remove()?;
+        }
+        let images = images::install(&self.programs)?;
+        println!("Starting the cluster {name}");
+        let started = Instant::now();
+        if let Err(error) = self.create(&images) {
+            self.stop()?;
+            let logs = self.state.logs();
+            return Err(error.context(format!("the cluster did not start; see {}", logs.display())));
+        }
+        println!("{NODE_COUNT} nodes are ready after {} s", started.elapsed().as_secs());
+        Ok(())
+    }
+
+    fn kubectl(&self) -> Result<Kubectl> {
+        Ok(Kubectl {
+            program: self.programs.kubectl(),
+            kubeconfig: self.state.host_kubeconfig(),
+            context: self.purpose.cluster_name().into(),
+        })
+    }
+
+    fn load_image(&self, archive: &Path) -> Result<()> {
+        self.on_all_nodes(|node| node.load_image(archive))
+    }
+
+    fn export_logs(&self, folder: &Path) -> Result<()> {
+        files::create_folder(folder)?;
+        for log in fs::read_dir(self.state.logs())? {
+            let log = log?;
+            fs::copy(log.path(), folder.join(log.file_name()))?;
+        }
+        Ok(())
+    }
+
+    fn remove(&self) -> Result<()> {
+        self.stop()?;
+        files::remove(self.state.folder())
+    }
+}
+
+impl valkey_operator_e2e::Provider for Local {
+    fn node_exec(&self, node: &str, command: &[&str]) -> Result<String> {
+        self.node(node)?.sandbox()?.enter().args(command).read()
+    }
+
+    fn power_off(&self, node: &str) -> Result<()> {
+        self.node(node)?.power_off()?;
+        network::route_services(self)
+    }
+
+    fn power_on(&self, node: &str) -> Result<()> {
+        self.node(node)?.power_on(&[])?;
+        network::route_services(self)
+    }
+}

@@ -1,0 +1,58 @@
+//! The programs that make up the cluster.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::tools::{conda, debian};
+
+const FROM_CONDA: &[&str] = &[
+    "kubernetes-server=1.34.3",
+    "kubernetes-client=1.34.3",
+    "cni-plugins=1.3.0",
+    "coredns=1.8.4",
+    "crun=1.27",
+];
+
+/// etcd comes from Debian 13, because before 3.5.13 it makes this API server fail watches.
+const FROM_DEBIAN: &[&str] =
+    &["busybox-static/bookworm", "catatonit/bookworm", "containerd/bookworm", "etcd-server/trixie"];
+
+const ON_HOST: &[&str] = &["conntrack", "iproute2", "iptables", "nftables", "procps"];
+
+pub struct Programs {
+    conda: PathBuf,
+    debian: PathBuf,
+}
+
+impl Programs {
+    pub fn install() -> Result<Self> {
+        debian::install(ON_HOST)?;
+        Ok(Self {
+            conda: conda::environment("kubernetes", FROM_CONDA)?,
+            debian: debian::unpack("node", FROM_DEBIAN)?,
+        })
+    }
+
+    /// `PATH` inside the cluster.
+    pub fn search_path(&self) -> String {
+        let (conda, debian) = (self.conda.display(), self.debian.display());
+        format!("{conda}/bin:{debian}/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+    }
+
+    pub fn kubectl(&self) -> PathBuf {
+        self.conda.join("bin/kubectl")
+    }
+
+    pub fn cni_plugins(&self) -> PathBuf {
+        self.conda.join("lib/cni")
+    }
+
+    pub fn busybox(&self) -> PathBuf {
+        self.debian.join("bin/busybox")
+    }
+
+    pub fn catatonit(&self) -> PathBuf {
+        self.debian.join("usr/bin/catatonit")
+    }
+}

@@ -1,0 +1,101 @@
+//! Keeps each crate away from what it must not know, directly or through another crate.
+#![cfg(test)]
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+type Packages = &'static [&'static str];
+
+const KUBERNETES: Packages = &["k8s-openapi", "kube", "kube-core", "kube-client", "kube-runtime"];
+const KUBERNETES_CLIENT: Packages = &["kube-client", "kube-runtime"];
+const VALKEY_CLIENT: Packages = &["fred", "redis"];
+const VALKEY_MODEL: Packages = &["valkey-topology"];
+const ASYNC_RUNTIME: Packages = &["tokio"];
+const RANDOMNESS: Packages = &["rand", "fastrand", "getrandom"];
+
+struct Rule {
+    /// The crate's folder in crates/.
+    folder: &'static str,
+    never: &'static [Packages],
+    /// Allowed deeper down, where libraries use it for their own ends.
+    never_directly: Packages,
+}
+
+const fn rule(folder: &'static str, never: &'static [Packages]) -> Rule {
+    Rule { folder, never, never_directly: &[] }
+}
+
+const IO: &[Packages] = &[KUBERNETES_CLIENT, VALKEY_CLIENT, ASYNC_RUNTIME];
+
+const RULES: &[Rule] = &[
+    rule("plan", &[KUBERNETES, VALKEY_CLIENT, VALKEY_MODEL, ASYNC_RUNTIME]),
+    rule("topology", &[KUBERNETES, VALKEY_CLIENT, ASYNC_RUNTIME]),
+    rule("contract", &[KUBERNETES, VALKEY_CLIENT, ASYNC_RUNTIME]),
+    rule("client", &[KUBERNETES]),
+    rule("pki", &[KUBERNETES]),
+    rule("agent", &[KUBERNETES]),
+    rule("api", IO),
+    rule("sim", IO),
+    Rule { never_directly: RANDOMNESS, ..rule("resources", IO) },
+    Rule { never_directly: RANDOMNESS, ..rule("reconcile", IO) },
+    // It joins all the others.
+    rule("operator", &[]),
+];
+
+#[test]
+fn every_crate_keeps_to_its_rule() {
+    let mut breaches = Vec::new();
+    for folder in crate_folders() {
+        let name = folder.file_name().unwrap().to_str().unwrap();
+        let Some(rule) = RULES.iter().find(|rule| rule.folder == name) else {
+            breaches.push(format!("crates/{name} has no rule; add one to {}", file!()));
+            continue;
+        };
+        for (depth, package) in dependencies(&folder) {
+            let listed = |packages: &Packages| packages.contains(&package.as_str());
+            if rule.never.iter().any(listed) || (depth == 1 && listed(&rule.never_directly)) {
+                breaches.push(format!(
+                    "crates/{name} must not depend on {package}; in that folder, \
+                     `cargo tree --edges normal --invert {package}` shows how it does"
+                ));
+            }
+        }
+    }
+    breaches.sort();
+    breaches.dedup();
+    assert!(breaches.is_empty(), "\n{}", breaches.join("\n"));
+}
+
+#[test]
+fn indirect_dependencies_are_seen() {
+    let found = dependencies(&crates().join("operator"));
+    assert!(found.contains(&(1, "kube".into())) && found.contains(&(2, "kube-client".into())));
+}
+
+fn crates() -> PathBuf {
+    // Tests run in their package's folder.
+    PathBuf::from("../crates")
+}
+
+fn crate_folders() -> Vec<PathBuf> {
+    let folders = fs::read_dir(crates()).unwrap().map(|entry| entry.unwrap().path());
+    folders.filter(|folder| folder.is_dir()).collect()
+}
+
+/// Each package that ends up in the crate, with its depth. `cargo metadata` would not do: it
+/// merges the features of the whole workspace, and so gives every user of kube its client.
+fn dependencies(folder: &Path) -> BTreeSet<(u32, String)> {
+    let output = Command::new(env!("CARGO"))
+        .current_dir(folder)
+        .args(["tree", "--edges=normal", "--prefix=depth", "--format= {p}"])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let parse = |line: &str| {
+        let mut words = line.split(' ');
+        (words.next().unwrap().parse().unwrap(), words.next().unwrap().to_owned())
+    };
+    String::from_utf8(output.stdout).unwrap().lines().skip(1).map(parse).collect()
+}
