@@ -1,1 +1,24 @@
+//! The custom resources of valkey-operator, with their validation rules and conditions.
+//!
+//! Doc comments on the spec and status types are what `kubectl explain` prints.
 
+pub mod condition;
+mod crd;
+pub mod label;
+pub mod limit;
+pub mod reason;
+mod request;
+mod spec;
+mod status;
+
+pub use crd::crds;
+pub use request::Request;
+pub use spec::{
+    Auth, Persistence, PodOptions, Scheduling, SecretKeyRef, Setting, Spread, ValkeyCluster, ValkeyClusterSpec,
+};
+pub use status::{
+    MemberRole, MemberState, MemberStatus, Promotion, PromotionCause, ShardStatus, Survives, ValkeyClusterStatus,
+};
+
+/// The API group, which is also the prefix of every label and annotation.
+pub const GROUP: &str = "valkey-operator.rs";

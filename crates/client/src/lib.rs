@@ -1,1 +1,9 @@
+//! Observes one Valkey node, and runs topology operations on it.
+//!
+//! A [`Node`] talks to exactly one address, follows no redirect, and never repeats a command.
 
+mod error;
+mod node;
+
+pub use error::Error;
+pub use node::{Access, Node};

@@ -1,1 +1,84 @@
+//! What the operator and the agent in each Valkey pod agree on.
+//!
+//! Upgrading the operator restarts no pod, so a new operator talks to old agents for a long time.
+//! Everything here only grows: readers ignore fields that they do not know, and new fields have defaults.
 
+mod config;
+mod member;
+mod status;
+
+pub use config::{FORMAT, NodeConfig, quote};
+pub use member::{MemberId, PodIdentity};
+pub use status::{AgentStatus, Command, DiskUsage, Phase, Tenure};
+
+pub mod port {
+    /// Plaintext, for clients only.
+    pub const CLIENT: u16 = 6379;
+    /// Clients, replication, the operator and the agents.
+    pub const TLS: u16 = 6380;
+    /// The kubelet's probes.
+    pub const PROBES: u16 = 6381;
+    /// The agent's status and commands, for the holder of the operator's certificate.
+    pub const AGENT: u16 = 6382;
+    pub const BUS: u16 = 16379;
+}
+
+pub mod path {
+    pub const DATA: &str = "/data";
+    /// Holds the files of [`file`](crate::file).
+    pub const CONFIG: &str = "/etc/valkey";
+    /// In memory, because the files that the agent writes here hold passwords.
+    pub const RUN: &str = "/run/valkey";
+    /// Where the init container puts the agent.
+    pub const AGENT: &str = "/agent";
+    pub const AGENT_PROGRAM: &str = "valkey-agent";
+}
+
+/// Files under [`path::CONFIG`].
+pub mod file {
+    /// A [`NodeConfig`](crate::NodeConfig).
+    pub const NODE_CONFIG: &str = "node.json";
+    /// The part of `valkey.conf` that all of a shard's pods share.
+    pub const SETTINGS: &str = "settings.conf";
+    /// Every user but the replication users, whose rights the agent changes as it goes.
+    pub const USERS: &str = "users.acl";
+    pub const CA: &str = "ca.crt";
+    pub const CERTIFICATE: &str = "tls.crt";
+    pub const KEY: &str = "tls.key";
+    pub const AGENT_PASSWORD: &str = "agent-password";
+    pub const REPLICATION_PASSWORD: &str = "replication-password";
+}
+
+pub mod env {
+    pub const POD_NAME: &str = "POD_NAME";
+    pub const POD_UID: &str = "POD_UID";
+    pub const POD_IP: &str = "POD_IP";
+    /// Set when the data folder outlives the pod.
+    pub const PERSISTENT: &str = "AGENT_PERSISTENT";
+    pub const GRACE_SECONDS: &str = "AGENT_GRACE_SECONDS";
+    /// The memory limit, or the node's memory. Set when the agent is to size the replication buffer.
+    pub const MEMORY_BYTES: &str = "AGENT_MEMORY_BYTES";
+}
+
+pub mod route {
+    pub const LIVE: &str = "/livez";
+    pub const READY: &str = "/readyz";
+    pub const STATUS: &str = "/v1/status";
+    pub const COMMAND: &str = "/v1/command";
+}
+
+pub mod user {
+    pub const OPERATOR: &str = "_operator";
+    pub const AGENT: &str = "_agent";
+
+    /// Each shard has its own, so that a replica that dials a reused address cannot copy another shard.
+    pub fn replication(shard: u16) -> String {
+        format!("_repl-{shard}")
+    }
+}
+
+/// The name in the operator's client certificate. No pod holds a certificate with it.
+pub const OPERATOR_NAME: &str = "operator.valkey-operator.rs";
+
+/// Starts the termination message of an agent that cannot write its data folder.
+pub const NOT_WRITABLE: &str = "cannot write to the data volume";

@@ -1,1 +1,21 @@
+//! A certificate authority for each Valkey cluster, and TLS configurations made from its certificates.
 
+mod authority;
+mod pem;
+mod tls;
+
+pub use authority::{Authority, Identity, Usage};
+pub use tls::{client_config, has_name, install_provider, server_config};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("the PEM text holds no readable {0}")]
+    Pem(&'static str),
+    #[error("cannot issue a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+    #[error("unusable certificate or key: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("unusable CA certificate: {0}")]
+    Verifier(#[from] rustls::server::VerifierBuilderError),
+}

@@ -1,0 +1,9 @@
+//! Labels on the objects that the operator makes.
+
+/// The name of the `ValkeyCluster`. Selectors use this label, which no other product sets.
+pub const CLUSTER: &str = "valkey-operator.rs/cluster";
+/// The shard's number, from 0.
+pub const SHARD: &str = "valkey-operator.rs/shard";
+pub const NAME: &str = "app.kubernetes.io/name";
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

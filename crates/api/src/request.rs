@@ -1,0 +1,26 @@
+use serde::Serialize;
+
+/// A one-off request, made by annotating the resource. The operator removes the annotation once it
+/// has carried the request out or refused it, and says which in an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub enum Request {
+    /// Make the named pod its shard's primary, losing nothing.
+    Switchover,
+    /// Throw away the named pod and its volume, and copy the shard to it again.
+    Rebuild,
+    /// For the numbered shard, stop waiting for members that may hold a better copy.
+    AcceptLoss,
+}
+
+impl Request {
+    pub const ALL: &[Self] = &[Self::Switchover, Self::Rebuild, Self::AcceptLoss];
+
+    pub fn annotation(self) -> &'static str {
+        match self {
+            Self::Switchover => "valkey-operator.rs/switchover",
+            Self::Rebuild => "valkey-operator.rs/rebuild",
+            Self::AcceptLoss => "valkey-operator.rs/accept-loss",
+        }
+    }
+}

@@ -1,0 +1,162 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::KubeSchema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What the operator last saw.
+#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ValkeyClusterStatus {
+    /// The generation of the spec that this status is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+
+    /// `Ready`: writes work on every shard, every replica is in sync and the spec is in force.
+    /// `Available`: writes work on every shard. `Reconciling`: work is under way. `Stalled`: something
+    /// needs you. `Warning`: something to know that holds nothing up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
+    pub conditions: Vec<Condition>,
+
+    /// Pods that hold a full copy of their shard, out of those wanted, such as `5/6`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods: Option<String>,
+
+    /// The Valkey versions that are running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+
+    /// The largest thing that can fail right now with every shard serving again unaided: `Nothing`, a
+    /// `Pod`, a `Node` or a `Zone`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub survives: Option<Survives>,
+
+    /// Each shard and its members.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<ShardStatus>,
+
+    /// The last ten times that a shard got a new or restarted primary, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub promotions: Vec<Promotion>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Survives {
+    Nothing,
+    Pod,
+    Node,
+    Zone,
+}
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShardStatus {
+    /// The shard's number, from 0.
+    pub index: u16,
+
+    /// The hash slots that the shard was last seen to own, such as `0-5460`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slots: Option<String>,
+
+    /// The pod last seen as the shard's primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub primary: Option<String>,
+
+    /// Changes whenever the primary is replaced or restarted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenure: Option<String>,
+
+    /// The primary's replication ID, which shows whether the next one continues its history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replication_id: Option<String>,
+
+    /// The shard's pods.
+    #[serde(default)]
+    pub members: Vec<MemberStatus>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberStatus {
+    /// The pod's name.
+    pub name: String,
+
+    /// `Primary` or `Replica`. Absent while the server has not joined or does not answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<MemberRole>,
+
+    /// `Ready` means that the member holds a full copy of its shard.
+    pub state: MemberState,
+
+    /// The Kubernetes node of the pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+
+    /// The Valkey node ID that the member last had in the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<String>,
+
+    /// The UID of the pod that last ran that ID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_pod_uid: Option<String>,
+
+    /// The Kubernetes node that last ran that ID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_node: Option<String>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MemberRole {
+    Primary,
+    Replica,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum MemberState {
+    Pending,
+    Starting,
+    Held,
+    Loading,
+    Joining,
+    Syncing,
+    Ready,
+    Unreachable,
+    Terminating,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Promotion {
+    /// When the operator saw it.
+    pub time: Time,
+
+    /// The shard's number.
+    pub shard: u16,
+
+    /// The pod that became primary.
+    pub primary: String,
+
+    /// The pod that was primary before.
+    pub previous: String,
+
+    /// `Switchover`: the old primary handed over. `Election`: the other shards voted it out.
+    /// `Takeover`: an agent or the operator replaced it. `Restart`: it came back from its disk.
+    /// `DataLost`: no copy was left. `Unobserved`: more happened than the operator saw.
+    pub cause: PromotionCause,
+
+    /// Whether acknowledged writes may be missing since.
+    pub writes_may_be_lost: bool,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PromotionCause {
+    Switchover,
+    Election,
+    Takeover,
+    Restart,
+    DataLost,
+    Unobserved,
+}

@@ -1,0 +1,114 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fred::prelude::{Client, ClientLike, Config, ConnectionConfig, PerformanceConfig, ServerConfig, TcpConfig};
+use fred::types::config::{Server, TlsConnector};
+use fred::types::{ClusterHash, CustomCommand};
+use tokio::task::AbortHandle;
+use tokio::time::timeout;
+use valkey_topology::{Info, NodeView, Operation, Role};
+
+use crate::Error;
+
+/// How to sign in to a node. It has no `Debug`, so that it cannot reach a log.
+#[derive(Clone, Default)]
+pub struct Access {
+    /// User and password.
+    pub login: Option<(String, String)>,
+    /// The TLS configuration, and the name to verify although an address is dialled.
+    pub tls: Option<(Arc<rustls::ClientConfig>, String)>,
+}
+
+/// A connection to one node. After an error that does not [keep it](Error::keeps_connection), make another.
+pub struct Node {
+    client: Client,
+    address: SocketAddr,
+    patience: Duration,
+    task: AbortHandle,
+}
+
+impl Node {
+    /// `patience` bounds this call and every later one.
+    pub async fn connect(address: SocketAddr, access: &Access, patience: Duration) -> Result<Self, Error> {
+        let client = client(address, access, patience);
+        // Polled first, so that it has subscribed before the task can fail.
+        let connected = client.wait_for_connect();
+        tokio::pin!(connected);
+        std::future::poll_fn(|context| std::task::Poll::Ready(drop(connected.as_mut().poll(context)))).await;
+        let node = Self { client: client.clone(), address, patience, task: client.connect().abort_handle() };
+        node.within_patience(connected).await?;
+        Ok(node)
+    }
+
+    pub async fn observe(&self) -> Result<NodeView, Error> {
+        let view = self.read_view().await?;
+        let changed_role_meanwhile = view.info.upstream.is_some() != matches!(view.myself().role, Role::Replica(_));
+        if changed_role_meanwhile { self.read_view().await } else { Ok(view) }
+    }
+
+    async fn read_view(&self) -> Result<NodeView, Error> {
+        let (info, state, nodes) = tokio::try_join!(
+            self.call("INFO", Info::SECTIONS.iter().copied()),
+            self.call("CLUSTER", ["INFO"]),
+            self.call("CLUSTER", ["NODES"]),
+        )?;
+        Ok(NodeView { ip: self.address.ip(), info: format!("{info}\n{state}").parse()?, nodes: nodes.parse()? })
+    }
+
+    pub async fn run(&self, operation: &Operation) -> Result<(), Error> {
+        self.call("CLUSTER", operation.arguments()).await.map(drop)
+    }
+
+    /// Applies all of the settings or none.
+    pub async fn configure(&self, settings: &[(&str, &str)]) -> Result<(), Error> {
+        let pairs = settings.iter().flat_map(|&(name, value)| [name, value]);
+        self.call("CONFIG", ["SET"].into_iter().chain(pairs).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    pub async fn load_acl(&self) -> Result<(), Error> {
+        self.call("ACL", ["LOAD"]).await.map(drop)
+    }
+
+    /// Runs any command whose reply is one string or number.
+    pub async fn call(&self, command: &'static str, arguments: impl IntoIterator<Item = impl Into<String>>) -> Result<String, Error> {
+        if self.task.is_finished() {
+            return Err(Error::Transport("the connection was closed".to_owned()));
+        }
+        let command = CustomCommand::new_static(command, ClusterHash::Random, false);
+        let arguments: Vec<String> = arguments.into_iter().map(Into::into).collect();
+        self.within_patience(self.client.custom(command, arguments)).await
+    }
+
+    async fn within_patience<T>(&self, call: impl Future<Output = Result<T, fred::error::Error>>) -> Result<T, Error> {
+        timeout(self.patience, call).await.map_err(|_| Error::TimedOut)?.map_err(|error| Error::from_fred(&error))
+    }
+}
+
+/// fred's task and socket outlive its client.
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+fn client(address: SocketAddr, access: &Access, patience: Duration) -> Client {
+    let (tls, name) = access.tls.clone().unzip();
+    let (username, password) = access.login.clone().unzip();
+    let config = Config {
+        server: ServerConfig::Centralized { server: Server::new_with_tls(address.ip().to_string(), address.port(), name) },
+        tls: tls.map(|tls| TlsConnector::Rustls(tls.into()).into()),
+        username,
+        password,
+        ..Config::default()
+    };
+    let connection = ConnectionConfig {
+        connection_timeout: patience,
+        internal_command_timeout: patience,
+        max_command_attempts: 1,
+        tcp: TcpConfig { nodelay: Some(true), ..TcpConfig::default() },
+        ..ConnectionConfig::default()
+    };
+    let performance = PerformanceConfig { broadcast_channel_capacity: 2, ..PerformanceConfig::default() };
+    Client::new(config, Some(performance), Some(connection), None)
+}

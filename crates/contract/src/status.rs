@@ -1,0 +1,86 @@
+use serde::{Deserialize, Serialize};
+use valkey_topology::guard::Accession;
+
+/// What an agent says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AgentStatus {
+    pub pod_uid: String,
+    /// Differs for each agent process, so that a command meant for an earlier one is void.
+    pub boot: u64,
+    /// The agent's monotonic clock, for a [`Command::Grant`] to echo.
+    pub clock_ms: u64,
+    /// The [`NodeConfig::revision`](crate::NodeConfig::revision) in force.
+    pub revision: String,
+    pub phase: Phase,
+    /// Why the server is held or failed to start, in words for the user.
+    pub detail: Option<String>,
+    /// Whether replicas may copy from this server.
+    pub admitted: bool,
+    /// Whether the server's role on disk may have passed to another member.
+    pub in_doubt: bool,
+    pub tenure: Option<Tenure>,
+    /// How long the current grant still lasts.
+    pub grant_left_ms: u64,
+    pub disk: Option<DiskUsage>,
+    /// Where damaged files were moved to, while they are still there.
+    pub set_aside: Option<String>,
+    /// Full syncs that this replica has begun since it was last in sync.
+    pub sync_attempts: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// The server is not running, and the agent is working out whether it may.
+    Deciding,
+    /// The server is not running, because starting it could destroy a better copy.
+    Held,
+    Running,
+    Stopping,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// One unbroken spell of one server process as primary.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tenure {
+    pub id: String,
+    pub accession: Accession,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DiskUsage {
+    pub used_bytes: u64,
+    pub total_bytes: u64,
+}
+
+/// What the operator can tell an agent. Each names the [`AgentStatus`] that it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Command {
+    /// No better copy exists, or its loss is accepted: start the held server.
+    Release { boot: u64, clock_ms: u64 },
+    /// This server is its shard's rightful primary: let replicas copy from it.
+    Admit { boot: u64, clock_ms: u64 },
+    /// Take writes with no replica, for a while counted from `clock_ms`.
+    Grant { boot: u64, clock_ms: u64 },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_from_another_version_is_read() {
+        let status: AgentStatus = serde_json::from_str(r#"{"podUid": "u", "phase": "Dreaming", "later": 1}"#).unwrap();
+        assert_eq!(status, AgentStatus { pod_uid: "u".into(), ..AgentStatus::default() });
+    }
+
+    #[test]
+    fn commands_keep_their_wire_form() {
+        let grant = serde_json::to_string(&Command::Grant { boot: 1, clock_ms: 2 }).unwrap();
+        assert_eq!(grant, r#"{"grant":{"boot":1,"clockMs":2}}"#);
+    }
+}

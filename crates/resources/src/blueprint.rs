@@ -1,0 +1,161 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde::Serialize;
+use valkey_operator_api::{GROUP, ValkeyCluster, ValkeyClusterSpec, label};
+use valkey_operator_contract::MemberId;
+
+use crate::{digest, settings};
+
+pub const DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
+
+/// The field manager, and the value of the `managed-by` label.
+pub const MANAGER: &str = "valkey-operator";
+
+/// What the builders need besides the resource.
+#[derive(Clone, Debug, Serialize)]
+pub struct Site {
+    pub cluster_domain: String,
+    pub agent_image: String,
+    pub default_image: String,
+}
+
+/// Everything that a cluster's objects are made from, and their names.
+#[derive(Clone, Debug, Serialize)]
+pub struct Blueprint {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub spec: ValkeyClusterSpec,
+    pub site: Site,
+}
+
+/// A fault in the spec that the schema cannot catch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct InvalidSpec {
+    pub field: String,
+    pub problem: String,
+}
+
+impl fmt::Display for InvalidSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.field, self.problem)
+    }
+}
+
+impl std::error::Error for InvalidSpec {}
+
+impl Blueprint {
+    pub fn new(cluster: &ValkeyCluster, site: Site) -> Self {
+        let meta = &cluster.metadata;
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            namespace: meta.namespace.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            spec: cluster.spec.clone(),
+            site,
+        }
+    }
+
+    /// A digest of the spec fields that pods are made from, if those are valid.
+    ///
+    /// It covers inputs and not the rendered template, so that a new operator finds old pods current.
+    pub fn revision(&self) -> Result<String, InvalidSpec> {
+        settings::render(self)?;
+        let spec = &self.spec;
+        let mut scheduling = spec.scheduling.clone().unwrap_or_default();
+        (scheduling.balance_primaries, scheduling.disruption_budget) = (None, None);
+        let pod = spec.pod.clone().unwrap_or_default();
+        let inputs = serde_json::json!([self.image(), spec.resources, spec.config, spec.persistence, scheduling, pod]);
+        Ok(digest::short([inputs.to_string()]))
+    }
+
+    pub fn image(&self) -> &str {
+        self.spec.image.as_deref().unwrap_or(&self.site.default_image)
+    }
+
+    pub fn agent_image(&self) -> &str {
+        self.spec.pod.as_ref().and_then(|pod| pod.agent_image.as_deref()).unwrap_or(&self.site.agent_image)
+    }
+
+    pub fn members_per_shard(&self) -> u8 {
+        self.spec.replicas.saturating_add(1)
+    }
+
+    /// Names the shard's StatefulSet and its disruption budget.
+    pub fn shard_name(&self, shard: u16) -> String {
+        format!("{}-{shard}", self.name)
+    }
+
+    pub fn pod_name(&self, member: MemberId) -> String {
+        member.pod_name(&self.name)
+    }
+
+    pub fn claim_name(&self, member: MemberId) -> String {
+        format!("{}-{}", crate::pod::DATA_VOLUME, self.pod_name(member))
+    }
+
+    pub fn headless_service_name(&self) -> String {
+        format!("{}-nodes", self.name)
+    }
+
+    /// The dot keeps it apart from the connection Secret of any other cluster.
+    pub fn authority_secret_name(&self) -> String {
+        format!("{}.authority", self.name)
+    }
+
+    pub fn node_secret_name(&self) -> String {
+        format!("{}.nodes", self.name)
+    }
+
+    pub fn host(&self) -> String {
+        format!("{}.{}", self.server_name(), self.site.cluster_domain)
+    }
+
+    /// The name that the operator and the agents verify. It holds whatever the cluster's domain is.
+    pub fn server_name(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    pub fn peer_domain(&self) -> String {
+        format!("{}.{}.svc.{}", self.headless_service_name(), self.namespace, self.site.cluster_domain)
+    }
+
+    pub fn certificate_names(&self) -> Vec<String> {
+        let in_namespace = format!("{}.{}", self.name, self.namespace);
+        vec![self.host(), self.server_name(), in_namespace, self.name.clone(), format!("*.{}", self.peer_domain())]
+    }
+
+    /// Selects the pods of one shard, or of all. Selectors are immutable, so this never changes.
+    pub(crate) fn selector(&self, shard: Option<u16>) -> BTreeMap<String, String> {
+        let shard = shard.map(|shard| (label::SHARD.to_owned(), shard.to_string()));
+        [(label::CLUSTER.to_owned(), self.name.clone())].into_iter().chain(shard).collect()
+    }
+
+    pub(crate) fn labels(&self, shard: Option<u16>) -> BTreeMap<String, String> {
+        let common = [(label::NAME, "valkey"), (label::INSTANCE, self.name.as_str()), (label::MANAGED_BY, MANAGER)];
+        common.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).chain(self.selector(shard)).collect()
+    }
+
+    pub fn owner(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: format!("{GROUP}/v1alpha1"),
+            kind: "ValkeyCluster".to_owned(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: None,
+        }
+    }
+
+    pub(crate) fn metadata(&self, name: String, shard: Option<u16>) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(name),
+            namespace: Some(self.namespace.clone()),
+            labels: Some(self.labels(shard)),
+            owner_references: Some(vec![self.owner()]),
+            ..ObjectMeta::default()
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The part of `valkey.conf` that follows from the spec.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use valkey_operator_api::limit;
+use valkey_operator_contract::quote;
+
+use crate::{Blueprint, InvalidSpec, quantity};
+
+const MIB: u64 = 1 << 20;
+const SMALLEST_LIMIT: u64 = 32 * MIB;
+pub const REPLICA_BUFFER: &str = "client-output-buffer-limit";
+
+/// Where we differ from Valkey's defaults. The user may set any of them.
+const DEFAULTS: &[(&str, &str)] = &[
+    ("save", ""),
+    ("cluster-node-timeout", "2000"),
+    // One lost shard must not stop the others.
+    ("cluster-require-full-coverage", "no"),
+    ("repl-diskless-sync-delay", "0"),
+    ("rdb-del-sync-files", "yes"),
+    // A replica with a full disk still holds a good copy in memory.
+    ("replica-ignore-disk-write-errors", "yes"),
+];
+
+/// Settings that the agent writes, or whose default the safety rules rely on. `*` ends a prefix.
+const OWNED: &[(&str, &str)] = &[
+    ("requirepass aclfile user primaryauth masterauth primaryuser masteruser protected-mode", "use spec.auth"),
+    (
+        "port tls-port bind bind-source-addr cluster-port cluster-announce-* cluster-preferred-endpoint-type \
+         replica-announce* slave-announce-*",
+        "the operator manages addresses",
+    ),
+    (
+        "tls-cert-file tls-key-file* tls-client-* tls-ca-cert-* tls-cluster tls-replication tls-auth-clients*",
+        "the operator manages certificates",
+    ),
+    ("dir dbfilename appendfilename appenddirname cluster-config-file", "the operator manages files"),
+    (
+        "cluster-enabled replicaof slaveof cluster-allow-replica-migration cluster-replica-* cluster-slave-* \
+         cluster-allow-reads-when-down shutdown-on-sigterm replica-read-only slave-read-only",
+        "the operator manages roles and failover",
+    ),
+    ("daemonize supervised logfile pidfile", "the agent runs the server"),
+    ("include rename-command loadmodule", "it is a directive and not a setting"),
+];
+
+/// In a lone shard these make the fence.
+const FENCE: &str = "min-replicas-* min-slaves-* repl-ping-replica-period repl-ping-slave-period";
+
+pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
+    let mut settings: BTreeMap<_, _> = DEFAULTS.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+    if let Some(persistence) = &blueprint.spec.persistence {
+        read_quantity("spec.persistence.size", &persistence.size.0)?;
+        settings.insert("appendonly".into(), "yes".into());
+    }
+    if let Some(limit) = memory_limit(blueprint)? {
+        settings.insert("maxmemory".into(), (limit / 5 * 3).to_string());
+        settings.insert("repl-backlog-size".into(), (limit / 50).clamp(MIB, 512 * MIB).to_string());
+        settings.insert(REPLICA_BUFFER.into(), format!("replica {} 0 0", limit / 5));
+    }
+    // The user's lines come last, so they win even where a setting has two names.
+    let lines = settings.into_iter().chain(user_settings(blueprint)?);
+    Ok(lines.map(|(name, value)| format!("{name} {}\n", quote(value.as_bytes()))).collect())
+}
+
+pub fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, InvalidSpec> {
+    let mut settings = BTreeMap::new();
+    for (typed, value) in &blueprint.spec.config {
+        let invalid = |problem: String| InvalidSpec { field: format!("spec.config[{typed:.64?}]"), problem };
+        let name = typed.to_ascii_lowercase();
+        check_name(&name, blueprint.spec.shards == 1).map_err(invalid)?;
+        if settings.insert(name, text_of(&value.0).map_err(invalid)?).is_some() {
+            return Err(invalid("is set twice, in different letter case".into()));
+        }
+    }
+    Ok(settings)
+}
+
+fn check_name(name: &str, lone_shard: bool) -> Result<(), String> {
+    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.len() <= 128
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if !is_word {
+        return Err("is not a setting's name".into());
+    }
+    let matches = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix));
+    let fence = lone_shard.then_some((FENCE, "with one shard the operator uses it to fence a cut-off primary"));
+    match OWNED.iter().copied().chain(fence).find(|(patterns, _)| patterns.split_whitespace().any(matches)) {
+        Some((_, why)) => Err(format!("cannot be set: {why}")),
+        None => Ok(()),
+    }
+}
+
+fn text_of(value: &Value) -> Result<String, String> {
+    match value {
+        Value::Bool(on) => Ok(if *on { "yes" } else { "no" }.to_owned()),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::String(text) if text.len() <= limit::SETTING_LENGTH => Ok(text.clone()),
+        Value::String(_) => Err(format!("is longer than {} bytes", limit::SETTING_LENGTH)),
+        _ => Err("must be a string, a number or a boolean".into()),
+    }
+}
+
+fn memory_limit(blueprint: &Blueprint) -> Result<Option<u64>, InvalidSpec> {
+    const FIELD: &str = "spec.resources.limits.memory";
+    let limits = blueprint.spec.resources.as_ref().and_then(|resources| resources.limits.as_ref());
+    let Some(typed) = limits.and_then(|limits| limits.get("memory")) else { return Ok(None) };
+    match read_quantity(FIELD, &typed.0)? {
+        limit @ SMALLEST_LIMIT.. => Ok(Some(limit)),
+        limit => Err(InvalidSpec { field: FIELD.into(), problem: format!("is {} ({limit} bytes), below 32Mi", typed.0) }),
+    }
+}
+
+fn read_quantity(field: &str, typed: &str) -> Result<u64, InvalidSpec> {
+    let problem = || format!("is {typed:.32?}, which is not a quantity such as 512Mi or 2Gi");
+    quantity::bytes(typed).ok_or_else(|| InvalidSpec { field: field.into(), problem: problem() })
+}

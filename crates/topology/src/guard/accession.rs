@@ -1,0 +1,74 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Liveness, NodeId, NodeView};
+
+/// How a server came to be primary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Accession {
+    /// It was given slots while empty.
+    Founded,
+    /// It restarted after a clean stop.
+    Resumed,
+    /// It restarted after a crash, from files that may lack the last writes.
+    Recovered,
+    /// It restarted with no data.
+    Emptied,
+    /// Its primary handed over.
+    Switchover,
+    /// The other primaries voted for it.
+    Election,
+    /// It was told to replace its primary.
+    Takeover,
+    #[serde(other)]
+    Unknown,
+}
+
+/// Follows one server process, and tells how each of its spells as primary began.
+#[derive(Clone, Debug)]
+pub struct AccessionWatch {
+    /// What it would mean if the server turned out to own slots.
+    at_start: Accession,
+    /// While it is a replica: whom it follows, and whether it holds anything.
+    following: Option<(Option<NodeId>, bool)>,
+    requests: u64,
+    coordinated: u64,
+    /// The kind of the last failover that it was asked for.
+    asked: Option<Accession>,
+    reigning: bool,
+}
+
+impl AccessionWatch {
+    pub fn new(at_start: Accession) -> Self {
+        Self { at_start, following: None, requests: 0, coordinated: 0, asked: None, reigning: false }
+    }
+
+    /// Answers once at the beginning of each spell.
+    pub fn observe(&mut self, node: &NodeView) -> Option<Accession> {
+        let requests = node.info.failover_requests.saturating_sub(self.requests);
+        let coordinated = node.info.coordinated_failovers.saturating_sub(self.coordinated);
+        (self.requests, self.coordinated) = (node.info.failover_requests, node.info.coordinated_failovers);
+        if requests > 0 || coordinated > 0 {
+            self.asked = Some(if coordinated >= requests { Accession::Switchover } else { Accession::Takeover });
+        }
+
+        if !node.owns_slots() {
+            self.reigning = false;
+            if node.info.upstream.is_some() {
+                self.following = Some((node.follows(), node.info.is_synced_replica() || node.info.keys > 0));
+            }
+            return None;
+        }
+        if std::mem::replace(&mut self.reigning, true) {
+            return None;
+        }
+        let asked = self.asked.take();
+        let Some((primary, had_copy)) = self.following.take() else { return Some(asked.unwrap_or(self.at_start)) };
+        let has_failed = primary.and_then(|id| node.nodes.get(id)).is_some_and(|old| old.liveness == Liveness::Failed);
+        Some(match asked {
+            Some(Accession::Switchover) if !has_failed => Accession::Switchover,
+            _ if !had_copy && node.info.keys == 0 => Accession::Emptied,
+            Some(Accession::Takeover) => Accession::Takeover,
+            _ => Accession::Election,
+        })
+    }
+}

@@ -1,0 +1,18 @@
+use std::time::Duration;
+
+/// A fenced primary stops taking writes once no replica has answered for this long. Valkey counts in
+/// whole seconds, so it can take up to two seconds more.
+pub const FENCE_LAG: Duration = Duration::from_secs(2);
+
+/// How long a grant lets a fenced primary take writes with no replica.
+pub const GRANT: Duration = Duration::from_secs(5);
+
+/// How much a primary may buffer for a replica during a full sync.
+///
+/// A sync takes longer the more data there is, and starts again when the buffer overflows. Half of the
+/// spare memory is left to the fork.
+pub fn replica_buffer(data_bytes: u64, memory_bytes: u64) -> u64 {
+    const MIB: u64 = 1 << 20;
+    let room = memory_bytes.saturating_sub(data_bytes) / 2;
+    room.min(data_bytes.saturating_mul(2).max(1024 * MIB)).max(4 * MIB)
+}

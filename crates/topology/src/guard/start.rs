@@ -1,0 +1,142 @@
+//! What must happen before a server starts, so that it never overwrites a better copy.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use crate::planner::best_copy;
+use crate::{Failover, NodeEntry, NodeView, Position};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Disk {
+    /// An append-only file, or a snapshot from a clean stop, and the last position known to be in it.
+    Good(Option<Position>),
+    /// No data, or an old snapshot.
+    Stale,
+    /// Data that the server refuses to load.
+    Damaged,
+}
+
+/// Another member of the shard.
+#[derive(Clone, Debug)]
+pub enum Peer {
+    Answered(Box<NodeView>),
+    /// Nothing listens there, so it has no live copy.
+    Refused,
+    /// It timed out, or has no address. It may have anything.
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct StartFacts<'a> {
+    /// This node's own line in `nodes.conf`.
+    pub myself: Option<&'a NodeEntry>,
+    pub disk: Disk,
+    /// Whether members have volumes, so that one with no server running may still have a copy.
+    pub persistent: bool,
+    pub peers: &'a [Peer],
+    /// Whether an earlier [`Start::Promote`] by vote has had its time and did not win.
+    pub vote_failed: bool,
+    /// Whether the operator has said that no better copy is to be waited for.
+    pub released: bool,
+}
+
+/// Damaged data is set aside before any of the outcomes that start the server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// It owns no slots. Start, but feed no replica yet.
+    Plain,
+    /// It has been replaced. Start, feed no replica, and meet the new primary.
+    Rejoin { primary: IpAddr },
+    /// Promote this replica, then decide again.
+    Promote { replica: IpAddr, how: Failover },
+    /// Start as primary, with the data on disk.
+    AsPrimary,
+    /// Start as primary although the data is gone or old, because no better copy exists.
+    Empty,
+    Hold(Hold),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    PeerUnknown,
+    PeerHasData,
+    OnlyCopyDamaged,
+}
+
+/// The start table. The first rule that matches decides.
+pub fn decide_start(facts: &StartFacts<'_>) -> Start {
+    let answered = || facts.peers.iter().filter_map(Peer::view);
+    let damaged = facts.disk == Disk::Damaged;
+
+    let Some(me) = facts.myself.filter(|me| me.owns_slots()) else {
+        let has_source = answered().any(|peer| peer.owns_slots());
+        return if damaged && !has_source && !facts.released { Start::Hold(Hold::OnlyCopyDamaged) } else { Start::Plain };
+    };
+
+    let successor = answered().filter(|peer| peer.owns_slots()).max_by_key(|peer| peer.myself().epoch);
+    if let Some(successor) = successor.filter(|peer| peer.myself().epoch > me.epoch) {
+        // Refusing to feed is enough for safety, so a follower that lags behind need not be waited for.
+        return Start::Rejoin { primary: successor.ip };
+    }
+
+    let saved = match &facts.disk {
+        Disk::Good(position) => position.as_ref(),
+        Disk::Stale | Disk::Damaged => None,
+    };
+    let is_candidate = |peer: &&NodeView| {
+        let caught_up = |saved: &Position| {
+            peer.info.position.replication_id == saved.replication_id && peer.info.position.offset >= saved.offset
+        };
+        peer.follows() == Some(me.id) && peer.info.is_synced_replica() && saved.is_none_or(caught_up)
+    };
+    let all_accounted_for = !facts.peers.iter().any(|peer| matches!(peer, Peer::Unknown));
+    let good_disk = matches!(facts.disk, Disk::Good(_));
+    if let Some(candidate) = best_copy(answered().filter(is_candidate)) {
+        if all_accounted_for {
+            return Start::Promote { replica: candidate.ip, how: Failover::Takeover };
+        }
+        if !(facts.vote_failed && good_disk) {
+            return Start::Promote { replica: candidate.ip, how: Failover::Force };
+        }
+    }
+
+    if good_disk {
+        Start::AsPrimary
+    } else if answered().any(|peer| peer.info.keys > 0 || peer.info.loading.is_some()) {
+        Start::Hold(Hold::PeerHasData)
+    } else if facts.released {
+        Start::Empty
+    } else if damaged {
+        Start::Hold(Hold::OnlyCopyDamaged)
+    } else if !all_accounted_for || (facts.persistent && answered().count() < facts.peers.len()) {
+        Start::Hold(Hold::PeerUnknown)
+    } else {
+        Start::Empty
+    }
+}
+
+/// The replica that a stopping primary should hand over to.
+pub fn heir<'a>(primary: &NodeView, peers: &'a [Peer]) -> Option<&'a NodeView> {
+    let in_sync = |peer: &&NodeView| peer.follows() == Some(primary.id()) && peer.info.is_linked_replica();
+    let replicas = || peers.iter().filter_map(Peer::view).filter(in_sync);
+    best_copy(replicas().filter(|peer| !peer.info.persistence.failing)).or_else(|| best_copy(replicas()))
+}
+
+impl Peer {
+    pub fn view(&self) -> Option<&NodeView> {
+        match self {
+            Self::Answered(view) => Some(view),
+            Self::Refused | Self::Unknown => None,
+        }
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::PeerUnknown => "it has lost its data, and a member that does not answer may still have it",
+            Self::PeerHasData => "it has lost its data, and would erase the copy that another member has",
+            Self::OnlyCopyDamaged => "its data files are damaged, and no other member has a copy to replace them",
+        })
+    }
+}

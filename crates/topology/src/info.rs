@@ -1,0 +1,183 @@
+//! `INFO` and `CLUSTER INFO` replies.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ParseError;
+
+/// The fields of `INFO` and `CLUSTER INFO` that decisions rest on.
+///
+/// Parse it from the sections in [`Info::SECTIONS`] followed by `CLUSTER INFO`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Info {
+    pub version: Version,
+    /// Changes with every start of the process.
+    pub run_id: String,
+    pub config_file: String,
+    /// How much of its data the server has read, in percent, while it is loading.
+    pub loading: Option<u8>,
+    pub keys: u64,
+    pub position: Position,
+    /// The history that the current one continues.
+    pub previous_replication_id: String,
+    /// Present on a replica.
+    pub upstream: Option<Upstream>,
+    /// Replicas that have finished their sync and are following.
+    pub online_replicas: u32,
+    /// Present while `min-replicas-to-write` is in force: the replicas that count towards it.
+    pub good_replicas: Option<u32>,
+    /// Clients and replicas dropped because their output buffer overflowed.
+    pub buffer_overflows: u64,
+    /// What counts against `maxmemory`.
+    pub used_memory: u64,
+    /// Whether writes are refused for lack of memory.
+    pub out_of_memory: bool,
+    pub persistence: Persistence,
+    /// Whether the node serves its slots.
+    pub cluster_ok: bool,
+    /// How often this node was sent `CLUSTER FAILOVER`, in any form.
+    pub failover_requests: u64,
+    /// How often this node asked its primary to pause for a coordinated failover.
+    pub coordinated_failovers: u64,
+}
+
+/// A point in a replication history. Offsets compare only within one history.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub replication_id: String,
+    pub offset: u64,
+}
+
+/// A replica's link to its primary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Upstream {
+    pub linked: bool,
+    /// A full copy is being transferred.
+    pub syncing: bool,
+    /// False until the first sync since the process started or was demoted.
+    pub has_synced: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Persistence {
+    pub aof: bool,
+    /// A rewrite is running or due.
+    pub rewriting: bool,
+    /// The last write to the append-only file, or the last snapshot, failed.
+    pub failing: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl Info {
+    pub const SECTIONS: &[&str] = &["server", "memory", "persistence", "stats", "replication", "commandstats", "keyspace"];
+
+    /// Whether this replica holds everything that its primary had when it last heard from it.
+    pub fn is_synced_replica(&self) -> bool {
+        self.loading.is_none() && self.upstream.is_some_and(|upstream| upstream.has_synced && !upstream.syncing)
+    }
+
+    pub fn is_linked_replica(&self) -> bool {
+        self.is_synced_replica() && self.upstream.is_some_and(|upstream| upstream.linked)
+    }
+
+    /// Whether this server's history is the one that `position` is in, or continues it.
+    pub fn shares_history(&self, replication_id: &str) -> bool {
+        self.position.replication_id == replication_id || self.previous_replication_id == replication_id
+    }
+}
+
+impl FromStr for Info {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let fields = Fields(text.lines().filter_map(|line| line.trim_end().split_once(':')).collect());
+        let used_memory = fields.number("used_memory").saturating_sub(fields.number("mem_not_counted_for_evict"));
+        let max_memory = fields.number("maxmemory");
+        let is_online = |(name, value): &(&&str, &&str)| name.starts_with("slave") && value.contains("state=online");
+        let databases = fields.0.iter().filter(|(name, _)| name.strip_prefix("db").is_some_and(|n| n.parse::<u32>().is_ok()));
+        Ok(Self {
+            version: fields.required("valkey_version")?.parse()?,
+            run_id: fields.required("run_id")?.to_owned(),
+            config_file: fields.text("config_file").to_owned(),
+            loading: fields.is("loading", "1").then(|| fields.percent("loading_loaded_perc")),
+            keys: databases.map(|(_, value)| attribute(value, "keys")).fold(0, u64::saturating_add),
+            position: Position {
+                replication_id: fields.required("master_replid")?.to_owned(),
+                offset: fields.number("master_repl_offset"),
+            },
+            previous_replication_id: fields.text("master_replid2").to_owned(),
+            upstream: fields.is("role", "slave").then(|| Upstream {
+                linked: fields.is("master_link_status", "up"),
+                syncing: fields.is("master_sync_in_progress", "1"),
+                has_synced: !fields.is("master_link_down_since_seconds", "-1"),
+            }),
+            online_replicas: fields.0.iter().filter(is_online).count().try_into().unwrap_or(u32::MAX),
+            good_replicas: fields.text("min_slaves_good_slaves").parse().ok(),
+            buffer_overflows: fields.number("client_output_buffer_limit_disconnections"),
+            used_memory,
+            out_of_memory: max_memory > 0 && used_memory > max_memory && fields.is("maxmemory_policy", "noeviction"),
+            persistence: Persistence {
+                aof: fields.is("aof_enabled", "1"),
+                rewriting: fields.is("aof_rewrite_in_progress", "1") || fields.is("aof_rewrite_scheduled", "1"),
+                failing: fields.is("aof_last_write_status", "err") || fields.is("rdb_last_bgsave_status", "err"),
+            },
+            cluster_ok: fields.is("cluster_state", "ok"),
+            failover_requests: attribute(fields.text("cmdstat_cluster|failover"), "calls"),
+            coordinated_failovers: fields.number("cluster_stats_messages_mfstart_sent"),
+        })
+    }
+}
+
+struct Fields<'a>(HashMap<&'a str, &'a str>);
+
+impl Fields<'_> {
+    fn required(&self, name: &'static str) -> Result<&str, ParseError> {
+        self.0.get(name).copied().ok_or_else(|| ParseError::new(name, "no such field in INFO"))
+    }
+
+    fn text(&self, name: &str) -> &str {
+        self.0.get(name).copied().unwrap_or_default()
+    }
+
+    fn is(&self, name: &str, value: &str) -> bool {
+        self.text(name) == value
+    }
+
+    /// Valkey leaves out counters that are still zero.
+    fn number(&self, name: &str) -> u64 {
+        self.text(name).parse().unwrap_or_default()
+    }
+
+    fn percent(&self, name: &str) -> u8 {
+        self.text(name).trim_end_matches('%').parse::<f32>().map_or(0, |percent| percent.min(100.0) as u8)
+    }
+}
+
+/// Reads one number from a value such as `keys=3,expires=0`.
+fn attribute(value: &str, name: &str) -> u64 {
+    value.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok()).unwrap_or_default()
+}
+
+impl FromStr for Version {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let mut numbers = text.split(['.', '-']).map(str::parse);
+        match (numbers.next(), numbers.next(), numbers.next()) {
+            (Some(Ok(major)), Some(Ok(minor)), Some(Ok(patch))) => Ok(Self(major, minor, patch)),
+            _ => Err(ParseError::new("a version such as 9.1.0", text)),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}

@@ -1,0 +1,188 @@
+//! `CLUSTER NODES` replies and `nodes.conf` files, which share a format.
+
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::{NodeId, ParseError, Slot, SlotSet};
+
+/// What one node believes about itself and every node that it knows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ClusterNodes {
+    myself: NodeEntry,
+    /// Sorted by ID.
+    others: Vec<NodeEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NodeEntry {
+    pub id: NodeId,
+    pub address: Address,
+    pub role: Role,
+    pub liveness: Liveness,
+    /// A failed node can be connected, and a connected link may not have answered yet.
+    pub connected: bool,
+    /// Of two claims to a slot, the one with the higher epoch wins.
+    pub epoch: u64,
+    pub slots: SlotSet,
+    /// Only ever set on a node's own entry.
+    pub open_slots: Vec<OpenSlot>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Address {
+    /// Absent on a node that has met nobody, and on one whose address went to another node.
+    pub ip: Option<IpAddr>,
+    /// The port of the kind that the asking connection used. It is 0 for a moment while a node joins.
+    pub port: u16,
+    pub bus_port: u16,
+    pub hostname: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Role {
+    Primary,
+    /// Of this node, if it is known.
+    Replica(Option<NodeId>),
+    /// A meeting that has not been answered. The ID is a placeholder.
+    Handshake,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Liveness {
+    Alive,
+    /// This node has not heard from it in time.
+    Suspected,
+    /// Most primaries have not.
+    Failed,
+}
+
+/// A slot in the middle of a key-by-key migration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum OpenSlot {
+    Migrating { slot: Slot, to: NodeId },
+    Importing { slot: Slot, from: NodeId },
+}
+
+impl ClusterNodes {
+    pub fn new(myself: NodeEntry, mut others: Vec<NodeEntry>) -> Self {
+        others.sort_by_key(|entry| entry.id);
+        Self { myself, others }
+    }
+
+    pub fn myself(&self) -> &NodeEntry {
+        &self.myself
+    }
+
+    /// The other nodes, without unanswered meetings.
+    pub fn peers(&self) -> impl Iterator<Item = &NodeEntry> {
+        self.others.iter().filter(|entry| entry.role != Role::Handshake)
+    }
+
+    /// This node and its peers.
+    pub fn all(&self) -> impl Iterator<Item = &NodeEntry> {
+        [&self.myself].into_iter().chain(self.peers())
+    }
+
+    pub fn get(&self, id: NodeId) -> Option<&NodeEntry> {
+        let other = || self.others.binary_search_by_key(&id, |entry| entry.id).ok().map(|index| &self.others[index]);
+        if id == self.myself.id { Some(&self.myself) } else { other() }
+    }
+
+    /// Whether a meeting with this address is under way.
+    pub fn is_meeting(&self, ip: IpAddr) -> bool {
+        self.others.iter().any(|entry| entry.role == Role::Handshake && entry.address.ip == Some(ip))
+    }
+
+    /// The primaries that own slots, which are the nodes that vote.
+    pub fn owners(&self) -> impl Iterator<Item = &NodeEntry> {
+        self.all().filter(|entry| entry.owns_slots())
+    }
+}
+
+impl NodeEntry {
+    pub fn owns_slots(&self) -> bool {
+        self.role == Role::Primary && !self.slots.is_empty()
+    }
+
+    /// The primary that this node replicates.
+    pub fn follows(&self) -> Option<NodeId> {
+        match self.role {
+            Role::Replica(primary) => primary,
+            Role::Primary | Role::Handshake => None,
+        }
+    }
+}
+
+impl FromStr for ClusterNodes {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let (mut myself, mut others) = (None, Vec::new());
+        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        for line in lines.filter(|line| !line.is_empty() && !line.starts_with("vars ")) {
+            match parse_line(line)? {
+                (entry, false) => others.push(entry),
+                (entry, true) if myself.is_none() => myself = Some(entry),
+                (_, true) => return Err(ParseError::new("only one line flagged myself", line)),
+            }
+        }
+        Ok(Self::new(myself.ok_or_else(|| ParseError::new("a line flagged myself", text))?, others))
+    }
+}
+
+/// Also says whether the line is the node's own.
+fn parse_line(line: &str) -> Result<(NodeEntry, bool), ParseError> {
+    let words: Vec<_> = line.split_whitespace().collect();
+    let [id, address, flags, primary, _ping, _pong, epoch, link, slots @ ..] = &words[..] else {
+        return Err(ParseError::new("a node line of at least eight fields", line));
+    };
+    let has = |wanted: &str| flags.split(',').any(|flag| flag == wanted);
+    let role = if has("handshake") {
+        Role::Handshake
+    } else if has("slave") {
+        Role::Replica(Some(*primary).filter(|primary| *primary != "-").map(str::parse).transpose()?)
+    } else {
+        Role::Primary
+    };
+    let liveness = match (has("fail"), has("fail?")) {
+        (true, _) => Liveness::Failed,
+        (false, true) => Liveness::Suspected,
+        (false, false) => Liveness::Alive,
+    };
+    let (open, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
+    let entry = NodeEntry {
+        id: id.parse()?,
+        address: parse_address(address).ok_or_else(|| ParseError::new("an address such as 10.0.0.1:6379@16379", address))?,
+        role,
+        liveness,
+        connected: *link == "connected",
+        epoch: epoch.parse().map_err(|_| ParseError::new("an epoch", epoch))?,
+        slots: owned.join(" ").parse()?,
+        open_slots: open.into_iter().map(parse_open_slot).collect::<Result<_, _>>()?,
+    };
+    Ok((entry, has("myself")))
+}
+
+fn parse_address(text: &str) -> Option<Address> {
+    let mut fields = text.split(',');
+    let (endpoint, bus_port) = fields.next()?.split_once('@')?;
+    // IPv6 addresses have no brackets here.
+    let (ip, port) = endpoint.rsplit_once(':')?;
+    Some(Address {
+        ip: if ip.is_empty() { None } else { Some(ip.parse().ok()?) },
+        port: port.parse().ok()?,
+        bus_port: bus_port.parse().ok()?,
+        hostname: fields.next().filter(|name| !name.is_empty()).map(str::to_owned),
+    })
+}
+
+fn parse_open_slot(word: &str) -> Result<OpenSlot, ParseError> {
+    let inner = word.trim_matches(['[', ']']);
+    match (inner.split_once("->-"), inner.split_once("-<-")) {
+        (Some((slot, to)), _) => Ok(OpenSlot::Migrating { slot: slot.parse()?, to: to.parse()? }),
+        (_, Some((slot, from))) => Ok(OpenSlot::Importing { slot: slot.parse()?, from: from.parse()? }),
+        _ => Err(ParseError::new("a migration marker", word)),
+    }
+}

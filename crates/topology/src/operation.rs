@@ -1,0 +1,56 @@
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{NodeId, SlotSet};
+
+/// One change to one node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operation {
+    /// Allowed only on a node that knows no other.
+    SetEpoch(u64),
+    /// Take an epoch above every known one, without asking.
+    BumpEpoch,
+    AddSlots(SlotSet),
+    Meet { ip: IpAddr, port: u16, bus_port: u16 },
+    /// Follow this primary. The node's own data is replaced.
+    Replicate(NodeId),
+    /// Become primary in place of the one that the node follows.
+    Failover(Failover),
+    Forget(NodeId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Failover {
+    /// The primary pauses until the replica has caught up, so nothing is lost.
+    Coordinated,
+    /// Without the primary, by a vote of the others.
+    Force,
+    /// Without asking anyone. Safe only when the primary is dead or fenced.
+    Takeover,
+}
+
+impl Operation {
+    /// The arguments that follow `CLUSTER`.
+    pub fn arguments(&self) -> Vec<String> {
+        let (subcommand, rest) = match self {
+            Self::SetEpoch(epoch) => ("SET-CONFIG-EPOCH", vec![epoch.to_string()]),
+            Self::BumpEpoch => ("BUMPEPOCH", vec![]),
+            Self::AddSlots(slots) => ("ADDSLOTSRANGE", slots.ranges().flat_map(|(a, b)| [a.to_string(), b.to_string()]).collect()),
+            Self::Meet { ip, port, bus_port } => ("MEET", vec![ip.to_string(), port.to_string(), bus_port.to_string()]),
+            Self::Replicate(primary) => ("REPLICATE", vec![primary.to_string()]),
+            Self::Failover(Failover::Coordinated) => ("FAILOVER", vec![]),
+            Self::Failover(Failover::Force) => ("FAILOVER", vec!["FORCE".to_owned()]),
+            Self::Failover(Failover::Takeover) => ("FAILOVER", vec!["TAKEOVER".to_owned()]),
+            Self::Forget(id) => ("FORGET", vec![id.to_string()]),
+        };
+        [subcommand.to_owned()].into_iter().chain(rest).collect()
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CLUSTER {}", self.arguments().join(" "))
+    }
+}

@@ -1,0 +1,79 @@
+//! Planners: from what nodes say now to the next operations. Call them again after each round.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use crate::{NodeId, NodeView, Operation, SlotSet};
+
+/// The client and bus ports that nodes use to reach each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ports {
+    pub client: u16,
+    pub bus: u16,
+}
+
+/// Gives a node that has met nobody its first slots and a distinct epoch.
+///
+/// Doing so before it meets anyone spares the cluster a round of epoch collisions.
+pub fn found(node: &NodeView, epoch: u64, slots: &SlotSet) -> Vec<Operation> {
+    let is_alone = node.nodes.peers().next().is_none();
+    let epoch = (is_alone && node.myself().epoch == 0).then_some(Operation::SetEpoch(epoch));
+    let missing = slots.difference(&node.myself().slots);
+    epoch.into_iter().chain((!missing.is_empty()).then_some(Operation::AddSlots(missing))).collect()
+}
+
+/// Introduces every pair that is unacquainted or has a stale address. A full mesh takes one round,
+/// where gossip takes several node timeouts.
+pub fn meet<'a>(nodes: &[&'a NodeView], ports: Ports) -> Vec<(&'a NodeView, Operation)> {
+    let mut meetings = Vec::new();
+    let awake = || nodes.iter().copied().filter(|node| node.info.loading.is_none());
+    for (ours, theirs) in awake().flat_map(|ours| awake().map(move |theirs| (ours, theirs))) {
+        if ours.id() == theirs.id() || ours.locates(theirs) || ours.nodes.is_meeting(theirs.ip) {
+            continue;
+        }
+        // Strangers need one introduction between them. An address is corrected only by its holder.
+        let strangers = ours.nodes.get(theirs.id()).is_none() && theirs.nodes.get(ours.id()).is_none();
+        if !(strangers && (ours.id() > theirs.id() || theirs.nodes.is_meeting(ours.ip))) {
+            meetings.push((ours, Operation::Meet { ip: theirs.ip, port: ports.client, bus_port: ports.bus }));
+        }
+    }
+    meetings
+}
+
+/// Points `replica` at `primary`, once each knows the other.
+///
+/// Any sooner, and the primary never learns its replica's ID, which breaks later hand-overs.
+pub fn replicate(replica: &NodeView, primary: &NodeView) -> Option<Operation> {
+    let acquainted = replica.locates(primary) && primary.locates(replica) && replica.agrees_on(primary);
+    let is_due = replica.follows() != Some(primary.id()) && replica.info.loading.is_none();
+    (acquainted && is_due).then(|| Operation::Replicate(primary.id()))
+}
+
+/// Removes `dead` from every node that lists it, once it owns nothing and nobody follows it.
+///
+/// Until then an election may still need it.
+pub fn forget<'a>(nodes: &[&'a NodeView], dead: NodeId) -> Vec<(&'a NodeView, Operation)> {
+    let matters = |node: &&NodeView| node.follows() == Some(dead) || node.nodes.get(dead).is_some_and(|entry| entry.owns_slots());
+    if nodes.iter().any(matters) {
+        return Vec::new();
+    }
+    let listing = nodes.iter().filter(|node| node.info.loading.is_none() && node.nodes.get(dead).is_some());
+    listing.map(|node| (*node, Operation::Forget(dead))).collect()
+}
+
+/// IDs that some node lists and none of them has.
+pub fn absent_ids(nodes: &[&NodeView]) -> BTreeSet<NodeId> {
+    let present: BTreeSet<_> = nodes.iter().map(|node| node.id()).collect();
+    nodes.iter().flat_map(|node| node.nodes.peers()).map(|entry| entry.id).filter(|id| !present.contains(id)).collect()
+}
+
+/// The best of some replicas of one primary.
+///
+/// One that has synced since it started beats one that was loaded from disk, whose offset means
+/// nothing; among those, keys are the only measure left.
+pub fn best_copy<'a>(replicas: impl IntoIterator<Item = &'a NodeView>) -> Option<&'a NodeView> {
+    replicas.into_iter().max_by_key(|node| {
+        let synced = node.info.upstream.is_some_and(|upstream| upstream.has_synced);
+        (synced.then_some(node.info.position.offset), node.info.keys, Reverse(node.id()))
+    })
+}

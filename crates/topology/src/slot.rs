@@ -1,0 +1,157 @@
+use std::fmt;
+use std::str::FromStr;
+
+use crc::{CRC_16_XMODEM, Crc};
+use serde::{Deserialize, Serialize};
+
+use crate::ParseError;
+
+/// One of the 16384 hash slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Slot(u16);
+
+impl Slot {
+    pub const COUNT: u16 = 16384;
+
+    pub fn new(number: u16) -> Option<Self> {
+        (number < Self::COUNT).then_some(Self(number))
+    }
+
+    /// The slot of a key. If it holds a non-empty `{tag}`, only the first tag is hashed.
+    pub fn of_key(key: &[u8]) -> Self {
+        const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
+        let tag = || {
+            let rest = &key[key.iter().position(|&byte| byte == b'{')? + 1..];
+            Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]).filter(|tag| !tag.is_empty())
+        };
+        Self(CRC.checksum(tag().unwrap_or(key)) % Self::COUNT)
+    }
+
+    pub fn number(self) -> u16 {
+        self.0
+    }
+}
+
+impl FromStr for Slot {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        text.parse().ok().and_then(Self::new).ok_or_else(|| ParseError::new("a slot from 0 to 16383", text))
+    }
+}
+
+/// A set of slots, written as in `CLUSTER NODES`: `0-5460 6000`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct SlotSet {
+    /// Inclusive, sorted, and neither overlapping nor adjacent.
+    ranges: Vec<(u16, u16)>,
+}
+
+impl SlotSet {
+    pub fn all() -> Self {
+        Self { ranges: vec![(0, Slot::COUNT - 1)] }
+    }
+
+    /// The `index`th of `count` contiguous shares that differ in size by at most one slot.
+    pub fn share(index: u16, count: u16) -> Self {
+        if index >= count {
+            return Self::default();
+        }
+        let boundary = |index: u16| (u32::from(index) * u32::from(Slot::COUNT) / u32::from(count)) as u16;
+        let (start, end) = (boundary(index), boundary(index + 1));
+        Self::from_ranges((start < end).then(|| (start, end - 1)))
+    }
+
+    fn from_ranges(ranges: impl IntoIterator<Item = (u16, u16)>) -> Self {
+        let mut ranges: Vec<_> = ranges.into_iter().collect();
+        ranges.sort_unstable();
+        ranges.dedup_by(|next, kept| {
+            let touches = next.0 <= kept.1 + 1;
+            if touches {
+                kept.1 = kept.1.max(next.1);
+            }
+            touches
+        });
+        Self { ranges }
+    }
+
+    /// Each run of slots as its first and last number.
+    pub fn ranges(&self) -> impl Iterator<Item = (u16, u16)> {
+        self.ranges.iter().copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.ranges().map(|(first, last)| usize::from(last - first) + 1).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    pub fn contains(&self, slot: Slot) -> bool {
+        self.ranges().any(|(first, last)| (first..=last).contains(&slot.0))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.ranges().any(|ours| other.ranges().any(|theirs| ours.0 <= theirs.1 && theirs.0 <= ours.1))
+    }
+
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        [self, other].into_iter().collect()
+    }
+
+    #[must_use]
+    pub fn difference(&self, other: &Self) -> Self {
+        self.complement().union(other).complement()
+    }
+
+    #[must_use]
+    pub fn complement(&self) -> Self {
+        let starts = [0].into_iter().chain(self.ranges().map(|(_, last)| last + 1));
+        let ends = self.ranges().map(|(first, _)| first).chain([Slot::COUNT]);
+        Self { ranges: starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| (start, end - 1)).collect() }
+    }
+}
+
+/// The union.
+impl<'a> FromIterator<&'a SlotSet> for SlotSet {
+    fn from_iter<I: IntoIterator<Item = &'a SlotSet>>(sets: I) -> Self {
+        Self::from_ranges(sets.into_iter().flat_map(SlotSet::ranges))
+    }
+}
+
+impl FromStr for SlotSet {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let range = |word: &str| {
+            let (first, last) = word.split_once('-').unwrap_or((word, word));
+            let (first, last) = (first.parse::<Slot>()?, last.parse::<Slot>()?);
+            if first <= last { Ok((first.0, last.0)) } else { Err(ParseError::new("a rising range of slots", word)) }
+        };
+        Ok(Self::from_ranges(text.split_whitespace().map(range).collect::<Result<Vec<_>, _>>()?))
+    }
+}
+
+impl fmt::Display for SlotSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = |(first, last): (u16, u16)| if first == last { first.to_string() } else { format!("{first}-{last}") };
+        f.write_str(&self.ranges().map(word).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl From<SlotSet> for String {
+    fn from(slots: SlotSet) -> Self {
+        slots.to_string()
+    }
+}
+
+impl TryFrom<String> for SlotSet {
+    type Error = ParseError;
+
+    fn try_from(text: String) -> Result<Self, ParseError> {
+        text.parse()
+    }
+}

@@ -1,0 +1,54 @@
+use std::net::IpAddr;
+
+use serde::Serialize;
+
+use crate::{ClusterNodes, Info, Liveness, NodeEntry, NodeId, Role};
+
+/// Everything that one node said at one moment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct NodeView {
+    /// Where it answered.
+    pub ip: IpAddr,
+    pub info: Info,
+    pub nodes: ClusterNodes,
+}
+
+impl NodeView {
+    pub fn myself(&self) -> &NodeEntry {
+        self.nodes.myself()
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.myself().id
+    }
+
+    pub fn owns_slots(&self) -> bool {
+        self.myself().owns_slots()
+    }
+
+    pub fn follows(&self) -> Option<NodeId> {
+        self.myself().follows()
+    }
+
+    /// A primary with no slots and no keys, which can take any role without losing anything.
+    pub fn is_blank(&self) -> bool {
+        self.myself().role == Role::Primary && !self.owns_slots() && self.info.keys == 0 && self.info.loading.is_none()
+    }
+
+    /// Whether this node has `other` at its present address.
+    pub fn locates(&self, other: &Self) -> bool {
+        self.nodes.get(other.id()).is_some_and(|entry| entry.address.ip == Some(other.ip))
+    }
+
+    /// Whether this node hears from `other` on the cluster bus.
+    pub fn hears(&self, other: &Self) -> bool {
+        let is_up = |entry: &NodeEntry| entry.connected && entry.liveness == Liveness::Alive;
+        self.id() == other.id() || (self.locates(other) && self.nodes.get(other.id()).is_some_and(is_up))
+    }
+
+    /// Whether this node knows the role and slots that `other` claims.
+    pub fn agrees_on(&self, other: &Self) -> bool {
+        let claimed = other.myself();
+        self.nodes.get(claimed.id).is_some_and(|entry| entry.role == claimed.role && entry.slots == claimed.slots)
+    }
+}
