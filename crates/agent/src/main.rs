@@ -1,1 +1,55 @@
-fn main() {}
+//! PID 1 of each Valkey pod. It supervises the server and applies the rules of
+//! `valkey_topology::guard`, which must hold while the operator is down.
+
+mod board;
+mod crash;
+mod data_dir;
+mod endpoints;
+mod mounted;
+mod nodes_file;
+mod peers;
+mod pod;
+mod process;
+mod render;
+mod setup;
+mod start;
+mod stop;
+mod supervisor;
+mod tend;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::bail;
+
+/// Kubernetes copies this file into the pod's status, where the operator quotes it from.
+const TERMINATION_LOG: &str = "/dev/termination-log";
+
+fn main() -> ExitCode {
+    tracing_subscriber::fmt().with_ansi(false).with_target(false).init();
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match dispatch(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            if Path::new(TERMINATION_LOG).exists() {
+                let _already_logged = std::fs::write(TERMINATION_LOG, format!("{error:#}"));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(arguments: &[&str]) -> anyhow::Result<()> {
+    match arguments {
+        ["run"] => tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(supervisor::run()),
+        ["install", folder] => setup::install(Path::new(folder)),
+        ["chown", folder, user, group] => {
+            setup::chown(Path::new(folder), user.parse()?, group.parse()?)
+        }
+        _ => bail!("usage: valkey-agent run | install FOLDER | chown FOLDER USER GROUP"),
+    }
+}

@@ -21,7 +21,11 @@ const BORROWED: &[&[&str]] = &[
 /// Every CustomResourceDefinition, ready to install.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crd = ValkeyCluster::crd();
-    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
+    let schemas = crd
+        .spec
+        .versions
+        .iter_mut()
+        .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
     for root in schemas {
         for path in BORROWED {
             field(root, path).into_iter().flat_map(children).for_each(undescribe);
@@ -53,7 +57,8 @@ fn field<'a>(root: &'a mut JSONSchemaProps, path: &[&str]) -> Option<&'a mut JSO
 }
 
 fn children(schema: &mut JSONSchemaProps) -> Vec<&mut JSONSchemaProps> {
-    let mut children: Vec<_> = schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).collect();
+    let mut children: Vec<_> =
+        schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).collect();
     if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
         children.push(item);
     }
@@ -76,7 +81,10 @@ mod tests {
     #[test]
     fn each_crd_fits_the_annotation_of_client_side_apply() {
         for crd in crds() {
-            assert!(serde_json::to_vec(&crd).unwrap().len() < 128 * 1024, "half of the 256 KiB limit is used up");
+            assert!(
+                serde_json::to_vec(&crd).unwrap().len() < 128 * 1024,
+                "half of the 256 KiB limit is used up"
+            );
         }
     }
 
@@ -93,7 +101,8 @@ mod tests {
                 path.pop();
             }
         }
-        let mut root = crds()[0].spec.versions[0].schema.clone().unwrap().open_api_v3_schema.unwrap();
+        let mut root =
+            crds()[0].spec.versions[0].schema.clone().unwrap().open_api_v3_schema.unwrap();
         check(&mut root, &mut Vec::new());
     }
 

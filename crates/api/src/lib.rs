@@ -14,10 +14,12 @@ mod status;
 pub use crd::crds;
 pub use request::Request;
 pub use spec::{
-    Auth, Persistence, PodOptions, Scheduling, SecretKeyRef, Setting, Spread, ValkeyCluster, ValkeyClusterSpec,
+    Auth, Persistence, PodOptions, Scheduling, SecretKeyRef, Setting, Spread, ValkeyCluster,
+    ValkeyClusterSpec,
 };
 pub use status::{
-    MemberRole, MemberState, MemberStatus, Promotion, PromotionCause, ShardStatus, Survives, ValkeyClusterStatus,
+    MemberRole, MemberState, MemberStatus, Promotion, PromotionCause, ShardStatus, Survives,
+    ValkeyClusterStatus,
 };
 
 /// The API group, which is also the prefix of every label and annotation.

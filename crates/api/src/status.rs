@@ -40,7 +40,9 @@ pub struct ValkeyClusterStatus {
     pub promotions: Vec<Promotion>,
 }
 
-#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    JsonSchema, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[non_exhaustive]
 pub enum Survives {
     Nothing,

@@ -36,8 +36,12 @@ impl Error {
             ErrorKind::Timeout => Self::TimedOut,
             ErrorKind::Auth | ErrorKind::Tls => Self::Denied(text),
             _ if text.contains("ConnectionRefused") => Self::Refused,
-            _ if text.contains("Certificate") || text.starts_with("WRONGPASS") => Self::Denied(text),
-            ErrorKind::IO | ErrorKind::Canceled | ErrorKind::Protocol | ErrorKind::Routing => Self::Transport(text),
+            _ if text.contains("Certificate") || text.starts_with("WRONGPASS") => {
+                Self::Denied(text)
+            }
+            ErrorKind::IO | ErrorKind::Canceled | ErrorKind::Protocol | ErrorKind::Routing => {
+                Self::Transport(text)
+            }
             _ => Self::Server(text),
         }
     }

@@ -2,7 +2,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fred::prelude::{Client, ClientLike, Config, ConnectionConfig, PerformanceConfig, ServerConfig, TcpConfig};
+use fred::prelude::{
+    Client, ClientLike, Config, ConnectionConfig, PerformanceConfig, ServerConfig, TcpConfig,
+};
 use fred::types::config::{Server, TlsConnector};
 use fred::types::{ClusterHash, CustomCommand};
 use tokio::task::AbortHandle;
@@ -30,20 +32,33 @@ pub struct Node {
 
 impl Node {
     /// `patience` bounds this call and every later one.
-    pub async fn connect(address: SocketAddr, access: &Access, patience: Duration) -> Result<Self, Error> {
+    pub async fn connect(
+        address: SocketAddr,
+        access: &Access,
+        patience: Duration,
+    ) -> Result<Self, Error> {
         let client = client(address, access, patience);
         // Polled first, so that it has subscribed before the task can fail.
         let connected = client.wait_for_connect();
         tokio::pin!(connected);
-        std::future::poll_fn(|context| std::task::Poll::Ready(drop(connected.as_mut().poll(context)))).await;
-        let node = Self { client: client.clone(), address, patience, task: client.connect().abort_handle() };
+        std::future::poll_fn(|context| {
+            std::task::Poll::Ready(drop(connected.as_mut().poll(context)))
+        })
+        .await;
+        let node = Self {
+            client: client.clone(),
+            address,
+            patience,
+            task: client.connect().abort_handle(),
+        };
         node.within_patience(connected).await?;
         Ok(node)
     }
 
     pub async fn observe(&self) -> Result<NodeView, Error> {
         let view = self.read_view().await?;
-        let changed_role_meanwhile = view.info.upstream.is_some() != matches!(view.myself().role, Role::Replica(_));
+        let changed_role_meanwhile =
+            view.info.upstream.is_some() != matches!(view.myself().role, Role::Replica(_));
         if changed_role_meanwhile { self.read_view().await } else { Ok(view) }
     }
 
@@ -53,7 +68,11 @@ impl Node {
             self.call("CLUSTER", ["INFO"]),
             self.call("CLUSTER", ["NODES"]),
         )?;
-        Ok(NodeView { ip: self.address.ip(), info: format!("{info}\n{state}").parse()?, nodes: nodes.parse()? })
+        Ok(NodeView {
+            ip: self.address.ip(),
+            info: format!("{info}\n{state}").parse()?,
+            nodes: nodes.parse()?,
+        })
     }
 
     pub async fn run(&self, operation: &Operation) -> Result<(), Error> {
@@ -71,7 +90,11 @@ impl Node {
     }
 
     /// Runs any command whose reply is one string or number.
-    pub async fn call(&self, command: &'static str, arguments: impl IntoIterator<Item = impl Into<String>>) -> Result<String, Error> {
+    pub async fn call(
+        &self,
+        command: &'static str,
+        arguments: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<String, Error> {
         if self.task.is_finished() {
             return Err(Error::Transport("the connection was closed".to_owned()));
         }
@@ -80,8 +103,14 @@ impl Node {
         self.within_patience(self.client.custom(command, arguments)).await
     }
 
-    async fn within_patience<T>(&self, call: impl Future<Output = Result<T, fred::error::Error>>) -> Result<T, Error> {
-        timeout(self.patience, call).await.map_err(|_| Error::TimedOut)?.map_err(|error| Error::from_fred(&error))
+    async fn within_patience<T>(
+        &self,
+        call: impl Future<Output = Result<T, fred::error::Error>>,
+    ) -> Result<T, Error> {
+        timeout(self.patience, call)
+            .await
+            .map_err(|_| Error::TimedOut)?
+            .map_err(|error| Error::from_fred(&error))
     }
 }
 
@@ -96,7 +125,9 @@ fn client(address: SocketAddr, access: &Access, patience: Duration) -> Client {
     let (tls, name) = access.tls.clone().unzip();
     let (username, password) = access.login.clone().unzip();
     let config = Config {
-        server: ServerConfig::Centralized { server: Server::new_with_tls(address.ip().to_string(), address.port(), name) },
+        server: ServerConfig::Centralized {
+            server: Server::new_with_tls(address.ip().to_string(), address.port(), name),
+        },
         tls: tls.map(|tls| TlsConnector::Rustls(tls.into()).into()),
         username,
         password,
@@ -109,6 +140,7 @@ fn client(address: SocketAddr, access: &Access, patience: Duration) -> Client {
         tcp: TcpConfig { nodelay: Some(true), ..TcpConfig::default() },
         ..ConnectionConfig::default()
     };
-    let performance = PerformanceConfig { broadcast_channel_capacity: 2, ..PerformanceConfig::default() };
+    let performance =
+        PerformanceConfig { broadcast_channel_capacity: 2, ..PerformanceConfig::default() };
     Client::new(config, Some(performance), Some(connection), None)
 }

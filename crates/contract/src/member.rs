@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// A place in a cluster. Pods and node IDs come and go in it, and it says nothing about roles.
@@ -15,6 +17,12 @@ impl MemberId {
     pub fn from_pod_name(cluster: &str, pod: &str) -> Option<Self> {
         let (shard, ordinal) = pod.strip_prefix(cluster)?.strip_prefix('-')?.split_once('-')?;
         Some(Self { shard: shard.parse().ok()?, ordinal: ordinal.parse().ok()? })
+    }
+}
+
+impl fmt::Display for MemberId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "member {}-{}", self.shard, self.ordinal)
     }
 }
 
@@ -45,7 +53,10 @@ mod tests {
 
     #[test]
     fn pods_of_a_cluster_whose_name_extends_ours_are_not_members() {
-        assert_eq!(MemberId::from_pod_name("a", "a-12-1"), Some(MemberId { shard: 12, ordinal: 1 }));
+        assert_eq!(
+            MemberId::from_pod_name("a", "a-12-1"),
+            Some(MemberId { shard: 12, ordinal: 1 })
+        );
         assert_eq!(MemberId::from_pod_name("a", "a-1-0-0"), None);
         assert_eq!(MemberId::from_pod_name("a", "ab-1-0"), None);
     }
@@ -53,7 +64,10 @@ mod tests {
     #[test]
     fn the_config_path_carries_the_identity() {
         let pod = PodIdentity { name: "orders-0-1".into(), uid: "0f-1e".into() };
-        assert_eq!(PodIdentity::from_config_file(&format!("/run/valkey/{}", pod.config_file_name())), Some(pod));
+        assert_eq!(
+            PodIdentity::from_config_file(&format!("/run/valkey/{}", pod.config_file_name())),
+            Some(pod)
+        );
         assert_eq!(PodIdentity::from_config_file("/etc/valkey.conf"), None);
     }
 }

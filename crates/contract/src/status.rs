@@ -15,6 +15,8 @@ pub struct AgentStatus {
     pub phase: Phase,
     /// Why the server is held or failed to start, in words for the user.
     pub detail: Option<String>,
+    /// Whether the server refuses its data files, so that starting it means setting them aside.
+    pub damaged: bool,
     /// Whether replicas may copy from this server.
     pub admitted: bool,
     /// Whether the server's role on disk may have passed to another member.
@@ -47,6 +49,8 @@ pub enum Phase {
 pub struct Tenure {
     pub id: String,
     pub accession: Accession,
+    /// The replication ID of the data that it began with.
+    pub continues: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +78,8 @@ mod tests {
 
     #[test]
     fn a_status_from_another_version_is_read() {
-        let status: AgentStatus = serde_json::from_str(r#"{"podUid": "u", "phase": "Dreaming", "later": 1}"#).unwrap();
+        let status: AgentStatus =
+            serde_json::from_str(r#"{"podUid": "u", "phase": "Dreaming", "later": 1}"#).unwrap();
         assert_eq!(status, AgentStatus { pod_uid: "u".into(), ..AgentStatus::default() });
     }
 

@@ -2,8 +2,8 @@ use std::fmt;
 use std::time::SystemTime;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    PKCS_ECDSA_P256_SHA256,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use time::{Duration, OffsetDateTime};
 use x509_parser::extensions::GeneralName;
@@ -46,20 +46,35 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = new_key()?;
-        Ok(Self(Identity { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() }))
+        Ok(Self(Identity {
+            certificate: params.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        }))
     }
 
-    pub fn issue(&self, names: &[String], usage: Usage, now: SystemTime) -> Result<Identity, Error> {
-        let mut params = params(&format!("valkey {usage:?}").to_lowercase(), names, now, LEAF_LIFETIME)?;
+    pub fn issue(
+        &self,
+        names: &[String],
+        usage: Usage,
+        now: SystemTime,
+    ) -> Result<Identity, Error> {
+        let mut params =
+            params(&format!("valkey {usage:?}").to_lowercase(), names, now, LEAF_LIFETIME)?;
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = match usage {
-            Usage::Node => vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth],
+            Usage::Node => {
+                vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth]
+            }
             Usage::Client => vec![ExtendedKeyUsagePurpose::ClientAuth],
         };
-        let issuer = Issuer::from_ca_cert_pem(&self.0.certificate, KeyPair::from_pem(&self.0.key)?)?;
+        let issuer =
+            Issuer::from_ca_cert_pem(&self.0.certificate, KeyPair::from_pem(&self.0.key)?)?;
         let key = new_key()?;
-        Ok(Identity { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+        Ok(Identity {
+            certificate: params.signed_by(&key, &issuer)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 }
 
@@ -71,14 +86,20 @@ impl Identity {
             let (_, leaf) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
             let held = &leaf.subject_alternative_name().ok()??.value.general_names;
             let wanted = names.iter().map(|name| GeneralName::DNSName(name));
-            let lasts = leaf.validity().not_after.to_datetime() > OffsetDateTime::from(now) + RENEW_BEFORE;
+            let lasts =
+                leaf.validity().not_after.to_datetime() > OffsetDateTime::from(now) + RENEW_BEFORE;
             Some(lasts && held.iter().cloned().eq(wanted))
         };
         is_current() != Some(true)
     }
 }
 
-fn params(common_name: &str, names: &[String], now: SystemTime, lifetime: Duration) -> Result<CertificateParams, Error> {
+fn params(
+    common_name: &str,
+    names: &[String],
+    now: SystemTime,
+    lifetime: Duration,
+) -> Result<CertificateParams, Error> {
     let mut params = CertificateParams::new(names)?;
     params.distinguished_name.push(DnType::CommonName, common_name);
     params.not_before = OffsetDateTime::from(now) - BACKDATE;
@@ -108,6 +129,8 @@ mod tests {
 
     #[test]
     fn debug_output_hides_the_key() {
-        assert!(!format!("{:?}", Authority::generate("a", SystemTime::now()).unwrap()).contains("KEY"));
+        assert!(
+            !format!("{:?}", Authority::generate("a", SystemTime::now()).unwrap()).contains("KEY")
+        );
     }
 }

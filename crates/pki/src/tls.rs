@@ -7,7 +7,10 @@ use rustls::{ClientConfig, ServerConfig};
 
 use crate::{Error, Identity, pem};
 
-#[expect(deprecated, reason = "ring lacks post-quantum algorithms, but builds in a fraction of aws-lc's time")]
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum algorithms, but builds in a fraction of aws-lc's time"
+)]
 fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
@@ -22,22 +25,32 @@ pub fn client_config(ca: &str, identity: &Identity) -> Result<ClientConfig, Erro
     Ok(ClientConfig::builder_with_provider(provider().into())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(pem::roots(ca)?)
-        .with_client_auth_cert(pem::certificates(&identity.certificate)?, pem::private_key(&identity.key)?)?)
+        .with_client_auth_cert(
+            pem::certificates(&identity.certificate)?,
+            pem::private_key(&identity.key)?,
+        )?)
 }
 
 /// Presents `identity`, and admits only clients with a certificate from `ca`.
 pub fn server_config(ca: &str, identity: &Identity) -> Result<ServerConfig, Error> {
     let provider = Arc::new(provider());
-    let verifier = WebPkiClientVerifier::builder_with_provider(pem::roots(ca)?.into(), provider.clone()).build()?;
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(pem::roots(ca)?.into(), provider.clone())
+            .build()?;
     Ok(ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)
-        .with_single_cert(pem::certificates(&identity.certificate)?, pem::private_key(&identity.key)?)?)
+        .with_single_cert(
+            pem::certificates(&identity.certificate)?,
+            pem::private_key(&identity.key)?,
+        )?)
 }
 
 /// Whether a certificate that a handshake has verified is for `name`.
 pub fn has_name(certificate: &CertificateDer<'_>, name: &str) -> bool {
-    let (Ok(parsed), Ok(name)) = (ParsedCertificate::try_from(certificate), ServerName::try_from(name)) else {
+    let (Ok(parsed), Ok(name)) =
+        (ParsedCertificate::try_from(certificate), ServerName::try_from(name))
+    else {
         return false;
     };
     rustls::client::verify_server_name(&parsed, &name).is_ok()

@@ -60,9 +60,16 @@ impl<Snapshot, Step> Pipeline<Snapshot, Step> {
     }
 
     /// Inserts a stage ahead of the one called `name`.
-    pub fn insert_before(mut self, name: &str, stage: impl Stage<Snapshot, Step> + 'static) -> Result<Self, UnknownStage> {
+    pub fn insert_before(
+        mut self,
+        name: &str,
+        stage: impl Stage<Snapshot, Step> + 'static,
+    ) -> Result<Self, UnknownStage> {
         let position = self.stage_names().position(|known| known == name);
-        let position = position.ok_or_else(|| UnknownStage { wanted: name.to_owned(), known: self.stage_names().collect() })?;
+        let position = position.ok_or_else(|| UnknownStage {
+            wanted: name.to_owned(),
+            known: self.stage_names().collect(),
+        })?;
         self.stages.insert(position, Box::new(stage));
         Ok(self)
     }
@@ -80,21 +87,35 @@ impl<Snapshot, Step> Pipeline<Snapshot, Step> {
                 continue;
             }
             for verdict in verdicts_of(stage.as_ref(), snapshot) {
-                lane_taken |= disruptive && matches!(verdict, Verdict::Act { .. } | Verdict::Report(Severity::Waiting, _));
+                lane_taken |= disruptive
+                    && matches!(
+                        verdict,
+                        Verdict::Act { .. } | Verdict::Report(Severity::Waiting, _)
+                    );
                 self.record(&mut plan, snapshot, stage.name(), verdict);
             }
         }
         plan
     }
 
-    fn record(&self, plan: &mut Plan<Step>, snapshot: &Snapshot, stage: &'static str, verdict: Verdict<Step>) {
+    fn record(
+        &self,
+        plan: &mut Plan<Step>,
+        snapshot: &Snapshot,
+        stage: &'static str,
+        verdict: Verdict<Step>,
+    ) {
         match verdict {
-            Verdict::Report(severity, finding) => plan.findings.push(Reported { stage, severity, finding }),
+            Verdict::Report(severity, finding) => {
+                plan.findings.push(Reported { stage, severity, finding })
+            }
             Verdict::Act { step, why } => {
                 let admitted: Vec<_> = plan.steps.iter().map(|planned| &planned.step).collect();
                 match self.gate.review(snapshot, &admitted, &step) {
                     Ok(()) => plan.steps.push(Planned { stage, step, why }),
-                    Err(finding) => plan.findings.push(Reported { stage, severity: Severity::Waiting, finding }),
+                    Err(finding) => {
+                        plan.findings.push(Reported { stage, severity: Severity::Waiting, finding })
+                    }
                 }
             }
         }
@@ -102,10 +123,15 @@ impl<Snapshot, Step> Pipeline<Snapshot, Step> {
 }
 
 /// A bug in one stage must not stop the repairs that the others plan.
-fn verdicts_of<Snapshot, Step>(stage: &dyn Stage<Snapshot, Step>, snapshot: &Snapshot) -> Vec<Verdict<Step>> {
+fn verdicts_of<Snapshot, Step>(
+    stage: &dyn Stage<Snapshot, Step>,
+    snapshot: &Snapshot,
+) -> Vec<Verdict<Step>> {
     catch_unwind(AssertUnwindSafe(|| stage.plan(snapshot))).unwrap_or_else(|panic| {
-        let evidence = format!("Stage {} panicked: {}", stage.name(), panic_message(panic.as_ref()));
-        let fix = "This is a bug: report it with the resource. Reverting the last change may avoid it.";
+        let evidence =
+            format!("Stage {} panicked: {}", stage.name(), panic_message(panic.as_ref()));
+        let fix =
+            "This is a bug: report it with the resource. Reverting the last change may avoid it.";
         vec![Verdict::blocked(Finding::new(STAGE_PANICKED, evidence).fix(fix))]
     })
 }

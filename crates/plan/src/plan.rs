@@ -28,12 +28,16 @@ pub struct Reported {
 impl<Step> Plan<Step> {
     /// The findings of one severity, in pipeline order.
     pub fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(move |found| found.severity == severity).map(|found| &found.finding)
+        self.findings
+            .iter()
+            .filter(move |found| found.severity == severity)
+            .map(|found| &found.finding)
     }
 
     /// Nothing to do and nothing to wait for. Warnings may remain.
     pub fn is_settled(&self) -> bool {
-        self.steps.is_empty() && self.findings.iter().all(|found| found.severity == Severity::Warning)
+        self.steps.is_empty()
+            && self.findings.iter().all(|found| found.severity == Severity::Warning)
     }
 }
 

@@ -26,7 +26,9 @@ fn no_step_twice() -> Pipeline<(), u8> {
 #[test]
 fn a_waiting_disruptive_stage_holds_its_lane_but_not_repairs() {
     let plan = no_step_twice()
-        .then(Fixed("first", Lane::Disruptive, || Verdict::wait(Finding::new("Busy", "Still busy"))))
+        .then(Fixed("first", Lane::Disruptive, || {
+            Verdict::wait(Finding::new("Busy", "Still busy"))
+        }))
         .then(Fixed("second", Lane::Disruptive, || Verdict::act(1, "wanted")))
         .then(Fixed("repair", Lane::Repair, || Verdict::act(2, "broken")))
         .plan(&());
@@ -36,7 +38,9 @@ fn a_waiting_disruptive_stage_holds_its_lane_but_not_repairs() {
 #[test]
 fn a_blocked_disruptive_stage_frees_the_lane() {
     let plan = no_step_twice()
-        .then(Fixed("first", Lane::Disruptive, || Verdict::blocked(Finding::new("No", "Never").fix("Revert."))))
+        .then(Fixed("first", Lane::Disruptive, || {
+            Verdict::blocked(Finding::new("No", "Never").fix("Revert."))
+        }))
         .then(Fixed("second", Lane::Disruptive, || Verdict::act(1, "wanted")))
         .plan(&());
     assert_eq!(plan.to_string(), "second: 1 (wanted)\nfirst: Blocked No: Never. Revert.\n");
@@ -45,8 +49,13 @@ fn a_blocked_disruptive_stage_frees_the_lane() {
 #[test]
 fn the_gate_reviews_inserted_stages_too() {
     let pipeline = no_step_twice().then(Fixed("own", Lane::Repair, || Verdict::act(1, "a")));
-    let pipeline = pipeline.insert_before("own", Fixed("plug-in", Lane::Repair, || Verdict::act(1, "b"))).unwrap();
-    assert_eq!(pipeline.plan(&()).to_string(), "plug-in: 1 (b)\nown: Waiting Twice: Already planned.\n");
+    let pipeline = pipeline
+        .insert_before("own", Fixed("plug-in", Lane::Repair, || Verdict::act(1, "b")))
+        .unwrap();
+    assert_eq!(
+        pipeline.plan(&()).to_string(),
+        "plug-in: 1 (b)\nown: Waiting Twice: Already planned.\n"
+    );
 }
 
 #[test]
@@ -63,6 +72,9 @@ fn a_panic_blocks_only_its_own_stage() {
         .then(Fixed("repair", Lane::Repair, || Verdict::act(2, "broken")))
         .plan(&());
     let finding = plan.findings_of(Severity::Blocked).next().unwrap();
-    assert_eq!((finding.reason, finding.evidence.as_str()), (STAGE_PANICKED, "Stage buggy panicked: boom"));
+    assert_eq!(
+        (finding.reason, finding.evidence.as_str()),
+        (STAGE_PANICKED, "Stage buggy panicked: boom")
+    );
     assert_eq!(plan.steps.len(), 1);
 }

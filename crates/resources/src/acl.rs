@@ -17,8 +17,16 @@ pub fn render(credentials: &Credentials) -> String {
     let default = credentials.default_password.as_deref().map_or("nopass".to_owned(), hashed);
     [
         format!("user default on {default} ~* &* +@all\n"),
-        format!("user {} on {} {OBSERVE} {OPERATOR}\n", user::OPERATOR, hashed(credentials.operator_password.as_bytes())),
-        format!("user {} on {} {OBSERVE} {AGENT}\n", user::AGENT, hashed(credentials.agent_password.as_bytes())),
+        format!(
+            "user {} on {} {OBSERVE} {OPERATOR}\n",
+            user::OPERATOR,
+            hashed(credentials.operator_password.as_bytes())
+        ),
+        format!(
+            "user {} on {} {OBSERVE} {AGENT}\n",
+            user::AGENT,
+            hashed(credentials.agent_password.as_bytes())
+        ),
     ]
     .concat()
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Serialize;
@@ -67,7 +68,14 @@ impl Blueprint {
         let mut scheduling = spec.scheduling.clone().unwrap_or_default();
         (scheduling.balance_primaries, scheduling.disruption_budget) = (None, None);
         let pod = spec.pod.clone().unwrap_or_default();
-        let inputs = serde_json::json!([self.image(), spec.resources, spec.config, spec.persistence, scheduling, pod]);
+        let inputs = serde_json::json!([
+            self.image(),
+            spec.resources,
+            spec.config,
+            spec.persistence,
+            scheduling,
+            pod
+        ]);
         Ok(digest::short([inputs.to_string()]))
     }
 
@@ -76,7 +84,19 @@ impl Blueprint {
     }
 
     pub fn agent_image(&self) -> &str {
-        self.spec.pod.as_ref().and_then(|pod| pod.agent_image.as_deref()).unwrap_or(&self.site.agent_image)
+        self.spec
+            .pod
+            .as_ref()
+            .and_then(|pod| pod.agent_image.as_deref())
+            .unwrap_or(&self.site.agent_image)
+    }
+
+    /// How long a node must be silent on the bus before the others suspect it.
+    pub fn node_timeout(&self) -> Duration {
+        let set = settings::user_settings(self)
+            .ok()
+            .and_then(|settings| settings.get(settings::NODE_TIMEOUT)?.parse().ok());
+        Duration::from_millis(set.unwrap_or(2000))
     }
 
     pub fn members_per_shard(&self) -> u8 {
@@ -119,12 +139,23 @@ impl Blueprint {
     }
 
     pub fn peer_domain(&self) -> String {
-        format!("{}.{}.svc.{}", self.headless_service_name(), self.namespace, self.site.cluster_domain)
+        format!(
+            "{}.{}.svc.{}",
+            self.headless_service_name(),
+            self.namespace,
+            self.site.cluster_domain
+        )
     }
 
     pub fn certificate_names(&self) -> Vec<String> {
         let in_namespace = format!("{}.{}", self.name, self.namespace);
-        vec![self.host(), self.server_name(), in_namespace, self.name.clone(), format!("*.{}", self.peer_domain())]
+        vec![
+            self.host(),
+            self.server_name(),
+            in_namespace,
+            self.name.clone(),
+            format!("*.{}", self.peer_domain()),
+        ]
     }
 
     /// Selects the pods of one shard, or of all. Selectors are immutable, so this never changes.
@@ -134,8 +165,16 @@ impl Blueprint {
     }
 
     pub(crate) fn labels(&self, shard: Option<u16>) -> BTreeMap<String, String> {
-        let common = [(label::NAME, "valkey"), (label::INSTANCE, self.name.as_str()), (label::MANAGED_BY, MANAGER)];
-        common.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).chain(self.selector(shard)).collect()
+        let common = [
+            (label::NAME, "valkey"),
+            (label::INSTANCE, self.name.as_str()),
+            (label::MANAGED_BY, MANAGER),
+        ];
+        common
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .chain(self.selector(shard))
+            .collect()
     }
 
     pub fn owner(&self) -> OwnerReference {

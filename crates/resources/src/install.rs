@@ -24,7 +24,11 @@ pub struct Right {
     pub verbs: &'static [&'static str],
 }
 
-const fn watched(group: &'static str, resource: &'static str, verbs: &'static [&'static str]) -> Right {
+const fn watched(
+    group: &'static str,
+    resource: &'static str,
+    verbs: &'static [&'static str],
+) -> Right {
     Right { reach: Reach::WatchedNamespaces, group, resource, verbs }
 }
 
@@ -45,8 +49,18 @@ pub const RIGHTS: &[Right] = &[
     watched("events.k8s.io", "events", &["create", "patch"]),
     watched("networking.k8s.io", "networkpolicies", &["list"]),
     Right { reach: Reach::Cluster, group: "", resource: "nodes", verbs: &["list", "watch"] },
-    Right { reach: Reach::Cluster, group: "apiextensions.k8s.io", resource: "customresourcedefinitions", verbs: &["get"] },
-    Right { reach: Reach::OwnNamespace, group: "coordination.k8s.io", resource: "leases", verbs: &["get", "create", "update"] },
+    Right {
+        reach: Reach::Cluster,
+        group: "apiextensions.k8s.io",
+        resource: "customresourcedefinitions",
+        verbs: &["get"],
+    },
+    Right {
+        reach: Reach::OwnNamespace,
+        group: "coordination.k8s.io",
+        resource: "leases",
+        verbs: &["get", "create", "update"],
+    },
 ];
 
 /// Everything but the CRDs, in the order to apply it.
@@ -57,7 +71,12 @@ pub fn objects() -> Vec<Value> {
         "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}},
     });
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(true)});
-    [namespace, account].into_iter().chain(role(false)).chain(role(true)).chain([deployment()]).collect()
+    [namespace, account]
+        .into_iter()
+        .chain(role(false))
+        .chain(role(true))
+        .chain([deployment()])
+        .collect()
 }
 
 fn metadata(namespaced: bool) -> Value {
@@ -106,7 +125,8 @@ fn deployment() -> Value {
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
     });
-    let apart = json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
+    let apart =
+        json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",

@@ -13,7 +13,7 @@ mod settings;
 pub mod workload;
 
 pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, MANAGER, Site};
-pub use pod::SERVER_CONTAINER;
+pub use pod::{AGENT_CONTAINER, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
 
 /// Annotations on the objects that the operator makes.
 pub mod annotation {
@@ -23,7 +23,9 @@ pub mod annotation {
     pub const SETTINGS: &str = "valkey-operator.rs/settings";
     /// On a StatefulSet: the image to use while the spec names none.
     pub const DEFAULT_IMAGE: &str = "valkey-operator.rs/default-image";
-    /// On a StatefulSet: a primary that is being replaced, and so must get no more grants.
+    /// On a claim: the size and class that the spec asked for when it was made.
+    pub const STORAGE: &str = "valkey-operator.rs/storage";
+    /// On a StatefulSet: primaries up to this epoch are being replaced, and get no more grants.
     pub const DEPOSED: &str = "valkey-operator.rs/deposed";
     /// On a pod: changing it makes the kubelet refresh the mounted files at once.
     pub const CONFIG_REVISION: &str = "valkey-operator.rs/config-revision";

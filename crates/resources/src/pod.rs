@@ -2,10 +2,11 @@
 
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, ContainerPort, DownwardAPIProjection, DownwardAPIVolumeFile, EmptyDirVolumeSource, EnvVar,
-    EnvVarSource, HTTPGetAction, KeyToPath, ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec, Probe,
-    ProjectedVolumeSource, ResourceFieldSelector, SeccompProfile, SecretProjection, SecurityContext, Volume,
-    VolumeMount, VolumeProjection,
+    Capabilities, Container, ContainerPort, DownwardAPIProjection, DownwardAPIVolumeFile,
+    EmptyDirVolumeSource, EnvVar, EnvVarSource, HTTPGetAction, KeyToPath, ObjectFieldSelector,
+    PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ProjectedVolumeSource,
+    ResourceFieldSelector, SeccompProfile, SecretProjection, SecurityContext, Volume, VolumeMount,
+    VolumeProjection,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -15,6 +16,8 @@ use valkey_operator_contract::{env, file, path, port, route};
 use crate::{Blueprint, InvalidSpec, annotation, placement, secrets, settings};
 
 pub const SERVER_CONTAINER: &str = "valkey";
+pub const AGENT_CONTAINER: &str = "install-agent";
+pub const PERMISSIONS_CONTAINER: &str = "fix-permissions";
 pub const DATA_VOLUME: &str = "data";
 const AGENT_VOLUME: &str = "valkey-agent";
 const CONFIG_VOLUME: &str = "valkey-config";
@@ -34,10 +37,17 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
     labels.extend(blueprint.labels(Some(shard)));
     annotations.insert(annotation::REVISION.into(), blueprint.revision()?);
     annotations.insert(annotation::SETTINGS.into(), settings::render(blueprint)?);
-    annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(SERVER_CONTAINER.into());
+    annotations
+        .entry("kubectl.kubernetes.io/default-container".into())
+        .or_insert(SERVER_CONTAINER.into());
 
     let spec = PodSpec {
-        init_containers: Some(fix_permissions(blueprint, &security).into_iter().chain([install_agent(blueprint)]).collect()),
+        init_containers: Some(
+            fix_permissions(blueprint, &security)
+                .into_iter()
+                .chain([install_agent(blueprint)])
+                .collect(),
+        ),
         containers: [server(blueprint, grace)?].into_iter().chain(options.containers).collect(),
         volumes: Some(volumes(blueprint).into_iter().chain(options.volumes).collect()),
         security_context: Some(security),
@@ -53,12 +63,20 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
         priority_class_name: scheduling.priority_class_name,
         ..PodSpec::default()
     };
-    let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ObjectMeta::default() };
+    let metadata = ObjectMeta {
+        labels: Some(labels),
+        annotations: Some(annotations),
+        ..ObjectMeta::default()
+    };
     Ok(PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) })
 }
 
 fn server(blueprint: &Blueprint, grace: u16) -> Result<Container, InvalidSpec> {
-    let port = |name: &str, port: u16| ContainerPort { name: Some(name.into()), container_port: port.into(), ..Default::default() };
+    let port = |name: &str, port: u16| ContainerPort {
+        name: Some(name.into()),
+        container_port: port.into(),
+        ..Default::default()
+    };
     Ok(Container {
         name: SERVER_CONTAINER.into(),
         image: Some(blueprint.image().into()),
@@ -84,9 +102,16 @@ fn server(blueprint: &Blueprint, grace: u16) -> Result<Container, InvalidSpec> {
 }
 
 fn environment(blueprint: &Blueprint, grace: u16) -> Result<Vec<EnvVar>, InvalidSpec> {
-    let literal = |name: &str, value: String| EnvVar { name: name.into(), value: Some(value), value_from: None };
-    let sourced = |name: &str, source| EnvVar { name: name.into(), value: None, value_from: Some(source) };
-    let from_pod = |name, path: &str| sourced(name, EnvVarSource { field_ref: Some(pod_field(path)), ..Default::default() });
+    let literal = |name: &str, value: String| EnvVar {
+        name: name.into(),
+        value: Some(value),
+        value_from: None,
+    };
+    let sourced =
+        |name: &str, source| EnvVar { name: name.into(), value: None, value_from: Some(source) };
+    let from_pod = |name, path: &str| {
+        sourced(name, EnvVarSource { field_ref: Some(pod_field(path)), ..Default::default() })
+    };
     let mut variables = vec![
         from_pod(env::POD_NAME, "metadata.name"),
         from_pod(env::POD_UID, "metadata.uid"),
@@ -97,33 +122,55 @@ fn environment(blueprint: &Blueprint, grace: u16) -> Result<Vec<EnvVar>, Invalid
         variables.push(literal(env::PERSISTENT, "true".into()));
     }
     if !settings::user_settings(blueprint)?.contains_key(settings::REPLICA_BUFFER) {
-        let limit = ResourceFieldSelector { resource: "limits.memory".into(), ..Default::default() };
-        variables.push(sourced(env::MEMORY_BYTES, EnvVarSource { resource_field_ref: Some(limit), ..Default::default() }));
+        let limit =
+            ResourceFieldSelector { resource: "limits.memory".into(), ..Default::default() };
+        variables.push(sourced(
+            env::MEMORY_BYTES,
+            EnvVarSource { resource_field_ref: Some(limit), ..Default::default() },
+        ));
     }
     Ok(variables)
 }
 
 fn install_agent(blueprint: &Blueprint) -> Container {
-    agent_task(blueprint, "install-agent", &["install", path::AGENT], mount(AGENT_VOLUME, path::AGENT))
+    agent_task(
+        blueprint,
+        AGENT_CONTAINER,
+        &["install", path::AGENT],
+        mount(AGENT_VOLUME, path::AGENT),
+    )
 }
 
 fn fix_permissions(blueprint: &Blueprint, security: &PodSecurityContext) -> Option<Container> {
     blueprint.spec.persistence.as_ref().filter(|persistence| persistence.fix_permissions)?;
     let user = security.run_as_user.unwrap_or(VALKEY_USER).to_string();
     let group = security.run_as_group.unwrap_or(VALKEY_USER).to_string();
-    let mut task = agent_task(blueprint, "fix-permissions", &["chown", path::DATA, &user, &group], mount(DATA_VOLUME, path::DATA));
+    let mut task = agent_task(
+        blueprint,
+        PERMISSIONS_CONTAINER,
+        &["chown", path::DATA, &user, &group],
+        mount(DATA_VOLUME, path::DATA),
+    );
     let root = task.security_context.get_or_insert_default();
     (root.run_as_user, root.run_as_non_root) = (Some(0), Some(false));
-    root.capabilities.get_or_insert_default().add = Some(vec!["CHOWN".into(), "DAC_OVERRIDE".into()]);
+    root.capabilities.get_or_insert_default().add =
+        Some(vec!["CHOWN".into(), "DAC_OVERRIDE".into()]);
     Some(task)
 }
 
-fn agent_task(blueprint: &Blueprint, name: &str, arguments: &[&str], mount: VolumeMount) -> Container {
+fn agent_task(
+    blueprint: &Blueprint,
+    name: &str,
+    arguments: &[&str],
+    mount: VolumeMount,
+) -> Container {
     let program = format!("/{}", path::AGENT_PROGRAM);
     Container {
         name: name.into(),
         image: Some(blueprint.agent_image().into()),
-        command: Some([program].into_iter().chain(arguments.iter().map(ToString::to_string)).collect()),
+        command: Some(
+            [program].into_iter().chain(arguments.iter().map(ToString::to_string)).collect(),
+        ),
         volume_mounts: Some(vec![mount]),
         ..restricted(blueprint)
     }
@@ -153,7 +200,10 @@ fn pod_security(options: &PodOptions) -> PodSecurityContext {
         run_as_group: user,
         fs_group: user,
         fs_group_change_policy: Some("OnRootMismatch".into()),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        seccomp_profile: Some(SeccompProfile {
+            type_: "RuntimeDefault".into(),
+            localhost_profile: None,
+        }),
         ..PodSecurityContext::default()
     };
     security.merge_from(options.security_context.clone().unwrap_or_default());
@@ -168,7 +218,11 @@ fn volumes(blueprint: &Blueprint) -> Vec<Volume> {
     };
     let secret = SecretProjection {
         name: blueprint.node_secret_name(),
-        items: Some(secrets::MOUNTED.map(|key| KeyToPath { key: key.into(), path: key.into(), mode: None }).into()),
+        items: Some(
+            secrets::MOUNTED
+                .map(|key| KeyToPath { key: key.into(), path: key.into(), mode: None })
+                .into(),
+        ),
         optional: None,
     };
     let settings = DownwardAPIVolumeFile {
@@ -178,7 +232,10 @@ fn volumes(blueprint: &Blueprint) -> Vec<Volume> {
     };
     let sources = vec![
         VolumeProjection { secret: Some(secret), ..Default::default() },
-        VolumeProjection { downward_api: Some(DownwardAPIProjection { items: Some(vec![settings]) }), ..Default::default() },
+        VolumeProjection {
+            downward_api: Some(DownwardAPIProjection { items: Some(vec![settings]) }),
+            ..Default::default()
+        },
     ];
     let config = Volume {
         name: CONFIG_VOLUME.into(),
@@ -186,7 +243,10 @@ fn volumes(blueprint: &Blueprint) -> Vec<Volume> {
         ..Volume::default()
     };
     let data = blueprint.spec.persistence.is_none().then(|| scratch(DATA_VOLUME, None));
-    [scratch(AGENT_VOLUME, None), scratch(RUN_VOLUME, Some("Memory")), config].into_iter().chain(data).collect()
+    [scratch(AGENT_VOLUME, None), scratch(RUN_VOLUME, Some("Memory")), config]
+        .into_iter()
+        .chain(data)
+        .collect()
 }
 
 fn probe(route: &str, period: i32, failures: i32) -> Probe {

@@ -1,11 +1,14 @@
 /// The whole bytes in a Kubernetes quantity such as `1.5Gi`, `500M` or `1e9`.
 pub fn bytes(quantity: &str) -> Option<u64> {
     let text = quantity.strip_prefix('+').unwrap_or(quantity);
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
 
-    let rank = |units: &[&str]| units.iter().zip(0u8..).find_map(|(unit, rank)| (*unit == suffix).then_some(rank));
+    let rank = |units: &[&str]| {
+        units.iter().zip(0u8..).find_map(|(unit, rank)| (*unit == suffix).then_some(rank))
+    };
     let (shift, exponent) = if let Some(rank) = rank(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
         (10 * rank, 0)
     } else if let Some(rank) = rank(&["m", "", "k", "M", "G", "T", "P", "E"]) {
@@ -27,8 +30,18 @@ mod tests {
 
     #[test]
     fn reads_every_form() {
-        let forms = [("1.5Gi", 3 << 29), ("128Mi", 128 << 20), ("500M", 500_000_000), ("1e9", 1_000_000_000)];
-        for (text, wanted) in forms.into_iter().chain([("+2k", 2000), ("1E", 10u64.pow(18)), ("2500m", 2), (".5Ki", 512)]) {
+        let forms = [
+            ("1.5Gi", 3 << 29),
+            ("128Mi", 128 << 20),
+            ("500M", 500_000_000),
+            ("1e9", 1_000_000_000),
+        ];
+        for (text, wanted) in forms.into_iter().chain([
+            ("+2k", 2000),
+            ("1E", 10u64.pow(18)),
+            ("2500m", 2),
+            (".5Ki", 512),
+        ]) {
             assert_eq!(bytes(text), Some(wanted), "{text}");
         }
     }

@@ -32,7 +32,8 @@ pub(crate) const MOUNTED: [&str; 7] = [
     file::REPLICATION_PASSWORD,
 ];
 
-const URI_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const URI_RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// All of a cluster's secret material. It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -56,7 +57,8 @@ type Data = BTreeMap<String, ByteString>;
 /// What applications read.
 pub fn connection(blueprint: &Blueprint, credentials: &Credentials) -> Secret {
     let password = credentials.default_password.as_deref();
-    let login = password.map(|password| format!("default:{}@", percent_encode(password, URI_RESERVED)));
+    let login =
+        password.map(|password| format!("default:{}@", percent_encode(password, URI_RESERVED)));
     let uri = format!("redis://{}{}:{}", login.unwrap_or_default(), blueprint.host(), port::CLIENT);
     let data = data([
         ("host", blueprint.host().as_bytes()),
@@ -97,7 +99,8 @@ pub fn node(blueprint: &Blueprint, credentials: &Credentials) -> (Secret, String
     };
     let encode = |config: &NodeConfig| serde_json::json!(config).to_string().into_bytes();
     // The random keys salt the digest, so it tells nothing about a weak password.
-    config.revision = digest::short(entries.values().map(|value| &value.0).chain([&encode(&config)]));
+    config.revision =
+        digest::short(entries.values().map(|value| &value.0).chain([&encode(&config)]));
     entries.insert(file::NODE_CONFIG.to_owned(), ByteString(encode(&config)));
     (secret(blueprint, blueprint.node_secret_name(), entries), config.revision)
 }

@@ -10,12 +10,13 @@ use crate::{Blueprint, InvalidSpec, quantity};
 
 const MIB: u64 = 1 << 20;
 const SMALLEST_LIMIT: u64 = 32 * MIB;
+pub const NODE_TIMEOUT: &str = "cluster-node-timeout";
 pub const REPLICA_BUFFER: &str = "client-output-buffer-limit";
 
 /// Where we differ from Valkey's defaults. The user may set any of them.
 const DEFAULTS: &[(&str, &str)] = &[
     ("save", ""),
-    ("cluster-node-timeout", "2000"),
+    (NODE_TIMEOUT, "2000"),
     // One lost shard must not stop the others.
     ("cluster-require-full-coverage", "no"),
     ("repl-diskless-sync-delay", "0"),
@@ -26,7 +27,10 @@ const DEFAULTS: &[(&str, &str)] = &[
 
 /// Settings that the agent writes, or whose default the safety rules rely on. `*` ends a prefix.
 const OWNED: &[(&str, &str)] = &[
-    ("requirepass aclfile user primaryauth masterauth primaryuser masteruser protected-mode", "use spec.auth"),
+    (
+        "requirepass aclfile user primaryauth masterauth primaryuser masteruser protected-mode",
+        "use spec.auth",
+    ),
     (
         "port tls-port bind bind-source-addr cluster-port cluster-announce-* cluster-preferred-endpoint-type \
          replica-announce* slave-announce-*",
@@ -36,7 +40,10 @@ const OWNED: &[(&str, &str)] = &[
         "tls-cert-file tls-key-file* tls-client-* tls-ca-cert-* tls-cluster tls-replication tls-auth-clients*",
         "the operator manages certificates",
     ),
-    ("dir dbfilename appendfilename appenddirname cluster-config-file", "the operator manages files"),
+    (
+        "dir dbfilename appendfilename appenddirname cluster-config-file",
+        "the operator manages files",
+    ),
     (
         "cluster-enabled replicaof slaveof cluster-allow-replica-migration cluster-replica-* cluster-slave-* \
          cluster-allow-reads-when-down shutdown-on-sigterm replica-read-only slave-read-only",
@@ -50,7 +57,8 @@ const OWNED: &[(&str, &str)] = &[
 const FENCE: &str = "min-replicas-* min-slaves-* repl-ping-replica-period repl-ping-slave-period";
 
 pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
-    let mut settings: BTreeMap<_, _> = DEFAULTS.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let mut settings: BTreeMap<_, _> =
+        DEFAULTS.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
     if let Some(persistence) = &blueprint.spec.persistence {
         read_quantity("spec.persistence.size", &persistence.size.0)?;
         settings.insert("appendonly".into(), "yes".into());
@@ -68,7 +76,8 @@ pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
 pub fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, InvalidSpec> {
     let mut settings = BTreeMap::new();
     for (typed, value) in &blueprint.spec.config {
-        let invalid = |problem: String| InvalidSpec { field: format!("spec.config[{typed:.64?}]"), problem };
+        let invalid =
+            |problem: String| InvalidSpec { field: format!("spec.config[{typed:.64?}]"), problem };
         let name = typed.to_ascii_lowercase();
         check_name(&name, blueprint.spec.shards == 1).map_err(invalid)?;
         if settings.insert(name, text_of(&value.0).map_err(invalid)?).is_some() {
@@ -85,9 +94,17 @@ fn check_name(name: &str, lone_shard: bool) -> Result<(), String> {
     if !is_word {
         return Err("is not a setting's name".into());
     }
-    let matches = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix));
-    let fence = lone_shard.then_some((FENCE, "with one shard the operator uses it to fence a cut-off primary"));
-    match OWNED.iter().copied().chain(fence).find(|(patterns, _)| patterns.split_whitespace().any(matches)) {
+    let matches = |pattern: &str| {
+        pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+    };
+    let fence = lone_shard
+        .then_some((FENCE, "with one shard the operator uses it to fence a cut-off primary"));
+    match OWNED
+        .iter()
+        .copied()
+        .chain(fence)
+        .find(|(patterns, _)| patterns.split_whitespace().any(matches))
+    {
         Some((_, why)) => Err(format!("cannot be set: {why}")),
         None => Ok(()),
     }
@@ -109,7 +126,10 @@ fn memory_limit(blueprint: &Blueprint) -> Result<Option<u64>, InvalidSpec> {
     let Some(typed) = limits.and_then(|limits| limits.get("memory")) else { return Ok(None) };
     match read_quantity(FIELD, &typed.0)? {
         limit @ SMALLEST_LIMIT.. => Ok(Some(limit)),
-        limit => Err(InvalidSpec { field: FIELD.into(), problem: format!("is {} ({limit} bytes), below 32Mi", typed.0) }),
+        limit => Err(InvalidSpec {
+            field: FIELD.into(),
+            problem: format!("is {} ({limit} bytes), below 32Mi", typed.0),
+        }),
     }
 }
 

@@ -1,11 +1,12 @@
 //! Each shard's StatefulSet and disruption budget.
 
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements};
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements,
+};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde::Serialize;
 use valkey_operator_api::Persistence;
 
 use crate::{Blueprint, InvalidSpec, annotation, pod, quantity};
@@ -14,15 +15,23 @@ use crate::{Blueprint, InvalidSpec, annotation, pod, quantity};
 /// knows which one is safe to stop.
 pub fn stateful_set(blueprint: &Blueprint, shard: u16) -> Result<StatefulSet, InvalidSpec> {
     let mut metadata = blueprint.metadata(blueprint.shard_name(shard), Some(shard));
-    metadata.annotations = Some([(annotation::DEFAULT_IMAGE.to_owned(), blueprint.site.default_image.clone())].into());
+    metadata.annotations =
+        Some([(annotation::DEFAULT_IMAGE.to_owned(), blueprint.site.default_image.clone())].into());
     let spec = StatefulSetSpec {
         replicas: Some(blueprint.members_per_shard().into()),
         service_name: Some(blueprint.headless_service_name()),
         pod_management_policy: Some("Parallel".into()),
-        update_strategy: Some(StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None }),
+        update_strategy: Some(StatefulSetUpdateStrategy {
+            type_: Some("OnDelete".into()),
+            rolling_update: None,
+        }),
         selector: selector(blueprint, Some(shard)),
         template: pod::template(blueprint, shard)?,
-        volume_claim_templates: blueprint.spec.persistence.as_ref().map(|wanted| vec![claim(blueprint, shard, wanted)]),
+        volume_claim_templates: blueprint
+            .spec
+            .persistence
+            .as_ref()
+            .map(|wanted| vec![claim(blueprint, shard, wanted)]),
         ..StatefulSetSpec::default()
     };
     Ok(StatefulSet { metadata, spec: Some(spec), status: None })
@@ -33,6 +42,8 @@ fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> Persis
         metadata: ObjectMeta {
             name: Some(pod::DATA_VOLUME.into()),
             labels: Some(blueprint.labels(Some(shard))),
+            annotations: storage(blueprint)
+                .map(|storage| [(annotation::STORAGE.to_owned(), storage)].into()),
             ..ObjectMeta::default()
         },
         spec: Some(PersistentVolumeClaimSpec {
@@ -48,28 +59,26 @@ fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> Persis
     }
 }
 
-/// What a claim asks for, in a form that compares equal however the size was spelled.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Storage {
-    pub bytes: u64,
-    pub class: Option<String>,
-}
-
-impl Storage {
-    pub fn wanted(blueprint: &Blueprint) -> Option<Self> {
-        Self::of(&claim(blueprint, 0, blueprint.spec.persistence.as_ref()?))
-    }
-
-    pub fn of(claim: &PersistentVolumeClaim) -> Option<Self> {
-        let spec = claim.spec.as_ref()?;
-        let size = spec.resources.as_ref()?.requests.as_ref()?.get("storage")?;
-        Some(Self { bytes: quantity::bytes(&size.0)?, class: spec.storage_class_name.clone() })
-    }
+/// What the spec asks of a claim, in words that are the same however the size was spelled.
+///
+/// Claims carry it as an annotation, because Kubernetes fills in a class that was left out.
+pub fn storage(blueprint: &Blueprint) -> Option<String> {
+    let wanted = blueprint.spec.persistence.as_ref()?;
+    let class = wanted
+        .storage_class_name
+        .as_ref()
+        .map_or("the default class".to_owned(), |name| format!("class {name:?}"));
+    Some(format!("{} bytes of {class}", quantity::bytes(&wanted.size.0)?))
 }
 
 /// A lone pod gets none, because it would block every drain.
 pub fn disruption_budget(blueprint: &Blueprint, shard: u16) -> Option<PodDisruptionBudget> {
-    let wanted = blueprint.spec.scheduling.as_ref().and_then(|scheduling| scheduling.disruption_budget).unwrap_or(true);
+    let wanted = blueprint
+        .spec
+        .scheduling
+        .as_ref()
+        .and_then(|scheduling| scheduling.disruption_budget)
+        .unwrap_or(true);
     (wanted && blueprint.spec.replicas > 0).then(|| PodDisruptionBudget {
         metadata: blueprint.metadata(blueprint.shard_name(shard), Some(shard)),
         spec: Some(PodDisruptionBudgetSpec {

@@ -19,7 +19,9 @@ impl FromStr for NodeId {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let digits = <[u8; 40]>::try_from(text.as_bytes()).ok().filter(|digits| digits.iter().all(u8::is_ascii_hexdigit));
+        let digits = <[u8; 40]>::try_from(text.as_bytes())
+            .ok()
+            .filter(|digits| digits.iter().all(u8::is_ascii_hexdigit));
         digits.map(Self).ok_or_else(|| ParseError::new("40 hexadecimal digits", text))
     }
 }

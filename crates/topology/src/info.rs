@@ -18,6 +18,9 @@ pub struct Info {
     /// Changes with every start of the process.
     pub run_id: String,
     pub config_file: String,
+    pub uptime_seconds: u64,
+    /// The server's clock, in milliseconds since 1970.
+    pub clock_ms: u64,
     /// How much of its data the server has read, in percent, while it is loading.
     pub loading: Option<u8>,
     pub keys: u64,
@@ -26,8 +29,10 @@ pub struct Info {
     pub previous_replication_id: String,
     /// Present on a replica.
     pub upstream: Option<Upstream>,
-    /// Replicas that have finished their sync and are following.
-    pub online_replicas: u32,
+    /// Replicas that are in sync and have answered within the last second or so.
+    pub prompt_replicas: usize,
+    /// Replicas that are waiting for or receiving a full copy.
+    pub syncing_replicas: usize,
     /// Present while `min-replicas-to-write` is in force: the replicas that count towards it.
     pub good_replicas: Option<u32>,
     /// Clients and replicas dropped because their output buffer overflowed.
@@ -39,6 +44,8 @@ pub struct Info {
     pub persistence: Persistence,
     /// Whether the node serves its slots.
     pub cluster_ok: bool,
+    /// The highest epoch that the node has heard of.
+    pub current_epoch: u64,
     /// How often this node was sent `CLUSTER FAILOVER`, in any form.
     pub failover_requests: u64,
     /// How often this node asked its primary to pause for a coordinated failover.
@@ -60,6 +67,8 @@ pub struct Upstream {
     pub syncing: bool,
     /// False until the first sync since the process started or was demoted.
     pub has_synced: bool,
+    /// How long ago anything came over the link.
+    pub silent_seconds: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -75,11 +84,13 @@ pub struct Persistence {
 pub struct Version(pub u32, pub u32, pub u32);
 
 impl Info {
-    pub const SECTIONS: &[&str] = &["server", "memory", "persistence", "stats", "replication", "commandstats", "keyspace"];
+    pub const SECTIONS: &[&str] =
+        &["server", "memory", "persistence", "stats", "replication", "commandstats", "keyspace"];
 
     /// Whether this replica holds everything that its primary had when it last heard from it.
     pub fn is_synced_replica(&self) -> bool {
-        self.loading.is_none() && self.upstream.is_some_and(|upstream| upstream.has_synced && !upstream.syncing)
+        self.loading.is_none()
+            && self.upstream.is_some_and(|upstream| upstream.has_synced && !upstream.syncing)
     }
 
     pub fn is_linked_replica(&self) -> bool {
@@ -88,7 +99,8 @@ impl Info {
 
     /// Whether this server's history is the one that `position` is in, or continues it.
     pub fn shares_history(&self, replication_id: &str) -> bool {
-        self.position.replication_id == replication_id || self.previous_replication_id == replication_id
+        self.position.replication_id == replication_id
+            || self.previous_replication_id == replication_id
     }
 }
 
@@ -96,15 +108,28 @@ impl FromStr for Info {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let fields = Fields(text.lines().filter_map(|line| line.trim_end().split_once(':')).collect());
-        let used_memory = fields.number("used_memory").saturating_sub(fields.number("mem_not_counted_for_evict"));
+        let fields =
+            Fields(text.lines().filter_map(|line| line.trim_end().split_once(':')).collect());
+        let used_memory =
+            fields.number("used_memory").saturating_sub(fields.number("mem_not_counted_for_evict"));
         let max_memory = fields.number("maxmemory");
-        let is_online = |(name, value): &(&&str, &&str)| name.starts_with("slave") && value.contains("state=online");
-        let databases = fields.0.iter().filter(|(name, _)| name.strip_prefix("db").is_some_and(|n| n.parse::<u32>().is_ok()));
+        let replicas = || {
+            fields
+                .0
+                .iter()
+                .filter(|(name, value)| name.starts_with("slave") && value.contains("state="))
+                .map(|(_, value)| *value)
+        };
+        let databases = fields
+            .0
+            .iter()
+            .filter(|(name, _)| name.strip_prefix("db").is_some_and(|n| n.parse::<u32>().is_ok()));
         Ok(Self {
             version: fields.required("valkey_version")?.parse()?,
             run_id: fields.required("run_id")?.to_owned(),
             config_file: fields.text("config_file").to_owned(),
+            uptime_seconds: fields.number("uptime_in_seconds"),
+            clock_ms: fields.number("server_time_usec") / 1000,
             loading: fields.is("loading", "1").then(|| fields.percent("loading_loaded_perc")),
             keys: databases.map(|(_, value)| attribute(value, "keys")).fold(0, u64::saturating_add),
             position: Position {
@@ -116,18 +141,33 @@ impl FromStr for Info {
                 linked: fields.is("master_link_status", "up"),
                 syncing: fields.is("master_sync_in_progress", "1"),
                 has_synced: !fields.is("master_link_down_since_seconds", "-1"),
+                silent_seconds: fields
+                    .number("master_last_io_seconds_ago")
+                    .max(fields.number("master_link_down_since_seconds")),
             }),
-            online_replicas: fields.0.iter().filter(is_online).count().try_into().unwrap_or(u32::MAX),
+            prompt_replicas: replicas()
+                .filter(|replica| {
+                    replica.contains("state=online") && attribute(replica, "lag") <= 1
+                })
+                .count(),
+            syncing_replicas: replicas()
+                .filter(|replica| !replica.contains("state=online"))
+                .count(),
             good_replicas: fields.text("min_slaves_good_slaves").parse().ok(),
             buffer_overflows: fields.number("client_output_buffer_limit_disconnections"),
             used_memory,
-            out_of_memory: max_memory > 0 && used_memory > max_memory && fields.is("maxmemory_policy", "noeviction"),
+            out_of_memory: max_memory > 0
+                && used_memory > max_memory
+                && fields.is("maxmemory_policy", "noeviction"),
             persistence: Persistence {
                 aof: fields.is("aof_enabled", "1"),
-                rewriting: fields.is("aof_rewrite_in_progress", "1") || fields.is("aof_rewrite_scheduled", "1"),
-                failing: fields.is("aof_last_write_status", "err") || fields.is("rdb_last_bgsave_status", "err"),
+                rewriting: fields.is("aof_rewrite_in_progress", "1")
+                    || fields.is("aof_rewrite_scheduled", "1"),
+                failing: fields.is("aof_last_write_status", "err")
+                    || fields.is("rdb_last_bgsave_status", "err"),
             },
             cluster_ok: fields.is("cluster_state", "ok"),
+            current_epoch: fields.number("cluster_current_epoch"),
             failover_requests: attribute(fields.text("cmdstat_cluster|failover"), "calls"),
             coordinated_failovers: fields.number("cluster_stats_messages_mfstart_sent"),
         })
@@ -155,13 +195,19 @@ impl Fields<'_> {
     }
 
     fn percent(&self, name: &str) -> u8 {
-        self.text(name).trim_end_matches('%').parse::<f32>().map_or(0, |percent| percent.min(100.0) as u8)
+        self.text(name)
+            .trim_end_matches('%')
+            .parse::<f32>()
+            .map_or(0, |percent| percent.min(100.0) as u8)
     }
 }
 
 /// Reads one number from a value such as `keys=3,expires=0`.
 fn attribute(value: &str, name: &str) -> u64 {
-    value.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok()).unwrap_or_default()
+    value
+        .split(',')
+        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+        .unwrap_or_default()
 }
 
 impl FromStr for Version {

@@ -23,6 +23,8 @@ pub struct NodeEntry {
     pub liveness: Liveness,
     /// A failed node can be connected, and a connected link may not have answered yet.
     pub connected: bool,
+    /// When it last answered, by [`Info::clock_ms`](crate::Info::clock_ms). It is 0 until it has.
+    pub answered_ms: u64,
     /// Of two claims to a slot, the one with the higher epoch wins.
     pub epoch: u64,
     pub slots: SlotSet,
@@ -86,13 +88,20 @@ impl ClusterNodes {
     }
 
     pub fn get(&self, id: NodeId) -> Option<&NodeEntry> {
-        let other = || self.others.binary_search_by_key(&id, |entry| entry.id).ok().map(|index| &self.others[index]);
+        let other = || {
+            self.others
+                .binary_search_by_key(&id, |entry| entry.id)
+                .ok()
+                .map(|index| &self.others[index])
+        };
         if id == self.myself.id { Some(&self.myself) } else { other() }
     }
 
     /// Whether a meeting with this address is under way.
     pub fn is_meeting(&self, ip: IpAddr) -> bool {
-        self.others.iter().any(|entry| entry.role == Role::Handshake && entry.address.ip == Some(ip))
+        self.others
+            .iter()
+            .any(|entry| entry.role == Role::Handshake && entry.address.ip == Some(ip))
     }
 
     /// The primaries that own slots, which are the nodes that vote.
@@ -104,6 +113,11 @@ impl ClusterNodes {
 impl NodeEntry {
     pub fn owns_slots(&self) -> bool {
         self.role == Role::Primary && !self.slots.is_empty()
+    }
+
+    /// Whether it has stopped answering, or another node now answers at its address.
+    pub fn is_doubted(&self) -> bool {
+        self.liveness != Liveness::Alive || self.address.ip.is_none()
     }
 
     /// The primary that this node replicates.
@@ -135,7 +149,7 @@ impl FromStr for ClusterNodes {
 /// Also says whether the line is the node's own.
 fn parse_line(line: &str) -> Result<(NodeEntry, bool), ParseError> {
     let words: Vec<_> = line.split_whitespace().collect();
-    let [id, address, flags, primary, _ping, _pong, epoch, link, slots @ ..] = &words[..] else {
+    let [id, address, flags, primary, _ping, pong, epoch, link, slots @ ..] = &words[..] else {
         return Err(ParseError::new("a node line of at least eight fields", line));
     };
     let has = |wanted: &str| flags.split(',').any(|flag| flag == wanted);
@@ -151,13 +165,16 @@ fn parse_line(line: &str) -> Result<(NodeEntry, bool), ParseError> {
         (false, true) => Liveness::Suspected,
         (false, false) => Liveness::Alive,
     };
-    let (open, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
+    let (open, owned): (Vec<&str>, Vec<&str>) =
+        slots.iter().partition(|word| word.starts_with('['));
     let entry = NodeEntry {
         id: id.parse()?,
-        address: parse_address(address).ok_or_else(|| ParseError::new("an address such as 10.0.0.1:6379@16379", address))?,
+        address: parse_address(address)
+            .ok_or_else(|| ParseError::new("an address such as 10.0.0.1:6379@16379", address))?,
         role,
         liveness,
         connected: *link == "connected",
+        answered_ms: pong.parse().map_err(|_| ParseError::new("a time", pong))?,
         epoch: epoch.parse().map_err(|_| ParseError::new("an epoch", epoch))?,
         slots: owned.join(" ").parse()?,
         open_slots: open.into_iter().map(parse_open_slot).collect::<Result<_, _>>()?,
@@ -182,7 +199,9 @@ fn parse_open_slot(word: &str) -> Result<OpenSlot, ParseError> {
     let inner = word.trim_matches(['[', ']']);
     match (inner.split_once("->-"), inner.split_once("-<-")) {
         (Some((slot, to)), _) => Ok(OpenSlot::Migrating { slot: slot.parse()?, to: to.parse()? }),
-        (_, Some((slot, from))) => Ok(OpenSlot::Importing { slot: slot.parse()?, from: from.parse()? }),
+        (_, Some((slot, from))) => {
+            Ok(OpenSlot::Importing { slot: slot.parse()?, from: from.parse()? })
+        }
         _ => Err(ParseError::new("a migration marker", word)),
     }
 }

@@ -13,7 +13,11 @@ pub enum Operation {
     /// Take an epoch above every known one, without asking.
     BumpEpoch,
     AddSlots(SlotSet),
-    Meet { ip: IpAddr, port: u16, bus_port: u16 },
+    Meet {
+        ip: IpAddr,
+        port: u16,
+        bus_port: u16,
+    },
     /// Follow this primary. The node's own data is replaced.
     Replicate(NodeId),
     /// Become primary in place of the one that the node follows.
@@ -37,8 +41,13 @@ impl Operation {
         let (subcommand, rest) = match self {
             Self::SetEpoch(epoch) => ("SET-CONFIG-EPOCH", vec![epoch.to_string()]),
             Self::BumpEpoch => ("BUMPEPOCH", vec![]),
-            Self::AddSlots(slots) => ("ADDSLOTSRANGE", slots.ranges().flat_map(|(a, b)| [a.to_string(), b.to_string()]).collect()),
-            Self::Meet { ip, port, bus_port } => ("MEET", vec![ip.to_string(), port.to_string(), bus_port.to_string()]),
+            Self::AddSlots(slots) => (
+                "ADDSLOTSRANGE",
+                slots.ranges().flat_map(|(a, b)| [a.to_string(), b.to_string()]).collect(),
+            ),
+            Self::Meet { ip, port, bus_port } => {
+                ("MEET", vec![ip.to_string(), port.to_string(), bus_port.to_string()])
+            }
             Self::Replicate(primary) => ("REPLICATE", vec![primary.to_string()]),
             Self::Failover(Failover::Coordinated) => ("FAILOVER", vec![]),
             Self::Failover(Failover::Force) => ("FAILOVER", vec!["FORCE".to_owned()]),

@@ -22,6 +22,22 @@ pub fn found(node: &NodeView, epoch: u64, slots: &SlotSet) -> Vec<Operation> {
     epoch.into_iter().chain((!missing.is_empty()).then_some(Operation::AddSlots(missing))).collect()
 }
 
+/// Gives a primary slots whose owner is gone for good, with an epoch that outranks it.
+///
+/// The node must have heard of that owner's epoch. The other nodes then drop the old claim by themselves.
+pub fn reclaim(node: &NodeView, slots: &SlotSet) -> Vec<Operation> {
+    let owners = node
+        .nodes
+        .peers()
+        .filter(|entry| entry.slots.overlaps(slots))
+        .map(|entry| Operation::Forget(entry.id));
+    let missing = slots.difference(&node.myself().slots);
+    owners
+        .chain([Operation::BumpEpoch])
+        .chain((!missing.is_empty()).then_some(Operation::AddSlots(missing)))
+        .collect()
+}
+
 /// Introduces every pair that is unacquainted or has a stale address. A full mesh takes one round,
 /// where gossip takes several node timeouts.
 pub fn meet<'a>(nodes: &[&'a NodeView], ports: Ports) -> Vec<(&'a NodeView, Operation)> {
@@ -32,9 +48,13 @@ pub fn meet<'a>(nodes: &[&'a NodeView], ports: Ports) -> Vec<(&'a NodeView, Oper
             continue;
         }
         // Strangers need one introduction between them. An address is corrected only by its holder.
-        let strangers = ours.nodes.get(theirs.id()).is_none() && theirs.nodes.get(ours.id()).is_none();
+        let strangers =
+            ours.nodes.get(theirs.id()).is_none() && theirs.nodes.get(ours.id()).is_none();
         if !(strangers && (ours.id() > theirs.id() || theirs.nodes.is_meeting(ours.ip))) {
-            meetings.push((ours, Operation::Meet { ip: theirs.ip, port: ports.client, bus_port: ports.bus }));
+            meetings.push((
+                ours,
+                Operation::Meet { ip: theirs.ip, port: ports.client, bus_port: ports.bus },
+            ));
         }
     }
     meetings
@@ -44,7 +64,8 @@ pub fn meet<'a>(nodes: &[&'a NodeView], ports: Ports) -> Vec<(&'a NodeView, Oper
 ///
 /// Any sooner, and the primary never learns its replica's ID, which breaks later hand-overs.
 pub fn replicate(replica: &NodeView, primary: &NodeView) -> Option<Operation> {
-    let acquainted = replica.locates(primary) && primary.locates(replica) && replica.agrees_on(primary);
+    let acquainted =
+        replica.locates(primary) && primary.locates(replica) && replica.agrees_on(primary);
     let is_due = replica.follows() != Some(primary.id()) && replica.info.loading.is_none();
     (acquainted && is_due).then(|| Operation::Replicate(primary.id()))
 }
@@ -53,18 +74,26 @@ pub fn replicate(replica: &NodeView, primary: &NodeView) -> Option<Operation> {
 ///
 /// Until then an election may still need it.
 pub fn forget<'a>(nodes: &[&'a NodeView], dead: NodeId) -> Vec<(&'a NodeView, Operation)> {
-    let matters = |node: &&NodeView| node.follows() == Some(dead) || node.nodes.get(dead).is_some_and(|entry| entry.owns_slots());
+    let matters = |node: &&NodeView| {
+        node.follows() == Some(dead) || node.nodes.get(dead).is_some_and(|entry| entry.owns_slots())
+    };
     if nodes.iter().any(matters) {
         return Vec::new();
     }
-    let listing = nodes.iter().filter(|node| node.info.loading.is_none() && node.nodes.get(dead).is_some());
+    let listing =
+        nodes.iter().filter(|node| node.info.loading.is_none() && node.nodes.get(dead).is_some());
     listing.map(|node| (*node, Operation::Forget(dead))).collect()
 }
 
 /// IDs that some node lists and none of them has.
 pub fn absent_ids(nodes: &[&NodeView]) -> BTreeSet<NodeId> {
     let present: BTreeSet<_> = nodes.iter().map(|node| node.id()).collect();
-    nodes.iter().flat_map(|node| node.nodes.peers()).map(|entry| entry.id).filter(|id| !present.contains(id)).collect()
+    nodes
+        .iter()
+        .flat_map(|node| node.nodes.peers())
+        .map(|entry| entry.id)
+        .filter(|id| !present.contains(id))
+        .collect()
 }
 
 /// The best of some replicas of one primary.

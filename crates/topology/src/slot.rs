@@ -36,7 +36,10 @@ impl FromStr for Slot {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        text.parse().ok().and_then(Self::new).ok_or_else(|| ParseError::new("a slot from 0 to 16383", text))
+        text.parse()
+            .ok()
+            .and_then(Self::new)
+            .ok_or_else(|| ParseError::new("a slot from 0 to 16383", text))
     }
 }
 
@@ -58,7 +61,8 @@ impl SlotSet {
         if index >= count {
             return Self::default();
         }
-        let boundary = |index: u16| (u32::from(index) * u32::from(Slot::COUNT) / u32::from(count)) as u16;
+        let boundary =
+            |index: u16| (u32::from(index) * u32::from(Slot::COUNT) / u32::from(count)) as u16;
         let (start, end) = (boundary(index), boundary(index + 1));
         Self::from_ranges((start < end).then(|| (start, end - 1)))
     }
@@ -94,7 +98,8 @@ impl SlotSet {
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.ranges().any(|ours| other.ranges().any(|theirs| ours.0 <= theirs.1 && theirs.0 <= ours.1))
+        self.ranges()
+            .any(|ours| other.ranges().any(|theirs| ours.0 <= theirs.1 && theirs.0 <= ours.1))
     }
 
     #[must_use]
@@ -111,7 +116,13 @@ impl SlotSet {
     pub fn complement(&self) -> Self {
         let starts = [0].into_iter().chain(self.ranges().map(|(_, last)| last + 1));
         let ends = self.ranges().map(|(first, _)| first).chain([Slot::COUNT]);
-        Self { ranges: starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| (start, end - 1)).collect() }
+        Self {
+            ranges: starts
+                .zip(ends)
+                .filter(|(start, end)| start < end)
+                .map(|(start, end)| (start, end - 1))
+                .collect(),
+        }
     }
 }
 
@@ -129,7 +140,11 @@ impl FromStr for SlotSet {
         let range = |word: &str| {
             let (first, last) = word.split_once('-').unwrap_or((word, word));
             let (first, last) = (first.parse::<Slot>()?, last.parse::<Slot>()?);
-            if first <= last { Ok((first.0, last.0)) } else { Err(ParseError::new("a rising range of slots", word)) }
+            if first <= last {
+                Ok((first.0, last.0))
+            } else {
+                Err(ParseError::new("a rising range of slots", word))
+            }
         };
         Ok(Self::from_ranges(text.split_whitespace().map(range).collect::<Result<Vec<_>, _>>()?))
     }
@@ -137,7 +152,9 @@ impl FromStr for SlotSet {
 
 impl fmt::Display for SlotSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let word = |(first, last): (u16, u16)| if first == last { first.to_string() } else { format!("{first}-{last}") };
+        let word = |(first, last): (u16, u16)| {
+            if first == last { first.to_string() } else { format!("{first}-{last}") }
+        };
         f.write_str(&self.ranges().map(word).collect::<Vec<_>>().join(" "))
     }
 }

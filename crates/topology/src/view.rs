@@ -30,9 +30,17 @@ impl NodeView {
         self.myself().follows()
     }
 
+    /// What this replica knows of its primary.
+    pub fn primary(&self) -> Option<&NodeEntry> {
+        self.nodes.get(self.follows()?)
+    }
+
     /// A primary with no slots and no keys, which can take any role without losing anything.
     pub fn is_blank(&self) -> bool {
-        self.myself().role == Role::Primary && !self.owns_slots() && self.info.keys == 0 && self.info.loading.is_none()
+        self.myself().role == Role::Primary
+            && !self.owns_slots()
+            && self.info.keys == 0
+            && self.info.loading.is_none()
     }
 
     /// Whether this node has `other` at its present address.
@@ -43,12 +51,15 @@ impl NodeView {
     /// Whether this node hears from `other` on the cluster bus.
     pub fn hears(&self, other: &Self) -> bool {
         let is_up = |entry: &NodeEntry| entry.connected && entry.liveness == Liveness::Alive;
-        self.id() == other.id() || (self.locates(other) && self.nodes.get(other.id()).is_some_and(is_up))
+        self.id() == other.id()
+            || (self.locates(other) && self.nodes.get(other.id()).is_some_and(is_up))
     }
 
     /// Whether this node knows the role and slots that `other` claims.
     pub fn agrees_on(&self, other: &Self) -> bool {
         let claimed = other.myself();
-        self.nodes.get(claimed.id).is_some_and(|entry| entry.role == claimed.role && entry.slots == claimed.slots)
+        self.nodes
+            .get(claimed.id)
+            .is_some_and(|entry| entry.role == claimed.role && entry.slots == claimed.slots)
     }
 }

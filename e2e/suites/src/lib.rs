@@ -7,7 +7,8 @@ use std::sync::Arc;
 pub const TOOLS_IMAGE: &str = "valkey-operator-e2e:dev";
 
 /// The stock images that the suites run.
-pub const VALKEY_IMAGES: [&str; 3] = ["valkey/valkey:8.0.1", "valkey/valkey:9.0.3", "valkey/valkey:9.1.0"];
+pub const VALKEY_IMAGES: [&str; 3] =
+    ["valkey/valkey:8.0.1", "valkey/valkey:9.0.3", "valkey/valkey:9.1.0"];
 
 /// What the Kubernetes API cannot do to a node. Nodes are named as in `kubectl get nodes`.
 pub trait Provider: Send + Sync {

@@ -39,22 +39,39 @@ pub struct AccessionWatch {
 
 impl AccessionWatch {
     pub fn new(at_start: Accession) -> Self {
-        Self { at_start, following: None, requests: 0, coordinated: 0, asked: None, reigning: false }
+        Self {
+            at_start,
+            following: None,
+            requests: 0,
+            coordinated: 0,
+            asked: None,
+            reigning: false,
+        }
     }
 
     /// Answers once at the beginning of each spell.
     pub fn observe(&mut self, node: &NodeView) -> Option<Accession> {
         let requests = node.info.failover_requests.saturating_sub(self.requests);
         let coordinated = node.info.coordinated_failovers.saturating_sub(self.coordinated);
-        (self.requests, self.coordinated) = (node.info.failover_requests, node.info.coordinated_failovers);
+        (self.requests, self.coordinated) =
+            (node.info.failover_requests, node.info.coordinated_failovers);
         if requests > 0 || coordinated > 0 {
-            self.asked = Some(if coordinated >= requests { Accession::Switchover } else { Accession::Takeover });
+            self.asked = Some(if coordinated >= requests {
+                Accession::Switchover
+            } else {
+                Accession::Takeover
+            });
         }
 
         if !node.owns_slots() {
             self.reigning = false;
+            if node.primary().is_some_and(|primary| primary.liveness != Liveness::Alive) {
+                // A hand-over that the primary did not live to finish explains no later promotion.
+                self.asked.take_if(|asked| *asked == Accession::Switchover);
+            }
             if node.info.upstream.is_some() {
-                self.following = Some((node.follows(), node.info.is_synced_replica() || node.info.keys > 0));
+                self.following =
+                    Some((node.follows(), node.info.is_synced_replica() || node.info.keys > 0));
             }
             return None;
         }
@@ -62,8 +79,12 @@ impl AccessionWatch {
             return None;
         }
         let asked = self.asked.take();
-        let Some((primary, had_copy)) = self.following.take() else { return Some(asked.unwrap_or(self.at_start)) };
-        let has_failed = primary.and_then(|id| node.nodes.get(id)).is_some_and(|old| old.liveness == Liveness::Failed);
+        let Some((primary, had_copy)) = self.following.take() else {
+            return Some(asked.unwrap_or(self.at_start));
+        };
+        let has_failed = primary
+            .and_then(|id| node.nodes.get(id))
+            .is_some_and(|old| old.liveness == Liveness::Failed);
         Some(match asked {
             Some(Accession::Switchover) if !has_failed => Accession::Switchover,
             _ if !had_copy && node.info.keys == 0 => Accession::Emptied,

@@ -1,11 +1,22 @@
 use std::time::Duration;
 
+use crate::NodeView;
+
 /// A fenced primary stops taking writes once no replica has answered for this long. Valkey counts in
 /// whole seconds, so it can take up to two seconds more.
 pub const FENCE_LAG: Duration = Duration::from_secs(2);
 
 /// How long a grant lets a fenced primary take writes with no replica.
 pub const GRANT: Duration = Duration::from_secs(5);
+
+impl NodeView {
+    /// Whether this replica has heard from its primary so lately that it would keep a fence open.
+    pub fn is_fed(&self) -> bool {
+        self.info
+            .upstream
+            .is_some_and(|link| link.linked && link.silent_seconds < FENCE_LAG.as_secs())
+    }
+}
 
 /// How much a primary may buffer for a replica during a full sync.
 ///

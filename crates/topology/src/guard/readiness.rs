@@ -37,9 +37,8 @@ pub fn readiness(node: &NodeView, admitted: bool, unlinked_for: Duration) -> Res
 impl NodeView {
     /// A replica whose link is down though the bus says that its primary is alive.
     pub fn is_cut_off(&self) -> bool {
-        let primary = self.follows().and_then(|primary| self.nodes.get(primary));
         self.info.upstream.is_some_and(|upstream| !upstream.linked)
-            && primary.is_some_and(|primary| primary.liveness == Liveness::Alive)
+            && self.primary().is_some_and(|primary| primary.liveness == Liveness::Alive)
     }
 }
 

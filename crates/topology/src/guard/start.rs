@@ -3,12 +3,15 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use crate::guard::Accession;
 use crate::planner::best_copy;
 use crate::{Failover, NodeEntry, NodeView, Position};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Disk {
-    /// An append-only file, or a snapshot from a clean stop, and the last position known to be in it.
+    /// Everything that the server had when it stopped on request. No replica has more.
+    Complete,
+    /// An append-only file after a crash, and the last position known to be in it.
     Good(Option<Position>),
     /// No data, or an old snapshot.
     Stale,
@@ -46,9 +49,14 @@ pub enum Start {
     /// It owns no slots. Start, but feed no replica yet.
     Plain,
     /// It has been replaced. Start, feed no replica, and meet the new primary.
-    Rejoin { primary: IpAddr },
+    Rejoin {
+        primary: IpAddr,
+    },
     /// Promote this replica, then decide again.
-    Promote { replica: IpAddr, how: Failover },
+    Promote {
+        replica: IpAddr,
+        how: Failover,
+    },
     /// Start as primary, with the data on disk.
     AsPrimary,
     /// Start as primary although the data is gone or old, because no better copy exists.
@@ -70,24 +78,33 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
 
     let Some(me) = facts.myself.filter(|me| me.owns_slots()) else {
         let has_source = answered().any(|peer| peer.owns_slots());
-        return if damaged && !has_source && !facts.released { Start::Hold(Hold::OnlyCopyDamaged) } else { Start::Plain };
+        return if damaged && !has_source && !facts.released {
+            Start::Hold(Hold::OnlyCopyDamaged)
+        } else {
+            Start::Plain
+        };
     };
 
-    let successor = answered().filter(|peer| peer.owns_slots()).max_by_key(|peer| peer.myself().epoch);
+    let successor =
+        answered().filter(|peer| peer.owns_slots()).max_by_key(|peer| peer.myself().epoch);
     if let Some(successor) = successor.filter(|peer| peer.myself().epoch > me.epoch) {
         // Refusing to feed is enough for safety, so a follower that lags behind need not be waited for.
         return Start::Rejoin { primary: successor.ip };
     }
 
     let saved = match &facts.disk {
+        Disk::Complete => return Start::AsPrimary,
         Disk::Good(position) => position.as_ref(),
         Disk::Stale | Disk::Damaged => None,
     };
     let is_candidate = |peer: &&NodeView| {
         let caught_up = |saved: &Position| {
-            peer.info.position.replication_id == saved.replication_id && peer.info.position.offset >= saved.offset
+            peer.info.position.replication_id == saved.replication_id
+                && peer.info.position.offset >= saved.offset
         };
-        peer.follows() == Some(me.id) && peer.info.is_synced_replica() && saved.is_none_or(caught_up)
+        peer.follows() == Some(me.id)
+            && peer.info.is_synced_replica()
+            && saved.is_none_or(caught_up)
     };
     let all_accounted_for = !facts.peers.iter().any(|peer| matches!(peer, Peer::Unknown));
     let good_disk = matches!(facts.disk, Disk::Good(_));
@@ -117,9 +134,23 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
 
 /// The replica that a stopping primary should hand over to.
 pub fn heir<'a>(primary: &NodeView, peers: &'a [Peer]) -> Option<&'a NodeView> {
-    let in_sync = |peer: &&NodeView| peer.follows() == Some(primary.id()) && peer.info.is_linked_replica();
+    let in_sync =
+        |peer: &&NodeView| peer.follows() == Some(primary.id()) && peer.info.is_linked_replica();
     let replicas = || peers.iter().filter_map(Peer::view).filter(in_sync);
-    best_copy(replicas().filter(|peer| !peer.info.persistence.failing)).or_else(|| best_copy(replicas()))
+    best_copy(replicas().filter(|peer| !peer.info.persistence.failing))
+        .or_else(|| best_copy(replicas()))
+}
+
+impl Start {
+    /// How the server came to be primary, should it own slots after this start.
+    pub fn accession(&self, disk: &Disk) -> Accession {
+        match (self, disk) {
+            (Self::Plain, _) => Accession::Founded,
+            (_, Disk::Complete) => Accession::Resumed,
+            (_, Disk::Good(_)) => Accession::Recovered,
+            (_, Disk::Stale | Disk::Damaged) => Accession::Emptied,
+        }
+    }
 }
 
 impl Peer {
@@ -134,9 +165,15 @@ impl Peer {
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::PeerUnknown => "it has lost its data, and a member that does not answer may still have it",
-            Self::PeerHasData => "it has lost its data, and would erase the copy that another member has",
-            Self::OnlyCopyDamaged => "its data files are damaged, and no other member has a copy to replace them",
+            Self::PeerUnknown => {
+                "it has lost its data, and a member that does not answer may still have it"
+            }
+            Self::PeerHasData => {
+                "it has lost its data, and would erase the copy that another member has"
+            }
+            Self::OnlyCopyDamaged => {
+                "its data files are damaged, and no other member has a copy to replace them"
+            }
         })
     }
 }

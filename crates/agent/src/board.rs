@@ -1,0 +1,115 @@
+//! What the supervisor shows to the endpoints, and the orders that come back from them.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use tokio::sync::{Notify, watch};
+use valkey_operator_contract::{AgentStatus, Command, Phase};
+use valkey_topology::guard::GRANT;
+
+pub struct Board {
+    born: Instant,
+    state: Mutex<State>,
+    /// Why the pod is not ready, if it is not.
+    unready: watch::Sender<Option<String>>,
+    ordered: Notify,
+}
+
+pub struct State {
+    pub status: AgentStatus,
+    pub tls: Arc<rustls::ServerConfig>,
+    pub released: bool,
+    pub admit: bool,
+    granted_until: Duration,
+    phase_began: Duration,
+}
+
+impl Board {
+    pub fn new(pod_uid: String, tls: Arc<rustls::ServerConfig>) -> Self {
+        let boot =
+            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+        let status =
+            AgentStatus { pod_uid, boot, phase: Phase::Deciding, ..AgentStatus::default() };
+        let state = State {
+            status,
+            tls,
+            released: false,
+            admit: false,
+            granted_until: Duration::ZERO,
+            phase_began: Duration::ZERO,
+        };
+        Self {
+            born: Instant::now(),
+            state: Mutex::new(state),
+            unready: watch::Sender::new(Some("starting".into())),
+            ordered: Notify::new(),
+        }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Orders given about an earlier phase are void, except that a stopping server keeps its grant.
+    pub fn enter(&self, phase: Phase, detail: Option<String>) {
+        let mut state = self.lock();
+        state.status.detail = detail;
+        if std::mem::replace(&mut state.status.phase, phase) != phase && phase != Phase::Stopping {
+            (state.released, state.admit, state.granted_until) = (false, false, Duration::ZERO);
+            state.phase_began = self.born.elapsed();
+        }
+    }
+
+    pub fn status(&self) -> AgentStatus {
+        let grant_left_ms = self.grant_left().as_millis() as u64;
+        AgentStatus {
+            clock_ms: self.born.elapsed().as_millis() as u64,
+            grant_left_ms,
+            ..self.lock().status.clone()
+        }
+    }
+
+    pub fn grant_left(&self) -> Duration {
+        self.lock().granted_until.saturating_sub(self.born.elapsed())
+    }
+
+    /// Says whether the command still applies. One that was delayed on its way does not.
+    pub fn obey(&self, command: Command) -> bool {
+        let (Command::Release { boot, clock_ms }
+        | Command::Admit { boot, clock_ms }
+        | Command::Grant { boot, clock_ms }) = command;
+        let (seen, now) = (Duration::from_millis(clock_ms), self.born.elapsed());
+        let mut state = self.lock();
+        if boot != state.status.boot || seen < state.phase_began || seen > now || now - seen > GRANT
+        {
+            return false;
+        }
+        match (command, state.status.phase) {
+            (Command::Release { .. }, Phase::Held) => state.released = true,
+            (Command::Admit { .. }, Phase::Running) => state.admit = true,
+            (Command::Grant { .. }, Phase::Running | Phase::Stopping) if !state.status.in_doubt => {
+                state.granted_until = state.granted_until.max(seen + GRANT);
+            }
+            _ => return false,
+        }
+        self.ordered.notify_one();
+        true
+    }
+
+    /// Sleeps until the time is up or an order comes.
+    pub async fn rest(&self, time: Duration) {
+        let _either_is_fine = tokio::time::timeout(time, self.ordered.notified()).await;
+    }
+
+    pub fn set_unready(&self, why: Option<String>) {
+        self.unready.send_replace(why);
+    }
+
+    /// Waits a little for readiness, so that the kubelet learns of it at once and not a period later.
+    pub async fn unready(&self, patience: Duration) -> Option<String> {
+        let mut changes = self.unready.subscribe();
+        let _read_again_below =
+            tokio::time::timeout(patience, changes.wait_for(Option::is_none)).await.is_ok();
+        self.unready.borrow().clone()
+    }
+}

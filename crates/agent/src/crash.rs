@@ -1,0 +1,87 @@
+//! Reads the cause of a server's exit from its last lines.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    NodesFile,
+    Data,
+}
+
+const NODES_FILE: &[&str] = &["corrupted cluster config file"];
+const DATA: &[&str] = &[
+    "Bad file format reading the append only file",
+    "Unexpected end of file reading the append only file",
+    "Unrecoverable error reading the append only file",
+    "Invalid AOF manifest",
+    "Found an empty AOF manifest",
+    "The AOF manifest file contains",
+    "Error reading the RDB base file",
+    "Error reading the RDB preamble",
+    "the truncated file is not the last file",
+    "doesn't exist: No such file or directory",
+    "Internal error in RDB reading",
+    "Wrong RDB checksum",
+    "Wrong signature trying to load DB",
+];
+/// Sound files that this server cannot use. Another image or setting can, so they stay where they are.
+const NOT_DAMAGE: &[&str] =
+    &["Can't handle RDB format version", "Unknown command", "module", "databases"];
+
+pub fn damage(last_lines: &[String]) -> Option<Damage> {
+    let mentions = |phrases: &[&str]| {
+        warnings(last_lines).any(|line| phrases.iter().any(|phrase| line.contains(phrase)))
+    };
+    if mentions(NODES_FILE) {
+        Some(Damage::NodesFile)
+    } else {
+        (mentions(DATA) && !mentions(NOT_DAMAGE)).then_some(Damage::Data)
+    }
+}
+
+/// The last few complaints, on one line.
+pub fn summary(last_lines: &[String]) -> String {
+    let lines: Vec<_> = warnings(last_lines).collect();
+    lines[lines.len().saturating_sub(3)..].join(" ")
+}
+
+/// Log lines marked `#`, without their prefix, and lines that are not log lines at all.
+fn warnings(lines: &[String]) -> impl Iterator<Item = &str> {
+    let warnings =
+        lines.iter().filter_map(|line| match line.splitn(7, ' ').collect::<Vec<_>>()[..] {
+            [process, _day, _month, _year, _time, level, text]
+                if process.contains(':') && level.len() == 1 =>
+            {
+                (level == "#" && !text.starts_with("WARNING")).then_some(text)
+            }
+            _ => Some(line.as_str()),
+        });
+    warnings.map(str::trim).filter(|line| !line.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log(lines: &[&str]) -> Vec<String> {
+        lines.iter().map(|line| format!("7:M 25 Dec 2026 08:17:02.284 {line}")).collect()
+    }
+
+    #[test]
+    fn files_from_a_newer_server_are_not_damaged() {
+        let unreadable =
+            "# Error reading the RDB base file appendonly.aof.1.base.rdb, AOF loading aborted";
+        assert_eq!(damage(&log(&[unreadable])), Some(Damage::Data));
+        assert_eq!(damage(&log(&["# Can't handle RDB format version 80", unreadable])), None);
+    }
+
+    #[test]
+    fn the_summary_keeps_complaints_and_drops_chatter() {
+        let mut lines =
+            log(&["* Server initialized", "# WARNING Memory overcommit must be enabled!"]);
+        lines.extend([
+            "".into(),
+            ">>> 'foo \"bar\"'".into(),
+            "Bad directive or wrong number of arguments".into(),
+        ]);
+        assert_eq!(summary(&lines), ">>> 'foo \"bar\"' Bad directive or wrong number of arguments");
+    }
+}

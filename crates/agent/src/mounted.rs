@@ -1,0 +1,72 @@
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use valkey_operator_client::Access;
+use valkey_operator_contract::{FORMAT, MemberId, NodeConfig, file, user};
+use valkey_operator_pki::{Identity, client_config, server_config};
+
+use crate::pod::Pod;
+
+/// One revision of the files that the operator mounts into the pod.
+pub struct Mounted {
+    pub config: NodeConfig,
+    pub me: MemberId,
+    pub settings: String,
+    pub users: String,
+    pub replication_password: String,
+    /// To this pod's server and to its peers.
+    pub access: Access,
+    pub tls_server: Arc<rustls::ServerConfig>,
+}
+
+impl Mounted {
+    /// The kubelet may swap the files while they are read. The revision is read first, so it is then
+    /// the old one, and they are read again.
+    pub fn read(pod: &Pod) -> Result<Self> {
+        let config = node_config(pod)?;
+        let ca = text(pod, file::CA)?;
+        let identity =
+            Identity { certificate: text(pod, file::CERTIFICATE)?, key: text(pod, file::KEY)? };
+        Ok(Self {
+            me: MemberId::from_pod_name(&config.cluster, &pod.identity.name)
+                .context("the pod's name is not a member's")?,
+            settings: text(pod, file::SETTINGS)?,
+            users: text(pod, file::USERS)?,
+            replication_password: text(pod, file::REPLICATION_PASSWORD)?,
+            access: Access {
+                login: Some((user::AGENT.to_owned(), text(pod, file::AGENT_PASSWORD)?)),
+                tls: Some((client_config(&ca, &identity)?.into(), config.server_name.clone())),
+            },
+            tls_server: server_config(&ca, &identity)?.into(),
+            config,
+        })
+    }
+
+    pub fn newer(&self, pod: &Pod) -> Result<Option<Self>> {
+        (node_config(pod)?.revision != self.config.revision).then(|| Self::read(pod)).transpose()
+    }
+
+    pub fn uses_aof(&self) -> bool {
+        let last =
+            self.settings.lines().filter_map(|line| line.strip_prefix("appendonly ")).next_back();
+        last.is_some_and(|value| value.trim_matches('"').eq_ignore_ascii_case("yes"))
+    }
+}
+
+fn node_config(pod: &Pod) -> Result<NodeConfig> {
+    let config: NodeConfig =
+        serde_json::from_str(&text(pod, file::NODE_CONFIG)?).context(file::NODE_CONFIG)?;
+    ensure!(
+        config.format <= FORMAT,
+        "{} has format {}; this agent reads up to {FORMAT}",
+        file::NODE_CONFIG,
+        config.format
+    );
+    Ok(config)
+}
+
+fn text(pod: &Pod, name: &str) -> Result<String> {
+    let path = pod.config.join(name);
+    fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+}

@@ -1,0 +1,58 @@
+//! Keeps a copy of `nodes.conf`, and mends the file from it.
+//!
+//! A node that lost its ID would come back as a stranger, and the cluster would make it drop its keys.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use valkey_topology::ClusterNodes;
+
+use crate::data_dir::{DataDir, replace};
+
+const FILE: &str = "nodes.conf";
+const COPY: &str = "nodes.conf.copy";
+
+pub fn read(data: &DataDir) -> Option<ClusterNodes> {
+    readable(data, FILE)?.parse().ok()
+}
+
+pub fn keep_copy(data: &DataDir) {
+    if let Some(text) =
+        readable(data, FILE).filter(|text| readable(data, COPY).as_ref() != Some(text))
+    {
+        let _tried_again_soon = replace(&data.path.join(COPY), text.as_bytes());
+    }
+}
+
+/// Mends the file if it is unreadable or missing, or if the server `refused` it.
+pub fn mend(data: &DataDir, refused: bool) -> Result<()> {
+    let current = readable(data, FILE);
+    if current.is_some() && !refused {
+        return Ok(());
+    }
+    data.set_aside(&[FILE])?;
+    let Some(source) = current.or_else(|| readable(data, COPY)) else { return Ok(()) };
+    replace(&data.path.join(FILE), simplified(&source).as_bytes())
+        .context("cannot restore nodes.conf")
+}
+
+fn readable(data: &DataDir, name: &str) -> Option<String> {
+    let text = fs::read_to_string(data.path.join(name)).ok()?;
+    // Valkey writes the epochs last, so a file without them was cut short.
+    (text.parse::<ClusterNodes>().is_ok() && text.contains("\nvars ")).then_some(text)
+}
+
+/// Drops shard IDs, which Valkey 8.0 can write in a state that it then refuses, and which gossip
+/// restores. If there are none left to drop, keeps only the node's own line.
+fn simplified(text: &str) -> String {
+    let without_shard_id = |line: &str| match line.split_once(",shard-id=") {
+        Some((before, after)) => {
+            format!("{before}{}\n", after.trim_start_matches(|c: char| c.is_ascii_hexdigit()))
+        }
+        None => format!("{line}\n"),
+    };
+    let is_kept = |line: &&str| {
+        text.contains(",shard-id=") || line.contains("myself") || line.starts_with("vars ")
+    };
+    text.lines().filter(is_kept).map(without_shard_id).collect()
+}

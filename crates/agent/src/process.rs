@@ -1,0 +1,88 @@
+use std::collections::VecDeque;
+use std::io::Write;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
+
+use crate::pod::Pod;
+
+const KEPT_LINES: usize = 30;
+
+/// One run of `valkey-server`.
+pub struct Process {
+    child: Child,
+    pid: Pid,
+    output: JoinHandle<Vec<String>>,
+}
+
+pub struct Exit {
+    pub status: ExitStatus,
+    pub last_lines: Vec<String>,
+}
+
+impl Process {
+    pub fn spawn(pod: &Pod) -> Result<Self> {
+        let (reader, writer) = std::io::pipe()?;
+        let child = Command::new("valkey-server")
+            .arg(pod.server_config_file())
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .process_group(0)
+            .spawn()
+            .context("cannot run valkey-server; spec.image must be a Valkey image")?;
+        let pid = child
+            .id()
+            .and_then(|id| Pid::from_raw(id.cast_signed()))
+            .context("the server has no process ID")?;
+        Ok(Self {
+            child,
+            pid,
+            output: tokio::spawn(relay(pipe::Receiver::from_owned_fd(reader.into())?)),
+        })
+    }
+
+    /// The server pauses writes, lets its replicas catch up, and flushes its files.
+    pub fn terminate(&self) {
+        let _gone_already = kill_process(self.pid, Signal::TERM);
+    }
+
+    /// Safe to cancel.
+    pub async fn ended(&mut self) {
+        let _reported_by_finish = self.child.wait().await;
+    }
+
+    pub async fn finish(mut self) -> Result<Exit> {
+        let status = self.child.wait().await?;
+        // A fork that outlived the server would go on writing to the data folder.
+        let _none_left = kill_process_group(self.pid, Signal::KILL);
+        let last_lines = tokio::time::timeout(Duration::from_secs(1), self.output)
+            .await
+            .ok()
+            .and_then(Result::ok);
+        // As PID 1 we inherit those forks.
+        while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
+        Ok(Exit { status, last_lines: last_lines.unwrap_or_default() })
+    }
+}
+
+/// Passes the server's output on to the container's log, and returns the end of it.
+async fn relay(output: pipe::Receiver) -> Vec<String> {
+    let mut lines = BufReader::new(output).split(b'\n');
+    let mut kept = VecDeque::with_capacity(KEPT_LINES);
+    while let Ok(Some(line)) = lines.next_segment().await {
+        let line = String::from_utf8_lossy(&line);
+        let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
+        if kept.len() == KEPT_LINES {
+            kept.pop_front();
+        }
+        kept.push_back(line.chars().take(300).collect());
+    }
+    kept.into()
+}

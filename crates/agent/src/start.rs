@@ -1,0 +1,76 @@
+//! The procedure that runs before every start of the server.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use valkey_operator_contract::Phase;
+use valkey_topology::ClusterNodes;
+use valkey_topology::guard::{Accession, Disk, Start, StartFacts, decide_start};
+
+use crate::crash::Damage;
+use crate::supervisor::Agent;
+use crate::{nodes_file, peers};
+
+const VOTE_PATIENCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(250);
+
+/// Returns once the server may start, with the rule that allows it and what it means if it owns slots.
+pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Accession)> {
+    nodes_file::mend(&agent.data, damage == Some(Damage::NodesFile))?;
+    let known = nodes_file::read(&agent.data);
+    let myself = known.as_ref().map(ClusterNodes::myself);
+    // Without its ID, a node cannot show that its data is the shard's.
+    let damaged = damage == Some(Damage::Data) || (known.is_none() && agent.data.has_data());
+    agent.board.lock().status.damaged = damaged;
+    let mut vote_failed = false;
+    loop {
+        agent.refresh_mounted();
+        let mounted = agent.mounted();
+        let disk = if damaged { Disk::Damaged } else { agent.data.assess(mounted.uses_aof()) };
+        let needs_peers = damaged || myself.is_some_and(|me| me.owns_slots());
+        let peers =
+            if needs_peers { peers::survey(&mounted, known.as_ref()).await } else { Vec::new() };
+        let released = agent.board.lock().released;
+        let facts = StartFacts {
+            myself,
+            disk,
+            persistent: agent.pod.persistent,
+            peers: &peers,
+            vote_failed,
+            released,
+        };
+
+        match (decide_start(&facts), myself) {
+            (Start::Promote { replica, how }, Some(me)) => {
+                tracing::info!(%replica, ?how, "promoting a replica before starting");
+                agent.set_in_doubt(true);
+                match peers::promote(&mounted, replica, me.id, how).await {
+                    Ok(node) => vote_failed |= !peers::has_won(&node, VOTE_PATIENCE).await,
+                    Err(error) => {
+                        tracing::warn!(%replica, "cannot promote: {error}");
+                        agent.board.rest(RETRY).await;
+                    }
+                }
+            }
+            (Start::Hold(why), _) => {
+                if agent.board.status().phase != Phase::Held {
+                    tracing::warn!("not starting the server: {why}");
+                }
+                agent.board.enter(Phase::Held, Some(why.to_string()));
+                agent.board.set_unready(Some(format!("held: {why}")));
+                agent.board.rest(RETRY).await;
+            }
+            (start, _) => {
+                if damaged {
+                    agent.data.set_data_aside()?;
+                    agent.board.lock().status.damaged = false;
+                }
+                if matches!(start, Start::Rejoin { .. }) {
+                    agent.set_in_doubt(true);
+                }
+                let accession = start.accession(&facts.disk);
+                return Ok((start, accession));
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What happens between SIGTERM and stopping the server.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use valkey_topology::guard::{Peer, heir};
+use valkey_topology::{Failover, NodeView, Version};
+
+use crate::peers;
+use crate::supervisor::Agent;
+
+/// The primary may have been told to stop at the same moment, and needs its replica a little longer.
+const REPLICA_LINGER: Duration = Duration::from_secs(1);
+/// Lets clients be redirected instead of cut off, and the new roles reach every `nodes.conf`.
+const DEMOTED_LINGER: Duration = Duration::from_millis(500);
+/// Valkey abandons a coordinated failover after this long.
+const ATTEMPT: Duration = Duration::from_secs(5);
+/// How long to look for a replica that does not answer.
+const SEARCH: Duration = Duration::from_secs(3);
+/// Valkey 8.0 splits the vote when several shards hold an election at once.
+const STAGGER: Duration = Duration::from_millis(250);
+
+type Views = watch::Receiver<Option<NodeView>>;
+
+/// Hands the primary role over if there is one, leaving half of the grace period for the shutdown.
+pub async fn prepare(agent: &Agent, views: Views) {
+    if timeout(agent.pod.grace / 2, step_down(agent, views)).await.is_err() {
+        tracing::warn!("no replica took over in time");
+    }
+}
+
+async fn step_down(agent: &Agent, mut views: Views) {
+    let began = Instant::now();
+    let Some(at_signal) = views.borrow().clone() else { return };
+    if !at_signal.owns_slots() {
+        sleep_until(began + REPLICA_LINGER).await;
+        let asked = |view: &NodeView| {
+            view.info.coordinated_failovers > at_signal.info.coordinated_failovers
+        };
+        let settled = |view: &Option<NodeView>| {
+            view.as_ref().is_none_or(|view| view.owns_slots() || !asked(view))
+        };
+        let _stop_anyway = timeout(REPLICA_LINGER, views.wait_for(settled)).await.is_ok();
+    }
+    if at_signal.info.version < Version(8, 1, 0) && at_signal.owns_slots() {
+        sleep(STAGGER * u32::from(agent.mounted().me.shard % 4)).await;
+    }
+    loop {
+        let Some(me) = views.borrow().clone().filter(NodeView::owns_slots) else { return };
+        let mounted = agent.mounted();
+        let mut peers = peers::survey(&mounted, Some(&me.nodes)).await;
+        // Whoever handed the role to us while we were stopping is stopping too.
+        let inherited = at_signal.follows();
+        peers.retain(|peer| {
+            peer.view().map_or(inherited.is_none(), |view| Some(view.id()) != inherited)
+        });
+
+        if let Some(heir) = heir(&me, &peers) {
+            if hand_over(agent, &me, heir).await {
+                return sleep(DEMOTED_LINGER).await;
+            }
+        } else {
+            let is_catching_up =
+                peers.iter().filter_map(Peer::view).any(|peer| peer.follows() == Some(me.id()));
+            let may_appear =
+                began.elapsed() < SEARCH && peers.iter().any(|peer| !matches!(peer, Peer::Refused));
+            // With a volume the data stays here, so a replica that is far behind is not worth the wait.
+            if !(may_appear || (is_catching_up && !agent.pod.persistent)) {
+                return;
+            }
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn hand_over(agent: &Agent, me: &NodeView, heir: &NodeView) -> bool {
+    tracing::info!(replica = %heir.ip, "handing over");
+    agent.set_in_doubt(true);
+    match peers::promote(&agent.mounted(), heir.ip, me.id(), Failover::Coordinated).await {
+        Ok(node) => peers::has_won(&node, ATTEMPT).await,
+        Err(error) => {
+            tracing::warn!(replica = %heir.ip, "cannot hand over: {error}");
+            false
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Starts the server, starts it again when it dies, and stops it on SIGTERM.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use valkey_operator_contract::Phase;
+use valkey_topology::guard::{Accession, Admission, Start};
+
+use crate::board::Board;
+use crate::data_dir::DataDir;
+use crate::mounted::Mounted;
+use crate::pod::Pod;
+use crate::process::{Exit, Process};
+use crate::tend::Tender;
+use crate::{crash, endpoints, nodes_file, render, start, stop};
+
+/// The kubelet's back-off reaches minutes, so the agent restarts the server itself, after these
+/// pauses. When they run out it exits, which puts the server's last words in the pod's status.
+const RESTART_PAUSES_MS: [u64; 5] = [0, 0, 100, 300, 1000];
+/// A server that ran this long had started successfully.
+const HEALTHY_RUN: Duration = Duration::from_secs(10);
+
+pub struct Agent {
+    pub pod: Pod,
+    pub data: DataDir,
+    pub board: Arc<Board>,
+    mounted: watch::Sender<Arc<Mounted>>,
+}
+
+impl Agent {
+    pub fn mounted(&self) -> Arc<Mounted> {
+        self.mounted.borrow().clone()
+    }
+
+    /// Unusable new files leave the old ones in force, and the operator sees the revision lag.
+    pub fn refresh_mounted(&self) {
+        match self.mounted().newer(&self.pod) {
+            Ok(None) => {}
+            Ok(Some(newer)) => {
+                self.board.lock().tls = newer.tls_server.clone();
+                self.mounted.send_replace(Arc::new(newer));
+            }
+            Err(error) => tracing::warn!("keeping the old configuration: {error:#}"),
+        }
+    }
+
+    /// Saved at once, because the request that raises the doubt may be this process's last act.
+    pub fn set_in_doubt(&self, in_doubt: bool) {
+        self.board.lock().status.in_doubt = in_doubt;
+        if std::mem::replace(&mut self.data.notes().in_doubt, in_doubt) != in_doubt {
+            self.data.save();
+        }
+    }
+}
+
+pub async fn run() -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let agent = open()?;
+    endpoints::serve(&agent.pod, &agent.board).await?;
+    std::thread::spawn({
+        let agent = agent.clone();
+        move || keep_house(&agent)
+    });
+
+    let (mut damage, mut failures) = (None, 0);
+    loop {
+        let (start, accession) = tokio::select! {
+            cleared = start::clear(&agent, damage) => cleared?,
+            _ = terminate.recv() => return Ok(()),
+        };
+        let started = Instant::now();
+        let Some(exit) = serve(&agent, &start, accession, &mut terminate).await? else {
+            return Ok(());
+        };
+
+        let cause =
+            format!("valkey-server ended ({}) {}", exit.status, crash::summary(&exit.last_lines));
+        tracing::warn!("{cause}");
+        agent.board.enter(Phase::Deciding, Some(cause.clone()));
+        agent.board.set_unready(Some("the server is not running".to_owned()));
+        damage = crash::damage(&exit.last_lines);
+        failures = if started.elapsed() > HEALTHY_RUN { 0 } else { failures + 1 };
+        let Some(&pause) = RESTART_PAUSES_MS.get(failures) else { bail!(cause) };
+        tokio::time::sleep(Duration::from_millis(pause)).await;
+    }
+}
+
+fn open() -> Result<Arc<Agent>> {
+    let pod = Pod::from_environment()?;
+    let (mounted, data) = (Mounted::read(&pod)?, DataDir::open(&pod.data)?);
+    let board = Arc::new(Board::new(pod.identity.uid.clone(), mounted.tls_server.clone()));
+    board.lock().status.in_doubt = data.notes().in_doubt;
+    Ok(Arc::new(Agent { pod, data, board, mounted: watch::Sender::new(Arc::new(mounted)) }))
+}
+
+/// On a thread of its own, so that a hung disk stalls neither the probes nor the fence.
+fn keep_house(agent: &Agent) {
+    loop {
+        let (disk, set_aside) =
+            (agent.data.usage().filter(|_| agent.pod.persistent), agent.data.set_aside_folder());
+        {
+            let status = &mut agent.board.lock().status;
+            (status.disk, status.set_aside) = (disk, set_aside);
+        }
+        std::thread::sleep(Duration::from_secs(1));
+        agent.refresh_mounted();
+        agent.data.save();
+        nodes_file::keep_copy(&agent.data);
+    }
+}
+
+/// Runs the server once. Returns its exit, unless it was asked to stop.
+async fn serve(
+    agent: &Agent,
+    start: &Start,
+    accession: Accession,
+    terminate: &mut Signal,
+) -> Result<Option<Exit>> {
+    tracing::info!(rule = ?start, "starting the server");
+    let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
+    render::write_server_config(&agent.pod, &mounted)?;
+    render::write_acl(&agent.pod, &mounted, admitted)?;
+    agent.data.notes().complete = false;
+    agent.data.save();
+    {
+        let status = &mut agent.board.lock().status;
+        (status.admitted, status.tenure) = (admitted, None);
+        status.revision.clone_from(&mounted.config.revision);
+    }
+    agent.board.enter(Phase::Running, None);
+
+    let mut process = Process::spawn(&agent.pod)?;
+    let tender = Tender::new(agent, mounted.clone(), start, accession);
+    let views = tender.views();
+    let mut tending = pin!(tender.run());
+    tokio::select! {
+        () = process.ended() => return process.finish().await.map(Some),
+        _ = terminate.recv() => agent.board.enter(Phase::Stopping, None),
+        never = &mut tending => match never {},
+    }
+    tokio::select! {
+        () = process.ended() => {}
+        () = stop::prepare(agent, views.clone()) => process.terminate(),
+        never = &mut tending => match never {},
+    }
+
+    // File times come from a coarser clock.
+    let asked_at = SystemTime::now() - Duration::from_millis(50);
+    // It may wait for a replica first, and the fence must hold meanwhile.
+    tokio::select! {
+        () = process.ended() => {}
+        never = &mut tending => match never {},
+    }
+    let stopped_cleanly = process.finish().await?.status.success() && views.borrow().is_some();
+    agent.data.notes().complete =
+        stopped_cleanly && (mounted.uses_aof() || agent.data.has_snapshot_since(asked_at));
+    agent.data.save();
+    nodes_file::keep_copy(&agent.data);
+    Ok(None)
+}

@@ -1,0 +1,219 @@
+//! Looks after one run of the server: readiness, admission, the fence, and changes to the mounted files.
+
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::sync::watch;
+use valkey_operator_client::{Error, Node};
+use valkey_operator_contract::{Phase, Tenure, port};
+use valkey_topology::guard::{
+    Accession, AccessionWatch, Admission, Start, readiness, replica_buffer,
+};
+use valkey_topology::{NodeView, Operation};
+
+use crate::mounted::Mounted;
+use crate::render;
+use crate::supervisor::Agent;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const BUSY_TICK: Duration = Duration::from_millis(50);
+const CALM_TICK: Duration = Duration::from_millis(500);
+/// A link that holds this long ends a series of sync attempts.
+const STABLE_LINK: Duration = Duration::from_secs(10);
+
+pub struct Tender<'a> {
+    agent: &'a Agent,
+    views: watch::Sender<Option<NodeView>>,
+    /// The files that the server has loaded, which can be older than the mounted ones.
+    in_force: Arc<Mounted>,
+    admission: Admission,
+    acl_admits: bool,
+    fenced: bool,
+    buffer: u64,
+    to_meet: Option<IpAddr>,
+    accessions: AccessionWatch,
+    tenures: u32,
+    /// The replication ID that the files were written under.
+    on_disk: Option<String>,
+    connected_at: Instant,
+    unlinked_at: Instant,
+    copying: bool,
+}
+
+impl<'a> Tender<'a> {
+    pub fn new(
+        agent: &'a Agent,
+        in_force: Arc<Mounted>,
+        start: &Start,
+        accession: Accession,
+    ) -> Self {
+        let admission = Admission::at(start);
+        Self {
+            agent,
+            views: watch::Sender::new(None),
+            admission,
+            acl_admits: admission == Admission::Admitted,
+            fenced: in_force.config.is_fenced(),
+            in_force,
+            buffer: 0,
+            to_meet: if let Start::Rejoin { primary } = start { Some(*primary) } else { None },
+            accessions: AccessionWatch::new(accession),
+            tenures: 0,
+            on_disk: agent.data.notes().position.clone().map(|position| position.replication_id),
+            connected_at: Instant::now(),
+            unlinked_at: Instant::now(),
+            copying: false,
+        }
+    }
+
+    /// The latest view of the server since it finished loading.
+    pub fn views(&self) -> watch::Receiver<Option<NodeView>> {
+        self.views.subscribe()
+    }
+
+    pub async fn run(mut self) -> Infallible {
+        let mut last_complaint = String::new();
+        loop {
+            let Err(error) = self.connect_and_tend().await;
+            let complaint = format!("{error:#}");
+            if error.downcast_ref() != Some(&Error::Refused) && complaint != last_complaint {
+                tracing::warn!("cannot tend the server: {complaint}");
+                last_complaint = complaint;
+            }
+            tokio::time::sleep(BUSY_TICK).await;
+        }
+    }
+
+    async fn connect_and_tend(&mut self) -> Result<Infallible> {
+        let address = SocketAddr::new(self.agent.pod.ip, port::TLS);
+        let server = Node::connect(address, &self.in_force.access, PATIENCE).await?;
+        loop {
+            self.hold_fence(&server).await?;
+            let view = server.observe().await?;
+            if view.info.loading.is_none() {
+                self.admit(&server, &view).await?;
+                self.record(&view);
+            }
+            let ready = self.judge(&view);
+            if view.info.loading.is_none() {
+                self.adjust(&server, &view).await?;
+                self.views.send_replace(Some(view));
+            }
+            let calm = ready && self.agent.board.status().phase == Phase::Running;
+            let tick = if calm { CALM_TICK } else { BUSY_TICK };
+            let grant = Some(self.agent.board.grant_left()).filter(|left| !left.is_zero());
+            self.agent.board.rest(grant.map_or(tick, |left| left.min(tick))).await;
+        }
+    }
+
+    async fn hold_fence(&mut self, server: &Node) -> Result<()> {
+        let fenced = self.in_force.config.is_fenced() && self.agent.board.grant_left().is_zero();
+        if fenced != self.fenced {
+            // If the reply is lost, take the fence to be down, so that it is raised again.
+            self.fenced = false;
+            server.configure(&[(render::MIN_REPLICAS, if fenced { "1" } else { "0" })]).await?;
+            self.fenced = fenced;
+        }
+        Ok(())
+    }
+
+    /// Opens the server to replicas when it is due, and loads new mounted files.
+    async fn admit(&mut self, server: &Node, view: &NodeView) -> Result<()> {
+        let ordered = std::mem::take(&mut self.agent.board.lock().admit);
+        self.admission = if ordered { Admission::Admitted } else { self.admission.after(view) };
+        if ordered || view.follows().is_some() {
+            self.agent.set_in_doubt(false);
+        }
+
+        let (mounted, admitted) = (self.agent.mounted(), self.admission == Admission::Admitted);
+        let is_new = !Arc::ptr_eq(&mounted, &self.in_force);
+        if is_new {
+            let credentials = render::credentials(&self.agent.pod, &mounted);
+            server
+                .configure(&credentials.each_ref().map(|(name, value)| (*name, value.as_str())))
+                .await?;
+        }
+        if is_new || admitted != self.acl_admits {
+            render::write_acl(&self.agent.pod, &mounted, admitted)?;
+            server.load_acl().await?;
+            (self.in_force, self.acl_admits) = (mounted, admitted);
+        }
+        let status = &mut self.agent.board.lock().status;
+        status.admitted = admitted;
+        status.revision.clone_from(&self.in_force.config.revision);
+        Ok(())
+    }
+
+    fn record(&mut self, view: &NodeView) {
+        let (info, status) = (&view.info, &mut self.agent.board.lock().status);
+        // A superseded primary still claims its slots, but does not reign.
+        if let Some(accession) = (self.admission != Admission::Superseded)
+            .then(|| self.accessions.observe(view))
+            .flatten()
+        {
+            tracing::info!(?accession, "this node is primary");
+            self.tenures += 1;
+            let continues = match accession {
+                Accession::Resumed | Accession::Recovered => self.on_disk.clone(),
+                _ => Some(info.previous_replication_id.clone()),
+            };
+            status.tenure = Some(Tenure {
+                id: format!("{:.8}-{}", info.run_id, self.tenures),
+                accession,
+                continues,
+            });
+        } else if !view.owns_slots() {
+            status.tenure = None;
+        }
+
+        let mut notes = self.agent.data.notes();
+        notes.position = Some(info.position.clone());
+        notes.aof_behind =
+            info.persistence.failing || (notes.aof_behind && info.persistence.rewriting);
+    }
+
+    /// Publishes readiness, and counts sync attempts.
+    fn judge(&mut self, view: &NodeView) -> bool {
+        if !view.is_cut_off() {
+            self.connected_at = Instant::now();
+        }
+        let is_copying = view.info.upstream.is_some_and(|upstream| upstream.syncing);
+        if is_copying {
+            // The file is rewritten only after the copy has been loaded.
+            self.agent.data.notes().aof_behind = true;
+        }
+        let was_copying = std::mem::replace(&mut self.copying, is_copying);
+        if view.info.upstream.is_some_and(|upstream| !upstream.linked) {
+            self.unlinked_at = Instant::now();
+        }
+        let stable = self.unlinked_at.elapsed() > STABLE_LINK;
+        let attempts =
+            self.agent.board.lock().status.sync_attempts + u32::from(is_copying && !was_copying);
+        self.agent.board.lock().status.sync_attempts = if stable { 0 } else { attempts };
+
+        let verdict = readiness(view, self.acl_admits, self.connected_at.elapsed());
+        self.agent.board.set_unready(verdict.err().map(|why| why.to_string()));
+        verdict.is_ok()
+    }
+
+    async fn adjust(&mut self, server: &Node, view: &NodeView) -> Result<()> {
+        if let Some(ip) = self.to_meet {
+            server.run(&Operation::Meet { ip, port: port::TLS, bus_port: port::BUS }).await?;
+            self.to_meet = None;
+        }
+        let wanted =
+            self.agent.pod.memory_bytes.map(|memory| replica_buffer(view.info.used_memory, memory));
+        if let Some(wanted) =
+            wanted.filter(|wanted| wanted.abs_diff(self.buffer) > self.buffer / 10)
+        {
+            server
+                .configure(&[("client-output-buffer-limit", &format!("replica {wanted} 0 0"))])
+                .await?;
+            self.buffer = wanted;
+        }
+        Ok(())
+    }
+}

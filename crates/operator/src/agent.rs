@@ -1,0 +1,106 @@
+//! A connection to one pod's agent.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Bytes;
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+use tokio::task::AbortHandle;
+use tokio_rustls::TlsConnector;
+use valkey_operator_client::{Access, Error};
+use valkey_operator_contract::{AgentStatus, Command, route};
+
+const LARGEST_REPLY: usize = 64 << 10;
+
+pub struct Agent {
+    sender: Mutex<SendRequest<Full<Bytes>>>,
+    patience: Duration,
+    task: AbortHandle,
+}
+
+impl Agent {
+    pub async fn connect(
+        address: SocketAddr,
+        access: &Access,
+        patience: Duration,
+    ) -> Result<Self, Error> {
+        let (config, name) =
+            access.tls.clone().ok_or_else(|| transport("agents speak only TLS"))?;
+        let connect = async {
+            let stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
+                ErrorKind::ConnectionRefused => Error::Refused,
+                _ => transport(error),
+            })?;
+            stream.set_nodelay(true).map_err(transport)?;
+            let stream = TlsConnector::from(config)
+                .connect(name.try_into().map_err(transport)?, stream)
+                .await
+                .map_err(transport)?;
+            let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(transport)?;
+            Ok(Self {
+                sender: Mutex::new(sender),
+                patience,
+                task: tokio::spawn(connection).abort_handle(),
+            })
+        };
+        tokio::time::timeout(patience, connect).await.map_err(|_| Error::TimedOut)?
+    }
+
+    pub async fn status(&self) -> Result<AgentStatus, Error> {
+        let (_, body) = self.request(Method::GET, route::STATUS, String::new()).await?;
+        serde_json::from_slice(&body).map_err(transport)
+    }
+
+    /// Says whether the agent obeyed.
+    pub async fn tell(&self, command: Command) -> Result<bool, Error> {
+        match self
+            .request(Method::POST, route::COMMAND, serde_json::json!(command).to_string())
+            .await?
+            .0
+        {
+            StatusCode::OK => Ok(true),
+            StatusCode::CONFLICT => Ok(false),
+            other => Err(Error::Server(format!("the agent answered {other}"))),
+        }
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> Result<(StatusCode, Bytes), Error> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header("host", "agent")
+            .header("content-type", "application/json");
+        let request = request.body(Full::from(body)).map_err(transport)?;
+        let exchange = async {
+            let mut sender = self.sender.lock().await;
+            sender.ready().await.map_err(transport)?;
+            let (head, body) = sender.send_request(request).await.map_err(transport)?.into_parts();
+            Ok((
+                head.status,
+                Limited::new(body, LARGEST_REPLY).collect().await.map_err(transport)?.to_bytes(),
+            ))
+        };
+        tokio::time::timeout(self.patience, exchange).await.map_err(|_| Error::TimedOut)?
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+fn transport(error: impl ToString) -> Error {
+    Error::Transport(error.to_string())
+}

@@ -1,0 +1,144 @@
+//! Runs a pass for each cluster whenever something changes or its time is up.
+//!
+//! The only module that uses kube's unstable runtime API.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::future::{BoxFuture, Shared, join_all};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Node;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::controller::{Action, Controller};
+use kube::runtime::events::{Recorder, Reporter};
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::watcher::{self, Event};
+use kube::{Client, ResourceExt};
+use tracing::Instrument;
+use valkey_operator_reconcile::Pipeline;
+use valkey_operator_resources::MANAGER;
+
+use crate::kubernetes::Guarded;
+use crate::options::Options;
+use crate::pass::{self, Context, Tracked};
+use crate::watches::{self, ClusterRef, Scope};
+
+type Stop = Shared<BoxFuture<'static, ()>>;
+
+/// What is kept between passes, for each cluster that exists.
+#[derive(Default)]
+struct Clusters(Mutex<HashMap<ClusterRef, Entry>>);
+
+#[derive(Default)]
+struct Entry {
+    /// Taken out for the length of a pass.
+    tracked: Option<Tracked>,
+    ended_pods: Arc<Mutex<Vec<String>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Returns after `stop`, once the passes under way have finished.
+pub async fn run(client: Client, options: &Options, pipeline: Arc<Pipeline>, stop: Stop) {
+    let Some(nodes) = unless(stop.clone(), watches::nodes(&client)).await else { return };
+    let each = |namespace| {
+        run_scope(client.clone(), namespace, nodes.clone(), options, pipeline.clone(), stop.clone())
+    };
+    join_all(options.scopes().into_iter().map(each)).await;
+}
+
+async fn unless<T>(stop: Stop, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! { () = stop => None, done = work => Some(done) }
+}
+
+async fn run_scope(
+    client: Client,
+    namespace: Option<String>,
+    nodes: Store<Node>,
+    options: &Options,
+    pipeline: Arc<Pipeline>,
+    stop: Stop,
+) {
+    let (changed, triggers) = futures::channel::mpsc::unbounded();
+    let scope = Scope { client: client.clone(), namespace, changed };
+    let clusters = Arc::new(Clusters::default());
+    let known = clusters.clone();
+    let pod_ended = move |cluster, uid| {
+        if let Some(entry) = lock(&known.0).get(&cluster) {
+            lock(&entry.ended_pods).push(uid);
+        }
+    };
+    let Some(caches) = unless(stop.clone(), scope.caches(nodes, pod_ended)).await else { return };
+    let reporter =
+        Reporter { controller: MANAGER.to_owned(), instance: Some(options.identity.clone()) };
+    let context = Context {
+        recorder: Recorder::new(client.clone(), reporter),
+        client,
+        caches,
+        pipeline,
+        site: options.site(),
+    };
+
+    let (store, writer) = reflector::store();
+    let (known, existing) = (clusters.clone(), store.clone());
+    let resources = watcher::watcher(scope.api::<Guarded>(), watcher::Config::default())
+        .default_backoff()
+        .reflect(writer)
+        .inspect_ok(move |event| {
+            if matches!(event, Event::Delete(_) | Event::InitDone) {
+                lock(&known.0).retain(|cluster, _| existing.get(cluster).is_some());
+            }
+        })
+        .applied_objects()
+        .predicate_filter(intent, Default::default());
+
+    tracing::info!(namespace = scope.namespace, domain = context.site.cluster_domain, "watching");
+    let reconcile = |resource, context| reconcile(resource, context, clusters.clone());
+    Controller::for_stream(resources, store)
+        .reconcile_on(triggers)
+        .graceful_shutdown_on(stop)
+        .run(reconcile, |_, never, _| match *never {}, Arc::new(context))
+        .for_each(async |outcome| {
+            if let Err(kube::runtime::controller::Error::QueueError(error)) = outcome {
+                tracing::warn!("cannot watch valkeyclusters: {error}");
+            }
+        })
+        .await;
+}
+
+/// What users change. Our own status writes must not start another pass.
+fn intent(resource: &Guarded) -> Option<u64> {
+    let mut hasher = DefaultHasher::new();
+    (resource.uid(), kube::Resource::meta(resource).generation, resource.annotations())
+        .hash(&mut hasher);
+    Some(hasher.finish())
+}
+
+/// A pass reports its own errors in the resource's status, and chooses its own back-off.
+async fn reconcile(
+    resource: Arc<Guarded>,
+    context: Arc<Context>,
+    clusters: Arc<Clusters>,
+) -> Result<Action, Infallible> {
+    let key = ObjectRef::from_obj(resource.as_ref());
+    let (tracked, ended_pods) = {
+        let mut clusters = lock(&clusters.0);
+        let entry = clusters.entry(key.clone()).or_default();
+        (entry.tracked.take(), entry.ended_pods.clone())
+    };
+    let uid = resource.uid().unwrap_or_default();
+    let mut tracked =
+        tracked.filter(|tracked| tracked.uid == uid).unwrap_or_else(|| Tracked::new(uid));
+
+    let span = tracing::info_span!("reconcile", namespace = key.namespace, cluster = key.name);
+    let ended = move || std::mem::take(&mut *lock(&ended_pods));
+    let pause = pass::run(&context, &resource, &mut tracked, &ended).instrument(span).await;
+    if let Some(entry) = lock(&clusters.0).get_mut(&key) {
+        entry.tracked = Some(tracked);
+    }
+    Ok(Action::requeue(pause))
+}

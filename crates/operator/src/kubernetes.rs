@@ -1,0 +1,86 @@
+//! Conventions for calling the API server.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::Patch;
+use kube::core::DeserializeGuard;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use valkey_operator_api::ValkeyCluster;
+
+/// The client has no read timeout, and retries for minutes.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// A resource that may fail to parse without failing the list that it came in.
+pub type Guarded = DeserializeGuard<ValkeyCluster>;
+
+pub trait Namespaced:
+    kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Namespaced for K where
+    K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The object has changed or gone since it was observed, so the next pass plans anew.
+    #[error("{0}")]
+    Outdated(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    match tokio::time::timeout(DEADLINE, request).await {
+        Ok(Ok(reply)) => Ok(reply),
+        Ok(Err(kube::Error::Api(status))) => {
+            // A failed `test` of a JSON patch is the one rejection that comes with no cause.
+            let failed_test = status.code == 422
+                && status.details.as_ref().is_none_or(|details| details.causes.is_empty());
+            let is_outdated = matches!(status.code, 404 | 409) || failed_test;
+            Err(if is_outdated {
+                ApiError::Outdated(status.message)
+            } else {
+                ApiError::Failed(status.message)
+            })
+        }
+        Ok(Err(error)) => Err(ApiError::Failed(error.to_string())),
+        Err(_) => Err(ApiError::Failed("the API server did not answer in time".to_owned())),
+    }
+}
+
+/// A JSON patch that applies only to the object with this UID, and not to a successor of the same name.
+pub fn patch_of(
+    uid: &str,
+    operations: impl IntoIterator<Item = Value>,
+) -> Result<Patch<()>, ApiError> {
+    let is_same = serde_json::json!({"op": "test", "path": "/metadata/uid", "value": uid});
+    let operations = Value::Array([is_same].into_iter().chain(operations).collect());
+    serde_json::from_value(operations)
+        .map(Patch::Json)
+        .map_err(|error| ApiError::Failed(error.to_string()))
+}
+
+pub fn annotation_path(key: &str) -> String {
+    format!("/metadata/annotations/{}", key.replace('/', "~1"))
+}

@@ -1,0 +1,139 @@
+//! Caches of the objects that we make, filtered on the server, and the triggers that they yield.
+
+use std::fmt::Debug;
+
+use futures::channel::mpsc::UnboundedSender;
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{Node, NodeStatus, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use valkey_operator_api::label;
+use valkey_operator_reconcile::inventory;
+use valkey_operator_resources::MANAGER;
+
+use crate::kubernetes::{Guarded, Namespaced};
+
+pub type ClusterRef = ObjectRef<Guarded>;
+
+pub struct Caches {
+    pub nodes: Store<Node>,
+    pub secrets: Store<Secret>,
+    pub services: Store<Service>,
+    pub budgets: Store<PodDisruptionBudget>,
+    pub workloads: Store<StatefulSet>,
+    pub pods: Store<Pod>,
+    pub claims: Store<PersistentVolumeClaim>,
+}
+
+/// One namespace or all, and where to say that a cluster's object has changed.
+pub struct Scope {
+    pub client: Client,
+    pub namespace: Option<String>,
+    pub changed: UnboundedSender<ClusterRef>,
+}
+
+impl Scope {
+    pub fn api<K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(
+        &self,
+    ) -> Api<K> {
+        let client = self.client.clone();
+        match &self.namespace {
+            Some(namespace) => Api::namespaced(client, namespace),
+            None => Api::all(client),
+        }
+    }
+
+    /// Returns once every cache is filled: an empty one would look like "no pods".
+    ///
+    /// A pod's last status is in the cache for milliseconds, so `pod_ended` is told of it directly.
+    pub async fn caches(
+        &self,
+        nodes: Store<Node>,
+        pod_ended: impl Fn(ClusterRef, String) + Send + 'static,
+    ) -> Caches {
+        let note_end = move |pod: &Pod| {
+            if let Some((cluster, uid)) =
+                cluster_of(pod).zip(pod.uid()).filter(|_| inventory::has_ended(pod))
+            {
+                pod_ended(cluster, uid);
+            }
+        };
+        let (secrets, services, budgets, workloads, pods, claims) = tokio::join!(
+            self.managed(|_| ()),
+            self.managed(|_| ()),
+            self.managed(|_| ()),
+            self.managed(|_| ()),
+            self.managed(note_end),
+            self.managed(|_| ()),
+        );
+        Caches { nodes, secrets, services, budgets, workloads, pods, claims }
+    }
+
+    async fn managed<K: Namespaced>(&self, inspect: impl Fn(&K) + Send + 'static) -> Store<K> {
+        let config = watcher::Config::default().labels(&format!("{}={MANAGER}", label::MANAGED_BY));
+        let changed = self.changed.clone();
+        let notify = move |object: &K| {
+            let _controller_has_stopped =
+                cluster_of(object).map(|cluster| changed.unbounded_send(cluster));
+        };
+        mirror(self.api(), config, move |object| inspect(object), notify).await
+    }
+}
+
+pub async fn nodes(client: &Client) -> Store<Node> {
+    let slim = |node: &mut Node| {
+        node.metadata.annotations = None;
+        node.status = node
+            .status
+            .take()
+            .map(|status| NodeStatus { conditions: status.conditions, ..NodeStatus::default() });
+    };
+    mirror(Api::all(client.clone()), watcher::Config::default(), slim, |_| ()).await
+}
+
+/// Keeps a store up to date in the background. `before` and `after` see each object around its update.
+async fn mirror<K>(
+    api: Api<K>,
+    config: watcher::Config,
+    before: impl Fn(&mut K) + Send + 'static,
+    after: impl Fn(&K) + Send + 'static,
+) -> Store<K>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+{
+    let (store, mut writer) = reflector::store();
+    let mut events = watcher::watcher(api, config).default_backoff().into_stream().boxed();
+    tokio::spawn(async move {
+        while let Some(event) = events.next().await {
+            let Ok(mut event) = event
+                .inspect_err(|error| tracing::warn!("cannot watch {}: {error}", K::plural(&())))
+            else {
+                continue;
+            };
+            if let Event::Apply(object) | Event::InitApply(object) | Event::Delete(object) =
+                &mut event
+            {
+                object.meta_mut().managed_fields = None;
+                before(object);
+            }
+            writer.apply_watcher_event(&event);
+            if let Event::Apply(object) | Event::Delete(object) = &event {
+                after(object);
+            }
+        }
+    });
+    let _writer_lives_for_ever = store.wait_until_ready().await;
+    store
+}
+
+fn cluster_of(object: &impl Resource) -> Option<ClusterRef> {
+    Some(
+        ObjectRef::new(object.labels().get(label::CLUSTER)?)
+            .within(object.meta().namespace.as_ref()?),
+    )
+}

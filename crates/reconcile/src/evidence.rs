@@ -1,0 +1,182 @@
+//! What a snapshot proves about members: who leads, who holds a copy, and who is dead.
+//!
+//! Stages, gate and status all ask here. Unknown is never taken for absent.
+
+use std::time::Duration;
+
+use valkey_operator_api::{MemberStatus, Request, ShardStatus};
+use valkey_operator_contract::Phase;
+use valkey_topology::{NodeEntry, NodeView, SlotSet};
+
+use crate::Snapshot;
+use crate::memory::Sign;
+use crate::snapshot::{Container, Member, Shard};
+
+/// A node that is still Ready this long after a pod was deleted has stopped that pod: Kubernetes
+/// marks a node that it has not heard from within 50 s.
+pub const KUBELET_CONTACT: Duration = Duration::from_secs(60);
+
+impl Snapshot {
+    /// Whether the cluster may ever have taken a write.
+    pub fn is_formed(&self) -> bool {
+        self.previous.shards.iter().any(|shard| shard.primary.is_some())
+            || self.members().any(|member| member.pod.as_ref().is_some_and(|pod| pod.ready))
+            || self.views().any(|view| view.nodes.owners().next().is_some())
+    }
+
+    /// The member that claims the shard's slots, unless any node knows of a newer claim.
+    pub fn primary<'a>(&self, shard: &'a Shard) -> Option<(&'a Member, &'a NodeView)> {
+        let (member, view) = shard
+            .live()
+            .filter(|(_, view)| view.owns_slots())
+            .max_by_key(|(_, view)| view.myself().epoch)?;
+        let me = view.myself();
+        let outranks = |other: &NodeEntry| {
+            other.epoch > me.epoch && other.id != me.id && other.slots.overlaps(&me.slots)
+        };
+        // Its own shard and the voters are the first to know, which keeps this linear in the cluster's size.
+        let mut witnesses = shard
+            .live()
+            .map(|(_, view)| view)
+            .chain(self.views().filter(|view| view.owns_slots()).take(8));
+        (!witnesses.any(|witness| witness.nodes.owners().any(outranks))).then_some((member, view))
+    }
+
+    /// The newest claim to the shard's slots that any node knows of.
+    pub(crate) fn claimant(&self, shard: &Shard) -> Option<&NodeEntry> {
+        let slots = self.slots_of(shard);
+        let claims = self.views().flat_map(|view| view.nodes.owners());
+        claims.filter(|entry| entry.slots.overlaps(&slots)).max_by_key(|entry| entry.epoch)
+    }
+
+    /// The slots that the shard owns, last owned, or is to be founded with.
+    pub(crate) fn slots_of(&self, shard: &Shard) -> SlotSet {
+        let claims = shard
+            .live()
+            .map(|(_, view)| view.primary().unwrap_or(view.myself()))
+            .filter(|entry| entry.owns_slots());
+        let seen = claims.max_by_key(|entry| entry.epoch).map(|entry| entry.slots.clone());
+        let recorded = || self.past_of(shard)?.slots.as_ref()?.parse().ok();
+        seen.or_else(recorded)
+            .unwrap_or_else(|| SlotSet::share(shard.index, self.blueprint.spec.shards))
+    }
+
+    /// Whether the member is the primary, or is following it with a full copy.
+    pub fn is_in_sync(&self, shard: &Shard, member: &Member) -> bool {
+        self.in_sync(shard).any(|other| other.id == member.id)
+    }
+
+    pub fn in_sync<'a>(&self, shard: &'a Shard) -> impl Iterator<Item = &'a Member> + use<'a> {
+        let primary =
+            self.primary(shard).map(|(_, view)| view).filter(|view| view.info.loading.is_none());
+        let holds_copy = move |view: &NodeView| {
+            primary.is_some_and(|primary| {
+                view.id() == primary.id()
+                    || (view.follows() == Some(primary.id()) && view.info.is_linked_replica())
+            })
+        };
+        shard.live().filter(move |(_, view)| holds_copy(view)).map(|(member, _)| member)
+    }
+
+    /// Whether every member that the spec asks for is in sync and staying.
+    pub fn is_whole(&self, shard: &Shard) -> bool {
+        let wanted = self.blueprint.members_per_shard();
+        self.in_sync(shard)
+            .filter(|member| member.id.ordinal < wanted && !member.is_terminating())
+            .count()
+            == usize::from(wanted)
+    }
+
+    /// Other members that are up, and that this one does not hear on the bus.
+    pub(crate) fn unheard_by<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a Member> {
+        let awake = |member: &'a Member| {
+            member.view().filter(|view| view.info.loading.is_none() && !member.is_terminating())
+        };
+        let ours = awake(member).filter(|_| self.is_formed());
+        ours.into_iter().flat_map(move |ours| {
+            self.members()
+                .filter(move |other| awake(other).is_some_and(|theirs| !ours.hears(theirs)))
+        })
+    }
+
+    /// Whether the member answers, or is proven to run no server. A blocked path proves nothing.
+    pub(crate) fn is_accounted_for(&self, member: &Member) -> bool {
+        let has_no_server = match (&member.pod, &member.agent) {
+            (None, _) => true,
+            (Some(_), Some(agent)) => agent.phase == Phase::Held,
+            (Some(pod), None) => match &pod.node {
+                None => true,
+                Some(node) => self.is_off(node) || pod.container != Container::Running,
+            },
+        };
+        (member.view().is_some() || has_no_server)
+            && self.former_pod(member).is_none_or(|past| self.is_over(member, past))
+    }
+
+    /// Whether the member may hold data that we cannot see.
+    pub(crate) fn may_hide_data(&self, member: &Member) -> bool {
+        // A held agent has found that its own files are not worth starting from.
+        let unread_volume = member.has_volume() && member.view().is_none() && !member.is_held();
+        unread_volume
+            || member.view().is_some_and(|view| view.info.loading.is_some())
+            || !self.is_accounted_for(member)
+    }
+
+    /// Whether a person has given up the members of this shard that do not answer.
+    pub(crate) fn accepts_loss(&self, shard: &Shard) -> bool {
+        self.requests.get(&Request::AcceptLoss).and_then(|value| value.trim().parse().ok())
+            == Some(shard.index)
+    }
+
+    pub(crate) fn past_of(&self, shard: &Shard) -> Option<&ShardStatus> {
+        self.previous.shards.iter().find(|past| past.index == shard.index)
+    }
+
+    pub(crate) fn record_of(&self, member: &Member) -> Option<&MemberStatus> {
+        self.past_of(self.shard(member.id.shard)?)?
+            .members
+            .iter()
+            .find(|past| past.name == member.name)
+    }
+
+    /// The record of a pod that ran this member's node ID, is gone from the API, and was not seen to
+    /// end. Deleted by force from a node that is cut off, it may still be serving.
+    pub(crate) fn former_pod(&self, member: &Member) -> Option<&MemberStatus> {
+        let past = self.record_of(member)?;
+        let uid = past.last_pod_uid.as_ref()?;
+        let is_current = member.pod.as_ref().is_some_and(|pod| pod.uid == *uid);
+        let is_back =
+            member.view().is_some_and(|view| past.node_id.as_deref() == Some(view.id().as_str()));
+        (!is_current && !is_back && !self.memory.has_ended(uid)).then_some(past)
+    }
+
+    fn is_over(&self, member: &Member, past: &MemberStatus) -> bool {
+        let Some(node) = &past.last_node else { return false };
+        let kubelet_started_successor = member.node_name() == Some(node) && member.is_running();
+        let stayed_ready = self.nodes.get(node).is_some_and(|node| node.ready)
+            && self.has_lasted(Sign::Vanished(member.id), KUBELET_CONTACT);
+        self.is_off(node) || kubelet_started_successor || stayed_ready
+    }
+
+    fn is_off(&self, node: &str) -> bool {
+        self.nodes.get(node).is_none_or(|node| node.out_of_service)
+    }
+
+    /// Whether the member's pod sits on a node that Kubernetes has lost touch with.
+    pub(crate) fn is_on_lost_node(&self, member: &Member) -> bool {
+        member.view().is_none()
+            && member.node_name().is_some()
+            && self.node_of(member).is_none_or(|node| !node.ready)
+    }
+
+    /// A lone shard with replicas, whose primary writes only with a replica or a grant.
+    pub(crate) fn is_fenced(&self) -> bool {
+        self.shards.len() == 1 && self.blueprint.spec.replicas > 0
+    }
+}
+
+impl Member {
+    pub(crate) fn is_held(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.phase == Phase::Held)
+    }
+}

@@ -1,0 +1,202 @@
+use valkey_operator_api::reason;
+use valkey_operator_contract::{Command, MemberId};
+use valkey_operator_plan::{Finding, Gate};
+use valkey_topology::{Failover, NodeView, Operation};
+
+use crate::snapshot::{Member, Shard};
+use crate::succession::Succession;
+use crate::{Snapshot, Step};
+
+/// Reviews every step, those of plug-in stages too.
+///
+/// It keeps the last copy, never removes or forgets a slot owner, and allows one disruption per shard
+/// at a time. Only replicas are ever removed, so the voting majority stays.
+#[derive(Clone, Copy, Debug)]
+pub struct SafetyGate;
+
+type Ruling = Result<(), &'static str>;
+
+impl Gate<Snapshot, Step> for SafetyGate {
+    fn review(&self, snapshot: &Snapshot, admitted: &[&Step], step: &Step) -> Result<(), Finding> {
+        if snapshot.blueprint.spec.paused {
+            return Err(Finding::new(
+                reason::PAUSED,
+                "There is work to do, and spec.paused is set",
+            )
+            .fix("Remove spec.paused."));
+        }
+        one_at_a_time(snapshot, admitted, step).and_then(|()| rule_on(snapshot, step)).map_err(
+            |why| Finding::new(reason::UNSAFE_STEP, format!("It is not safe to {step}: {why}")),
+        )
+    }
+}
+
+fn require(holds: bool, otherwise: &'static str) -> Ruling {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+/// The running member that a step takes away or promotes.
+fn disrupted(snapshot: &Snapshot, step: &Step) -> Option<MemberId> {
+    let member = match *step {
+        Step::DeletePod { member, .. }
+        | Step::DeleteClaim { member, .. }
+        | Step::Operate { member, operation: Operation::Failover(_), .. } => member,
+        Step::Resize { shard, from, to, .. } if to < from => MemberId { shard, ordinal: to },
+        _ => return None,
+    };
+    snapshot.member(member).is_some_and(Member::is_running).then_some(member)
+}
+
+fn one_at_a_time(snapshot: &Snapshot, admitted: &[&Step], step: &Step) -> Ruling {
+    let Some(target) = disrupted(snapshot, step).filter(|_| snapshot.is_formed()) else {
+        return Ok(());
+    };
+    let mut others = admitted.iter().filter_map(|step| disrupted(snapshot, step));
+    require(
+        !others.any(|other| other.shard == target.shard && other != target),
+        "another member of the shard is being changed",
+    )?;
+    let is_rescue = matches!(
+        step,
+        Step::Operate { operation: Operation::Failover(Failover::Takeover | Failover::Force), .. }
+    );
+    require(is_rescue || !snapshot.is_switching(target.shard), "a switchover is under way")
+}
+
+fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
+    let find = |id: MemberId| {
+        snapshot.shard(id.shard).zip(snapshot.member(id)).ok_or("there is no such member")
+    };
+    match step {
+        Step::DeleteWorkload { .. } => require(!snapshot.is_formed(), "the cluster holds data"),
+        Step::Resize { shard, from, to, .. } => (*to..*from).try_for_each(|ordinal| {
+            let (shard, member) = find(MemberId { shard: *shard, ordinal })?;
+            require(from - to == 1, "members leave one at a time")?;
+            may_stop(snapshot, shard, member)
+        }),
+        Step::DeletePod { member, .. } => {
+            let (shard, member) = find(*member)?;
+            if member.is_running() { may_stop(snapshot, shard, member) } else { Ok(()) }
+        }
+        Step::DeleteClaim { member, .. } => {
+            let (shard, member) = find(*member)?;
+            if member.has_volume() { may_discard(snapshot, shard, member) } else { Ok(()) }
+        }
+        Step::Operate { member, operation, .. } => {
+            let (shard, member) = find(*member)?;
+            may_operate(
+                snapshot,
+                shard,
+                member,
+                member.view().ok_or("it does not answer")?,
+                operation,
+            )
+        }
+        Step::Tell { member, command } => {
+            let (shard, member) = find(*member)?;
+            may_tell(snapshot, shard, member, *command)
+        }
+        Step::WriteSecrets
+        | Step::Apply(_)
+        | Step::Remove(_)
+        | Step::CreateWorkload { .. }
+        | Step::AdoptWorkload { .. }
+        | Step::WriteTemplate { .. }
+        | Step::Depose { .. }
+        | Step::Nudge { .. }
+        | Step::CloseRequest { .. } => Ok(()),
+    }
+}
+
+fn may_stop(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Ruling {
+    if snapshot.is_formed() { may_discard(snapshot, shard, member) } else { Ok(()) }
+}
+
+pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Ruling {
+    let (primary, view) =
+        snapshot.primary(shard).ok_or("the shard has no primary, so this may be its best copy")?;
+    require(!member.view().is_some_and(NodeView::owns_slots), "it owns slots")?;
+    require(
+        view.info.loading.is_none() && !primary.is_terminating(),
+        "the primary is starting or stopping",
+    )?;
+    let is_confirmed =
+        primary.agent.as_ref().is_some_and(|agent| agent.admitted && !agent.in_doubt);
+    require(
+        is_confirmed && shard.deposed() < Some(view.myself().epoch),
+        "the primary may have been replaced",
+    )?;
+    let others_are_well = shard.kept().all(|other| {
+        other.id == member.id || (snapshot.is_in_sync(shard, other) && !other.is_terminating())
+    });
+    require(
+        others_are_well || !snapshot.is_in_sync(shard, member),
+        "another member of the shard is away",
+    )
+}
+
+fn may_operate(
+    snapshot: &Snapshot,
+    shard: &Shard,
+    member: &Member,
+    view: &NodeView,
+    operation: &Operation,
+) -> Ruling {
+    let primary = snapshot.primary(shard);
+    let is_successor = || {
+        primary.is_none()
+            && matches!(snapshot.succession(shard), Succession::Crown(heir, _) if heir.id == member.id)
+    };
+    match operation {
+        Operation::Meet { ip, .. } => {
+            require(snapshot.views().any(|other| other.ip == *ip), "that address is not a member's")
+        }
+        Operation::SetEpoch(_) | Operation::BumpEpoch | Operation::AddSlots(_) => require(
+            !snapshot.is_formed() || is_successor(),
+            "another member may hold those slots' data",
+        ),
+        Operation::Failover(Failover::Coordinated) => require(
+            !view.owns_slots() && snapshot.is_in_sync(shard, member) && !member.is_terminating(),
+            "it is not a replica in sync",
+        ),
+        Operation::Failover(Failover::Force | Failover::Takeover) => require(
+            is_successor(),
+            "the primary may be alive, or another member may have a better copy",
+        ),
+        Operation::Replicate(id) => {
+            let (_, source) = primary
+                .filter(|(_, source)| source.id() == *id)
+                .ok_or("that is not the shard's primary")?;
+            require(!view.owns_slots(), "it owns slots")?;
+            let is_loss = view.info.keys > 0
+                && source.info.keys == 0
+                && !source.info.shares_history(&view.info.position.replication_id);
+            require(
+                !is_loss || snapshot.accepts_loss(shard),
+                "it has keys and the primary has none; rebuild it to discard them",
+            )
+        }
+        Operation::Forget(id) => {
+            require(snapshot.views().all(|other| other.id() != *id), "that node is alive")?;
+            require(
+                !view.nodes.get(*id).is_some_and(|entry| entry.owns_slots()) || is_successor(),
+                "that node owns slots",
+            )
+        }
+    }
+}
+
+fn may_tell(snapshot: &Snapshot, shard: &Shard, member: &Member, command: Command) -> Ruling {
+    let reigning = snapshot.primary(shard).filter(|(primary, _)| primary.id == member.id);
+    let allowed = match command {
+        Command::Release { .. } => {
+            snapshot.primary(shard).is_none()
+                && matches!(snapshot.succession(shard), Succession::Release(held) if held.id == member.id)
+        }
+        Command::Admit { .. } => reigning.is_some() && snapshot.is_undisputed(shard, member),
+        Command::Grant { .. } => {
+            reigning.is_some_and(|(_, view)| snapshot.may_grant(shard, member, view))
+        }
+    };
+    require(allowed, "another member may be primary or have a better copy")
+}

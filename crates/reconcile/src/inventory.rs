@@ -1,0 +1,120 @@
+//! Reads Kubernetes objects into the plain values of a snapshot.
+
+mod pod;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+use valkey_operator_api::label;
+use valkey_operator_resources::{Blueprint, MANAGER, annotation};
+
+pub use pod::{has_ended, pod};
+
+use crate::snapshot::{Claim, Node, Obstacle, Workload};
+
+pub fn annotated(metadata: &ObjectMeta, key: &str) -> Option<String> {
+    metadata.annotations.as_ref()?.get(key).cloned()
+}
+
+/// Whether the object has our labels, and so may be ours.
+pub fn is_labelled(metadata: &ObjectMeta, cluster: &str) -> bool {
+    let has = |key, value: &str| {
+        metadata
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get(key))
+            .is_some_and(|found| found == value)
+    };
+    has(label::CLUSTER, cluster) && has(label::MANAGED_BY, MANAGER)
+}
+
+/// Why we may not use an object. One with our labels and no owner is ours: backup tools drop owners.
+pub fn obstacle(metadata: &ObjectMeta, blueprint: &Blueprint) -> Option<Obstacle> {
+    let ours = blueprint.owner();
+    match metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true)) {
+        Some(owner)
+            if owner.kind != ours.kind
+                || owner.name != ours.name
+                || owner.api_version != ours.api_version =>
+        {
+            Some(Obstacle::Foreign)
+        }
+        Some(owner) if owner.uid != ours.uid => Some(Obstacle::Departing),
+        None if !is_labelled(metadata, &blueprint.name) => Some(Obstacle::Foreign),
+        _ => metadata.deletion_timestamp.as_ref().map(|_| Obstacle::Departing),
+    }
+}
+
+/// Whether `live` has everything in `wanted`. The API server and other tools add fields of their own.
+pub fn covers(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (Value::Object(live), Value::Object(wanted)) => wanted
+            .iter()
+            .all(|(key, wanted)| live.get(key).is_some_and(|live| covers(live, wanted))),
+        (Value::Array(live), Value::Array(wanted)) => {
+            wanted.iter().all(|wanted| live.iter().any(|live| covers(live, wanted)))
+        }
+        _ => live == wanted,
+    }
+}
+
+pub fn workload(set: &StatefulSet, blueprint: &Blueprint) -> Result<Workload, Obstacle> {
+    obstacle(&set.metadata, blueprint).map_or(Ok(()), Err)?;
+    let spec = set.spec.as_ref().ok_or(Obstacle::Foreign)?;
+    let (image, agent_image) = pod::images(spec.template.spec.as_ref());
+    Ok(Workload {
+        uid: set.metadata.uid.clone().unwrap_or_default(),
+        owned: set
+            .metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|owner| owner.uid == blueprint.uid),
+        size: spec.replicas.unwrap_or(1).try_into().unwrap_or(u8::MAX),
+        revision: spec
+            .template
+            .metadata
+            .as_ref()
+            .and_then(|meta| annotated(meta, annotation::REVISION))
+            .unwrap_or_default(),
+        image,
+        agent_image,
+        storage: spec
+            .volume_claim_templates
+            .iter()
+            .flatten()
+            .find_map(|claim| annotated(&claim.metadata, annotation::STORAGE)),
+        deposed: annotated(&set.metadata, annotation::DEPOSED).and_then(|epoch| epoch.parse().ok()),
+        event: None,
+    })
+}
+
+pub fn claim(claim: &core::PersistentVolumeClaim) -> Claim {
+    Claim {
+        uid: claim.metadata.uid.clone().unwrap_or_default(),
+        // A claim that names a volume may have data, whatever its phase.
+        bound: claim
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.volume_name.as_ref().is_some_and(|name| !name.is_empty())),
+        terminating: claim.metadata.deletion_timestamp.is_some(),
+        storage: annotated(&claim.metadata, annotation::STORAGE),
+        event: None,
+    }
+}
+
+pub fn node(node: &core::Node) -> Node {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    Node {
+        zone: node
+            .metadata
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get("topology.kubernetes.io/zone").cloned()),
+        ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+        cordoned: node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)),
+        out_of_service: taints.any(|taint| taint.key == "node.kubernetes.io/out-of-service"),
+    }
+}

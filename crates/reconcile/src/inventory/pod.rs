@@ -1,0 +1,123 @@
+use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PodSpec, PodStatus};
+use valkey_operator_contract::NOT_WRITABLE;
+use valkey_operator_resources::{AGENT_CONTAINER, SERVER_CONTAINER, annotation};
+
+use super::annotated;
+use crate::snapshot::{Container, Pod, Trouble};
+
+pub fn pod(pod: &core::Pod) -> Pod {
+    let status = pod.status.as_ref();
+    let mut conditions = status.into_iter().flat_map(|status| status.conditions.iter().flatten());
+    Pod {
+        uid: pod.metadata.uid.clone().unwrap_or_default(),
+        ip: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
+        node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        revision: annotated(&pod.metadata, annotation::REVISION).unwrap_or_default(),
+        agent_image: images(pod.spec.as_ref()).1,
+        nudged: annotated(&pod.metadata, annotation::CONFIG_REVISION),
+        terminating: pod.metadata.deletion_timestamp.is_some(),
+        ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+        container: container(pod),
+        trouble: status.and_then(trouble),
+        event: None,
+    }
+}
+
+/// Whether the kubelet has said that this pod's server is down and will not start again.
+pub fn has_ended(pod: &core::Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some() && container(pod) == Container::Ended
+}
+
+/// The server's image and the agent's.
+pub fn images(spec: Option<&PodSpec>) -> (String, String) {
+    let image = |name: &str| {
+        let mut containers = spec?.containers.iter().chain(spec?.init_containers.iter().flatten());
+        containers.find(|container| container.name == name)?.image.clone()
+    };
+    (image(SERVER_CONTAINER).unwrap_or_default(), image(AGENT_CONTAINER).unwrap_or_default())
+}
+
+fn container(pod: &core::Pod) -> Container {
+    let mut statuses =
+        pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    match statuses.find(|status| status.name == SERVER_CONTAINER) {
+        Some(status) if status.state.as_ref().is_some_and(|state| state.running.is_some()) => {
+            Container::Running
+        }
+        Some(status) if last_exit(status).is_some() => Container::Ended,
+        _ => Container::NotStarted,
+    }
+}
+
+fn last_exit(status: &ContainerStatus) -> Option<&core::ContainerStateTerminated> {
+    [&status.state, &status.last_state]
+        .into_iter()
+        .find_map(|state| state.as_ref()?.terminated.as_ref())
+}
+
+fn trouble(status: &PodStatus) -> Option<Trouble> {
+    let unscheduled = status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
+    if let Some(message) = unscheduled.and_then(|condition| condition.message.as_deref()) {
+        // What follows is the scheduler's account of whom it could not evict.
+        return Some(Trouble::Unschedulable(
+            message.split(" preemption:").next().unwrap_or(message).to_owned(),
+        ));
+    }
+    status
+        .init_container_statuses
+        .iter()
+        .chain(&status.container_statuses)
+        .flatten()
+        .find_map(container_trouble)
+}
+
+fn container_trouble(status: &ContainerStatus) -> Option<Trouble> {
+    let (container, state) = (status.name.clone(), status.state.as_ref()?);
+    let waiting = state.waiting.as_ref();
+    let (reason, message) = waiting.map_or(("", ""), |waiting| {
+        (
+            waiting.reason.as_deref().unwrap_or_default(),
+            waiting.message.as_deref().unwrap_or_default(),
+        )
+    });
+    if reason.contains("Image") {
+        // The kubelet alternates between the error and the same error behind a back-off notice.
+        let message =
+            message.rsplit_once("ErrImagePull: ").map_or(message, |(_, cause)| cause).to_owned();
+        return Some(Trouble::ImagePull { container, image: status.image.clone(), message });
+    }
+    if reason.ends_with("Error") {
+        return Some(Trouble::Failing { container, message: message.to_owned() });
+    }
+    // A container that ends once, as when its node restarts, is not in trouble.
+    let exit = last_exit(status).filter(|exit| exit.exit_code != 0 && state.running.is_none())?;
+    match exit
+        .message
+        .as_deref()
+        .map(str::trim)
+        .filter(|_| exit.reason.as_deref() != Some("OOMKilled"))
+    {
+        Some(message) if message.starts_with(NOT_WRITABLE) => {
+            Some(Trouble::NotWritable(message.to_owned()))
+        }
+        _ if reason != "CrashLoopBackOff" && (status.restart_count == 0 || exit.exit_code != 1) => {
+            None
+        }
+        Some(message) if !message.is_empty() => Some(Trouble::Failing {
+            container,
+            message: message.lines().next_back().unwrap_or_default().to_owned(),
+        }),
+        _ => {
+            let message = format!(
+                "{}, exit code {}",
+                exit.reason.as_deref().unwrap_or("Error"),
+                exit.exit_code
+            );
+            Some(Trouble::Failing { container, message })
+        }
+    }
+}

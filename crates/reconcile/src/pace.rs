@@ -1,0 +1,28 @@
+use std::time::Duration;
+
+use valkey_operator_plan::Severity;
+
+use crate::memory::Sign;
+use crate::{Plan, Snapshot};
+
+/// How soon to look again. Kubernetes reports its own changes, but Valkey must be asked.
+pub fn pace(snapshot: &Snapshot, plan: &Plan) -> Duration {
+    let is_waiting = plan.findings_of(Severity::Waiting).next().is_some();
+    let is_lasting = snapshot.has_lasted(Sign::Degraded, Duration::from_secs(30))
+        || snapshot.blueprint.spec.paused;
+    let is_failing_over = snapshot
+        .shards
+        .iter()
+        .any(|shard| snapshot.has_lasted(Sign::Deserted(shard.index), Duration::ZERO));
+    if !plan.steps.is_empty() || is_failing_over || (is_waiting && !is_lasting) {
+        // A large cluster is asked less often, so that looking does not slow it down.
+        Duration::from_millis(100).max(Duration::from_millis(8) * snapshot.members().count() as u32)
+    } else if !plan.is_settled() {
+        Duration::from_secs(1)
+    } else if snapshot.blueprint.spec.replicas > 0 {
+        Duration::from_secs(2)
+    } else {
+        // With no replica to promote, nothing needs us that Kubernetes does not report.
+        Duration::from_secs(10)
+    }
+}

@@ -1,0 +1,121 @@
+//! The stages, in the order that their findings are shown: causes before their effects.
+
+mod balance;
+mod fence;
+mod found;
+mod health;
+mod membership;
+mod objects;
+mod paths;
+mod pods;
+mod requests;
+mod resize;
+mod storage;
+mod succeed;
+mod workloads;
+
+use std::time::Duration;
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::{Finding, Gate, Lane, Stage};
+use valkey_topology::{Failover, Operation};
+
+use crate::memory::Sign;
+use crate::snapshot::{Member, Obstacle};
+use crate::{Pipeline, SafetyGate, Snapshot, Step, Verdict};
+
+/// The operator's own stages behind the [`SafetyGate`]. Insert yours by these names.
+pub fn pipeline() -> Pipeline {
+    pipeline_behind(SafetyGate)
+}
+
+/// The same stages behind another gate, such as one that adds a rule to [`SafetyGate`].
+pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
+    let repair = |name, plan| Builtin { name, lane: Lane::Repair, plan };
+    let disruptive = |name, plan| Builtin { name, lane: Lane::Disruptive, plan };
+    Pipeline::new(gate)
+        .then(repair("objects", objects::plan))
+        .then(repair("workloads", workloads::plan))
+        .then(repair("grow", resize::grow))
+        .then(repair("pods", pods::plan))
+        .then(repair("paths", paths::plan))
+        .then(repair("found", found::plan))
+        .then(repair("succeed", succeed::plan))
+        .then(repair("fence", fence::plan))
+        .then(repair("meet", membership::meet))
+        .then(repair("replicate", membership::replicate))
+        .then(repair("forget", membership::forget))
+        .then(repair("accept-loss", requests::accept_loss))
+        .then(repair("capacity", storage::report))
+        .then(repair("health", health::plan))
+        .then(disruptive("leave-bad-disk", storage::leave_bad_disk))
+        .then(disruptive("switchover", requests::switchover))
+        .then(disruptive("rebuild", requests::rebuild))
+        .then(disruptive("shrink", resize::shrink))
+        .then(disruptive("balance", balance::plan))
+}
+
+struct Builtin {
+    name: &'static str,
+    lane: Lane,
+    plan: fn(&Snapshot) -> Vec<Verdict>,
+}
+
+impl Stage<Snapshot, Step> for Builtin {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn lane(&self) -> Lane {
+        self.lane
+    }
+
+    fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
+        (self.plan)(snapshot)
+    }
+}
+
+/// Many troubles pass by themselves, so they need a person only once they have lasted.
+fn blocked_after(snapshot: &Snapshot, sign: Sign, seconds: u64, finding: Finding) -> Verdict {
+    if snapshot.has_lasted(sign, Duration::from_secs(seconds)) {
+        Verdict::blocked(finding)
+    } else {
+        Verdict::wait(finding)
+    }
+}
+
+fn obstructed(object: &str, obstacle: Obstacle) -> Verdict {
+    match obstacle {
+        Obstacle::Foreign => Verdict::blocked(
+            Finding::new(
+                reason::NAME_TAKEN,
+                format!("{object} exists and does not belong to this cluster"),
+            )
+            .fix("Delete it, or give this resource another name."),
+        ),
+        Obstacle::Departing => Verdict::wait(Finding::new(
+            reason::APPLYING,
+            format!("The old {object} is still being deleted"),
+        )),
+    }
+}
+
+/// Hands a shard to one of its replicas, losing nothing.
+fn switch_to(snapshot: &Snapshot, heir: &Member, why: String) -> Verdict {
+    match heir.view().filter(|_| !snapshot.is_switching(heir.id.shard)) {
+        Some(view) => {
+            Verdict::act(Step::operate(heir, view, Operation::Failover(Failover::Coordinated)), why)
+        }
+        None => Verdict::wait(Finding::new(
+            reason::FAILING_OVER,
+            format!("Switching over to pod {}: {why}", heir.name),
+        )),
+    }
+}
+
+/// The command that gives up the members of a shard that do not answer.
+fn accept_loss_command(snapshot: &Snapshot, shard: u16) -> String {
+    let (blueprint, key) =
+        (&snapshot.blueprint, valkey_operator_api::Request::AcceptLoss.annotation());
+    format!("kubectl -n {} annotate vkc {} {key}={shard}", blueprint.namespace, blueprint.name)
+}

@@ -1,0 +1,93 @@
+//! Confirms primaries that doubt their role, and keeps a lone shard writable while its replicas are away.
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::{AgentStatus, Command};
+use valkey_operator_plan::Finding;
+use valkey_topology::NodeView;
+use valkey_topology::guard::GRANT;
+
+use super::{accept_loss_command, blocked_after};
+use crate::memory::Sign;
+use crate::snapshot::{Member, Shard};
+use crate::{Snapshot, Step, Verdict};
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    let each = |shard| {
+        let (primary, view) =
+            snapshot.primary(shard).filter(|(_, view)| view.info.loading.is_none())?;
+        let agent = primary.agent.as_ref()?;
+        confirm(snapshot, shard, primary, view, agent)
+            .or_else(|| grant(snapshot, shard, primary, view, agent))
+    };
+    snapshot.shards.iter().filter_map(each).collect()
+}
+
+fn confirm(
+    snapshot: &Snapshot,
+    shard: &Shard,
+    primary: &Member,
+    view: &NodeView,
+    agent: &AgentStatus,
+) -> Option<Verdict> {
+    let is_deposed = shard.deposed() >= Some(view.myself().epoch);
+    // A stopping primary is in doubt because it is handing over.
+    if !(agent.in_doubt || is_deposed) || primary.is_terminating() {
+        return None;
+    }
+    if !snapshot.is_undisputed(shard, primary) {
+        // Among several shards the majority settles it, and an admitted primary loses nothing by its doubt.
+        return (!agent.admitted || snapshot.is_fenced())
+            .then(|| unconfirmed(snapshot, shard, primary));
+    }
+    let step = match shard.workload().filter(|_| is_deposed) {
+        Some(workload) => {
+            Step::Depose { shard: shard.index, uid: workload.uid.clone(), epoch: None }
+        }
+        None => Step::Tell {
+            member: primary.id,
+            command: Command::Admit { boot: agent.boot, clock_ms: agent.clock_ms },
+        },
+    };
+    Some(Verdict::act(step, "no other member has taken over"))
+}
+
+fn grant(
+    snapshot: &Snapshot,
+    shard: &Shard,
+    primary: &Member,
+    view: &NodeView,
+    agent: &AgentStatus,
+) -> Option<Verdict> {
+    // The primary's own count shows a replica that only it has lost.
+    let has_replica =
+        snapshot.in_sync(shard).any(|member| member.id != primary.id && !member.is_terminating())
+            && view.info.prompt_replicas > 0;
+    let has_fence = snapshot.is_fenced() || view.info.good_replicas.is_some();
+    if snapshot.shards.len() > 1 || !has_fence || has_replica || !agent.admitted || agent.in_doubt {
+        return None;
+    }
+    if !snapshot.may_grant(shard, primary, view) {
+        return Some(unconfirmed(snapshot, shard, primary));
+    }
+    let command = Command::Grant { boot: agent.boot, clock_ms: agent.clock_ms };
+    let is_due = u128::from(agent.grant_left_ms) < GRANT.as_millis() * 3 / 4;
+    is_due
+        .then(|| Verdict::act(Step::Tell { member: primary.id, command }, "no replica is in sync"))
+}
+
+fn unconfirmed(snapshot: &Snapshot, shard: &Shard, primary: &Member) -> Verdict {
+    let evidence = format!(
+        "Pod {} may have been replaced as primary by a member that does not answer",
+        primary.name
+    );
+    let fix = format!(
+        "Bring the other members back, or give their writes up with: {}",
+        accept_loss_command(snapshot, shard.index)
+    );
+    blocked_after(
+        snapshot,
+        Sign::ShortOfCopies(shard.index),
+        20,
+        Finding::new(reason::PRIMARY_UNCONFIRMED, evidence).fix(fix),
+    )
+}

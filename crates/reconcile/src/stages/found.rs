@@ -1,0 +1,60 @@
+//! Gives each shard of a new cluster its primary and its slots.
+
+use std::collections::BTreeMap;
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+use valkey_topology::planner;
+
+use crate::snapshot::Member;
+use crate::{Snapshot, Step, Verdict};
+
+/// It waits for every pod. Until then nothing holds data, so any correction of the spec is free, and
+/// afterwards the primaries can be spread.
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    if snapshot.is_formed() {
+        return Vec::new();
+    }
+    let is_current = |revision: &String| snapshot.revision.as_ref() == Ok(revision);
+    let all_up = snapshot.shards.iter().all(|shard| {
+        shard
+            .workload()
+            .is_some_and(|workload| workload.size == snapshot.blueprint.members_per_shard())
+            && !shard.members.iter().any(|member| snapshot.may_hide_data(member))
+            && shard.kept().all(|member| {
+                member.view().is_some()
+                    && member
+                        .pod
+                        .as_ref()
+                        .is_some_and(|pod| !pod.terminating && is_current(&pod.revision))
+            })
+    });
+    if !all_up {
+        return vec![Verdict::wait(Finding::new(
+            reason::FORMING,
+            "The cluster forms once every pod is up",
+        ))];
+    }
+
+    let (mut per_node, mut per_zone) = (BTreeMap::new(), BTreeMap::new());
+    let mut verdicts = Vec::new();
+    for shard in &snapshot.shards {
+        let zone = |member: &Member| snapshot.node_of(member).and_then(|node| node.zone.as_deref());
+        let crowding = |member: &&Member| {
+            (per_zone.get(&zone(member)).copied(), per_node.get(&member.node_name()).copied())
+        };
+        let Some((member, view)) =
+            shard.kept().min_by_key(crowding).and_then(|member| Some((member, member.view()?)))
+        else {
+            continue;
+        };
+        *per_zone.entry(zone(member)).or_insert(0) += 1;
+        *per_node.entry(member.node_name()).or_insert(0) += 1;
+        let operations =
+            planner::found(view, u64::from(shard.index) + 1, &snapshot.slots_of(shard));
+        verdicts.extend(operations.into_iter().map(|operation| {
+            Verdict::act(Step::operate(member, view, operation), "the shard is new")
+        }));
+    }
+    verdicts
+}

@@ -1,0 +1,146 @@
+//! Waits until writes work on every shard and every member holds a copy.
+
+use std::time::Duration;
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+use valkey_topology::SlotSet;
+
+use super::blocked_after;
+use crate::memory::Sign;
+use crate::snapshot::{Member, Shard};
+use crate::{Snapshot, Verdict};
+
+/// kube-proxy programs a new endpoint up to this long after its pod is Ready.
+const PROXY_LAG: Duration = Duration::from_secs(1);
+const REPEATED_SYNCS: u32 = 3;
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    let mut verdicts: Vec<_> = snapshot
+        .shards
+        .iter()
+        .flat_map(|shard| shard.kept().filter_map(|member| progress(snapshot, shard, member)))
+        .collect();
+    if !snapshot.is_formed() {
+        return verdicts;
+    }
+    verdicts.extend(
+        snapshot.shards.iter().filter_map(|shard| snapshot.outage(shard)).map(Verdict::wait),
+    );
+    verdicts.extend(uncovered(snapshot));
+    verdicts.extend(snapshot.shards.iter().filter_map(|shard| drain_blocked(snapshot, shard)));
+    verdicts
+}
+
+fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdict> {
+    let name = &member.name;
+    let wait = |reason, doing: &str| {
+        Some(Verdict::wait(Finding::new(reason, format!("Pod {name} {doing}"))))
+    };
+    let agent = member.agent.as_ref()?;
+    let Some(view) = member.view() else {
+        return match &agent.detail {
+            Some(why) if member.is_held() => {
+                wait(reason::START_HELD, &format!("does not start its server: {why}"))
+            }
+            Some(why) => {
+                wait(reason::PODS_STARTING, &format!("is starting its server again: {why}"))
+            }
+            None => wait(reason::PODS_STARTING, "is starting its server"),
+        };
+    };
+    if agent.sync_attempts >= REPEATED_SYNCS {
+        return Some(Verdict::blocked(repeating_sync(snapshot, shard, member)));
+    }
+    if let Some(percent) = view.info.loading {
+        wait(reason::LOADING, &format!("is loading its data: {}%", percent / 5 * 5))
+    } else if !snapshot.is_in_sync(shard, member) {
+        match view.follows() {
+            Some(_) => wait(reason::SYNCING, "is catching up with its primary"),
+            None => wait(reason::JOINING, "is joining its shard"),
+        }
+    } else if snapshot.unheard_by(member).next().is_some()
+        || snapshot.views().any(|other| !view.agrees_on(other))
+    {
+        wait(reason::JOINING, "is learning the cluster's layout")
+    } else if member.pod.as_ref().is_some_and(|pod| !pod.ready)
+        || !snapshot.has_lasted(Sign::Routable, PROXY_LAG)
+    {
+        wait(reason::JOINING, "is about to be added to the Service")
+    } else {
+        None
+    }
+}
+
+fn repeating_sync(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Finding {
+    let overflowed =
+        snapshot.primary(shard).is_some_and(|(_, view)| view.info.buffer_overflows > 0);
+    let (cause, fix) = match overflowed {
+        true => (
+            ": the primary's replication buffer overflows before the copy is done",
+            "Raise the memory limit, write less for a while, or remove client-output-buffer-limit from spec.config.",
+        ),
+        false => ("", "Look for the cause in the logs of both pods."),
+    };
+    Finding::new(
+        reason::SYNC_REPEATING,
+        format!("Pod {} keeps starting its full sync again{cause}", member.name),
+    )
+    .fix(fix)
+}
+
+fn uncovered(snapshot: &Snapshot) -> Option<Verdict> {
+    let primaries: Vec<_> =
+        snapshot.shards.iter().map(|shard| snapshot.primary(shard)).collect::<Option<_>>()?;
+    let missing =
+        primaries.iter().map(|(_, view)| &view.myself().slots).collect::<SlotSet>().complement();
+    let finding = Finding::new(reason::LAYOUT_MISMATCH, format!("No shard owns slots {:.80}", missing.to_string()))
+        .fix("If the volumes are from a cluster with more shards, create this resource again with that number.");
+    (!missing.is_empty()).then(|| blocked_after(snapshot, Sign::Whole, 10, finding))
+}
+
+fn drain_blocked(snapshot: &Snapshot, shard: &Shard) -> Option<Verdict> {
+    valkey_operator_resources::workload::disruption_budget(&snapshot.blueprint, shard.index)?;
+    let is_cordoned = |member: &&Member| {
+        !member.is_terminating() && snapshot.node_of(member).is_some_and(|node| node.cordoned)
+    };
+    let member = snapshot.in_sync(shard).find(is_cordoned)?;
+    let (node, index) = (member.node_name()?, shard.index);
+    let evidence = format!(
+        "Node {node} cannot be drained of pod {} while another member of shard {index} is away",
+        member.name
+    );
+    let finding = Finding::new(reason::DRAIN_BLOCKED, evidence)
+        .fix("The drain goes on once that member is in sync.");
+    snapshot
+        .has_lasted(Sign::ShortOfCopies(index), Duration::from_secs(5))
+        .then(|| Verdict::warn(finding))
+}
+
+impl Snapshot {
+    /// Why a write to this shard would fail, if it would.
+    pub(crate) fn outage(&self, shard: &Shard) -> Option<Finding> {
+        let why = match self.primary(shard) {
+            None => "it has no primary in reach",
+            Some((_, view)) if view.info.loading.is_some() => "its primary is loading",
+            Some((_, view)) if !view.info.cluster_ok => {
+                "its primary has just started, or does not hear most of the others"
+            }
+            Some((_, view)) if view.info.good_replicas == Some(0) => {
+                "its primary has no replica in sync"
+            }
+            Some((_, view)) if view.info.persistence.failing => "its primary cannot write to disk",
+            Some((_, view)) if view.info.out_of_memory => "its primary is out of memory",
+            Some((_, view))
+                if self.views().any(|other| other.owns_slots() && !other.agrees_on(view)) =>
+            {
+                "other shards do not know its primary yet"
+            }
+            Some(_) => return None,
+        };
+        Some(Finding::new(
+            reason::SHARD_UNAVAILABLE,
+            format!("Shard {} takes no writes: {why}", shard.index),
+        ))
+    }
+}

@@ -1,0 +1,95 @@
+//! Introduces nodes, points replicas at their primary, and forgets nodes that are gone.
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::port;
+use valkey_operator_plan::Finding;
+use valkey_topology::planner::{self, Ports};
+use valkey_topology::{NodeId, NodeView, Operation, Role};
+
+use crate::snapshot::{Member, Shard};
+use crate::{Snapshot, Step, Verdict};
+
+pub fn meet(snapshot: &Snapshot) -> Vec<Verdict> {
+    if !snapshot.is_formed() {
+        return Vec::new();
+    }
+    let staying: Vec<_> = snapshot
+        .shards
+        .iter()
+        .flat_map(Shard::kept)
+        .filter(|member| !member.is_terminating())
+        .collect();
+    let views: Vec<_> = staying.iter().filter_map(|member| member.view()).collect();
+    let meetings = planner::meet(&views, Ports { client: port::TLS, bus: port::BUS });
+    act(snapshot, meetings, "it does not know that node at its present address")
+}
+
+pub fn replicate(snapshot: &Snapshot) -> Vec<Verdict> {
+    let mut verdicts = Vec::new();
+    for shard in &snapshot.shards {
+        // A primary that is not admitted would refuse the replica, which then waits a second to try again.
+        let is_admitted = |(primary, _): &(&Member, _)| {
+            primary.agent.as_ref().is_some_and(|agent| agent.admitted)
+        };
+        let Some((primary, source)) = snapshot.primary(shard).filter(is_admitted) else { continue };
+        for member in
+            shard.kept().filter(|member| member.id != primary.id && !member.is_terminating())
+        {
+            let Some(view) = member.view().filter(|view| view.info.loading.is_none()) else {
+                continue;
+            };
+            if view.myself().role != Role::Primary || view.is_blank() {
+                let step = planner::replicate(view, source)
+                    .map(|operation| Step::operate(member, view, operation));
+                verdicts.extend(step.map(|step| {
+                    Verdict::act(step, format!("pod {} is its shard's primary", primary.name))
+                }));
+            } else if !view.myself().slots.overlaps(&source.myself().slots) {
+                let evidence = format!(
+                    "Pod {} has slots or keys of its own, and pod {} is its shard's primary",
+                    member.name, primary.name
+                );
+                let fix = "Move its slots back if they were moved by hand, or rebuild the member.";
+                verdicts.push(Verdict::blocked(
+                    Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(fix),
+                ));
+            }
+        }
+    }
+    verdicts
+}
+
+pub fn forget(snapshot: &Snapshot) -> Vec<Verdict> {
+    let views: Vec<_> = snapshot.views().collect();
+    let gone = planner::absent_ids(&views)
+        .into_iter()
+        .filter(|&id| !snapshot.shards.iter().any(|shard| may_return(snapshot, shard, id)));
+    gone.flat_map(|id| act(snapshot, planner::forget(&views, id), "no member has that ID any more"))
+        .collect()
+}
+
+/// Whether a member that does not answer may have this ID. A forgotten ID is banned for a minute.
+fn may_return(snapshot: &Snapshot, shard: &Shard, id: NodeId) -> bool {
+    shard.members.iter().filter(|member| member.view().is_none()).any(|member| {
+        let is_kept = shard.kept().any(|kept| kept.id == member.id);
+        let record = snapshot.record_of(member);
+        let is_recorded_pod = member.pod.as_ref().is_some_and(|pod| {
+            record.is_some_and(|past| past.last_pod_uid.as_ref() == Some(&pod.uid))
+        });
+        match record.and_then(|past| past.node_id.as_deref()) {
+            Some(recorded) if is_recorded_pod || (is_kept && member.has_volume()) => {
+                recorded == id.as_str()
+            }
+            _ => member.is_running() || (is_kept && member.has_volume()),
+        }
+    })
+}
+
+fn act(snapshot: &Snapshot, operations: Vec<(&NodeView, Operation)>, why: &str) -> Vec<Verdict> {
+    let each = |(view, operation): (&NodeView, Operation)| {
+        let member =
+            snapshot.members().find(|member| member.view().is_some_and(|own| own.ip == view.ip))?;
+        Some(Verdict::act(Step::operate(member, view, operation), why))
+    };
+    operations.into_iter().filter_map(each).collect()
+}

@@ -1,0 +1,91 @@
+//! Secrets, Services and budgets.
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+
+use super::obstructed;
+use crate::snapshot::{ObjectState, Server};
+use crate::{Snapshot, Step, Verdict};
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    let mut verdicts = Vec::new();
+    if snapshot.blueprint.spec.paused {
+        let paused =
+            Finding::new(reason::PAUSED, "The operator changes nothing while spec.paused is set");
+        verdicts.push(Verdict::warn(paused.fix("Remove spec.paused to resume.")));
+    }
+    if let Err(invalid) = &snapshot.revision {
+        verdicts.push(Verdict::blocked(
+            Finding::new(reason::INVALID_SPEC, invalid.to_string()).fix("Correct that field."),
+        ));
+    }
+    verdicts.extend(secrets(snapshot));
+    verdicts.extend(snapshot.objects.iter().filter_map(|&(id, state)| match state {
+        ObjectState::Current => None,
+        ObjectState::Outdated => {
+            Some(Verdict::act(Step::Apply(id), "it is missing or differs from the spec"))
+        }
+        ObjectState::Unwanted => {
+            Some(Verdict::act(Step::Remove(id), "the spec no longer asks for it"))
+        }
+        ObjectState::Obstructed(obstacle) => {
+            Some(obstructed(&id.describe(&snapshot.blueprint), obstacle))
+        }
+    }));
+    verdicts.extend(deliver_files(snapshot));
+    verdicts
+}
+
+fn secrets(snapshot: &Snapshot) -> Vec<Verdict> {
+    let secrets = &snapshot.secrets;
+    let mut verdicts: Vec<_> = secrets
+        .obstacles
+        .iter()
+        .map(|(name, why)| obstructed(&format!("Secret {name}"), *why))
+        .collect();
+    if let Some(problem) = &secrets.password_problem {
+        let fix = "Create or correct that Secret, or change spec.auth. Any earlier password stays in force.";
+        verdicts.push(Verdict::blocked(Finding::new(reason::PASSWORD_UNUSABLE, problem).fix(fix)));
+    }
+    if secrets.authority_lost {
+        let name = snapshot.blueprint.authority_secret_name();
+        let evidence =
+            format!("Secret {name} is gone, so the nodes' certificates cannot be renewed");
+        verdicts.push(Verdict::warn(
+            Finding::new(reason::AUTHORITY_LOST, evidence).fix("Restore it from a backup."),
+        ));
+    }
+    verdicts.extend(
+        secrets
+            .outdated
+            .then(|| Verdict::act(Step::WriteSecrets, "they are missing or differ from the spec")),
+    );
+    verdicts
+}
+
+/// Left alone, the kubelet takes up to a minute to bring a changed Secret into a pod.
+fn deliver_files(snapshot: &Snapshot) -> Vec<Verdict> {
+    let Some(revision) = &snapshot.secrets.revision else { return Vec::new() };
+    let mut verdicts = Vec::new();
+    for member in
+        snapshot.members().filter(|member| member.is_running() && !member.is_terminating())
+    {
+        // An agent that we cannot sign in to may be one that lacks the new files.
+        let is_behind = match &member.agent {
+            Some(agent) => member.view().is_some() && agent.revision != *revision,
+            None => matches!(member.server, Server::Unusable(_)),
+        };
+        if is_behind && member.pod.as_ref().is_some_and(|pod| pod.nudged.as_ref() != Some(revision))
+        {
+            let step = Step::Nudge { member: member.id, revision: revision.clone() };
+            verdicts.push(Verdict::act(step, "its credentials or member list are out of date"));
+        } else if is_behind {
+            let evidence = format!(
+                "Pod {} has not loaded its new credentials or member list yet",
+                member.name
+            );
+            verdicts.push(Verdict::wait(Finding::new(reason::APPLYING, evidence)));
+        }
+    }
+    verdicts
+}

@@ -1,0 +1,109 @@
+//! One-off requests, made by annotation.
+
+use valkey_operator_api::{Request, reason};
+use valkey_operator_contract::MemberId;
+use valkey_operator_plan::Finding;
+
+use super::switch_to;
+use crate::gate::may_discard;
+use crate::snapshot::{Member, Shard};
+use crate::{Snapshot, Step, Verdict};
+
+pub fn switchover(snapshot: &Snapshot) -> Vec<Verdict> {
+    for_member(snapshot, Request::Switchover, |shard, member| {
+        if snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
+            Ok(vec![close(snapshot, Request::Switchover, None)])
+        } else if snapshot.is_switching(shard.index)
+            || (snapshot.is_in_sync(shard, member) && !member.is_terminating())
+        {
+            Ok(vec![switch_to(snapshot, member, "it was requested".to_owned())])
+        } else {
+            Err("it is not a replica in sync")
+        }
+    })
+}
+
+pub fn rebuild(snapshot: &Snapshot) -> Vec<Verdict> {
+    for_member(snapshot, Request::Rebuild, |shard, member| {
+        if snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
+            let heir = snapshot
+                .in_sync(shard)
+                .find(|other| other.id != member.id && !other.is_terminating());
+            return Ok(vec![switch_to(
+                snapshot,
+                heir.ok_or("it has the only copy")?,
+                format!("pod {} is to be rebuilt", member.name),
+            )]);
+        }
+        if snapshot.is_switching(shard.index) {
+            return Ok(vec![Verdict::wait(Finding::new(
+                reason::REQUEST_PENDING,
+                "The rebuild waits for a switchover",
+            ))]);
+        }
+        may_discard(snapshot, shard, member)?;
+        // The claim goes first, or the new pod would find the old one.
+        let claim = member
+            .claim
+            .as_ref()
+            .map(|claim| Step::DeleteClaim { member: member.id, uid: claim.uid.clone() });
+        let pod = member
+            .pod
+            .as_ref()
+            .map(|pod| Step::DeletePod { member: member.id, uid: pod.uid.clone() });
+        let steps =
+            claim.into_iter().chain(pod).map(|step| Verdict::act(step, "a rebuild was requested"));
+        Ok(steps.chain([close_after(snapshot, Request::Rebuild, None, Some(member.id))]).collect())
+    })
+}
+
+/// Other stages act on this request. It is closed as soon as it is not needed, so that it never
+/// applies to a later failure.
+pub fn accept_loss(snapshot: &Snapshot) -> Vec<Verdict> {
+    if !snapshot.requests.contains_key(&Request::AcceptLoss) {
+        return Vec::new();
+    }
+    match snapshot.shards.iter().find(|shard| snapshot.accepts_loss(shard)) {
+        None => {
+            vec![close(snapshot, Request::AcceptLoss, Some("its value must be a shard's number"))]
+        }
+        Some(shard) if snapshot.outage(shard).is_none() => {
+            vec![close(snapshot, Request::AcceptLoss, None)]
+        }
+        Some(_) => Vec::new(),
+    }
+}
+
+/// A request that cannot be carried out now is refused, so that it never fires at some later time.
+fn for_member(
+    snapshot: &Snapshot,
+    request: Request,
+    plan: impl Fn(&Shard, &Member) -> Result<Vec<Verdict>, &'static str>,
+) -> Vec<Verdict> {
+    let Some(name) = snapshot.requests.get(&request) else { return Vec::new() };
+    let target = snapshot
+        .shards
+        .iter()
+        .find_map(|shard| Some((shard, shard.kept().find(|member| member.name == name.trim())?)));
+    let planned = target
+        .ok_or("its value must be the name of one of this cluster's pods")
+        .and_then(|(shard, member)| plan(shard, member));
+    planned.unwrap_or_else(|why| vec![close(snapshot, request, Some(why))])
+}
+
+fn close(snapshot: &Snapshot, request: Request, refusal: Option<&str>) -> Verdict {
+    close_after(snapshot, request, refusal, None)
+}
+
+fn close_after(
+    snapshot: &Snapshot,
+    request: Request,
+    refusal: Option<&str>,
+    after: Option<MemberId>,
+) -> Verdict {
+    let value = snapshot.requests.get(&request).cloned().unwrap_or_default();
+    Verdict::act(
+        Step::CloseRequest { request, value, refusal: refusal.map(str::to_owned), after },
+        refusal.unwrap_or("it is done"),
+    )
+}

@@ -1,0 +1,118 @@
+//! Finds a primary for a shard that has lost its own, where neither Valkey nor an agent can.
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::Command;
+use valkey_operator_plan::Finding;
+use valkey_topology::{Failover, NodeView, Operation, planner};
+
+use super::{accept_loss_command, blocked_after};
+use crate::memory::Sign;
+use crate::snapshot::{Member, Shard};
+use crate::succession::Succession;
+use crate::{Snapshot, Step, Verdict};
+
+/// Long enough for a pod to be re-created.
+const PATIENCE_SECONDS: u64 = 20;
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    if !snapshot.is_formed() {
+        return Vec::new();
+    }
+    snapshot
+        .shards
+        .iter()
+        .filter(|shard| snapshot.primary(shard).is_none())
+        .flat_map(|shard| succeed(snapshot, shard))
+        .collect()
+}
+
+fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
+    let index = shard.index;
+    let undecided = |reason, evidence: String, price: &str| {
+        let fix = format!(
+            "Bring that pod back, or {price} with: {}",
+            accept_loss_command(snapshot, index)
+        );
+        blocked_after(
+            snapshot,
+            Sign::Leaderless(index),
+            PATIENCE_SECONDS,
+            Finding::new(reason, evidence).fix(fix),
+        )
+    };
+    let verdicts = match snapshot.succession(shard) {
+        Succession::Crown(member, view) => crown(snapshot, shard, member, view),
+        Succession::Release(member) => release(snapshot, shard, member).into_iter().collect(),
+        Succession::Depose(epoch) => Vec::from_iter(shard.workload().map(|workload| {
+            let step = Step::Depose { shard: index, uid: workload.uid.clone(), epoch: Some(epoch) };
+            Verdict::act(step, "its primary is gone")
+        })),
+        Succession::MayBeAlive(member) => vec![undecided(
+            reason::SHARD_UNAVAILABLE,
+            format!(
+                "Shard {index} has no primary in reach, and pod {} may still be taking writes",
+                member.name
+            ),
+            "if it is dead, go on without it",
+        )],
+        Succession::MayHaveMore(member) => vec![undecided(
+            reason::SHARD_UNAVAILABLE,
+            format!(
+                "Shard {index} has no primary in reach, and pod {} may have its best copy",
+                member.name
+            ),
+            "give its data up",
+        )],
+        Succession::Pending => Vec::new(),
+    };
+    if verdicts.is_empty() {
+        return vec![Verdict::wait(Finding::new(
+            reason::FAILING_OVER,
+            format!("Shard {index} is waiting for a primary"),
+        ))];
+    }
+    verdicts
+}
+
+fn crown(snapshot: &Snapshot, shard: &Shard, member: &Member, view: &NodeView) -> Vec<Verdict> {
+    let act = |operation, why: &str| Verdict::act(Step::operate(member, view, operation), why);
+    if view.follows().is_some() {
+        return vec![act(
+            Operation::Failover(Failover::Takeover),
+            "its primary is dead or fenced, and it has the best copy left",
+        )];
+    }
+    let slots = snapshot.slots_of(shard);
+    let is_alone = view.nodes.peers().next().is_none();
+    let operations = match snapshot.claimant(shard) {
+        // Whoever knows of an old claim must be heard first, or ours would not outrank it.
+        Some(claim) if view.info.current_epoch < claim.epoch => Vec::new(),
+        None if snapshot.members().any(|other| snapshot.may_hide_data(other))
+            && !snapshot.accepts_loss(shard) =>
+        {
+            Vec::new()
+        }
+        None if is_alone => planner::found(view, u64::from(shard.index) + 1, &slots),
+        Some(_) | None => planner::reclaim(view, &slots),
+    };
+    operations
+        .into_iter()
+        .map(|operation| act(operation, "no node that is left owns the shard's slots"))
+        .collect()
+}
+
+/// Damaged files may be all that is left, and may be mended by hand, so only a person gives them up.
+fn release(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdict> {
+    let agent = member.agent.as_ref()?;
+    if agent.damaged && !snapshot.accepts_loss(shard) {
+        let evidence =
+            format!("Pod {} does not start its server: {}", member.name, agent.detail.as_deref()?);
+        let command = accept_loss_command(snapshot, shard.index);
+        let fix = format!(
+            "Mend the files in its /data and delete the pod, or set them aside and start empty with: {command}"
+        );
+        return Some(Verdict::blocked(Finding::new(reason::START_HELD, evidence).fix(fix)));
+    }
+    let command = Command::Release { boot: agent.boot, clock_ms: agent.clock_ms };
+    Some(Verdict::act(Step::Tell { member: member.id, command }, "no other member has a copy"))
+}

@@ -1,0 +1,65 @@
+//! What the user sees: a pure function of the snapshot, the plan and what failed.
+
+mod conditions;
+mod promotions;
+mod shards;
+mod survives;
+
+use std::collections::BTreeSet;
+
+use valkey_operator_api::ValkeyClusterStatus;
+use valkey_operator_plan::Finding;
+
+pub use promotions::describe_promotion;
+
+use crate::{Plan, Snapshot, Step};
+
+/// A step that did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub step: Step,
+    pub error: String,
+    /// How often it has failed in a row.
+    pub count: u32,
+}
+
+pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {
+    let promotions = promotions::history(snapshot);
+    let in_sync: usize = snapshot.shards.iter().map(|shard| snapshot.in_sync(shard).count()).sum();
+    let wanted = snapshot.shards.len() * usize::from(snapshot.blueprint.members_per_shard());
+    let versions: BTreeSet<_> = snapshot.views().map(|view| view.info.version).collect();
+    let version =
+        versions.iter().map(ToString::to_string).reduce(|older, newer| format!("{older},{newer}"));
+    ValkeyClusterStatus {
+        observed_generation: Some(snapshot.generation),
+        conditions: conditions::of_plan(
+            snapshot,
+            plan,
+            failures,
+            promotions::data_loss(snapshot, &promotions),
+        ),
+        pods: Some(format!("{in_sync}/{wanted}")),
+        version: version.or_else(|| snapshot.previous.version.clone()),
+        survives: Some(survives::survives(snapshot)),
+        shards: snapshot.shards.iter().map(|shard| shards::describe(snapshot, shard)).collect(),
+        promotions,
+    }
+}
+
+/// For a resource that could not be read or observed, so that there is no snapshot.
+pub fn status_of_failure(
+    previous: &ValkeyClusterStatus,
+    generation: i64,
+    unix_seconds: i64,
+    finding: &Finding,
+) -> ValkeyClusterStatus {
+    let conditions = conditions::of_failure(
+        &conditions::Stamp { previous: &previous.conditions, generation, unix_seconds },
+        finding,
+    );
+    ValkeyClusterStatus { observed_generation: Some(generation), conditions, ..previous.clone() }
+}
+
+fn time(unix_seconds: i64) -> k8s_openapi::apimachinery::pkg::apis::meta::v1::Time {
+    k8s_openapi::jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().into()
+}

@@ -1,0 +1,153 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use valkey_operator_api::{condition, reason};
+use valkey_operator_plan::{Finding, Severity};
+
+use super::{Failure, time};
+use crate::{Plan, Snapshot};
+
+/// A step can fail once or twice just because the world moved on.
+const LASTING_FAILURES: u32 = 3;
+const SHOWN_REASONS: usize = 3;
+const EVIDENCE_LENGTH: usize = 600;
+
+pub struct Stamp<'a> {
+    pub previous: &'a [Condition],
+    pub generation: i64,
+    pub unix_seconds: i64,
+}
+
+impl Stamp<'_> {
+    fn condition(&self, kind: &str, status: &str, (reason, message): (&str, String)) -> Condition {
+        let unchanged = self.previous.iter().find(|old| old.type_ == kind && old.status == status);
+        Condition {
+            type_: kind.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message,
+            observed_generation: Some(self.generation),
+            last_transition_time: unchanged
+                .map_or_else(|| time(self.unix_seconds), |old| old.last_transition_time.clone()),
+        }
+    }
+}
+
+pub fn of_plan(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    failures: &[Failure],
+    data_loss: Option<Finding>,
+) -> Vec<Condition> {
+    let stamp = Stamp {
+        previous: &snapshot.previous.conditions,
+        generation: snapshot.generation,
+        unix_seconds: snapshot.unix_seconds,
+    };
+    let failed: Vec<_> = failures
+        .iter()
+        .filter(|failure| failure.count >= LASTING_FAILURES)
+        .map(step_failed)
+        .collect();
+    let applying = plan.steps.first().map(|planned| {
+        Finding::new(reason::APPLYING, format!("About to {}: {}", planned.step, planned.why))
+    });
+
+    let stalled =
+        summarize(failed.iter().chain(plan.findings_of(Severity::Blocked)), SHOWN_REASONS);
+    let working = summarize(plan.findings_of(Severity::Waiting).chain(&applying), 1);
+    let warning =
+        summarize(data_loss.iter().chain(plan.findings_of(Severity::Warning)), SHOWN_REASONS);
+
+    let ready = match stalled.clone().or_else(|| working.clone()) {
+        Some(why) => stamp.condition(condition::READY, "False", why),
+        None => stamp.condition(condition::READY, "True", (reason::HEALTHY, healthy(snapshot))),
+    };
+    let progress = match (stalled, working) {
+        (Some(why), _) => Some(stamp.condition(condition::STALLED, "True", why)),
+        (None, why) => why.map(|why| stamp.condition(condition::RECONCILING, "True", why)),
+    };
+    let warning = warning.map(|why| stamp.condition(condition::WARNING, "True", why));
+    [ready, available(snapshot, &stamp)].into_iter().chain(progress).chain(warning).collect()
+}
+
+pub fn of_failure(stamp: &Stamp<'_>, finding: &Finding) -> Vec<Condition> {
+    let kinds = [
+        (condition::READY, "False"),
+        (condition::AVAILABLE, "Unknown"),
+        (condition::STALLED, "True"),
+    ];
+    kinds
+        .map(|(kind, status)| stamp.condition(kind, status, (finding.reason, sentence(finding))))
+        .into()
+}
+
+fn available(snapshot: &Snapshot, stamp: &Stamp<'_>) -> Condition {
+    let outages: Vec<_> =
+        snapshot.shards.iter().filter_map(|shard| Some((shard, snapshot.outage(shard)?))).collect();
+    // The shard may be serving well where the operator cannot see it.
+    let is_hidden = |shard| {
+        snapshot.primary(shard).is_none()
+            && shard.members.iter().any(|member| !snapshot.is_accounted_for(member))
+    };
+    let is_unknown = snapshot.is_formed() && outages.iter().all(|(shard, _)| is_hidden(*shard));
+    match summarize(outages.iter().map(|(_, finding)| finding), 1) {
+        Some(why) => {
+            stamp.condition(condition::AVAILABLE, if is_unknown { "Unknown" } else { "False" }, why)
+        }
+        None => stamp.condition(
+            condition::AVAILABLE,
+            "True",
+            (reason::SERVING, "Writes work on every shard.".to_owned()),
+        ),
+    }
+}
+
+fn healthy(snapshot: &Snapshot) -> String {
+    let blueprint = &snapshot.blueprint;
+    format!(
+        "Writes work on every shard. Connect to {} with Secret {}.",
+        blueprint.host(),
+        blueprint.name
+    )
+}
+
+fn step_failed(Failure { step, error, .. }: &Failure) -> Finding {
+    Finding::new(reason::STEP_FAILED, format!("Cannot {step}: {error}"))
+        .fix("It is retried. Correct the spec or whatever refuses it.")
+}
+
+/// The first finding of each of the first few reasons. Thirty pods with one trouble make one sentence.
+fn summarize<'a>(
+    findings: impl Iterator<Item = &'a Finding>,
+    reasons: usize,
+) -> Option<(&'static str, String)> {
+    let mut groups: Vec<(&Finding, usize)> = Vec::new();
+    for finding in findings {
+        match groups.iter_mut().find(|(first, _)| first.reason == finding.reason) {
+            Some((first, more)) => *more += usize::from(*first != finding),
+            None => groups.push((finding, 0)),
+        }
+    }
+    let text = |&(finding, more): &(&Finding, usize)| match more {
+        0 => sentence(finding),
+        _ => sentence(&Finding {
+            evidence: format!("{} (and {more} more like it)", clip(&finding.evidence)),
+            ..finding.clone()
+        }),
+    };
+    Some((
+        groups.first()?.0.reason,
+        groups.iter().take(reasons).map(text).collect::<Vec<_>>().join("\n"),
+    ))
+}
+
+fn sentence(finding: &Finding) -> String {
+    Finding {
+        evidence: format!("{:.*}", EVIDENCE_LENGTH + 40, finding.evidence),
+        ..finding.clone()
+    }
+    .to_string()
+}
+
+fn clip(evidence: &str) -> String {
+    format!("{:.EVIDENCE_LENGTH$}", evidence.trim_end_matches(['.', ' ', '\n']))
+}

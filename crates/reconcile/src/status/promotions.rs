@@ -1,0 +1,108 @@
+//! The record of who became primary and at what price.
+//!
+//! It rests on what each new primary's agent witnessed, so it holds whatever the operator missed.
+
+use valkey_operator_api::{Promotion, PromotionCause, reason};
+use valkey_operator_contract::Tenure;
+use valkey_operator_plan::Finding;
+use valkey_topology::NodeView;
+use valkey_topology::guard::Accession;
+
+use crate::Snapshot;
+use crate::snapshot::{Member, Shard};
+
+const KEPT: usize = 10;
+/// How long a total loss stays in the `Warning` condition.
+const LOSS_SHOWN_SECONDS: i64 = 24 * 3600;
+
+pub struct Reign<'a> {
+    pub member: &'a Member,
+    pub view: &'a NodeView,
+    pub tenure: &'a Tenure,
+}
+
+pub fn reign<'a>(snapshot: &Snapshot, shard: &'a Shard) -> Option<Reign<'a>> {
+    let (member, view) = snapshot.primary(shard)?;
+    // The agent and the server are asked separately, and may speak of different runs.
+    let is_of_this_run = |tenure: &&Tenure| {
+        tenure.id.split('-').next().is_some_and(|run| view.info.run_id.starts_with(run))
+    };
+    Some(Reign {
+        member,
+        view,
+        tenure: member.agent.as_ref()?.tenure.as_ref().filter(is_of_this_run)?,
+    })
+}
+
+pub fn history(snapshot: &Snapshot) -> Vec<Promotion> {
+    let new = snapshot.shards.iter().filter_map(|shard| promotion(snapshot, shard));
+    let mut history: Vec<_> = new.chain(snapshot.previous.promotions.iter().cloned()).collect();
+    // A burst of harmless switchovers must not push out the record of a recent loss.
+    let kept_loss = history
+        .iter()
+        .position(|entry| is_recent_loss(snapshot, entry))
+        .filter(|&position| position >= KEPT);
+    if let Some(position) = kept_loss {
+        history.swap(KEPT - 1, position);
+    }
+    history.truncate(KEPT);
+    history
+}
+
+fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
+    let (past, Reign { member, tenure, .. }) = (snapshot.past_of(shard)?, reign(snapshot, shard)?);
+    if past.tenure.as_ref()? == &tenure.id {
+        return None;
+    }
+    let is_continuous = tenure.continues.is_some() && tenure.continues == past.replication_id;
+    let (cause, writes_may_be_lost) = match tenure.accession {
+        Accession::Switchover if is_continuous => (PromotionCause::Switchover, false),
+        Accession::Resumed if is_continuous => (PromotionCause::Restart, false),
+        Accession::Switchover | Accession::Resumed | Accession::Unknown => {
+            (PromotionCause::Unobserved, true)
+        }
+        Accession::Recovered => (PromotionCause::Restart, true),
+        Accession::Election => (PromotionCause::Election, true),
+        Accession::Takeover => (PromotionCause::Takeover, true),
+        Accession::Founded | Accession::Emptied => (PromotionCause::DataLost, true),
+    };
+    let (time, primary) = (super::time(snapshot.unix_seconds), member.name.clone());
+    Some(Promotion {
+        time,
+        shard: shard.index,
+        primary,
+        previous: past.primary.clone()?,
+        cause,
+        writes_may_be_lost,
+    })
+}
+
+fn is_recent_loss(snapshot: &Snapshot, entry: &Promotion) -> bool {
+    entry.cause == PromotionCause::DataLost
+        && snapshot.unix_seconds - entry.time.0.as_second() < LOSS_SHOWN_SECONDS
+}
+
+pub fn data_loss(snapshot: &Snapshot, history: &[Promotion]) -> Option<Finding> {
+    let losses: Vec<_> = history.iter().filter(|entry| is_recent_loss(snapshot, entry)).collect();
+    let shards: std::collections::BTreeSet<_> = losses.iter().map(|entry| entry.shard).collect();
+    let shards = shards.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let evidence = format!(
+        "Data was lost in shard {shards}, last at {}: no copy was left",
+        losses.first()?.time.0
+    );
+    Some(
+        Finding::new(reason::DATA_LOST, evidence)
+            .fix("Load it again. More replicas or spec.persistence guard against this."),
+    )
+}
+
+/// One sentence, for an event.
+pub fn describe_promotion(promotion: &Promotion) -> String {
+    let Promotion { shard, primary, previous, cause, .. } = promotion;
+    let price = match (cause, promotion.writes_may_be_lost) {
+        (PromotionCause::DataLost, _) => "The shard's data was lost: no copy was left",
+        (_, true) => "The last writes before it may have been lost",
+        (_, false) => "No write was lost",
+    };
+    format!("Pod {primary} is primary of shard {shard}, after pod {previous} ({cause:?}). {price}.")
+}

@@ -1,0 +1,75 @@
+use valkey_operator_api::{MemberRole, MemberState, MemberStatus, ShardStatus};
+
+use crate::Snapshot;
+use crate::snapshot::{Member, Server, Shard};
+
+/// What cannot be seen now is carried over, because later decisions need to know who was there.
+pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
+    let is_listed = |member: &&Member| {
+        let is_kept = shard.kept().any(|kept| kept.id == member.id);
+        is_kept || member.pod.is_some()
+    };
+    let mut status = ShardStatus {
+        index: shard.index,
+        members: shard
+            .members
+            .iter()
+            .filter(is_listed)
+            .map(|member| member_status(snapshot, shard, member))
+            .collect(),
+        ..snapshot.past_of(shard).cloned().unwrap_or_default()
+    };
+    if let Some(reign) = super::promotions::reign(snapshot, shard) {
+        status.slots = Some(reign.view.myself().slots.to_string());
+        status.primary = Some(reign.member.name.clone());
+        status.tenure = Some(reign.tenure.id.clone());
+        status.replication_id = Some(reign.view.info.position.replication_id.clone());
+    }
+    status
+}
+
+fn member_status(snapshot: &Snapshot, shard: &Shard, member: &Member) -> MemberStatus {
+    let role = member.view().and_then(|view| match view.follows() {
+        Some(_) => Some(MemberRole::Replica),
+        None => view.owns_slots().then_some(MemberRole::Primary),
+    });
+    let node = member.node_name().map(str::to_owned);
+    // A newcomer replaces the record only once it has joined: until then the old pod's fate matters.
+    let (node_id, last_pod_uid, last_node) =
+        match (member.view().filter(|_| role.is_some()), snapshot.record_of(member)) {
+            (Some(view), _) => (
+                Some(view.id().to_string()),
+                member.pod.as_ref().map(|pod| pod.uid.clone()),
+                node.clone(),
+            ),
+            (None, Some(past)) => {
+                (past.node_id.clone(), past.last_pod_uid.clone(), past.last_node.clone())
+            }
+            (None, None) => (None, None, None),
+        };
+    MemberStatus {
+        name: member.name.clone(),
+        role,
+        state: state(snapshot, shard, member),
+        node,
+        node_id,
+        last_pod_uid,
+        last_node,
+    }
+}
+
+fn state(snapshot: &Snapshot, shard: &Shard, member: &Member) -> MemberState {
+    match &member.server {
+        _ if member.is_terminating() => MemberState::Terminating,
+        Server::Up(view) if view.info.loading.is_some() => MemberState::Loading,
+        Server::Up(view) if snapshot.is_in_sync(shard, member) || view.info.is_synced_replica() => {
+            MemberState::Ready
+        }
+        Server::Up(view) if view.follows().is_some() => MemberState::Syncing,
+        Server::Up(_) => MemberState::Joining,
+        _ if member.is_held() => MemberState::Held,
+        Server::Silent(_) | Server::Unusable(_) if member.is_running() => MemberState::Unreachable,
+        _ if member.node_name().is_none() => MemberState::Pending,
+        _ => MemberState::Starting,
+    }
+}

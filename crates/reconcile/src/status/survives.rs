@@ -1,0 +1,46 @@
+use valkey_operator_api::Survives;
+
+use crate::Snapshot;
+use crate::snapshot::Member;
+
+/// The largest failure after which every shard has a copy that is promoted with nobody's help.
+pub fn survives(snapshot: &Snapshot) -> Survives {
+    let zone = |member: &Member| snapshot.node_of(member)?.zone.clone();
+    if !outlives(snapshot, |member| Some(member.name.clone())) {
+        Survives::Nothing
+    } else if !outlives(snapshot, |member| member.node_name().map(str::to_owned)) {
+        Survives::Pod
+    } else if !outlives(snapshot, zone) {
+        Survives::Node
+    } else {
+        Survives::Zone
+    }
+}
+
+/// Whether the cluster outlives the loss of any one domain.
+fn outlives(snapshot: &Snapshot, domain: impl Fn(&Member) -> Option<String>) -> bool {
+    let mut primaries = Vec::new();
+    for shard in &snapshot.shards {
+        let Some(home) = snapshot.primary(shard).and_then(|(primary, _)| domain(primary)) else {
+            return false;
+        };
+        let copies: Vec<_> = snapshot
+            .in_sync(shard)
+            .filter(|member| !member.is_terminating())
+            .filter_map(&domain)
+            .collect();
+        // Two members that vanish together from a lone shard might be writing on without us.
+        let vanish_together = |place: &String| {
+            snapshot.shards.len() == 1 && copies.iter().filter(|other| *other == place).count() > 1
+        };
+        if copies.iter().all(|place| *place == home) || copies.iter().any(vanish_together) {
+            return false;
+        }
+        primaries.push(home);
+    }
+    // So might a majority of the primaries.
+    let is_majority = |place: &String| {
+        2 * primaries.iter().filter(|other| *other == place).count() > primaries.len()
+    };
+    primaries.len() == 1 || !primaries.iter().any(is_majority)
+}

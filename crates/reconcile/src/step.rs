@@ -1,0 +1,168 @@
+use std::fmt;
+
+use serde::Serialize;
+use valkey_operator_api::Request;
+use valkey_operator_contract::{Command, MemberId};
+use valkey_topology::{NodeId, NodeView, Operation};
+
+use crate::snapshot::{Member, ObjectId};
+
+/// One thing to do. Steps name secrets and never hold them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Step {
+    WriteSecrets,
+    Apply(ObjectId),
+    Remove(ObjectId),
+    CreateWorkload {
+        shard: u16,
+    },
+    AdoptWorkload {
+        shard: u16,
+        uid: String,
+    },
+    /// Together with its pods. Their claims stay.
+    DeleteWorkload {
+        shard: u16,
+        uid: String,
+    },
+    /// Pods made from now on follow the spec.
+    WriteTemplate {
+        shard: u16,
+        uid: String,
+    },
+    Resize {
+        shard: u16,
+        uid: String,
+        from: u8,
+        to: u8,
+    },
+    /// Records, before a takeover, the epoch whose primary must get no more grants.
+    Depose {
+        shard: u16,
+        uid: String,
+        epoch: Option<u64>,
+    },
+    DeletePod {
+        member: MemberId,
+        uid: String,
+    },
+    DeleteClaim {
+        member: MemberId,
+        uid: String,
+    },
+    /// Prompts the kubelet to refresh the pod's mounted files.
+    Nudge {
+        member: MemberId,
+        revision: String,
+    },
+    Operate {
+        member: MemberId,
+        expected: Expected,
+        operation: Operation,
+    },
+    Tell {
+        member: MemberId,
+        command: Command,
+    },
+    /// Removes a request's annotation, if it still has this value and the steps on `after` have succeeded.
+    CloseRequest {
+        request: Request,
+        value: String,
+        refusal: Option<String>,
+        after: Option<MemberId>,
+    },
+}
+
+/// What a server must still be, on the connection that runs an operation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Expected {
+    pub run_id: String,
+    pub id: NodeId,
+    pub follows: Option<NodeId>,
+    pub owns_slots: bool,
+}
+
+impl Expected {
+    pub fn of(view: &NodeView) -> Self {
+        Self {
+            run_id: view.info.run_id.clone(),
+            id: view.id(),
+            follows: view.follows(),
+            owns_slots: view.owns_slots(),
+        }
+    }
+}
+
+/// Steps with the same order run one after another, and stop at a failure. The rest run side by side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    Secrets,
+    Object(ObjectId),
+    Workload(u16),
+    Member(MemberId),
+    Request(Request),
+}
+
+impl Step {
+    pub fn operate(member: &Member, view: &NodeView, operation: Operation) -> Self {
+        Self::Operate { member: member.id, expected: Expected::of(view), operation }
+    }
+
+    pub fn order(&self) -> Order {
+        match *self {
+            Self::WriteSecrets => Order::Secrets,
+            Self::Apply(object) | Self::Remove(object) => Order::Object(object),
+            Self::CreateWorkload { shard }
+            | Self::AdoptWorkload { shard, .. }
+            | Self::DeleteWorkload { shard, .. }
+            | Self::WriteTemplate { shard, .. }
+            | Self::Resize { shard, .. }
+            | Self::Depose { shard, .. } => Order::Workload(shard),
+            Self::DeletePod { member, .. }
+            | Self::DeleteClaim { member, .. }
+            | Self::Nudge { member, .. }
+            | Self::Operate { member, .. }
+            | Self::Tell { member, .. } => Order::Member(member),
+            Self::CloseRequest { request, after, .. } => {
+                after.map_or(Order::Request(request), Order::Member)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::WriteSecrets => f.write_str("write the Secrets"),
+            Self::Apply(object) => write!(f, "apply {object}"),
+            Self::Remove(object) => write!(f, "delete {object}"),
+            Self::CreateWorkload { shard } => write!(f, "create shard {shard}'s StatefulSet"),
+            Self::AdoptWorkload { shard, .. } => write!(f, "adopt shard {shard}'s StatefulSet"),
+            Self::DeleteWorkload { shard, .. } => write!(f, "delete shard {shard}'s StatefulSet"),
+            Self::WriteTemplate { shard, .. } => write!(f, "write shard {shard}'s pod template"),
+            Self::Resize { shard, from, to, .. } => {
+                write!(f, "resize shard {shard} from {from} to {to} pods")
+            }
+            Self::Depose { shard, epoch: Some(epoch), .. } => {
+                write!(f, "end grants to epoch {epoch} of shard {shard}")
+            }
+            Self::Depose { shard, epoch: None, .. } => write!(f, "resume grants in shard {shard}"),
+            Self::DeletePod { member, .. } => write!(f, "delete the pod of {member}"),
+            Self::DeleteClaim { member, .. } => write!(f, "delete the claim of {member}"),
+            Self::Nudge { member, .. } => write!(f, "refresh the files of {member}"),
+            Self::Operate { member, operation, .. } => write!(f, "run {operation} on {member}"),
+            Self::Tell { member, command: Command::Release { .. } } => {
+                write!(f, "let {member} start")
+            }
+            Self::Tell { member, command: Command::Admit { .. } } => {
+                write!(f, "confirm {member} as primary")
+            }
+            Self::Tell { member, command: Command::Grant { .. } } => {
+                write!(f, "let {member} write without a replica")
+            }
+            Self::CloseRequest { request, value, .. } => {
+                write!(f, "close the request {}={value:.80}", request.annotation())
+            }
+        }
+    }
+}

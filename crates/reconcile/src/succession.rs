@@ -1,0 +1,217 @@
+//! Who may lead a shard that has no primary, and when.
+
+use std::time::Duration;
+
+use valkey_topology::guard::GRANT;
+use valkey_topology::planner::best_copy;
+use valkey_topology::{NodeEntry, NodeView, Role};
+
+use crate::Snapshot;
+use crate::evidence::KUBELET_CONTACT;
+use crate::memory::Sign;
+use crate::snapshot::{Member, Shard};
+
+const MARGIN: Duration = Duration::from_millis(500);
+/// Valkey's own election, where one is possible, takes under a second from the suspicion.
+const ELECTION: Duration = Duration::from_secs(2);
+/// A replica further behind than this does not replace a primary whose volume may return.
+const STALE_SECONDS: u64 = 30;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Succession<'a> {
+    /// This member has the best copy that is left, which may be none.
+    Crown(&'a Member, &'a NodeView),
+    /// Nothing is left, and this member's agent is waiting to be told so.
+    Release(&'a Member),
+    /// The old primary's grants must be ended first.
+    Depose(u64),
+    /// This member may still be taking writes.
+    MayBeAlive(&'a Member),
+    /// This member may have a better copy than any that answers.
+    MayHaveMore(&'a Member),
+    /// Valkey, an agent or a pod's start will settle it.
+    Pending,
+}
+
+impl Snapshot {
+    /// For a shard with no [`primary`](Self::primary).
+    pub(crate) fn succession<'a>(&'a self, shard: &'a Shard) -> Succession<'a> {
+        let accepted = self.accepts_loss(shard);
+        let claimant = self.claimant(shard);
+        let fit = |view: &&NodeView| {
+            view.info.loading.is_none() && view.myself().role != Role::Replica(None)
+        };
+        let best = best_copy(shard.live().map(|(_, view)| view).filter(fit));
+        let is_synced =
+            best.is_some_and(|view| view.info.upstream.is_some_and(|link| link.has_synced));
+
+        // The claim is a member's that answers, so gossip is merely late.
+        let is_stale = |claim: &NodeEntry| shard.live().any(|(_, view)| view.id() == claim.id);
+        if claimant.is_some_and(is_stale)
+            && !self.has_lasted(
+                Sign::Leaderless(shard.index),
+                2 * self.blueprint.node_timeout() + ELECTION,
+            )
+        {
+            return Succession::Pending;
+        }
+        if !accepted {
+            let worth_waiting_for = |member: &&Member| match best {
+                Some(best) if is_synced => {
+                    member.has_volume()
+                        && self.may_hide_data(member)
+                        && self.is_far_behind(best, claimant)
+                }
+                _ => self.may_hide_data(member),
+            };
+            if let Some(member) = shard.members.iter().find(worth_waiting_for) {
+                return Succession::MayHaveMore(member);
+            }
+        }
+        if let Some(claim) =
+            claimant.filter(|claim| self.shards.len() == 1 && shard.deposed() < Some(claim.epoch))
+            && best.is_some_and(|best| {
+                is_synced || best.info.keys > 0 || !shard.members.iter().any(Member::is_held)
+            })
+        {
+            return if accepted || self.is_abandoned(shard) {
+                Succession::Depose(claim.epoch)
+            } else {
+                Succession::Pending
+            };
+        }
+        if let Some(obstacle) = self.rival(shard, claimant).filter(|_| !accepted) {
+            return obstacle;
+        }
+
+        let has_data = is_synced || best.is_some_and(|view| view.info.keys > 0);
+        match (shard.members.iter().find(|member| member.is_held()), best) {
+            (Some(held), _) if !has_data => Succession::Release(held),
+            (_, Some(best)) => match shard.live().find(|(_, view)| view.id() == best.id()) {
+                Some((member, _)) => Succession::Crown(member, best),
+                None => Succession::Pending,
+            },
+            (_, None) => Succession::Pending,
+        }
+    }
+
+    /// Why a new primary could still have a rival that takes writes.
+    fn rival<'a>(&self, shard: &'a Shard, claimant: Option<&NodeEntry>) -> Option<Succession<'a>> {
+        let deserted_for = |time| self.has_lasted(Sign::Deserted(shard.index), time);
+        let fence = if self.shards.len() == 1 { GRANT } else { self.blueprint.node_timeout() / 2 };
+        let election = if self.can_elect() { ELECTION } else { Duration::ZERO };
+        if deserted_for(fence + MARGIN + election) {
+            return None;
+        }
+        if let Some(member) = shard.members.iter().find(|member| !self.is_accounted_for(member)) {
+            return Some(if deserted_for(Duration::ZERO) {
+                Succession::Pending
+            } else {
+                Succession::MayBeAlive(member)
+            });
+        }
+        // Every member is accounted for, yet the claim may be from a pod that status has no record of.
+        let is_recorded = |claim: &NodeEntry| {
+            let mut records = shard
+                .members
+                .iter()
+                .filter_map(|member| self.record_of(member)?.node_id.as_deref());
+            records.any(|id| id == claim.id.as_str())
+                || shard.live().any(|(_, view)| view.id() == claim.id)
+        };
+        let unexplained = !claimant.is_none_or(is_recorded)
+            && !self.has_lasted(Sign::Leaderless(shard.index), KUBELET_CONTACT);
+        // A primary that returns from its volume in time has writes that its replica lacks.
+        let may_return = shard.members.iter().any(|member| self.may_hide_data(member))
+            && !self.is_abandoned(shard);
+        // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
+        let is_heard = shard.live().any(|(_, view)| view.is_fed());
+        (unexplained || may_return || is_heard).then_some(Succession::Pending)
+    }
+
+    /// Whether the shard's replicas themselves say that their primary is gone. If only the operator
+    /// is cut off from it, they do not.
+    fn is_abandoned(&self, shard: &Shard) -> bool {
+        let is_held = |primary: &NodeEntry| {
+            let holder = |member: &&Member| {
+                self.record_of(member)
+                    .is_some_and(|past| past.node_id.as_deref() == Some(primary.id.as_str()))
+            };
+            shard.members.iter().find(holder).is_some_and(Member::is_held)
+        };
+        shard.live().all(|(_, view)| {
+            view.primary()
+                .is_none_or(|primary| is_held(primary) || (primary.is_doubted() && !view.is_fed()))
+        })
+    }
+
+    /// Whether no member out of our sight can go on taking writes for long.
+    pub(crate) fn is_deserted(&self, shard: &Shard) -> bool {
+        if !self.is_abandoned(shard) {
+            return false;
+        }
+        let Some(claim) = self.claimant(shard) else { return false };
+        let unseen = |shard: &Shard| {
+            shard.members.iter().filter(|member| !self.is_accounted_for(member)).count()
+        };
+        if self.shards.len() == 1 {
+            // Two unseen members could be a primary and the replica that keeps its fence open.
+            return self.is_fenced() && shard.deposed() >= Some(claim.epoch) && unseen(shard) <= 1;
+        }
+        // A primary needs a majority of primaries in touch. Any that we cannot see may be on its side.
+        let may_support = |other: &&Shard| match self.primary(other) {
+            Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| !entry.is_doubted()),
+            None => other.index == shard.index || unseen(other) > 0,
+        };
+        2 * self.shards.iter().filter(may_support).count() <= self.shards.len()
+    }
+
+    fn can_elect(&self) -> bool {
+        2 * self.shards.iter().filter(|shard| self.primary(shard).is_some()).count()
+            > self.shards.len()
+    }
+
+    /// Whether the replica's link broke long before anyone last heard from its primary.
+    fn is_far_behind(&self, replica: &NodeView, claimant: Option<&NodeEntry>) -> bool {
+        let unlinked = replica.info.upstream.map_or(0, |link| link.silent_seconds);
+        let silent_for = |view: &NodeView| {
+            Some(
+                view.info.clock_ms.saturating_sub(view.nodes.get(claimant?.id)?.answered_ms) / 1000,
+            )
+        };
+        // A node that starts takes every peer to have answered just then.
+        let witnesses = self.views().filter(|view| view.info.uptime_seconds >= unlinked);
+        witnesses
+            .filter_map(silent_for)
+            .min()
+            .is_some_and(|silent| unlinked > silent + STALE_SECONDS)
+    }
+
+    /// Whether no other member can have been promoted in place of this one, or a person accepts that.
+    pub(crate) fn is_undisputed(&self, shard: &Shard, primary: &Member) -> bool {
+        let others = || shard.members.iter().filter(|member| member.id != primary.id);
+        let all_seen =
+            self.accepts_loss(shard) || !others().any(|member| self.may_hide_data(member));
+        all_seen && !others().filter_map(Member::view).any(NodeView::owns_slots)
+    }
+
+    /// Whether this primary may write with no replica: nobody else can be writing.
+    pub(crate) fn may_grant(&self, shard: &Shard, primary: &Member, view: &NodeView) -> bool {
+        let others = || shard.members.iter().filter(|member| member.id != primary.id);
+        let unseen = others().filter(|member| !self.is_accounted_for(member)).count();
+        let has_rival = others()
+            .filter_map(Member::view)
+            .any(|other| other.owns_slots() && other.info.good_replicas != Some(0));
+        let is_sure = primary.agent.as_ref().is_some_and(|agent| agent.admitted && !agent.in_doubt);
+        is_sure
+            && shard.deposed() < Some(view.myself().epoch)
+            && !has_rival
+            && (unseen <= 1 || self.accepts_loss(shard))
+    }
+}
+
+impl Shard {
+    pub(crate) fn deposed(&self) -> Option<u64> {
+        self.workload()?.deposed
+    }
+}

@@ -1,0 +1,137 @@
+//! A cluster client with short timeouts and no back-off, so that the pauses it sees are the cluster's.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use redis::{Connection, FromRedisValue, Pipeline};
+use valkey_topology::{ClusterNodes, Slot, SlotSet};
+
+const CONNECT_PATIENCE: Duration = Duration::from_millis(200);
+const REPLY_PATIENCE: Duration = Duration::from_millis(400);
+
+pub struct Cluster {
+    service: SocketAddr,
+    password: String,
+    /// Whom to ask for the layout next.
+    informants: VecDeque<SocketAddr>,
+    owners: Vec<(SlotSet, SocketAddr)>,
+    connections: BTreeMap<SocketAddr, Connection>,
+}
+
+impl Cluster {
+    pub fn from_environment() -> Result<Self> {
+        let (service, password) = (std::env::var("SERVICE")?.parse()?, std::env::var("PASSWORD")?);
+        Ok(Self {
+            service,
+            password,
+            informants: VecDeque::new(),
+            owners: Vec::new(),
+            connections: BTreeMap::new(),
+        })
+    }
+
+    pub fn set(&mut self, prefix: &str, numbers: Range<u64>) -> Result<()> {
+        self.for_keys::<()>(prefix, numbers, |pipeline, key| _ = pipeline.set(key, value_of(key)))
+            .map(drop)
+    }
+
+    /// How many of the keys are gone or have another value.
+    pub fn missing(&mut self, prefix: &str, numbers: Range<u64>) -> Result<u64> {
+        let values = self
+            .for_keys::<Option<String>>(prefix, numbers, |pipeline, key| _ = pipeline.get(key))?;
+        Ok(values.into_iter().filter(|(key, value)| value.as_ref() != Some(&value_of(key))).count()
+            as u64)
+    }
+
+    fn for_keys<T: FromRedisValue>(
+        &mut self,
+        prefix: &str,
+        numbers: Range<u64>,
+        add: fn(&mut Pipeline, &str),
+    ) -> Result<Vec<(String, T)>> {
+        if self.owners.is_empty() {
+            self.learn_layout()?;
+        }
+        let owners = std::mem::take(&mut self.owners);
+        let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+        for key in numbers.map(|number| format!("{prefix}:{number}")) {
+            let slot = Slot::of_key(key.as_bytes());
+            by_owner
+                .entry(
+                    owners
+                        .iter()
+                        .find(|(slots, _)| slots.contains(slot))
+                        .context("no node owns the slot")?
+                        .1,
+                )
+                .or_default()
+                .push(key);
+        }
+        let mut replies = Vec::new();
+        for (owner, keys) in by_owner {
+            let mut pipeline = redis::pipe();
+            keys.iter().for_each(|key| add(&mut pipeline, key));
+            replies.extend(keys.into_iter().zip(self.query::<Vec<T>>(owner, &pipeline)?));
+        }
+        // Only a layout that worked is kept.
+        self.owners = owners;
+        Ok(replies)
+    }
+
+    fn learn_layout(&mut self) -> Result<()> {
+        let informant = self.informants.pop_front().unwrap_or(self.service);
+        let (reply,): (String,) =
+            self.query(informant, redis::pipe().cmd("CLUSTER").arg("NODES"))?;
+        let nodes: ClusterNodes = reply.parse()?;
+        let address = |entry: &valkey_topology::NodeEntry| {
+            Some(SocketAddr::new(entry.address.ip?, self.service.port()))
+        };
+        self.owners = nodes
+            .owners()
+            .filter_map(|entry| Some((entry.slots.clone(), address(entry)?)))
+            .collect();
+        if self.informants.is_empty() {
+            self.informants = nodes
+                .all()
+                .filter(|entry| !entry.is_doubted())
+                .filter_map(address)
+                .chain([self.service])
+                .collect();
+        }
+        Ok(())
+    }
+
+    fn query<T: FromRedisValue>(&mut self, address: SocketAddr, pipeline: &Pipeline) -> Result<T> {
+        let mut attempt = || {
+            let mut connection = self
+                .connections
+                .remove(&address)
+                .map_or_else(|| connect(address, &self.password), Ok)?;
+            let reply = pipeline.query(&mut connection)?;
+            // The Service may lead elsewhere next time.
+            self.connections.extend((address != self.service).then_some((address, connection)));
+            Ok::<_, anyhow::Error>(reply)
+        };
+        attempt()
+            .with_context(|| address.to_string())
+            .inspect_err(|_| self.informants.retain(|other| *other != address))
+    }
+}
+
+fn connect(address: SocketAddr, password: &str) -> Result<Connection> {
+    let mut connection = redis::Client::open(format!("redis://{address}"))?
+        .get_connection_with_timeout(CONNECT_PATIENCE)?;
+    connection.set_read_timeout(Some(REPLY_PATIENCE))?;
+    connection.set_write_timeout(Some(REPLY_PATIENCE))?;
+    if !password.is_empty() {
+        redis::cmd("AUTH").arg(password).exec(&mut connection)?;
+    }
+    Ok(connection)
+}
+
+fn value_of(key: &str) -> String {
+    format!("{key:.<100}")
+}

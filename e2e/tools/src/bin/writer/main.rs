@@ -1,0 +1,129 @@
+//! Writes numbered keys one after another, repeating each until it is acknowledged.
+//!
+//! So the count of acknowledgements is the whole record, and any key below it that is missing was lost.
+//! The harness drives it over HTTP, through the API server's pod proxy.
+
+mod cluster;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use axum::extract::{Path, State};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+
+const WRITTEN: &str = "w";
+const PRELOADED: &str = "p";
+
+#[derive(Default)]
+struct Record {
+    preloaded: u64,
+    acknowledged: u64,
+    last_acknowledged: Option<Instant>,
+    longest_pause: Duration,
+    failed_attempts: u64,
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<Record>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Record> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let (shared, cluster) = (Shared::default(), Cluster::from_environment()?);
+    let record = shared.clone();
+    std::thread::spawn(move || write(cluster, &record));
+    let routes = Router::new()
+        .route("/report", get(report))
+        .route("/reset", get(reset))
+        .route("/preload/{keys}", get(preload))
+        .route("/verify", get(verify));
+    Ok(axum::serve(tokio::net::TcpListener::bind("0.0.0.0:8080").await?, routes.with_state(shared))
+        .await?)
+}
+
+fn write(mut cluster: Cluster, shared: &Shared) {
+    for number in 0.. {
+        while let Err(error) = cluster.set(WRITTEN, number..number + 1) {
+            println!("key {number}: {error:#}");
+            shared.lock().failed_attempts += 1;
+            sleep(Duration::from_millis(20));
+        }
+        let mut record = shared.lock();
+        let pause = record.last_acknowledged.replace(Instant::now()).map(|last| last.elapsed());
+        (record.acknowledged, record.longest_pause) =
+            (number + 1, record.longest_pause.max(pause.unwrap_or_default()));
+        drop(record);
+        sleep(Duration::from_millis(4));
+    }
+}
+
+async fn report(State(shared): State<Shared>) -> Json<Value> {
+    let record = shared.lock();
+    let pause = record
+        .longest_pause
+        .max(record.last_acknowledged.map(|last| last.elapsed()).unwrap_or_default());
+    Json(
+        json!({"acknowledged": record.acknowledged, "longest_pause": pause.as_secs_f64(), "failed_attempts": record.failed_attempts}),
+    )
+}
+
+async fn reset(State(shared): State<Shared>) -> Json<Value> {
+    let mut record = shared.lock();
+    (record.longest_pause, record.failed_attempts) = (Duration::ZERO, 0);
+    Json(json!({}))
+}
+
+async fn preload(State(shared): State<Shared>, Path(keys): Path<u64>) -> Json<Value> {
+    in_background(move |cluster| {
+        batches(keys)
+            .try_for_each(|batch| persistently(|| cluster.set(PRELOADED, batch.clone())))?;
+        shared.lock().preloaded = keys;
+        Ok(json!({}))
+    })
+    .await
+}
+
+async fn verify(State(shared): State<Shared>) -> Json<Value> {
+    let (preloaded, acknowledged) = {
+        let record = shared.lock();
+        (record.preloaded, record.acknowledged)
+    };
+    in_background(move |cluster| {
+        let mut lost = |prefix, keys| batches(keys).map(|batch| persistently(|| cluster.missing(prefix, batch.clone()))).sum::<Result<u64>>();
+        Ok(json!({"preloaded": lost(PRELOADED, preloaded)?, "acknowledged": lost(WRITTEN, acknowledged)?}))
+    })
+    .await
+}
+
+async fn in_background(
+    work: impl FnOnce(&mut Cluster) -> Result<Value> + Send + 'static,
+) -> Json<Value> {
+    let outcome =
+        async { tokio::task::spawn_blocking(|| work(&mut Cluster::from_environment()?)).await? };
+    Json(outcome.await.unwrap_or_else(|error| json!({"error": format!("{error:#}")})))
+}
+
+fn batches(keys: u64) -> impl Iterator<Item = std::ops::Range<u64>> {
+    (0..keys).step_by(2000).map(move |first| first..keys.min(first + 2000))
+}
+
+fn persistently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    loop {
+        match attempt() {
+            Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)),
+            outcome => return outcome,
+        }
+    }
+}
