@@ -1,5 +1,10 @@
 //! End-to-end suites and benchmarks. They reach the cluster through the Kubernetes API and [`Provider`].
 
+mod benchmarks;
+mod harness;
+mod runner;
+mod suites;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -35,12 +40,12 @@ pub struct Target {
     pub provider: Arc<dyn Provider>,
 }
 
-/// Runs the tests whose name contains `filter`.
-pub fn test(_target: Target, _filter: Option<&str>) -> anyhow::Result<()> {
-    anyhow::bail!("no suites yet")
+/// Runs the tests whose name contains `filter`, or any of its parts between commas.
+pub fn test(target: Target, filter: Option<&str>) -> anyhow::Result<()> {
+    runner::run(target, &suites::all(), filter)
 }
 
-/// Runs the benchmarks whose name contains `filter`.
-pub fn bench(_target: Target, _filter: Option<&str>) -> anyhow::Result<()> {
-    anyhow::bail!("no benchmarks yet")
+/// Runs the benchmarks likewise.
+pub fn bench(target: Target, filter: Option<&str>) -> anyhow::Result<()> {
+    runner::run(target, &benchmarks::all(), filter)
 }

@@ -26,7 +26,6 @@ struct Record {
     acknowledged: u64,
     last_acknowledged: Option<Instant>,
     longest_pause: Duration,
-    failed_attempts: u64,
 }
 
 #[derive(Clone, Default)]
@@ -56,7 +55,6 @@ fn write(mut cluster: Cluster, shared: &Shared) {
     for number in 0.. {
         while let Err(error) = cluster.set(WRITTEN, number..number + 1) {
             println!("key {number}: {error:#}");
-            shared.lock().failed_attempts += 1;
             sleep(Duration::from_millis(20));
         }
         let mut record = shared.lock();
@@ -73,14 +71,11 @@ async fn report(State(shared): State<Shared>) -> Json<Value> {
     let pause = record
         .longest_pause
         .max(record.last_acknowledged.map(|last| last.elapsed()).unwrap_or_default());
-    Json(
-        json!({"acknowledged": record.acknowledged, "longest_pause": pause.as_secs_f64(), "failed_attempts": record.failed_attempts}),
-    )
+    Json(json!({"acknowledged": record.acknowledged, "longest_pause": pause.as_secs_f64()}))
 }
 
 async fn reset(State(shared): State<Shared>) -> Json<Value> {
-    let mut record = shared.lock();
-    (record.longest_pause, record.failed_attempts) = (Duration::ZERO, 0);
+    shared.lock().longest_pause = Duration::ZERO;
     Json(json!({}))
 }
 

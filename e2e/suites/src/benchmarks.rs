@@ -1,0 +1,25 @@
+//! Timings, each printed beside its target. They fail only on lost data, never on time.
+
+mod faults;
+mod forming;
+
+use std::time::Duration;
+
+use crate::runner::Case;
+
+const RUNS: usize = 3;
+
+pub fn all() -> Vec<Case> {
+    [forming::cases(), faults::cases()].into_iter().flatten().collect()
+}
+
+/// Prints the runs, and returns their median.
+fn show(what: &str, mut runs: Vec<Duration>, target: Option<Duration>) -> Duration {
+    runs.sort();
+    let median = runs[runs.len() / 2];
+    let verdict = target.map(|target| {
+        format!(", target {target:.2?}: {}", if median <= target { "met" } else { "MISSED" })
+    });
+    println!("        {what}: median {median:.2?} of {runs:.2?}{}", verdict.unwrap_or_default());
+    median
+}

@@ -1,0 +1,120 @@
+//! The longest pause that a retrying writer sees, and the time until the cluster is whole again.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::{RUNS, show};
+use crate::harness::{Cluster, World, Writer, eventually};
+
+crate::runner::cases! {
+    shared: [],
+    alone: [killed_primary, deleted_primary, every_pod_deleted, power_cut],
+}
+
+const KEYS: u64 = 100_000;
+
+struct Fault {
+    spec: Value,
+    /// Returns when the clock for "whole again" starts.
+    strike: fn(&Cluster, &Writer) -> Result<Instant>,
+    lossless: bool,
+    /// The longest pause, and the time until whole, in seconds.
+    targets: (f64, f64),
+}
+
+fn killed_primary(world: &World) -> Result<()> {
+    let strike = |cluster: &Cluster, _: &Writer| {
+        cluster.kill_server(&cluster.primary(0)?).map(|()| Instant::now())
+    };
+    measure(
+        world,
+        Fault { spec: json!({"shards": 3}), strike, lossless: false, targets: (1.0, 5.0) },
+    )
+}
+
+fn deleted_primary(world: &World) -> Result<()> {
+    let strike = |cluster: &Cluster, _: &Writer| {
+        cluster.delete_pods(&[&cluster.primary(0)?]).map(|()| Instant::now())
+    };
+    measure(
+        world,
+        Fault { spec: json!({"shards": 3}), strike, lossless: true, targets: (0.25, 8.0) },
+    )
+}
+
+fn every_pod_deleted(world: &World) -> Result<()> {
+    let strike = |cluster: &Cluster, _: &Writer| {
+        cluster.delete_pods(&[&cluster.selector()]).map(|()| Instant::now())
+    };
+    measure(
+        world,
+        Fault {
+            spec: json!({"shards": 3, "persistence": {"size": "1Gi"}}),
+            strike,
+            lossless: true,
+            targets: (5.0, 10.0),
+        },
+    )
+}
+
+/// The node holds one primary and two replicas, and is off for 20 s.
+fn power_cut(world: &World) -> Result<()> {
+    let strike = |cluster: &Cluster, writer: &Writer| {
+        let (world, provider) = (cluster.world, &cluster.world.site.target.provider);
+        cluster.gather_primaries([0], world.victim(), true)?;
+        cluster.gather_primaries([1, 2], world.victim(), false)?;
+        // Valkey's primaries do not vote twice in quick succession for one shard.
+        std::thread::sleep(Duration::from_secs(10));
+        writer.reset()?;
+        world.power_off(world.victim())?;
+        std::thread::sleep(Duration::from_secs(20));
+        let returned = Instant::now();
+        provider.power_on(world.victim()).map(|()| returned)
+    };
+    measure(
+        world,
+        Fault {
+            spec: json!({"shards": 3, "scheduling": world.on_two_nodes()}),
+            strike,
+            lossless: false,
+            targets: (4.0, 15.0),
+        },
+    )
+}
+
+fn measure(world: &World, fault: Fault) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(fault.spec)?;
+    writer.preload(KEYS)?;
+    let (mut pauses, mut recoveries) = (Vec::new(), Vec::new());
+    for _ in 0..RUNS {
+        // The agent takes a server that dies within ten seconds of starting to be failing, and slows down.
+        std::thread::sleep(Duration::from_secs(10));
+        let tenure = || anyhow::Ok(cluster.status()?.shards[0].tenure.clone());
+        let before = tenure()?;
+        writer.reset()?;
+        let began = (fault.strike)(&cluster, &writer)?;
+        eventually(|| {
+            let status = cluster.status()?;
+            let is_noticed = tenure()? != before
+                && status
+                    .shards
+                    .iter()
+                    .flat_map(|shard| &shard.members)
+                    .all(|member| member.role.is_some());
+            ensure!(is_noticed && cluster.condition("Ready")?.status == "True", "not whole yet");
+            Ok(())
+        })?;
+        recoveries.push(began.elapsed());
+        cluster.whole()?;
+        writer.progresses()?;
+        pauses.push(Duration::from_secs_f64(writer.report()?.longest_pause));
+    }
+    show("longest pause", pauses, Some(Duration::from_secs_f64(fault.targets.0)));
+    show("whole again", recoveries, Some(Duration::from_secs_f64(fault.targets.1)));
+    let lost = writer.lost()?;
+    println!("        {lost:?}");
+    ensure!(lost.preloaded == 0 && (lost.acknowledged == 0 || !fault.lossless), "keys are gone");
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! What the cases are written with. Changes go through `kubectl`, as a user's would.
+
+mod cluster;
+mod faults;
+mod operator;
+mod site;
+mod world;
+mod writer;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+pub use cluster::Cluster;
+pub use operator::OPERATOR_NAMESPACE;
+pub use site::Site;
+pub use world::World;
+pub use writer::Writer;
+
+/// Only a bound on a test that would hang. Speed is for the benchmarks to judge.
+pub const PATIENCE: Duration = Duration::from_secs(150);
+
+/// Repeats `attempt` until it succeeds.
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let began = Instant::now();
+        match attempt() {
+            // Costly attempts are made less often, to leave the processors to the cluster.
+            Err(_) if Instant::now() < deadline => std::thread::sleep(
+                (began.elapsed() * 3).clamp(Duration::from_millis(50), Duration::from_secs(1)),
+            ),
+            outcome => return outcome.with_context(|| format!("still after {PATIENCE:?}")),
+        }
+    }
+}
+
+/// Repeats `check` for a while. It must never fail.
+pub fn throughout(seconds: u64, mut check: impl FnMut() -> Result<()>) -> Result<()> {
+    let end = Instant::now() + Duration::from_secs(seconds);
+    while Instant::now() < end {
+        check()?;
+        std::thread::sleep(Duration::from_millis(500));
+    }
+    check()
+}
+
+pub fn mentions(text: &str, parts: &[&str]) -> Result<()> {
+    for part in parts {
+        ensure!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+    Ok(())
+}
+
+/// The error of something that must fail.
+pub fn refusal<T: std::fmt::Debug>(outcome: Result<T>) -> Result<String> {
+    match outcome {
+        Ok(value) => anyhow::bail!("it was accepted: {value:?}"),
+        Err(error) => Ok(format!("{error:#}")),
+    }
+}

@@ -1,0 +1,111 @@
+//! Doing things to the operator itself. Cases that change it must run alone.
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::{Site, World, eventually};
+
+pub const OPERATOR_NAMESPACE: &str = "valkey-system";
+const DEPLOYMENT: &str = "deployment/valkey-operator";
+
+impl World<'_> {
+    pub fn in_operator_namespace(&self, arguments: &[&str]) -> Result<String> {
+        self.site.kubectl(OPERATOR_NAMESPACE, arguments, "")
+    }
+
+    /// The lines about this case's namespace.
+    pub fn operator_log(&self) -> Result<String> {
+        let selector = "--selector=app.kubernetes.io/name=valkey-operator";
+        let log = self.in_operator_namespace(&[
+            "logs",
+            selector,
+            "--tail=-1",
+            "--ignore-errors",
+            "--request-timeout=3s",
+        ])?;
+        let ours = format!("\"{}\"", self.namespace);
+        Ok(log
+            .lines()
+            .filter(|line| line.contains(&ours) || !line.contains("\"e2e-"))
+            .collect::<Vec<_>>()
+            .join("\n"))
+    }
+
+    pub fn leader(&self) -> Result<String> {
+        self.in_operator_namespace(&[
+            "get",
+            "lease",
+            "valkey-operator",
+            "-o",
+            "jsonpath={.spec.holderIdentity}",
+        ])
+    }
+
+    pub fn stop_operator(&self) -> Result<()> {
+        self.afterwards(reinstall);
+        stop(self.site)
+    }
+
+    pub fn start_operator(&self) -> Result<()> {
+        reinstall(self.site)
+    }
+
+    /// Replaces the operator's pods with ones changed by a strategic merge patch of its container.
+    pub fn run_operator_with(&self, mut container: Value) -> Result<()> {
+        self.afterwards(|site| {
+            site.kubectl(OPERATOR_NAMESPACE, &["delete", DEPLOYMENT, "--cascade=foreground"], "")?;
+            reinstall(site)
+        });
+        stop(self.site)?;
+        container["name"] = "operator".into();
+        let patch = serde_json::json!({"spec": {"replicas": 1, "template": {"spec": {"containers": [container]}}}});
+        self.in_operator_namespace(&["patch", DEPLOYMENT, "-p", &patch.to_string()])?;
+        await_rollout(self.site)
+    }
+
+    /// Starts a stopped operator that is expected to refuse to run, and returns what its pod says.
+    pub fn operator_refusal(&self) -> Result<String> {
+        self.in_operator_namespace(&["scale", DEPLOYMENT, "--replicas=1"])?;
+        let message = eventually(|| {
+            let message = self.in_operator_namespace(&[
+                "get",
+                "pods",
+                "-o",
+                "jsonpath={..terminated.message}",
+            ])?;
+            ensure!(!message.is_empty(), "the operator has not stopped");
+            Ok(message)
+        })?;
+        stop(self.site).map(|()| message)
+    }
+}
+
+fn stop(site: &Site) -> Result<()> {
+    site.kubectl(OPERATOR_NAMESPACE, &["scale", DEPLOYMENT, "--replicas=0"], "")?;
+    site.kubectl(
+        OPERATOR_NAMESPACE,
+        &["wait", "--for=delete", "pods", "--all", "--timeout=90s"],
+        "",
+    )
+    .map(drop)
+}
+
+fn reinstall(site: &Site) -> Result<()> {
+    site.kubectl(
+        "",
+        &[
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            "-f",
+            &site.target.install.to_string_lossy(),
+        ],
+        "",
+    )?;
+    await_rollout(site)
+}
+
+pub fn await_rollout(site: &Site) -> Result<()> {
+    site.kubectl(OPERATOR_NAMESPACE, &["rollout", "status", DEPLOYMENT, "--timeout=150s"], "")
+        .map(drop)
+}

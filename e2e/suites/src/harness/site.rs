@@ -1,0 +1,80 @@
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Node;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, ResourceExt};
+use tokio::runtime::Runtime;
+
+use super::PATIENCE;
+use crate::Target;
+
+/// The Kubernetes cluster under test.
+pub struct Site {
+    pub target: Target,
+    pub client: Client,
+    /// The schedulable nodes. The first is never harmed, so writers run there.
+    pub nodes: [String; 3],
+    runtime: Runtime,
+}
+
+impl Site {
+    pub fn connect(target: Target) -> Result<Self> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let (client, nodes) = runtime.block_on(async {
+            let options = KubeConfigOptions {
+                context: Some(target.context.clone()),
+                ..KubeConfigOptions::default()
+            };
+            let client = Client::try_from(
+                Config::from_custom_kubeconfig(
+                    Kubeconfig::read_from(&target.kubeconfig)?,
+                    &options,
+                )
+                .await?,
+            )?;
+            let nodes = Api::<Node>::all(client.clone()).list(&Default::default()).await?;
+            anyhow::Ok((client, nodes))
+        })?;
+        let is_worker =
+            |node: &&Node| !node.labels().contains_key("node-role.kubernetes.io/control-plane");
+        let names: Vec<_> = nodes.iter().filter(is_worker).map(ResourceExt::name_any).collect();
+        let nodes = names.try_into().ok().context("the suites need three worker nodes")?;
+        Ok(Self { target, client, nodes, runtime })
+    }
+
+    pub fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+        Ok(self.runtime.block_on(async { tokio::time::timeout(PATIENCE, request).await })??)
+    }
+
+    pub fn kubectl(&self, namespace: &str, arguments: &[&str], input: &str) -> Result<String> {
+        let mut child = Command::new(&self.target.kubectl)
+            .arg("--kubeconfig")
+            .arg(&self.target.kubeconfig)
+            .args(["--context", &self.target.context])
+            .args((!namespace.is_empty()).then(|| format!("--namespace={namespace}")))
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        child.stdin.take().context("no standard input")?.write_all(input.as_bytes())?;
+        let output = child.wait_with_output()?;
+        let (out, errors) =
+            (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        ensure!(
+            output.status.success(),
+            "kubectl {:.200}: {} {}",
+            arguments.join(" "),
+            errors.trim(),
+            out.trim()
+        );
+        Ok(out.trim().to_owned())
+    }
+
+    pub fn node_shell(&self, node: &str, script: &str) -> Result<String> {
+        self.target.provider.node_exec(node, &["sh", "-ec", script])
+    }
+}

@@ -1,0 +1,75 @@
+//! Runs cases: a few at a time, then one by one those that disturb the whole Kubernetes cluster.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+
+use crate::Target;
+use crate::harness::{Site, World};
+
+const SIDE_BY_SIDE: usize = 3;
+
+pub struct Case {
+    pub name: String,
+    pub alone: bool,
+    pub run: fn(&World) -> Result<()>,
+}
+
+/// Lists a module's cases. Those after `alone:` get the Kubernetes cluster to themselves.
+macro_rules! cases {
+    (shared: [$($shared:ident),* $(,)?], alone: [$($alone:ident),* $(,)?] $(,)?) => {
+        pub fn cases() -> Vec<$crate::runner::Case> {
+            let module = module_path!().rsplit("::").next().unwrap_or_default();
+            let case = |name: &str, alone, run| $crate::runner::Case { name: format!("{module}::{name}"), alone, run };
+            vec![$(case(stringify!($shared), false, $shared as _),)* $(case(stringify!($alone), true, $alone as _),)*]
+        }
+    };
+}
+pub(crate) use cases;
+
+pub fn run(target: Target, cases: &[Case], filter: Option<&str>) -> Result<()> {
+    let is_chosen = |case: &&Case| {
+        filter.is_none_or(|filter| filter.split(',').any(|part| case.name.contains(part)))
+    };
+    let (alone, shared): (Vec<_>, Vec<_>) =
+        cases.iter().filter(is_chosen).partition(|case| case.alone);
+    let total = alone.len() + shared.len();
+    ensure!(total > 0, "no name contains {:?}", filter.unwrap_or_default());
+
+    let site = Site::connect(target)?;
+    let failed = Mutex::new(Vec::new());
+    for (cases, workers) in [(shared, SIDE_BY_SIDE), (alone, 1)] {
+        let queue = Mutex::new(cases.into_iter());
+        let work = || {
+            while let Some(case) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+                if !passes(&site, case) {
+                    failed.lock().iter_mut().for_each(|failed| failed.push(case.name.as_str()));
+                }
+            }
+        };
+        std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
+    }
+    let failed = failed.into_inner().map_err(|_| anyhow!("a worker panicked"))?;
+    println!("e2e: {} passed, {} failed", total - failed.len(), failed.len());
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    Ok(())
+}
+
+fn passes(site: &Site, case: &Case) -> bool {
+    let began = Instant::now();
+    let outcome = World::enter(site, case.alone).and_then(|world| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| (case.run)(&world)))
+            .unwrap_or_else(|_| Err(anyhow!("an assertion failed")));
+        if outcome.is_err() {
+            world.keep_evidence(&case.name);
+        }
+        outcome.and(world.leave())
+    });
+    match &outcome {
+        Ok(()) => println!("ok      {} ({:.0?})", case.name, began.elapsed()),
+        Err(error) => println!("FAILED  {} ({:.0?}): {error:#}", case.name, began.elapsed()),
+    }
+    outcome.is_ok()
+}

@@ -1,0 +1,163 @@
+//! The operator as a workload: how it starts, leads, stops and is upgraded.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::harness::{World, eventually, mentions, throughout};
+use crate::{TOOLS_IMAGE, VALKEY_IMAGES};
+
+crate::runner::cases! {
+    shared: [],
+    alone: [
+        a_resource_has_a_status_with_no_operator,
+        a_broken_install_stops_the_operator_with_the_remedy,
+        one_bad_resource_stops_no_other,
+        leadership_passes_on,
+        only_listed_namespaces_are_watched,
+        an_upgrade_restarts_nothing,
+    ],
+}
+
+const CRD: &str = "crd/valkeyclusters.valkey-operator.rs";
+const SPEC_SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+
+fn small() -> serde_json::Value {
+    json!({"shards": 1, "replicas": 0})
+}
+
+fn drop_from_schema(world: &World, path: &str) -> Result<()> {
+    let patch = json!([{"op": "remove", "path": format!("{SPEC_SCHEMA}/{path}")}]);
+    world.kubectl(&["patch", CRD, "--type=json", "-p", &patch.to_string()]).map(drop)
+}
+
+fn a_resource_has_a_status_with_no_operator(world: &World) -> Result<()> {
+    world.stop_operator()?;
+    let cluster = world.create("db", small())?;
+    mentions(
+        &world.kubectl(&["get", "vkc", "-o", "wide"])?,
+        &["Unknown", "WaitingForOperator", "valkey-system"],
+    )?;
+    world.start_operator()?;
+    cluster.expect_event("Accepted", &["taken this cluster on"])?;
+    cluster.ready()
+}
+
+fn a_broken_install_stops_the_operator_with_the_remedy(world: &World) -> Result<()> {
+    world.stop_operator()?;
+    drop_from_schema(world, "paused")?;
+    mentions(
+        &world.operator_refusal()?,
+        &["older than this operator", "spec.paused", "kubectl apply"],
+    )?;
+    world.kubectl(&["delete", CRD])?;
+    mentions(
+        &world.operator_refusal()?,
+        &["valkeyclusters.valkey-operator.rs is not installed", "kubectl apply"],
+    )?;
+    world.in_operator_namespace(&["delete", "rolebinding/valkey-operator"])?;
+    mentions(
+        &world.operator_refusal()?,
+        &["may not get leases in valkey-system", "kubectl apply"],
+    )?;
+    world.start_operator()?;
+    eventually(|| world.create("db", small()))?.ready()
+}
+
+fn one_bad_resource_stops_no_other(world: &World) -> Result<()> {
+    // As if it had been stored under another version's schema.
+    drop_from_schema(world, "replicas/maximum")?;
+    let unreadable =
+        eventually(|| world.create("unreadable", json!({"shards": 1, "replicas": 1000})))?;
+    let stalled = || world.field("vkc/unreadable", ".status.conditions[?(@.type=='Stalled')]");
+    eventually(|| mentions(&stalled()?, &["Unreadable", "1000"]))?;
+
+    // The new operator meets it in its first list.
+    world.run_operator_with(json!({"image": TOOLS_IMAGE, "command": ["/faulty-operator"]}))?;
+    let (panicking, sound) = (world.create("panicking", small())?, world.create("sound", small())?);
+    panicking.expect("Stalled", "StagePanicked", &["faulty", "an unlucky name"])?;
+    sound.ready()?;
+    panicking.expect("Available", "Serving", &[])?;
+    unreadable.apply(small())?;
+    unreadable.ready()?;
+    assert_eq!(
+        world.in_operator_namespace(&["get", "pods", "-o", "jsonpath={..restartCount}"])?,
+        "0"
+    );
+    Ok(())
+}
+
+fn leadership_passes_on(world: &World) -> Result<()> {
+    let next_leader = |old: &str| {
+        eventually(|| {
+            let leader = world.leader()?;
+            ensure!(!leader.is_empty() && leader != old, "the leader is {leader:?}");
+            Ok(leader)
+        })
+    };
+    let first = next_leader("")?;
+    let log = std::thread::scope(|scope| {
+        let site = world.site;
+        let follower = scope.spawn(|| {
+            site.kubectl(crate::harness::OPERATOR_NAMESPACE, &["logs", "--follow", &first], "")
+        });
+        let cluster = world.create("before", small())?;
+        cluster.ready()?;
+        world.in_operator_namespace(&["delete", "pod", &first])?;
+        follower.join().map_err(|_| anyhow::anyhow!("kubectl logs panicked"))?
+    })?;
+    let last: serde_json::Value = serde_json::from_str(log.lines().last().unwrap_or_default())?;
+    assert_eq!(last["message"], "stopped");
+
+    // A leader that is cut off from the API server gives up, and the other takes over.
+    let second = next_leader(&first)?;
+    let ip =
+        world.in_operator_namespace(&["get", "pod", &second, "-o", "jsonpath={.status.podIP}"])?;
+    world.drop_traffic(&[&format!("ip saddr {ip}")])?;
+    next_leader(&second)?;
+    let ending = || {
+        world.in_operator_namespace(&[
+            "get",
+            "pod",
+            &second,
+            "-o",
+            "jsonpath={..terminated.message}",
+        ])
+    };
+    eventually(|| mentions(&ending()?, &["could not be renewed"]))?;
+    world.create("after", small())?.ready()?;
+    world.in_operator_namespace(&["delete", "pod", &second]).map(drop)
+}
+
+fn only_listed_namespaces_are_watched(world: &World) -> Result<()> {
+    let (listed, unlisted) = (World::enter(world.site, false)?, World::enter(world.site, false)?);
+    let namespaces = format!("{},{}", world.namespace, listed.namespace);
+    let outcome = (|| {
+        world.run_operator_with(
+            json!({"env": [{"name": "WATCH_NAMESPACES", "value": namespaces}]}),
+        )?;
+        let ignored = unlisted.create("db", small())?;
+        world.create("db", small())?.ready()?;
+        listed.create("db", small())?.ready()?;
+        mentions(&ignored.status()?.conditions[0].message, &["watches this namespace"])
+    })();
+    outcome.and(listed.leave()).and(unlisted.leave())
+}
+
+fn an_upgrade_restarts_nothing(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(json!({"shards": 2}))?;
+    let pods = cluster.pod_uids()?;
+    let newer = [
+        ("AGENT_IMAGE", "127.0.0.1:1/newer-operator:2"),
+        ("DEFAULT_VALKEY_IMAGE", VALKEY_IMAGES[0]),
+    ];
+    world.run_operator_with(
+        json!({"env": newer.map(|(name, value)| json!({"name": name, "value": value}))}),
+    )?;
+    cluster.switch_to(&cluster.replica(1)?)?;
+    throughout(3, || mentions(&cluster.pod_uids()?, &[&pods]))?;
+
+    cluster.delete_pods(&[&cluster.replica(0)?])?;
+    cluster.whole()?;
+    assert_eq!(cluster.status()?.version.as_deref(), Some("9.1.0"));
+    writer.lost_nothing()
+}
