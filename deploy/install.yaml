@@ -2549,6 +2549,12 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
   - persistentvolumeclaims
   verbs:
   - list

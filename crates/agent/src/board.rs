@@ -12,7 +12,7 @@ pub struct Board {
     state: Mutex<State>,
     /// Why the pod is not ready, if it is not.
     unready: watch::Sender<Option<String>>,
-    ordered: Notify,
+    prompted: Notify,
 }
 
 pub struct State {
@@ -42,7 +42,7 @@ impl Board {
             born: Instant::now(),
             state: Mutex::new(state),
             unready: watch::Sender::new(Some("starting".into())),
-            ordered: Notify::new(),
+            prompted: Notify::new(),
         }
     }
 
@@ -92,13 +92,18 @@ impl Board {
             }
             _ => return false,
         }
-        self.ordered.notify_one();
+        self.prompt();
         true
     }
 
-    /// Sleeps until the time is up or an order comes.
+    /// Has the server looked at again, so that the next status is fresh.
+    pub fn prompt(&self) {
+        self.prompted.notify_one();
+    }
+
+    /// Sleeps until the time is up or the operator has called.
     pub async fn rest(&self, time: Duration) {
-        let _either_is_fine = tokio::time::timeout(time, self.ordered.notified()).await;
+        let _either_is_fine = tokio::time::timeout(time, self.prompted.notified()).await;
     }
 
     pub fn set_unready(&self, why: Option<String>) {

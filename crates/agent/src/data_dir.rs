@@ -118,7 +118,7 @@ impl DataDir {
             .join(SET_ASIDE)
             .join(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis().to_string());
         for name in names.iter().filter(|name| self.path.join(name).exists()) {
-            tracing::warn!("moving {name}, which is damaged, to {}", folder.display());
+            tracing::warn!("moving {name} to {}", folder.display());
             fs::create_dir_all(&folder)
                 .and_then(|()| fs::rename(self.path.join(name), folder.join(name)))
                 .with_context(|| format!("cannot set {name} aside"))?;

@@ -71,6 +71,7 @@ async fn serve_operator(stream: TcpStream, board: Arc<Board>) -> Result<()> {
 }
 
 async fn status(State(board): State<Arc<Board>>) -> Json<AgentStatus> {
+    board.prompt();
     Json(board.status())
 }
 

@@ -5,8 +5,10 @@ use anyhow::{Context, Result, ensure};
 use valkey_operator_client::Access;
 use valkey_operator_contract::{FORMAT, MemberId, NodeConfig, file, user};
 use valkey_operator_pki::{Identity, client_config, server_config};
+use valkey_topology::guard::Probation;
 
 use crate::pod::Pod;
+use crate::render::MIN_REPLICAS;
 
 /// One revision of the files that the operator mounts into the pod.
 pub struct Mounted {
@@ -48,9 +50,21 @@ impl Mounted {
     }
 
     pub fn uses_aof(&self) -> bool {
-        let last =
-            self.settings.lines().filter_map(|line| line.strip_prefix("appendonly ")).next_back();
-        last.is_some_and(|value| value.trim_matches('"').eq_ignore_ascii_case("yes"))
+        self.setting(&["appendonly"]).is_some_and(|value| value.eq_ignore_ascii_case("yes"))
+    }
+
+    /// How many replicas the server needs for a write. An impossible number stops writes altogether.
+    pub fn min_replicas(&self, probation: Probation, granted: bool) -> &str {
+        match probation {
+            Probation::Restarted(_) | Probation::Uninformed => "1000",
+            Probation::Over if self.config.is_fenced() && !granted => "1",
+            Probation::Over => self.setting(&[MIN_REPLICAS, "min-slaves-to-write"]).unwrap_or("0"),
+        }
+    }
+
+    fn setting(&self, names: &[&str]) -> Option<&str> {
+        let mut lines = self.settings.lines().filter_map(|line| line.split_once(' '));
+        lines.rfind(|(name, _)| names.contains(name)).map(|(_, value)| value.trim_matches('"'))
     }
 }
 

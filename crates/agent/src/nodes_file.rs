@@ -36,6 +36,11 @@ pub fn mend(data: &DataDir, refused: bool) -> Result<()> {
         .context("cannot restore nodes.conf")
 }
 
+/// Makes the server start with a new ID.
+pub fn discard(data: &DataDir) -> Result<()> {
+    data.set_aside(&[FILE, COPY])
+}
+
 fn readable(data: &DataDir, name: &str) -> Option<String> {
     let text = fs::read_to_string(data.path.join(name)).ok()?;
     // Valkey writes the epochs last, so a file without them was cut short.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join_all};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::time::timeout;
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{MemberId, PodIdentity, port};
 use valkey_topology::guard::Peer;
-use valkey_topology::{ClusterNodes, Failover, NodeEntry, NodeId, NodeView, Operation};
+use valkey_topology::{ClusterNodes, Failover, NodeId, NodeView, Operation};
 
 use crate::mounted::Mounted;
 
@@ -30,6 +30,22 @@ enum Answer {
     Silence,
 }
 
+/// Also asks members that neither the config nor `known` lists. It is slower, so it is for a node that is held.
+pub async fn search(mounted: &Mounted, known: Option<&ClusterNodes>) -> Vec<Peer> {
+    let unlisted = join_all(
+        mounted.config.possible_siblings(mounted.me).map(|member| ask_by_name(mounted, member)),
+    );
+    let (mut peers, unlisted) = tokio::join!(survey(mounted, known), unlisted);
+    for answer in unlisted {
+        if let Answer::Sibling(_, view) = answer
+            && peers.iter().filter_map(Peer::view).all(|seen| seen.id() != view.id())
+        {
+            peers.push(Peer::Answered(view));
+        }
+    }
+    peers
+}
+
 /// `known` is this node's last view of the cluster.
 pub async fn survey(mounted: &Mounted, known: Option<&ClusterNodes>) -> Vec<Peer> {
     let mut answers = BTreeMap::new();
@@ -39,8 +55,10 @@ pub async fn survey(mounted: &Mounted, known: Option<&ClusterNodes>) -> Vec<Peer
         asking
             .push(Box::pin(async move { (Hint::Dns(member), ask_by_name(mounted, member).await) }));
     }
-    for (id, ip) in
-        known.into_iter().flat_map(shard_mates).filter_map(|mate| Some((mate.id, mate.address.ip?)))
+    for (id, ip) in known
+        .into_iter()
+        .flat_map(ClusterNodes::shard_mates)
+        .filter_map(|mate| Some((mate.id, mate.address.ip?)))
     {
         answers.insert(Hint::Known(id), Answer::Silence);
         asking.push(Box::pin(async move { (Hint::Known(id), ask(mounted, ip).await) }));
@@ -78,11 +96,6 @@ pub async fn has_won(replica: &Node, patience: Duration) -> bool {
         Ok::<_, Error>(())
     };
     timeout(patience, outcome).await == Ok(Ok(()))
-}
-
-fn shard_mates(known: &ClusterNodes) -> impl Iterator<Item = &NodeEntry> {
-    let primary = known.myself().follows().unwrap_or(known.myself().id);
-    known.peers().filter(move |entry| entry.id == primary || entry.follows() == Some(primary))
 }
 
 fn conclude(answers: &BTreeMap<Hint, Answer>) -> Vec<Peer> {

@@ -79,6 +79,15 @@ async fn relay(output: pipe::Receiver) -> Vec<String> {
     while let Ok(Some(line)) = lines.next_segment().await {
         let line = String::from_utf8_lossy(&line);
         let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
+        // A crash report names the cause at once, and then goes on for pages.
+        if kept
+            .iter()
+            .rev()
+            .nth(3)
+            .is_some_and(|earlier: &String| earlier.contains("BUG REPORT START"))
+        {
+            continue;
+        }
         if kept.len() == KEPT_LINES {
             kept.pop_front();
         }

@@ -4,14 +4,14 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use valkey_operator_contract::{file, port, quote, user};
-use valkey_topology::guard::FENCE_LAG;
+use valkey_topology::guard::{FENCE_LAG, Probation};
 
 use crate::mounted::Mounted;
 use crate::pod::Pod;
 
 pub const MIN_REPLICAS: &str = "min-replicas-to-write";
 
-pub fn write_server_config(pod: &Pod, mounted: &Mounted) -> Result<()> {
+pub fn write_server_config(pod: &Pod, mounted: &Mounted, probation: Probation) -> Result<()> {
     let mut settings = vec![
         ("port", port::CLIENT.to_string()),
         ("tls-port", port::TLS.to_string()),
@@ -19,6 +19,7 @@ pub fn write_server_config(pod: &Pod, mounted: &Mounted) -> Result<()> {
         ("cluster-announce-ip", pod.ip.to_string()),
         ("dir", pod.data.display().to_string()),
         ("aclfile", pod.acl_file().display().to_string()),
+        (MIN_REPLICAS, mounted.min_replicas(probation, false).to_owned()),
         ("primaryuser", user::replication(mounted.me.shard)),
     ];
     let fixed = [
@@ -34,7 +35,6 @@ pub fn write_server_config(pod: &Pod, mounted: &Mounted) -> Result<()> {
     settings.extend(fixed.map(|(name, value)| (name, value.to_owned())));
     settings.extend(credentials(pod, mounted));
     if mounted.config.members.len() == 1 {
-        settings.push((MIN_REPLICAS, u8::from(mounted.config.is_fenced()).to_string()));
         settings.push(("min-replicas-max-lag", FENCE_LAG.as_secs().to_string()));
         settings.push(("repl-ping-replica-period", "1".to_owned()));
     }
@@ -54,14 +54,15 @@ pub fn credentials(pod: &Pod, mounted: &Mounted) -> [(&'static str, String); 4] 
     ]
 }
 
-/// Only this shard's replication user exists here, and it is off until the server is admitted. It is
-/// in the file because `ACL LOAD` would undo an `ACL SETUSER`.
-pub fn write_acl(pod: &Pod, mounted: &Mounted, admitted: bool) -> Result<()> {
+/// Only this shard's replication user exists here, and it is off until the server is admitted.
+/// Returns the text, for a server that is already running.
+pub fn write_acl(pod: &Pod, mounted: &Mounted, admitted: bool) -> Result<String> {
     let name = user::replication(mounted.me.shard);
     let state = if admitted { "on" } else { "off" };
     let text = format!(
         "{}user {name} {state} >{} +ping +psync +sync +replconf\n",
         mounted.users, mounted.replication_password
     );
-    fs::write(pod.acl_file(), text).context("cannot write the ACL file")
+    fs::write(pod.acl_file(), &text).context("cannot write the ACL file")?;
+    Ok(text)
 }

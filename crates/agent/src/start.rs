@@ -28,8 +28,11 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         let mounted = agent.mounted();
         let disk = if damaged { Disk::Damaged } else { agent.data.assess(mounted.uses_aof()) };
         let needs_peers = damaged || myself.is_some_and(|me| me.owns_slots());
-        let peers =
-            if needs_peers { peers::survey(&mounted, known.as_ref()).await } else { Vec::new() };
+        let peers = match agent.board.status().phase {
+            _ if !needs_peers => Vec::new(),
+            Phase::Held => peers::search(&mounted, known.as_ref()).await,
+            _ => peers::survey(&mounted, known.as_ref()).await,
+        };
         let released = agent.board.lock().released;
         let facts = StartFacts {
             myself,
@@ -65,8 +68,14 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                     agent.data.set_data_aside()?;
                     agent.board.lock().status.damaged = false;
                 }
-                if matches!(start, Start::Rejoin { .. }) {
-                    agent.set_in_doubt(true);
+                match start {
+                    Start::Rejoin { .. } => agent.set_in_doubt(true),
+                    Start::Anew => {
+                        // The data first: without its ID, it would look like a damaged node's.
+                        agent.data.set_data_aside()?;
+                        nodes_file::discard(&agent.data)?;
+                    }
+                    _ => {}
                 }
                 let accession = start.accession(&facts.disk);
                 return Ok((start, accession));

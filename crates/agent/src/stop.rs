@@ -46,19 +46,21 @@ async fn step_down(agent: &Agent, mut views: Views) {
     if at_signal.info.version < Version(8, 1, 0) && at_signal.owns_slots() {
         sleep(STAGGER * u32::from(agent.mounted().me.shard % 4)).await;
     }
+    // Whoever hands the role to us while we are stopping is stopping too.
+    let mut predecessor = at_signal.follows();
     loop {
         let Some(me) = views.borrow().clone().filter(NodeView::owns_slots) else { return };
         let mounted = agent.mounted();
         let mut peers = peers::survey(&mounted, Some(&me.nodes)).await;
-        // Whoever handed the role to us while we were stopping is stopping too.
-        let inherited = at_signal.follows();
         peers.retain(|peer| {
-            peer.view().map_or(inherited.is_none(), |view| Some(view.id()) != inherited)
+            peer.view().map_or(predecessor.is_none(), |view| Some(view.id()) != predecessor)
         });
 
         if let Some(heir) = heir(&me, &peers) {
             if hand_over(agent, &me, heir).await {
-                return sleep(DEMOTED_LINGER).await;
+                predecessor = Some(heir.id());
+                sleep(DEMOTED_LINGER).await;
+                continue;
             }
         } else {
             let is_catching_up =

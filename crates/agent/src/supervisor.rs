@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use valkey_operator_contract::Phase;
-use valkey_topology::guard::{Accession, Admission, Start};
+use valkey_topology::guard::{Accession, Admission, Probation, Start};
 
 use crate::board::Board;
 use crate::data_dir::DataDir;
@@ -22,7 +22,7 @@ use crate::{crash, endpoints, nodes_file, render, start, stop};
 /// pauses. When they run out it exits, which puts the server's last words in the pod's status.
 const RESTART_PAUSES_MS: [u64; 5] = [0, 0, 100, 300, 1000];
 /// A server that ran this long had started successfully.
-const HEALTHY_RUN: Duration = Duration::from_secs(10);
+pub const HEALTHY_RUN: Duration = Duration::from_secs(10);
 
 pub struct Agent {
     pub pod: Pod,
@@ -66,14 +66,16 @@ pub async fn run() -> Result<()> {
         move || keep_house(&agent)
     });
 
-    let (mut damage, mut failures) = (None, 0);
+    let (mut damage, mut last_crash, mut failures) = (None, None, 0);
     loop {
         let (start, accession) = tokio::select! {
             cleared = start::clear(&agent, damage) => cleared?,
             _ = terminate.recv() => return Ok(()),
         };
         let started = Instant::now();
-        let Some(exit) = serve(&agent, &start, accession, &mut terminate).await? else {
+        let Some(exit) =
+            serve(&agent, &start, accession, last_crash.take(), &mut terminate).await?
+        else {
             return Ok(());
         };
 
@@ -85,6 +87,7 @@ pub async fn run() -> Result<()> {
         damage = crash::damage(&exit.last_lines);
         failures = if started.elapsed() > HEALTHY_RUN { 0 } else { failures + 1 };
         let Some(&pause) = RESTART_PAUSES_MS.get(failures) else { bail!(cause) };
+        last_crash = Some(cause);
         tokio::time::sleep(Duration::from_millis(pause)).await;
     }
 }
@@ -118,11 +121,12 @@ async fn serve(
     agent: &Agent,
     start: &Start,
     accession: Accession,
+    last_crash: Option<String>,
     terminate: &mut Signal,
 ) -> Result<Option<Exit>> {
     tracing::info!(rule = ?start, "starting the server");
     let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
-    render::write_server_config(&agent.pod, &mounted)?;
+    render::write_server_config(&agent.pod, &mounted, Probation::at(start))?;
     render::write_acl(&agent.pod, &mounted, admitted)?;
     agent.data.notes().complete = false;
     agent.data.save();
@@ -131,7 +135,7 @@ async fn serve(
         (status.admitted, status.tenure) = (admitted, None);
         status.revision.clone_from(&mounted.config.revision);
     }
-    agent.board.enter(Phase::Running, None);
+    agent.board.enter(Phase::Running, last_crash);
 
     let mut process = Process::spawn(&agent.pod)?;
     let tender = Tender::new(agent, mounted.clone(), start, accession);

@@ -10,13 +10,13 @@ use tokio::sync::watch;
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{Phase, Tenure, port};
 use valkey_topology::guard::{
-    Accession, AccessionWatch, Admission, Start, readiness, replica_buffer,
+    Accession, AccessionWatch, Admission, Probation, Start, readiness, replica_buffer,
 };
 use valkey_topology::{NodeView, Operation};
 
 use crate::mounted::Mounted;
 use crate::render;
-use crate::supervisor::Agent;
+use crate::supervisor::{Agent, HEALTHY_RUN};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const BUSY_TICK: Duration = Duration::from_millis(50);
@@ -31,7 +31,8 @@ pub struct Tender<'a> {
     in_force: Arc<Mounted>,
     admission: Admission,
     acl_admits: bool,
-    fenced: bool,
+    probation: Probation,
+    min_replicas: Option<String>,
     buffer: u64,
     to_meet: Option<IpAddr>,
     accessions: AccessionWatch,
@@ -56,7 +57,8 @@ impl<'a> Tender<'a> {
             views: watch::Sender::new(None),
             admission,
             acl_admits: admission == Admission::Admitted,
-            fenced: in_force.config.is_fenced(),
+            probation: Probation::at(start),
+            min_replicas: None,
             in_force,
             buffer: 0,
             to_meet: if let Start::Rejoin { primary } = start { Some(*primary) } else { None },
@@ -96,13 +98,17 @@ impl<'a> Tender<'a> {
             if view.info.loading.is_none() {
                 self.admit(&server, &view).await?;
                 self.record(&view);
+                self.probation = self.probation.after(&view);
+                self.hold_fence(&server).await?;
             }
             let ready = self.judge(&view);
             if view.info.loading.is_none() {
                 self.adjust(&server, &view).await?;
                 self.views.send_replace(Some(view));
             }
-            let calm = ready && self.agent.board.status().phase == Phase::Running;
+            let calm = ready
+                && self.probation == Probation::Over
+                && self.agent.board.status().phase == Phase::Running;
             let tick = if calm { CALM_TICK } else { BUSY_TICK };
             let grant = Some(self.agent.board.grant_left()).filter(|left| !left.is_zero());
             self.agent.board.rest(grant.map_or(tick, |left| left.min(tick))).await;
@@ -110,13 +116,13 @@ impl<'a> Tender<'a> {
     }
 
     async fn hold_fence(&mut self, server: &Node) -> Result<()> {
-        let fenced = self.in_force.config.is_fenced() && self.agent.board.grant_left().is_zero();
-        if fenced != self.fenced {
-            // If the reply is lost, take the fence to be down, so that it is raised again.
-            self.fenced = false;
-            server.configure(&[(render::MIN_REPLICAS, if fenced { "1" } else { "0" })]).await?;
-            self.fenced = fenced;
+        let wanted =
+            self.in_force.min_replicas(self.probation, !self.agent.board.grant_left().is_zero());
+        // Taken out first: if the reply is lost, the value is unknown.
+        if self.min_replicas.take().as_deref() != Some(wanted) {
+            server.configure(&[(render::MIN_REPLICAS, wanted)]).await?;
         }
+        self.min_replicas = Some(wanted.to_owned());
         Ok(())
     }
 
@@ -137,8 +143,9 @@ impl<'a> Tender<'a> {
                 .await?;
         }
         if is_new || admitted != self.acl_admits {
-            render::write_acl(&self.agent.pod, &mounted, admitted)?;
-            server.load_acl().await?;
+            for user in render::write_acl(&self.agent.pod, &mounted, admitted)?.lines() {
+                server.set_user(user).await?;
+            }
             (self.in_force, self.acl_admits) = (mounted, admitted);
         }
         let status = &mut self.agent.board.lock().status;
@@ -167,6 +174,10 @@ impl<'a> Tender<'a> {
             });
         } else if !view.owns_slots() {
             status.tenure = None;
+        }
+
+        if info.uptime_seconds >= HEALTHY_RUN.as_secs() {
+            status.detail = None;
         }
 
         let mut notes = self.agent.data.notes();

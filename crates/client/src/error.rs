@@ -36,6 +36,9 @@ impl Error {
             ErrorKind::Timeout => Self::TimedOut,
             ErrorKind::Auth | ErrorKind::Tls => Self::Denied(text),
             _ if text.contains("ConnectionRefused") => Self::Refused,
+            ErrorKind::IO if let Some((_, message)) = text.split_once("message: \"") => {
+                Self::Transport(message.trim_end_matches(['"', ' ', '}']).to_lowercase())
+            }
             _ if text.contains("Certificate") || text.starts_with("WRONGPASS") => {
                 Self::Denied(text)
             }

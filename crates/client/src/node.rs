@@ -85,8 +85,13 @@ impl Node {
         self.call("CONFIG", ["SET"].into_iter().chain(pairs).collect::<Vec<_>>()).await.map(drop)
     }
 
-    pub async fn load_acl(&self) -> Result<(), Error> {
-        self.call("ACL", ["LOAD"]).await.map(drop)
+    /// Replaces a user with the one in a line of an ACL file, keeping its connections.
+    ///
+    /// `ACL LOAD` would do all lines at once, but it crashes a Valkey 8.0.1 replica that is linked.
+    pub async fn set_user(&self, line: &str) -> Result<(), Error> {
+        let mut words = line.split_whitespace().skip(1);
+        let head = ["SETUSER", words.next().unwrap_or_default(), "reset"];
+        self.call("ACL", head.into_iter().chain(words).collect::<Vec<_>>()).await.map(drop)
     }
 
     /// Runs any command whose reply is one string or number.

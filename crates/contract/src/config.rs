@@ -28,6 +28,14 @@ impl NodeConfig {
         (0..count).map(move |ordinal| MemberId { ordinal, ..me }).filter(move |other| *other != me)
     }
 
+    /// Places in `me`'s shard that a spare, or a member that is leaving, may hold.
+    pub fn possible_siblings(&self, me: MemberId) -> impl Iterator<Item = MemberId> + use<> {
+        let count = self.members.get(usize::from(me.shard)).copied().unwrap_or_default();
+        (count..MemberId::ORDINALS)
+            .map(move |ordinal| MemberId { ordinal, ..me })
+            .filter(move |other| *other != me)
+    }
+
     /// A lone shard has no majority to lose, so its primary must stop when it loses its replicas.
     pub fn is_fenced(&self) -> bool {
         matches!(self.members[..], [members] if members > 1)

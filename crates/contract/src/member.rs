@@ -10,6 +10,9 @@ pub struct MemberId {
 }
 
 impl MemberId {
+    /// The most members that a shard can have: a primary, five replicas and a spare.
+    pub const ORDINALS: u8 = 7;
+
     pub fn pod_name(self, cluster: &str) -> String {
         format!("{cluster}-{}-{}", self.shard, self.ordinal)
     }

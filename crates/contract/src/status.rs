@@ -13,7 +13,7 @@ pub struct AgentStatus {
     /// The [`NodeConfig::revision`](crate::NodeConfig::revision) in force.
     pub revision: String,
     pub phase: Phase,
-    /// Why the server is held or failed to start, in words for the user.
+    /// Why the server is held, or why it ended if that was lately, in words for the user.
     pub detail: Option<String>,
     /// Whether the server refuses its data files, so that starting it means setting them aside.
     pub damaged: bool,

@@ -1,6 +1,7 @@
 //! Carries steps out. It decides nothing, and checks each step's preconditions where it runs.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -9,6 +10,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_plan::Planned;
 use valkey_operator_reconcile::snapshot::ObjectId;
@@ -26,6 +28,8 @@ pub enum StepError {
     Outdated(String),
     Failed(String),
 }
+
+const EVICTION_PATIENCE: Duration = Duration::from_secs(1);
 
 type Outcome = Result<(), StepError>;
 
@@ -136,6 +140,7 @@ impl Executor<'_> {
             Step::DeletePod { member, uid } => {
                 self.delete::<Pod>(&blueprint.pod_name(*member), Some(uid)).await
             }
+            Step::EvictPod { member, uid } => self.evict(&blueprint.pod_name(*member), uid).await,
             Step::DeleteClaim { member, uid } => {
                 self.delete::<PersistentVolumeClaim>(&blueprint.claim_name(*member), Some(uid))
                     .await
@@ -242,6 +247,22 @@ impl Executor<'_> {
         operations: impl IntoIterator<Item = Value>,
     ) -> Outcome {
         call(self.api::<K>().patch_metadata(name, &params(), &patch_of(uid, operations)?)).await?;
+        Ok(())
+    }
+
+    async fn evict(&self, name: &str, uid: &str) -> Outcome {
+        let metadata = json!({"name": name});
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": {"preconditions": {"uid": uid}}});
+        let (pods, params) = (self.api::<Pod>(), PostParams::default());
+        // The client takes a refusal by the budget for throttling, and would wait and ask again.
+        let outcome = timeout(
+            EVICTION_PATIENCE,
+            call(pods.create_subresource::<_, Value>("eviction", name, &params, &eviction)),
+        )
+        .await;
+        outcome.map_err(|_| {
+            StepError::Failed("its disruption budget does not allow it".to_owned())
+        })??;
         Ok(())
     }
 

@@ -24,8 +24,7 @@ use crate::kubernetes::{Namespaced, call};
 use crate::links::Links;
 use crate::pass::Context;
 
-/// The spec's most, and a spare.
-const ORDINALS: u8 = limit::REPLICAS + 2;
+const _: () = assert!(MemberId::ORDINALS == limit::REPLICAS + 2);
 
 #[derive(Default)]
 pub struct Observer {
@@ -210,6 +209,10 @@ impl Source<'_> {
                 agent: None,
             })
         };
-        Shard { index, members: (0..size.max(ORDINALS)).filter_map(member).collect(), workload }
+        Shard {
+            index,
+            members: (0..size.max(MemberId::ORDINALS)).filter_map(member).collect(),
+            workload,
+        }
     }
 }

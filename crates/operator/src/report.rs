@@ -129,9 +129,10 @@ impl<'a> Audience<'a> {
                 (EventType::Normal, "Promoting")
             }
             Step::Tell { command: Command::Release { .. }, .. } => (EventType::Warning, "Released"),
-            Step::DeletePod { .. } | Step::DeleteClaim { .. } | Step::DeleteWorkload { .. } => {
-                (EventType::Normal, "Deleting")
-            }
+            Step::DeletePod { .. }
+            | Step::EvictPod { .. }
+            | Step::DeleteClaim { .. }
+            | Step::DeleteWorkload { .. } => (EventType::Normal, "Deleting"),
             Step::Resize { .. } | Step::WriteTemplate { .. } => (EventType::Normal, "Updating"),
             Step::Operate { operation: Operation::Meet { .. }, .. }
             | Step::Tell { command: Command::Grant { .. }, .. } => {

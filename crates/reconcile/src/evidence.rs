@@ -139,15 +139,20 @@ impl Snapshot {
             .find(|past| past.name == member.name)
     }
 
+    /// Whether the member's recorded node ID is from the pod that it has now.
+    pub(crate) fn ran_in_this_pod(&self, member: &Member) -> bool {
+        let recorded = self.record_of(member).and_then(|past| past.last_pod_uid.as_ref());
+        member.pod.as_ref().is_some_and(|pod| recorded == Some(&pod.uid))
+    }
+
     /// The record of a pod that ran this member's node ID, is gone from the API, and was not seen to
     /// end. Deleted by force from a node that is cut off, it may still be serving.
     pub(crate) fn former_pod(&self, member: &Member) -> Option<&MemberStatus> {
         let past = self.record_of(member)?;
         let uid = past.last_pod_uid.as_ref()?;
-        let is_current = member.pod.as_ref().is_some_and(|pod| pod.uid == *uid);
         let is_back =
             member.view().is_some_and(|view| past.node_id.as_deref() == Some(view.id().as_str()));
-        (!is_current && !is_back && !self.memory.has_ended(uid)).then_some(past)
+        (!self.ran_in_this_pod(member) && !is_back && !self.memory.has_ended(uid)).then_some(past)
     }
 
     fn is_over(&self, member: &Member, past: &MemberStatus) -> bool {
@@ -176,6 +181,10 @@ impl Snapshot {
 }
 
 impl Member {
+    pub(crate) fn is_admitted(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.admitted)
+    }
+
     pub(crate) fn is_held(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| agent.phase == Phase::Held)
     }

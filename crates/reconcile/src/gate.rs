@@ -1,7 +1,8 @@
 use valkey_operator_api::reason;
 use valkey_operator_contract::{Command, MemberId};
 use valkey_operator_plan::{Finding, Gate};
-use valkey_topology::{Failover, NodeView, Operation};
+use valkey_topology::planner::is_succeeded;
+use valkey_topology::{Failover, NodeEntry, NodeView, Operation};
 
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
@@ -39,6 +40,7 @@ fn require(holds: bool, otherwise: &'static str) -> Ruling {
 fn disrupted(snapshot: &Snapshot, step: &Step) -> Option<MemberId> {
     let member = match *step {
         Step::DeletePod { member, .. }
+        | Step::EvictPod { member, .. }
         | Step::DeleteClaim { member, .. }
         | Step::Operate { member, operation: Operation::Failover(_), .. } => member,
         Step::Resize { shard, from, to, .. } if to < from => MemberId { shard, ordinal: to },
@@ -74,7 +76,7 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
             require(from - to == 1, "members leave one at a time")?;
             may_stop(snapshot, shard, member)
         }),
-        Step::DeletePod { member, .. } => {
+        Step::DeletePod { member, .. } | Step::EvictPod { member, .. } => {
             let (shard, member) = find(*member)?;
             if member.is_running() { may_stop(snapshot, shard, member) } else { Ok(()) }
         }
@@ -120,10 +122,8 @@ pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -
         view.info.loading.is_none() && !primary.is_terminating(),
         "the primary is starting or stopping",
     )?;
-    let is_confirmed =
-        primary.agent.as_ref().is_some_and(|agent| agent.admitted && !agent.in_doubt);
     require(
-        is_confirmed && shard.deposed() < Some(view.myself().epoch),
+        primary.is_admitted() && !shard.questions(primary, view),
         "the primary may have been replaced",
     )?;
     let others_are_well = shard.kept().all(|other| {
@@ -178,8 +178,11 @@ fn may_operate(
         }
         Operation::Forget(id) => {
             require(snapshot.views().all(|other| other.id() != *id), "that node is alive")?;
+            let has_passed_on = |entry: &NodeEntry| {
+                !entry.owns_slots() || is_succeeded(entry, &snapshot.views().collect::<Vec<_>>())
+            };
             require(
-                !view.nodes.get(*id).is_some_and(|entry| entry.owns_slots()) || is_successor(),
+                view.nodes.get(*id).is_none_or(has_passed_on) || is_successor(),
                 "that node owns slots",
             )
         }

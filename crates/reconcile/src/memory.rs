@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
-use valkey_operator_contract::MemberId;
+use valkey_operator_contract::{MemberId, Phase};
 use valkey_topology::{Failover, Operation};
 
-use crate::snapshot::{Member, Server};
+use crate::snapshot::Member;
 use crate::{Snapshot, Step};
 
 const WATCH_LAG: Duration = Duration::from_secs(5);
@@ -81,7 +81,7 @@ impl Snapshot {
                 self.memory.switchovers.insert(member.shard, (member, self.now));
                 return;
             }
-            Step::DeletePod { member, .. } => member,
+            Step::DeletePod { member, .. } | Step::EvictPod { member, .. } => member,
             Step::Resize { shard, from, to, .. } if to < from => MemberId { shard, ordinal: to },
             _ => return,
         };
@@ -151,8 +151,12 @@ impl Snapshot {
             note(Sign::Leaderless(shard.index), primary.is_none());
             note(Sign::Deserted(shard.index), primary.is_none() && self.is_deserted(shard));
             for member in &shard.members {
-                let answers = matches!(member.server, Server::Up(_) | Server::Refused)
-                    && member.agent.is_some();
+                // An agent's word that its server is down or has just crashed explains the silence.
+                let answers = member.agent.as_ref().is_some_and(|agent| {
+                    member.view().is_some()
+                        || agent.phase != Phase::Running
+                        || agent.detail.is_some()
+                });
                 let deaf = self.unheard_by(member).next().is_some();
                 let stalled = member
                     .view()

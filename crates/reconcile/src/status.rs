@@ -11,6 +11,7 @@ use valkey_operator_api::ValkeyClusterStatus;
 use valkey_operator_plan::Finding;
 
 pub use promotions::describe_promotion;
+pub(crate) use promotions::reign;
 
 use crate::{Plan, Snapshot, Step};
 

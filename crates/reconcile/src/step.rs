@@ -46,6 +46,11 @@ pub enum Step {
         member: MemberId,
         uid: String,
     },
+    /// Like [`Step::DeletePod`], if the shard's budget allows. That settles a race with a drain.
+    EvictPod {
+        member: MemberId,
+        uid: String,
+    },
     DeleteClaim {
         member: MemberId,
         uid: String,
@@ -119,6 +124,7 @@ impl Step {
             | Self::Resize { shard, .. }
             | Self::Depose { shard, .. } => Order::Workload(shard),
             Self::DeletePod { member, .. }
+            | Self::EvictPod { member, .. }
             | Self::DeleteClaim { member, .. }
             | Self::Nudge { member, .. }
             | Self::Operate { member, .. }
@@ -148,6 +154,7 @@ impl fmt::Display for Step {
             }
             Self::Depose { shard, epoch: None, .. } => write!(f, "resume grants in shard {shard}"),
             Self::DeletePod { member, .. } => write!(f, "delete the pod of {member}"),
+            Self::EvictPod { member, .. } => write!(f, "evict the pod of {member}"),
             Self::DeleteClaim { member, .. } => write!(f, "delete the claim of {member}"),
             Self::Nudge { member, .. } => write!(f, "refresh the files of {member}"),
             Self::Operate { member, operation, .. } => write!(f, "run {operation} on {member}"),

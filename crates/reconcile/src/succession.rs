@@ -96,7 +96,14 @@ impl Snapshot {
     }
 
     /// Why a new primary could still have a rival that takes writes.
-    fn rival<'a>(&self, shard: &'a Shard, claimant: Option<&NodeEntry>) -> Option<Succession<'a>> {
+    fn rival<'a>(
+        &'a self,
+        shard: &'a Shard,
+        claimant: Option<&NodeEntry>,
+    ) -> Option<Succession<'a>> {
+        if let Some(member) = self.elected_out_of_sight() {
+            return Some(Succession::MayBeAlive(member));
+        }
         let deserted_for = |time| self.has_lasted(Sign::Deserted(shard.index), time);
         let fence = if self.shards.len() == 1 { GRANT } else { self.blueprint.node_timeout() / 2 };
         let election = if self.can_elect() { ELECTION } else { Duration::ZERO };
@@ -125,8 +132,26 @@ impl Snapshot {
         let may_return = shard.members.iter().any(|member| self.may_hide_data(member))
             && !self.is_abandoned(shard);
         // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
-        let is_heard = shard.live().any(|(_, view)| view.is_fed());
+        let is_heard = shard.followers_of_the_absent().any(NodeView::is_fed);
         (unexplained || may_return || is_heard).then_some(Succession::Pending)
+    }
+
+    /// A member that a majority beyond a partition may have elected in place of a primary that we see.
+    ///
+    /// That primary has stopped for lack of a majority. Any promotion on our side could give it one back.
+    fn elected_out_of_sight(&self) -> Option<&Member> {
+        let is_beyond = |shard: &&Shard| {
+            let old = self.past_of(shard).and_then(|past| past.primary.as_ref());
+            let is_here = |member: &Member| {
+                Some(&member.name) == old && member.agent.is_some() && self.ran_in_this_pod(member)
+            };
+            self.primary(shard).is_none() && !shard.members.iter().any(is_here)
+        };
+        if 2 * self.shards.iter().filter(is_beyond).count() <= self.shards.len() {
+            return None;
+        }
+        let led = self.shards.iter().filter(|shard| self.primary(shard).is_some());
+        led.flat_map(|shard| &shard.members).find(|member| !self.is_accounted_for(member))
     }
 
     /// Whether the shard's replicas themselves say that their primary is gone. If only the operator
@@ -139,7 +164,7 @@ impl Snapshot {
             };
             shard.members.iter().find(holder).is_some_and(Member::is_held)
         };
-        shard.live().all(|(_, view)| {
+        shard.followers_of_the_absent().all(|view| {
             view.primary()
                 .is_none_or(|primary| is_held(primary) || (primary.is_doubted() && !view.is_fed()))
         })
@@ -202,15 +227,26 @@ impl Snapshot {
         let has_rival = others()
             .filter_map(Member::view)
             .any(|other| other.owns_slots() && other.info.good_replicas != Some(0));
-        let is_sure = primary.agent.as_ref().is_some_and(|agent| agent.admitted && !agent.in_doubt);
-        is_sure
-            && shard.deposed() < Some(view.myself().epoch)
-            && !has_rival
-            && (unseen <= 1 || self.accepts_loss(shard))
+        let is_sure = primary.is_admitted() && !shard.questions(primary, view);
+        is_sure && !has_rival && (unseen <= 1 || self.accepts_loss(shard))
     }
 }
 
 impl Shard {
+    /// Replicas of a node that does not answer us.
+    fn followers_of_the_absent(&self) -> impl Iterator<Item = &NodeView> {
+        let views = || self.live().map(|(_, view)| view);
+        views().filter(move |view| {
+            view.follows().is_some_and(|id| views().all(|other| other.id() != id))
+        })
+    }
+
+    /// Whether this primary itself, or the operator, has set out to replace it.
+    pub(crate) fn questions(&self, primary: &Member, view: &NodeView) -> bool {
+        self.deposed() >= Some(view.myself().epoch)
+            || primary.agent.as_ref().is_some_and(|agent| agent.in_doubt)
+    }
+
     pub(crate) fn deposed(&self) -> Option<u64> {
         self.workload()?.deposed
     }

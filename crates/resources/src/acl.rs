@@ -8,7 +8,7 @@ use crate::secrets::Credentials;
 const OBSERVE: &str = "+ping +info +client|id +cluster|info +cluster|nodes";
 const OPERATOR: &str = "+cluster|meet +cluster|forget +cluster|replicate +cluster|failover +cluster|addslotsrange \
                         +cluster|set-config-epoch +cluster|bumpepoch";
-const AGENT: &str = "+cluster|meet +cluster|failover +config|set +acl|load";
+const AGENT: &str = "+cluster|meet +cluster|failover +config|set +acl|setuser";
 
 /// Passwords appear as hashes, so any bytes are safe here. The `default` line is always written,
 /// because without one Valkey lets everyone in.

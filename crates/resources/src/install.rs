@@ -44,6 +44,7 @@ pub const RIGHTS: &[Right] = &[
     watched("", "services", MANAGE),
     watched("", "secrets", MANAGE),
     watched("", "pods", &["list", "watch", "patch", "delete"]),
+    watched("", "pods/eviction", &["create"]),
     watched("", "persistentvolumeclaims", &["list", "watch", "delete"]),
     watched("", "events", &["list"]),
     watched("events.k8s.io", "events", &["create", "patch"]),

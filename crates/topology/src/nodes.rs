@@ -104,6 +104,12 @@ impl ClusterNodes {
             .any(|entry| entry.role == Role::Handshake && entry.address.ip == Some(ip))
     }
 
+    /// The peers in this node's own shard.
+    pub fn shard_mates(&self) -> impl Iterator<Item = &NodeEntry> {
+        let primary = self.myself.follows().unwrap_or(self.myself.id);
+        self.peers().filter(move |entry| entry.id == primary || entry.follows() == Some(primary))
+    }
+
     /// The primaries that own slots, which are the nodes that vote.
     pub fn owners(&self) -> impl Iterator<Item = &NodeEntry> {
         self.all().filter(|entry| entry.owns_slots())

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use crate::{NodeId, NodeView, Operation, SlotSet};
+use crate::{NodeEntry, NodeId, NodeView, Operation, Role, SlotSet};
 
 /// The client and bus ports that nodes use to reach each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,18 +64,22 @@ pub fn meet<'a>(nodes: &[&'a NodeView], ports: Ports) -> Vec<(&'a NodeView, Oper
 ///
 /// Any sooner, and the primary never learns its replica's ID, which breaks later hand-overs.
 pub fn replicate(replica: &NodeView, primary: &NodeView) -> Option<Operation> {
-    let acquainted =
-        replica.locates(primary) && primary.locates(replica) && replica.agrees_on(primary);
+    let knows_role = replica
+        .nodes
+        .get(primary.id())
+        .is_some_and(|entry| entry.role == Role::Primary && entry.epoch >= primary.myself().epoch);
+    let acquainted = replica.locates(primary) && primary.locates(replica) && knows_role;
     let is_due = replica.follows() != Some(primary.id()) && replica.info.loading.is_none();
     (acquainted && is_due).then(|| Operation::Replicate(primary.id()))
 }
 
-/// Removes `dead` from every node that lists it, once it owns nothing and nobody follows it.
+/// Removes `dead` from every node that lists it, once nobody follows it and its slots have passed on.
 ///
 /// Until then an election may still need it.
 pub fn forget<'a>(nodes: &[&'a NodeView], dead: NodeId) -> Vec<(&'a NodeView, Operation)> {
     let matters = |node: &&NodeView| {
-        node.follows() == Some(dead) || node.nodes.get(dead).is_some_and(|entry| entry.owns_slots())
+        node.follows() == Some(dead)
+            || node.nodes.get(dead).is_some_and(|entry| !is_succeeded(entry, nodes))
     };
     if nodes.iter().any(matters) {
         return Vec::new();
@@ -83,6 +87,18 @@ pub fn forget<'a>(nodes: &[&'a NodeView], dead: NodeId) -> Vec<(&'a NodeView, Op
     let listing =
         nodes.iter().filter(|node| node.info.loading.is_none() && node.nodes.get(dead).is_some());
     listing.map(|node| (*node, Operation::Forget(dead))).collect()
+}
+
+/// Whether other nodes now hold all of an entry's slots, in no lower epoch.
+///
+/// Gossip never settles a tie with a dead node, so such an entry has to be forgotten as it is.
+pub fn is_succeeded(entry: &NodeEntry, nodes: &[&NodeView]) -> bool {
+    let successors = nodes
+        .iter()
+        .map(|node| node.myself())
+        .filter(|other| other.id != entry.id && other.epoch >= entry.epoch);
+    entry.slots.is_empty()
+        || entry.slots.difference(&successors.map(|other| &other.slots).collect()).is_empty()
 }
 
 /// IDs that some node lists and none of them has.
@@ -96,13 +112,24 @@ pub fn absent_ids(nodes: &[&NodeView]) -> BTreeSet<NodeId> {
         .collect()
 }
 
-/// The best of some replicas of one primary.
+/// The best of some members of one shard.
 ///
-/// One that has synced since it started beats one that was loaded from disk, whose offset means
-/// nothing; among those, keys are the only measure left.
-pub fn best_copy<'a>(replicas: impl IntoIterator<Item = &'a NodeView>) -> Option<&'a NodeView> {
-    replicas.into_iter().max_by_key(|node| {
+/// Any data beats none, and a later primary's beats an earlier one's. Then one that has synced since
+/// it started beats one that was loaded from disk, whose offset means nothing; among those, keys are
+/// the only measure left.
+pub fn best_copy<'a>(members: impl IntoIterator<Item = &'a NodeView>) -> Option<&'a NodeView> {
+    members.into_iter().max_by_key(|node| {
         let synced = node.info.upstream.is_some_and(|upstream| upstream.has_synced);
-        (synced.then_some(node.info.position.offset), node.info.keys, Reverse(node.id()))
+        let epoch =
+            node.primary().or(node.owns_slots().then(|| node.myself())).map(|source| source.epoch);
+        let offset = (synced || node.owns_slots()).then_some(node.info.position.offset);
+        (
+            synced || node.info.keys > 0,
+            epoch,
+            offset,
+            node.owns_slots(),
+            node.info.keys,
+            Reverse(node.id()),
+        )
     })
 }

@@ -9,6 +9,7 @@ use valkey_topology::SlotSet;
 use super::blocked_after;
 use crate::memory::Sign;
 use crate::snapshot::{Member, Shard};
+use crate::status::reign;
 use crate::{Snapshot, Verdict};
 
 /// kube-proxy programs a new endpoint up to this long after its pod is Ready.
@@ -63,6 +64,8 @@ fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
         || snapshot.views().any(|other| !view.agrees_on(other))
     {
         wait(reason::JOINING, "is learning the cluster's layout")
+    } else if view.owns_slots() && reign(snapshot, shard).is_none() {
+        wait(reason::JOINING, "has yet to say how it became primary")
     } else if member.pod.as_ref().is_some_and(|pod| !pod.ready)
         || !snapshot.has_lasted(Sign::Routable, PROXY_LAG)
     {
@@ -127,7 +130,7 @@ impl Snapshot {
                 "its primary has just started, or does not hear most of the others"
             }
             Some((_, view)) if view.info.good_replicas == Some(0) => {
-                "its primary has no replica in sync"
+                "its primary has no replica in sync, or has yet to hear from the others"
             }
             Some((_, view)) if view.info.persistence.failing => "its primary cannot write to disk",
             Some((_, view)) if view.info.out_of_memory => "its primary is out of memory",

@@ -6,7 +6,7 @@ use valkey_operator_plan::Finding;
 use valkey_topology::planner::{self, Ports};
 use valkey_topology::{NodeId, NodeView, Operation, Role};
 
-use crate::snapshot::{Member, Shard};
+use crate::snapshot::Shard;
 use crate::{Snapshot, Step, Verdict};
 
 pub fn meet(snapshot: &Snapshot) -> Vec<Verdict> {
@@ -31,7 +31,11 @@ pub fn replicate(snapshot: &Snapshot) -> Vec<Verdict> {
         let is_admitted = |(primary, _): &(&Member, _)| {
             primary.agent.as_ref().is_some_and(|agent| agent.admitted)
         };
-        let Some((primary, source)) = snapshot.primary(shard).filter(is_admitted) else { continue };
+        let Some((primary, source)) =
+            snapshot.primary(shard).filter(|(primary, _)| primary.is_admitted())
+        else {
+            continue;
+        };
         for member in
             shard.kept().filter(|member| member.id != primary.id && !member.is_terminating())
         {
@@ -72,12 +76,10 @@ pub fn forget(snapshot: &Snapshot) -> Vec<Verdict> {
 fn may_return(snapshot: &Snapshot, shard: &Shard, id: NodeId) -> bool {
     shard.members.iter().filter(|member| member.view().is_none()).any(|member| {
         let is_kept = shard.kept().any(|kept| kept.id == member.id);
-        let record = snapshot.record_of(member);
-        let is_recorded_pod = member.pod.as_ref().is_some_and(|pod| {
-            record.is_some_and(|past| past.last_pod_uid.as_ref() == Some(&pod.uid))
-        });
-        match record.and_then(|past| past.node_id.as_deref()) {
-            Some(recorded) if is_recorded_pod || (is_kept && member.has_volume()) => {
+        match snapshot.record_of(member).and_then(|past| past.node_id.as_deref()) {
+            Some(recorded)
+                if snapshot.ran_in_this_pod(member) || (is_kept && member.has_volume()) =>
+            {
                 recorded == id.as_str()
             }
             _ => member.is_running() || (is_kept && member.has_volume()),

@@ -42,17 +42,19 @@ pub fn rebuild(snapshot: &Snapshot) -> Vec<Verdict> {
             ))]);
         }
         may_discard(snapshot, shard, member)?;
-        // The claim goes first, or the new pod would find the old one.
         let claim = member
             .claim
             .as_ref()
             .map(|claim| Step::DeleteClaim { member: member.id, uid: claim.uid.clone() });
-        let pod = member
-            .pod
-            .as_ref()
-            .map(|pod| Step::DeletePod { member: member.id, uid: pod.uid.clone() });
+        let steps = match member.pod.as_ref().map(|pod| (pod.ready, pod.uid.clone())) {
+            // The budget may refuse, and a deleted claim cannot be taken back.
+            Some((true, uid)) => [Some(Step::EvictPod { member: member.id, uid }), claim],
+            // This pod may be replaced at once, and the new one must not find the old claim.
+            Some((false, uid)) => [claim, Some(Step::DeletePod { member: member.id, uid })],
+            None => [claim, None],
+        };
         let steps =
-            claim.into_iter().chain(pod).map(|step| Verdict::act(step, "a rebuild was requested"));
+            steps.into_iter().flatten().map(|step| Verdict::act(step, "a rebuild was requested"));
         Ok(steps.chain([close_after(snapshot, Request::Rebuild, None, Some(member.id))]).collect())
     })
 }
@@ -67,11 +69,18 @@ pub fn accept_loss(snapshot: &Snapshot) -> Vec<Verdict> {
         None => {
             vec![close(snapshot, Request::AcceptLoss, Some("its value must be a shard's number"))]
         }
-        Some(shard) if snapshot.outage(shard).is_none() => {
+        Some(shard) if is_decided(snapshot, shard) => {
             vec![close(snapshot, Request::AcceptLoss, None)]
         }
         Some(_) => Vec::new(),
     }
+}
+
+fn is_decided(snapshot: &Snapshot, shard: &Shard) -> bool {
+    snapshot.primary(shard).is_some_and(|(primary, view)| {
+        let needs_grant = snapshot.is_fenced() && view.info.good_replicas == Some(0);
+        !needs_grant && primary.is_admitted()
+    })
 }
 
 /// A request that cannot be carried out now is refused, so that it never fires at some later time.

@@ -36,7 +36,10 @@ pub fn shrink(snapshot: &Snapshot) -> Vec<Verdict> {
 
 fn wanted(snapshot: &Snapshot, shard: &Shard) -> (u8, String) {
     let regular = snapshot.blueprint.members_per_shard();
-    if snapshot.primary(shard).is_none() {
+    if snapshot
+        .primary(shard)
+        .is_none_or(|(primary, view)| shard.questions(primary, view) && !primary.is_terminating())
+    {
         // Kept volumes can outnumber the spec's pods, and any of them may hold the newest data.
         let highest = shard
             .members

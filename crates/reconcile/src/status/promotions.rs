@@ -58,9 +58,10 @@ fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
     let (cause, writes_may_be_lost) = match tenure.accession {
         Accession::Switchover if is_continuous => (PromotionCause::Switchover, false),
         Accession::Resumed if is_continuous => (PromotionCause::Restart, false),
-        Accession::Switchover | Accession::Resumed | Accession::Unknown => {
-            (PromotionCause::Unobserved, true)
-        }
+        Accession::Switchover
+        | Accession::Resumed
+        | Accession::Interrupted
+        | Accession::Unknown => (PromotionCause::Unobserved, true),
         Accession::Recovered => (PromotionCause::Restart, true),
         Accession::Election => (PromotionCause::Election, true),
         Accession::Takeover => (PromotionCause::Takeover, true),

@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Liveness, NodeId, NodeView};
+use crate::{Liveness, NodeEntry, NodeId, NodeView};
 
 /// How a server came to be primary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +21,9 @@ pub enum Accession {
     Election,
     /// It was told to replace its primary.
     Takeover,
+    /// It was cut off from the majority, together with a replica that has not been heard of since.
+    /// That replica may have been elected meanwhile.
+    Interrupted,
     #[serde(other)]
     Unknown,
 }
@@ -35,6 +40,8 @@ pub struct AccessionWatch {
     /// The kind of the last failover that it was asked for.
     asked: Option<Accession>,
     reigning: bool,
+    /// Once it has served: the replicas that it lost touch with while it had no majority.
+    strays: Option<BTreeSet<NodeId>>,
 }
 
 impl AccessionWatch {
@@ -46,6 +53,7 @@ impl AccessionWatch {
             coordinated: 0,
             asked: None,
             reigning: false,
+            strays: None,
         }
     }
 
@@ -64,7 +72,7 @@ impl AccessionWatch {
         }
 
         if !node.owns_slots() {
-            self.reigning = false;
+            (self.reigning, self.strays) = (false, None);
             if node.primary().is_some_and(|primary| primary.liveness != Liveness::Alive) {
                 // A hand-over that the primary did not live to finish explains no later promotion.
                 self.asked.take_if(|asked| *asked == Accession::Switchover);
@@ -75,8 +83,9 @@ impl AccessionWatch {
             }
             return None;
         }
+        let was_interrupted = self.ends_interruption(node);
         if std::mem::replace(&mut self.reigning, true) {
-            return None;
+            return was_interrupted.then_some(Accession::Interrupted);
         }
         let asked = self.asked.take();
         let Some((primary, had_copy)) = self.following.take() else {
@@ -91,5 +100,22 @@ impl AccessionWatch {
             Some(Accession::Takeover) => Accession::Takeover,
             _ => Accession::Election,
         })
+    }
+
+    fn ends_interruption(&mut self, node: &NodeView) -> bool {
+        if node.info.cluster_ok {
+            let is_missing = |id: &NodeId| node.nodes.get(*id).is_none_or(NodeEntry::is_doubted);
+            return self
+                .strays
+                .replace(BTreeSet::new())
+                .is_some_and(|strays| strays.iter().any(is_missing));
+        }
+        // With fewer primaries, the others are no majority.
+        if let Some(strays) = self.strays.as_mut().filter(|_| node.nodes.owners().count() >= 3) {
+            strays.extend(
+                node.nodes.shard_mates().filter(|mate| mate.is_doubted()).map(|mate| mate.id),
+            );
+        }
+        false
     }
 }

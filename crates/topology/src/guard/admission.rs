@@ -19,7 +19,7 @@ impl Admission {
         match start {
             Start::AsPrimary | Start::Empty => Self::Admitted,
             Start::Rejoin { .. } => Self::Superseded,
-            Start::Plain | Start::Promote { .. } | Start::Hold(_) => Self::Newcomer,
+            Start::Plain | Start::Anew | Start::Promote { .. } | Start::Hold(_) => Self::Newcomer,
         }
     }
 

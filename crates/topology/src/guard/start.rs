@@ -52,6 +52,9 @@ pub enum Start {
     Rejoin {
         primary: IpAddr,
     },
+    /// Its data is gone, and a former primary still has some. Start as a new node, so that its
+    /// newer claim to the slots does not beat the only copy.
+    Anew,
     /// Promote this replica, then decide again.
     Promote {
         replica: IpAddr,
@@ -119,6 +122,8 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
 
     if good_disk {
         Start::AsPrimary
+    } else if successor.is_some_and(|peer| peer.info.keys > 0) {
+        Start::Anew
     } else if answered().any(|peer| peer.info.keys > 0 || peer.info.loading.is_some()) {
         Start::Hold(Hold::PeerHasData)
     } else if facts.released {
@@ -145,7 +150,7 @@ impl Start {
     /// How the server came to be primary, should it own slots after this start.
     pub fn accession(&self, disk: &Disk) -> Accession {
         match (self, disk) {
-            (Self::Plain, _) => Accession::Founded,
+            (Self::Plain | Self::Anew, _) => Accession::Founded,
             (_, Disk::Complete) => Accession::Resumed,
             (_, Disk::Good(_)) => Accession::Recovered,
             (_, Disk::Stale | Disk::Damaged) => Accession::Emptied,

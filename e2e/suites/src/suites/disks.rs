@@ -1,8 +1,7 @@
 //! Damaged files, full disks, slow loads and syncs that never end.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
-use valkey_operator_api::PromotionCause;
 
 use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, eventually, mentions, throughout};
@@ -123,19 +122,11 @@ fn a_full_disk(world: &World) -> Result<()> {
         )
     };
     shell("cat /dev/zero >> filler || true")?;
-    assert_eq!(
-        cluster
-            .expect_promotion(0, &[PromotionCause::Switchover, PromotionCause::Takeover])?
-            .primary,
-        heir
-    );
+    cluster.expect_event("Promoted", &[&format!("Pod {heir} is primary")])?;
     eventually(|| {
         mentions(&world.kubectl(&["describe", "vkc"])?, &["DiskFailing", "its volume is full"])
     })?;
-    eventually(|| {
-        ensure!(cluster.primary(0)? == heir, "{heir} is not primary");
-        writer.lost_only_last_writes()
-    })?;
+    writer.lost_only_last_writes()?;
     shell("rm filler")?;
     cluster.whole()?;
     writer.lost_only_last_writes()

@@ -1,0 +1,361 @@
+//! The agent's loop around the real rules of `valkey_topology::guard`.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use valkey_operator_contract::{AgentStatus, Command, MemberId, Phase, Tenure};
+use valkey_topology::guard::{
+    self, Accession, AccessionWatch, Admission, GRANT, Peer, Probation, Start, StartFacts,
+    decide_start, heir, readiness,
+};
+use valkey_topology::{ClusterNodes, Failover, NodeId, NodeView, Operation};
+
+use crate::world::World;
+use crate::{Keys, Millis, Rule};
+
+const GRANT_MS: Millis = GRANT.as_millis() as Millis;
+const HAND_OVER_PATIENCE: Millis = 30_000;
+
+#[derive(Clone)]
+pub struct Agent {
+    pub status: AgentStatus,
+    pub ready: bool,
+    phase_began: Millis,
+    granted_until: Millis,
+    released: bool,
+    vote_failed: bool,
+    admission: Admission,
+    probation: Probation,
+    accessions: AccessionWatch,
+    on_disk: Option<String>,
+    connected_at: Millis,
+    /// When SIGTERM came, and whom the server followed then.
+    stopping: Option<(Millis, Option<NodeId>)>,
+}
+
+impl Agent {
+    pub fn new(boot: u64, now: Millis) -> Self {
+        Self {
+            status: AgentStatus { boot, phase: Phase::Deciding, ..AgentStatus::default() },
+            ready: false,
+            phase_began: now,
+            granted_until: 0,
+            released: false,
+            vote_failed: false,
+            admission: Admission::Newcomer,
+            probation: Probation::Over,
+            accessions: AccessionWatch::new(Accession::Founded),
+            on_disk: None,
+            connected_at: now,
+            stopping: None,
+        }
+    }
+
+    fn enter(&mut self, phase: Phase, now: Millis) {
+        if std::mem::replace(&mut self.status.phase, phase) != phase {
+            (self.phase_began, self.granted_until, self.released) = (now, 0, false);
+        }
+    }
+}
+
+impl World {
+    pub fn agent_status(&self, uid: u64) -> Option<AgentStatus> {
+        let sandbox = self.sandboxes.get(&uid)?;
+        let agent = sandbox.agent.as_ref()?;
+        let (in_doubt, damaged) = self
+            .disks
+            .get(&sandbox.disk)
+            .map(|disk| (disk.in_doubt, disk.damaged))
+            .unwrap_or_default();
+        let grant_left_ms = agent.granted_until.saturating_sub(self.now());
+        Some(AgentStatus {
+            clock_ms: self.now(),
+            grant_left_ms,
+            in_doubt,
+            damaged,
+            ..agent.status.clone()
+        })
+    }
+
+    pub fn command_agent(&mut self, uid: u64, command: Command) {
+        let (Command::Release { boot, clock_ms }
+        | Command::Admit { boot, clock_ms }
+        | Command::Grant { boot, clock_ms }) = command;
+        let (now, in_doubt) = (self.now(), self.disk_of(uid).in_doubt);
+        let is_current = |agent: &&mut Agent| {
+            agent.status.boot == boot && clock_ms >= agent.phase_began && now - clock_ms <= GRANT_MS
+        };
+        let Some(agent) = self.sandbox(uid).agent.as_mut().filter(is_current) else { return };
+        match (command, agent.status.phase) {
+            (Command::Release { .. }, Phase::Held) => agent.released = true,
+            (Command::Grant { .. }, Phase::Running | Phase::Stopping) if !in_doubt => {
+                agent.granted_until = clock_ms + GRANT_MS
+            }
+            (Command::Admit { .. }, Phase::Running) => {
+                agent.admission = Admission::Admitted;
+                self.disk_of(uid).in_doubt = false;
+            }
+            _ => {}
+        }
+    }
+
+    /// One turn of a pod's agent. It leaves the sandbox when it exits.
+    pub fn run_agent(&mut self, uid: u64) {
+        let sandbox = self.sandbox(uid);
+        let (Some(mut agent), Some(ip), doomed) =
+            (sandbox.agent.take(), sandbox.ip, sandbox.doomed.is_some())
+        else {
+            return;
+        };
+        match self.network.servers.get(&ip).map(|server| server.view(self.now())) {
+            None if doomed => return,
+            None => self.try_start(uid, ip, &mut agent),
+            Some(view) => {
+                self.tend(uid, &view, &mut agent);
+                if doomed && self.may_stop(uid, &view, &mut agent) {
+                    self.network.flush_replicas();
+                    self.kill_server(uid);
+                    let disk = self.disk_of(uid);
+                    (disk.complete, disk.synced_keys) = (true, disk.keys);
+                    return;
+                }
+            }
+        }
+        self.sandbox(uid).agent = Some(agent);
+    }
+
+    fn try_start(&mut self, uid: u64, ip: IpAddr, agent: &mut Agent) {
+        let (now, member, persistent) =
+            (self.now(), self.sandboxes[&uid].member, self.is_persistent());
+        agent.ready = false;
+        if agent.status.phase == Phase::Running {
+            agent.enter(Phase::Deciding, now);
+        }
+        let files = self.disk_of(uid).clone();
+        let known = files.nodes_file.as_ref().map(|file| file.parsed());
+        let disk = match (files.damaged, persistent && known.is_some(), files.complete) {
+            (true, ..) => guard::Disk::Damaged,
+            (false, true, true) => guard::Disk::Complete,
+            (false, true, false) => guard::Disk::Good(files.position.clone()),
+            (false, false, _) => guard::Disk::Stale,
+        };
+        let (myself, peers) = (
+            known.as_ref().map(ClusterNodes::myself),
+            self.survey(uid, known.as_ref(), agent.status.phase == Phase::Held),
+        );
+        let facts = StartFacts {
+            myself,
+            disk,
+            persistent,
+            peers: &peers,
+            vote_failed: agent.vote_failed,
+            released: agent.released,
+        };
+        let just_start = myself.is_some_and(|me| me.owns_slots()) && !self.has(Rule::StartTable);
+        let start = if just_start { Start::Empty } else { decide_start(&facts) };
+
+        match start {
+            Start::Promote { replica, how } => {
+                self.tell(format_args!("the agent of {member} promotes {replica} by {how:?}"));
+                agent.vote_failed |= !self.promote(uid, replica, how);
+            }
+            Start::Hold(why) => {
+                if agent.status.detail.replace(why.to_string()) != agent.status.detail {
+                    self.tell(format_args!("the agent of {member} holds: {why:?}"));
+                }
+                agent.enter(Phase::Held, now);
+            }
+            _ => {
+                let disk = self.disk_of(uid);
+                if std::mem::take(&mut disk.damaged) || start == Start::Anew {
+                    (disk.keys, disk.synced_keys) = (Keys::default(), Keys::default());
+                }
+                disk.in_doubt |= matches!(start, Start::Rejoin { .. });
+                disk.complete = false;
+                let (keys, user) =
+                    (disk.keys, if self.has(Rule::ShardUser) { member.shard } else { 0 });
+                self.network.start(
+                    ip,
+                    user,
+                    files.nodes_file.filter(|_| start != Start::Anew),
+                    keys,
+                );
+                let id = self.network.servers[&ip].file.id;
+                self.tell(format_args!(
+                    "{member} starts as {id:?} at {ip} with {} keys: {start:?}",
+                    keys.count()
+                ));
+                if let Start::Rejoin { primary } = start {
+                    let _always_accepted = self
+                        .network
+                        .run(ip, &Operation::Meet { ip: primary, port: 0, bus_port: 0 });
+                }
+                agent.enter(Phase::Running, now);
+                (agent.status.detail, agent.status.tenure, agent.vote_failed) = (None, None, false);
+                (agent.admission, agent.accessions) =
+                    (Admission::at(&start), AccessionWatch::new(start.accession(&facts.disk)));
+                agent.probation = Probation::at(&start);
+                agent.on_disk = files.position.map(|position| position.replication_id);
+                self.configure(ip, agent);
+            }
+        }
+    }
+
+    fn configure(&mut self, ip: IpAddr, agent: &mut Agent) {
+        let spec = &self.blueprint.spec;
+        let fenced = spec.shards == 1
+            && spec.replicas > 0
+            && self.has(Rule::Fence)
+            && agent.granted_until <= self.now();
+        let on_probation = agent.probation != Probation::Over && self.has(Rule::Probation);
+        let min_replicas = if on_probation { usize::MAX } else { fenced.into() };
+        agent.status.admitted = agent.admission == Admission::Admitted;
+        let user_on = agent.status.admitted || !self.has(Rule::Admission);
+        self.network
+            .servers
+            .entry(ip)
+            .and_modify(|server| (server.min_replicas, server.user_on) = (min_replicas, user_on));
+    }
+
+    fn tend(&mut self, uid: u64, view: &NodeView, agent: &mut Agent) {
+        let now = self.now();
+        (agent.admission, agent.probation) =
+            (agent.admission.after(view), agent.probation.after(view));
+        self.configure(view.ip, agent);
+        if let Some(accession) = (agent.admission != Admission::Superseded)
+            .then(|| agent.accessions.observe(view))
+            .flatten()
+        {
+            let member = self.sandboxes[&uid].member;
+            self.tell(format_args!(
+                "{member} is primary by {accession:?}, with {} keys, in epoch {}",
+                view.info.keys,
+                view.myself().epoch
+            ));
+            let is_restart = matches!(accession, Accession::Resumed | Accession::Recovered);
+            let continues = if is_restart {
+                agent.on_disk.clone()
+            } else {
+                Some(view.info.previous_replication_id.clone())
+            };
+            let tenure =
+                Tenure { id: format!("{:.8}-{now}", view.info.run_id), accession, continues };
+            agent.status.tenure = Some(if self.has(Rule::Testimony) {
+                tenure
+            } else {
+                Tenure { id: String::new(), ..tenure }
+            });
+        } else if !view.owns_slots() {
+            agent.status.tenure = None;
+        }
+        if !view.is_cut_off() {
+            agent.connected_at = now;
+        }
+        agent.ready =
+            readiness(view, agent.status.admitted, Duration::from_millis(now - agent.connected_at))
+                .is_ok();
+
+        let disk = self.disk_of(uid);
+        disk.in_doubt &= view.follows().is_none();
+        if now % 1000 == 0
+            || disk
+                .position
+                .as_ref()
+                .is_none_or(|saved| saved.replication_id != view.info.position.replication_id)
+        {
+            (disk.position, disk.synced_keys) = (Some(view.info.position.clone()), disk.keys);
+        }
+    }
+
+    fn may_stop(&mut self, uid: u64, view: &NodeView, agent: &mut Agent) -> bool {
+        let now = self.now();
+        agent.status.phase = Phase::Stopping;
+        let (began, inherited) = *agent.stopping.get_or_insert((now, view.follows()));
+        if !self.has(Rule::HandOver) || now - began > HAND_OVER_PATIENCE {
+            return true;
+        }
+        if !view.owns_slots() || (inherited.is_some() && now - began < 1000) {
+            return now - began >= 1000;
+        }
+        let mut peers = self.survey(uid, Some(&view.nodes), false);
+        peers.retain(|peer| {
+            peer.view().map_or(inherited.is_none(), |view| Some(view.id()) != inherited)
+        });
+        if let Some(heir) = heir(view, &peers) {
+            if self.promote(uid, heir.ip, Failover::Coordinated) {
+                agent.stopping = Some((began, Some(heir.id())));
+            }
+            return false;
+        }
+        let is_catching_up =
+            peers.iter().filter_map(Peer::view).any(|peer| peer.follows() == Some(view.id()));
+        let may_appear =
+            now - began < 3000 && peers.iter().any(|peer| !matches!(peer, Peer::Refused));
+        !(may_appear || (is_catching_up && !self.is_persistent()))
+    }
+
+    fn promote(&mut self, uid: u64, replica: IpAddr, how: Failover) -> bool {
+        self.disk_of(uid).in_doubt = true;
+        self.network.run(replica, &Operation::Failover(how)).is_ok()
+            && !self.network.servers[&replica].slots().is_empty()
+    }
+
+    /// Siblings are found by DNS, which follows the API, and by the addresses in `nodes.conf`.
+    fn survey(&self, uid: u64, known: Option<&ClusterNodes>, widely: bool) -> Vec<Peer> {
+        let me = &self.sandboxes[&uid];
+        let mates: Vec<_> = known.into_iter().flat_map(ClusterNodes::shard_mates).collect();
+        let reached = |ip: Option<IpAddr>| {
+            let is_in_reach =
+                ip.zip(me.ip).is_some_and(|(ip, from)| self.network.reaches(from, ip));
+            self.sandboxes.values().find(|other| is_in_reach && other.ip == ip)
+        };
+        let named =
+            (0..self.blueprint.members_per_shard()).filter(|&ordinal| ordinal != me.member.ordinal);
+        let named: Vec<_> = named.map(|ordinal| MemberId { ordinal, ..me.member }).collect();
+        let by_name = |member| {
+            self.api
+                .pods
+                .get(member)
+                .and_then(|pod| pod.ip)
+                .filter(|_| self.machines[me.machine].kubelet_reports())
+        };
+
+        let unlisted =
+            self.api.pods.keys().filter(|member| widely && member.shard == me.member.shard);
+        let mut found = BTreeMap::new();
+        for other in named
+            .iter()
+            .chain(unlisted)
+            .map(by_name)
+            .chain(mates.iter().map(|mate| mate.address.ip))
+            .filter_map(reached)
+        {
+            let server = other.ip.and_then(|ip| self.network.servers.get(&ip));
+            if let Some(server) = server
+                .filter(|_| other.member.shard == me.member.shard && other.member != me.member)
+            {
+                found.insert(other.member, server.view(self.now()));
+            }
+        }
+        let is_refused = |ip: Option<IpAddr>| {
+            reached(ip).is_some() && ip.is_some_and(|ip| !self.network.servers.contains_key(&ip))
+        };
+        let missing = named
+            .iter()
+            .filter(|member| !found.contains_key(member))
+            .map(|member| if is_refused(by_name(member)) { Peer::Refused } else { Peer::Unknown });
+        let is_silent = |mate: &&&valkey_topology::NodeEntry| {
+            mate.address.ip.is_some()
+                && reached(mate.address.ip).is_none()
+                && found.values().all(|view| view.id() != mate.id)
+        };
+        let silent = mates.iter().filter(is_silent).map(|_| Peer::Unknown);
+        found
+            .values()
+            .map(|view| Peer::Answered(Box::new(view.clone())))
+            .chain(missing)
+            .chain(silent)
+            .collect()
+    }
+}

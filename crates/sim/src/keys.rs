@@ -1,0 +1,51 @@
+use std::ops::{BitAnd, BitOr, Sub};
+
+const WORDS: usize = 16;
+
+/// A set of writes, each known by its number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Keys([u64; WORDS]);
+
+impl Keys {
+    pub const CAPACITY: usize = WORDS * 64;
+
+    pub fn insert(&mut self, key: usize) {
+        self.0[key / 64] |= 1 << (key % 64);
+    }
+
+    pub fn count(self) -> u64 {
+        self.0.iter().map(|word| u64::from(word.count_ones())).sum()
+    }
+
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    fn combine(self, other: Self, word: fn(u64, u64) -> u64) -> Self {
+        Self(std::array::from_fn(|index| word(self.0[index], other.0[index])))
+    }
+}
+
+impl BitOr for Keys {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        self.combine(other, |ours, theirs| ours | theirs)
+    }
+}
+
+impl BitAnd for Keys {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        self.combine(other, |ours, theirs| ours & theirs)
+    }
+}
+
+impl Sub for Keys {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, |ours, theirs| ours & !theirs)
+    }
+}

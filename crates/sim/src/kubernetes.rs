@@ -1,0 +1,231 @@
+//! The API's objects, and the StatefulSet controller, scheduler and kubelets behind them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use valkey_operator_contract::MemberId;
+use valkey_operator_reconcile::snapshot::Container;
+
+use crate::Millis;
+use crate::agent::Agent;
+use crate::world::{MACHINES, Sandbox, World};
+
+const NODE_GRACE: Millis = 50_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Api {
+    pub workloads: BTreeMap<u16, Workload>,
+    pub pods: BTreeMap<MemberId, Pod>,
+    pub claims: BTreeMap<MemberId, Claim>,
+    pub nodes: [Node; MACHINES],
+    /// Every pod that a kubelet has reported as ended, in order.
+    pub ended: Vec<u64>,
+    /// Members whose next pod fits nowhere.
+    pub unschedulable: BTreeSet<MemberId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub size: u8,
+    pub deposed: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub uid: u64,
+    pub machine: Option<usize>,
+    pub ip: Option<IpAddr>,
+    pub container: Container,
+    pub ready: bool,
+    /// Once it is being deleted: whether a fault, and not the operator, is behind that.
+    pub deleted: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub uid: u64,
+    pub machine: Option<usize>,
+    pub terminating: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub silent_since: Option<Millis>,
+    pub not_ready: bool,
+    pub out_of_service: bool,
+}
+
+impl World {
+    pub fn run_kubernetes(&mut self) {
+        let now = self.now();
+        for (node, machine) in self.api.nodes.iter_mut().zip(self.machines) {
+            node.silent_since =
+                (!machine.kubelet_reports()).then(|| node.silent_since.unwrap_or(now));
+            node.not_ready = node.silent_since.is_some_and(|since| now - since >= NODE_GRACE);
+        }
+        self.control_workloads();
+        for member in self.api.pods.keys().copied().collect::<Vec<_>>() {
+            self.schedule(member);
+            self.admit_pod(member);
+        }
+        for uid in self.sandboxes.keys().copied().collect::<Vec<_>>() {
+            self.sync_sandbox(uid);
+        }
+        self.rewire();
+    }
+
+    fn control_workloads(&mut self) {
+        let Api { workloads, pods, claims, nodes, .. } = &mut self.api;
+        for (_, pod) in
+            pods.iter_mut().filter(|(member, _)| member.ordinal >= workloads[&member.shard].size)
+        {
+            pod.deleted.get_or_insert(false);
+        }
+        let is_unstarted = |pod: &Pod| {
+            pod.machine.is_none_or(|machine| {
+                self.machines[machine].kubelet_reports() && !self.sandboxes.contains_key(&pod.uid)
+            })
+        };
+        pods.retain(|_, pod| {
+            !(pod.deleted.is_some() && is_unstarted(pod))
+                && !pod.machine.is_some_and(|machine| nodes[machine].out_of_service)
+        });
+        for (_, claim) in claims.extract_if(.., |member, claim| {
+            claim.terminating && pods.get(member).is_none_or(|pod| pod.machine.is_none())
+        }) {
+            self.disks.remove(&claim.uid);
+        }
+
+        let wanted: Vec<_> = workloads
+            .iter()
+            .flat_map(|(&shard, workload)| {
+                (0..workload.size).map(move |ordinal| MemberId { shard, ordinal })
+            })
+            .collect();
+        for member in wanted {
+            if self.is_persistent() && !self.api.claims.contains_key(&member) {
+                let uid = self.new_uid();
+                self.api.claims.insert(member, Claim { uid, machine: None, terminating: false });
+            }
+            if !self.api.pods.contains_key(&member) && self.chance(50) {
+                let uid = self.new_uid();
+                self.api.pods.insert(member, Pod { uid, ..Pod::default() });
+            }
+        }
+    }
+
+    fn schedule(&mut self, member: MemberId) {
+        let (api, shuffle) = (&mut self.api, self.rng.usize(..MACHINES));
+        if api.pods[&member].machine.is_some() || api.unschedulable.contains(&member) {
+            return;
+        }
+        let tied = api.claims.get(&member).and_then(|claim| claim.machine);
+        let fits = |&machine: &usize| {
+            !api.nodes[machine].not_ready
+                && !api.nodes[machine].out_of_service
+                && tied.is_none_or(|tied| tied == machine)
+        };
+        let siblings = |machine| {
+            api.pods
+                .iter()
+                .filter(|(other, pod)| other.shard == member.shard && pod.machine == Some(machine))
+                .count()
+        };
+        let machine = (0..MACHINES)
+            .filter(fits)
+            .min_by_key(|&machine| (siblings(machine), (machine + shuffle) % MACHINES));
+        api.pods.entry(member).and_modify(|pod| pod.machine = machine);
+        api.claims.entry(member).and_modify(|claim| claim.machine = claim.machine.or(machine));
+    }
+
+    fn admit_pod(&mut self, member: MemberId) {
+        let pod = self.api.pods[&member];
+        let disk = self.api.claims.get(&member).map_or(pod.uid, |claim| claim.uid);
+        let is_new =
+            pod.deleted.is_none() && !self.sandboxes.values().any(|sandbox| sandbox.disk == disk);
+        if let Some(machine) =
+            pod.machine.filter(|&machine| is_new && self.machines[machine].kubelet_reports())
+        {
+            let starts_at = self.now() + self.rng.u64(250..2500);
+            self.sandboxes.insert(
+                pod.uid,
+                Sandbox {
+                    member,
+                    machine,
+                    disk,
+                    ip: None,
+                    agent: None,
+                    starts_at,
+                    has_run: false,
+                    doomed: None,
+                },
+            );
+        }
+    }
+
+    fn sync_sandbox(&mut self, uid: u64) {
+        let (now, member, machine) =
+            (self.now(), self.sandboxes[&uid].member, self.machines[self.sandboxes[&uid].machine]);
+        let object = self.api.pods.get(&member).copied().filter(|pod| pod.uid == uid);
+        if machine.kubelet_reports() {
+            match object {
+                Some(pod) => self.sandbox(uid).doomed = pod.deleted,
+                // Deleted by force: there is no grace.
+                None => {
+                    self.kill_container(uid);
+                    self.sandbox(uid).doomed = Some(true);
+                }
+            }
+        }
+        let sandbox = &self.sandboxes[&uid];
+        if !machine.off
+            && sandbox.agent.is_none()
+            && sandbox.doomed.is_none()
+            && sandbox.starts_at <= now
+        {
+            let (ip, boot) =
+                ({ sandbox.ip }.unwrap_or_else(|| self.free_address()), self.new_uid());
+            let sandbox = self.sandbox(uid);
+            (sandbox.ip, sandbox.agent, sandbox.has_run) =
+                (Some(ip), Some(Agent::new(boot, now)), true);
+        }
+        if machine.kubelet_reports() {
+            self.report_sandbox(uid);
+        }
+    }
+
+    fn report_sandbox(&mut self, uid: u64) {
+        let sandbox = &self.sandboxes[&uid];
+        let (member, is_over) =
+            (sandbox.member, sandbox.doomed.is_some() && sandbox.agent.is_none());
+        let pod = self.api.pods.get_mut(&member).filter(|pod| pod.uid == uid);
+        let has_object = pod.is_some();
+        if let Some(pod) = pod {
+            (pod.ip, pod.ready) =
+                (sandbox.ip, sandbox.agent.as_ref().is_some_and(|agent| agent.ready));
+            pod.container = match (sandbox.agent.is_some(), sandbox.has_run) {
+                (true, _) => Container::Running,
+                (false, true) => Container::Ended,
+                (false, false) => Container::NotStarted,
+            };
+        }
+        if is_over {
+            self.tell(format_args!("the pod of {member} is gone"));
+            self.sandboxes.remove(&uid);
+            self.disks.remove(&uid);
+            if has_object {
+                self.api.pods.remove(&member);
+                self.api.ended.push(uid);
+            }
+        }
+    }
+
+    /// From a pool hardly larger than the cluster, so that addresses are reused all the time.
+    fn free_address(&mut self) -> IpAddr {
+        let free = (1..=u8::MAX)
+            .map(|host| IpAddr::from([10, 0, 0, host]))
+            .filter(|ip| self.sandboxes.values().all(|sandbox| sandbox.ip != Some(*ip)));
+        let free: Vec<_> = free.take(3).collect();
+        free[self.rng.usize(..free.len())]
+    }
+}

@@ -1,0 +1,192 @@
+//! One seed: form a cluster, a storm, then a calm.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use valkey_operator_api::{Request, ValkeyCluster, reason};
+use valkey_operator_plan::{Finding, Severity};
+use valkey_operator_reconcile::{Pipeline, Plan, Snapshot, Step, pipeline, pipeline_behind};
+use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, Site};
+
+use crate::faults::{PLANNED, UNPLANNED};
+use crate::operator::Operator;
+use crate::valkey::Network;
+use crate::world::World;
+use crate::{Millis, Rule, Violation};
+
+const STORM: Range<Millis> = 10_000..90_000;
+/// How long the plan may take to become empty once faults stop.
+const BOUND: Millis = 300_000;
+/// How long it must then stay empty. Longer than the operator's slowest timer.
+const QUIET: Millis = 35_000;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Setup {
+    pub without: Option<Rule>,
+    /// Changes the pipeline, as another crate might.
+    pub plug_in: Option<fn(Pipeline) -> Pipeline>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub seed: u64,
+    pub violation: Option<Violation>,
+    pub story: Vec<String>,
+}
+
+/// The lowest seed that breaks an invariant, using every processor.
+pub fn first_failure(seeds: Range<u64>, setup: &Setup) -> Option<Outcome> {
+    let (next, end) = (AtomicU64::new(seeds.start), AtomicU64::new(seeds.end));
+    let work = || {
+        let mut mine = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+            .take_while(|seed| *seed < end.load(Ordering::Relaxed));
+        let failure = mine
+            .find_map(|seed| Some(setup.run(seed)).filter(|outcome| outcome.violation.is_some()))?;
+        end.fetch_min(failure.seed, Ordering::Relaxed);
+        Some(failure)
+    };
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from))
+            .map(|_| scope.spawn(work))
+            .collect();
+        let failures = workers.into_iter().filter_map(|worker| {
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        failures.min_by_key(|outcome| outcome.seed)
+    })
+}
+
+impl Setup {
+    pub fn run(&self, seed: u64) -> Outcome {
+        let mut world = world(seed, self.without);
+        let admit_all = |_: &Snapshot, _: &[&Step], _: &Step| Ok::<(), Finding>(());
+        let stages = if world.has(Rule::Gate) { pipeline() } else { pipeline_behind(admit_all) };
+        let mut operator = Operator::new(self.plug_in.unwrap_or(|stages| stages)(stages), &world);
+        let violation = play(&mut world, &mut operator).err();
+        if let Some(plan) = operator.last_plan.filter(|_| violation.is_some()) {
+            world.tell(format_args!("the last plan was:\n{plan}"));
+        }
+        Outcome { seed, violation, story: world.story }
+    }
+}
+
+fn world(seed: u64, without: Option<Rule>) -> World {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let spec = serde_json::json!({
+        "shards": rng.choice([1, 1, 2, 2, 3, 3, 4, 5]),
+        "replicas": rng.choice([0, 1, 1, 1, 1, 2, 2]),
+        "persistence": rng.bool().then(|| serde_json::json!({"size": "1Gi"})),
+    });
+    let cluster =
+        ValkeyCluster::new("db", serde_json::from_value(spec.clone()).expect("a valid spec"));
+    let site = Site {
+        cluster_domain: "cluster.local".into(),
+        agent_image: "agent".into(),
+        default_image: DEFAULT_IMAGE.into(),
+    };
+    World {
+        network: Network::new(rng.u64(..)),
+        rng,
+        without,
+        blueprint: Arc::new(Blueprint::new(&cluster, site)),
+        requests: BTreeMap::new(),
+        machines: Default::default(),
+        api: Default::default(),
+        sandboxes: BTreeMap::new(),
+        disks: BTreeMap::new(),
+        ledger: Default::default(),
+        story: vec![spec.to_string()],
+        uids: 0,
+    }
+}
+
+fn play(world: &mut World, operator: &mut Operator) -> Result<(), Violation> {
+    let only_planned_work = world.chance(20);
+    let faults = if only_planned_work { PLANNED.to_vec() } else { [PLANNED, UNPLANNED].concat() };
+    let (storm_ends, fault_percent) = (world.rng.u64(STORM) + STORM.start, world.rng.u8(1..8));
+    while world.now() < storm_ends {
+        // Applications wait for the cluster to form, but the operator may crash from the start.
+        let has_formed = operator.stored.shards.iter().all(|shard| shard.primary.is_some())
+            && !operator.stored.shards.is_empty();
+        if has_formed && world.now() > STORM.start && world.chance(fault_percent) {
+            let fault = faults[world.rng.usize(..faults.len())];
+            world.strike(fault);
+            if !only_planned_work {
+                world.excuse_losses();
+            }
+            operator.wake();
+        }
+        if world.rng.u16(..400) == 0 {
+            operator.crash(world);
+        }
+        tick(world, operator, true, has_formed)?;
+    }
+
+    world.tell("the storm is over");
+    world.mend();
+    let mut quiet_since = world.now();
+    while world.now() - quiet_since < QUIET {
+        tick(world, operator, false, false)?;
+        if !operator.last_plan.as_ref().is_some_and(Plan::is_settled) {
+            quiet_since = world.now();
+        }
+        if quiet_since > storm_ends + BOUND {
+            return Err(Violation::NoConvergence);
+        }
+        operator.last_plan.iter().for_each(|plan| give_up_damaged_copies(world, plan));
+    }
+    world.audit(only_planned_work)
+}
+
+fn tick(
+    world: &mut World,
+    operator: &mut Operator,
+    stormy: bool,
+    writing: bool,
+) -> Result<(), Violation> {
+    world.network.tick();
+    world.run_kubernetes();
+    for uid in world.sandboxes.keys().copied().collect::<Vec<_>>() {
+        world.write_files(uid);
+        world.run_agent(uid);
+    }
+    world.note_spread();
+    world.check()?;
+    operator.tick(world, stormy)?;
+    if writing && world.chance(50) {
+        world.write();
+    }
+    Ok(())
+}
+
+/// The one thing that the operator leaves to a person once every machine is back.
+fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
+    let fix = plan
+        .findings_of(Severity::Blocked)
+        .find(|finding| finding.reason == reason::START_HELD)
+        .and_then(|finding| finding.fix.as_ref());
+    if let Some(shard) = fix
+        .and_then(|fix| fix.rsplit('=').next())
+        .filter(|_| !world.requests.contains_key(&Request::AcceptLoss))
+    {
+        world.tell(format_args!("a person accepts the loss of shard {shard}"));
+        world.requests.insert(Request::AcceptLoss, shard.to_owned());
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.story.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        let verdict = self.violation.map_or("holds every invariant".to_owned(), |violation| {
+            format!("fails with {violation:?}")
+        });
+        write!(
+            f,
+            "Seed {0} {verdict}. Replay it with: cargo xtask sim --seeds 1 --from {0}",
+            self.seed
+        )
+    }
+}

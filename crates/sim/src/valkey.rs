@@ -1,0 +1,82 @@
+//! A model of Valkey Cluster. `tests/conformance.rs` holds it against real servers.
+
+mod bus;
+mod commands;
+mod replication;
+mod server;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use valkey_topology::NodeId;
+
+pub use server::{NodesFile, Server};
+
+use crate::{Keys, Millis, TICK};
+
+pub const NODE_TIMEOUT: Millis = 2000;
+
+/// The running servers, and the links between their addresses.
+#[derive(Debug)]
+pub struct Network {
+    pub now: Millis,
+    pub servers: BTreeMap<IpAddr, Server>,
+    /// Addresses on the far side of a partition. They reach each other, and nothing else.
+    pub cut_off: BTreeSet<IpAddr>,
+    /// The chance, in percent, that two nodes exchange gossip in a tick.
+    pub gossip_percent: u8,
+    rng: fastrand::Rng,
+    names: u64,
+}
+
+impl Network {
+    pub fn new(seed: u64) -> Self {
+        let rng = fastrand::Rng::with_seed(seed);
+        Self {
+            now: 0,
+            servers: BTreeMap::new(),
+            cut_off: BTreeSet::new(),
+            gossip_percent: 100,
+            rng,
+            names: 0,
+        }
+    }
+
+    /// Starts a server from its files. It has replication user `user`, which starts out off.
+    pub fn start(&mut self, ip: IpAddr, user: u16, file: Option<NodesFile>, keys: Keys) {
+        let file = file.unwrap_or_else(|| NodesFile::fresh(self.new_id()));
+        let server = Server::new(ip, user, file, keys, self.new_id(), self.now);
+        self.servers.insert(ip, server);
+    }
+
+    pub fn reaches(&self, from: IpAddr, to: IpAddr) -> bool {
+        self.cut_off.contains(&from) == self.cut_off.contains(&to)
+    }
+
+    pub fn tick(&mut self) {
+        self.now += TICK;
+        for ip in self.servers.keys().copied().collect::<Vec<_>>() {
+            self.gossip(ip);
+            self.elect(ip);
+            self.replicate(ip);
+        }
+        let now = self.now;
+        self.servers.values_mut().for_each(|server| server.update_state(now));
+    }
+
+    /// Real IDs are random, and their order settles epoch collisions.
+    fn new_id(&mut self) -> NodeId {
+        self.names += 1;
+        let digits = format!("{:04x}{:04x}{:032x}", self.rng.u16(..), self.names, 0);
+        digits.parse().expect("forty digits")
+    }
+
+    fn server(&mut self, ip: IpAddr) -> &mut Server {
+        self.servers.get_mut(&ip).expect("a running server")
+    }
+
+    /// The server that `from` gets when it dials `to`.
+    fn dial(&self, from: IpAddr, to: Option<IpAddr>) -> Option<&Server> {
+        self.servers.get(&to?).filter(|server| server.ip != from && self.reaches(from, server.ip))
+    }
+}

@@ -1,0 +1,249 @@
+//! Gossip, failure detection and elections.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use valkey_topology::{NodeId, SlotSet};
+
+use super::server::{Entry, Link};
+use super::{NODE_TIMEOUT, Network, NodesFile, Server};
+use crate::{Keys, Millis};
+
+const ELECTION_DELAY: Millis = 500;
+/// A replica that has been off its link for longer does not stand by itself.
+const VALIDITY: Millis = 10 * NODE_TIMEOUT + 10_000;
+
+impl Network {
+    pub(super) fn gossip(&mut self, ip: IpAddr) {
+        let now = self.now;
+        let known: Vec<_> =
+            self.servers[&ip].file.entries.iter().map(|(id, entry)| (*id, entry.ip)).collect();
+        for (id, address) in known {
+            // Valkey pings whoever it has not heard from in half the timeout, however slow gossip is.
+            let is_due =
+                self.servers[&ip].heard.get(&id).is_none_or(|&when| now - when >= NODE_TIMEOUT / 2);
+            let is_chatty = self.rng.u8(..100) < self.gossip_percent;
+            match self.dial(ip, address).map(|other| (other.ip, other.file.id)) {
+                Some((other, answering)) if answering == id && (is_due || is_chatty) => {
+                    self.exchange(ip, other)
+                }
+                Some((_, answering)) if answering != id => {
+                    self.server(ip).file.entries.entry(id).and_modify(|entry| entry.ip = None);
+                }
+                _ => {}
+            }
+            self.judge(ip, id);
+        }
+    }
+
+    /// A ping and its pong.
+    pub(super) fn exchange(&mut self, ip: IpAddr, other: IpAddr) {
+        let now = self.now;
+        for (from, to) in [(ip, other), (other, ip)] {
+            let mut receiver = self.servers.remove(&to).expect("a running server");
+            receiver.receive(&self.servers[&from].file, &self.servers[&from].failed, now);
+            self.servers.insert(to, receiver);
+        }
+    }
+
+    /// Fails a node once most owners in reach suspect it, and clears it once it answers.
+    fn judge(&mut self, ip: IpAddr, id: NodeId) {
+        let (now, server) = (self.now, &self.servers[&ip]);
+        if !server.suspects(id, now) {
+            let owns_slots =
+                server.file.entries.get(&id).is_some_and(|entry| !entry.slots.is_empty());
+            if server
+                .failed
+                .get(&id)
+                .is_some_and(|&since| !owns_slots || now - since > 2 * NODE_TIMEOUT)
+            {
+                self.server(ip).failed.remove(&id);
+            }
+        } else if self
+            .voters(ip)
+            .filter(|voter| voter.file.entries.contains_key(&id) && voter.suspects(id, now))
+            .count()
+            >= server.file.quorum()
+        {
+            self.server(ip).failed.entry(id).or_insert(now);
+        }
+    }
+
+    fn voters(&self, ip: IpAddr) -> impl Iterator<Item = &Server> {
+        let server = &self.servers[&ip];
+        let find = move |(id, entry): (NodeId, &Entry)| {
+            if id == server.file.id {
+                Some(server)
+            } else {
+                self.dial(ip, entry.ip).filter(|voter| voter.file.id == id)
+            }
+        };
+        server.file.owners().filter_map(find).filter(|voter| !voter.slots().is_empty())
+    }
+
+    pub(super) fn elect(&mut self, ip: IpAddr) {
+        let (now, server) = (self.now, &self.servers[&ip]);
+        let Some((primary, &since)) =
+            server.follows().and_then(|primary| Some((primary, server.failed.get(&primary)?)))
+        else {
+            return;
+        };
+        let is_ahead = |other: &&Server| {
+            other.follows() == Some(primary)
+                && other.offset > server.offset
+                && self.reaches(ip, other.ip)
+        };
+        let rank = self.servers.values().filter(is_ahead).count() as Millis;
+        if now - since >= ELECTION_DELAY + 1000 * rank
+            && server.fed.is_some_and(|when| now - when < VALIDITY)
+        {
+            self.stand(ip, false);
+            let server = self.server(ip);
+            server.elected = server.follows().is_none().then_some(now);
+        }
+    }
+
+    /// Asks for votes. A `forced` request needs no failure.
+    pub(super) fn stand(&mut self, ip: IpAddr, forced: bool) {
+        let server = &self.servers[&ip];
+        let Some((primary, claim)) =
+            server.follows().and_then(|id| Some((id, server.file.entries.get(&id)?)))
+        else {
+            return;
+        };
+        let approves = |voter: &&Server| {
+            let is_outdated = voter
+                .file
+                .owners()
+                .any(|(_, owner)| owner.epoch > claim.epoch && owner.slots.overlaps(&claim.slots));
+            voter.file.entries.contains_key(&server.file.id)
+                && !is_outdated
+                && (forced || voter.failed.contains_key(&primary))
+        };
+        let votes: Vec<_> =
+            self.voters(ip).filter(approves).map(|voter| voter.file.current_epoch).collect();
+        if !claim.slots.is_empty() && votes.len() >= server.file.quorum() {
+            let file = &mut self.server(ip).file;
+            file.current_epoch = votes.into_iter().fold(file.current_epoch, u64::max);
+            self.take_over(ip);
+        }
+    }
+
+    pub(super) fn take_over(&mut self, ip: IpAddr) {
+        let history = self.new_id();
+        let server = self.server(ip);
+        let old = server.follows().and_then(|id| server.file.entries.get_mut(&id));
+        let slots = old.map(|old| std::mem::take(&mut old.slots)).unwrap_or_default();
+        server.file.current_epoch += 1;
+        let epoch = server.file.current_epoch;
+        let me = server.file.me_mut();
+        (me.follows, me.slots, me.epoch) = (None, slots, epoch);
+        server.earlier_history = Some(std::mem::replace(&mut server.history, history));
+        (server.link, server.fed) = (Link::Down, None);
+        self.broadcast(ip);
+    }
+
+    pub(super) fn broadcast(&mut self, ip: IpAddr) {
+        let entries = self.servers[&ip].file.entries.iter();
+        let others: Vec<_> = entries
+            .filter_map(|(id, entry)| self.dial(ip, entry.ip).filter(|other| other.file.id == *id))
+            .map(|other| other.ip)
+            .collect();
+        others.into_iter().for_each(|other| self.exchange(ip, other));
+    }
+}
+
+impl Server {
+    fn receive(&mut self, sender: &NodesFile, failed: &BTreeMap<NodeId, Millis>, now: Millis) {
+        let said = sender.me();
+        // Only a meeting or a known node's gossip makes a stranger known.
+        let Some(entry) = self.file.entries.get_mut(&sender.id) else { return };
+        (entry.ip, entry.follows, entry.family) = (said.ip, said.follows, said.family);
+        entry.epoch = entry.epoch.max(said.epoch);
+        let is_news = entry.slots != said.slots;
+        if said.follows.is_some() {
+            entry.slots = SlotSet::default();
+        }
+        self.heard.insert(sender.id, now);
+        self.file.current_epoch = self.file.current_epoch.max(sender.current_epoch);
+        if is_news && said.follows.is_none() {
+            self.accept_claim(sender.id, said);
+        }
+        // A replica of a replica moves up to the primary.
+        if let Some(primary) = said.follows.filter(|primary| {
+            self.follows() == Some(sender.id)
+                && *primary != self.file.id
+                && self.file.entries.contains_key(primary)
+        }) {
+            self.follow(primary);
+        }
+
+        // The sender corrects a claim of ours that it knows to be out of date.
+        let ours =
+            self.follows().and_then(|id| self.file.entries.get(&id)).unwrap_or(self.file.me());
+        let newer = sender.owners().find(|(id, owner)| {
+            owner.epoch > ours.epoch && *id != self.file.id && owner.slots.overlaps(&ours.slots)
+        });
+        if let Some((id, owner)) = newer
+            && let Some(entry) =
+                self.file.entries.get_mut(&id).filter(|entry| entry.epoch < owner.epoch)
+        {
+            (entry.follows, entry.epoch) = (None, owner.epoch);
+            self.accept_claim(id, owner);
+        }
+
+        let collides = said.follows.is_none()
+            && self.follows().is_none()
+            && said.epoch == self.file.me().epoch;
+        if collides && self.file.id < sender.id {
+            self.file.current_epoch += 1;
+            self.file.me_mut().epoch = self.file.current_epoch;
+        }
+        for (&id, other) in sender
+            .entries
+            .iter()
+            .filter(|(id, other)| other.ip.is_some() && !failed.contains_key(id))
+        {
+            match self.file.entries.get(&id) {
+                None if self.banned.get(&id).is_none_or(|&until| until < now) => {
+                    self.introduce(id, other.ip, now)
+                }
+                Some(known) if known.ip.is_none() && self.suspects(id, now) => {
+                    self.file.entries.entry(id).and_modify(|known| known.ip = other.ip);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn introduce(&mut self, id: NodeId, ip: Option<IpAddr>, now: Millis) {
+        let stranger = Entry { ip, follows: None, epoch: 0, slots: SlotSet::default(), family: id };
+        self.file.entries.entry(id).or_insert(stranger).ip = ip;
+        self.heard.entry(id).or_insert(now);
+    }
+
+    fn accept_claim(&mut self, claimant: NodeId, claim: &Entry) {
+        let held_by_newer: SlotSet = self
+            .file
+            .owners()
+            .filter(|(id, owner)| *id != claimant && owner.epoch >= claim.epoch)
+            .map(|(_, owner)| &owner.slots)
+            .collect();
+        let won = claim.slots.difference(&held_by_newer);
+        let leader = self.follows().unwrap_or(self.file.id);
+        let mut is_displaced = false;
+        for (&id, entry) in &mut self.file.entries {
+            if id == claimant {
+                entry.slots = entry.slots.union(&won);
+            } else if entry.slots.overlaps(&won) {
+                entry.slots = entry.slots.difference(&won);
+                is_displaced |= id == leader && entry.slots.is_empty();
+            }
+        }
+        if is_displaced && self.file.entries[&claimant].family == self.file.me().family {
+            self.follow(claimant);
+        } else if is_displaced && self.follows().is_none() {
+            self.keys = Keys::default();
+        }
+    }
+}

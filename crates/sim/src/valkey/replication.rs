@@ -1,0 +1,86 @@
+//! A replica copies whatever answers at its primary's address and lets it in.
+
+use std::net::IpAddr;
+
+use super::server::Link;
+use super::{Network, Server};
+use crate::TICK;
+
+impl Network {
+    pub(super) fn replicate(&mut self, ip: IpAddr) {
+        let (now, replica) = (self.now, &self.servers[&ip]);
+        let Some(primary) = replica.follows() else { return };
+        let address = replica.file.entries.get(&primary).and_then(|entry| entry.ip);
+        let can_feed =
+            |source: &&Server| source.follows().is_none() || matches!(source.link, Link::Up { .. });
+
+        match replica.link {
+            Link::Down => {
+                let Some(source) = self
+                    .dial(ip, address)
+                    .filter(can_feed)
+                    .filter(|source| source.user_on && source.user == replica.user)
+                else {
+                    return;
+                };
+                let continues = source.history == replica.history
+                    || source.earlier_history == Some(replica.history);
+                let (run, can_resume) =
+                    (source.run, continues && (replica.keys - source.keys).is_empty());
+                let until = now + TICK * self.rng.u64(1..5);
+                self.server(ip).link =
+                    if can_resume { Link::Up { run } } else { Link::Syncing { run, until } };
+                if can_resume {
+                    self.copy(ip);
+                }
+            }
+            Link::Syncing { run, until }
+                if until <= now
+                    && self.source(ip).is_some_and(|source| self.reaches(ip, source.ip)) =>
+            {
+                self.server(ip).link = Link::Up { run };
+                self.copy(ip);
+            }
+            Link::Syncing { .. } | Link::Up { .. } => match self.source(ip) {
+                None => self.server(ip).link = Link::Down,
+                Some(_) if matches!(replica.link, Link::Syncing { .. }) => {}
+                Some(_) => self.copy(ip),
+            },
+        }
+    }
+
+    /// The process at the other end of a link. One that was demoted has dropped its replicas.
+    fn source(&self, ip: IpAddr) -> Option<&Server> {
+        let (Link::Up { run } | Link::Syncing { run, .. }) = self.servers[&ip].link else {
+            return None;
+        };
+        self.servers.values().find(|source| {
+            source.run == run
+                && (source.follows().is_none() || matches!(source.link, Link::Up { .. }))
+        })
+    }
+
+    /// Across a partition the link stays up, and nothing flows.
+    pub(super) fn copy(&mut self, ip: IpAddr) {
+        let Some(source) = self.source(ip).filter(|source| self.reaches(ip, source.ip)) else {
+            return;
+        };
+        let (now, from, state) =
+            (self.now, source.ip, (source.keys, source.history, source.offset));
+        self.server(from).acknowledged.insert(ip, now);
+        let replica = self.server(ip);
+        (replica.keys, replica.history, replica.offset) = state;
+        replica.fed = Some(now);
+    }
+
+    /// A primary that is stopped normally first lets its replicas catch up.
+    pub fn flush_replicas(&mut self) {
+        let linked: Vec<_> = self
+            .servers
+            .values()
+            .filter(|server| matches!(server.link, Link::Up { .. }))
+            .map(|server| server.ip)
+            .collect();
+        linked.into_iter().for_each(|ip| self.copy(ip));
+    }
+}

@@ -1,0 +1,267 @@
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use valkey_topology::guard::FENCE_LAG;
+use valkey_topology::{
+    Address, ClusterNodes, Info, Liveness, NodeEntry, NodeId, NodeView, Position, Role, SlotSet,
+    Upstream, Version,
+};
+
+use super::NODE_TIMEOUT;
+use crate::{Keys, Millis};
+
+/// A primary that has just started serves nothing for this long.
+const WRITABLE_DELAY: Millis = 2000;
+
+/// What a node believes of one node, itself included.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub ip: Option<IpAddr>,
+    pub follows: Option<NodeId>,
+    pub epoch: u64,
+    pub slots: SlotSet,
+    /// Replicas take their primary's. A node that loses its slots follows only a node with the same.
+    pub family: NodeId,
+}
+
+/// What `nodes.conf` keeps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodesFile {
+    pub id: NodeId,
+    pub(super) current_epoch: u64,
+    pub(super) entries: BTreeMap<NodeId, Entry>,
+}
+
+impl NodesFile {
+    pub(super) fn fresh(id: NodeId) -> Self {
+        let me = Entry { ip: None, follows: None, epoch: 0, slots: SlotSet::default(), family: id };
+        Self { id, current_epoch: 0, entries: [(id, me)].into() }
+    }
+
+    pub(super) fn me(&self) -> &Entry {
+        &self.entries[&self.id]
+    }
+
+    pub(super) fn me_mut(&mut self) -> &mut Entry {
+        self.entries.get_mut(&self.id).expect("a node knows itself")
+    }
+
+    pub(super) fn owners(&self) -> impl Iterator<Item = (NodeId, &Entry)> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| !entry.slots.is_empty())
+            .map(|(id, entry)| (*id, entry))
+    }
+
+    pub(super) fn quorum(&self) -> usize {
+        self.owners().count() / 2 + 1
+    }
+
+    /// As the agent reads it before a start.
+    pub fn parsed(&self) -> ClusterNodes {
+        self.describe(|_| (Liveness::Alive, 0))
+    }
+
+    fn describe(&self, contact: impl Fn(NodeId) -> (Liveness, Millis)) -> ClusterNodes {
+        let describe = |(&id, entry): (&NodeId, &Entry)| NodeEntry {
+            id,
+            address: Address { ip: entry.ip, ..Address::default() },
+            role: entry.follows.map_or(Role::Primary, |primary| Role::Replica(Some(primary))),
+            liveness: contact(id).0,
+            connected: contact(id).0 == Liveness::Alive,
+            answered_ms: contact(id).1,
+            epoch: entry.epoch,
+            slots: entry.slots.clone(),
+            open_slots: Vec::new(),
+        };
+        let others = self.entries.iter().filter(|(id, _)| **id != self.id).map(describe).collect();
+        ClusterNodes::new(describe((&self.id, self.me())), others)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Link {
+    Down,
+    /// Copying from the process with this run ID.
+    Syncing {
+        run: NodeId,
+        until: Millis,
+    },
+    Up {
+        run: NodeId,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub ip: IpAddr,
+    pub file: NodesFile,
+    pub keys: Keys,
+    /// The one replication user that it signs in as and knows.
+    pub user: u16,
+    pub user_on: bool,
+    /// `min-replicas-to-write`.
+    pub min_replicas: usize,
+    pub run: NodeId,
+    /// When it last won an election that it had called by itself.
+    pub elected: Option<Millis>,
+    pub(super) started: Millis,
+    pub(super) history: NodeId,
+    pub(super) earlier_history: Option<NodeId>,
+    pub(super) offset: u64,
+    pub(super) link: Link,
+    /// When its primary last sent anything, if it ever has.
+    pub(super) fed: Option<Millis>,
+    /// When each replica last acknowledged.
+    pub(super) acknowledged: BTreeMap<IpAddr, Millis>,
+    pub(super) heard: BTreeMap<NodeId, Millis>,
+    /// Since when it has held each node to be failed.
+    pub(super) failed: BTreeMap<NodeId, Millis>,
+    pub(super) banned: BTreeMap<NodeId, Millis>,
+    pub(super) last_in_minority: Option<Millis>,
+    pub(super) serving: bool,
+    pub(super) failover_requests: u64,
+    pub(super) coordinated_failovers: u64,
+}
+
+impl Server {
+    pub(super) fn new(
+        ip: IpAddr,
+        user: u16,
+        mut file: NodesFile,
+        keys: Keys,
+        run: NodeId,
+        now: Millis,
+    ) -> Self {
+        file.me_mut().ip = Some(ip);
+        Self {
+            ip,
+            file,
+            keys,
+            user,
+            user_on: false,
+            min_replicas: 0,
+            run,
+            elected: None,
+            started: now,
+            history: run,
+            earlier_history: None,
+            offset: 0,
+            link: Link::Down,
+            fed: None,
+            acknowledged: BTreeMap::new(),
+            heard: BTreeMap::new(),
+            failed: BTreeMap::new(),
+            banned: BTreeMap::new(),
+            last_in_minority: None,
+            serving: false,
+            failover_requests: 0,
+            coordinated_failovers: 0,
+        }
+    }
+
+    pub fn slots(&self) -> &SlotSet {
+        &self.file.me().slots
+    }
+
+    pub fn follows(&self) -> Option<NodeId> {
+        self.file.me().follows
+    }
+
+    pub fn takes_writes(&self, now: Millis) -> bool {
+        self.serving
+            && !self.slots().is_empty()
+            && self.replicas_within(now, fence_lag()) >= self.min_replicas
+    }
+
+    /// Says whether the write is acknowledged.
+    pub fn write(&mut self, key: usize, now: Millis) -> bool {
+        let accepted = self.takes_writes(now);
+        if accepted {
+            self.keys.insert(key);
+            self.offset += 1;
+        }
+        accepted
+    }
+
+    fn replicas_within(&self, now: Millis, time: Millis) -> usize {
+        self.acknowledged.values().filter(|&&when| now - when < time).count()
+    }
+
+    fn last_heard(&self, id: NodeId) -> Millis {
+        self.heard.get(&id).copied().unwrap_or(self.started)
+    }
+
+    pub(super) fn suspects(&self, id: NodeId, now: Millis) -> bool {
+        // The timeout runs from the first ping, which follows a start by half of it.
+        id != self.file.id
+            && now
+                > self.heard.get(&id).copied().unwrap_or(self.started + NODE_TIMEOUT / 2)
+                    + NODE_TIMEOUT
+    }
+
+    pub(super) fn update_state(&mut self, now: Millis) {
+        if now - self.started < WRITABLE_DELAY && self.follows().is_none() && !self.serving {
+            return;
+        }
+        let in_touch = self
+            .file
+            .owners()
+            .filter(|&(id, _)| !self.suspects(id, now) && !self.failed.contains_key(&id))
+            .count();
+        if in_touch < self.file.quorum() {
+            self.last_in_minority = Some(now);
+        }
+        let rejoin_delay = if self.follows().is_none() && !self.serving { NODE_TIMEOUT } else { 1 };
+        self.serving = self.last_in_minority.is_none_or(|when| now - when >= rejoin_delay);
+    }
+
+    pub(super) fn follow(&mut self, primary: NodeId) {
+        let family = self.file.entries[&primary].family;
+        if self.follows().is_none() {
+            self.fed = None;
+        }
+        let me = self.file.me_mut();
+        (me.follows, me.family, me.slots) = (Some(primary), family, SlotSet::default());
+        self.link = Link::Down;
+        self.acknowledged.clear();
+    }
+
+    pub fn view(&self, now: Millis) -> NodeView {
+        let mut info = Info::default();
+        info.version = Version(9, 1, 0);
+        info.run_id = self.run.to_string();
+        (info.clock_ms, info.uptime_seconds) = (now, (now - self.started) / 1000);
+        info.keys = self.keys.count();
+        info.position = Position { replication_id: self.history.to_string(), offset: self.offset };
+        info.previous_replication_id =
+            self.earlier_history.map(|id| id.to_string()).unwrap_or_default();
+        info.upstream = self.follows().map(|_| Upstream {
+            linked: matches!(self.link, Link::Up { .. }),
+            syncing: matches!(self.link, Link::Syncing { .. }),
+            has_synced: self.fed.is_some(),
+            silent_seconds: self.fed.map_or(0, |when| (now - when) / 1000),
+        });
+        info.prompt_replicas = self.replicas_within(now, 2000);
+        info.good_replicas =
+            (self.min_replicas > 0).then(|| self.replicas_within(now, fence_lag()) as u32);
+        (info.cluster_ok, info.current_epoch) = (self.serving, self.file.current_epoch);
+        (info.failover_requests, info.coordinated_failovers) =
+            (self.failover_requests, self.coordinated_failovers);
+        let liveness = |id| match (self.failed.contains_key(&id), self.suspects(id, now)) {
+            (true, _) => Liveness::Failed,
+            (false, true) => Liveness::Suspected,
+            (false, false) => Liveness::Alive,
+        };
+        NodeView {
+            ip: self.ip,
+            info,
+            nodes: self.file.describe(|id| (liveness(id), self.last_heard(id))),
+        }
+    }
+}
+
+/// Valkey compares whole seconds.
+fn fence_lag() -> Millis {
+    (FENCE_LAG.as_secs() + 1) * 1000
+}
