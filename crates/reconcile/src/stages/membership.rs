@@ -28,9 +28,6 @@ pub fn replicate(snapshot: &Snapshot) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for shard in &snapshot.shards {
         // A primary that is not admitted would refuse the replica, which then waits a second to try again.
-        let is_admitted = |(primary, _): &(&Member, _)| {
-            primary.agent.as_ref().is_some_and(|agent| agent.admitted)
-        };
         let Some((primary, source)) =
             snapshot.primary(shard).filter(|(primary, _)| primary.is_admitted())
         else {
