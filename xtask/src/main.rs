@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::commands::{crds, demo, deploy, e2e, test, undeploy};
+use crate::commands::{crds, demo, deploy, e2e, sim, test, undeploy};
 use crate::provider::local::Daemon;
 
 /// Builds, deploys and tests valkey-operator.
@@ -46,6 +46,8 @@ enum Task {
     E2e(e2e::Options),
     /// Run the benchmarks on the end-to-end cluster
     Bench(e2e::Options),
+    /// Run seeded fault schedules in the simulator
+    Sim(sim::Options),
     /// Run kubectl against the cluster of the last `deploy`
     #[command(disable_help_flag = true)]
     Kubectl {
@@ -77,6 +79,7 @@ fn run(task: Task) -> Result<()> {
         Task::Image => image::build_operator().map(drop),
         Task::E2e(options) => e2e::run(&options, valkey_operator_e2e::test),
         Task::Bench(options) => e2e::run(&options, valkey_operator_e2e::bench),
+        Task::Sim(options) => sim::run(&options),
         Task::Kubectl { args } => commands::kubectl::run(&args),
         Task::LocalDaemon(daemon) => daemon.run(),
     }

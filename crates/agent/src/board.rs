@@ -20,6 +20,7 @@ pub struct State {
     pub tls: Arc<rustls::ServerConfig>,
     pub released: bool,
     pub admit: bool,
+    was_ready: bool,
     granted_until: Duration,
     phase_began: Duration,
 }
@@ -35,6 +36,7 @@ impl Board {
             tls,
             released: false,
             admit: false,
+            was_ready: false,
             granted_until: Duration::ZERO,
             phase_began: Duration::ZERO,
         };
@@ -52,6 +54,7 @@ impl Board {
 
     /// Orders given about an earlier phase are void, except that a stopping server keeps its grant.
     pub fn enter(&self, phase: Phase, detail: Option<String>) {
+        self.prompted.notify_waiters();
         let mut state = self.lock();
         state.status.detail = detail;
         if std::mem::replace(&mut state.status.phase, phase) != phase && phase != Phase::Stopping {
@@ -107,14 +110,59 @@ impl Board {
     }
 
     pub fn set_unready(&self, why: Option<String>) {
+        self.lock().was_ready |= why.is_none();
         self.unready.send_replace(why);
     }
 
-    /// Waits a little for readiness, so that the kubelet learns of it at once and not a period later.
+    /// A new pod waits a little for readiness, so that the kubelet learns of it at once and not a
+    /// period later, and writes no event for each failed probe.
     pub async fn unready(&self, patience: Duration) -> Option<String> {
+        let patience = if self.lock().was_ready { Duration::ZERO } else { patience };
         let mut changes = self.unready.subscribe();
         let _read_again_below =
             tokio::time::timeout(patience, changes.wait_for(Option::is_none)).await.is_ok();
         self.unready.borrow().clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use valkey_operator_pki::{Authority, server_config};
+
+    use super::*;
+
+    /// A board that has been running a server for a minute, and its boot number.
+    fn running() -> (Board, u64) {
+        let Authority(identity) = Authority::generate("test", SystemTime::now()).unwrap();
+        let mut board = Board::new(
+            String::new(),
+            server_config(&identity.certificate, &identity).unwrap().into(),
+        );
+        board.enter(Phase::Running, None);
+        board.born -= Duration::from_secs(60);
+        let boot = board.status().boot;
+        (board, boot)
+    }
+
+    #[test]
+    fn a_grant_counts_from_the_clock_that_it_echoes() {
+        let (board, boot) = running();
+        let now = board.status().clock_ms;
+        assert!(!board.obey(Command::Grant { boot, clock_ms: now - 5001 }));
+        assert!(!board.obey(Command::Grant { boot, clock_ms: now + 3_600_000 }));
+        assert!(!board.obey(Command::Grant { boot: boot + 1, clock_ms: now }));
+        assert_eq!(board.grant_left(), Duration::ZERO);
+        assert!(board.obey(Command::Grant { boot, clock_ms: now - 1000 }));
+        assert!(board.grant_left() <= Duration::from_secs(4));
+    }
+
+    #[test]
+    fn an_order_about_an_earlier_run_of_the_server_is_void() {
+        let (board, boot) = running();
+        let clock_ms = board.status().clock_ms - 1;
+        board.enter(Phase::Held, None);
+        assert!(!board.obey(Command::Release { boot, clock_ms }));
+        board.enter(Phase::Running, None);
+        assert!(!board.obey(Command::Admit { boot, clock_ms }));
     }
 }

@@ -14,6 +14,7 @@ use valkey_topology::Position;
 use valkey_topology::guard::Disk;
 
 const NOTES: &str = "agent.json";
+const DRAFT: &str = "new";
 const SET_ASIDE: &str = "set-aside";
 const AOF: &str = "appendonlydir";
 const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
@@ -45,7 +46,8 @@ impl DataDir {
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Notes>(&bytes).ok());
         let notes = stored.unwrap_or_default();
-        match replace(&path.join(NOTES), &serde_json::to_vec(&notes)?) {
+        let probe = path.join(NOTES).with_added_extension(DRAFT);
+        match File::create(&probe).and_then(|_| fs::remove_file(&probe)) {
             Err(error)
                 if matches!(
                     error.kind(),
@@ -144,9 +146,38 @@ impl DataDir {
 
 /// Leaves the old content or the new, whenever the power fails.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = path.with_added_extension("new");
+    let draft = path.with_added_extension(DRAFT);
     let mut file = File::create(&draft)?;
     file.write_all(content)?;
     file.sync_data()?;
     fs::rename(draft, path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_notes_decide_what_the_files_are_worth() {
+        let folder = tempfile::tempdir().unwrap();
+        let assess = |notes: &str, uses_aof| {
+            fs::write(folder.path().join(NOTES), notes).unwrap();
+            DataDir::open(folder.path()).unwrap().assess(uses_aof)
+        };
+        assert_eq!(assess(r#"{"complete": true}"#, true), Disk::Stale);
+
+        fs::create_dir(folder.path().join(AOF)).unwrap();
+        [AOF_MANIFEST, SNAPSHOT]
+            .iter()
+            .for_each(|name| fs::write(folder.path().join(name), "").unwrap());
+        let position = Position { replication_id: "h".into(), offset: 7 };
+        assert_eq!(
+            assess(r#"{"position": {"replication_id": "h", "offset": 7}, "later": 1}"#, true),
+            Disk::Good(Some(position))
+        );
+        assert_eq!(assess("cut sh", true), Disk::Good(None));
+        assert_eq!(assess(r#"{"aofBehind": true}"#, true), Disk::Stale);
+        assert_eq!(assess("{}", false), Disk::Stale);
+        assert_eq!(assess(r#"{"complete": true}"#, false), Disk::Complete);
+    }
 }

@@ -18,8 +18,8 @@ use valkey_operator_pki::has_name;
 use crate::board::Board;
 use crate::pod::Pod;
 
-/// Just under the probe's period.
-const READY_PATIENCE: Duration = Duration::from_millis(900);
+/// Under the probe's timeout.
+const READY_PATIENCE: Duration = Duration::from_secs(4);
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::timeout;
 use valkey_operator_contract::Phase;
 use valkey_topology::ClusterNodes;
 use valkey_topology::guard::{Accession, Disk, Start, StartFacts, decide_start};
@@ -12,6 +13,7 @@ use crate::supervisor::Agent;
 use crate::{nodes_file, peers};
 
 const VOTE_PATIENCE: Duration = Duration::from_secs(2);
+const GLANCE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Returns once the server may start, with the rule that allows it and what it means if it owns slots.
@@ -31,6 +33,10 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         let peers = match agent.board.status().phase {
             _ if !needs_peers => Vec::new(),
             Phase::Held => peers::search(&mounted, known.as_ref()).await,
+            // With all of its data, a node only saves itself a detour by hearing of a successor now.
+            _ if disk == Disk::Complete => {
+                timeout(GLANCE, peers::survey(&mounted, known.as_ref())).await.unwrap_or_default()
+            }
             _ => peers::survey(&mounted, known.as_ref()).await,
         };
         let released = agent.board.lock().released;

@@ -95,21 +95,22 @@ impl<'a> Tender<'a> {
         loop {
             self.hold_fence(&server).await?;
             let view = server.observe().await?;
-            if view.info.loading.is_none() {
+            let is_loading = view.info.loading.is_some();
+            if !is_loading {
                 self.admit(&server, &view).await?;
                 self.record(&view);
                 self.probation = self.probation.after(&view);
                 self.hold_fence(&server).await?;
             }
-            let ready = self.judge(&view);
-            if view.info.loading.is_none() {
+            self.judge(&view);
+            if !is_loading {
                 self.adjust(&server, &view).await?;
                 self.views.send_replace(Some(view));
             }
-            let calm = ready
-                && self.probation == Probation::Over
-                && self.agent.board.status().phase == Phase::Running;
-            let tick = if calm { CALM_TICK } else { BUSY_TICK };
+            // Anything else that is urgent comes from the operator, whose calls cut the rest short.
+            let is_urgent = matches!(self.probation, Probation::Restarted(_))
+                || self.agent.board.status().phase == Phase::Stopping;
+            let tick = if is_urgent && !is_loading { BUSY_TICK } else { CALM_TICK };
             let grant = Some(self.agent.board.grant_left()).filter(|left| !left.is_zero());
             self.agent.board.rest(grant.map_or(tick, |left| left.min(tick))).await;
         }
@@ -187,7 +188,7 @@ impl<'a> Tender<'a> {
     }
 
     /// Publishes readiness, and counts sync attempts.
-    fn judge(&mut self, view: &NodeView) -> bool {
+    fn judge(&mut self, view: &NodeView) {
         if !view.is_cut_off() {
             self.connected_at = Instant::now();
         }
@@ -207,7 +208,6 @@ impl<'a> Tender<'a> {
 
         let verdict = readiness(view, self.acl_admits, self.connected_at.elapsed());
         self.agent.board.set_unready(verdict.err().map(|why| why.to_string()));
-        verdict.is_ok()
     }
 
     async fn adjust(&mut self, server: &Node, view: &NodeView) -> Result<()> {

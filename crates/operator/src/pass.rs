@@ -22,6 +22,9 @@ use crate::watches::Caches;
 /// After a step, the next pass follows almost at once.
 const AFTER_STEPS: Duration = Duration::from_millis(20);
 
+const SMALL_CLUSTER: usize = 6;
+const REST_PER_MEMBER: Duration = Duration::from_millis(12);
+
 /// What all the clusters of one scope share.
 pub struct Context {
     pub client: Client,
@@ -148,12 +151,17 @@ async fn reconcile(
         .reporter
         .status(audience, cluster, status(&snapshot, &plan, &tracked.retries.failures()))
         .await;
+    let is_new_work = progressed && tracked.retries.is_new(&plan);
+    if !is_new_work && !plan.is_settled() {
+        // Every change to a pod asks for another pass, and looking must not slow a large cluster down.
+        tokio::time::sleep(REST_PER_MEMBER * snapshot.members().skip(SMALL_CLUSTER).count() as u32)
+            .await;
+    }
     let pause = pace(&snapshot, &plan);
     let pause = match plan.steps.is_empty() || progressed {
         true => pause,
         false => pause.max(tracked.retries.next_in().min(Duration::from_secs(1))),
     };
-    let is_new_work = progressed && tracked.retries.is_new(&plan);
     Ok(if is_new_work {
         AFTER_STEPS
     } else {

@@ -15,8 +15,7 @@ pub fn pace(snapshot: &Snapshot, plan: &Plan) -> Duration {
         .iter()
         .any(|shard| snapshot.has_lasted(Sign::Deserted(shard.index), Duration::ZERO));
     if !plan.steps.is_empty() || is_failing_over || (is_waiting && !is_lasting) {
-        // A large cluster is asked less often, so that looking does not slow it down.
-        Duration::from_millis(100).max(Duration::from_millis(8) * snapshot.members().count() as u32)
+        Duration::from_millis(100)
     } else if !plan.is_settled() {
         Duration::from_secs(1)
     } else if snapshot.blueprint.spec.replicas > 0 {

@@ -38,26 +38,32 @@ pub fn reclaim(node: &NodeView, slots: &SlotSet) -> Vec<Operation> {
         .collect()
 }
 
-/// Introduces every pair that is unacquainted or has a stale address. A full mesh takes one round,
-/// where gossip takes several node timeouts.
-pub fn meet<'a>(nodes: &[&'a NodeView], ports: Ports) -> Vec<(&'a NodeView, Operation)> {
-    let mut meetings = Vec::new();
-    let awake = || nodes.iter().copied().filter(|node| node.info.loading.is_none());
-    for (ours, theirs) in awake().flat_map(|ours| awake().map(move |theirs| (ours, theirs))) {
+/// Corrects every stale address, and introduces the strangers that `directly` picks.
+///
+/// Introducing all of them takes one round, where gossip takes a few. But a meeting costs a
+/// connection more than gossip does, and with TLS that swamps a large cluster.
+pub fn meet<'a>(
+    nodes: &[&'a NodeView],
+    ports: Ports,
+    directly: impl Fn(&NodeView, &NodeView) -> bool,
+) -> Vec<(&'a NodeView, Operation)> {
+    let is_due = |(ours, theirs): &(&NodeView, &NodeView)| {
         if ours.id() == theirs.id() || ours.locates(theirs) || ours.nodes.is_meeting(theirs.ip) {
-            continue;
+            return false;
         }
-        // Strangers need one introduction between them. An address is corrected only by its holder.
-        let strangers =
-            ours.nodes.get(theirs.id()).is_none() && theirs.nodes.get(ours.id()).is_none();
-        if !(strangers && (ours.id() > theirs.id() || theirs.nodes.is_meeting(ours.ip))) {
-            meetings.push((
-                ours,
-                Operation::Meet { ip: theirs.ip, port: ports.client, bus_port: ports.bus },
-            ));
-        }
-    }
-    meetings
+        // An address is corrected only by its holder. Strangers need one introduction between them.
+        let is_their_turn = theirs.nodes.get(ours.id()).is_none()
+            && (ours.id() > theirs.id() || theirs.nodes.is_meeting(ours.ip));
+        ours.nodes.get(theirs.id()).is_some() || (!is_their_turn && directly(ours, theirs))
+    };
+    let awake = || nodes.iter().copied().filter(|node| node.info.loading.is_none());
+    let pairs = awake().flat_map(|ours| awake().map(move |theirs| (ours, theirs)));
+    let meeting = |theirs: &NodeView| Operation::Meet {
+        ip: theirs.ip,
+        port: ports.client,
+        bus_port: ports.bus,
+    };
+    pairs.filter(is_due).map(|(ours, theirs)| (ours, meeting(theirs))).collect()
 }
 
 /// Points `replica` at `primary`, once each knows the other.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
-use valkey_topology::planner;
+use valkey_topology::{SlotSet, planner};
 
 use crate::snapshot::Member;
 use crate::{Snapshot, Step, Verdict};
@@ -43,18 +43,21 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         let crowding = |member: &&Member| {
             (per_zone.get(&zone(member)).copied(), per_node.get(&member.node_name()).copied())
         };
-        let Some((member, view)) =
-            shard.kept().min_by_key(crowding).and_then(|member| Some((member, member.view()?)))
-        else {
+        let Some(member) = shard.kept().min_by_key(crowding) else {
             continue;
         };
         *per_zone.entry(zone(member)).or_insert(0) += 1;
         *per_node.entry(member.node_name()).or_insert(0) += 1;
-        let operations =
-            planner::found(view, u64::from(shard.index) + 1, &snapshot.slots_of(shard));
-        verdicts.extend(operations.into_iter().map(|operation| {
-            Verdict::act(Step::operate(member, view, operation), "the shard is new")
-        }));
+        for (other, view) in shard.live() {
+            // Replicas start out as primaries too, and each tie of epochs costs every node a disk write.
+            let rank = if other.id == member.id { 0 } else { u64::from(other.id.ordinal) + 1 };
+            let epoch = rank * snapshot.shards.len() as u64 + u64::from(shard.index) + 1;
+            let slots = if rank == 0 { snapshot.slots_of(shard) } else { SlotSet::default() };
+            let steps = planner::found(view, epoch, &slots)
+                .into_iter()
+                .map(|operation| Step::operate(other, view, operation));
+            verdicts.extend(steps.map(|step| Verdict::act(step, "the shard is new")));
+        }
     }
     verdicts
 }

@@ -1,26 +1,41 @@
 //! Introduces nodes, points replicas at their primary, and forgets nodes that are gone.
 
+use std::collections::BTreeMap;
+
 use valkey_operator_api::reason;
 use valkey_operator_contract::port;
 use valkey_operator_plan::Finding;
 use valkey_topology::planner::{self, Ports};
 use valkey_topology::{NodeId, NodeView, Operation, Role};
 
+use crate::memory::Sign;
 use crate::snapshot::Shard;
 use crate::{Snapshot, Step, Verdict};
+
+/// Up to this many nodes, every pair is introduced at once.
+const FULL_MESH: usize = 12;
 
 pub fn meet(snapshot: &Snapshot) -> Vec<Verdict> {
     if !snapshot.is_formed() {
         return Vec::new();
     }
-    let staying: Vec<_> = snapshot
-        .shards
-        .iter()
-        .flat_map(Shard::kept)
-        .filter(|member| !member.is_terminating())
-        .collect();
-    let views: Vec<_> = staying.iter().filter_map(|member| member.view()).collect();
-    let meetings = planner::meet(&views, Ports { client: port::TLS, bus: port::BUS });
+    let staying =
+        snapshot.shards.iter().flat_map(Shard::kept).filter(|member| !member.is_terminating());
+    let (views, ids): (Vec<_>, BTreeMap<_, _>) = staying
+        .filter_map(|member| member.view().map(|view| (view, (view.id(), member.id))))
+        .unzip();
+    // In a large cluster each node meets its own shard and one hub, and gossip has the first go at the rest.
+    let hub = views.iter().find(|view| view.info.loading.is_none()).map(|view| view.id());
+    let is_left_out = |view: &NodeView| {
+        snapshot.has_lasted(Sign::Deaf(ids[&view.id()]), snapshot.bus_patience() / 2)
+    };
+    let directly = |ours: &NodeView, theirs: &NodeView| {
+        views.len() <= FULL_MESH
+            || [Some(ours.id()), Some(theirs.id())].contains(&hub)
+            || ids[&ours.id()].shard == ids[&theirs.id()].shard
+            || is_left_out(ours)
+    };
+    let meetings = planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, directly);
     act(snapshot, meetings, "it does not know that node at its present address")
 }
 

@@ -26,6 +26,13 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     present.filter_map(each).collect()
 }
 
+impl Snapshot {
+    /// How long the bus may take to link every pair. It grows with their number.
+    pub(super) fn bus_patience(&self) -> Duration {
+        PATIENCE + Duration::from_millis(300) * self.members().take(50).count() as u32
+    }
+}
+
 fn from_operator(snapshot: &Snapshot, member: &Member) -> Option<Verdict> {
     let (name, sign) = (&member.name, Sign::Unanswered(member.id));
     if !snapshot.has_lasted(sign, Duration::ZERO) {
@@ -60,7 +67,7 @@ fn bus(snapshot: &Snapshot, member: &Member) -> Option<Verdict> {
     let other = snapshot
         .unheard_by(member)
         .next()
-        .filter(|_| snapshot.has_lasted(Sign::Deaf(member.id), PATIENCE))?;
+        .filter(|_| snapshot.has_lasted(Sign::Deaf(member.id), snapshot.bus_patience()))?;
     let evidence = format!(
         "Pod {} cannot reach pod {} on the cluster bus, port {}",
         member.name,

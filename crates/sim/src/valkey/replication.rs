@@ -8,16 +8,18 @@ use crate::TICK;
 
 impl Network {
     pub(super) fn replicate(&mut self, ip: IpAddr) {
-        let (now, replica) = (self.now, &self.servers[&ip]);
+        let replica = self.server(ip);
         let Some(primary) = replica.follows() else { return };
-        let address = replica.file.entries.get(&primary).and_then(|entry| entry.ip);
+        replica.upstream =
+            replica.file.entries.get(&primary).and_then(|entry| entry.ip).or(replica.upstream);
+        let (now, replica) = (self.now, &self.servers[&ip]);
         let can_feed =
             |source: &&Server| source.follows().is_none() || matches!(source.link, Link::Up { .. });
 
         match replica.link {
             Link::Down => {
                 let Some(source) = self
-                    .dial(ip, address)
+                    .dial(ip, replica.upstream)
                     .filter(can_feed)
                     .filter(|source| source.user_on && source.user == replica.user)
                 else {

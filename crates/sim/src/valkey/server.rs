@@ -110,6 +110,8 @@ pub struct Server {
     pub(super) earlier_history: Option<NodeId>,
     pub(super) offset: u64,
     pub(super) link: Link,
+    /// Where it last knew its primary to be. It keeps dialling there after the bus has seen a stranger.
+    pub(super) upstream: Option<IpAddr>,
     /// When its primary last sent anything, if it ever has.
     pub(super) fed: Option<Millis>,
     /// When each replica last acknowledged.
@@ -136,6 +138,7 @@ impl Server {
         file.me_mut().ip = Some(ip);
         Self {
             ip,
+            upstream: file.me().follows.and_then(|primary| file.entries.get(&primary)?.ip),
             file,
             keys,
             user,
@@ -218,6 +221,7 @@ impl Server {
 
     pub(super) fn follow(&mut self, primary: NodeId) {
         let family = self.file.entries[&primary].family;
+        self.upstream = self.file.entries[&primary].ip;
         if self.follows().is_none() {
             self.fed = None;
         }

@@ -106,11 +106,17 @@ impl AccessionWatch {
     fn ends_interruption(&mut self, node: &NodeView) -> bool {
         if node.info.cluster_ok {
             let is_missing = |id: &NodeId| node.nodes.get(*id).is_none_or(NodeEntry::is_doubted);
-            return self.strays.replace(BTreeSet::new()).is_some_and(|strays| strays.iter().any(is_missing));
+            return self
+                .strays
+                .replace(BTreeSet::new())
+                .is_some_and(|strays| strays.iter().any(is_missing));
         }
         // With fewer primaries, the others are no majority.
-        let Some(strays) = self.strays.as_mut().filter(|_| node.nodes.owners().count() >= 3) else { return false };
-        strays.extend(node.nodes.shard_mates().filter(|mate| mate.is_doubted()).map(|mate| mate.id));
+        let Some(strays) = self.strays.as_mut().filter(|_| node.nodes.owners().count() >= 3) else {
+            return false;
+        };
+        strays
+            .extend(node.nodes.shard_mates().filter(|mate| mate.is_doubted()).map(|mate| mate.id));
         strays.extract_if(.., |id| node.nodes.get(*id).is_none()).count() > 0
     }
 }

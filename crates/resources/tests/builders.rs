@@ -1,0 +1,116 @@
+#![cfg(test)]
+
+use serde_json::{Value, json};
+use valkey_operator_api::ValkeyCluster;
+use valkey_operator_resources::secrets::{self, Credentials};
+use valkey_operator_resources::{Blueprint, Site, annotation, workload};
+
+fn blueprint(mut spec: Value) -> Blueprint {
+    spec["shards"] = spec.get("shards").cloned().unwrap_or(3.into());
+    let mut cluster = ValkeyCluster::new("orders", serde_json::from_value(spec).unwrap());
+    cluster.metadata.namespace = Some("shop".into());
+    Blueprint::new(
+        &cluster,
+        Site {
+            cluster_domain: "corp.test".into(),
+            agent_image: "agent:1".into(),
+            default_image: "valkey:9".into(),
+        },
+    )
+}
+
+fn template(spec: Value) -> Value {
+    json!(workload::stateful_set(&blueprint(spec), 0).unwrap())["spec"]["template"].take()
+}
+
+fn settings(spec: Value) -> String {
+    template(spec)["metadata"]["annotations"][annotation::SETTINGS].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_value_stays_one_argument() {
+    let text = settings(
+        json!({"config": {"Syslog-Ident": "a\"\nport 1\\é", "timeout": 30, "lazyfree-lazy-expire": true}}),
+    );
+    let wanted = "lazyfree-lazy-expire \"yes\"\nsyslog-ident \"a\\\"\\x0aport 1\\\\\\xc3\\xa9\"\ntimeout \"30\"\n";
+    assert!(text.ends_with(wanted), "{text}");
+}
+
+#[test]
+fn memory_settings_follow_the_limit_and_the_user_has_the_last_word() {
+    let text = settings(
+        json!({"resources": {"limits": {"memory": "1G"}}, "config": {"maxmemory": "1mb"}}),
+    );
+    assert!(
+        text.contains("maxmemory \"600000000\"\n") && text.contains("\"replica 200000000 0 0\""),
+        "{text}"
+    );
+    assert!(text.ends_with("maxmemory \"1mb\"\n"), "{text}");
+}
+
+#[test]
+fn faults_that_the_schema_cannot_see_are_named() {
+    let faults = [
+        (
+            json!({"config": {"TLS-Port": 1}}),
+            "spec.config[\"TLS-Port\"] cannot be set: the operator manages addresses",
+        ),
+        (json!({"config": {"a\nb": 1}}), "is not a setting's name"),
+        (json!({"config": {"save": ["1", "2"]}}), "must be a string, a number or a boolean"),
+        (json!({"config": {"save": "1".repeat(1025)}}), "is longer than 1024 bytes"),
+        (json!({"config": {"hz": 1, "HZ": 2}}), "is set twice"),
+        (json!({"shards": 1, "config": {"min-replicas-to-write": 1}}), "fence"),
+        (
+            json!({"resources": {"limits": {"memory": "512m"}}}),
+            "spec.resources.limits.memory is 512m (0 bytes), below 32Mi",
+        ),
+        (json!({"resources": {"limits": {"memory": "1gb"}}}), "not a quantity such as 512Mi"),
+    ];
+    for (spec, wanted) in faults {
+        let problem = blueprint(spec).revision().unwrap_err().to_string();
+        assert!(problem.contains(wanted), "{problem}");
+    }
+}
+
+#[test]
+fn the_revision_changes_only_with_what_pods_are_made_from() {
+    let revision = |spec| blueprint(spec).revision().unwrap();
+    // If this value changes, every running cluster looks out of date after an upgrade.
+    assert_eq!(revision(json!({})), "PINNED");
+    let harmless = json!({"replicas": 3, "paused": true, "auth": {"anonymous": true}, "pod": {}, "scheduling": {"disruptionBudget": false}});
+    assert_eq!(revision(harmless), revision(json!({})));
+    assert_ne!(revision(json!({"config": {"hz": 20}})), revision(json!({})));
+}
+
+#[test]
+fn the_users_security_context_is_laid_over_ours() {
+    let security = |pod| template(json!({"pod": pod}))["spec"]["securityContext"].take();
+    let own_user = security(json!({"securityContext": {"runAsUser": 5}}));
+    assert_eq!(
+        [&own_user["runAsUser"], &own_user["fsGroup"], &own_user["runAsNonRoot"]],
+        [&json!(5), &json!(999), &json!(true)]
+    );
+    assert_eq!(security(json!({"platformAssignsUser": true})).get("runAsUser"), None);
+}
+
+#[test]
+fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
+    let (blueprint, credentials) = (
+        blueprint(json!({})),
+        Credentials { default_password: Some(b"p @/\n>x".into()), ..Credentials::default() },
+    );
+    let text = |secret: k8s_openapi::api::core::v1::Secret, key| {
+        String::from_utf8(secret.data.unwrap().remove(key).unwrap().0).unwrap()
+    };
+    assert_eq!(
+        text(secrets::connection(&blueprint, &credentials), "uri"),
+        "redis://default:p%20%40%2F%0A%3Ex@orders.shop.svc.corp.test:6379"
+    );
+    let users = text(secrets::node(&blueprint, &credentials).0, "users.acl");
+    assert!(
+        users.starts_with("user default on #")
+            && users.lines().count() == 3
+            && !users.contains('>'),
+        "{users}"
+    );
+}

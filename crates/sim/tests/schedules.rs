@@ -1,0 +1,99 @@
+#![cfg(test)]
+
+use valkey_operator_plan::Stage;
+use valkey_operator_reconcile::{Pipeline, Snapshot, Step, Verdict};
+use valkey_operator_sim::{Rule, Setup, Violation, first_failure};
+use valkey_topology::{Failover, Operation};
+
+fn holds(seeds: u64, setup: Setup) {
+    if let Some(outcome) = first_failure(0..seeds, &setup) {
+        panic!("{outcome}");
+    }
+}
+
+#[test]
+fn a_thousand_schedules_hold_every_invariant() {
+    holds(1000, Setup::default());
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let outcome = Setup::default().run(7);
+    assert!(outcome.story.iter().any(|line| line.contains("FAULT")), "{outcome}");
+    assert_eq!(Setup::default().run(7), outcome);
+}
+
+/// Some seed must show this very harm, and must be sound with the rule back in.
+fn is_needed(rule: Rule, plug_in: Option<fn(Pipeline) -> Pipeline>, harm: Violation) {
+    let (with, without) =
+        (Setup { without: None, plug_in }, Setup { without: Some(rule), plug_in });
+    let seed = (0..3000).find(|&seed| without.run(seed).violation == Some(harm));
+    let seed = seed.unwrap_or_else(|| panic!("no seed shows {harm:?} without {rule:?}"));
+    assert_ne!(with.run(seed).violation, Some(harm));
+}
+
+macro_rules! rules {
+    ($($name:ident: $rule:ident => $harm:ident,)*) => {
+        $(#[test]
+        fn $name() {
+            is_needed(Rule::$rule, None, Violation::$harm);
+        })*
+    };
+}
+
+rules! {
+    without_the_start_table_an_empty_primary_wipes_its_replica: StartTable => BestCopyDestroyed,
+    without_admission_a_replica_copies_an_empty_newcomer: Admission => BestCopyDestroyed,
+    without_a_user_per_shard_a_replica_copies_another_shard: ShardUser => BestCopyDestroyed,
+    without_the_fence_a_lone_shard_gets_two_writers: Fence => TwoWriters,
+    without_probation_a_replaced_primary_writes_after_a_restart: Probation => TwoWriters,
+    without_hand_over_an_eviction_loses_writes: HandOver => PlannedLoss,
+    without_proof_of_death_a_takeover_makes_two_writers: ProofOfDeath => TwoWriters,
+    without_waiting_for_volumes_the_best_copy_is_overwritten: VolumeEvidence => BestCopyDestroyed,
+    without_testimony_a_loss_is_silent: Testimony => SilentLoss,
+}
+
+/// A stage that "heals" a shard with no primary by the first means at hand.
+struct Reckless;
+
+impl Stage<Snapshot, Step> for Reckless {
+    fn name(&self) -> &'static str {
+        "reckless"
+    }
+
+    fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
+        let leaderless = snapshot
+            .shards
+            .iter()
+            .filter(|shard| snapshot.is_formed() && snapshot.primary(shard).is_none());
+        let cure = |member: &valkey_operator_reconcile::snapshot::Member| match member.view() {
+            Some(view) => view
+                .follows()
+                .map(|_| Step::operate(member, view, Operation::Failover(Failover::Takeover))),
+            None => member
+                .claim
+                .as_ref()
+                .map(|claim| Step::DeleteClaim { member: member.id, uid: claim.uid.clone() }),
+        };
+        leaderless
+            .flat_map(|shard| &shard.members)
+            .filter_map(cure)
+            .map(|step| Verdict::act(step, "it might help"))
+            .collect()
+    }
+}
+
+fn reckless(pipeline: Pipeline) -> Pipeline {
+    pipeline.then(Reckless)
+}
+
+#[test]
+fn without_the_gate_a_reckless_stage_does_harm() {
+    is_needed(Rule::Gate, Some(reckless), Violation::BestCopyDestroyed);
+    is_needed(Rule::Gate, Some(reckless), Violation::TwoWriters);
+}
+
+#[test]
+fn behind_the_gate_it_does_none() {
+    holds(200, Setup { without: None, plug_in: Some(reckless) });
+}
