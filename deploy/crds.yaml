@@ -1702,7 +1702,7 @@ spec:
               resources:
                 description: |-
                   CPU and memory of each server. A memory limit (at least 32Mi) sets `maxmemory` to 60% of it,
-                  which leaves room for forks and replication buffers.
+                  which leaves room for forks and replication buffers. Write half a CPU as `500m` or `"0.5"`.
                 nullable: true
                 properties:
                   claims:

@@ -83,7 +83,11 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                     }
                     _ => {}
                 }
-                let accession = start.accession(&facts.disk);
+                // Files on a volume that are merely behind are still loaded, so the shard is not lost.
+                let is_behind =
+                    start == Start::Empty && agent.pod.persistent && agent.data.has_data();
+                let accession =
+                    if is_behind { Accession::Recovered } else { start.accession(&facts.disk) };
                 return Ok((start, accession));
             }
         }

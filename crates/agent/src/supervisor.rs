@@ -132,7 +132,7 @@ async fn serve(
     agent.data.save();
     {
         let status = &mut agent.board.lock().status;
-        (status.admitted, status.tenure) = (admitted, None);
+        (status.admitted, status.tenure, status.hung) = (admitted, None, false);
         status.revision.clone_from(&mounted.config.revision);
     }
     agent.board.enter(Phase::Running, last_crash);

@@ -19,6 +19,7 @@ use crate::render;
 use crate::supervisor::{Agent, HEALTHY_RUN};
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const HUNG_AFTER: Duration = Duration::from_secs(3);
 const BUSY_TICK: Duration = Duration::from_millis(50);
 const CALM_TICK: Duration = Duration::from_millis(500);
 /// A link that holds this long ends a series of sync attempts.
@@ -39,6 +40,7 @@ pub struct Tender<'a> {
     tenures: u32,
     /// The replication ID that the files were written under.
     on_disk: Option<String>,
+    answered_at: Instant,
     connected_at: Instant,
     unlinked_at: Instant,
     copying: bool,
@@ -65,6 +67,7 @@ impl<'a> Tender<'a> {
             accessions: AccessionWatch::new(accession),
             tenures: 0,
             on_disk: agent.data.notes().position.clone().map(|position| position.replication_id),
+            answered_at: Instant::now(),
             connected_at: Instant::now(),
             unlinked_at: Instant::now(),
             copying: false,
@@ -81,6 +84,11 @@ impl<'a> Tender<'a> {
         loop {
             let Err(error) = self.connect_and_tend().await;
             let complaint = format!("{error:#}");
+            // A replica that stayed Ready would let a drain take the one copy that works.
+            if self.answered_at.elapsed() > HUNG_AFTER {
+                self.agent.board.lock().status.hung = true;
+                self.agent.board.set_unready(Some("the server does not answer".to_owned()));
+            }
             if error.downcast_ref() != Some(&Error::Refused) && complaint != last_complaint {
                 tracing::warn!("cannot tend the server: {complaint}");
                 last_complaint = complaint;
@@ -95,6 +103,8 @@ impl<'a> Tender<'a> {
         loop {
             self.hold_fence(&server).await?;
             let view = server.observe().await?;
+            self.answered_at = Instant::now();
+            self.agent.board.lock().status.hung = false;
             let is_loading = view.info.loading.is_some();
             if !is_loading {
                 self.admit(&server, &view).await?;

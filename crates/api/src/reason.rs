@@ -53,5 +53,6 @@ reasons! {
     MEMORY_FULL = "MemoryFull",
     DRAIN_BLOCKED = "DrainBlocked",
     FILES_SET_ASIDE = "FilesSetAside",
+    UNKNOWN_REQUEST = "UnknownRequest",
     DATA_LOST = "DataLost",
 }

@@ -69,7 +69,7 @@ pub struct ValkeyClusterSpec {
     pub image: Option<String>,
 
     /// CPU and memory of each server. A memory limit (at least 32Mi) sets `maxmemory` to 60% of it,
-    /// which leaves room for forks and replication buffers.
+    /// which leaves room for forks and replication buffers. Write half a CPU as `500m` or `"0.5"`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 

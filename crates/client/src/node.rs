@@ -1,5 +1,6 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use fred::prelude::{
@@ -41,10 +42,7 @@ impl Node {
         // Polled first, so that it has subscribed before the task can fail.
         let connected = client.wait_for_connect();
         tokio::pin!(connected);
-        std::future::poll_fn(|context| {
-            std::task::Poll::Ready(drop(connected.as_mut().poll(context)))
-        })
-        .await;
+        let _pending = connected.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         let node = Self {
             client: client.clone(),
             address,

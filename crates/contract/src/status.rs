@@ -15,6 +15,8 @@ pub struct AgentStatus {
     pub phase: Phase,
     /// Why the server is held, or why it ended if that was lately, in words for the user.
     pub detail: Option<String>,
+    /// Whether the server runs and has not answered its agent for a while.
+    pub hung: bool,
     /// Whether the server refuses its data files, so that starting it means setting them aside.
     pub damaged: bool,
     /// Whether replicas may copy from this server.

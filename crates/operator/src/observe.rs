@@ -14,7 +14,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, ResourceExt};
 use serde_json::json;
-use valkey_operator_api::{Request, ValkeyCluster, ValkeyClusterStatus, limit};
+use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{Member, ObjectId, ObjectState, Server, Shard};
 use valkey_operator_reconcile::{Memory, Snapshot, inventory};
@@ -96,11 +96,16 @@ impl Observer {
         let requests = Request::ALL.iter().filter_map(|&request| {
             Some((request, cluster.annotations().get(request.annotation())?.clone()))
         });
+        let is_unknown = |key: &&String| {
+            key.split('/').next() == Some(GROUP)
+                && Request::ALL.iter().all(|request| request.annotation() != *key)
+        };
         let snapshot = Snapshot {
             revision: blueprint.revision(),
             blueprint: Arc::new(blueprint),
             generation: cluster.metadata.generation.unwrap_or_default(),
             requests: requests.collect(),
+            unknown_requests: cluster.annotations().keys().filter(is_unknown).cloned().collect(),
             previous,
             secrets: secrets.state,
             objects,

@@ -9,10 +9,12 @@ use kube::api::PatchParams;
 use kube::runtime::events::{Event, EventType};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
-use valkey_operator_api::{PromotionCause, ValkeyCluster, ValkeyClusterStatus, condition, reason};
+use valkey_operator_api::{
+    PromotionCause, Request, ValkeyCluster, ValkeyClusterStatus, condition, reason,
+};
 use valkey_operator_contract::Command;
 use valkey_operator_plan::{Finding, Planned};
-use valkey_operator_reconcile::{Step, describe_promotion, status_of_failure};
+use valkey_operator_reconcile::{Order, Step, describe_promotion, status_of_failure};
 use valkey_operator_resources::MANAGER;
 use valkey_topology::Operation;
 
@@ -118,6 +120,12 @@ impl<'a> Audience<'a> {
                     format!("{}={value:.80} is refused: {why}.", request.annotation()),
                 );
             }
+            Step::CloseRequest { request: Request::AcceptLoss, value, .. } => {
+                let note = format!(
+                    "Shard {value:.80} has a primary, so accept-loss is withdrawn. Any loss is in status.promotions."
+                );
+                return self.event(EventType::Normal, "RequestDone", note);
+            }
             Step::CloseRequest { request, value, .. } => {
                 return self.event(
                     EventType::Normal,
@@ -140,7 +148,13 @@ impl<'a> Audience<'a> {
             }
             _ => return tracing::info!(stage, %step, why, "done"),
         };
-        self.event(kind, reason, format!("Had to {step}: {why}."));
+        let text = match step.order() {
+            Order::Member(member) => step
+                .to_string()
+                .replace(&member.to_string(), &member.pod_name(&self.resource.name_any())),
+            _ => step.to_string(),
+        };
+        self.event(kind, reason, format!("Had to {text}: {why}."));
     }
 
     fn announce(&self, old: &ValkeyClusterStatus, new: &ValkeyClusterStatus) {

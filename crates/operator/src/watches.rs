@@ -79,7 +79,7 @@ impl Scope {
         let changed = self.changed.clone();
         let notify = move |object: &K| {
             let _controller_has_stopped =
-                cluster_of(object).map(|cluster| changed.unbounded_send(cluster));
+                cluster_of(object).map(|cluster| changed.unbounded_send(cluster).is_err());
         };
         mirror(self.api(), config, move |object| inspect(object), notify).await
     }

@@ -174,6 +174,14 @@ impl Snapshot {
             && self.node_of(member).is_none_or(|node| !node.ready)
     }
 
+    /// The longest that any pod runs with. The spec's may be held, and so not in force.
+    pub(crate) fn node_timeout(&self) -> Duration {
+        self.members()
+            .filter_map(|member| Some(member.pod.as_ref()?.node_timeout))
+            .max()
+            .unwrap_or_default()
+    }
+
     /// A lone shard with replicas, whose primary writes only with a replica or a grant.
     pub(crate) fn is_fenced(&self) -> bool {
         self.shards.len() == 1 && self.blueprint.spec.replicas > 0

@@ -21,6 +21,7 @@ pub(crate) enum Sign {
     /// Some pod is Ready.
     Routable,
     NotRunning(MemberId),
+    Terminating(MemberId),
     /// It runs, and the operator gets no answer.
     Unanswered(MemberId),
     /// It does not hear from another member that is up.
@@ -155,7 +156,7 @@ impl Snapshot {
                 let answers = member.agent.as_ref().is_some_and(|agent| {
                     member.view().is_some()
                         || agent.phase != Phase::Running
-                        || agent.detail.is_some()
+                        || (agent.detail.is_some() && !agent.hung)
                 });
                 let deaf = self.unheard_by(member).next().is_some();
                 let stalled = member
@@ -163,6 +164,7 @@ impl Snapshot {
                     .and_then(|view| view.info.upstream)
                     .is_some_and(|link| !link.linked && !link.syncing);
                 degraded |= deaf;
+                note(Sign::Terminating(member.id), member.is_terminating());
                 note(Sign::NotRunning(member.id), !member.is_running());
                 note(Sign::Unanswered(member.id), member.is_running() && !answers);
                 note(Sign::Deaf(member.id), deaf);

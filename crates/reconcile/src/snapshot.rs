@@ -21,6 +21,8 @@ pub struct Snapshot {
     pub revision: Result<String, InvalidSpec>,
     pub generation: i64,
     pub requests: BTreeMap<Request, String>,
+    /// Annotations in our group that are no request, and so probably a misspelt one.
+    pub unknown_requests: Vec<String>,
     /// The last status, which remembers members that do not answer now.
     pub previous: ValkeyClusterStatus,
     pub secrets: Secrets,
@@ -121,6 +123,10 @@ pub struct Pod {
     pub nudged: Option<String>,
     pub terminating: bool,
     pub ready: bool,
+    /// Another container that keeps the pod from being Ready.
+    pub unready_sidecar: Option<String>,
+    /// The `cluster-node-timeout` that it was started with.
+    pub node_timeout: Duration,
     pub container: Container,
     pub trouble: Option<Trouble>,
     pub event: Option<Event>,

@@ -46,6 +46,7 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(repair("replicate", membership::replicate))
         .then(repair("forget", membership::forget))
         .then(repair("accept-loss", requests::accept_loss))
+        .then(repair("unknown-requests", requests::unknown))
         .then(repair("capacity", storage::report))
         .then(repair("health", health::plan))
         .then(disruptive("leave-bad-disk", storage::leave_bad_disk))
@@ -54,6 +55,9 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(disruptive("shrink", resize::shrink))
         .then(disruptive("balance", balance::plan))
 }
+
+/// Longer than any wait that the operator itself imposes.
+pub(crate) const OVERDUE_SECONDS: u64 = 90;
 
 struct Builtin {
     name: &'static str,

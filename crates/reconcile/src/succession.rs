@@ -29,6 +29,8 @@ pub enum Succession<'a> {
     MayBeAlive(&'a Member),
     /// This member may have a better copy than any that answers.
     MayHaveMore(&'a Member),
+    /// The shard's slots are part of this claim, which is another shard's.
+    Taken(&'a NodeEntry),
     /// Valkey, an agent or a pod's start will settle it.
     Pending,
 }
@@ -48,10 +50,7 @@ impl Snapshot {
         // The claim is a member's that answers, so gossip is merely late.
         let is_stale = |claim: &NodeEntry| shard.live().any(|(_, view)| view.id() == claim.id);
         if claimant.is_some_and(is_stale)
-            && !self.has_lasted(
-                Sign::Leaderless(shard.index),
-                2 * self.blueprint.node_timeout() + ELECTION,
-            )
+            && !self.has_lasted(Sign::Leaderless(shard.index), 2 * self.node_timeout() + ELECTION)
         {
             return Succession::Pending;
         }
@@ -67,6 +66,9 @@ impl Snapshot {
             if let Some(member) = shard.members.iter().find(worth_waiting_for) {
                 return Succession::MayHaveMore(member);
             }
+        }
+        if let Some(claim) = self.foreign_claim(shard) {
+            return Succession::Taken(claim);
         }
         if let Some(claim) =
             claimant.filter(|claim| self.shards.len() == 1 && shard.deposed() < Some(claim.epoch))
@@ -95,6 +97,20 @@ impl Snapshot {
         }
     }
 
+    /// A claim that does not fit the shard, as when kept volumes are from a cluster of another size.
+    /// Whoever loses slots deletes their keys, so not even an accepted loss overrides it.
+    fn foreign_claim(&self, shard: &Shard) -> Option<&NodeEntry> {
+        let slots = self.slots_of(shard);
+        let is_elsewhere = |claim: &NodeEntry| {
+            self.members().any(|member| {
+                member.id.shard != shard.index
+                    && member.view().is_some_and(|view| view.id() == claim.id)
+            })
+        };
+        self.claimant(shard)
+            .filter(|claim| !claim.slots.difference(&slots).is_empty() || is_elsewhere(claim))
+    }
+
     /// Why a new primary could still have a rival that takes writes.
     fn rival<'a>(
         &'a self,
@@ -105,7 +121,7 @@ impl Snapshot {
             return Some(Succession::MayBeAlive(member));
         }
         let deserted_for = |time| self.has_lasted(Sign::Deserted(shard.index), time);
-        let fence = if self.shards.len() == 1 { GRANT } else { self.blueprint.node_timeout() / 2 };
+        let fence = if self.shards.len() == 1 { GRANT } else { self.node_timeout() / 2 };
         let election = if self.can_elect() { ELECTION } else { Duration::ZERO };
         if deserted_for(fence + MARGIN + election) {
             return None;

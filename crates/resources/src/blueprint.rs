@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Serialize;
@@ -89,14 +88,6 @@ impl Blueprint {
             .as_ref()
             .and_then(|pod| pod.agent_image.as_deref())
             .unwrap_or(&self.site.agent_image)
-    }
-
-    /// How long a node must be silent on the bus before the others suspect it.
-    pub fn node_timeout(&self) -> Duration {
-        let set = settings::user_settings(self)
-            .ok()
-            .and_then(|settings| settings.get(settings::NODE_TIMEOUT)?.parse().ok());
-        Duration::from_millis(set.unwrap_or(2000))
     }
 
     pub fn members_per_shard(&self) -> u8 {

@@ -14,6 +14,7 @@ pub mod workload;
 
 pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, MANAGER, Site};
 pub use pod::{AGENT_CONTAINER, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
+pub use settings::node_timeout;
 
 /// Annotations on the objects that the operator makes.
 pub mod annotation {

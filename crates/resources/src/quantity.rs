@@ -11,8 +11,8 @@ pub fn bytes(quantity: &str) -> Option<u64> {
     };
     let (shift, exponent) = if let Some(rank) = rank(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
         (10 * rank, 0)
-    } else if let Some(rank) = rank(&["m", "", "k", "M", "G", "T", "P", "E"]) {
-        (0, 3 * (i32::from(rank) - 1))
+    } else if let Some(rank) = rank(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
+        (0, 3 * (i32::from(rank) - 3))
     } else {
         (0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)
     };

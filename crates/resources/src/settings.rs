@@ -1,6 +1,7 @@
 //! The part of `valkey.conf` that follows from the spec.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::Value;
 use valkey_operator_api::limit;
@@ -10,7 +11,7 @@ use crate::{Blueprint, InvalidSpec, quantity};
 
 const MIB: u64 = 1 << 20;
 const SMALLEST_LIMIT: u64 = 32 * MIB;
-pub const NODE_TIMEOUT: &str = "cluster-node-timeout";
+const NODE_TIMEOUT: &str = "cluster-node-timeout";
 pub const REPLICA_BUFFER: &str = "client-output-buffer-limit";
 
 /// Where we differ from Valkey's defaults. The user may set any of them.
@@ -62,6 +63,20 @@ pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
     if let Some(persistence) = &blueprint.spec.persistence {
         read_quantity("spec.persistence.size", &persistence.size.0)?;
         settings.insert("appendonly".into(), "yes".into());
+        if user_settings(blueprint)?
+            .get("appendonly")
+            .is_some_and(|value| value.eq_ignore_ascii_case("no"))
+        {
+            // Valkey's own default. With ours, the volume would stay empty.
+            settings.insert("save".into(), "3600 1 300 100 60 10000".into());
+        }
+    }
+    if let Some(resources) = &blueprint.spec.resources {
+        for (kind, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+            for (name, amount) in amounts.iter().flatten() {
+                read_quantity(&format!("spec.resources.{kind}.{name}"), &amount.0)?;
+            }
+        }
     }
     if let Some(limit) = memory_limit(blueprint)? {
         settings.insert("maxmemory".into(), (limit / 5 * 3).to_string());
@@ -71,6 +86,15 @@ pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
     // The user's lines come last, so they win even where a setting has two names.
     let lines = settings.into_iter().chain(user_settings(blueprint)?);
     Ok(lines.map(|(name, value)| format!("{name} {}\n", quote(value.as_bytes()))).collect())
+}
+
+/// How long a node must be silent on the bus before it is suspected, in text from [`render`].
+pub fn node_timeout(settings: &str) -> Option<Duration> {
+    let value = settings
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix(NODE_TIMEOUT)?.strip_prefix(' '))?;
+    value.trim_matches('"').parse().ok().map(Duration::from_millis)
 }
 
 pub fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, InvalidSpec> {
@@ -134,6 +158,6 @@ fn memory_limit(blueprint: &Blueprint) -> Result<Option<u64>, InvalidSpec> {
 }
 
 fn read_quantity(field: &str, typed: &str) -> Result<u64, InvalidSpec> {
-    let problem = || format!("is {typed:.32?}, which is not a quantity such as 512Mi or 2Gi");
+    let problem = || format!("is {typed:.32?}, which is not a quantity such as 512Mi, 2Gi or 500m");
     quantity::bytes(typed).ok_or_else(|| InvalidSpec { field: field.into(), problem: problem() })
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_resources::secrets::{self, Credentials};
-use valkey_operator_resources::{Blueprint, Site, annotation, workload};
+use valkey_operator_resources::{Blueprint, Site, annotation, node_timeout, workload};
 
 fn blueprint(mut spec: Value) -> Blueprint {
     spec["shards"] = spec.get("shards").cloned().unwrap_or(3.into());
@@ -49,11 +49,30 @@ fn memory_settings_follow_the_limit_and_the_user_has_the_last_word() {
 }
 
 #[test]
+fn a_volume_with_no_append_only_file_gets_snapshots() {
+    let text = settings(json!({"persistence": {"size": "1Gi"}, "config": {"appendonly": false}}));
+    assert!(text.contains("save \"3600 1 300 100 60 10000\"\n"), "{text}");
+}
+
+#[test]
+fn the_node_timeout_is_read_back_from_the_settings() {
+    let timeout = |spec| node_timeout(&settings(spec)).unwrap().as_millis();
+    assert_eq!(
+        [timeout(json!({})), timeout(json!({"config": {"cluster-node-timeout": 15000}}))],
+        [2000, 15000]
+    );
+}
+
+#[test]
 fn faults_that_the_schema_cannot_see_are_named() {
     let faults = [
         (
             json!({"config": {"TLS-Port": 1}}),
             "spec.config[\"TLS-Port\"] cannot be set: the operator manages addresses",
+        ),
+        (
+            json!({"resources": {"requests": {"cpu": "abc"}}}),
+            "spec.resources.requests.cpu is \"abc\"",
         ),
         (json!({"config": {"a\nb": 1}}), "is not a setting's name"),
         (json!({"config": {"save": ["1", "2"]}}), "must be a string, a number or a boolean"),
@@ -76,7 +95,7 @@ fn faults_that_the_schema_cannot_see_are_named() {
 fn the_revision_changes_only_with_what_pods_are_made_from() {
     let revision = |spec| blueprint(spec).revision().unwrap();
     // If this value changes, every running cluster looks out of date after an upgrade.
-    assert_eq!(revision(json!({})), "PINNED");
+    assert_eq!(revision(json!({})), "135fbc7bbb0cc608");
     let harmless = json!({"replicas": 3, "paused": true, "auth": {"anonymous": true}, "pod": {}, "scheduling": {"disruptionBudget": false}});
     assert_eq!(revision(harmless), revision(json!({})));
     assert_ne!(revision(json!({"config": {"hz": 20}})), revision(json!({})));

@@ -258,7 +258,7 @@ impl World {
 
         let disk = self.disk_of(uid);
         disk.in_doubt &= view.follows().is_none();
-        if now % 1000 == 0
+        if now.is_multiple_of(1000)
             || disk
                 .position
                 .as_ref()
@@ -272,7 +272,7 @@ impl World {
         let now = self.now();
         agent.status.phase = Phase::Stopping;
         let (began, inherited) = *agent.stopping.get_or_insert((now, view.follows()));
-        if !self.has(Rule::HandOver) || now - began > HAND_OVER_PATIENCE {
+        if now - began > HAND_OVER_PATIENCE {
             return true;
         }
         if !view.owns_slots() || (inherited.is_some() && now - began < 1000) {

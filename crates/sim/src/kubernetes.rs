@@ -86,9 +86,10 @@ impl World {
                 self.machines[machine].kubelet_reports() && !self.sandboxes.contains_key(&pod.uid)
             })
         };
+        let is_written_off =
+            |pod: &Pod| pod.machine.is_some_and(|machine| nodes[machine].out_of_service);
         pods.retain(|_, pod| {
-            !(pod.deleted.is_some() && is_unstarted(pod))
-                && !pod.machine.is_some_and(|machine| nodes[machine].out_of_service)
+            !(is_written_off(pod) || (pod.deleted.is_some() && is_unstarted(pod)))
         });
         for (_, claim) in claims.extract_if(.., |member, claim| {
             claim.terminating && pods.get(member).is_none_or(|pod| pod.machine.is_none())

@@ -13,6 +13,7 @@ use valkey_operator_resources::workload::storage;
 use valkey_topology::Operation;
 
 use crate::kubernetes::{self, Api};
+use crate::valkey::NODE_TIMEOUT;
 use crate::world::World;
 use crate::{Millis, Rule, Violation};
 
@@ -115,6 +116,7 @@ impl Operator {
             revision: Ok(self.revision.clone()),
             generation: 1,
             requests: world.requests.clone(),
+            unknown_requests: Vec::new(),
             previous: self.latest.clone(),
             secrets: Secrets {
                 revision: Some(String::new()),
@@ -193,6 +195,7 @@ impl Operator {
             agent_image: world.blueprint.agent_image().to_owned(),
             terminating: pod.deleted.is_some(),
             ready: pod.ready,
+            node_timeout: Duration::from_millis(NODE_TIMEOUT),
             container: if is_presumed_dead { Container::Ended } else { pod.container },
             trouble: pod.machine.is_none().then(|| Trouble::Unschedulable("no room".to_owned())),
             ..Pod::default()

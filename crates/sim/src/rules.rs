@@ -11,8 +11,6 @@ pub enum Rule {
     Fence,
     /// Without it, a restarted primary writes before it has heard from the others.
     Probation,
-    /// Without it, a primary that is told to stop just stops.
-    HandOver,
     /// Without it, the operator takes a pod that does not answer for dead.
     ProofOfDeath,
     /// Without it, the operator does not wait for a volume that may hold the best copy.

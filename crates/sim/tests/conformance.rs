@@ -46,6 +46,8 @@ struct Twins<'a> {
     model: Network,
     twins: BTreeMap<u8, Twin>,
     writes: usize,
+    /// Valkey 8.0 never suspects a node whose address another has taken. The model does, as 9.x does.
+    has_reused_address: bool,
 }
 
 impl Twins<'_> {
@@ -63,6 +65,7 @@ impl Twins<'_> {
     /// Starts a node with no data, at the address of `host`. One that ran before keeps its ID.
     fn start(&mut self, node: u8, host: u8, user: u16, feeds: bool) -> Result<()> {
         self.kill(node);
+        self.has_reused_address |= node != host;
         let ip = self.subnet.host(host);
         let (file, mut server) = match self.twins.remove(&node) {
             Some(twin) => (twin.file, twin.server),
@@ -150,7 +153,7 @@ impl Twins<'_> {
             keys: view.info.keys,
             linked: view.info.is_linked_replica(),
             has_synced: view.info.is_synced_replica(),
-            serves: view.info.cluster_ok,
+            serves: view.info.cluster_ok && !self.has_reused_address,
             peers: view.nodes.peers().count(),
         };
         self.twins
@@ -200,6 +203,7 @@ fn scenario(shards: u8, acts: impl Fn(&mut Twins) -> Result<()> + Sync) -> Resul
             model: Network::new(0),
             twins: BTreeMap::new(),
             writes: 0,
+            has_reused_address: false,
         };
         twins.start(REPLICA, REPLICA, 0, true)?;
         for node in 0..shards {

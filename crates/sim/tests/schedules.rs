@@ -47,7 +47,6 @@ rules! {
     without_a_user_per_shard_a_replica_copies_another_shard: ShardUser => BestCopyDestroyed,
     without_the_fence_a_lone_shard_gets_two_writers: Fence => TwoWriters,
     without_probation_a_replaced_primary_writes_after_a_restart: Probation => TwoWriters,
-    without_hand_over_an_eviction_loses_writes: HandOver => PlannedLoss,
     without_proof_of_death_a_takeover_makes_two_writers: ProofOfDeath => TwoWriters,
     without_waiting_for_volumes_the_best_copy_is_overwritten: VolumeEvidence => BestCopyDestroyed,
     without_testimony_a_loss_is_silent: Testimony => SilentLoss,

@@ -59,3 +59,13 @@ pub fn refusal<T: std::fmt::Debug>(outcome: Result<T>) -> Result<String> {
         Err(error) => Ok(format!("{error:#}")),
     }
 }
+
+/// A container that does nothing and passes the `restricted` Pod Security level.
+pub fn idle_container(name: &str) -> serde_json::Value {
+    serde_json::json!({
+        "name": name,
+        "image": crate::VALKEY_IMAGES[2],
+        "command": ["sh", "-c", "trap exit TERM; sleep 600 & wait"],
+        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+    })
+}

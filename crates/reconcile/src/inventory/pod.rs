@@ -1,6 +1,6 @@
 use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PodSpec, PodStatus};
 use valkey_operator_contract::NOT_WRITABLE;
-use valkey_operator_resources::{AGENT_CONTAINER, SERVER_CONTAINER, annotation};
+use valkey_operator_resources::{AGENT_CONTAINER, SERVER_CONTAINER, annotation, node_timeout};
 
 use super::annotated;
 use crate::snapshot::{Container, Pod, Trouble};
@@ -17,6 +17,19 @@ pub fn pod(pod: &core::Pod) -> Pod {
         nudged: annotated(&pod.metadata, annotation::CONFIG_REVISION),
         terminating: pod.metadata.deletion_timestamp.is_some(),
         ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+        unready_sidecar: status
+            .and_then(|status| {
+                status
+                    .container_statuses
+                    .iter()
+                    .flatten()
+                    .find(|other| !other.ready && other.name != SERVER_CONTAINER)
+            })
+            .map(|sidecar| sidecar.name.clone()),
+        node_timeout: annotated(&pod.metadata, annotation::SETTINGS)
+            .as_deref()
+            .and_then(node_timeout)
+            .unwrap_or_default(),
         container: container(pod),
         trouble: status.and_then(trouble),
         event: None,

@@ -66,6 +66,17 @@ fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
         wait(reason::JOINING, "is learning the cluster's layout")
     } else if view.owns_slots() && reign(snapshot, shard).is_none() {
         wait(reason::JOINING, "has yet to say how it became primary")
+    } else if let Some(sidecar) = member.pod.as_ref().and_then(|pod| pod.unready_sidecar.as_ref()) {
+        let finding = Finding::new(
+            reason::CONTAINER_FAILING,
+            format!("Container {sidecar} is not ready, which keeps pod {name} out of the Service"),
+        );
+        Some(blocked_after(
+            snapshot,
+            Sign::Whole,
+            15,
+            finding.fix("Correct it in spec.pod.containers."),
+        ))
     } else if member.pod.as_ref().is_some_and(|pod| !pod.ready)
         || !snapshot.has_lasted(Sign::Routable, PROXY_LAG)
     {
@@ -81,7 +92,7 @@ fn repeating_sync(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Findin
     let (cause, fix) = match overflowed {
         true => (
             ": the primary's replication buffer overflows before the copy is done",
-            "Raise the memory limit, write less for a while, or remove client-output-buffer-limit from spec.config.",
+            "Write less for a while, or give the buffer more room: more memory, or a higher client-output-buffer-limit.",
         ),
         false => ("", "Look for the cause in the logs of both pods."),
     };
@@ -138,6 +149,9 @@ impl Snapshot {
                 if self.views().any(|other| other.owns_slots() && !other.agrees_on(view)) =>
             {
                 "other shards do not know its primary yet"
+            }
+            Some(_) if !self.has_lasted(Sign::Routable, Duration::ZERO) => {
+                "no pod is Ready, so the Service leads nowhere"
             }
             Some(_) => return None,
         };

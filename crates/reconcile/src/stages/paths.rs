@@ -39,6 +39,18 @@ fn from_operator(snapshot: &Snapshot, member: &Member) -> Option<Verdict> {
         return None;
     }
     let (port, why) = match &member.server {
+        Server::Silent(_) if member.agent.as_ref().is_some_and(|agent| agent.hung) => {
+            let finding = Finding::new(
+                reason::SERVER_UNUSABLE,
+                format!("The server of pod {name} does not answer its own agent"),
+            );
+            return Some(blocked_after(
+                snapshot,
+                sign,
+                PATIENCE.as_secs(),
+                finding.fix("Look at its log, then delete the pod."),
+            ));
+        }
         Server::Unusable(why) => {
             let finding = Finding::new(
                 reason::SERVER_UNUSABLE,

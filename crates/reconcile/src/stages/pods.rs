@@ -1,10 +1,12 @@
 //! Says why a pod is not running.
 
+use std::time::Duration;
+
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::{AGENT_CONTAINER, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
 
-use super::blocked_after;
+use super::{OVERDUE_SECONDS, blocked_after};
 use crate::memory::Sign;
 use crate::snapshot::{Claim, Member, Pod, Shard, Trouble};
 use crate::{Snapshot, Verdict};
@@ -39,7 +41,27 @@ fn diagnose(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
         return Some(Verdict::blocked(node_down(member, pod)));
     }
     if pod.terminating {
-        return Some(starting(format!("Pod {name} is stopping")));
+        let finding = Finding::new(reason::PODS_STARTING, format!("Pod {name} is stopping"));
+        let grace = snapshot
+            .blueprint
+            .spec
+            .pod
+            .as_ref()
+            .and_then(|pod| pod.termination_grace_period_seconds)
+            .unwrap_or_default();
+        let is_overdue = snapshot.has_lasted(
+            Sign::Terminating(member.id),
+            Duration::from_secs(u64::from(grace) + OVERDUE_SECONDS),
+        );
+        let stuck = Finding::new(
+            reason::POD_STUCK,
+            format!("Pod {name} has not gone within its grace period"),
+        );
+        return Some(if is_overdue {
+            Verdict::blocked(stuck.fix("Look for a finalizer on it, and at its node's kubelet."))
+        } else {
+            Verdict::wait(finding)
+        });
     }
     if let Some(claim) = member.claim.as_ref().filter(|claim| !claim.bound && !claim.terminating)
         && let Some(verdict) = unbound(snapshot, member, pod, claim)

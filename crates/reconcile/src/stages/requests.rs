@@ -59,6 +59,16 @@ pub fn rebuild(snapshot: &Snapshot) -> Vec<Verdict> {
     })
 }
 
+pub fn unknown(snapshot: &Snapshot) -> Vec<Verdict> {
+    let known =
+        || Request::ALL.iter().map(|request| request.annotation()).collect::<Vec<_>>().join(", ");
+    let warn = |key| {
+        Finding::new(reason::UNKNOWN_REQUEST, format!("Annotation {key} is not a request"))
+            .fix(format!("Remove it. The requests are {}.", known()))
+    };
+    snapshot.unknown_requests.iter().map(warn).map(Verdict::warn).collect()
+}
+
 /// Other stages act on this request. It is closed as soon as it is not needed, so that it never
 /// applies to a later failure.
 pub fn accept_loss(snapshot: &Snapshot) -> Vec<Verdict> {

@@ -33,8 +33,7 @@ pub fn report(snapshot: &Snapshot) -> Vec<Verdict> {
         }
         if member.view().is_some_and(|view| view.owns_slots() && view.info.out_of_memory) {
             let evidence = format!("Pod {name} has reached maxmemory and refuses writes");
-            let fix =
-                "Delete keys, raise the memory limit, or set maxmemory-policy if this is a cache.";
+            let fix = "Delete keys, or move to a cluster with more memory or, for a cache, with a maxmemory-policy.";
             verdicts.push(Verdict::blocked(Finding::new(reason::MEMORY_FULL, evidence).fix(fix)));
         }
         if let Some(folder) = member.agent.as_ref().and_then(|agent| agent.set_aside.as_ref()) {

@@ -5,7 +5,7 @@ use valkey_operator_contract::Command;
 use valkey_operator_plan::Finding;
 use valkey_topology::{Failover, NodeView, Operation, planner};
 
-use super::{accept_loss_command, blocked_after};
+use super::{OVERDUE_SECONDS, accept_loss_command, blocked_after};
 use crate::memory::Sign;
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
@@ -63,13 +63,22 @@ fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
             ),
             "give its data up",
         )],
+        Succession::Taken(claim) => {
+            let shards =
+                snapshot.views().map(|view| view.nodes.owners().count()).max().unwrap_or_default();
+            let evidence = format!(
+                "Shard {index} has no slots: another node owns {:.80}, in a layout of {shards} shards",
+                claim.slots.to_string()
+            );
+            let fix = "If the volumes are from an earlier cluster, create this resource again with its number of shards.";
+            vec![Verdict::blocked(Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(fix))]
+        }
         Succession::Pending => Vec::new(),
     };
     if verdicts.is_empty() {
-        return vec![Verdict::wait(Finding::new(
-            reason::FAILING_OVER,
-            format!("Shard {index} is waiting for a primary"),
-        ))];
+        let finding =
+            Finding::new(reason::FAILING_OVER, format!("Shard {index} is waiting for a primary"));
+        return vec![blocked_after(snapshot, Sign::Leaderless(index), OVERDUE_SECONDS, finding)];
     }
     verdicts
 }

@@ -2,13 +2,18 @@
 //!
 //! A template spreads to any pod that is re-created, so a shard that serves keeps the one it has.
 
+use std::time::Duration;
+
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::workload::storage;
 
 use super::obstructed;
+use crate::memory::Sign;
 use crate::snapshot::{Member, Shard, Workload};
 use crate::{Snapshot, Step, Verdict};
+
+const STUCK: Duration = Duration::from_secs(15);
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let Ok(revision) = &snapshot.revision else { return Vec::new() };
@@ -60,11 +65,18 @@ fn update(
     {
         return None;
     }
-    Some(match !formed || (is_stuck && workload.image == blueprint.image()) {
-        true => Verdict::act(
-            Step::WriteTemplate { shard: index, uid },
-            "the spec has changed, and pods have not started",
-        ),
+    // A drain leaves a pod unschedulable for a moment too.
+    let stays_stuck = |member: &Member| {
+        member.cannot_start() && snapshot.has_lasted(Sign::NotRunning(member.id), STUCK)
+    };
+    // Whatever a pod runs well is safe, so a revert always gets through.
+    let mut well = snapshot.shards.iter().flat_map(|shard| snapshot.in_sync(shard));
+    let is_proven =
+        well.any(|member| member.pod.as_ref().is_some_and(|pod| pod.revision == revision));
+    let is_wanted =
+        (is_proven || shard.kept().any(stays_stuck)) && workload.image == blueprint.image();
+    Some(match !formed || is_wanted {
+        true => Verdict::act(Step::WriteTemplate { shard: index, uid }, "the spec has changed"),
         false => held(
             "The change needs the pods to restart, and this operator does not restart a running cluster",
         ),

@@ -1,8 +1,12 @@
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use valkey_operator_api::{condition, reason};
 use valkey_operator_plan::{Finding, Severity};
 
 use super::{Failure, time};
+use crate::memory::Sign;
+use crate::stages::OVERDUE_SECONDS;
 use crate::{Plan, Snapshot};
 
 /// A step can fail once or twice just because the world moved on.
@@ -51,8 +55,15 @@ pub fn of_plan(
         Finding::new(reason::APPLYING, format!("About to {}: {}", planned.step, planned.why))
     });
 
-    let stalled =
-        summarize(failed.iter().chain(plan.findings_of(Severity::Blocked)), SHOWN_REASONS);
+    // The gate cannot tell whether a refusal will pass. One that outlasts every timer will not.
+    let is_overdue = snapshot.has_lasted(Sign::Degraded, Duration::from_secs(OVERDUE_SECONDS));
+    let refused = plan
+        .findings_of(Severity::Waiting)
+        .filter(|finding| is_overdue && finding.reason == reason::UNSAFE_STEP);
+    let stalled = summarize(
+        failed.iter().chain(plan.findings_of(Severity::Blocked)).chain(refused),
+        SHOWN_REASONS,
+    );
     let working = summarize(plan.findings_of(Severity::Waiting).chain(&applying), 1);
     let warning =
         summarize(data_loss.iter().chain(plan.findings_of(Severity::Warning)), SHOWN_REASONS);

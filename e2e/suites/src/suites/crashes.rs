@@ -19,6 +19,7 @@ crate::runner::cases! {
         deleted_primaries_hand_over_on_8_0,
         every_pod_deleted_with_volumes,
         every_pod_of_a_lone_shard_deleted_with_volumes_on_8_0,
+        a_hung_replica_is_no_copy,
         a_whole_shard_is_lost,
         a_lone_pod_loses_its_data,
     ],
@@ -145,6 +146,21 @@ fn every_pod_deleted_with_volumes(world: &World) -> Result<()> {
 
 fn every_pod_of_a_lone_shard_deleted_with_volumes_on_8_0(world: &World) -> Result<()> {
     every_pod_deleted(world, json!({"shards": 1, "image": VALKEY_IMAGES[0]}))
+}
+
+fn a_hung_replica_is_no_copy(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(json!({"shards": 1}))?;
+    let replica = cluster.replica(0)?;
+    let server = cluster.info(&replica, "process_id")?;
+    let signal =
+        |name: &str| cluster.exec(&replica, &["sh", "-c", &format!("kill -{name} {server}")]);
+    signal("STOP")?;
+    cluster.expect("Stalled", "ServerUnusable", &[&replica, "its own agent"])?;
+    eventually(|| mentions(&world.field("pdb/db-0", ".status.disruptionsAllowed")?, &["0"]))?;
+    writer.progresses()?;
+    signal("CONT")?;
+    cluster.whole()?;
+    writer.lost_nothing()
 }
 
 fn a_whole_shard_is_lost(world: &World) -> Result<()> {

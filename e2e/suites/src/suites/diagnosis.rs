@@ -14,6 +14,7 @@ crate::runner::cases! {
         an_agent_image_that_cannot_be_pulled,
         pods_that_a_quota_refuses,
         a_template_that_kubernetes_refuses,
+        a_sidecar_that_is_never_ready,
         names_that_are_taken,
         edits_during_status_writes,
     ],
@@ -117,6 +118,16 @@ fn a_template_that_kubernetes_refuses(world: &World) -> Result<()> {
         &["shard 0's StatefulSet", "not a label"],
         json!({"pod": null}),
     )
+}
+
+fn a_sidecar_that_is_never_ready(world: &World) -> Result<()> {
+    let mut sidecar = crate::harness::idle_container("sidecar");
+    sidecar["readinessProbe"] = json!({"tcpSocket": {"port": 1}});
+    let cluster = world
+        .create("db", json!({"shards": 1, "replicas": 0, "pod": {"containers": [sidecar]}}))?;
+    cluster.expect("Stalled", "ContainerFailing", &["Container sidecar is not ready", "db-0-0"])?;
+    assert_eq!(cluster.condition("Available")?.status, "False");
+    Ok(())
 }
 
 fn names_that_are_taken(world: &World) -> Result<()> {

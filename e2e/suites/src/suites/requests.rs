@@ -74,6 +74,12 @@ fn bad_requests_are_refused(world: &World) -> Result<()> {
         cluster.request(request, value)?;
         cluster.expect_event("RequestRefused", &[&format!("{request}={value}"), why])?;
     }
+    world.kubectl(&["annotate", "vkc", "db", "valkey-operator.rs/switch-over=db-0-0"])?;
+    cluster.expect(
+        "Warning",
+        "UnknownRequest",
+        &["switch-over", "valkey-operator.rs/switchover"],
+    )?;
     // With nothing to give up, it must not stay armed.
     cluster.request("accept-loss", "0")?;
     writer.lost_nothing()

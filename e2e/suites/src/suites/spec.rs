@@ -14,6 +14,7 @@ crate::runner::cases! {
         the_users_own_password_works_and_shows_nowhere,
         replicas_go_up_and_down,
         a_change_that_needs_a_restart_is_held,
+        a_held_change_that_reached_one_shard_can_be_reverted,
     ],
     alone: [],
 }
@@ -77,13 +78,8 @@ fn settings_and_memory_reach_the_server(world: &World) -> Result<()> {
 
 fn pod_and_scheduling_fields_reach_the_pod(world: &World) -> Result<()> {
     world.kubectl(&["create", "serviceaccount", "backups"])?;
-    let sidecar = json!({
-        "name": "sidecar",
-        "image": crate::VALKEY_IMAGES[2],
-        "command": ["sh", "-c", "trap exit TERM; sleep 600 & wait"],
-        "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
-        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-    });
+    let mut sidecar = crate::harness::idle_container("sidecar");
+    sidecar["volumeMounts"] = json!([{"name": "scratch", "mountPath": "/scratch"}]);
     let pod = json!({
         "labels": {"team": "payments"},
         "annotations": {"example.com/note": "hello"},
@@ -198,5 +194,21 @@ fn a_change_that_needs_a_restart_is_held(world: &World) -> Result<()> {
     cluster.patch(json!({"image": null}))?;
     cluster.ready()?;
     assert_eq!(cluster.pod_uids()?, pods);
+    writer.lost_nothing()
+}
+
+fn a_held_change_that_reached_one_shard_can_be_reverted(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(json!({"shards": 2}))?;
+    // Someone breaks one shard's template, so that a new pod cannot start and the held change gets in.
+    let nowhere = json!({"spec": {"template": {"spec": {"nodeSelector": {"no-such": "node"}}}}});
+    world.kubectl(&["patch", "statefulset", "db-0", "-p", &nowhere.to_string()])?;
+    let replica = cluster.replica(0)?;
+    cluster.patch(json!({"config": {"maxmemory-policy": "sometimes"}}))?;
+    cluster.delete_pods(&[&replica])?;
+    eventually(|| {
+        mentions(&cluster.condition("Stalled")?.message, &[&replica, "maxmemory-policy"])
+    })?;
+    cluster.patch(json!({"config": null}))?;
+    cluster.whole()?;
     writer.lost_nothing()
 }
