@@ -10,7 +10,7 @@ use valkey_topology::{NodeEntry, NodeView, SlotSet};
 
 use crate::Snapshot;
 use crate::memory::Sign;
-use crate::snapshot::{Container, Member, Shard};
+use crate::snapshot::{Container, Member, Pod, Server, Shard};
 
 /// A node that is still Ready this long after a pod was deleted has stopped that pod: Kubernetes
 /// marks a node that it has not heard from within 50 s.
@@ -106,7 +106,7 @@ impl Snapshot {
             (Some(_), Some(agent)) => agent.phase == Phase::Held,
             (Some(pod), None) => match &pod.node {
                 None => true,
-                Some(node) => self.is_off(node) || pod.container != Container::Running,
+                Some(node) => self.is_off(node) || member.stays_down(pod),
             },
         };
         (member.view().is_some() || has_no_server)
@@ -189,6 +189,15 @@ impl Snapshot {
 }
 
 impl Member {
+    /// A kubelet that is cut off starts containers without saying so. Its word that this one is down
+    /// counts if we can see that, or if what it might start could not be a primary.
+    fn stays_down(&self, pod: &Pod) -> bool {
+        let is_blank = pod.container == Container::NotStarted && !self.has_volume();
+        let is_seen = matches!(self.server, Server::Refused);
+        pod.container != Container::Running
+            && (is_blank || is_seen || pod.terminating || pod.trouble.is_some())
+    }
+
     pub(crate) fn is_admitted(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| agent.admitted)
     }
