@@ -1,10 +1,10 @@
 //! Starts etcd, the API server, the controllers, DNS, the relay and the volume provisioner.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -31,7 +31,8 @@ pub fn start(cluster: &Local) -> Result<()> {
     let state = &cluster.state;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let credentials = credentials::create(cluster, listener.local_addr()?)?;
-    fs::copy(env::current_exe()?, state.path(XTASK)).context("cannot copy the xtask")?;
+    // By now `cargo test` may have replaced the file that this process was started from.
+    fs::copy("/proc/self/exe", state.path(XTASK)).context("cannot copy the xtask")?;
 
     let (search_path, log) = (cluster.programs.search_path(), state.open_log("sandbox")?);
     let sandbox = Sandbox::create(None, &state.path(RECORD), search_path, log)?;
