@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Waker};
@@ -7,10 +8,10 @@ use fred::prelude::{
     Client, ClientLike, Config, ConnectionConfig, PerformanceConfig, ServerConfig, TcpConfig,
 };
 use fred::types::config::{Server, TlsConnector};
-use fred::types::{ClusterHash, CustomCommand};
+use fred::types::{ClusterHash, CustomCommand, Value};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
-use valkey_topology::{Info, NodeView, Operation, Role};
+use valkey_topology::{Info, Migration, NodeView, Operation, Role};
 
 use crate::Error;
 
@@ -26,8 +27,10 @@ pub struct Access {
 /// A connection to one node. After an error that does not [keep it](Error::keeps_connection), make another.
 pub struct Node {
     client: Client,
-    address: SocketAddr,
-    patience: Duration,
+    pub(crate) address: SocketAddr,
+    /// For another node to sign in with, when it sends keys here.
+    pub(crate) login: Option<(String, String)>,
+    pub(crate) patience: Duration,
     task: AbortHandle,
 }
 
@@ -46,10 +49,11 @@ impl Node {
         let node = Self {
             client: client.clone(),
             address,
+            login: access.login.clone(),
             patience,
             task: client.connect().abort_handle(),
         };
-        node.within_patience(connected).await?;
+        within(patience, connected).await?;
         Ok(node)
     }
 
@@ -60,17 +64,35 @@ impl Node {
         if changed_role_meanwhile { self.read_view().await } else { Ok(view) }
     }
 
+    /// Also fills in [`NodeView::migrations`].
+    pub async fn observe_with_migrations(&self) -> Result<NodeView, Error> {
+        let view = self.observe().await?;
+        if !view.info.has_migrated || view.info.loading.is_some() {
+            return Ok(view);
+        }
+        let jobs =
+            self.exchange("CLUSTER", vec!["GETSLOTMIGRATIONS".into()], self.patience).await?;
+        let read = |job: Value| {
+            let fields: HashMap<String, String> =
+                job.convert().map_err(|error| Error::from_fred(&error))?;
+            Ok(Migration::from_fields(|name| fields.get(name).cloned())?)
+        };
+        let migrations: Vec<_> =
+            jobs.into_array().into_iter().map(read).collect::<Result<_, Error>>()?;
+        // One that ended between the two questions would look neither done nor under way.
+        let has_just_ended =
+            |job: &Migration| !job.is_running() && job.updated >= view.info.clock_ms / 1000;
+        let view = if migrations.iter().any(has_just_ended) { self.observe().await? } else { view };
+        Ok(NodeView { migrations, ..view })
+    }
+
     async fn read_view(&self) -> Result<NodeView, Error> {
         let (info, state, nodes) = tokio::try_join!(
             self.call("INFO", Info::SECTIONS.iter().copied()),
             self.call("CLUSTER", ["INFO"]),
             self.call("CLUSTER", ["NODES"]),
         )?;
-        Ok(NodeView {
-            ip: self.address.ip(),
-            info: format!("{info}\n{state}").parse()?,
-            nodes: nodes.parse()?,
-        })
+        Ok(NodeView::new(self.address.ip(), format!("{info}\n{state}").parse()?, nodes.parse()?))
     }
 
     pub async fn run(&self, operation: &Operation) -> Result<(), Error> {
@@ -81,6 +103,12 @@ impl Node {
     pub async fn configure(&self, settings: &[(&str, &str)]) -> Result<(), Error> {
         let pairs = settings.iter().flat_map(|&(name, value)| [name, value]);
         self.call("CONFIG", ["SET"].into_iter().chain(pairs).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    /// A setting's value in the server's own spelling, if it knows that setting.
+    pub async fn setting(&self, name: &str) -> Result<Option<String>, Error> {
+        let reply = self.exchange("CONFIG", vec!["GET".into(), name.into()], self.patience).await?;
+        Ok(reply.into_array().get(1).and_then(Value::as_string))
     }
 
     /// Replaces a user with the one in a line of an ACL file, keeping its connections.
@@ -98,23 +126,34 @@ impl Node {
         command: &'static str,
         arguments: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<String, Error> {
+        let arguments = arguments.into_iter().map(|argument| argument.into().into()).collect();
+        let reply = self.exchange(command, arguments, self.patience).await?;
+        reply.convert().map_err(|error| Error::from_fred(&error))
+    }
+
+    pub(crate) async fn exchange(
+        &self,
+        command: &'static str,
+        arguments: Vec<Value>,
+        patience: Duration,
+    ) -> Result<Value, Error> {
         if self.task.is_finished() {
             return Err(Error::Transport("the connection was closed".to_owned()));
         }
         let command = CustomCommand::new_static(command, ClusterHash::Random, false);
-        let arguments: Vec<String> = arguments.into_iter().map(Into::into).collect();
-        self.within_patience(self.client.custom(command, arguments)).await
+        // Boxed, because fred's future is large and every caller would hold it inline.
+        within(patience, Box::pin(self.client.custom(command, arguments))).await
     }
+}
 
-    async fn within_patience<T>(
-        &self,
-        call: impl Future<Output = Result<T, fred::error::Error>>,
-    ) -> Result<T, Error> {
-        timeout(self.patience, call)
-            .await
-            .map_err(|_| Error::TimedOut)?
-            .map_err(|error| Error::from_fred(&error))
-    }
+async fn within<T>(
+    patience: Duration,
+    call: impl Future<Output = Result<T, fred::error::Error>>,
+) -> Result<T, Error> {
+    timeout(patience, call)
+        .await
+        .map_err(|_| Error::TimedOut)?
+        .map_err(|error| Error::from_fred(&error))
 }
 
 /// fred's task and socket outlive its client.

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use valkey_operator_client::{Access, Error, Node};
+use valkey_operator_client::{Access, Error, Limits, Node, copy_functions, move_keys};
 use valkey_operator_test_servers::{BUS_PORT, PORT, Server, Subnet, with_each_version};
-use valkey_topology::planner::{self, Ports};
-use valkey_topology::{Operation, SlotSet};
+use valkey_topology::planner::{self, Closing, Move, Ports};
+use valkey_topology::{MigrationState, Operation, Slot, SlotSet};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -98,6 +98,110 @@ fn the_planners_form_a_shard_whose_replica_survives_a_change_of_users() -> Resul
             Node::connect(SocketAddr::new(subnet.host(1), PORT), &login("old"), PATIENCE)
                 .await
                 .is_err()
+        );
+        Ok(())
+    })
+}
+
+/// Two primaries that know each other. The first owns every slot.
+async fn pair(program: &Path) -> Result<([Server; 2], [Node; 2])> {
+    let (subnet, mut servers) = (Subnet::unused(), [Server::new(program)?, Server::new(program)?]);
+    let mut connect = async |host: u8| {
+        let address = servers[usize::from(host)]
+            .start(subnet.host(host), "requirepass right\nprimaryauth right")?;
+        anyhow::Ok(Node::connect(address, &login("right"), PATIENCE).await?)
+    };
+    let nodes = [connect(0).await?, connect(1).await?];
+    nodes[0].run(&Operation::AddSlots(SlotSet::all())).await?;
+    nodes[0].run(&Operation::Meet { ip: subnet.host(1), port: PORT, bus_port: BUS_PORT }).await?;
+    until(async || {
+        let (one, other) = (nodes[0].observe().await?, nodes[1].observe().await?);
+        Ok(one.hears(&other)
+            && other.agrees_on(&one)
+            && one.info.cluster_ok
+            && other.info.cluster_ok)
+    })
+    .await?;
+    Ok((servers, nodes))
+}
+
+async fn until(holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+    let poll = async {
+        while !holds().await? {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Ok(())
+    };
+    tokio::time::timeout(PATIENCE, poll).await?
+}
+
+/// Keys that are not UTF-8, all in the slot of `{a}`.
+const FILL: &str = "for n = 1, 250 do redis.call('set', '{a}\\255' .. n, n) end return 0";
+const LIBRARY: &str = "#!lua name=tools\nredis.register_function('seven', function() return 7 end)";
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn an_interrupted_key_by_key_move_is_found_and_finished() -> Result<()> {
+    on_each_version(async |program| {
+        let (_servers, [source, target]) = pair(program).await?;
+        source.call("EVAL", [FILL, "1", "{a}"]).await?;
+        source.call("FUNCTION", ["LOAD", LIBRARY]).await?;
+        copy_functions(&source, &target).await?;
+        assert_eq!(target.call("FCALL", ["seven", "0"]).await?, "7");
+
+        let slots: SlotSet = [Slot::of_key(b"a")].into_iter().collect();
+        let hurried = Limits { budget: Duration::ZERO, stall: PATIENCE };
+        assert_eq!(move_keys(&source, &target, &slots, hurried).await?, SlotSet::default());
+        let (from, to) = (source.observe().await?, target.observe().await?);
+        assert_eq!((from.info.keys, to.info.keys, to.owns_slots()), (150, 100, true));
+        let rest = Move { from: from.id(), to: to.id(), slots: slots.clone() };
+        assert_eq!(planner::close_open_slots(&[&from, &to]), [Closing::Finish(rest)]);
+
+        let wider = slots.union(&"0-99".parse()?);
+        assert_eq!(
+            move_keys(&source, &target, &wider, Limits { budget: PATIENCE, ..hurried }).await?,
+            wider
+        );
+        let (from, to) = (source.observe().await?, target.observe().await?);
+        assert_eq!((from.info.keys, to.info.keys, &to.myself().slots), (0, 250, &wider));
+        assert_eq!(planner::close_open_slots(&[&from, &to]), []);
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn an_atomic_move_tells_how_it_ended() -> Result<()> {
+    on_each_version(async |program| {
+        let (_servers, [source, target]) = pair(program).await?;
+        source.call("EVAL", [FILL, "1", "{a}"]).await?;
+        let (slots, to) = ("5-9 15000-16000".parse::<SlotSet>()?, target.observe().await?);
+        let migrate = Operation::Migrate { slots: slots.clone(), to: to.id() };
+        if !to.info.version.migrates_atomically() {
+            assert!(matches!(source.run(&migrate).await, Err(Error::Server(_))));
+            assert_eq!(source.observe_with_migrations().await?.migrations, []);
+            return Ok(());
+        }
+        let attempt = async || {
+            source.run(&migrate).await?;
+            until(async || Ok(!source.observe_with_migrations().await?.is_moving_slots())).await?;
+            anyhow::Ok(target.observe_with_migrations().await?)
+        };
+        target.configure(&[("maxmemory", "1")]).await?;
+        let refused = attempt().await?;
+        assert!(
+            refused.migrations[0].failure().is_some_and(|why| why.contains("OOM")),
+            "{:?}",
+            refused.migrations
+        );
+
+        target.configure(&[("maxmemory", "0")]).await?;
+        let taken = attempt().await?;
+        assert_eq!((taken.info.keys, &taken.myself().slots), (250, &slots));
+        let job = &source.observe_with_migrations().await?.migrations[0];
+        assert_eq!(
+            (&job.state, job.outgoing, job.target, &job.slots),
+            (&MigrationState::Succeeded, true, Some(to.id()), &slots)
         );
         Ok(())
     })

@@ -176,6 +176,9 @@ fn may_operate(
                 "it has keys and the primary has none; rebuild it to discard them",
             )
         }
+        Operation::Migrate { .. } | Operation::CancelMigrations | Operation::Stabilize(_) => {
+            Err("slots stay where they are")
+        }
         Operation::Forget(id) => {
             require(snapshot.views().all(|other| other.id() != *id), "that node is alive")?;
             let has_passed_on = |entry: &NodeEntry| {

@@ -227,6 +227,10 @@ impl Snapshot {
     pub fn node_of(&self, member: &Member) -> Option<&Node> {
         self.nodes.get(member.node_name()?)
     }
+
+    pub fn zone_of(&self, member: &Member) -> Option<&str> {
+        self.node_of(member)?.zone.as_deref()
+    }
 }
 
 impl Shard {

@@ -39,6 +39,12 @@ pub struct Info {
     pub buffer_overflows: u64,
     /// What counts against `maxmemory`.
     pub used_memory: u64,
+    /// The part of that which holds keys, and so moves with them.
+    pub data_memory: u64,
+    /// 0 for no limit.
+    pub max_memory: u64,
+    /// Whether keys are dropped to stay under the limit.
+    pub evicts: bool,
     /// Whether writes are refused for lack of memory.
     pub out_of_memory: bool,
     pub persistence: Persistence,
@@ -50,6 +56,8 @@ pub struct Info {
     pub failover_requests: u64,
     /// How often this node asked its primary to pause for a coordinated failover.
     pub coordinated_failovers: u64,
+    /// Whether this node has been either end of an atomic migration since it started.
+    pub has_migrated: bool,
 }
 
 /// A point in a replication history. Offsets compare only within one history.
@@ -83,6 +91,18 @@ pub struct Persistence {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Version(pub u32, pub u32, pub u32);
 
+impl Version {
+    /// Whether it has [`Operation::Migrate`](crate::Operation::Migrate).
+    pub fn migrates_atomically(self) -> bool {
+        self.0 >= 9
+    }
+
+    /// Whether it can load what `writer` saves and sends. The format has changed only between major versions.
+    pub fn reads(self, writer: Self) -> bool {
+        self.0 >= writer.0
+    }
+}
+
 impl Info {
     pub const SECTIONS: &[&str] =
         &["server", "memory", "persistence", "stats", "replication", "commandstats", "keyspace"];
@@ -113,6 +133,8 @@ impl FromStr for Info {
         let used_memory =
             fields.number("used_memory").saturating_sub(fields.number("mem_not_counted_for_evict"));
         let max_memory = fields.number("maxmemory");
+        let evicts = !fields.is("maxmemory_policy", "noeviction");
+        let overhead = ["used_memory_startup", "mem_replication_backlog", "mem_clients_normal"];
         let replicas = || {
             fields
                 .0
@@ -156,9 +178,13 @@ impl FromStr for Info {
             good_replicas: fields.text("min_slaves_good_slaves").parse().ok(),
             buffer_overflows: fields.number("client_output_buffer_limit_disconnections"),
             used_memory,
-            out_of_memory: max_memory > 0
-                && used_memory > max_memory
-                && fields.is("maxmemory_policy", "noeviction"),
+            data_memory: overhead
+                .iter()
+                .map(|name| fields.number(name))
+                .fold(used_memory, u64::saturating_sub),
+            max_memory,
+            evicts,
+            out_of_memory: max_memory > 0 && used_memory > max_memory && !evicts,
             persistence: Persistence {
                 aof: fields.is("aof_enabled", "1"),
                 rewriting: fields.is("aof_rewrite_in_progress", "1")
@@ -170,6 +196,9 @@ impl FromStr for Info {
             current_epoch: fields.number("cluster_current_epoch"),
             failover_requests: attribute(fields.text("cmdstat_cluster|failover"), "calls"),
             coordinated_failovers: fields.number("cluster_stats_messages_mfstart_sent"),
+            has_migrated: ["cmdstat_cluster|migrateslots", "cmdstat_cluster|syncslots"]
+                .iter()
+                .any(|name| fields.0.contains_key(name)),
         })
     }
 }

@@ -15,6 +15,7 @@
 pub mod guard;
 mod id;
 mod info;
+mod migration;
 mod nodes;
 mod operation;
 pub mod planner;
@@ -23,6 +24,7 @@ mod view;
 
 pub use id::NodeId;
 pub use info::{Info, Persistence, Position, Upstream, Version};
+pub use migration::{Migration, MigrationState};
 pub use nodes::{Address, ClusterNodes, Liveness, NodeEntry, OpenSlot, Role};
 pub use operation::{Failover, Operation};
 pub use slot::{Slot, SlotSet};

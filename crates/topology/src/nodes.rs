@@ -67,6 +67,14 @@ pub enum OpenSlot {
     Importing { slot: Slot, from: NodeId },
 }
 
+impl OpenSlot {
+    pub fn slot(self) -> Slot {
+        match self {
+            Self::Migrating { slot, .. } | Self::Importing { slot, .. } => slot,
+        }
+    }
+}
+
 impl ClusterNodes {
     pub fn new(myself: NodeEntry, mut others: Vec<NodeEntry>) -> Self {
         others.sort_by_key(|entry| entry.id);
@@ -112,13 +120,16 @@ impl ClusterNodes {
 
     /// The primaries that own slots, which are the nodes that vote.
     pub fn owners(&self) -> impl Iterator<Item = &NodeEntry> {
-        self.all().filter(|entry| entry.owns_slots())
+        self.all().filter(|entry| entry.role == Role::Primary && !entry.slots.is_empty())
     }
 }
 
 impl NodeEntry {
+    /// Also true of a primary that is importing its first slot key by key: it has the only copy of those keys.
     pub fn owns_slots(&self) -> bool {
-        self.role == Role::Primary && !self.slots.is_empty()
+        let is_importing = |open: &OpenSlot| matches!(open, OpenSlot::Importing { .. });
+        self.role == Role::Primary
+            && (!self.slots.is_empty() || self.open_slots.iter().any(is_importing))
     }
 
     /// Whether it has stopped answering, or another node now answers at its address.

@@ -3,7 +3,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, SlotSet};
+use crate::{NodeId, Slot, SlotSet};
 
 /// One change to one node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +23,15 @@ pub enum Operation {
     /// Become primary in place of the one that the node follows.
     Failover(Failover),
     Forget(NodeId),
+    /// Queue an atomic migration of the node's own slots. It may still fail: see [`Migration`](crate::Migration).
+    Migrate {
+        slots: SlotSet,
+        to: NodeId,
+    },
+    /// Give up every atomic migration from this node. The slots stay.
+    CancelMigrations,
+    /// Drop the marker of a key-by-key migration that has no other end.
+    Stabilize(Slot),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,13 +47,13 @@ pub enum Failover {
 impl Operation {
     /// The arguments that follow `CLUSTER`.
     pub fn arguments(&self) -> Vec<String> {
+        let bounds = |slots: &SlotSet| -> Vec<_> {
+            slots.ranges().flat_map(|(first, last)| [first.to_string(), last.to_string()]).collect()
+        };
         let (subcommand, rest) = match self {
             Self::SetEpoch(epoch) => ("SET-CONFIG-EPOCH", vec![epoch.to_string()]),
             Self::BumpEpoch => ("BUMPEPOCH", vec![]),
-            Self::AddSlots(slots) => (
-                "ADDSLOTSRANGE",
-                slots.ranges().flat_map(|(a, b)| [a.to_string(), b.to_string()]).collect(),
-            ),
+            Self::AddSlots(slots) => ("ADDSLOTSRANGE", bounds(slots)),
             Self::Meet { ip, port, bus_port } => {
                 ("MEET", vec![ip.to_string(), port.to_string(), bus_port.to_string()])
             }
@@ -53,6 +62,17 @@ impl Operation {
             Self::Failover(Failover::Force) => ("FAILOVER", vec!["FORCE".to_owned()]),
             Self::Failover(Failover::Takeover) => ("FAILOVER", vec!["TAKEOVER".to_owned()]),
             Self::Forget(id) => ("FORGET", vec![id.to_string()]),
+            Self::Migrate { slots, to } => (
+                "MIGRATESLOTS",
+                [
+                    vec!["SLOTSRANGE".to_owned()],
+                    bounds(slots),
+                    vec!["NODE".to_owned(), to.to_string()],
+                ]
+                .concat(),
+            ),
+            Self::CancelMigrations => ("CANCELSLOTMIGRATIONS", vec![]),
+            Self::Stabilize(slot) => ("SETSLOT", vec![slot.to_string(), "STABLE".to_owned()]),
         };
         [subcommand.to_owned()].into_iter().chain(rest).collect()
     }

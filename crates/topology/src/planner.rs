@@ -1,7 +1,15 @@
 //! Planners: from what nodes say now to the next operations. Call them again after each round.
 
+mod open_slots;
+mod rebalance;
+mod spread;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+
+pub use open_slots::{Closing, close_open_slots};
+pub use rebalance::{Move, NoWeight, Share, rebalance};
+pub use spread::spread;
 
 use crate::{NodeEntry, NodeId, NodeView, Operation, Role, SlotSet};
 

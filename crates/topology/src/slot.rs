@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::ParseError;
 
 /// One of the 16384 hash slots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "u16")]
 pub struct Slot(u16);
 
 impl Slot {
@@ -29,6 +30,20 @@ impl Slot {
 
     pub fn number(self) -> u16 {
         self.0
+    }
+}
+
+impl TryFrom<u16> for Slot {
+    type Error = ParseError;
+
+    fn try_from(number: u16) -> Result<Self, ParseError> {
+        number.to_string().parse()
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -67,7 +82,7 @@ impl SlotSet {
         Self::from_ranges((start < end).then(|| (start, end - 1)))
     }
 
-    fn from_ranges(ranges: impl IntoIterator<Item = (u16, u16)>) -> Self {
+    pub(crate) fn from_ranges(ranges: impl IntoIterator<Item = (u16, u16)>) -> Self {
         let mut ranges: Vec<_> = ranges.into_iter().collect();
         ranges.sort_unstable();
         ranges.dedup_by(|next, kept| {
@@ -83,6 +98,10 @@ impl SlotSet {
     /// Each run of slots as its first and last number.
     pub fn ranges(&self) -> impl Iterator<Item = (u16, u16)> {
         self.ranges.iter().copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Slot> {
+        self.ranges().flat_map(|(first, last)| first..=last).map(Slot)
     }
 
     pub fn len(&self) -> usize {
@@ -113,6 +132,11 @@ impl SlotSet {
     }
 
     #[must_use]
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.difference(&other.complement())
+    }
+
+    #[must_use]
     pub fn complement(&self) -> Self {
         let starts = [0].into_iter().chain(self.ranges().map(|(_, last)| last + 1));
         let ends = self.ranges().map(|(first, _)| first).chain([Slot::COUNT]);
@@ -130,6 +154,12 @@ impl SlotSet {
 impl<'a> FromIterator<&'a SlotSet> for SlotSet {
     fn from_iter<I: IntoIterator<Item = &'a SlotSet>>(sets: I) -> Self {
         Self::from_ranges(sets.into_iter().flat_map(SlotSet::ranges))
+    }
+}
+
+impl FromIterator<Slot> for SlotSet {
+    fn from_iter<I: IntoIterator<Item = Slot>>(slots: I) -> Self {
+        Self::from_ranges(slots.into_iter().map(|slot| (slot.0, slot.0)))
     }
 }
 

@@ -2,7 +2,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use crate::{ClusterNodes, Info, Liveness, NodeEntry, NodeId, Role};
+use crate::{ClusterNodes, Info, Liveness, Migration, NodeEntry, NodeId, Role};
 
 /// Everything that one node said at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -11,9 +11,15 @@ pub struct NodeView {
     pub ip: IpAddr,
     pub info: Info,
     pub nodes: ClusterNodes,
+    /// Newest first. Needed only for planning moves.
+    pub migrations: Vec<Migration>,
 }
 
 impl NodeView {
+    pub fn new(ip: IpAddr, info: Info, nodes: ClusterNodes) -> Self {
+        Self { ip, info, nodes, migrations: Vec::new() }
+    }
+
     pub fn myself(&self) -> &NodeEntry {
         self.nodes.myself()
     }
@@ -41,6 +47,13 @@ impl NodeView {
             && !self.owns_slots()
             && self.info.keys == 0
             && self.info.loading.is_none()
+    }
+
+    /// Whether slots are on their way to or from this primary.
+    pub fn is_moving_slots(&self) -> bool {
+        self.myself().role == Role::Primary
+            && (!self.myself().open_slots.is_empty()
+                || self.migrations.iter().any(Migration::is_running))
     }
 
     /// Whether this node has `other` at its present address.

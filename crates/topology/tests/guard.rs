@@ -27,7 +27,7 @@ fn view(number: u8, nodes: String, info: &str) -> NodeView {
         "valkey_version:9.1.0\nrun_id:r\nmaster_replid:history\n{}",
         info.replace(' ', "\n")
     );
-    NodeView { ip: ip(number), info: info.parse().unwrap(), nodes: nodes.parse().unwrap() }
+    NodeView::new(ip(number), info.parse().unwrap(), nodes.parse().unwrap())
 }
 
 fn replica(number: u8, primary_flags: &str, info: &str) -> NodeView {

@@ -27,7 +27,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     }
     let primaries: Vec<_> =
         snapshot.shards.iter().filter_map(|shard| Some(snapshot.primary(shard)?.0)).collect();
-    let zone = |member: &Member| snapshot.node_of(member).and_then(|node| node.zone.as_deref());
+    let zone = |member: &Member| snapshot.zone_of(member);
     // How many other primaries a member would share its zone and its node with. Every move lowers
     // the cluster's total, so this ends.
     let crowding = |member: &Member| {

@@ -1,12 +1,9 @@
 //! Gives each shard of a new cluster its primary and its slots.
 
-use std::collections::BTreeMap;
-
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 use valkey_topology::{SlotSet, planner};
 
-use crate::snapshot::Member;
 use crate::{Snapshot, Step, Verdict};
 
 /// It waits for every pod. Until then nothing holds data, so any correction of the spec is free, and
@@ -36,18 +33,12 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         ))];
     }
 
-    let (mut per_node, mut per_zone) = (BTreeMap::new(), BTreeMap::new());
+    let place = |member| (snapshot.zone_of(member), member.node_name());
+    let places: Vec<Vec<_>> =
+        snapshot.shards.iter().map(|shard| shard.kept().map(place).collect()).collect();
     let mut verdicts = Vec::new();
-    for shard in &snapshot.shards {
-        let zone = |member: &Member| snapshot.node_of(member).and_then(|node| node.zone.as_deref());
-        let crowding = |member: &&Member| {
-            (per_zone.get(&zone(member)).copied(), per_node.get(&member.node_name()).copied())
-        };
-        let Some(member) = shard.kept().min_by_key(crowding) else {
-            continue;
-        };
-        *per_zone.entry(zone(member)).or_insert(0) += 1;
-        *per_node.entry(member.node_name()).or_insert(0) += 1;
+    for (shard, choice) in snapshot.shards.iter().zip(planner::spread(&places)) {
+        let Some(member) = choice.and_then(|index| shard.kept().nth(index)) else { continue };
         for (other, view) in shard.live() {
             // Replicas start out as primaries too, and each tie of epochs costs every node a disk write.
             let rank = if other.id == member.id { 0 } else { u64::from(other.id.ordinal) + 1 };

@@ -5,7 +5,7 @@ use crate::snapshot::Member;
 
 /// The largest failure after which every shard has a copy that is promoted with nobody's help.
 pub fn survives(snapshot: &Snapshot) -> Survives {
-    let zone = |member: &Member| snapshot.node_of(member)?.zone.clone();
+    let zone = |member: &Member| snapshot.zone_of(member).map(str::to_owned);
     if !outlives(snapshot, |member| Some(member.name.clone())) {
         Survives::Nothing
     } else if !outlives(snapshot, |member| member.node_name().map(str::to_owned)) {

@@ -70,6 +70,9 @@ impl Network {
                 server.banned.insert(*id, now + BAN);
                 server.failed.remove(id);
             }
+            Operation::Migrate { .. } | Operation::CancelMigrations | Operation::Stabilize(_) => {
+                return Err("unknown subcommand");
+            }
             Operation::Failover(how) => {
                 server.failover_requests += 1;
                 let primary = server.follows().ok_or("not a replica")?;

@@ -257,11 +257,7 @@ impl Server {
             (false, true) => Liveness::Suspected,
             (false, false) => Liveness::Alive,
         };
-        NodeView {
-            ip: self.ip,
-            info,
-            nodes: self.file.describe(|id| (liveness(id), self.last_heard(id))),
-        }
+        NodeView::new(self.ip, info, self.file.describe(|id| (liveness(id), self.last_heard(id))))
     }
 }
 
