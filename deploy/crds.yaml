@@ -86,13 +86,18 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
                   Valkey settings by name, such as `maxmemory-policy: allkeys-lru`: at most 128. Settings that
-                  the operator owns (ports, TLS, passwords, file names, cluster membership) are refused.
+                  the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A change is
+                  tried on a scratch server first, and applies without a restart wherever Valkey allows that.
                 maxProperties: 128
                 type: object
+              hibernated:
+                description: Stops every pod and keeps the volumes. Unsetting it brings the cluster back with its data.
+                type: boolean
               image:
                 description: |-
                   The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is chosen
-                  when the resource is created, and upgrading the operator does not change it.
+                  when the resource is created, and upgrading the operator does not change it. A change restarts
+                  the pods in turn. Going back to an earlier major version is refused.
                 maxLength: 512
                 minLength: 1
                 nullable: true
@@ -100,6 +105,27 @@ spec:
                 x-kubernetes-validations:
                 - message: an image reference holds no white space
                   rule: '!self.matches(''[[:space:]]'')'
+              modules:
+                description: 'Modules to load from the image, in order: at most 16. Their settings go in `config`.'
+                items:
+                  properties:
+                    args:
+                      description: 'Its arguments: at most 32.'
+                      items:
+                        type: string
+                      maxItems: 32
+                      type: array
+                    path:
+                      description: The module's file in the image, such as `/usr/lib/valkey/libjson.so`.
+                      maxLength: 512
+                      minLength: 2
+                      pattern: ^/
+                      type: string
+                  required:
+                  - path
+                  type: object
+                maxItems: 16
+                type: array
               paused:
                 description: |-
                   Stops the operator from changing anything. Status is still kept, and each pod's agent still
@@ -108,7 +134,7 @@ spec:
               persistence:
                 description: |-
                   Gives each pod a volume with an append-only file. Without it, data lives in memory alone.
-                  Volumes are kept when the resource is deleted.
+                  It can be added to a running cluster.
                 nullable: true
                 properties:
                   fixPermissions:
@@ -116,15 +142,44 @@ spec:
                       Hands the volume to the pod's user before each start, for storage that ignores `fsGroup`, as
                       on minikube. This adds a root init container, which the `restricted` Pod Security level forbids.
                     type: boolean
+                  retention:
+                    description: What becomes of volumes that are no longer needed. By default they are kept.
+                    nullable: true
+                    properties:
+                      whenDeleted:
+                        description: |-
+                          When this resource is deleted: `Retain`, the default, or `Delete`. Creating the resource again
+                          adopts retained volumes and their data.
+                        enum:
+                        - Retain
+                        - Delete
+                        - null
+                        nullable: true
+                        type: string
+                      whenScaled:
+                        description: |-
+                          When `shards` or `replicas` is lowered: `Retain`, the default, or `Delete`. A retained volume is
+                          never used again, and is deleted when a new pod needs its name.
+                        enum:
+                        - Retain
+                        - Delete
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
                   size:
-                    description: The size of each pod's volume, such as `8Gi`. Allow three times the data, for file rewrites.
+                    description: |-
+                      The size of each pod's volume, such as `8Gi`. Allow three times the data, for file rewrites.
+                      Raising it expands the volumes, if their class allows that.
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: size must be a quantity of at least 1Mi, such as 8Gi
                       rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1Mi')) >= 0
                   storageClassName:
-                    description: The StorageClass of the volumes. The default is the cluster's default class.
+                    description: |-
+                      The StorageClass of the volumes. The default is the cluster's default class. A change applies to
+                      new volumes; rebuild a member to replace its own.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -2226,14 +2281,13 @@ spec:
                     type: array
                 type: object
               shards:
-                description: 'How many shards the keys are split over: 1 to 100. Each has one primary. Fixed at creation.'
+                description: |-
+                  How many shards the keys are split over: 1 to 100. Each has one primary. A change, also by
+                  `kubectl scale`, moves slots while the cluster serves.
                 format: uint16
                 maximum: 100.0
                 minimum: 1.0
                 type: integer
-                x-kubernetes-validations:
-                - message: 'shards is fixed at creation: this operator cannot move slots'
-                  rule: self == oldSelf
             required:
             - shards
             type: object
@@ -2297,6 +2351,13 @@ spec:
                 description: Pods that hold a full copy of their shard, out of those wanted, such as `5/6`.
                 nullable: true
                 type: string
+              podsToReplace:
+                description: 'While a change is rolled out: how many pods have yet to be replaced.'
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               promotions:
                 description: The last ten times that a shard got a new or restarted primary, newest first.
                 items:
@@ -2342,6 +2403,13 @@ spec:
                   - writesMayBeLost
                   type: object
                 type: array
+              shardCount:
+                description: How many shards own slots.
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               shards:
                 description: Each shard and its members.
                 items:
@@ -2422,6 +2490,13 @@ spec:
                   - index
                   type: object
                 type: array
+              slotsToMove:
+                description: 'While `shards` is changing: how many hash slots have yet to move.'
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               survives:
                 description: |-
                   The largest thing that can fail right now with every shard serving again unaided: `Nothing`, a
@@ -2452,7 +2527,12 @@ spec:
           rule: '!self.metadata.name.endsWith(''-nodes'') && !self.metadata.name.endsWith(''-read'')'
         - message: 'spec.auth.passwordSecret needs another name than this resource: the operator writes that Secret itself'
           rule: '!has(self.spec.auth) || !has(self.spec.auth.passwordSecret) || self.spec.auth.passwordSecret.name != self.metadata.name'
+        - message: 'spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data'
+          rule: '!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)'
     served: true
     storage: true
     subresources:
+      scale:
+        specReplicasPath: .spec.shards
+        statusReplicasPath: .status.shardCount
       status: {}

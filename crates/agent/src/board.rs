@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::sync::{Notify, watch};
-use valkey_operator_contract::{AgentStatus, Command, Phase};
+use valkey_operator_contract::{AgentStatus, Command, Phase, Proposal};
 use valkey_topology::guard::GRANT;
 
 pub struct Board {
@@ -13,6 +13,8 @@ pub struct Board {
     /// Why the pod is not ready, if it is not.
     unready: watch::Sender<Option<String>>,
     prompted: Notify,
+    /// Settings that wait for their trial, or are having it.
+    pub proposal: watch::Sender<Option<Proposal>>,
 }
 
 pub struct State {
@@ -45,6 +47,7 @@ impl Board {
             state: Mutex::new(state),
             unready: watch::Sender::new(Some("starting".into())),
             prompted: Notify::new(),
+            proposal: watch::Sender::new(None),
         }
     }
 

@@ -4,6 +4,8 @@
 pub enum Damage {
     NodesFile,
     Data,
+    /// Sound files from a later version.
+    NewerFormat,
 }
 
 const NODES_FILE: &[&str] = &["corrupted cluster config file"];
@@ -23,15 +25,19 @@ const DATA: &[&str] = &[
     "Wrong signature trying to load DB",
 ];
 /// Sound files that this server cannot use. Another image or setting can, so they stay where they are.
-const NOT_DAMAGE: &[&str] =
-    &["Can't handle RDB format version", "Unknown command", "module", "databases"];
+const NOT_DAMAGE: &[&str] = &["Unknown command", "module", "databases"];
+const NEWER_FORMAT: &[&str] = &["Can't handle RDB format version"];
+/// What Valkey 8 says to the files of Valkey 9, and any version to a damaged header.
+const UNKNOWN_HEADER: &[&str] = &["Wrong signature trying to load DB", ".base.rdb: make a backup"];
 
-pub fn damage(last_lines: &[String]) -> Option<Damage> {
+pub fn damage(last_lines: &[String], has_valkey_9_header: bool) -> Option<Damage> {
     let mentions = |phrases: &[&str]| {
         warnings(last_lines).any(|line| phrases.iter().any(|phrase| line.contains(phrase)))
     };
     if mentions(NODES_FILE) {
         Some(Damage::NodesFile)
+    } else if mentions(NEWER_FORMAT) || (has_valkey_9_header && mentions(UNKNOWN_HEADER)) {
+        Some(Damage::NewerFormat)
     } else {
         (mentions(DATA) && !mentions(NOT_DAMAGE)).then_some(Damage::Data)
     }
@@ -69,8 +75,16 @@ mod tests {
     fn files_from_a_newer_server_are_not_damaged() {
         let unreadable =
             "# Error reading the RDB base file appendonly.aof.1.base.rdb, AOF loading aborted";
-        assert_eq!(damage(&log(&[unreadable])), Some(Damage::Data));
-        assert_eq!(damage(&log(&["# Can't handle RDB format version 80", unreadable])), None);
+        assert_eq!(damage(&log(&[unreadable]), true), Some(Damage::Data));
+        assert_eq!(
+            damage(&log(&["# Can't handle RDB format version 80", unreadable]), false),
+            Some(Damage::NewerFormat)
+        );
+        let unsigned = log(&["# Wrong signature trying to load DB from file"]);
+        assert_eq!(
+            (damage(&unsigned, true), damage(&unsigned, false)),
+            (Some(Damage::NewerFormat), Some(Damage::Data))
+        );
     }
 
     #[test]

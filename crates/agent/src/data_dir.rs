@@ -1,7 +1,7 @@
 //! The data folder, and what the agent remembers there across restarts.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -99,6 +99,19 @@ impl DataDir {
 
     pub fn has_data(&self) -> bool {
         [AOF_MANIFEST, SNAPSHOT].iter().any(|name| self.path.join(name).exists())
+    }
+
+    /// Whether the snapshot that a server would start from is in the format of Valkey 9 and later.
+    pub fn has_valkey_9_header(&self, uses_aof: bool) -> bool {
+        let has_header = |path: PathBuf| {
+            let mut header = [0; 6];
+            File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+                && header == *b"VALKEY"
+        };
+        match fs::read_dir(self.path.join(AOF)) {
+            Ok(files) if uses_aof => files.flatten().any(|file| has_header(file.path())),
+            _ => has_header(self.path.join(SNAPSHOT)),
+        }
     }
 
     pub fn has_snapshot_since(&self, time: SystemTime) -> bool {

@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
-use valkey_operator_contract::{AgentStatus, Command, OPERATOR_NAME, port, route};
+use valkey_operator_contract::{AgentStatus, Command, OPERATOR_NAME, Proposal, port, route};
 use valkey_operator_pki::has_name;
 
 use crate::board::Board;
@@ -65,6 +65,7 @@ async fn serve_operator(stream: TcpStream, board: Arc<Board>) -> Result<()> {
     let routes = Router::new()
         .route(route::STATUS, get(status))
         .route(route::COMMAND, post(command))
+        .route(route::SETTINGS, post(propose))
         .with_state(board);
     let http = hyper::server::conn::http1::Builder::new();
     Ok(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)
@@ -77,4 +78,8 @@ async fn status(State(board): State<Arc<Board>>) -> Json<AgentStatus> {
 
 async fn command(State(board): State<Arc<Board>>, Json(command): Json<Command>) -> StatusCode {
     if board.obey(command) { StatusCode::OK } else { StatusCode::CONFLICT }
+}
+
+async fn propose(State(board): State<Arc<Board>>, Json(proposal): Json<Proposal>) {
+    board.proposal.send_replace(Some(proposal));
 }

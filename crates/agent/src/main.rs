@@ -5,6 +5,7 @@ mod board;
 mod crash;
 mod data_dir;
 mod endpoints;
+mod fence;
 mod mounted;
 mod nodes_file;
 mod peers;
@@ -16,6 +17,7 @@ mod start;
 mod stop;
 mod supervisor;
 mod tend;
+mod tune;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -5,17 +5,15 @@ use anyhow::{Context, Result, ensure};
 use valkey_operator_client::Access;
 use valkey_operator_contract::{FORMAT, MemberId, NodeConfig, file, user};
 use valkey_operator_pki::{Identity, client_config, server_config};
-use valkey_topology::guard::Probation;
 
 use crate::pod::Pod;
-use crate::render::MIN_REPLICAS;
 
 /// One revision of the files that the operator mounts into the pod.
 pub struct Mounted {
     pub config: NodeConfig,
     pub me: MemberId,
-    pub settings: String,
     pub users: String,
+    pub users_9: String,
     pub replication_password: String,
     /// To this pod's server and to its peers.
     pub access: Access,
@@ -33,8 +31,8 @@ impl Mounted {
         Ok(Self {
             me: MemberId::from_pod_name(&config.cluster, &pod.identity.name)
                 .context("the pod's name is not a member's")?,
-            settings: text(pod, file::SETTINGS)?,
             users: text(pod, file::USERS)?,
+            users_9: text(pod, file::USERS_9)?,
             replication_password: text(pod, file::REPLICATION_PASSWORD)?,
             access: Access {
                 login: Some((user::AGENT.to_owned(), text(pod, file::AGENT_PASSWORD)?)),
@@ -47,24 +45,6 @@ impl Mounted {
 
     pub fn newer(&self, pod: &Pod) -> Result<Option<Self>> {
         (node_config(pod)?.revision != self.config.revision).then(|| Self::read(pod)).transpose()
-    }
-
-    pub fn uses_aof(&self) -> bool {
-        self.setting(&["appendonly"]).is_some_and(|value| value.eq_ignore_ascii_case("yes"))
-    }
-
-    /// How many replicas the server needs for a write. An impossible number stops writes altogether.
-    pub fn min_replicas(&self, probation: Probation, granted: bool) -> &str {
-        match probation {
-            Probation::Restarted(_) | Probation::Uninformed => "1000",
-            Probation::Over if self.config.is_fenced() && !granted => "1",
-            Probation::Over => self.setting(&[MIN_REPLICAS, "min-slaves-to-write"]).unwrap_or("0"),
-        }
-    }
-
-    fn setting(&self, names: &[&str]) -> Option<&str> {
-        let mut lines = self.settings.lines().filter_map(|line| line.split_once(' '));
-        lines.rfind(|(name, _)| names.contains(name)).map(|(_, value)| value.trim_matches('"'))
     }
 }
 
@@ -80,7 +60,7 @@ fn node_config(pod: &Pod) -> Result<NodeConfig> {
     Ok(config)
 }
 
-fn text(pod: &Pod, name: &str) -> Result<String> {
+pub fn text(pod: &Pod, name: &str) -> Result<String> {
     let path = pod.config.join(name);
     fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
 }

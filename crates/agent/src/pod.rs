@@ -15,7 +15,7 @@ pub struct Pod {
     pub ip: IpAddr,
     pub persistent: bool,
     pub grace: Duration,
-    pub memory_bytes: Option<u64>,
+    pub memory_bytes: u64,
     pub data: PathBuf,
     pub config: PathBuf,
     run: PathBuf,
@@ -30,7 +30,7 @@ impl Pod {
             ip: variable(env::POD_IP)?,
             persistent: variable(env::PERSISTENT).unwrap_or(false),
             grace: Duration::from_secs(variable(env::GRACE_SECONDS)?),
-            memory_bytes: variable(env::MEMORY_BYTES).ok(),
+            memory_bytes: variable(env::MEMORY_BYTES)?,
             data: rooted(path::DATA),
             config: rooted(path::CONFIG),
             run: rooted(path::RUN),
@@ -39,6 +39,11 @@ impl Pod {
 
     pub fn server_config_file(&self) -> PathBuf {
         self.run.join(self.identity.config_file_name())
+    }
+
+    /// For the server that settings are tried on.
+    pub fn scratch_folder(&self) -> PathBuf {
+        self.run.join("scratch")
     }
 
     pub fn acl_file(&self) -> PathBuf {

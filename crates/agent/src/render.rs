@@ -3,15 +3,20 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use valkey_operator_contract::{file, port, quote, user};
-use valkey_topology::guard::{FENCE_LAG, Probation};
+use valkey_operator_contract::{Settings, file, port, quote, user};
+use valkey_topology::Version;
+use valkey_topology::guard::Probation;
 
+use crate::fence;
 use crate::mounted::Mounted;
 use crate::pod::Pod;
 
-pub const MIN_REPLICAS: &str = "min-replicas-to-write";
-
-pub fn write_server_config(pod: &Pod, mounted: &Mounted, probation: Probation) -> Result<()> {
+pub fn server_config(
+    pod: &Pod,
+    mounted: &Mounted,
+    shared: &Settings,
+    probation: Probation,
+) -> String {
     let mut settings = vec![
         ("port", port::CLIENT.to_string()),
         ("tls-port", port::TLS.to_string()),
@@ -19,7 +24,6 @@ pub fn write_server_config(pod: &Pod, mounted: &Mounted, probation: Probation) -
         ("cluster-announce-ip", pod.ip.to_string()),
         ("dir", pod.data.display().to_string()),
         ("aclfile", pod.acl_file().display().to_string()),
-        (MIN_REPLICAS, mounted.min_replicas(probation, false).to_owned()),
         ("primaryuser", user::replication(mounted.me.shard)),
     ];
     let fixed = [
@@ -34,13 +38,15 @@ pub fn write_server_config(pod: &Pod, mounted: &Mounted, probation: Probation) -
     ];
     settings.extend(fixed.map(|(name, value)| (name, value.to_owned())));
     settings.extend(credentials(pod, mounted));
-    if mounted.config.members.len() == 1 {
-        settings.push(("min-replicas-max-lag", FENCE_LAG.as_secs().to_string()));
-        settings.push(("repl-ping-replica-period", "1".to_owned()));
-    }
-    let own = settings.iter().map(|(name, value)| format!("{name} {}\n", quote(value.as_bytes())));
-    let text: String = [format!("{}\n", mounted.settings)].into_iter().chain(own).collect();
-    fs::write(pod.server_config_file(), text).context("cannot write the server's configuration")
+    settings.extend(fence::values(shared, probation, false, false));
+    format!("{}\n{}", shared.0, lines(settings))
+}
+
+pub fn lines(settings: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    settings
+        .into_iter()
+        .map(|(name, value)| format!("{name} {}\n", quote(value.as_bytes())))
+        .collect()
 }
 
 /// Setting these again makes a running server read the certificate files anew.
@@ -54,15 +60,25 @@ pub fn credentials(pod: &Pod, mounted: &Mounted) -> [(&'static str, String); 4] 
     ]
 }
 
-/// Only this shard's replication user exists here, and it is off until the server is admitted.
-/// Returns the text, for a server that is already running.
-pub fn write_acl(pod: &Pod, mounted: &Mounted, admitted: bool) -> Result<String> {
+/// Only this shard's replication user may copy, and it is off until the server is admitted.
+///
+/// Before the server has started its version is unknown, so it gets what every version reads.
+pub fn acl(mounted: &Mounted, version: Version, admitted: bool) -> String {
+    let shared = if version.migrates_atomically() { &mounted.users_9 } else { &mounted.users };
     let name = user::replication(mounted.me.shard);
     let state = if admitted { "on" } else { "off" };
-    let text = format!(
-        "{}user {name} {state} >{} +ping +psync +sync +replconf\n",
-        mounted.users, mounted.replication_password
+    let own = format!(
+        "user {name} {state} >{} +ping +psync +sync +replconf",
+        mounted.replication_password
     );
-    fs::write(pod.acl_file(), &text).context("cannot write the ACL file")?;
-    Ok(text)
+    let others = shared.lines().filter(|line| user_of(line) != name);
+    others.chain([own.as_str()]).flat_map(|line| [line, "\n"]).collect()
+}
+
+pub fn user_of(line: &str) -> &str {
+    line.split(' ').nth(1).unwrap_or_default()
+}
+
+pub fn write_acl(pod: &Pod, text: &str) -> Result<()> {
+    fs::write(pod.acl_file(), text).context("cannot write the ACL file")
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::timeout;
 use valkey_operator_contract::Phase;
 use valkey_topology::ClusterNodes;
-use valkey_topology::guard::{Accession, Disk, Start, StartFacts, decide_start};
+use valkey_topology::guard::{Accession, Disk, Peer, Start, StartFacts, decide_start};
 
 use crate::crash::Damage;
 use crate::supervisor::Agent;
@@ -21,6 +21,17 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
     nodes_file::mend(&agent.data, damage == Some(Damage::NodesFile))?;
     let known = nodes_file::read(&agent.data);
     let myself = known.as_ref().map(ClusterNodes::myself);
+    if damage == Some(Damage::NewerFormat) && !myself.is_some_and(|me| me.owns_slots()) {
+        // An upgrade was taken back after this replica. Its primary has everything that the files have.
+        let peers = peers::survey(&agent.mounted(), known.as_ref()).await;
+        if peers
+            .iter()
+            .filter_map(Peer::view)
+            .any(|peer| peer.owns_slots() && peer.info.loading.is_none())
+        {
+            agent.data.set_data_aside()?;
+        }
+    }
     // Without its ID, a node cannot show that its data is the shard's.
     let damaged = damage == Some(Damage::Data) || (known.is_none() && agent.data.has_data());
     agent.board.lock().status.damaged = damaged;
@@ -28,7 +39,8 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
     loop {
         agent.refresh_mounted();
         let mounted = agent.mounted();
-        let disk = if damaged { Disk::Damaged } else { agent.data.assess(mounted.uses_aof()) };
+        let disk =
+            if damaged { Disk::Damaged } else { agent.data.assess(agent.settings().uses_aof()) };
         let needs_peers = damaged || myself.is_some_and(|me| me.owns_slots());
         let peers = match agent.board.status().phase {
             _ if !needs_peers => Vec::new(),

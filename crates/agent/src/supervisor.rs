@@ -4,19 +4,21 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
-use valkey_operator_contract::Phase;
+use valkey_operator_contract::{Phase, Settings, file};
+use valkey_topology::Version;
 use valkey_topology::guard::{Accession, Admission, Probation, Start};
 
 use crate::board::Board;
+use crate::crash::Damage;
 use crate::data_dir::DataDir;
-use crate::mounted::Mounted;
+use crate::mounted::{self, Mounted};
 use crate::pod::Pod;
 use crate::process::{Exit, Process};
 use crate::tend::Tender;
-use crate::{crash, endpoints, nodes_file, render, start, stop};
+use crate::{crash, endpoints, nodes_file, render, start, stop, tune};
 
 /// The kubelet's back-off reaches minutes, so the agent restarts the server itself, after these
 /// pauses. When they run out it exits, which puts the server's last words in the pod's status.
@@ -29,11 +31,22 @@ pub struct Agent {
     pub data: DataDir,
     pub board: Arc<Board>,
     mounted: watch::Sender<Arc<Mounted>>,
+    settings: watch::Sender<Arc<Settings>>,
 }
 
 impl Agent {
     pub fn mounted(&self) -> Arc<Mounted> {
         self.mounted.borrow().clone()
+    }
+
+    /// Those in force. The mounted ones follow, once the operator has seen that these work.
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn adopt(&self, settings: Settings) {
+        self.board.lock().status.settings = settings.digest();
+        self.settings.send_replace(Arc::new(settings));
     }
 
     /// Unusable new files leave the old ones in force, and the operator sees the revision lag.
@@ -79,12 +92,23 @@ pub async fn run() -> Result<()> {
             return Ok(());
         };
 
-        let cause =
-            format!("valkey-server ended ({}) {}", exit.status, crash::summary(&exit.last_lines));
+        damage = crash::damage(
+            &exit.last_lines,
+            agent.data.has_valkey_9_header(agent.settings().uses_aof()),
+        );
+        let cause = match damage {
+            Some(Damage::NewerFormat) => {
+                "its files were written by a later version of Valkey than this image has".to_owned()
+            }
+            _ => format!(
+                "valkey-server ended ({}) {}",
+                exit.status,
+                crash::summary(&exit.last_lines)
+            ),
+        };
         tracing::warn!("{cause}");
         agent.board.enter(Phase::Deciding, Some(cause.clone()));
         agent.board.set_unready(Some("the server is not running".to_owned()));
-        damage = crash::damage(&exit.last_lines);
         failures = if started.elapsed() > HEALTHY_RUN { 0 } else { failures + 1 };
         let Some(&pause) = RESTART_PAUSES_MS.get(failures) else { bail!(cause) };
         last_crash = Some(cause);
@@ -97,7 +121,15 @@ fn open() -> Result<Arc<Agent>> {
     let (mounted, data) = (Mounted::read(&pod)?, DataDir::open(&pod.data)?);
     let board = Arc::new(Board::new(pod.identity.uid.clone(), mounted.tls_server.clone()));
     board.lock().status.in_doubt = data.notes().in_doubt;
-    Ok(Arc::new(Agent { pod, data, board, mounted: watch::Sender::new(Arc::new(mounted)) }))
+    let agent = Agent {
+        pod,
+        data,
+        board,
+        mounted: watch::Sender::new(Arc::new(mounted)),
+        settings: watch::Sender::default(),
+    };
+    agent.adopt(Settings(mounted::text(&agent.pod, file::SETTINGS)?));
+    Ok(Arc::new(agent))
 }
 
 /// On a thread of its own, so that a hung disk stalls neither the probes nor the fence.
@@ -126,8 +158,12 @@ async fn serve(
 ) -> Result<Option<Exit>> {
     tracing::info!(rule = ?start, "starting the server");
     let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
-    render::write_server_config(&agent.pod, &mounted, Probation::at(start))?;
-    render::write_acl(&agent.pod, &mounted, admitted)?;
+    let config =
+        render::server_config(&agent.pod, &mounted, &agent.settings(), Probation::at(start));
+    std::fs::write(agent.pod.server_config_file(), config)
+        .context("cannot write the server's configuration")?;
+    let acl = render::acl(&mounted, Version::default(), admitted);
+    render::write_acl(&agent.pod, &acl)?;
     agent.data.notes().complete = false;
     agent.data.save();
     {
@@ -138,12 +174,13 @@ async fn serve(
     agent.board.enter(Phase::Running, last_crash);
 
     let mut process = Process::spawn(&agent.pod)?;
-    let tender = Tender::new(agent, mounted.clone(), start, accession);
+    let tender = Tender::new(agent, mounted, acl, start, accession);
     let views = tender.views();
     let mut tending = pin!(tender.run());
     tokio::select! {
         () = process.ended() => return process.finish().await.map(Some),
         _ = terminate.recv() => agent.board.enter(Phase::Stopping, None),
+        never = tune::run(agent) => match never {},
         never = &mut tending => match never {},
     }
     tokio::select! {
@@ -161,7 +198,7 @@ async fn serve(
     }
     let stopped_cleanly = process.finish().await?.status.success() && views.borrow().is_some();
     agent.data.notes().complete =
-        stopped_cleanly && (mounted.uses_aof() || agent.data.has_snapshot_since(asked_at));
+        stopped_cleanly && (agent.settings().uses_aof() || agent.data.has_snapshot_since(asked_at));
     agent.data.save();
     nodes_file::keep_copy(&agent.data);
     Ok(None)

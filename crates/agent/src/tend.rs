@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::watch;
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::{Phase, Tenure, port};
+use valkey_operator_contract::{Phase, Settings, Tenure, port};
 use valkey_topology::guard::{
     Accession, AccessionWatch, Admission, Probation, Start, readiness, replica_buffer,
 };
 use valkey_topology::{NodeView, Operation};
 
 use crate::mounted::Mounted;
-use crate::render;
 use crate::supervisor::{Agent, HEALTHY_RUN};
+use crate::{fence, render};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const HUNG_AFTER: Duration = Duration::from_secs(3);
@@ -24,6 +24,7 @@ const BUSY_TICK: Duration = Duration::from_millis(50);
 const CALM_TICK: Duration = Duration::from_millis(500);
 /// A link that holds this long ends a series of sync attempts.
 const STABLE_LINK: Duration = Duration::from_secs(10);
+const REPLICA_BUFFER: &str = "client-output-buffer-limit";
 
 pub struct Tender<'a> {
     agent: &'a Agent,
@@ -31,10 +32,13 @@ pub struct Tender<'a> {
     /// The files that the server has loaded, which can be older than the mounted ones.
     in_force: Arc<Mounted>,
     admission: Admission,
-    acl_admits: bool,
+    /// The users that the server has.
+    acl: String,
     probation: Probation,
-    min_replicas: Option<String>,
-    buffer: u64,
+    is_lone: bool,
+    fence: Option<fence::Values>,
+    /// The replica buffer that was last set, and the settings that were in force then.
+    buffer: (u64, Arc<Settings>),
     to_meet: Option<IpAddr>,
     accessions: AccessionWatch,
     tenures: u32,
@@ -50,19 +54,20 @@ impl<'a> Tender<'a> {
     pub fn new(
         agent: &'a Agent,
         in_force: Arc<Mounted>,
+        acl: String,
         start: &Start,
         accession: Accession,
     ) -> Self {
-        let admission = Admission::at(start);
         Self {
             agent,
             views: watch::Sender::new(None),
-            admission,
-            acl_admits: admission == Admission::Admitted,
+            admission: Admission::at(start),
+            acl,
             probation: Probation::at(start),
-            min_replicas: None,
+            is_lone: true,
+            fence: None,
             in_force,
-            buffer: 0,
+            buffer: (0, agent.settings()),
             to_meet: if let Start::Rejoin { primary } = start { Some(*primary) } else { None },
             accessions: AccessionWatch::new(accession),
             tenures: 0,
@@ -109,7 +114,8 @@ impl<'a> Tender<'a> {
             if !is_loading {
                 self.admit(&server, &view).await?;
                 self.record(&view);
-                self.probation = self.probation.after(&view);
+                (self.probation, self.is_lone) =
+                    (self.probation.after(&view), view.sees_lone_shard());
                 self.hold_fence(&server).await?;
             }
             self.judge(&view);
@@ -127,13 +133,18 @@ impl<'a> Tender<'a> {
     }
 
     async fn hold_fence(&mut self, server: &Node) -> Result<()> {
-        let wanted =
-            self.in_force.min_replicas(self.probation, !self.agent.board.grant_left().is_zero());
-        // Taken out first: if the reply is lost, the value is unknown.
-        if self.min_replicas.take().as_deref() != Some(wanted) {
-            server.configure(&[(render::MIN_REPLICAS, wanted)]).await?;
+        let (fenced, granted) = (
+            self.is_lone && self.in_force.config.members > 1,
+            !self.agent.board.grant_left().is_zero(),
+        );
+        let wanted = fence::values(&self.agent.settings(), self.probation, fenced, granted);
+        // Taken out first: if the reply is lost, the values are unknown.
+        if self.fence.take().as_ref() != Some(&wanted) {
+            server
+                .configure(&wanted.each_ref().map(|(name, value)| (*name, value.as_str())))
+                .await?;
         }
-        self.min_replicas = Some(wanted.to_owned());
+        self.fence = Some(wanted);
         Ok(())
     }
 
@@ -146,22 +157,34 @@ impl<'a> Tender<'a> {
         }
 
         let (mounted, admitted) = (self.agent.mounted(), self.admission == Admission::Admitted);
-        let is_new = !Arc::ptr_eq(&mounted, &self.in_force);
-        if is_new {
+        if !Arc::ptr_eq(&mounted, &self.in_force) {
             let credentials = render::credentials(&self.agent.pod, &mounted);
             server
                 .configure(&credentials.each_ref().map(|(name, value)| (*name, value.as_str())))
                 .await?;
         }
-        if is_new || admitted != self.acl_admits {
-            for user in render::write_acl(&self.agent.pod, &mounted, admitted)?.lines() {
-                server.set_user(user).await?;
-            }
-            (self.in_force, self.acl_admits) = (mounted, admitted);
-        }
+        self.load_users(server, render::acl(&mounted, view.info.version, admitted)).await?;
+        self.in_force = mounted;
         let status = &mut self.agent.board.lock().status;
         status.admitted = admitted;
         status.revision.clone_from(&self.in_force.config.revision);
+        Ok(())
+    }
+
+    async fn load_users(&mut self, server: &Node, wanted: String) -> Result<()> {
+        if wanted == self.acl {
+            return Ok(());
+        }
+        render::write_acl(&self.agent.pod, &wanted)?;
+        for user in wanted.lines() {
+            server.set_user(user).await?;
+        }
+        for name in self.acl.lines().map(render::user_of) {
+            if wanted.lines().all(|line| render::user_of(line) != name) {
+                server.delete_user(name).await?;
+            }
+        }
+        self.acl = wanted;
         Ok(())
     }
 
@@ -216,7 +239,8 @@ impl<'a> Tender<'a> {
             self.agent.board.lock().status.sync_attempts + u32::from(is_copying && !was_copying);
         self.agent.board.lock().status.sync_attempts = if stable { 0 } else { attempts };
 
-        let verdict = readiness(view, self.acl_admits, self.connected_at.elapsed());
+        let verdict =
+            readiness(view, self.admission == Admission::Admitted, self.connected_at.elapsed());
         self.agent.board.set_unready(verdict.err().map(|why| why.to_string()));
     }
 
@@ -225,16 +249,17 @@ impl<'a> Tender<'a> {
             server.run(&Operation::Meet { ip, port: port::TLS, bus_port: port::BUS }).await?;
             self.to_meet = None;
         }
-        let wanted =
-            self.agent.pod.memory_bytes.map(|memory| replica_buffer(view.info.used_memory, memory));
-        if let Some(wanted) =
-            wanted.filter(|wanted| wanted.abs_diff(self.buffer) > self.buffer / 10)
-        {
-            server
-                .configure(&[("client-output-buffer-limit", &format!("replica {wanted} 0 0"))])
-                .await?;
-            self.buffer = wanted;
+        let (wanted, settings) = (
+            replica_buffer(view.info.used_memory, self.agent.pod.memory_bytes),
+            self.agent.settings(),
+        );
+        let is_due =
+            wanted.abs_diff(self.buffer.0) > self.buffer.0 / 10 || settings != self.buffer.1;
+        if is_due && settings.get(&[REPLICA_BUFFER]).is_none() {
+            server.configure(&[(REPLICA_BUFFER, &format!("replica {wanted} 0 0"))]).await?;
+            self.buffer.0 = wanted;
         }
+        self.buffer.1 = settings;
         Ok(())
     }
 }

@@ -14,8 +14,8 @@ mod status;
 pub use crd::crds;
 pub use request::Request;
 pub use spec::{
-    Auth, Persistence, PodOptions, Scheduling, SecretKeyRef, Setting, Spread, ValkeyCluster,
-    ValkeyClusterSpec,
+    Auth, Fate, Module, Persistence, PodOptions, Retention, Scheduling, SecretKeyRef, Setting,
+    Spread, ValkeyCluster, ValkeyClusterSpec,
 };
 pub use status::{
     MemberRole, MemberState, MemberStatus, Promotion, PromotionCause, ShardStatus, Survives,

@@ -8,5 +8,7 @@ pub const REPLICAS: u8 = 5;
 pub const SETTINGS: usize = 128;
 /// In bytes. The operator enforces this one, because the schema cannot bound an untyped value.
 pub const SETTING_LENGTH: usize = 1024;
+/// In bytes, of all settings and modules together. Pods carry them in an annotation.
+pub const SETTINGS_TEXT: usize = 32 << 10;
 /// In bytes. The operator enforces this one, because the password is in a Secret.
 pub const PASSWORD_LENGTH: usize = 512;

@@ -11,16 +11,19 @@ pub enum Request {
     Rebuild,
     /// For the numbered shard, stop waiting for members that may hold a better copy.
     AcceptLoss,
+    /// Replace the named pod, or `all` pods in turn, losing nothing.
+    Restart,
 }
 
 impl Request {
-    pub const ALL: &[Self] = &[Self::Switchover, Self::Rebuild, Self::AcceptLoss];
+    pub const ALL: &[Self] = &[Self::Switchover, Self::Rebuild, Self::AcceptLoss, Self::Restart];
 
     pub fn annotation(self) -> &'static str {
         match self {
             Self::Switchover => "valkey-operator.rs/switchover",
             Self::Rebuild => "valkey-operator.rs/rebuild",
             Self::AcceptLoss => "valkey-operator.rs/accept-loss",
+            Self::Restart => "valkey-operator.rs/restart",
         }
     }
 }

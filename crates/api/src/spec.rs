@@ -23,6 +23,8 @@ use crate::{ValkeyClusterStatus, limit};
     shortname = "vkc",
     status = "ValkeyClusterStatus",
     derive = "PartialEq",
+    // With no selector, so that no autoscaler reshards on CPU.
+    scale(spec_replicas_path = ".spec.shards", status_replicas_path = ".status.shardCount"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Shards", type_ = "integer", json_path = ".spec.shards"),
@@ -47,12 +49,14 @@ use crate::{ValkeyClusterStatus, limit};
         "!has(self.spec.auth) || !has(self.spec.auth.passwordSecret) || self.spec.auth.passwordSecret.name != self.metadata.name"
     )
     .message("spec.auth.passwordSecret needs another name than this resource: the operator writes that Secret itself"),
+    validation = Rule::new("!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)")
+        .message("spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data"),
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ValkeyClusterSpec {
-    /// How many shards the keys are split over: 1 to 100. Each has one primary. Fixed at creation.
+    /// How many shards the keys are split over: 1 to 100. Each has one primary. A change, also by
+    /// `kubectl scale`, moves slots while the cluster serves.
     #[schemars(range(min = 1, max = limit::SHARDS))]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("shards is fixed at creation: this operator cannot move slots"))]
     pub shards: u16,
 
     /// How many replicas each shard has besides its primary: 0 to 5. The default is 1. With 0, a
@@ -62,7 +66,8 @@ pub struct ValkeyClusterSpec {
     pub replicas: u8,
 
     /// The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is chosen
-    /// when the resource is created, and upgrading the operator does not change it.
+    /// when the resource is created, and upgrading the operator does not change it. A change restarts
+    /// the pods in turn. Going back to an earlier major version is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     #[x_kube(validation = Rule::new("!self.matches('[[:space:]]')").message("an image reference holds no white space"))]
@@ -74,13 +79,19 @@ pub struct ValkeyClusterSpec {
     pub resources: Option<ResourceRequirements>,
 
     /// Valkey settings by name, such as `maxmemory-policy: allkeys-lru`: at most 128. Settings that
-    /// the operator owns (ports, TLS, passwords, file names, cluster membership) are refused.
+    /// the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A change is
+    /// tried on a scratch server first, and applies without a restart wherever Valkey allows that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = limit::SETTINGS))]
     pub config: BTreeMap<String, Setting>,
 
+    /// Modules to load from the image, in order: at most 16. Their settings go in `config`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub modules: Vec<Module>,
+
     /// Gives each pod a volume with an append-only file. Without it, data lives in memory alone.
-    /// Volumes are kept when the resource is deleted.
+    /// It can be added to a running cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub persistence: Option<Persistence>,
 
@@ -100,6 +111,22 @@ pub struct ValkeyClusterSpec {
     /// guards its data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
+
+    /// Stops every pod and keeps the volumes. Unsetting it brings the cluster back with its data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hibernated: bool,
+}
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Module {
+    /// The module's file in the image, such as `/usr/lib/valkey/libjson.so`.
+    #[schemars(length(min = 2, max = 512), regex(pattern = "^/"))]
+    pub path: String,
+
+    /// Its arguments: at most 32.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub args: Vec<String>,
 }
 
 fn one() -> u8 {
@@ -126,12 +153,14 @@ impl JsonSchema for Setting {
 #[serde(rename_all = "camelCase")]
 pub struct Persistence {
     /// The size of each pod's volume, such as `8Gi`. Allow three times the data, for file rewrites.
+    /// Raising it expands the volumes, if their class allows that.
     #[schemars(extend("maxLength" = 32))]
     #[x_kube(validation = Rule::new("isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1Mi')) >= 0")
         .message("size must be a quantity of at least 1Mi, such as 8Gi"))]
     pub size: Quantity,
 
-    /// The StorageClass of the volumes. The default is the cluster's default class.
+    /// The StorageClass of the volumes. The default is the cluster's default class. A change applies to
+    /// new volumes; rebuild a member to replace its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
@@ -140,6 +169,30 @@ pub struct Persistence {
     /// on minikube. This adds a root init container, which the `restricted` Pod Security level forbids.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fix_permissions: bool,
+
+    /// What becomes of volumes that are no longer needed. By default they are kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retention {
+    /// When this resource is deleted: `Retain`, the default, or `Delete`. Creating the resource again
+    /// adopts retained volumes and their data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when_deleted: Option<Fate>,
+
+    /// When `shards` or `replicas` is lowered: `Retain`, the default, or `Delete`. A retained volume is
+    /// never used again, and is deleted when a new pod needs its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when_scaled: Option<Fate>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    Retain,
+    Delete,
 }
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

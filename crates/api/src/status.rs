@@ -22,6 +22,18 @@ pub struct ValkeyClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<String>,
 
+    /// How many shards own slots.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard_count: Option<u16>,
+
+    /// While `shards` is changing: how many hash slots have yet to move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slots_to_move: Option<u16>,
+
+    /// While a change is rolled out: how many pods have yet to be replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods_to_replace: Option<u16>,
+
     /// The Valkey versions that are running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,

@@ -120,6 +120,11 @@ impl Node {
         self.call("ACL", head.into_iter().chain(words).collect::<Vec<_>>()).await.map(drop)
     }
 
+    /// Also closes its connections.
+    pub async fn delete_user(&self, name: &str) -> Result<(), Error> {
+        self.call("ACL", ["DELUSER", name]).await.map(drop)
+    }
+
     /// Runs any command whose reply is one string or number.
     pub async fn call(
         &self,

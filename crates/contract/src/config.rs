@@ -17,37 +17,22 @@ pub struct NodeConfig {
     pub server_name: String,
     /// A member's DNS name is its pod's name under this domain.
     pub peer_domain: String,
-    /// How many members each shard has.
-    pub members: Vec<u8>,
+    /// How many members each shard is to have.
+    pub members: u8,
 }
 
 impl NodeConfig {
     /// The other members of `me`'s shard.
     pub fn siblings(&self, me: MemberId) -> impl Iterator<Item = MemberId> + use<> {
-        let count = self.members.get(usize::from(me.shard)).copied().unwrap_or_default();
-        (0..count).map(move |ordinal| MemberId { ordinal, ..me }).filter(move |other| *other != me)
-    }
-
-    /// Places in `me`'s shard that a spare, or a member that is leaving, may hold.
-    pub fn possible_siblings(&self, me: MemberId) -> impl Iterator<Item = MemberId> + use<> {
-        let count = self.members.get(usize::from(me.shard)).copied().unwrap_or_default();
-        (count..MemberId::ORDINALS)
+        (0..self.members)
             .map(move |ordinal| MemberId { ordinal, ..me })
             .filter(move |other| *other != me)
     }
 
-    /// A lone shard has no majority to lose, so its primary must stop when it loses its replicas.
-    pub fn is_fenced(&self) -> bool {
-        matches!(self.members[..], [members] if members > 1)
+    /// Places in `me`'s shard that a spare, or a member that is leaving, may hold.
+    pub fn possible_siblings(&self, me: MemberId) -> impl Iterator<Item = MemberId> + use<> {
+        (self.members..MemberId::ORDINALS)
+            .map(move |ordinal| MemberId { ordinal, ..me })
+            .filter(move |other| *other != me)
     }
-}
-
-/// Makes any bytes one argument of a `valkey.conf` line.
-pub fn quote(value: &[u8]) -> String {
-    let escape = |&byte: &u8| match byte {
-        b'"' | b'\\' => format!("\\{}", char::from(byte)),
-        b' '..=b'~' => char::from(byte).to_string(),
-        _ => format!("\\x{byte:02x}"),
-    };
-    format!("\"{}\"", value.iter().map(escape).collect::<String>())
 }

@@ -4,11 +4,15 @@
 //! Everything here only grows: readers ignore fields that they do not know, and new fields have defaults.
 
 mod config;
+mod digest;
 mod member;
+mod settings;
 mod status;
 
-pub use config::{FORMAT, NodeConfig, quote};
+pub use config::{FORMAT, NodeConfig};
+pub use digest::digest;
 pub use member::{MemberId, PodIdentity};
+pub use settings::{Outcome, Proposal, Settings, Trial, quote};
 pub use status::{AgentStatus, Command, DiskUsage, Phase, Tenure};
 
 pub mod port {
@@ -38,10 +42,12 @@ pub mod path {
 pub mod file {
     /// A [`NodeConfig`](crate::NodeConfig).
     pub const NODE_CONFIG: &str = "node.json";
-    /// The part of `valkey.conf` that all of a shard's pods share.
+    /// The [`Settings`](crate::Settings) to start with.
     pub const SETTINGS: &str = "settings.conf";
-    /// Every user but the replication users, whose rights the agent changes as it goes.
+    /// Every user but the shard's replication user, whose rights the agent changes as it goes.
     pub const USERS: &str = "users.acl";
+    /// The same for Valkey 9 and later. Valkey 8 refuses a file that names commands it lacks.
+    pub const USERS_9: &str = "users-9.acl";
     pub const CA: &str = "ca.crt";
     pub const CERTIFICATE: &str = "tls.crt";
     pub const KEY: &str = "tls.key";
@@ -56,7 +62,7 @@ pub mod env {
     /// Set when the data folder outlives the pod.
     pub const PERSISTENT: &str = "AGENT_PERSISTENT";
     pub const GRACE_SECONDS: &str = "AGENT_GRACE_SECONDS";
-    /// The memory limit, or the node's memory. Set when the agent is to size the replication buffer.
+    /// The memory limit, or the node's memory.
     pub const MEMORY_BYTES: &str = "AGENT_MEMORY_BYTES";
 }
 
@@ -65,6 +71,7 @@ pub mod route {
     pub const READY: &str = "/readyz";
     pub const STATUS: &str = "/v1/status";
     pub const COMMAND: &str = "/v1/command";
+    pub const SETTINGS: &str = "/v1/settings";
 }
 
 pub mod user {

@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 use valkey_topology::guard::Accession;
 
+use crate::Trial;
+
 /// What an agent says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -12,6 +14,9 @@ pub struct AgentStatus {
     pub clock_ms: u64,
     /// The [`NodeConfig::revision`](crate::NodeConfig::revision) in force.
     pub revision: String,
+    /// The digest of the [`Settings`](crate::Settings) in force.
+    pub settings: String,
+    pub trial: Option<Trial>,
     pub phase: Phase,
     /// Why the server is held, or why it ended if that was lately, in words for the user.
     pub detail: Option<String>,

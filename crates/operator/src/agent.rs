@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio_rustls::TlsConnector;
 use valkey_operator_client::{Access, Error};
-use valkey_operator_contract::{AgentStatus, Command, route};
+use valkey_operator_contract::{AgentStatus, Command, Proposal, route};
 
 const LARGEST_REPLY: usize = 64 << 10;
 
@@ -66,6 +66,18 @@ impl Agent {
         {
             StatusCode::OK => Ok(true),
             StatusCode::CONFLICT => Ok(false),
+            other => Err(Error::Server(format!("the agent answered {other}"))),
+        }
+    }
+
+    /// The outcome appears in a later status.
+    pub async fn propose(&self, proposal: &Proposal) -> Result<(), Error> {
+        match self
+            .request(Method::POST, route::SETTINGS, serde_json::json!(proposal).to_string())
+            .await?
+            .0
+        {
+            StatusCode::OK => Ok(()),
             other => Err(Error::Server(format!("the agent answered {other}"))),
         }
     }

@@ -1,24 +1,24 @@
 //! Carries steps out. It decides nothing, and checks each step's preconditions where it runs.
 
+mod objects;
+mod servers;
+mod workloads;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
-use tokio::time::timeout;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use serde_json::json;
 use valkey_operator_api::ValkeyCluster;
+use valkey_operator_client::copy_functions;
+use valkey_operator_contract::Proposal;
 use valkey_operator_plan::Planned;
-use valkey_operator_reconcile::snapshot::ObjectId;
-use valkey_operator_reconcile::{Expected, Step};
-use valkey_operator_resources::{Blueprint, InvalidSpec, MANAGER, annotation, network, workload};
-use valkey_topology::Operation;
+use valkey_operator_reconcile::Step;
+use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, workload};
 
-use crate::kubernetes::{ApiError, Namespaced, annotation_path, call, patch_of};
+use crate::kubernetes::{ApiError, annotation_path, set, test};
 use crate::links::Links;
 use crate::pass::Context;
 
@@ -29,8 +29,6 @@ pub enum StepError {
     Failed(String),
 }
 
-const EVICTION_PATIENCE: Duration = Duration::from_secs(1);
-
 type Outcome = Result<(), StepError>;
 
 pub struct Executor<'a> {
@@ -39,6 +37,7 @@ pub struct Executor<'a> {
     /// What [`Step::WriteSecrets`] writes, in order.
     pub secrets: &'a [Secret],
     pub links: &'a Links,
+    pub node_timeout: Duration,
 }
 
 impl Executor<'_> {
@@ -76,64 +75,42 @@ impl Executor<'_> {
 
     async fn take(&self, step: &Step) -> Outcome {
         let blueprint = self.blueprint;
-        let set = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
-        let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
         match step {
             Step::WriteSecrets => self.write_secrets().await,
-            Step::Apply(ObjectId::ClientService) => {
-                self.server_side(&network::client_service(blueprint)).await
-            }
-            Step::Apply(ObjectId::HeadlessService) => {
-                self.server_side(&network::headless_service(blueprint)).await
-            }
-            Step::Apply(ObjectId::Budget(shard)) => {
-                match workload::disruption_budget(blueprint, *shard) {
-                    Some(budget) => self.server_side(&budget).await,
-                    None => Err(StepError::Failed("the spec asks for none".to_owned())),
-                }
-            }
-            Step::Remove(ObjectId::ClientService) => {
-                self.delete::<Service>(&blueprint.name, None).await
-            }
-            Step::Remove(ObjectId::HeadlessService) => {
-                self.delete::<Service>(&blueprint.headless_service_name(), None).await
-            }
-            Step::Remove(ObjectId::Budget(shard)) => {
-                self.delete::<PodDisruptionBudget>(&blueprint.shard_name(*shard), None).await
-            }
-            Step::CreateWorkload { shard } => {
-                self.create(&workload::stateful_set(blueprint, *shard)?).await
+            Step::Apply(object) => self.apply_object(*object).await,
+            Step::Remove(object) => self.remove_object(*object).await,
+            Step::CreateWorkload { shard, size } => {
+                self.create(&workload::stateful_set(blueprint, *shard, *size)?).await
             }
             Step::DeleteWorkload { shard, uid } => {
                 self.delete::<StatefulSet>(&blueprint.shard_name(*shard), Some(uid)).await
             }
+            Step::ReleaseWorkload { shard, uid } => self.release_workload(*shard, uid).await,
             Step::AdoptWorkload { shard, uid } => {
                 self.patch_workload(
                     *shard,
                     uid,
-                    [set("/metadata/ownerReferences", json!([blueprint.owner()]))],
+                    [set("/metadata/ownerReferences", [blueprint.owner()])],
                 )
                 .await
             }
-            Step::WriteTemplate { shard, uid } => {
-                let template =
-                    workload::stateful_set(blueprint, *shard)?.spec.map(|spec| spec.template);
-                self.patch_workload(*shard, uid, [set("/spec/template", json!(template))]).await
+            Step::WriteTemplate { shard, uid, on_trial } => {
+                self.write_template(*shard, uid, *on_trial).await
             }
-            Step::Resize { shard, uid, from, to } => {
-                self.patch_workload(
-                    *shard,
-                    uid,
-                    [test("/spec/replicas", json!(from)), set("/spec/replicas", json!(to))],
-                )
-                .await
+            Step::RestoreTemplate { shard, uid } => self.restore_template(*shard, uid).await,
+            Step::SaveShardSettings { shard, uid } => {
+                let path = format!("/spec/template{}", annotation_path(annotation::SETTINGS));
+                self.patch_workload(*shard, uid, [set(&path, blueprint.edition()?.settings)]).await
+            }
+            Step::Resize { shard, uid, from, to, spare } => {
+                self.resize(*shard, uid, *from, *to, *spare).await
             }
             Step::Depose { shard, uid, epoch } => {
                 let value = epoch.map(|epoch| epoch.to_string()).unwrap_or_default();
                 self.patch_workload(
                     *shard,
                     uid,
-                    [set(&annotation_path(annotation::DEPOSED), json!(value))],
+                    [set(&annotation_path(annotation::DEPOSED), value)],
                 )
                 .await
             }
@@ -141,145 +118,72 @@ impl Executor<'_> {
                 self.delete::<Pod>(&blueprint.pod_name(*member), Some(uid)).await
             }
             Step::EvictPod { member, uid } => self.evict(&blueprint.pod_name(*member), uid).await,
+            Step::Condemn { member, uid } => {
+                self.annotate_pod(*member, Some(uid), annotation::RESTART, "requested").await
+            }
+            Step::SavePodSettings { member, uid } => {
+                self.annotate_pod(
+                    *member,
+                    Some(uid),
+                    annotation::SETTINGS,
+                    &blueprint.edition()?.settings.0,
+                )
+                .await
+            }
+            Step::Nudge { member, revision } => {
+                self.annotate_pod(*member, None, annotation::CONFIG_REVISION, revision).await
+            }
             Step::DeleteClaim { member, uid } => {
                 self.delete::<PersistentVolumeClaim>(&blueprint.claim_name(*member), Some(uid))
                     .await
             }
-            Step::Nudge { member, revision } => {
-                let patch = Patch::Merge(
-                    json!({"metadata": {"annotations": {annotation::CONFIG_REVISION: revision}}}),
-                );
-                call(self.api::<Pod>().patch_metadata(
-                    &blueprint.pod_name(*member),
-                    &params(),
-                    &patch,
-                ))
-                .await?;
-                Ok(())
+            Step::GrowClaim { member, uid, bytes } => {
+                let spec =
+                    json!({"resources": {"requests": {"storage": self.spelling_of(*bytes)}}});
+                self.merge_claim(*member, json!({"metadata": {"uid": uid}, "spec": spec})).await
+            }
+            Step::RetireClaim { member, uid, retired } => {
+                let annotations = json!({annotation::RETIRED: retired.then_some("true")});
+                self.merge_claim(
+                    *member,
+                    json!({"metadata": {"uid": uid, "annotations": annotations}}),
+                )
+                .await
+            }
+            Step::OwnClaim { member, uid, owned } => {
+                let owner = if *owned {
+                    json!(blueprint.owner())
+                } else {
+                    json!({"uid": blueprint.uid, "$patch": "delete"})
+                };
+                self.merge_claim(
+                    *member,
+                    json!({"metadata": {"uid": uid, "ownerReferences": [owner]}}),
+                )
+                .await
             }
             Step::Operate { member, expected, operation } => {
                 self.operate(*member, expected, operation).await
             }
-            Step::Tell { member, command } => {
-                match self.links.agent(*member).ok_or_else(disconnected)?.tell(*command).await? {
-                    true => Ok(()),
-                    false => Err(StepError::Outdated("the agent has moved on".to_owned())),
-                }
+            Step::MoveKeys { from, to, slots } => self.move_keys(from, to, slots).await,
+            Step::CopyFunctions { from, to } => {
+                Ok(copy_functions(self.server(*from)?, self.server(*to)?).await?)
             }
+            Step::Configure { member, apply } => {
+                let proposal = Proposal { settings: blueprint.edition()?.settings, apply: *apply };
+                Ok(self.agent(*member)?.propose(&proposal).await?)
+            }
+            Step::Tell { member, command } => match self.agent(*member)?.tell(*command).await? {
+                true => Ok(()),
+                false => Err(StepError::Outdated("the agent has moved on".to_owned())),
+            },
             Step::CloseRequest { request, value, .. } => {
                 let path = annotation_path(request.annotation());
-                let operations = [test(&path, json!(value)), json!({"op": "remove", "path": path})];
+                let operations = [test(&path, value), json!({"op": "remove", "path": path})];
                 self.patch::<ValkeyCluster>(&blueprint.name, &blueprint.uid, operations).await
             }
         }
     }
-
-    async fn operate(
-        &self,
-        member: valkey_operator_contract::MemberId,
-        expected: &Expected,
-        operation: &Operation,
-    ) -> Outcome {
-        let node = self.links.server(member).ok_or_else(disconnected)?;
-        // The connection is the one that was observed, and a meeting is right in any role.
-        if !matches!(operation, Operation::Meet { .. })
-            && Expected::of(&node.observe().await?) != *expected
-        {
-            return Err(StepError::Outdated("the node has changed its role".to_owned()));
-        }
-        match node.run(operation).await {
-            // Gossip was there first.
-            Err(valkey_operator_client::Error::Server(why)) if why.contains("Unknown node") => {
-                Err(StepError::Outdated(why))
-            }
-            outcome => Ok(outcome?),
-        }
-    }
-
-    /// Each carries the resource version that it was derived from, so no password is ever replaced unseen.
-    async fn write_secrets(&self) -> Outcome {
-        for secret in self.secrets {
-            match secret.metadata.resource_version {
-                Some(_) => self.server_side(secret).await?,
-                None => self.create(secret).await?,
-            }
-        }
-        Ok(())
-    }
-
-    fn api<K: Namespaced>(&self) -> Api<K> {
-        Api::namespaced(self.context.client.clone(), &self.blueprint.namespace)
-    }
-
-    async fn create<K: Namespaced>(&self, object: &K) -> Outcome {
-        call(self.api().create(
-            &PostParams { dry_run: false, field_manager: Some(MANAGER.to_owned()) },
-            object,
-        ))
-        .await?;
-        Ok(())
-    }
-
-    async fn server_side<K: Namespaced>(&self, object: &K) -> Outcome {
-        call(self.api::<K>().patch_metadata(
-            &object.name_any(),
-            &params().force(),
-            &Patch::Apply(object),
-        ))
-        .await?;
-        Ok(())
-    }
-
-    /// A StatefulSet is patched a field at a time: applying it whole would write its template too.
-    async fn patch_workload<const N: usize>(
-        &self,
-        shard: u16,
-        uid: &str,
-        operations: [Value; N],
-    ) -> Outcome {
-        self.patch::<StatefulSet>(&self.blueprint.shard_name(shard), uid, operations.to_vec()).await
-    }
-
-    async fn patch<K: Namespaced>(
-        &self,
-        name: &str,
-        uid: &str,
-        operations: impl IntoIterator<Item = Value>,
-    ) -> Outcome {
-        call(self.api::<K>().patch_metadata(name, &params(), &patch_of(uid, operations)?)).await?;
-        Ok(())
-    }
-
-    async fn evict(&self, name: &str, uid: &str) -> Outcome {
-        let metadata = json!({"name": name});
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": {"preconditions": {"uid": uid}}});
-        let (pods, params) = (self.api::<Pod>(), PostParams::default());
-        // The client takes a refusal by the budget for throttling, and would wait and ask again.
-        let outcome = timeout(
-            EVICTION_PATIENCE,
-            call(pods.create_subresource::<_, Value>("eviction", name, &params, &eviction)),
-        )
-        .await;
-        outcome.map_err(|_| {
-            StepError::Failed("its disruption budget does not allow it".to_owned())
-        })??;
-        Ok(())
-    }
-
-    async fn delete<K: Namespaced>(&self, name: &str, uid: Option<&String>) -> Outcome {
-        let params = DeleteParams::background()
-            .preconditions(Preconditions { uid: uid.cloned(), resource_version: None });
-        call(self.api::<K>().delete(name, &params)).await?;
-        Ok(())
-    }
-}
-
-fn params() -> PatchParams {
-    PatchParams::apply(MANAGER)
-}
-
-fn disconnected() -> StepError {
-    StepError::Outdated("the connection is gone".to_owned())
 }
 
 impl From<ApiError> for StepError {

@@ -74,8 +74,8 @@ pub fn patch_of(
     uid: &str,
     operations: impl IntoIterator<Item = Value>,
 ) -> Result<Patch<()>, ApiError> {
-    let is_same = serde_json::json!({"op": "test", "path": "/metadata/uid", "value": uid});
-    let operations = Value::Array([is_same].into_iter().chain(operations).collect());
+    let operations =
+        Value::Array([test("/metadata/uid", uid)].into_iter().chain(operations).collect());
     serde_json::from_value(operations)
         .map(Patch::Json)
         .map_err(|error| ApiError::Failed(error.to_string()))
@@ -83,4 +83,12 @@ pub fn patch_of(
 
 pub fn annotation_path(key: &str) -> String {
     format!("/metadata/annotations/{}", key.replace('/', "~1"))
+}
+
+pub fn set(path: &str, value: impl Serialize) -> Value {
+    serde_json::json!({"op": "add", "path": path, "value": value})
+}
+
+pub fn test(path: &str, value: impl Serialize) -> Value {
+    serde_json::json!({"op": "test", "path": path, "value": value})
 }

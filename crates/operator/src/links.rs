@@ -118,7 +118,7 @@ impl Connection for Node {
     }
 
     async fn ask(&self) -> Result<NodeView, Error> {
-        self.observe().await
+        self.observe_with_migrations().await
     }
 }
 

@@ -9,15 +9,16 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::try_join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::{Member, ObjectId, ObjectState, Server, Shard};
-use valkey_operator_reconcile::{Memory, Snapshot, inventory};
+use valkey_operator_reconcile::snapshot::{self, Member, ObjectId, ObjectState, Server, Shard};
+use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory};
 use valkey_operator_resources::{Blueprint, annotation, network, workload};
 
 use crate::kubernetes::{Namespaced, call};
@@ -44,12 +45,13 @@ impl Observer {
     ) -> Result<(Snapshot, Vec<Secret>)> {
         let mut blueprint = Blueprint::new(cluster, context.site.clone());
         let source = Source { context, blueprint: &blueprint };
-        let workloads = (0..cluster.spec.shards)
-            .map(|shard| source.find(&context.caches.workloads, blueprint.shard_name(shard)));
-        let (workloads, objects, secrets) = tokio::try_join!(
-            try_join_all(workloads),
-            source.objects(),
-            self.secrets.read(&source)
+        let extent = source.extent();
+        let workloads = (0..extent).map(|shard| source.workload(shard));
+        let workloads = try_join_all(workloads).await?;
+        let in_use = workloads.iter().rposition(Option::is_some).map_or(0, |last| last as u16 + 1);
+        let (objects, secrets) = tokio::try_join!(
+            source.objects(&workloads),
+            self.secrets.read(&source, in_use.max(cluster.spec.shards))
         )?;
 
         let mut shards: Vec<_> = (0..)
@@ -83,14 +85,7 @@ impl Observer {
         let nodes = nodes.collect();
 
         // The default of the day of creation stays, or a new operator would upgrade Valkey unasked.
-        let ours = workloads
-            .iter()
-            .flatten()
-            .filter(|set| inventory::obstacle(&set.metadata, &blueprint).is_none());
-        if let Some(image) = ours
-            .filter_map(|set| inventory::annotated(&set.metadata, annotation::DEFAULT_IMAGE))
-            .next()
-        {
+        if let Some(image) = source.first_default_image(&workloads, &shards) {
             blueprint.site.default_image = image;
         }
         let requests = Request::ALL.iter().filter_map(|&request| {
@@ -101,7 +96,7 @@ impl Observer {
                 && Request::ALL.iter().all(|request| request.annotation() != *key)
         };
         let snapshot = Snapshot {
-            revision: blueprint.revision(),
+            edition: blueprint.edition(),
             blueprint: Arc::new(blueprint),
             generation: cluster.metadata.generation.unwrap_or_default(),
             requests: requests.collect(),
@@ -115,6 +110,7 @@ impl Observer {
             now: Duration::ZERO,
             unix_seconds: Timestamp::now().as_second(),
             memory: Memory::default(),
+            layout: Layout::default(),
         };
         Ok((snapshot, secrets.due))
     }
@@ -143,13 +139,74 @@ impl Source<'_> {
         }
     }
 
-    async fn objects(&self) -> Result<Vec<(ObjectId, ObjectState)>> {
+    /// How many shards there are, counting any that has an object left.
+    fn extent(&self) -> u16 {
+        let (blueprint, caches) = (self.blueprint, &self.context.caches);
+        let has_remains = |&shard: &u16| {
+            let name = blueprint.shard_name(shard);
+            let mut members = (0..MemberId::ORDINALS).map(|ordinal| MemberId { shard, ordinal });
+            self.cached(&caches.workloads, &name)
+                .is_some_and(|set| inventory::is_labelled(&set.metadata, &blueprint.name))
+                || self
+                    .cached(&caches.budgets, &name)
+                    .is_some_and(|budget| inventory::is_labelled(&budget.metadata, &blueprint.name))
+                || members.any(|id| self.pod(id).is_some() || self.claim(id).is_some())
+        };
+        (blueprint.spec.shards..limit::SHARDS)
+            .rfind(has_remains)
+            .map_or(blueprint.spec.shards, |last| last + 1)
+    }
+
+    /// Beyond the spec's shards, a name like ours may well be someone else's.
+    async fn workload(&self, shard: u16) -> Result<Option<Arc<StatefulSet>>> {
+        let (store, name) = (&self.context.caches.workloads, self.blueprint.shard_name(shard));
+        match shard < self.blueprint.spec.shards {
+            true => self.find(store, name).await,
+            false => Ok(self
+                .cached(store, &name)
+                .filter(|set| inventory::is_labelled(&set.metadata, &self.blueprint.name))),
+        }
+    }
+
+    fn pod(&self, member: MemberId) -> Option<Arc<Pod>> {
+        self.cached(&self.context.caches.pods, &self.blueprint.pod_name(member))
+    }
+
+    fn claim(&self, member: MemberId) -> Option<Arc<PersistentVolumeClaim>> {
+        self.cached(&self.context.caches.claims, &self.blueprint.claim_name(member))
+    }
+
+    /// Pods have it too, for the moment in which a StatefulSet is replaced.
+    fn first_default_image(
+        &self,
+        workloads: &[Option<Arc<StatefulSet>>],
+        shards: &[Shard],
+    ) -> Option<String> {
+        let noted =
+            |metadata: &ObjectMeta| inventory::annotated(metadata, annotation::DEFAULT_IMAGE);
+        let mut ours = workloads
+            .iter()
+            .flatten()
+            .filter(|set| inventory::obstacle(&set.metadata, self.blueprint).is_none());
+        let mut staying = shards
+            .iter()
+            .flat_map(|shard| &shard.members)
+            .filter(|member| !member.is_terminating());
+        ours.find_map(|set| noted(set.spec.as_ref()?.template.metadata.as_ref()?))
+            .or_else(|| staying.find_map(|member| noted(&self.pod(member.id)?.metadata)))
+    }
+
+    async fn objects(
+        &self,
+        workloads: &[Option<Arc<StatefulSet>>],
+    ) -> Result<Vec<(ObjectId, ObjectState)>> {
         let (blueprint, caches) = (self.blueprint, &self.context.caches);
         let budget = async |shard| {
             let is_ours = |budget: Arc<_>| {
                 inventory::obstacle(kube::Resource::meta(&*budget), blueprint).is_none()
             };
-            let state = match workload::disruption_budget(blueprint, shard) {
+            let has_pods = shard < blueprint.spec.shards || workloads[usize::from(shard)].is_some();
+            let state = match workload::disruption_budget(blueprint, shard).filter(|_| has_pods) {
                 Some(wanted) => self.compare(&caches.budgets, wanted).await?,
                 None if self
                     .cached(&caches.budgets, &blueprint.shard_name(shard))
@@ -164,7 +221,7 @@ impl Source<'_> {
         let (client, headless, budgets) = tokio::try_join!(
             self.compare(&caches.services, network::client_service(blueprint)),
             self.compare(&caches.services, network::headless_service(blueprint)),
-            try_join_all((0..blueprint.spec.shards).map(&budget)),
+            try_join_all((0..workloads.len() as u16).map(&budget)),
         )?;
         Ok([(ObjectId::ClientService, client), (ObjectId::HeadlessService, headless)]
             .into_iter()
@@ -189,33 +246,42 @@ impl Source<'_> {
     fn shard(&self, index: u16, set: Option<&StatefulSet>) -> Shard {
         let (blueprint, caches) = (self.blueprint, &self.context.caches);
         let workload = set.map(|set| inventory::workload(set, blueprint)).transpose();
-        let size = workload
-            .iter()
-            .flatten()
-            .map(|workload| workload.size)
-            .fold(blueprint.members_per_shard(), u8::max);
+        let wanted = index < blueprint.spec.shards;
+        let regular = if wanted { blueprint.members_per_shard() } else { 0 };
+        let size = workload.iter().flatten().map(|workload| workload.size).fold(regular, u8::max);
+        // Volumes kept from an earlier life mean nothing to a cluster that does not mount them.
+        let uses_claims = blueprint.spec.persistence.is_some()
+            || workload.iter().flatten().any(|set| set.storage.is_some());
+        let describe = |pod: Arc<Pod>| {
+            // The garbage collector is about to take a pod whose StatefulSet has gone.
+            let is_bereft = pod.owner_references().iter().any(|owner| {
+                owner.controller == Some(true)
+                    && set.and_then(|set| set.metadata.uid.as_ref()) != Some(&owner.uid)
+            });
+            let pod = inventory::pod(&pod);
+            snapshot::Pod { terminating: pod.terminating || is_bereft, ..pod }
+        };
         let member = |ordinal| {
             let id = MemberId { shard: index, ordinal };
-            let name = blueprint.pod_name(id);
-            let pod = self.cached(&caches.pods, &name).map(|pod| inventory::pod(&pod));
-            // Volumes kept from an earlier life mean nothing to a cluster that does not mount them.
+            let pod = self.pod(id).map(describe);
             let claim = self
-                .cached(&caches.claims, &blueprint.claim_name(id))
-                .map(|claim| inventory::claim(&claim));
-            let uses_claims = blueprint.spec.persistence.is_some()
-                || workload.iter().flatten().any(|set| set.storage.is_some());
-            let claim = claim.filter(|_| uses_claims);
-            (ordinal < size || pod.is_some() || claim.is_some()).then_some(Member {
+                .claim(id)
+                .filter(|_| uses_claims || pod.as_ref().is_some_and(|pod| pod.mounts_claim));
+            (ordinal < size || pod.is_some() || claim.is_some()).then(|| Member {
                 id,
-                name,
+                name: blueprint.pod_name(id),
                 pod,
-                claim,
+                claim: claim.map(|claim| inventory::claim(&claim, blueprint)),
                 server: Server::NotAsked,
                 agent: None,
             })
         };
         Shard {
             index,
+            wanted,
+            budget_spent: self
+                .cached(&caches.budgets, &blueprint.shard_name(index))
+                .is_some_and(|budget| inventory::is_spent(&budget)),
             members: (0..size.max(MemberId::ORDINALS)).filter_map(member).collect(),
             workload,
         }

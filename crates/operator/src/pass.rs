@@ -137,6 +137,7 @@ async fn reconcile(
         blueprint: &snapshot.blueprint,
         secrets: &secrets,
         links: &tracked.observer.links,
+        node_timeout: snapshot.node_timeout(),
     };
     let outcomes = executor.apply(&due).await;
     let progressed = outcomes.iter().any(|(_, outcome)| outcome.is_ok());

@@ -18,7 +18,7 @@ use valkey_operator_reconcile::{Order, Step, describe_promotion, status_of_failu
 use valkey_operator_resources::MANAGER;
 use valkey_topology::Operation;
 
-use crate::kubernetes::{ApiError, Guarded, call, patch_of};
+use crate::kubernetes::{ApiError, Guarded, call, patch_of, set};
 use crate::pass::Context;
 
 /// Mere progress is written at most this often.
@@ -103,7 +103,7 @@ fn headline(status: &ValkeyClusterStatus) -> impl PartialEq + '_ {
     let conditions: Vec<_> =
         status.conditions.iter().map(|condition| (&condition.type_, &condition.status)).collect();
     let tenures: Vec<_> = status.shards.iter().map(|shard| &shard.tenure).collect();
-    (status.observed_generation, conditions, tenures)
+    (status.observed_generation, conditions, tenures, status.slots_to_move.is_some())
 }
 
 impl<'a> Audience<'a> {
@@ -126,6 +126,13 @@ impl<'a> Audience<'a> {
                 );
                 return self.event(EventType::Normal, "RequestDone", note);
             }
+            Step::CloseRequest { request: Request::Restart, value, .. } => {
+                return self.event(
+                    EventType::Normal,
+                    "RequestDone",
+                    format!("The restart of {value:.80} has begun."),
+                );
+            }
             Step::CloseRequest { request, value, .. } => {
                 return self.event(
                     EventType::Normal,
@@ -141,8 +148,13 @@ impl<'a> Audience<'a> {
             | Step::EvictPod { .. }
             | Step::DeleteClaim { .. }
             | Step::DeleteWorkload { .. } => (EventType::Normal, "Deleting"),
-            Step::Resize { .. } | Step::WriteTemplate { .. } => (EventType::Normal, "Updating"),
+            Step::Resize { .. }
+            | Step::WriteTemplate { .. }
+            | Step::GrowClaim { .. }
+            | Step::ReleaseWorkload { .. } => (EventType::Normal, "Updating"),
             Step::Operate { operation: Operation::Meet { .. }, .. }
+            | Step::MoveKeys { .. }
+            | Step::Configure { .. }
             | Step::Tell { command: Command::Grant { .. }, .. } => {
                 return tracing::debug!(stage, %step, why, "done");
             }
@@ -231,8 +243,7 @@ impl<'a> Audience<'a> {
             self.context.client.clone(),
             &resource.namespace().unwrap_or_default(),
         );
-        let operations =
-            fields.map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
+        let operations = fields.map(|(path, value)| set(path, value));
         let outcome = match patch_of(&resource.uid().unwrap_or_default(), operations) {
             Ok(patch) => {
                 call(api.patch_status(&resource.name_any(), &PatchParams::apply(MANAGER), &patch))

@@ -2,11 +2,12 @@
 //!
 //! Stages, gate and status all ask here. Unknown is never taken for absent.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use valkey_operator_api::{MemberStatus, Request, ShardStatus};
 use valkey_operator_contract::Phase;
-use valkey_topology::{NodeEntry, NodeView, SlotSet};
+use valkey_topology::{NodeEntry, NodeView, Role};
 
 use crate::Snapshot;
 use crate::memory::Sign;
@@ -20,19 +21,23 @@ impl Snapshot {
     /// Whether the cluster may ever have taken a write.
     pub fn is_formed(&self) -> bool {
         self.previous.shards.iter().any(|shard| shard.primary.is_some())
-            || self.members().any(|member| member.pod.as_ref().is_some_and(|pod| pod.ready))
+            || self.members().any(Member::is_ready)
             || self.views().any(|view| view.nodes.owners().next().is_some())
     }
 
-    /// The member that claims the shard's slots, unless any node knows of a newer claim.
+    /// The member that claims the shard's slots, unless any node knows of a newer claim. In a vacant
+    /// shard, the one that is to get them.
     pub fn primary<'a>(&self, shard: &'a Shard) -> Option<(&'a Member, &'a NodeView)> {
-        let (member, view) = shard
-            .live()
-            .filter(|(_, view)| view.owns_slots())
-            .max_by_key(|(_, view)| view.myself().epoch)?;
-        let me = view.myself();
+        let owners = shard.live().filter(|(_, view)| view.owns_slots());
+        let Some((member, view)) = owners.max_by_key(|(_, view)| view.myself().epoch) else {
+            return self.steward(shard);
+        };
+        let (me, slots) = (view.myself(), self.slots_of(shard));
         let outranks = |other: &NodeEntry| {
-            other.epoch > me.epoch && other.id != me.id && other.slots.overlaps(&me.slots)
+            other.epoch > me.epoch
+                && other.id != me.id
+                && other.slots.overlaps(slots)
+                && !self.is_elsewhere(other, shard)
         };
         // Its own shard and the voters are the first to know, which keeps this linear in the cluster's size.
         let mut witnesses = shard
@@ -42,23 +47,43 @@ impl Snapshot {
         (!witnesses.any(|witness| witness.nodes.owners().any(outranks))).then_some((member, view))
     }
 
+    fn steward<'a>(&self, shard: &'a Shard) -> Option<(&'a Member, &'a NodeView)> {
+        // A replica with keys has lost a primary that was importing its first slot.
+        if !self.is_vacant(shard) || shard.followers_of_the_absent().any(|view| view.info.keys > 0)
+        {
+            return None;
+        }
+        let crowding = |member: &Member| {
+            let owners =
+                || self.members().filter(|other| other.view().is_some_and(NodeView::owns_slots));
+            let in_zone =
+                owners().filter(|other| self.zone_of(other) == self.zone_of(member)).count();
+            (in_zone, owners().filter(|other| other.node_name() == member.node_name()).count())
+        };
+        let candidates = shard.live().filter(|(_, view)| view.myself().role == Role::Primary);
+        candidates.max_by_key(|(member, view)| {
+            let is_followed = shard.live().any(|(_, other)| other.follows() == Some(view.id()));
+            (
+                view.info.keys > 0,
+                is_followed,
+                member.is_admitted(),
+                Reverse((crowding(member), member.id)),
+            )
+        })
+    }
+
     /// The newest claim to the shard's slots that any node knows of.
     pub(crate) fn claimant(&self, shard: &Shard) -> Option<&NodeEntry> {
         let slots = self.slots_of(shard);
         let claims = self.views().flat_map(|view| view.nodes.owners());
-        claims.filter(|entry| entry.slots.overlaps(&slots)).max_by_key(|entry| entry.epoch)
+        claims
+            .filter(|entry| entry.slots.overlaps(slots) && !self.is_elsewhere(entry, shard))
+            .max_by_key(|entry| entry.epoch)
     }
 
-    /// The slots that the shard owns, last owned, or is to be founded with.
-    pub(crate) fn slots_of(&self, shard: &Shard) -> SlotSet {
-        let claims = shard
-            .live()
-            .map(|(_, view)| view.primary().unwrap_or(view.myself()))
-            .filter(|entry| entry.owns_slots());
-        let seen = claims.max_by_key(|entry| entry.epoch).map(|entry| entry.slots.clone());
-        let recorded = || self.past_of(shard)?.slots.as_ref()?.parse().ok();
-        seen.or_else(recorded)
-            .unwrap_or_else(|| SlotSet::share(shard.index, self.blueprint.spec.shards))
+    /// Gossip about a slot that has moved can still name its old shard's primary.
+    fn is_elsewhere(&self, entry: &NodeEntry, shard: &Shard) -> bool {
+        self.member_with(entry.id).is_some_and(|(member, _)| member.id.shard != shard.index)
     }
 
     /// Whether the member is the primary, or is following it with a full copy.
@@ -175,7 +200,7 @@ impl Snapshot {
     }
 
     /// The longest that any pod runs with. The spec's may be held, and so not in force.
-    pub(crate) fn node_timeout(&self) -> Duration {
+    pub fn node_timeout(&self) -> Duration {
         self.members()
             .filter_map(|member| Some(member.pod.as_ref()?.node_timeout))
             .max()
@@ -184,7 +209,7 @@ impl Snapshot {
 
     /// A lone shard with replicas, whose primary writes only with a replica or a grant.
     pub(crate) fn is_fenced(&self) -> bool {
-        self.shards.len() == 1 && self.blueprint.spec.replicas > 0
+        self.is_lone() && self.blueprint.spec.replicas > 0
     }
 }
 

@@ -1,8 +1,8 @@
 use valkey_operator_api::reason;
 use valkey_operator_contract::{Command, MemberId};
 use valkey_operator_plan::{Finding, Gate};
-use valkey_topology::planner::is_succeeded;
-use valkey_topology::{Failover, NodeEntry, NodeView, Operation};
+use valkey_topology::planner::{Move, is_succeeded};
+use valkey_topology::{Failover, NodeEntry, NodeView, Operation, SlotSet};
 
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
@@ -36,33 +36,38 @@ fn require(holds: bool, otherwise: &'static str) -> Ruling {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-/// The running member that a step takes away or promotes.
-fn disrupted(snapshot: &Snapshot, step: &Step) -> Option<MemberId> {
-    let member = match *step {
+/// The running members that a step takes away, promotes, or moves slots with.
+fn disrupted(snapshot: &Snapshot, step: &Step) -> impl Iterator<Item = MemberId> {
+    let members = match *step {
+        Step::Operate { member, operation: Operation::Migrate { to, .. }, .. } => {
+            [Some(member), snapshot.member_with(to).map(|(target, _)| target.id)]
+        }
+        Step::MoveKeys { from: (from, _), to: (to, _), .. } => [Some(from), Some(to)],
         Step::DeletePod { member, .. }
         | Step::EvictPod { member, .. }
         | Step::DeleteClaim { member, .. }
-        | Step::Operate { member, operation: Operation::Failover(_), .. } => member,
-        Step::Resize { shard, from, to, .. } if to < from => MemberId { shard, ordinal: to },
-        _ => return None,
+        | Step::Operate { member, operation: Operation::Failover(_), .. } => [Some(member), None],
+        Step::Resize { shard, from, to, .. } if to < from => {
+            [Some(MemberId { shard, ordinal: to }), None]
+        }
+        _ => [None, None],
     };
-    snapshot.member(member).is_some_and(Member::is_running).then_some(member)
+    members.into_iter().flatten().filter(|id| snapshot.member(*id).is_some_and(Member::is_running))
 }
 
 fn one_at_a_time(snapshot: &Snapshot, admitted: &[&Step], step: &Step) -> Ruling {
-    let Some(target) = disrupted(snapshot, step).filter(|_| snapshot.is_formed()) else {
-        return Ok(());
-    };
-    let mut others = admitted.iter().filter_map(|step| disrupted(snapshot, step));
-    require(
-        !others.any(|other| other.shard == target.shard && other != target),
-        "another member of the shard is being changed",
-    )?;
     let is_rescue = matches!(
         step,
         Step::Operate { operation: Operation::Failover(Failover::Takeover | Failover::Force), .. }
     );
-    require(is_rescue || !snapshot.is_switching(target.shard), "a switchover is under way")
+    disrupted(snapshot, step).filter(|_| snapshot.is_formed()).try_for_each(|target| {
+        let mut others = admitted.iter().flat_map(|step| disrupted(snapshot, step));
+        require(
+            !others.any(|other| other.shard == target.shard && other != target),
+            "another member of the shard is being changed",
+        )?;
+        require(is_rescue || !snapshot.is_switching(target.shard), "a switchover is under way")
+    })
 }
 
 fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
@@ -70,7 +75,14 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
         snapshot.shard(id.shard).zip(snapshot.member(id)).ok_or("there is no such member")
     };
     match step {
-        Step::DeleteWorkload { .. } => require(!snapshot.is_formed(), "the cluster holds data"),
+        Step::DeleteWorkload { shard, .. } => require(
+            snapshot.shard(*shard).is_some_and(|shard| snapshot.holds_nothing(shard)),
+            "the shard may hold data",
+        ),
+        Step::Resize { to: 0, .. } if snapshot.is_hibernating() => Ok(()),
+        Step::MoveKeys { from: (from, _), to: (to, _), slots } => {
+            may_move(snapshot, *from, *to, slots)
+        }
         Step::Resize { shard, from, to, .. } => (*to..*from).try_for_each(|ordinal| {
             let (shard, member) = find(MemberId { shard: *shard, ordinal })?;
             require(from - to == 1, "members leave one at a time")?;
@@ -80,9 +92,13 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
             let (shard, member) = find(*member)?;
             if member.is_running() { may_stop(snapshot, shard, member) } else { Ok(()) }
         }
-        Step::DeleteClaim { member, .. } => {
+        Step::DeleteClaim { member, .. } | Step::RetireClaim { member, retired: true, .. } => {
             let (shard, member) = find(*member)?;
-            if member.has_volume() { may_discard(snapshot, shard, member) } else { Ok(()) }
+            if member.has_volume() && !(snapshot.is_formed() && snapshot.holds_nothing(shard)) {
+                may_discard(snapshot, shard, member)
+            } else {
+                Ok(())
+            }
         }
         Step::Operate { member, operation, .. } => {
             let (shard, member) = find(*member)?;
@@ -104,6 +120,16 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
         | Step::CreateWorkload { .. }
         | Step::AdoptWorkload { .. }
         | Step::WriteTemplate { .. }
+        | Step::ReleaseWorkload { .. }
+        | Step::RestoreTemplate { .. }
+        | Step::SaveShardSettings { .. }
+        | Step::Condemn { .. }
+        | Step::Configure { .. }
+        | Step::SavePodSettings { .. }
+        | Step::GrowClaim { .. }
+        | Step::RetireClaim { retired: false, .. }
+        | Step::OwnClaim { .. }
+        | Step::CopyFunctions { .. }
         | Step::Depose { .. }
         | Step::Nudge { .. }
         | Step::CloseRequest { .. } => Ok(()),
@@ -111,13 +137,16 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
 }
 
 fn may_stop(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Ruling {
-    if snapshot.is_formed() { may_discard(snapshot, shard, member) } else { Ok(()) }
+    if snapshot.holds_nothing(shard) { Ok(()) } else { may_discard(snapshot, shard, member) }
 }
 
 pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Ruling {
     let (primary, view) =
         snapshot.primary(shard).ok_or("the shard has no primary, so this may be its best copy")?;
-    require(!member.view().is_some_and(NodeView::owns_slots), "it owns slots")?;
+    require(
+        member.id != primary.id && !member.view().is_some_and(NodeView::owns_slots),
+        "it owns slots",
+    )?;
     require(
         view.info.loading.is_none() && !primary.is_terminating(),
         "the primary is starting or stopping",
@@ -133,6 +162,31 @@ pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -
         others_are_well || !snapshot.is_in_sync(shard, member),
         "another member of the shard is away",
     )
+}
+
+/// Finishing open slots is a repair, and asks less than opening more.
+fn may_move(snapshot: &Snapshot, from: MemberId, to: MemberId, slots: &SlotSet) -> Ruling {
+    let end = |id: MemberId| {
+        let shard = snapshot.shard(id.shard).ok_or("there is no such shard")?;
+        let (_, view) = snapshot
+            .primary(shard)
+            .filter(|(primary, _)| primary.id == id)
+            .ok_or("slots move only between primaries")?;
+        Ok::<_, &str>((shard, view))
+    };
+    let ((giver, source), (taker, target)) = (end(from)?, end(to)?);
+    let open = source.myself().open_slots.iter().chain(&target.myself().open_slots);
+    if slots.difference(&open.map(|open| open.slot()).collect()).is_empty() {
+        return Ok(());
+    }
+    require(snapshot.is_layout_certain(), "other slots are moving, or have no primary")?;
+    require(
+        snapshot.end_of_move(giver).and(snapshot.end_of_move(taker)).is_ok(),
+        "one of the shards is not whole",
+    )?;
+    require(target.info.version.reads(source.info.version), "the target's version is too old")?;
+    let planned = Move { from: from.shard, to: to.shard, slots: slots.clone() };
+    require(snapshot.shortage(&[planned]).is_none(), "the data would not fit")
 }
 
 fn may_operate(
@@ -151,8 +205,23 @@ fn may_operate(
         Operation::Meet { ip, .. } => {
             require(snapshot.views().any(|other| other.ip == *ip), "that address is not a member's")
         }
-        Operation::SetEpoch(_) | Operation::BumpEpoch | Operation::AddSlots(_) => require(
-            !snapshot.is_formed() || is_successor(),
+        Operation::AddSlots(slots) | Operation::DropSlots(slots)
+            if primary.is_some() && snapshot.is_formed() =>
+        {
+            require(
+                snapshot.adoption().is_ok_and(|(heir, _, unowned)| {
+                    heir.id == member.id && slots.difference(&unowned).is_empty()
+                }),
+                "another member may hold those slots' data",
+            )
+        }
+        Operation::SetEpoch(_)
+        | Operation::BumpEpoch
+        | Operation::AddSlots(_)
+        | Operation::DropSlots(_) => require(
+            !snapshot.is_formed()
+                || is_successor()
+                || snapshot.adoption().is_ok_and(|(heir, ..)| heir.id == member.id),
             "another member may hold those slots' data",
         ),
         Operation::Failover(Failover::Coordinated) => require(
@@ -176,9 +245,23 @@ fn may_operate(
                 "it has keys and the primary has none; rebuild it to discard them",
             )
         }
-        Operation::Migrate { .. } | Operation::CancelMigrations | Operation::Stabilize(_) => {
-            Err("slots stay where they are")
-        }
+        Operation::Migrate { slots, to } => may_move(
+            snapshot,
+            member.id,
+            snapshot.member_with(*to).ok_or("the target does not answer")?.0.id,
+            slots,
+        ),
+        Operation::CancelMigrations => Ok(()),
+        Operation::Stabilize(_) => require(
+            snapshot.standing().all(|shard| {
+                snapshot.primary(shard).is_some()
+                    || shard
+                        .members
+                        .iter()
+                        .all(|member| member.view().is_none() && !snapshot.may_hide_data(member))
+            }),
+            "a shard with no primary may have some of the slot's keys",
+        ),
         Operation::Forget(id) => {
             require(snapshot.views().all(|other| other.id() != *id), "that node is alive")?;
             let has_passed_on = |entry: &NodeEntry| {

@@ -2,12 +2,17 @@
 
 mod pod;
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use valkey_operator_api::label;
-use valkey_operator_resources::{Blueprint, MANAGER, annotation};
+use valkey_operator_resources::workload::Storage;
+use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes};
 
 pub use pod::{has_ended, pod};
 
@@ -62,35 +67,25 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
 pub fn workload(set: &StatefulSet, blueprint: &Blueprint) -> Result<Workload, Obstacle> {
     obstacle(&set.metadata, blueprint).map_or(Ok(()), Err)?;
     let spec = set.spec.as_ref().ok_or(Obstacle::Foreign)?;
-    let (image, agent_image) = pod::images(spec.template.spec.as_ref());
+    let noted = |key| annotated(&set.metadata, key).filter(|value| !value.is_empty());
     Ok(Workload {
         uid: set.metadata.uid.clone().unwrap_or_default(),
-        owned: set
-            .metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .any(|owner| owner.uid == blueprint.uid),
+        owned: is_owned(&set.metadata, blueprint),
         size: spec.replicas.unwrap_or(1).try_into().unwrap_or(u8::MAX),
-        revision: spec
-            .template
-            .metadata
-            .as_ref()
-            .and_then(|meta| annotated(meta, annotation::REVISION))
-            .unwrap_or_default(),
-        image,
-        agent_image,
-        storage: spec
-            .volume_claim_templates
-            .iter()
-            .flatten()
-            .find_map(|claim| annotated(&claim.metadata, annotation::STORAGE)),
-        deposed: annotated(&set.metadata, annotation::DEPOSED).and_then(|epoch| epoch.parse().ok()),
+        template: spec.template.metadata.as_ref().map(pod::make).unwrap_or_default(),
+        on_trial: noted(annotation::FALLBACK).is_some(),
+        storage: spec.volume_claim_templates.iter().flatten().map(request).next(),
+        spare: noted(annotation::SPARE).and_then(|ordinal| ordinal.parse().ok()),
+        deposed: noted(annotation::DEPOSED).and_then(|epoch| epoch.parse().ok()),
         event: None,
     })
 }
 
-pub fn claim(claim: &core::PersistentVolumeClaim) -> Claim {
+fn is_owned(metadata: &ObjectMeta, blueprint: &Blueprint) -> bool {
+    metadata.owner_references.iter().flatten().any(|owner| owner.uid == blueprint.uid)
+}
+
+pub fn claim(claim: &core::PersistentVolumeClaim, blueprint: &Blueprint) -> Claim {
     Claim {
         uid: claim.metadata.uid.clone().unwrap_or_default(),
         // A claim that names a volume may have data, whatever its phase.
@@ -98,10 +93,32 @@ pub fn claim(claim: &core::PersistentVolumeClaim) -> Claim {
             .spec
             .as_ref()
             .is_some_and(|spec| spec.volume_name.as_ref().is_some_and(|name| !name.is_empty())),
-        terminating: claim.metadata.deletion_timestamp.is_some(),
-        storage: annotated(&claim.metadata, annotation::STORAGE),
+        terminating: obstacle(&claim.metadata, blueprint) == Some(Obstacle::Departing),
+        retired: annotated(&claim.metadata, annotation::RETIRED).is_some(),
+        owned: is_owned(&claim.metadata, blueprint),
+        request: request(claim),
+        capacity: storage_in(claim.status.as_ref().and_then(|status| status.capacity.as_ref())),
         event: None,
     }
+}
+
+fn request(claim: &core::PersistentVolumeClaim) -> Storage {
+    let requests = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
+    Storage {
+        bytes: storage_in(requests).unwrap_or_default(),
+        class: annotated(&claim.metadata, annotation::CLASS),
+    }
+}
+
+fn storage_in(amounts: Option<&BTreeMap<String, Quantity>>) -> Option<u64> {
+    bytes(&amounts?.get("storage")?.0)
+}
+
+/// A budget whose status is out of date refuses too.
+pub fn is_spent(budget: &PodDisruptionBudget) -> bool {
+    budget.status.as_ref().is_none_or(|status| {
+        status.observed_generation != budget.metadata.generation || status.disruptions_allowed == 0
+    })
 }
 
 pub fn node(node: &core::Node) -> Node {

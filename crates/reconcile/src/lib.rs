@@ -6,8 +6,11 @@
 mod evidence;
 mod gate;
 pub mod inventory;
+mod layout;
 mod memory;
+mod moves;
 mod pace;
+mod rollout;
 pub mod snapshot;
 mod stages;
 mod status;
@@ -15,6 +18,7 @@ mod step;
 mod succession;
 
 pub use gate::SafetyGate;
+pub use layout::Layout;
 pub use memory::Memory;
 pub use pace::pace;
 pub use snapshot::Snapshot;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use valkey_operator_contract::{MemberId, Phase};
 use valkey_topology::{Failover, Operation};
 
-use crate::snapshot::Member;
+use crate::snapshot::{Claim, Member};
 use crate::{Snapshot, Step};
 
 const WATCH_LAG: Duration = Duration::from_secs(5);
@@ -21,6 +21,10 @@ pub(crate) enum Sign {
     /// Some pod is Ready.
     Routable,
     NotRunning(MemberId),
+    /// Its server does not answer. Unlike the last, this lasts through a crash loop.
+    Down(MemberId),
+    /// Its volume is smaller than its claim asks.
+    Growing(MemberId),
     Terminating(MemberId),
     /// It runs, and the operator gets no answer.
     Unanswered(MemberId),
@@ -34,6 +38,8 @@ pub(crate) enum Sign {
     /// Whichever member may be acting as primary out of our sight is on its way to being fenced.
     Deserted(u16),
     ShortOfCopies(u16),
+    /// No primary claims some slots, and none are moving.
+    Uncovered,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -75,21 +81,25 @@ impl Memory {
 impl Snapshot {
     /// Notes a step that is about to be taken, whatever comes of it.
     pub fn attempted(&mut self, step: &Step) {
-        let leaving = match *step {
+        let leaving: Vec<_> = match *step {
             Step::Operate {
                 member, operation: Operation::Failover(Failover::Coordinated), ..
             } => {
                 self.memory.switchovers.insert(member.shard, (member, self.now));
                 return;
             }
-            Step::DeletePod { member, .. } | Step::EvictPod { member, .. } => member,
-            Step::Resize { shard, from, to, .. } if to < from => MemberId { shard, ordinal: to },
+            Step::DeletePod { member, .. } | Step::EvictPod { member, .. } => vec![member],
+            Step::Resize { shard, from, to, .. } => {
+                (to..from).map(|ordinal| MemberId { shard, ordinal }).collect()
+            }
+            Step::DeleteWorkload { shard, .. } => {
+                (0..MemberId::ORDINALS).map(|ordinal| MemberId { shard, ordinal }).collect()
+            }
             _ => return,
         };
-        if let Some(uid) =
-            self.member(leaving).and_then(|member| Some(member.pod.as_ref()?.uid.clone()))
-        {
-            self.memory.dismissed.insert(uid, self.now);
+        for id in leaving {
+            let uid = self.member(id).and_then(|member| Some(member.pod.as_ref()?.uid.clone()));
+            self.memory.dismissed.extend(uid.map(|uid| (uid, self.now)));
         }
     }
 
@@ -105,6 +115,7 @@ impl Snapshot {
             pod.terminating |= self.memory.dismissed.contains_key(&pod.uid);
         }
 
+        self.layout = self.work_out_layout();
         let began = |sign| self.memory.since.get(&sign).copied().unwrap_or(self.now);
         self.memory.since = self.signs().into_iter().map(|sign| (sign, began(sign))).collect();
 
@@ -130,8 +141,10 @@ impl Snapshot {
     /// Whether a switchover was asked for and has neither happened nor timed out. Asking again would restart it.
     pub(crate) fn is_switching(&self, shard: u16) -> bool {
         self.memory.switchovers.get(&shard).is_some_and(|&(heir, asked)| {
-            let is_pending =
-                self.member(heir).and_then(Member::view).is_none_or(|view| !view.owns_slots());
+            let is_pending = self
+                .member(heir)
+                .and_then(Member::view)
+                .is_none_or(|view| view.follows().is_some());
             is_pending && self.now.saturating_sub(asked) < Duration::from_secs(6)
         })
     }
@@ -142,11 +155,14 @@ impl Snapshot {
 
     fn signs(&self) -> Vec<Sign> {
         let mut signs = Vec::new();
+        if self.is_hibernating() {
+            return signs;
+        }
         let mut note = |sign, holds: bool| signs.extend(holds.then_some(sign));
         let mut degraded = false;
-        for shard in &self.shards {
+        for shard in self.shards.iter().filter(|shard| shard.exists()) {
             let primary = self.primary(shard);
-            let short = !self.is_whole(shard);
+            let short = !self.is_whole(shard) && (shard.wanted || !self.is_vacant(shard));
             degraded |= short;
             note(Sign::ShortOfCopies(shard.index), short);
             note(Sign::Leaderless(shard.index), primary.is_none());
@@ -167,6 +183,11 @@ impl Snapshot {
                 note(Sign::Terminating(member.id), member.is_terminating());
                 note(Sign::NotRunning(member.id), !member.is_running());
                 note(Sign::Unanswered(member.id), member.is_running() && !answers);
+                note(Sign::Down(member.id), member.view().is_none());
+                note(
+                    Sign::Growing(member.id),
+                    member.claim.as_ref().is_some_and(Claim::is_growing),
+                );
                 note(Sign::Deaf(member.id), deaf);
                 note(
                     Sign::Unlinked(member.id),
@@ -175,11 +196,9 @@ impl Snapshot {
                 note(Sign::Vanished(member.id), self.former_pod(member).is_some());
             }
         }
+        note(Sign::Uncovered, self.unowned_slots().is_some_and(|slots| !slots.is_empty()));
         note(if degraded { Sign::Degraded } else { Sign::Whole }, true);
-        note(
-            Sign::Routable,
-            self.members().any(|member| member.pod.as_ref().is_some_and(|pod| pod.ready)),
-        );
+        note(Sign::Routable, self.members().any(Member::is_ready));
         signs
     }
 }

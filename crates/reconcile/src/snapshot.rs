@@ -9,16 +9,17 @@ use std::time::Duration;
 use serde::Serialize;
 use valkey_operator_api::{Request, ValkeyClusterStatus};
 use valkey_operator_contract::{AgentStatus, MemberId};
-use valkey_operator_resources::{Blueprint, InvalidSpec};
-use valkey_topology::NodeView;
+use valkey_operator_resources::workload::Storage;
+use valkey_operator_resources::{Blueprint, Edition, InvalidSpec};
+use valkey_topology::{NodeId, NodeView};
 
-use crate::Memory;
+use crate::{Layout, Memory};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Snapshot {
     pub blueprint: Arc<Blueprint>,
-    /// [`Blueprint::revision`].
-    pub revision: Result<String, InvalidSpec>,
+    /// [`Blueprint::edition`].
+    pub edition: Result<Edition, InvalidSpec>,
     pub generation: i64,
     pub requests: BTreeMap<Request, String>,
     /// Annotations in our group that are no request, and so probably a misspelt one.
@@ -27,6 +28,7 @@ pub struct Snapshot {
     pub previous: ValkeyClusterStatus,
     pub secrets: Secrets,
     pub objects: Vec<(ObjectId, ObjectState)>,
+    /// By index: those of the spec, and any beyond that still have an object.
     pub shards: Vec<Shard>,
     /// The Kubernetes nodes that members run or ran on. One that is missing here has been deleted.
     pub nodes: BTreeMap<String, Node>,
@@ -36,6 +38,8 @@ pub struct Snapshot {
     pub now: Duration,
     pub unix_seconds: i64,
     pub memory: Memory,
+    /// Worked out by [`Snapshot::remember`].
+    pub layout: Layout,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -81,7 +85,11 @@ pub enum Obstacle {
 #[derive(Clone, Debug, Serialize)]
 pub struct Shard {
     pub index: u16,
+    /// Whether the spec has it.
+    pub wanted: bool,
     pub workload: Result<Option<Workload>, Obstacle>,
+    /// Whether its disruption budget would refuse an eviction.
+    pub budget_spent: bool,
     /// By ordinal: every member that is wanted or has a pod or a claim.
     pub members: Vec<Member>,
 }
@@ -93,13 +101,26 @@ pub struct Workload {
     /// False for one that was restored or orphaned.
     pub owned: bool,
     pub size: u8,
-    pub revision: String,
-    pub image: String,
-    pub agent_image: String,
-    pub storage: Option<String>,
+    pub template: Make,
+    /// Whether it keeps an earlier template to go back to.
+    pub on_trial: bool,
+    pub storage: Option<Storage>,
+    /// The ordinal that was last added as a spare.
+    pub spare: Option<u8>,
     /// Primaries up to this epoch are being replaced.
     pub deposed: Option<u64>,
     pub event: Option<Event>,
+}
+
+/// What a pod or a pod template was made from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Make {
+    /// [`Edition::revision`].
+    pub revision: String,
+    /// The digest of the settings that it starts with.
+    pub settings: String,
+    pub image: String,
+    pub agent_image: String,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -117,15 +138,17 @@ pub struct Pod {
     pub uid: String,
     pub ip: Option<IpAddr>,
     pub node: Option<String>,
-    pub revision: String,
-    pub agent_image: String,
+    pub make: Make,
+    pub mounts_claim: bool,
+    /// Whether a restart was requested.
+    pub condemned: bool,
     /// The revision of the mounted files that the kubelet was last prompted to fetch.
     pub nudged: Option<String>,
     pub terminating: bool,
     pub ready: bool,
     /// Another container that keeps the pod from being Ready.
     pub unready_sidecar: Option<String>,
-    /// The `cluster-node-timeout` that it was started with.
+    /// The `cluster-node-timeout` that it runs with.
     pub node_timeout: Duration,
     pub container: Container,
     pub trouble: Option<Trouble>,
@@ -154,8 +177,13 @@ pub struct Claim {
     pub uid: String,
     pub bound: bool,
     pub terminating: bool,
-    /// What the spec asked for when it was made. Absent on a claim that the user made.
-    pub storage: Option<String>,
+    /// Its member has left, and it must never be used again.
+    pub retired: bool,
+    /// Whether it is deleted with the resource.
+    pub owned: bool,
+    pub request: Storage,
+    /// In bytes, once it is bound.
+    pub capacity: Option<u64>,
     pub event: Option<Event>,
 }
 
@@ -188,12 +216,17 @@ pub struct Node {
 }
 
 impl ObjectId {
-    pub fn describe(self, blueprint: &Blueprint) -> String {
+    pub fn name(self, blueprint: &Blueprint) -> String {
         match self {
-            Self::ClientService => format!("Service {}", blueprint.name),
-            Self::HeadlessService => format!("Service {}", blueprint.headless_service_name()),
-            Self::Budget(shard) => format!("PodDisruptionBudget {}", blueprint.shard_name(shard)),
+            Self::ClientService => blueprint.name.clone(),
+            Self::HeadlessService => blueprint.headless_service_name(),
+            Self::Budget(shard) => blueprint.shard_name(shard),
         }
+    }
+
+    pub fn describe(self, blueprint: &Blueprint) -> String {
+        let kind = if matches!(self, Self::Budget(_)) { "PodDisruptionBudget" } else { "Service" };
+        format!("{kind} {}", self.name(blueprint))
     }
 }
 
@@ -224,6 +257,11 @@ impl Snapshot {
         self.shard(id.shard)?.members.iter().find(|member| member.id == id)
     }
 
+    /// The member whose server answers with this node ID.
+    pub fn member_with(&self, id: NodeId) -> Option<(&Member, &NodeView)> {
+        self.shards.iter().flat_map(Shard::live).find(|(_, view)| view.id() == id)
+    }
+
     pub fn node_of(&self, member: &Member) -> Option<&Node> {
         self.nodes.get(member.node_name()?)
     }
@@ -240,8 +278,18 @@ impl Shard {
 
     /// The members that the StatefulSet keeps a pod for.
     pub fn kept(&self) -> impl Iterator<Item = &Member> {
-        let size = self.workload().map_or(u8::MAX, |workload| workload.size);
-        self.members.iter().filter(move |member| member.id.ordinal < size)
+        self.members.iter().filter(|member| match self.workload() {
+            Some(workload) => member.id.ordinal < workload.size,
+            None if member.pod.is_some() => self.wanted || !member.is_terminating(),
+            None => self.wanted && member.claim.as_ref().is_none_or(|claim| !claim.retired),
+        })
+    }
+
+    /// Whether it has or is to have pods.
+    pub fn exists(&self) -> bool {
+        self.wanted
+            || !matches!(self.workload, Ok(None))
+            || self.members.iter().any(|member| member.pod.is_some())
     }
 
     /// The members whose server answers, with what it says.
@@ -263,6 +311,11 @@ impl Member {
         self.pod.as_ref().is_some_and(|pod| pod.terminating)
     }
 
+    /// In Kubernetes' sense: the Service leads to it.
+    pub fn is_ready(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.ready)
+    }
+
     pub fn is_running(&self) -> bool {
         self.view().is_some()
             || self.agent.is_some()
@@ -270,6 +323,14 @@ impl Member {
     }
 
     pub fn has_volume(&self) -> bool {
-        self.claim.as_ref().is_some_and(|claim| claim.bound)
+        let is_in_use =
+            |claim: &Claim| self.pod.as_ref().map_or(!claim.retired, |pod| pod.mounts_claim);
+        self.claim.as_ref().is_some_and(|claim| claim.bound && is_in_use(claim))
+    }
+}
+
+impl Claim {
+    pub fn is_growing(&self) -> bool {
+        self.capacity.is_some_and(|capacity| capacity < self.request.bytes)
     }
 }

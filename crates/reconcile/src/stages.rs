@@ -1,17 +1,24 @@
 //! The stages, in the order that their findings are shown: causes before their effects.
 
 mod balance;
+mod claims;
 mod fence;
 mod found;
 mod health;
+mod hibernate;
 mod membership;
 mod objects;
 mod paths;
 mod pods;
 mod requests;
+mod reshard;
 mod resize;
+mod roll;
+mod settings;
+mod slots;
 mod storage;
 mod succeed;
+mod templates;
 mod workloads;
 
 use std::time::Duration;
@@ -31,11 +38,19 @@ pub fn pipeline() -> Pipeline {
 
 /// The same stages behind another gate, such as one that adds a rule to [`SafetyGate`].
 pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
-    let repair = |name, plan| Builtin { name, lane: Lane::Repair, plan };
-    let disruptive = |name, plan| Builtin { name, lane: Lane::Disruptive, plan };
+    let always = |name, plan| Builtin { name, lane: Lane::Repair, sleeps: false, plan };
+    let repair = |name, plan| Builtin { name, lane: Lane::Repair, sleeps: true, plan };
+    let disruptive = |name, plan| Builtin { name, lane: Lane::Disruptive, sleeps: true, plan };
     Pipeline::new(gate)
-        .then(repair("objects", objects::plan))
+        .then(always("objects", objects::plan))
+        .then(always("hibernate", hibernate::plan))
+        .then(always("retention", claims::retention))
+        .then(always("adopt", workloads::adopt))
         .then(repair("workloads", workloads::plan))
+        .then(repair("progress", reshard::progress))
+        .then(repair("settings", settings::plan))
+        .then(repair("templates", templates::plan))
+        .then(repair("claims", claims::plan))
         .then(repair("grow", resize::grow))
         .then(repair("pods", pods::plan))
         .then(repair("paths", paths::plan))
@@ -45,14 +60,22 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(repair("meet", membership::meet))
         .then(repair("replicate", membership::replicate))
         .then(repair("forget", membership::forget))
+        .then(repair("close-slots", slots::close))
+        .then(repair("cancel-moves", slots::cancel))
+        .then(repair("cover", slots::cover))
         .then(repair("accept-loss", requests::accept_loss))
-        .then(repair("unknown-requests", requests::unknown))
+        .then(always("restart", requests::restart))
+        .then(always("unknown-requests", requests::unknown))
         .then(repair("capacity", storage::report))
         .then(repair("health", health::plan))
         .then(disruptive("leave-bad-disk", storage::leave_bad_disk))
         .then(disruptive("switchover", requests::switchover))
         .then(disruptive("rebuild", requests::rebuild))
-        .then(disruptive("shrink", resize::shrink))
+        // Outside the lane, because it may wait for a member that only a roll can mend.
+        .then(repair("shrink", resize::shrink))
+        .then(disruptive("await-moves", reshard::await_moves))
+        .then(disruptive("roll", roll::plan))
+        .then(disruptive("reshard", reshard::plan))
         .then(disruptive("balance", balance::plan))
 }
 
@@ -62,6 +85,8 @@ pub(crate) const OVERDUE_SECONDS: u64 = 90;
 struct Builtin {
     name: &'static str,
     lane: Lane,
+    /// Whether it has nothing to say while the cluster hibernates.
+    sleeps: bool,
     plan: fn(&Snapshot) -> Vec<Verdict>,
 }
 
@@ -75,7 +100,7 @@ impl Stage<Snapshot, Step> for Builtin {
     }
 
     fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
-        (self.plan)(snapshot)
+        if self.sleeps && snapshot.is_hibernating() { Vec::new() } else { (self.plan)(snapshot) }
     }
 }
 

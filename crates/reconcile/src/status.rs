@@ -26,11 +26,12 @@ pub struct Failure {
 
 pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {
     let promotions = promotions::history(snapshot);
-    let in_sync: usize = snapshot.shards.iter().map(|shard| snapshot.in_sync(shard).count()).sum();
-    let wanted = snapshot.shards.len() * usize::from(snapshot.blueprint.members_per_shard());
+    let in_sync: usize = snapshot.standing().map(|shard| snapshot.in_sync(shard).count()).sum();
+    let wanted = snapshot.standing().count() * usize::from(snapshot.blueprint.members_per_shard());
     let versions: BTreeSet<_> = snapshot.views().map(|view| view.info.version).collect();
     let version =
         versions.iter().map(ToString::to_string).reduce(|older, newer| format!("{older},{newer}"));
+    let count = |count: usize| u16::try_from(count).ok().filter(|&count| count > 0);
     ValkeyClusterStatus {
         observed_generation: Some(snapshot.generation),
         conditions: conditions::of_plan(
@@ -41,8 +42,20 @@ pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyC
         ),
         pods: Some(format!("{in_sync}/{wanted}")),
         version: version.or_else(|| snapshot.previous.version.clone()),
+        shard_count: count(snapshot.voters().count()).filter(|_| snapshot.is_formed()).or(Some(0)),
+        slots_to_move: count(
+            snapshot.pending_moves().iter().map(|planned| planned.slots.len()).sum(),
+        ),
+        pods_to_replace: count(
+            snapshot.members().filter(|member| snapshot.is_stale(member)).count(),
+        ),
         survives: Some(survives::survives(snapshot)),
-        shards: snapshot.shards.iter().map(|shard| shards::describe(snapshot, shard)).collect(),
+        shards: snapshot
+            .shards
+            .iter()
+            .filter(|shard| shard.exists())
+            .map(|shard| shards::describe(snapshot, shard))
+            .collect(),
         promotions,
     }
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::Serialize;
 use valkey_operator_api::Request;
 use valkey_operator_contract::{Command, MemberId};
-use valkey_topology::{NodeId, NodeView, Operation};
+use valkey_topology::{NodeId, NodeView, Operation, SlotSet};
 
 use crate::snapshot::{Member, ObjectId};
 
@@ -15,6 +15,7 @@ pub enum Step {
     Remove(ObjectId),
     CreateWorkload {
         shard: u16,
+        size: u8,
     },
     AdoptWorkload {
         shard: u16,
@@ -25,8 +26,24 @@ pub enum Step {
         shard: u16,
         uid: String,
     },
-    /// Pods made from now on follow the spec.
+    /// Leaves its pods running, for a new StatefulSet to adopt. A claim template can change in no other way.
+    ReleaseWorkload {
+        shard: u16,
+        uid: String,
+    },
+    /// Pods made from now on follow the spec. On trial, the last proven template is kept beside it.
     WriteTemplate {
+        shard: u16,
+        uid: String,
+        on_trial: bool,
+    },
+    /// Goes back to that template.
+    RestoreTemplate {
+        shard: u16,
+        uid: String,
+    },
+    /// Changes the settings in a template, and nothing else.
+    SaveShardSettings {
         shard: u16,
         uid: String,
     },
@@ -35,6 +52,8 @@ pub enum Step {
         uid: String,
         from: u8,
         to: u8,
+        /// Whether the highest new member is only a spare.
+        spare: bool,
     },
     /// Records, before a takeover, the epoch whose primary must get no more grants.
     Depose {
@@ -51,6 +70,37 @@ pub enum Step {
         member: MemberId,
         uid: String,
     },
+    /// Notes on a pod that it is to be replaced.
+    Condemn {
+        member: MemberId,
+        uid: String,
+    },
+    /// Has the agent try the spec's settings and, with `apply`, put them in force if it can.
+    Configure {
+        member: MemberId,
+        apply: bool,
+    },
+    /// Makes the spec's settings those that the pod's container starts with.
+    SavePodSettings {
+        member: MemberId,
+        uid: String,
+    },
+    GrowClaim {
+        member: MemberId,
+        uid: String,
+        bytes: u64,
+    },
+    RetireClaim {
+        member: MemberId,
+        uid: String,
+        retired: bool,
+    },
+    /// An owned claim is deleted with the resource.
+    OwnClaim {
+        member: MemberId,
+        uid: String,
+        owned: bool,
+    },
     DeleteClaim {
         member: MemberId,
         uid: String,
@@ -64,6 +114,16 @@ pub enum Step {
         member: MemberId,
         expected: Expected,
         operation: Operation,
+    },
+    /// Key by key, as many of the slots as go in a moment.
+    MoveKeys {
+        from: (MemberId, Expected),
+        to: (MemberId, Expected),
+        slots: SlotSet,
+    },
+    CopyFunctions {
+        from: MemberId,
+        to: MemberId,
     },
     Tell {
         member: MemberId,
@@ -117,7 +177,10 @@ impl Step {
         match *self {
             Self::WriteSecrets => Order::Secrets,
             Self::Apply(object) | Self::Remove(object) => Order::Object(object),
-            Self::CreateWorkload { shard }
+            Self::CreateWorkload { shard, .. }
+            | Self::ReleaseWorkload { shard, .. }
+            | Self::RestoreTemplate { shard, .. }
+            | Self::SaveShardSettings { shard, .. }
             | Self::AdoptWorkload { shard, .. }
             | Self::DeleteWorkload { shard, .. }
             | Self::WriteTemplate { shard, .. }
@@ -126,6 +189,14 @@ impl Step {
             Self::DeletePod { member, .. }
             | Self::EvictPod { member, .. }
             | Self::DeleteClaim { member, .. }
+            | Self::Condemn { member, .. }
+            | Self::Configure { member, .. }
+            | Self::SavePodSettings { member, .. }
+            | Self::GrowClaim { member, .. }
+            | Self::RetireClaim { member, .. }
+            | Self::OwnClaim { member, .. }
+            | Self::MoveKeys { from: (member, _), .. }
+            | Self::CopyFunctions { from: member, .. }
             | Self::Nudge { member, .. }
             | Self::Operate { member, .. }
             | Self::Tell { member, .. } => Order::Member(member),
@@ -142,10 +213,44 @@ impl fmt::Display for Step {
             Self::WriteSecrets => f.write_str("write the Secrets"),
             Self::Apply(object) => write!(f, "apply {object}"),
             Self::Remove(object) => write!(f, "delete {object}"),
-            Self::CreateWorkload { shard } => write!(f, "create shard {shard}'s StatefulSet"),
+            Self::CreateWorkload { shard, .. } => write!(f, "create shard {shard}'s StatefulSet"),
             Self::AdoptWorkload { shard, .. } => write!(f, "adopt shard {shard}'s StatefulSet"),
             Self::DeleteWorkload { shard, .. } => write!(f, "delete shard {shard}'s StatefulSet"),
             Self::WriteTemplate { shard, .. } => write!(f, "write shard {shard}'s pod template"),
+            Self::ReleaseWorkload { shard, .. } => {
+                write!(f, "replace shard {shard}'s StatefulSet, keeping its pods")
+            }
+            Self::RestoreTemplate { shard, .. } => {
+                write!(f, "put back shard {shard}'s pod template")
+            }
+            Self::SaveShardSettings { shard, .. } => {
+                write!(f, "save the settings in shard {shard}'s pod template")
+            }
+            Self::Condemn { member, .. } => write!(f, "mark {member} for a restart"),
+            Self::Configure { member, apply: true } => write!(f, "change the settings of {member}"),
+            Self::Configure { member, apply: false } => {
+                write!(f, "try the settings beside {member}")
+            }
+            Self::SavePodSettings { member, .. } => write!(f, "save the settings of {member}"),
+            Self::GrowClaim { member, bytes, .. } => {
+                write!(f, "grow the claim of {member} to {bytes} bytes")
+            }
+            Self::RetireClaim { member, retired: true, .. } => {
+                write!(f, "retire the claim of {member}")
+            }
+            Self::RetireClaim { member, retired: false, .. } => {
+                write!(f, "reinstate the claim of {member}")
+            }
+            Self::OwnClaim { member, owned: true, .. } => {
+                write!(f, "tie the claim of {member} to the resource")
+            }
+            Self::OwnClaim { member, owned: false, .. } => {
+                write!(f, "let the claim of {member} outlive the resource")
+            }
+            Self::MoveKeys { from: (from, _), to: (to, _), slots } => {
+                write!(f, "move {} slots from {from} to {to}", slots.len())
+            }
+            Self::CopyFunctions { from, to } => write!(f, "copy the functions of {from} to {to}"),
             Self::Resize { shard, from, to, .. } => {
                 write!(f, "resize shard {shard} from {from} to {to} pods")
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use valkey_topology::guard::GRANT;
 use valkey_topology::planner::best_copy;
-use valkey_topology::{NodeEntry, NodeView, Role};
+use valkey_topology::{NodeEntry, NodeView, Role, SlotSet};
 
 use crate::Snapshot;
 use crate::evidence::KUBELET_CONTACT;
@@ -29,8 +29,6 @@ pub enum Succession<'a> {
     MayBeAlive(&'a Member),
     /// This member may have a better copy than any that answers.
     MayHaveMore(&'a Member),
-    /// The shard's slots are part of this claim, which is another shard's.
-    Taken(&'a NodeEntry),
     /// Valkey, an agent or a pod's start will settle it.
     Pending,
 }
@@ -44,6 +42,9 @@ impl Snapshot {
             view.info.loading.is_none() && view.myself().role != Role::Replica(None)
         };
         let best = best_copy(shard.live().map(|(_, view)| view).filter(fit));
+        if self.is_vacant(shard) {
+            return self.vacant_succession(shard, best);
+        }
         let is_synced =
             best.is_some_and(|view| view.info.upstream.is_some_and(|link| link.has_synced));
 
@@ -63,15 +64,25 @@ impl Snapshot {
                 }
                 _ => self.may_hide_data(member),
             };
-            if let Some(member) = shard.members.iter().find(worth_waiting_for) {
+            let elsewhere =
+                || self.other_claimants(shard).find(|member| self.may_hide_data(member));
+            if let Some(member) = shard.members.iter().find(worth_waiting_for).or_else(elsewhere) {
                 return Succession::MayHaveMore(member);
             }
         }
-        if let Some(claim) = self.foreign_claim(shard) {
-            return Succession::Taken(claim);
+        // Promoted now, a replica that has missed a move would take the slots back, and their keys would go.
+        let has_left = |slots: &SlotSet| {
+            self.shards
+                .iter()
+                .any(|other| other.index != shard.index && self.slots_of(other).overlaps(slots))
+        };
+        if !accepted
+            && best.and_then(NodeView::primary).is_some_and(|primary| has_left(&primary.slots))
+        {
+            return Succession::Pending;
         }
         if let Some(claim) =
-            claimant.filter(|claim| self.shards.len() == 1 && shard.deposed() < Some(claim.epoch))
+            claimant.filter(|claim| self.is_lone() && shard.deposed() < Some(claim.epoch))
             && best.is_some_and(|best| {
                 is_synced || best.info.keys > 0 || !shard.members.iter().any(Member::is_held)
             })
@@ -97,18 +108,20 @@ impl Snapshot {
         }
     }
 
-    /// A claim that does not fit the shard, as when kept volumes are from a cluster of another size.
-    /// Whoever loses slots deletes their keys, so not even an accepted loss overrides it.
-    fn foreign_claim(&self, shard: &Shard) -> Option<&NodeEntry> {
-        let slots = self.slots_of(shard);
-        let is_elsewhere = |claim: &NodeEntry| {
-            self.members().any(|member| {
-                member.id.shard != shard.index
-                    && member.view().is_some_and(|view| view.id() == claim.id)
-            })
-        };
-        self.claimant(shard)
-            .filter(|claim| !claim.slots.difference(&slots).is_empty() || is_elsewhere(claim))
+    /// With no slots there is nothing for two primaries to dispute, and at most the first keys of a move to keep.
+    fn vacant_succession<'a>(&self, shard: &'a Shard, best: Option<&NodeView>) -> Succession<'a> {
+        let may_have_keys = self.is_moving_slots() && !self.accepts_loss(shard);
+        if let Some(member) =
+            shard.members.iter().find(|member| may_have_keys && self.may_hide_data(member))
+        {
+            return Succession::MayHaveMore(member);
+        }
+        let is_due =
+            self.has_lasted(Sign::Leaderless(shard.index), 2 * self.node_timeout() + ELECTION);
+        let heir = shard.live().find(|(_, view)| {
+            is_due && view.follows().is_some() && Some(view.id()) == best.map(NodeView::id)
+        });
+        heir.map_or(Succession::Pending, |(member, view)| Succession::Crown(member, view))
     }
 
     /// Why a new primary could still have a rival that takes writes.
@@ -121,7 +134,7 @@ impl Snapshot {
             return Some(Succession::MayBeAlive(member));
         }
         let deserted_for = |time| self.has_lasted(Sign::Deserted(shard.index), time);
-        let fence = if self.shards.len() == 1 { GRANT } else { self.node_timeout() / 2 };
+        let fence = if self.is_lone() { GRANT } else { self.node_timeout() / 2 };
         let election = if self.can_elect() { ELECTION } else { Duration::ZERO };
         if deserted_for(fence + MARGIN + election) {
             return None;
@@ -135,12 +148,7 @@ impl Snapshot {
         }
         // Every member is accounted for, yet the claim may be from a pod that status has no record of.
         let is_recorded = |claim: &NodeEntry| {
-            let mut records = shard
-                .members
-                .iter()
-                .filter_map(|member| self.record_of(member)?.node_id.as_deref());
-            records.any(|id| id == claim.id.as_str())
-                || shard.live().any(|(_, view)| view.id() == claim.id)
+            self.home_of(claim.id).is_some_and(|home| home.index == shard.index)
         };
         let unexplained = !claimant.is_none_or(is_recorded)
             && !self.has_lasted(Sign::Leaderless(shard.index), KUBELET_CONTACT);
@@ -163,10 +171,10 @@ impl Snapshot {
             };
             self.primary(shard).is_none() && !shard.members.iter().any(is_here)
         };
-        if 2 * self.shards.iter().filter(is_beyond).count() <= self.shards.len() {
+        if !self.are_most(is_beyond) {
             return None;
         }
-        let led = self.shards.iter().filter(|shard| self.primary(shard).is_some());
+        let led = self.voters().filter(|shard| self.primary(shard).is_some());
         led.flat_map(|shard| &shard.members).find(|member| !self.is_accounted_for(member))
     }
 
@@ -195,7 +203,7 @@ impl Snapshot {
         let unseen = |shard: &Shard| {
             shard.members.iter().filter(|member| !self.is_accounted_for(member)).count()
         };
-        if self.shards.len() == 1 {
+        if self.is_lone() {
             // Two unseen members could be a primary and the replica that keeps its fence open.
             return self.is_fenced() && shard.deposed() >= Some(claim.epoch) && unseen(shard) <= 1;
         }
@@ -204,12 +212,15 @@ impl Snapshot {
             Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| !entry.is_doubted()),
             None => other.index == shard.index || unseen(other) > 0,
         };
-        2 * self.shards.iter().filter(may_support).count() <= self.shards.len()
+        !self.are_most(may_support)
     }
 
     fn can_elect(&self) -> bool {
-        2 * self.shards.iter().filter(|shard| self.primary(shard).is_some()).count()
-            > self.shards.len()
+        self.are_most(|shard| self.primary(shard).is_some())
+    }
+
+    fn are_most(&self, holds: impl Fn(&&Shard) -> bool) -> bool {
+        2 * self.voters().filter(holds).count() > self.voters().count()
     }
 
     /// Whether the replica's link broke long before anyone last heard from its primary.
@@ -250,7 +261,7 @@ impl Snapshot {
 
 impl Shard {
     /// Replicas of a node that does not answer us.
-    fn followers_of_the_absent(&self) -> impl Iterator<Item = &NodeView> {
+    pub(crate) fn followers_of_the_absent(&self) -> impl Iterator<Item = &NodeView> {
         let views = || self.live().map(|(_, view)| view);
         views().filter(move |view| {
             view.follows().is_some_and(|id| views().all(|other| other.id() != id))

@@ -3,10 +3,8 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Serialize;
-use valkey_operator_api::{GROUP, ValkeyCluster, ValkeyClusterSpec, label};
+use valkey_operator_api::{GROUP, Retention, ValkeyCluster, ValkeyClusterSpec, label};
 use valkey_operator_contract::MemberId;
-
-use crate::{digest, settings};
 
 pub const DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
 
@@ -58,26 +56,6 @@ impl Blueprint {
         }
     }
 
-    /// A digest of the spec fields that pods are made from, if those are valid.
-    ///
-    /// It covers inputs and not the rendered template, so that a new operator finds old pods current.
-    pub fn revision(&self) -> Result<String, InvalidSpec> {
-        settings::render(self)?;
-        let spec = &self.spec;
-        let mut scheduling = spec.scheduling.clone().unwrap_or_default();
-        (scheduling.balance_primaries, scheduling.disruption_budget) = (None, None);
-        let pod = spec.pod.clone().unwrap_or_default();
-        let inputs = serde_json::json!([
-            self.image(),
-            spec.resources,
-            spec.config,
-            spec.persistence,
-            scheduling,
-            pod
-        ]);
-        Ok(digest::short([inputs.to_string()]))
-    }
-
     pub fn image(&self) -> &str {
         self.spec.image.as_deref().unwrap_or(&self.site.default_image)
     }
@@ -88,6 +66,14 @@ impl Blueprint {
             .as_ref()
             .and_then(|pod| pod.agent_image.as_deref())
             .unwrap_or(&self.site.agent_image)
+    }
+
+    pub fn retention(&self) -> Retention {
+        self.spec
+            .persistence
+            .as_ref()
+            .and_then(|persistence| persistence.retention)
+            .unwrap_or_default()
     }
 
     pub fn members_per_shard(&self) -> u8 {

@@ -45,7 +45,7 @@ pub const RIGHTS: &[Right] = &[
     watched("", "secrets", MANAGE),
     watched("", "pods", &["list", "watch", "patch", "delete"]),
     watched("", "pods/eviction", &["create"]),
-    watched("", "persistentvolumeclaims", &["list", "watch", "delete"]),
+    watched("", "persistentvolumeclaims", &["list", "watch", "patch", "delete"]),
     watched("", "events", &["list"]),
     watched("events.k8s.io", "events", &["create", "patch"]),
     watched("networking.k8s.io", "networkpolicies", &["list"]),

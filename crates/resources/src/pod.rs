@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use valkey_operator_api::PodOptions;
 use valkey_operator_contract::{env, file, path, port, route};
 
-use crate::{Blueprint, InvalidSpec, annotation, placement, secrets, settings};
+use crate::{Blueprint, InvalidSpec, annotation, placement, secrets};
 
 pub const SERVER_CONTAINER: &str = "valkey";
 pub const AGENT_CONTAINER: &str = "install-agent";
@@ -35,8 +35,12 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
 
     let (mut labels, mut annotations) = (options.labels, options.annotations);
     labels.extend(blueprint.labels(Some(shard)));
-    annotations.insert(annotation::REVISION.into(), blueprint.revision()?);
-    annotations.insert(annotation::SETTINGS.into(), settings::render(blueprint)?);
+    let edition = blueprint.edition()?;
+    annotations.insert(annotation::REVISION.into(), edition.revision);
+    annotations.insert(annotation::SETTINGS.into(), edition.settings.0);
+    annotations.insert(annotation::IMAGE.into(), blueprint.image().into());
+    annotations.insert(annotation::AGENT_IMAGE.into(), blueprint.agent_image().into());
+    annotations.insert(annotation::DEFAULT_IMAGE.into(), blueprint.site.default_image.clone());
     annotations
         .entry("kubectl.kubernetes.io/default-container".into())
         .or_insert(SERVER_CONTAINER.into());
@@ -48,7 +52,7 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
                 .chain([install_agent(blueprint)])
                 .collect(),
         ),
-        containers: [server(blueprint, grace)?].into_iter().chain(options.containers).collect(),
+        containers: [server(blueprint, grace)].into_iter().chain(options.containers).collect(),
         volumes: Some(volumes(blueprint).into_iter().chain(options.volumes).collect()),
         security_context: Some(security),
         automount_service_account_token: options.service_account_name.is_none().then_some(false),
@@ -71,17 +75,17 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
     Ok(PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) })
 }
 
-fn server(blueprint: &Blueprint, grace: u16) -> Result<Container, InvalidSpec> {
+fn server(blueprint: &Blueprint, grace: u16) -> Container {
     let port = |name: &str, port: u16| ContainerPort {
         name: Some(name.into()),
         container_port: port.into(),
         ..Default::default()
     };
-    Ok(Container {
+    Container {
         name: SERVER_CONTAINER.into(),
         image: Some(blueprint.image().into()),
         command: Some(vec![format!("{}/{}", path::AGENT, path::AGENT_PROGRAM), "run".into()]),
-        env: Some(environment(blueprint, grace)?),
+        env: Some(environment(blueprint, grace)),
         ports: Some(vec![
             port("valkey", port::CLIENT),
             port("valkey-tls", port::TLS),
@@ -98,10 +102,10 @@ fn server(blueprint: &Blueprint, grace: u16) -> Result<Container, InvalidSpec> {
             VolumeMount { read_only: Some(true), ..mount(CONFIG_VOLUME, path::CONFIG) },
         ]),
         ..restricted(blueprint)
-    })
+    }
 }
 
-fn environment(blueprint: &Blueprint, grace: u16) -> Result<Vec<EnvVar>, InvalidSpec> {
+fn environment(blueprint: &Blueprint, grace: u16) -> Vec<EnvVar> {
     let literal = |name: &str, value: String| EnvVar {
         name: name.into(),
         value: Some(value),
@@ -112,24 +116,21 @@ fn environment(blueprint: &Blueprint, grace: u16) -> Result<Vec<EnvVar>, Invalid
     let from_pod = |name, path: &str| {
         sourced(name, EnvVarSource { field_ref: Some(pod_field(path)), ..Default::default() })
     };
+    let limit = ResourceFieldSelector { resource: "limits.memory".into(), ..Default::default() };
     let mut variables = vec![
         from_pod(env::POD_NAME, "metadata.name"),
         from_pod(env::POD_UID, "metadata.uid"),
         from_pod(env::POD_IP, "status.podIP"),
         literal(env::GRACE_SECONDS, grace.to_string()),
+        sourced(
+            env::MEMORY_BYTES,
+            EnvVarSource { resource_field_ref: Some(limit), ..Default::default() },
+        ),
     ];
     if blueprint.spec.persistence.is_some() {
         variables.push(literal(env::PERSISTENT, "true".into()));
     }
-    if !settings::user_settings(blueprint)?.contains_key(settings::REPLICA_BUFFER) {
-        let limit =
-            ResourceFieldSelector { resource: "limits.memory".into(), ..Default::default() };
-        variables.push(sourced(
-            env::MEMORY_BYTES,
-            EnvVarSource { resource_field_ref: Some(limit), ..Default::default() },
-        ));
-    }
-    Ok(variables)
+    variables
 }
 
 fn install_agent(blueprint: &Blueprint) -> Container {

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use valkey_operator_contract::{FORMAT, NodeConfig, file, port};
+use valkey_operator_contract::{FORMAT, NodeConfig, digest, file, port};
 
-use crate::{Blueprint, acl, digest};
+use crate::{Blueprint, acl};
 
 /// Keys beyond the files that pods mount.
 pub mod key {
@@ -22,9 +22,10 @@ pub mod key {
 }
 
 /// The keys of the node Secret that pods see.
-pub(crate) const MOUNTED: [&str; 7] = [
+pub(crate) const MOUNTED: [&str; 8] = [
     file::NODE_CONFIG,
     file::USERS,
+    file::USERS_9,
     file::CA,
     file::CERTIFICATE,
     file::KEY,
@@ -80,10 +81,13 @@ pub fn authority(blueprint: &Blueprint, credentials: &Credentials) -> Option<Sec
 }
 
 /// What pods mount, and the revision that their agents report once it is in force.
-pub fn node(blueprint: &Blueprint, credentials: &Credentials) -> (Secret, String) {
+///
+/// `shards` counts those that are leaving too.
+pub fn node(blueprint: &Blueprint, credentials: &Credentials, shards: u16) -> (Secret, String) {
     let mut entries = shared(credentials);
     entries.extend(data([
         (file::USERS, acl::render(credentials).as_bytes()),
+        (file::USERS_9, acl::render_9(credentials, shards).as_bytes()),
         (file::CERTIFICATE, credentials.node_certificate.as_bytes()),
         (file::KEY, credentials.node_key.as_bytes()),
         (key::OPERATOR_CERTIFICATE, credentials.operator_certificate.as_bytes()),
@@ -95,12 +99,11 @@ pub fn node(blueprint: &Blueprint, credentials: &Credentials) -> (Secret, String
         cluster: blueprint.name.clone(),
         server_name: blueprint.server_name(),
         peer_domain: blueprint.peer_domain(),
-        members: vec![blueprint.members_per_shard(); blueprint.spec.shards.into()],
+        members: blueprint.members_per_shard(),
     };
     let encode = |config: &NodeConfig| serde_json::json!(config).to_string().into_bytes();
     // The random keys salt the digest, so it tells nothing about a weak password.
-    config.revision =
-        digest::short(entries.values().map(|value| &value.0).chain([&encode(&config)]));
+    config.revision = digest(entries.values().map(|value| &value.0).chain([&encode(&config)]));
     entries.insert(file::NODE_CONFIG.to_owned(), ByteString(encode(&config)));
     (secret(blueprint, blueprint.node_secret_name(), entries), config.revision)
 }

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 use valkey_operator_api::limit;
-use valkey_operator_contract::quote;
+use valkey_operator_contract::{Settings, quote};
 
 use crate::{Blueprint, InvalidSpec, quantity};
 
 const MIB: u64 = 1 << 20;
 const SMALLEST_LIMIT: u64 = 32 * MIB;
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
-pub const REPLICA_BUFFER: &str = "client-output-buffer-limit";
 
 /// Where we differ from Valkey's defaults. The user may set any of them.
 const DEFAULTS: &[(&str, &str)] = &[
@@ -51,13 +50,17 @@ const OWNED: &[(&str, &str)] = &[
         "the operator manages roles and failover",
     ),
     ("daemonize supervised logfile pidfile", "the agent runs the server"),
-    ("include rename-command loadmodule", "it is a directive and not a setting"),
+    ("include rename-command", "it is a directive and not a setting"),
+    ("loadmodule", "use spec.modules"),
 ];
+
+/// Settings whose value is free text, and so is never respelt.
+const TEXT: &[&str] = &["availability-zone", "hash-seed", "proc-title-template", "syslog-ident"];
 
 /// In a lone shard these make the fence.
 const FENCE: &str = "min-replicas-* min-slaves-* repl-ping-replica-period repl-ping-slave-period";
 
-pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
+pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
     let mut settings: BTreeMap<_, _> =
         DEFAULTS.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
     if let Some(persistence) = &blueprint.spec.persistence {
@@ -69,6 +72,7 @@ pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
         {
             // Valkey's own default. With ours, the volume would stay empty.
             settings.insert("save".into(), "3600 1 300 100 60 10000".into());
+            settings.insert("shutdown-on-sigterm".into(), "save".into());
         }
     }
     if let Some(resources) = &blueprint.spec.resources {
@@ -81,30 +85,46 @@ pub fn render(blueprint: &Blueprint) -> Result<String, InvalidSpec> {
     if let Some(limit) = memory_limit(blueprint)? {
         settings.insert("maxmemory".into(), (limit / 5 * 3).to_string());
         settings.insert("repl-backlog-size".into(), (limit / 50).clamp(MIB, 512 * MIB).to_string());
-        settings.insert(REPLICA_BUFFER.into(), format!("replica {} 0 0", limit / 5));
     }
     // The user's lines come last, so they win even where a setting has two names.
     let lines = settings.into_iter().chain(user_settings(blueprint)?);
-    Ok(lines.map(|(name, value)| format!("{name} {}\n", quote(value.as_bytes()))).collect())
+    let modules = blueprint.spec.modules.iter().map(|module| {
+        let words: Vec<_> = [&module.path]
+            .into_iter()
+            .chain(&module.args)
+            .map(|word| quote(word.as_bytes()))
+            .collect();
+        format!("loadmodule {}\n", words.join(" "))
+    });
+    let text: String = lines
+        .map(|(name, value)| format!("{name} {}\n", quote(value.as_bytes())))
+        .chain(modules)
+        .collect();
+    if text.len() > limit::SETTINGS_TEXT {
+        let problem = format!(
+            "and spec.modules make {} bytes of valkey.conf, and the limit is {}",
+            text.len(),
+            limit::SETTINGS_TEXT
+        );
+        return Err(InvalidSpec { field: "spec.config".into(), problem });
+    }
+    Ok(Settings(text))
 }
 
-/// How long a node must be silent on the bus before it is suspected, in text from [`render`].
-pub fn node_timeout(settings: &str) -> Option<Duration> {
-    let value = settings
-        .lines()
-        .rev()
-        .find_map(|line| line.strip_prefix(NODE_TIMEOUT)?.strip_prefix(' '))?;
-    value.trim_matches('"').parse().ok().map(Duration::from_millis)
+/// How long a node must be silent on the bus before it is suspected.
+pub fn node_timeout(settings: &Settings) -> Option<Duration> {
+    settings.get(&[NODE_TIMEOUT])?.parse().ok().map(Duration::from_millis)
 }
 
-pub fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, InvalidSpec> {
+fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, InvalidSpec> {
     let mut settings = BTreeMap::new();
     for (typed, value) in &blueprint.spec.config {
         let invalid =
             |problem: String| InvalidSpec { field: format!("spec.config[{typed:.64?}]"), problem };
         let name = typed.to_ascii_lowercase();
         check_name(&name, blueprint.spec.shards == 1).map_err(invalid)?;
-        if settings.insert(name, text_of(&value.0).map_err(invalid)?).is_some() {
+        let text = respell(&name, text_of(&value.0).map_err(invalid)?);
+        if settings.insert(name, text).is_some() {
             return Err(invalid("is set twice, in different letter case".into()));
         }
     }
@@ -137,6 +157,12 @@ fn check_name(name: &str, lone_shard: bool) -> Result<(), String> {
 fn text_of(value: &Value) -> Result<String, String> {
     match value {
         Value::Bool(on) => Ok(if *on { "yes" } else { "no" }.to_owned()),
+        // YAML reads `1e6` as a fraction, which this prints with no point.
+        Value::Number(number)
+            if let Some(fraction) = number.as_f64().filter(|_| number.is_f64()) =>
+        {
+            Ok(fraction.to_string())
+        }
         Value::Number(number) => Ok(number.to_string()),
         Value::String(text) if text.len() <= limit::SETTING_LENGTH => Ok(text.clone()),
         Value::String(_) => Err(format!("is longer than {} bytes", limit::SETTING_LENGTH)),
@@ -144,7 +170,36 @@ fn text_of(value: &Value) -> Result<String, String> {
     }
 }
 
-fn memory_limit(blueprint: &Blueprint) -> Result<Option<u64>, InvalidSpec> {
+/// Turns what people type into what Valkey reads.
+fn respell(name: &str, text: String) -> String {
+    let lower = text.to_ascii_lowercase();
+    let is_odd_size =
+        lower.ends_with('i') || (lower.contains(['.', ' ', 'i']) && lower.ends_with('b'));
+    match lower.as_str() {
+        _ if TEXT.contains(&name) => text,
+        "no" | "false" | "off" if name == "save" => String::new(),
+        "true" | "yes" => "yes".to_owned(),
+        "false" | "no" => "no".to_owned(),
+        _ => size(&lower).filter(|_| is_odd_size).map_or(text, |bytes| bytes.to_string()),
+    }
+}
+
+/// The bytes in Valkey's `1g` and `1gb`, and in `1Gi` and `1.5 GiB`.
+pub fn size(text: &str) -> Option<u64> {
+    let lower = text.to_ascii_lowercase();
+    let (number, unit) =
+        lower.split_at(lower.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(lower.len()));
+    let suffix = match unit.split_at_checked(1) {
+        None | Some(("b", "")) => String::new(),
+        Some(("k", "")) => "k".to_owned(),
+        Some((letter @ ("m" | "g"), "")) => letter.to_ascii_uppercase(),
+        Some((letter, "b" | "i" | "ib")) => format!("{}i", letter.to_ascii_uppercase()),
+        Some(_) => return None,
+    };
+    quantity::bytes(&format!("{}{suffix}", number.trim_end()))
+}
+
+pub fn memory_limit(blueprint: &Blueprint) -> Result<Option<u64>, InvalidSpec> {
     const FIELD: &str = "spec.resources.limits.memory";
     let limits = blueprint.spec.resources.as_ref().and_then(|resources| resources.limits.as_ref());
     let Some(typed) = limits.and_then(|limits| limits.get("memory")) else { return Ok(None) };

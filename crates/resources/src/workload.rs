@@ -7,18 +7,26 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::Serialize;
 use valkey_operator_api::Persistence;
 
 use crate::{Blueprint, InvalidSpec, annotation, pod, quantity};
 
+pub use crate::pod::template;
+
 /// Pods start together and are never restarted by Kubernetes' own rollout: the operator alone
 /// knows which one is safe to stop.
-pub fn stateful_set(blueprint: &Blueprint, shard: u16) -> Result<StatefulSet, InvalidSpec> {
+pub fn stateful_set(
+    blueprint: &Blueprint,
+    shard: u16,
+    size: u8,
+) -> Result<StatefulSet, InvalidSpec> {
     let mut metadata = blueprint.metadata(blueprint.shard_name(shard), Some(shard));
-    metadata.annotations =
-        Some([(annotation::DEFAULT_IMAGE.to_owned(), blueprint.site.default_image.clone())].into());
+    let spare =
+        if size > blueprint.members_per_shard() { (size - 1).to_string() } else { String::new() };
+    metadata.annotations = Some([(annotation::SPARE.to_owned(), spare)].into());
     let spec = StatefulSetSpec {
-        replicas: Some(blueprint.members_per_shard().into()),
+        replicas: Some(size.into()),
         service_name: Some(blueprint.headless_service_name()),
         pod_management_policy: Some("Parallel".into()),
         update_strategy: Some(StatefulSetUpdateStrategy {
@@ -26,7 +34,7 @@ pub fn stateful_set(blueprint: &Blueprint, shard: u16) -> Result<StatefulSet, In
             rolling_update: None,
         }),
         selector: selector(blueprint, Some(shard)),
-        template: pod::template(blueprint, shard)?,
+        template: template(blueprint, shard)?,
         volume_claim_templates: blueprint
             .spec
             .persistence
@@ -42,8 +50,10 @@ fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> Persis
         metadata: ObjectMeta {
             name: Some(pod::DATA_VOLUME.into()),
             labels: Some(blueprint.labels(Some(shard))),
-            annotations: storage(blueprint)
-                .map(|storage| [(annotation::STORAGE.to_owned(), storage)].into()),
+            annotations: persistence
+                .storage_class_name
+                .clone()
+                .map(|class| [(annotation::CLASS.to_owned(), class)].into()),
             ..ObjectMeta::default()
         },
         spec: Some(PersistentVolumeClaimSpec {
@@ -59,16 +69,19 @@ fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> Persis
     }
 }
 
-/// What the spec asks of a claim, in words that are the same however the size was spelled.
-///
-/// Claims carry it as an annotation, because Kubernetes fills in a class that was left out.
-pub fn storage(blueprint: &Blueprint) -> Option<String> {
+/// What is asked of a claim, however its size was spelled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Storage {
+    pub bytes: u64,
+    pub class: Option<String>,
+}
+
+pub fn storage(blueprint: &Blueprint) -> Option<Storage> {
     let wanted = blueprint.spec.persistence.as_ref()?;
-    let class = wanted
-        .storage_class_name
-        .as_ref()
-        .map_or("the default class".to_owned(), |name| format!("class {name:?}"));
-    Some(format!("{} bytes of {class}", quantity::bytes(&wanted.size.0)?))
+    Some(Storage {
+        bytes: quantity::bytes(&wanted.size.0)?,
+        class: wanted.storage_class_name.clone(),
+    })
 }
 
 /// A lone pod gets none, because it would block every drain.

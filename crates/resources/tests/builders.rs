@@ -20,7 +20,7 @@ fn blueprint(mut spec: Value) -> Blueprint {
 }
 
 fn template(spec: Value) -> Value {
-    json!(workload::stateful_set(&blueprint(spec), 0).unwrap())["spec"]["template"].take()
+    json!(workload::stateful_set(&blueprint(spec), 0, 2).unwrap())["spec"]["template"].take()
 }
 
 fn settings(spec: Value) -> String {
@@ -37,12 +37,37 @@ fn a_value_stays_one_argument() {
 }
 
 #[test]
+fn values_are_taken_as_people_type_them() {
+    let spellings = [
+        ("lazyfree-lazy-expire", json!("True"), "yes"),
+        ("appendfsync", json!(false), "no"),
+        ("save", json!("no"), ""),
+        ("maxmemory", json!("1GB"), "1GB"),
+        ("maxmemory", json!("1Gi"), "1073741824"),
+        ("maxmemory", json!("1.5 GiB"), "1610612736"),
+        ("maxmemory", json!(1e9), "1000000000"),
+        ("maxmemory-clients", json!("10%"), "10%"),
+        ("availability-zone", json!("1Gi"), "1Gi"),
+    ];
+    for (name, typed, wanted) in spellings {
+        let edition = blueprint(json!({"config": {name: typed}})).edition().unwrap();
+        assert_eq!(edition.settings.get(&[name]), Some(wanted), "{name}");
+    }
+    let room = |size| blueprint(json!({"config": {"maxmemory": size}})).edition().unwrap().room;
+    assert_eq!(
+        [room("2k"), room("2KB"), room("3m"), room("0")],
+        [Some(2000), Some(2048), Some(3_000_000), None]
+    );
+}
+
+#[test]
 fn memory_settings_follow_the_limit_and_the_user_has_the_last_word() {
     let text = settings(
         json!({"resources": {"limits": {"memory": "1G"}}, "config": {"maxmemory": "1mb"}}),
     );
     assert!(
-        text.contains("maxmemory \"600000000\"\n") && text.contains("\"replica 200000000 0 0\""),
+        text.contains("maxmemory \"600000000\"\n")
+            && text.contains("repl-backlog-size \"20000000\""),
         "{text}"
     );
     assert!(text.ends_with("maxmemory \"1mb\"\n"), "{text}");
@@ -56,7 +81,8 @@ fn a_volume_with_no_append_only_file_gets_snapshots() {
 
 #[test]
 fn the_node_timeout_is_read_back_from_the_settings() {
-    let timeout = |spec| node_timeout(&settings(spec)).unwrap().as_millis();
+    let timeout =
+        |spec| node_timeout(&blueprint(spec).edition().unwrap().settings).unwrap().as_millis();
     assert_eq!(
         [timeout(json!({})), timeout(json!({"config": {"cluster-node-timeout": 15000}}))],
         [2000, 15000]
@@ -74,6 +100,11 @@ fn faults_that_the_schema_cannot_see_are_named() {
             json!({"resources": {"requests": {"cpu": "abc"}}}),
             "spec.resources.requests.cpu is \"abc\"",
         ),
+        (json!({"config": {"loadmodule": "/a.so"}}), "use spec.modules"),
+        (
+            json!({"modules": [{"path": "/a.so", "args": ["x".repeat(40_000)]}]}),
+            "the limit is 32768",
+        ),
         (json!({"config": {"a\nb": 1}}), "is not a setting's name"),
         (json!({"config": {"save": ["1", "2"]}}), "must be a string, a number or a boolean"),
         (json!({"config": {"save": "1".repeat(1025)}}), "is longer than 1024 bytes"),
@@ -86,19 +117,25 @@ fn faults_that_the_schema_cannot_see_are_named() {
         (json!({"resources": {"limits": {"memory": "1gb"}}}), "not a quantity such as 512Mi"),
     ];
     for (spec, wanted) in faults {
-        let problem = blueprint(spec).revision().unwrap_err().to_string();
+        let problem = blueprint(spec).edition().unwrap_err().to_string();
         assert!(problem.contains(wanted), "{problem}");
     }
 }
 
 #[test]
 fn the_revision_changes_only_with_what_pods_are_made_from() {
-    let revision = |spec| blueprint(spec).revision().unwrap();
+    let revision = |spec| blueprint(spec).edition().unwrap().revision;
     // If this value changes, every running cluster looks out of date after an upgrade.
     assert_eq!(revision(json!({})), "135fbc7bbb0cc608");
-    let harmless = json!({"replicas": 3, "paused": true, "auth": {"anonymous": true}, "pod": {}, "scheduling": {"disruptionBudget": false}});
+    let harmless = json!({"replicas": 3, "shards": 9, "config": {"hz": 20}, "resources": {}, "paused": true, "auth": {"anonymous": true}, "pod": {}, "scheduling": {"disruptionBudget": false}});
     assert_eq!(revision(harmless), revision(json!({})));
-    assert_ne!(revision(json!({"config": {"hz": 20}})), revision(json!({})));
+    assert_ne!(revision(json!({"persistence": {"size": "1Gi"}})), revision(json!({})));
+    let volume =
+        json!({"size": "2Gi", "storageClassName": "fast", "retention": {"whenDeleted": "Delete"}});
+    assert_eq!(
+        revision(json!({"persistence": volume})),
+        revision(json!({"persistence": {"size": "1Gi"}}))
+    );
 }
 
 #[test]
@@ -125,7 +162,7 @@ fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
         text(secrets::connection(&blueprint, &credentials), "uri"),
         "redis://default:p%20%40%2F%0A%3Ex@orders.shop.svc.corp.test:6379"
     );
-    let users = text(secrets::node(&blueprint, &credentials).0, "users.acl");
+    let users = text(secrets::node(&blueprint, &credentials, 3).0, "users.acl");
     assert!(
         users.starts_with("user default on #")
             && users.lines().count() == 3

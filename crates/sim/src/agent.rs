@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use valkey_operator_contract::{AgentStatus, Command, MemberId, Phase, Tenure};
+use valkey_operator_contract::{AgentStatus, Command, MemberId, Outcome, Phase, Tenure, Trial};
 use valkey_topology::guard::{
     self, Accession, AccessionWatch, Admission, GRANT, Peer, Probation, Start, StartFacts,
     decide_start, heir, readiness,
 };
 use valkey_topology::{ClusterNodes, Failover, NodeId, NodeView, Operation};
 
+use crate::recipe::{Recipe, Tuning};
 use crate::world::World;
 use crate::{Keys, Millis, Rule};
 
@@ -21,6 +22,8 @@ const HAND_OVER_PATIENCE: Millis = 30_000;
 pub struct Agent {
     pub status: AgentStatus,
     pub ready: bool,
+    /// The settings in force.
+    pub tuning: Tuning,
     phase_began: Millis,
     granted_until: Millis,
     released: bool,
@@ -35,10 +38,11 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(boot: u64, now: Millis) -> Self {
+    pub fn new(boot: u64, now: Millis, tuning: Tuning) -> Self {
         Self {
             status: AgentStatus { boot, phase: Phase::Deciding, ..AgentStatus::default() },
             ready: false,
+            tuning,
             phase_began: now,
             granted_until: 0,
             released: false,
@@ -71,6 +75,7 @@ impl World {
         let grant_left_ms = agent.granted_until.saturating_sub(self.now());
         Some(AgentStatus {
             clock_ms: self.now(),
+            settings: self.make(Recipe { tuning: agent.tuning, ..sandbox.recipe }).settings,
             grant_left_ms,
             in_doubt,
             damaged,
@@ -100,6 +105,23 @@ impl World {
         }
     }
 
+    pub fn propose(&mut self, uid: u64, wanted: Recipe, apply: bool) {
+        let (settings, persistent) = (self.make(wanted).settings, self.is_persistent(uid));
+        let Some(agent) = &mut self.sandbox(uid).agent else { return };
+        let outcome = if wanted.tuning.is_bad {
+            Outcome::Refused("bad".to_owned())
+        } else if wanted.tuning.fixed != agent.tuning.fixed {
+            Outcome::NeedsRestart("fixed".to_owned())
+        } else {
+            Outcome::Live
+        };
+        if apply && outcome == Outcome::Live {
+            assert_eq!(wanted.persistent, persistent, "settings for another kind of pod");
+            agent.tuning = wanted.tuning;
+        }
+        agent.status.trial = Some(Trial { settings, outcome });
+    }
+
     /// One turn of a pod's agent. It leaves the sandbox when it exits.
     pub fn run_agent(&mut self, uid: u64) {
         let sandbox = self.sandbox(uid);
@@ -127,7 +149,7 @@ impl World {
 
     fn try_start(&mut self, uid: u64, ip: IpAddr, agent: &mut Agent) {
         let (now, member, persistent) =
-            (self.now(), self.sandboxes[&uid].member, self.is_persistent());
+            (self.now(), self.sandboxes[&uid].member, self.is_persistent(uid));
         agent.ready = false;
         if agent.status.phase == Phase::Running {
             agent.enter(Phase::Deciding, now);
@@ -181,6 +203,8 @@ impl World {
                     files.nodes_file.filter(|_| start != Start::Anew),
                     keys,
                 );
+                let version = self.sandboxes[&uid].recipe.version();
+                self.network.servers.entry(ip).and_modify(|server| server.version = version);
                 let id = self.network.servers[&ip].file.id;
                 self.tell(format_args!(
                     "{member} starts as {id:?} at {ip} with {} keys: {start:?}",
@@ -197,14 +221,14 @@ impl World {
                     (Admission::at(&start), AccessionWatch::new(start.accession(&facts.disk)));
                 agent.probation = Probation::at(&start);
                 agent.on_disk = files.position.map(|position| position.replication_id);
-                self.configure(ip, agent);
+                self.configure(ip, agent, true);
             }
         }
     }
 
-    fn configure(&mut self, ip: IpAddr, agent: &mut Agent) {
+    fn configure(&mut self, ip: IpAddr, agent: &mut Agent, is_lone: bool) {
         let spec = &self.blueprint.spec;
-        let fenced = spec.shards == 1
+        let fenced = is_lone
             && spec.replicas > 0
             && self.has(Rule::Fence)
             && agent.granted_until <= self.now();
@@ -222,7 +246,7 @@ impl World {
         let now = self.now();
         (agent.admission, agent.probation) =
             (agent.admission.after(view), agent.probation.after(view));
-        self.configure(view.ip, agent);
+        self.configure(view.ip, agent, view.sees_lone_shard());
         if let Some(accession) = (agent.admission != Admission::Superseded)
             .then(|| agent.accessions.observe(view))
             .flatten()
@@ -292,7 +316,7 @@ impl World {
             peers.iter().filter_map(Peer::view).any(|peer| peer.follows() == Some(view.id()));
         let may_appear =
             now - began < 3000 && peers.iter().any(|peer| !matches!(peer, Peer::Refused));
-        !(may_appear || (is_catching_up && !self.is_persistent()))
+        !(may_appear || (is_catching_up && !self.is_persistent(uid)))
     }
 
     fn promote(&mut self, uid: u64, replica: IpAddr, how: Failover) -> bool {

@@ -1,11 +1,10 @@
 //! What the storm throws at the cluster.
 
-use std::sync::Arc;
-
 use valkey_operator_api::Request;
 use valkey_operator_contract::MemberId;
 
 use crate::Keys;
+use crate::changes::Change;
 use crate::world::{MACHINES, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +13,7 @@ pub enum Fault {
     Evict,
     Switchover,
     Rebuild,
-    ChangeReplicas,
+    Edit(Change),
     SlowGossip,
     KillServer,
     /// Leaves a snapshot for a later restart to find.
@@ -38,7 +37,25 @@ pub enum Fault {
 use Fault::*;
 
 /// Work that must lose no acknowledged write.
-pub const PLANNED: &[Fault] = &[Evict, Evict, Switchover, Rebuild, ChangeReplicas, SlowGossip];
+pub const PLANNED: &[Fault] =
+    &[Evict, Evict, Switchover, Rebuild, Edit(Change::Replicas), SlowGossip];
+
+/// Planned work too.
+pub const CHANGES: &[Fault] = &[
+    Edit(Change::Shards),
+    Edit(Change::Shards),
+    Edit(Change::Shards),
+    Edit(Change::Shards),
+    Edit(Change::Restart),
+    Edit(Change::Label),
+    Edit(Change::Upgrade),
+    Edit(Change::LiveSetting),
+    Edit(Change::FixedSetting),
+    Edit(Change::AddPersistence),
+    Edit(Change::BadImage),
+    Edit(Change::BadSetting),
+    Edit(Change::Hibernate),
+];
 
 pub const UNPLANNED: &[Fault] = &[
     KillServer,
@@ -63,23 +80,28 @@ pub const UNPLANNED: &[Fault] = &[
 
 impl World {
     pub fn strike(&mut self, fault: Fault) {
+        if let Edit(change) = fault {
+            return self.change(change);
+        }
         let Some((&member, &pod)) = self.rng.choice(&self.api.pods) else { return };
         let machine = pod.machine.unwrap_or_default();
         let running =
             self.sandboxes.get(&pod.uid).filter(|sandbox| sandbox.agent.is_some()).map(|_| pod.uid);
         self.tell(format_args!("FAULT {fault:?} at {member} on node{machine}"));
         match (fault, running) {
-            (Evict, _) if self.budget_allows(member) => self.delete_pods(|other| other == member),
+            // With no replica there is no budget, and only a volume saves the data.
+            (Evict, _)
+                if self.budget_allows(member)
+                    && (self.blueprint.spec.replicas > 0 || pod.recipe.persistent)
+                    && self.has_other_copy(member) =>
+            {
+                self.delete_pods(|other| other == member)
+            }
             (Switchover, _) => {
                 drop(self.requests.insert(Request::Switchover, self.blueprint.pod_name(member)))
             }
             (Rebuild, _) => {
                 drop(self.requests.insert(Request::Rebuild, self.blueprint.pod_name(member)))
-            }
-            (ChangeReplicas, _) => {
-                let replicas = self.rng.u8(1..=2);
-                self.tell(format_args!("replicas is now {replicas}"));
-                Arc::make_mut(&mut self.blueprint).spec.replicas = replicas;
             }
             (SlowGossip, _) => self.network.gossip_percent = self.rng.u8(..50),
             (KillServer, Some(uid)) => self.kill_server(uid),
@@ -102,7 +124,7 @@ impl World {
                     .extend(self.api.claims.get(&member).map(|claim| claim.uid));
                 self.delete_pods(|other| other == member);
             }
-            (DamageDisk, Some(uid)) if self.is_persistent() => {
+            (DamageDisk, Some(uid)) if self.is_persistent(uid) => {
                 self.kill_server(uid);
                 self.disk_of(uid).damaged = true;
             }
@@ -137,9 +159,18 @@ impl World {
         let others = self.api.pods.iter().filter(|(other, pod)| {
             other.shard == member.shard && **other != member && pod.ready && pod.deleted.is_none()
         });
-        let size = usize::from(self.api.workloads[&member.shard].size);
+        let size = self
+            .api
+            .workloads
+            .get(&member.shard)
+            .map_or(usize::MAX, |workload| workload.size.into());
         let is_leaving = self.api.pods.get(&member).is_some_and(|pod| pod.deleted.is_some());
-        is_leaving || (others.count() + 1 >= size && (size > 1 || self.is_persistent()))
+        is_leaving || others.count() + 1 >= size
+    }
+
+    fn has_other_copy(&self, member: MemberId) -> bool {
+        self.api.pods[&member].recipe.persistent
+            || self.api.workloads.get(&member.shard).is_some_and(|workload| workload.size > 1)
     }
 
     fn delete_pods(&mut self, chosen: impl Fn(MemberId) -> bool) {
@@ -159,7 +190,7 @@ impl World {
         for uid in there {
             self.kill_container(uid);
             self.sandbox(uid).ip = None;
-            let persistent = self.is_persistent();
+            let persistent = self.is_persistent(uid);
             let disk = self.disk_of(uid);
             disk.keys = if persistent { disk.keys & disk.synced_keys } else { Keys::default() };
         }

@@ -1,6 +1,7 @@
 //! What must hold, judged on the model's true state. Nothing here asks the operator's code.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Sub;
 
 use valkey_operator_api::Promotion;
 use valkey_operator_contract::MemberId;
@@ -8,7 +9,7 @@ use valkey_topology::{Slot, SlotSet};
 
 use crate::Keys;
 use crate::valkey::{NODE_TIMEOUT, Server};
-use crate::world::World;
+use crate::world::{Sandbox, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Violation {
@@ -20,15 +21,15 @@ pub enum Violation {
     SilentLoss,
     /// An acknowledged write is gone although there was only planned work.
     PlannedLoss,
-    /// The plan did not become empty and stay empty.
+    /// The plan did not become empty and stay empty, or the cluster is not what the spec says.
     NoConvergence,
 }
 
 #[derive(Default)]
 pub struct Ledger {
+    acknowledged: Keys,
     /// By shard.
-    acknowledged: BTreeMap<u16, Keys>,
-    writes: usize,
+    ever_held: BTreeMap<u16, Keys>,
     /// Writes that every member of their shard has held at once.
     protected: Keys,
     /// Writes whose every copy is on its way out, one of them by a fault.
@@ -51,36 +52,16 @@ impl Ledger {
 }
 
 impl World {
-    fn owns(&self, server: &Server, shard: u16) -> bool {
-        let first = SlotSet::share(shard, self.blueprint.spec.shards).ranges().next();
-        first
-            .and_then(|(first, _)| Slot::new(first))
-            .is_some_and(|slot| server.slots().contains(slot))
-    }
-
-    /// Clients are everywhere, so each shard is written to wherever it accepts writes.
+    /// Clients are everywhere, so every server that accepts writes gets one.
     pub fn write(&mut self) {
         let now = self.now();
-        for shard in 0..self.blueprint.spec.shards {
-            let owners: Vec<_> = self
-                .network
-                .servers
-                .values()
-                .filter(|server| self.owns(server, shard))
-                .map(|server| server.ip)
-                .collect();
-            for ip in owners {
-                let key = self.ledger.writes;
-                if key < Keys::CAPACITY
-                    && self
-                        .network
-                        .servers
-                        .get_mut(&ip)
-                        .is_some_and(|server| server.write(key, now))
-                {
-                    self.ledger.acknowledged.entry(shard).or_default().insert(key);
-                    self.ledger.writes += 1;
-                }
+        for server in self.network.servers.values_mut() {
+            let unused = Keys::of_slots(&server.served_slots()) - self.ledger.acknowledged;
+            if let Some(key) = unused
+                .next_from(self.rng.usize(..Keys::CAPACITY))
+                .filter(|&key| server.write(key, now))
+            {
+                self.ledger.acknowledged.insert(key);
             }
         }
     }
@@ -112,20 +93,23 @@ impl World {
     }
 
     pub fn note_spread(&mut self) {
+        self.note_moves();
         let held = |uid| {
             let sandbox = self.sandboxes.get(&uid)?;
             let in_memory = self.network.servers.get(&sandbox.ip?)?.keys;
             // An append-only file lacks the last second after a power cut.
-            Some(if self.is_persistent() {
+            Some(if sandbox.recipe.persistent {
                 in_memory & self.disks.get(&sandbox.disk)?.synced_keys
             } else {
                 in_memory
             })
         };
         let mut protected = self.ledger.protected;
-        for (&shard, &acknowledged) in &self.ledger.acknowledged {
-            let pods = (0..self.api.workloads[&shard].size)
-                .map(|ordinal| self.api.pods.get(&MemberId { shard, ordinal }));
+        for (&shard, workload) in
+            self.api.workloads.iter().filter(|(_, workload)| workload.size > 0)
+        {
+            let pods =
+                (0..workload.size).map(|ordinal| self.api.pods.get(&MemberId { shard, ordinal }));
             let leaving = self
                 .sandboxes
                 .iter()
@@ -133,14 +117,26 @@ impl World {
                 .map(|(uid, _)| Some(*uid));
             let members = pods.map(|pod| Some(pod?.uid)).chain(leaving);
             protected = protected
-                | members.fold(acknowledged, |common, uid| {
+                | members.fold(self.ledger.acknowledged, |common, uid| {
                     common & uid.and_then(held).unwrap_or_default()
                 });
         }
         self.ledger.protected = protected;
     }
 
+    /// A key that has moved is like a new write: it is safe once its new shard has it everywhere.
+    fn note_moves(&mut self) {
+        self.ledger.protected = self.ledger.protected - std::mem::take(&mut self.network.moved);
+        for sandbox in self.sandboxes.values() {
+            let keys =
+                sandbox.ip.and_then(|ip| self.network.servers.get(&ip)).map(|server| server.keys);
+            let held = self.ledger.ever_held.entry(sandbox.member.shard).or_default();
+            *held = *held | keys.unwrap_or_default();
+        }
+    }
+
     pub fn check(&mut self) -> Result<(), Violation> {
+        self.note_moves();
         let surviving = self.copies(|_| true);
         self.ledger.given_up = self.ledger.given_up | (self.ledger.at_risk - surviving);
         self.ledger.at_risk =
@@ -163,7 +159,10 @@ impl World {
         let rival = |(index, one): (usize, &&Server)| {
             Some((
                 one.ip,
-                writers[..index].iter().find(|other| other.slots().overlaps(one.slots()))?.ip,
+                writers[..index]
+                    .iter()
+                    .find(|other| other.served_slots().overlaps(&one.served_slots()))?
+                    .ip,
             ))
         };
         if let Some((one, other)) = writers.iter().enumerate().find_map(rival) {
@@ -175,28 +174,52 @@ impl World {
 
     /// Once the cluster has settled.
     pub fn audit(&mut self, only_planned_work: bool) -> Result<(), Violation> {
-        for shard in 0..self.blueprint.spec.shards {
-            let writer = self
-                .network
-                .servers
+        let (now, spec) = (self.now(), &self.blueprint.spec);
+        let servers = || self.network.servers.values();
+        let writers: Vec<_> = servers().filter(|server| server.takes_writes(now)).collect();
+        let share = usize::from(Slot::COUNT / spec.shards);
+        let is_right = |writer: &&Server| {
+            let copies = servers().filter(|other| {
+                other.follows() == Some(writer.file.id) && other.keys == writer.keys
+            });
+            copies.count() == usize::from(spec.replicas)
+                && (share..=share + 1).contains(&writer.served_slots().len())
+        };
+        let is_current = |sandbox: &Sandbox| {
+            sandbox.recipe == self.recipe
+                && sandbox.agent.as_ref().is_some_and(|agent| agent.tuning == self.recipe.tuning)
+        };
+        let is_as_specified = writers.iter().all(is_right)
+            && writers.iter().map(|writer| writer.slots()).collect::<SlotSet>() == SlotSet::all()
+            && self.sandboxes.len() == usize::from(spec.shards) * usize::from(spec.replicas + 1)
+            && self.sandboxes.values().all(is_current)
+            && self
+                .api
+                .workloads
                 .values()
-                .find(|server| self.owns(server, shard) && server.takes_writes(self.now()));
-            let served = writer.ok_or(Violation::NoConvergence)?.keys;
-            let copies =
-                self.network.servers.values().filter(|server| server.keys == served).count();
-            let lost = self.ledger.acknowledged.get(&shard).copied().unwrap_or_default() - served;
-            self.tell(format_args!(
-                "shard {shard} ends with {copies} copies, and has lost {} acknowledged writes",
-                lost.count()
-            ));
-            if copies < usize::from(self.blueprint.members_per_shard()) {
-                return Err(Violation::NoConvergence);
-            } else if !lost.is_empty() && only_planned_work {
-                return Err(Violation::PlannedLoss);
-            } else if !lost.is_empty() && !self.ledger.reported_shards.contains(&shard) {
-                return Err(Violation::SilentLoss);
-            }
+                .all(|workload| workload.template == self.recipe && workload.fallback.is_none());
+
+        let served = writers.iter().map(|writer| writer.keys & Keys::of_slots(writer.slots()));
+        let lost = served.fold(self.ledger.acknowledged, Keys::sub);
+        let reported = self
+            .ledger
+            .reported_shards
+            .iter()
+            .filter_map(|shard| self.ledger.ever_held.get(shard).copied());
+        let unreported = reported.fold(lost, Keys::sub);
+        self.tell(format_args!(
+            "{} acknowledged writes are lost, {} of them in silence",
+            lost.count(),
+            unreported.count()
+        ));
+        if !is_as_specified {
+            Err(Violation::NoConvergence)
+        } else if !lost.is_empty() && only_planned_work {
+            Err(Violation::PlannedLoss)
+        } else if !unreported.is_empty() {
+            Err(Violation::SilentLoss)
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use valkey_operator_reconcile::snapshot::Container;
 
 use crate::Millis;
 use crate::agent::Agent;
+use crate::recipe::Recipe;
 use crate::world::{MACHINES, Sandbox, World};
 
 const NODE_GRACE: Millis = 50_000;
@@ -26,7 +27,11 @@ pub struct Api {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Workload {
+    pub uid: u64,
     pub size: u8,
+    pub template: Recipe,
+    pub fallback: Option<Recipe>,
+    pub spare: Option<u8>,
     pub deposed: Option<u64>,
 }
 
@@ -35,17 +40,20 @@ pub struct Pod {
     pub uid: u64,
     pub machine: Option<usize>,
     pub ip: Option<IpAddr>,
+    pub recipe: Recipe,
+    pub condemned: bool,
     pub container: Container,
     pub ready: bool,
     /// Once it is being deleted: whether a fault, and not the operator, is behind that.
     pub deleted: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Claim {
     pub uid: u64,
     pub machine: Option<usize>,
     pub terminating: bool,
+    pub retired: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,9 +84,9 @@ impl World {
 
     fn control_workloads(&mut self) {
         let Api { workloads, pods, claims, nodes, .. } = &mut self.api;
-        for (_, pod) in
-            pods.iter_mut().filter(|(member, _)| member.ordinal >= workloads[&member.shard].size)
-        {
+        for (_, pod) in pods.iter_mut().filter(|(member, _)| {
+            workloads.get(&member.shard).is_some_and(|workload| member.ordinal >= workload.size)
+        }) {
             pod.deleted.get_or_insert(false);
         }
         let is_unstarted = |pod: &Pod| {
@@ -92,7 +100,10 @@ impl World {
             !(is_written_off(pod) || (pod.deleted.is_some() && is_unstarted(pod)))
         });
         for (_, claim) in claims.extract_if(.., |member, claim| {
-            claim.terminating && pods.get(member).is_none_or(|pod| pod.machine.is_none())
+            claim.terminating
+                && pods
+                    .get(member)
+                    .is_none_or(|pod| pod.machine.is_none() || !pod.recipe.persistent)
         }) {
             self.disks.remove(&claim.uid);
         }
@@ -100,17 +111,18 @@ impl World {
         let wanted: Vec<_> = workloads
             .iter()
             .flat_map(|(&shard, workload)| {
-                (0..workload.size).map(move |ordinal| MemberId { shard, ordinal })
+                (0..workload.size)
+                    .map(move |ordinal| (MemberId { shard, ordinal }, workload.template))
             })
             .collect();
-        for member in wanted {
-            if self.is_persistent() && !self.api.claims.contains_key(&member) {
+        for (member, recipe) in wanted {
+            if recipe.persistent && !self.api.claims.contains_key(&member) {
                 let uid = self.new_uid();
-                self.api.claims.insert(member, Claim { uid, machine: None, terminating: false });
+                self.api.claims.insert(member, Claim { uid, ..Claim::default() });
             }
             if !self.api.pods.contains_key(&member) && self.chance(50) {
                 let uid = self.new_uid();
-                self.api.pods.insert(member, Pod { uid, ..Pod::default() });
+                self.api.pods.insert(member, Pod { uid, recipe, ..Pod::default() });
             }
         }
     }
@@ -120,7 +132,8 @@ impl World {
         if api.pods[&member].machine.is_some() || api.unschedulable.contains(&member) {
             return;
         }
-        let tied = api.claims.get(&member).and_then(|claim| claim.machine);
+        let mounts = api.pods[&member].recipe.persistent;
+        let tied = api.claims.get(&member).filter(|_| mounts).and_then(|claim| claim.machine);
         let fits = |&machine: &usize| {
             !api.nodes[machine].not_ready
                 && !api.nodes[machine].out_of_service
@@ -136,12 +149,19 @@ impl World {
             .filter(fits)
             .min_by_key(|&machine| (siblings(machine), (machine + shuffle) % MACHINES));
         api.pods.entry(member).and_modify(|pod| pod.machine = machine);
-        api.claims.entry(member).and_modify(|claim| claim.machine = claim.machine.or(machine));
+        api.claims
+            .entry(member)
+            .and_modify(|claim| claim.machine = claim.machine.or(machine.filter(|_| mounts)));
     }
 
     fn admit_pod(&mut self, member: MemberId) {
         let pod = self.api.pods[&member];
-        let disk = self.api.claims.get(&member).map_or(pod.uid, |claim| claim.uid);
+        let disk = self
+            .api
+            .claims
+            .get(&member)
+            .filter(|_| pod.recipe.persistent)
+            .map_or(pod.uid, |claim| claim.uid);
         let is_new =
             pod.deleted.is_none() && !self.sandboxes.values().any(|sandbox| sandbox.disk == disk);
         if let Some(machine) =
@@ -154,6 +174,7 @@ impl World {
                     member,
                     machine,
                     disk,
+                    recipe: pod.recipe,
                     ip: None,
                     agent: None,
                     starts_at,
@@ -170,7 +191,10 @@ impl World {
         let object = self.api.pods.get(&member).copied().filter(|pod| pod.uid == uid);
         if machine.kubelet_reports() {
             match object {
-                Some(pod) => self.sandbox(uid).doomed = pod.deleted,
+                Some(pod) => {
+                    let sandbox = self.sandbox(uid);
+                    (sandbox.doomed, sandbox.recipe) = (pod.deleted, pod.recipe);
+                }
                 // Deleted by force: there is no grace.
                 None => {
                     self.kill_container(uid);
@@ -183,12 +207,13 @@ impl World {
             && sandbox.agent.is_none()
             && sandbox.doomed.is_none()
             && sandbox.starts_at <= now
+            && sandbox.recipe.can_run()
         {
             let (ip, boot) =
                 ({ sandbox.ip }.unwrap_or_else(|| self.free_address()), self.new_uid());
             let sandbox = self.sandbox(uid);
             (sandbox.ip, sandbox.agent, sandbox.has_run) =
-                (Some(ip), Some(Agent::new(boot, now)), true);
+                (Some(ip), Some(Agent::new(boot, now, sandbox.recipe.tuning)), true);
         }
         if machine.kubelet_reports() {
             self.report_sandbox(uid);

@@ -5,13 +5,16 @@
 //! invariants are checked on the model's true state after every step. See [`Violation`].
 
 mod agent;
+mod changes;
 mod faults;
 mod invariants;
 mod keys;
 mod kubernetes;
 mod operator;
+mod recipe;
 mod rules;
 mod run;
+mod steps;
 pub mod valkey;
 mod world;
 

@@ -8,18 +8,20 @@ use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{
     Claim, Container, Member, Node, Pod, Secrets, Server, Shard, Trouble, Workload,
 };
-use valkey_operator_reconcile::{Expected, Memory, Pipeline, Plan, Snapshot, Step, pace, status};
-use valkey_operator_resources::workload::storage;
+use valkey_operator_reconcile::{Layout, Memory, Pipeline, Plan, Snapshot, Step, pace, status};
+use valkey_operator_resources::workload::Storage;
 use valkey_topology::Operation;
 
 use crate::kubernetes::{self, Api};
+use crate::recipe::Recipe;
 use crate::valkey::NODE_TIMEOUT;
 use crate::world::World;
 use crate::{Millis, Rule, Violation};
 
+const STORAGE: Storage = Storage { bytes: 1 << 30, class: None };
+
 pub struct Operator {
     pipeline: Pipeline,
-    revision: String,
     memory: Memory,
     /// The status in its memory, and the one in the API.
     latest: ValkeyClusterStatus,
@@ -31,15 +33,14 @@ pub struct Operator {
     down_until: Millis,
     next_pass: Millis,
     /// A plan that is slow to be applied.
-    pending: Option<(Millis, Snapshot, Plan)>,
+    pending: Option<(Millis, Snapshot, Recipe, Plan)>,
     pub last_plan: Option<Plan>,
 }
 
 impl Operator {
-    pub fn new(pipeline: Pipeline, world: &World) -> Self {
+    pub fn new(pipeline: Pipeline) -> Self {
         Self {
             pipeline,
-            revision: world.blueprint.revision().expect("a valid spec"),
             memory: Memory::default(),
             latest: ValkeyClusterStatus::default(),
             stored: ValkeyClusterStatus::default(),
@@ -80,10 +81,10 @@ impl Operator {
             let plan = self.pipeline.plan(&snapshot);
             let delay = if stormy && world.chance(15) { world.rng.u64(..1000) } else { 0 };
             self.next_pass = now + pace(&snapshot, &plan).as_millis() as Millis;
-            self.pending = Some((now + delay, snapshot, plan));
+            self.pending = Some((now + delay, snapshot, world.recipe, plan));
         }
         match self.pending.take_if(|(due, ..)| *due <= now) {
-            Some((_, snapshot, plan)) => self.apply(world, snapshot, plan, stormy),
+            Some((_, snapshot, recipe, plan)) => self.apply(world, snapshot, recipe, plan, stormy),
             None => Ok(()),
         }
     }
@@ -113,7 +114,7 @@ impl Operator {
         });
         let mut snapshot = Snapshot {
             blueprint: world.blueprint.clone(),
-            revision: Ok(self.revision.clone()),
+            edition: world.edition.clone(),
             generation: 1,
             requests: world.requests.clone(),
             unknown_requests: Vec::new(),
@@ -124,14 +125,13 @@ impl Operator {
                 ..Secrets::default()
             },
             objects: Vec::new(),
-            shards: (0..world.blueprint.spec.shards)
-                .map(|shard| self.shard(world, shard))
-                .collect(),
+            shards: (0..self.extent(world)).map(|shard| self.shard(world, shard)).collect(),
             nodes: nodes.collect(),
             network_policies: Vec::new(),
             now: Duration::from_millis(world.now()),
             unix_seconds: (world.now() / 1000) as i64,
             memory: std::mem::take(&mut self.memory),
+            layout: Layout::default(),
         };
         self.cache.ended[self.ends_seen..]
             .iter()
@@ -141,24 +141,34 @@ impl Operator {
         snapshot
     }
 
+    /// The spec's shards, and any beyond that have an object left.
+    fn extent(&self, world: &World) -> u16 {
+        let members =
+            self.cache.pods.keys().chain(self.cache.claims.keys()).map(|member| member.shard);
+        members
+            .chain(self.cache.workloads.keys().copied())
+            .map(|shard| shard + 1)
+            .fold(world.blueprint.spec.shards, u16::max)
+    }
+
     fn shard(&self, world: &World, index: u16) -> Shard {
+        let wanted = index < world.blueprint.spec.shards;
         // The real operator checks a StatefulSet that its cache lacks against the API.
-        let workload =
-            self.cache.workloads.get(&index).or(world.api.workloads.get(&index)).map(|workload| {
-                Workload {
-                    owned: true,
-                    size: workload.size,
-                    revision: self.revision.clone(),
-                    agent_image: world.blueprint.agent_image().to_owned(),
-                    storage: storage(&world.blueprint),
-                    deposed: workload.deposed,
-                    ..Workload::default()
-                }
-            });
-        let size = workload
-            .as_ref()
-            .map_or(0, |workload| workload.size)
-            .max(world.blueprint.members_per_shard());
+        let found =
+            self.cache.workloads.get(&index).or(world.api.workloads.get(&index).filter(|_| wanted));
+        let workload = found.map(|workload| Workload {
+            uid: workload.uid.to_string(),
+            owned: true,
+            size: workload.size,
+            template: world.make(workload.template),
+            on_trial: workload.fallback.is_some(),
+            storage: workload.template.persistent.then_some(STORAGE),
+            spare: workload.spare,
+            deposed: workload.deposed,
+            event: None,
+        });
+        let regular = if wanted { world.blueprint.members_per_shard() } else { 0 };
+        let size = workload.as_ref().map_or(0, |workload| workload.size).max(regular);
         let members = (0..MemberId::ORDINALS).map(|ordinal| MemberId { shard: index, ordinal });
         let exists = |id: &MemberId| {
             id.ordinal < size
@@ -167,6 +177,8 @@ impl Operator {
         };
         Shard {
             index,
+            wanted,
+            budget_spent: false,
             workload: Ok(workload),
             members: members.filter(exists).map(|id| self.member(world, id)).collect(),
         }
@@ -191,19 +203,28 @@ impl Operator {
             uid: pod.uid.to_string(),
             ip: pod.ip,
             node: pod.machine.map(|machine| format!("node{machine}")),
-            revision: self.revision.clone(),
-            agent_image: world.blueprint.agent_image().to_owned(),
+            make: world.make(pod.recipe),
+            mounts_claim: pod.recipe.persistent,
+            condemned: pod.condemned,
             terminating: pod.deleted.is_some(),
             ready: pod.ready,
             node_timeout: Duration::from_millis(NODE_TIMEOUT),
             container: if is_presumed_dead { Container::Ended } else { pod.container },
-            trouble: pod.machine.is_none().then(|| Trouble::Unschedulable("no room".to_owned())),
+            trouble: match pod.machine {
+                None => Some(Trouble::Unschedulable("no room".to_owned())),
+                Some(_) => (!pod.recipe.can_run()).then(|| Trouble::Failing {
+                    container: "valkey".to_owned(),
+                    message: "it cannot run".to_owned(),
+                }),
+            },
             ..Pod::default()
         };
         let claim = self.cache.claims.get(&id).map(|claim| Claim {
             uid: claim.uid.to_string(),
             bound: claim.machine.is_some() && world.has(Rule::VolumeEvidence),
             terminating: claim.terminating,
+            retired: claim.retired,
+            request: STORAGE,
             ..Claim::default()
         });
         let agent = reached.and_then(|pod| world.agent_status(pod.uid));
@@ -221,6 +242,7 @@ impl Operator {
         &mut self,
         world: &mut World,
         mut snapshot: Snapshot,
+        recipe: Recipe,
         plan: Plan,
         stormy: bool,
     ) -> Result<(), Violation> {
@@ -231,7 +253,7 @@ impl Operator {
                 continue;
             }
             let (lost_request, lost_reply) = (stormy && world.chance(3), stormy && world.chance(3));
-            let done = !lost_request && world.take(&snapshot, &planned.step);
+            let done = !lost_request && world.take(&snapshot, recipe, &planned.step, stormy);
             if done && is_worth_telling(&planned.step) {
                 world.tell(format_args!("the operator has to {}: {}", planned.step, planned.why));
             }
@@ -257,76 +279,10 @@ fn is_worth_telling(step: &Step) -> bool {
 }
 
 impl World {
-    fn operator_reaches(&self, pod: &kubernetes::Pod) -> bool {
+    pub fn operator_reaches(&self, pod: &kubernetes::Pod) -> bool {
         self.sandboxes.get(&pod.uid).is_some_and(|sandbox| {
             let machine = self.machines[sandbox.machine];
             sandbox.ip.is_some() && sandbox.ip == pod.ip && !machine.partitioned && !machine.hidden
         })
-    }
-
-    /// Carries a step out if its preconditions hold.
-    fn take(&mut self, snapshot: &Snapshot, step: &Step) -> bool {
-        let observed = |member| snapshot.member(member)?.pod.as_ref()?.uid.parse::<u64>().ok();
-        let connected = |member| {
-            self.api
-                .pods
-                .get(&member)
-                .copied()
-                .filter(|pod| Some(pod.uid) == observed(member) && self.operator_reaches(pod))
-        };
-        match step {
-            Step::Operate { member, expected, operation } => {
-                let server = connected(*member).and_then(|pod| self.network.servers.get(&pod.ip?));
-                let ip = server
-                    .filter(|server| Expected::of(&server.view(self.now())) == *expected)
-                    .map(|server| server.ip);
-                ip.is_some_and(|ip| self.network.run(ip, operation).is_ok())
-            }
-            Step::Tell { member, command } => {
-                connected(*member).map(|pod| self.command_agent(pod.uid, *command)).is_some()
-            }
-            Step::CreateWorkload { shard } => {
-                self.api.workloads.entry(*shard).or_insert(kubernetes::Workload {
-                    size: self.blueprint.members_per_shard(),
-                    deposed: None,
-                });
-                true
-            }
-            Step::Resize { shard, from, to, .. } => self
-                .api
-                .workloads
-                .get_mut(shard)
-                .filter(|set| set.size == *from)
-                .map(|set| set.size = *to)
-                .is_some(),
-            Step::Depose { shard, epoch, .. } => {
-                self.api.workloads.get_mut(shard).map(|set| set.deposed = *epoch).is_some()
-            }
-            Step::EvictPod { member, .. } if !self.budget_allows(*member) => false,
-            Step::DeletePod { member, uid } | Step::EvictPod { member, uid } => self
-                .api
-                .pods
-                .get_mut(member)
-                .filter(|pod| pod.uid.to_string() == *uid)
-                .map(|pod| pod.deleted.get_or_insert(false))
-                .is_some(),
-            Step::DeleteClaim { member, uid } => self
-                .api
-                .claims
-                .get_mut(member)
-                .filter(|claim| claim.uid.to_string() == *uid)
-                .map(|claim| claim.terminating = true)
-                .is_some(),
-            Step::CloseRequest { request, value, .. } => {
-                self.requests.get(request) == Some(value) && self.requests.remove(request).is_some()
-            }
-            Step::WriteSecrets
-            | Step::Apply(_)
-            | Step::Remove(_)
-            | Step::AdoptWorkload { .. }
-            | Step::DeleteWorkload { .. }
-            | Step::WriteTemplate { .. }
-            | Step::Nudge { .. } => panic!("the model never gives cause to {step}"),
-        }
     }
 }

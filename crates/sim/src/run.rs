@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use valkey_operator_api::{Request, ValkeyCluster, reason};
+use valkey_operator_api::{Request, ValkeyCluster, ValkeyClusterSpec, reason};
 use valkey_operator_plan::{Finding, Severity};
 use valkey_operator_reconcile::{Pipeline, Plan, Snapshot, Step, pipeline, pipeline_behind};
 use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, Site};
 
-use crate::faults::{PLANNED, UNPLANNED};
+use crate::faults::{CHANGES, PLANNED, UNPLANNED};
 use crate::operator::Operator;
+use crate::recipe::Recipe;
 use crate::valkey::Network;
 use crate::world::World;
 use crate::{Millis, Rule, Violation};
@@ -64,7 +65,7 @@ impl Setup {
         let mut world = world(seed, self.without);
         let admit_all = |_: &Snapshot, _: &[&Step], _: &Step| Ok::<(), Finding>(());
         let stages = if world.has(Rule::Gate) { pipeline() } else { pipeline_behind(admit_all) };
-        let mut operator = Operator::new(self.plug_in.unwrap_or(|stages| stages)(stages), &world);
+        let mut operator = Operator::new(self.plug_in.unwrap_or(|stages| stages)(stages));
         let violation = play(&mut world, &mut operator).err();
         if let Some(plan) = operator.last_plan.filter(|_| violation.is_some()) {
             world.tell(format_args!("the last plan was:\n{plan}"));
@@ -75,41 +76,48 @@ impl Setup {
 
 fn world(seed: u64, without: Option<Rule>) -> World {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let spec = serde_json::json!({
-        "shards": rng.choice([1, 1, 2, 2, 3, 3, 4, 5]),
-        "replicas": rng.choice([0, 1, 1, 1, 1, 2, 2]),
-        "persistence": rng.bool().then(|| serde_json::json!({"size": "1Gi"})),
-    });
-    let cluster =
-        ValkeyCluster::new("db", serde_json::from_value(spec.clone()).expect("a valid spec"));
+    let spec = ValkeyClusterSpec {
+        shards: [1, 1, 2, 2, 3, 3, 4, 5][rng.usize(..8)],
+        replicas: [0, 1, 1, 1, 1, 2, 2][rng.usize(..7)],
+        ..ValkeyClusterSpec::default()
+    };
+    let recipe = Recipe { major: rng.u32(8..=9), persistent: rng.bool(), ..Recipe::default() };
     let site = Site {
         cluster_domain: "cluster.local".into(),
         agent_image: "agent".into(),
         default_image: DEFAULT_IMAGE.into(),
     };
-    World {
+    let blueprint = Blueprint::new(&ValkeyCluster::new("db", spec), site);
+    let mut world = World {
         network: Network::new(rng.u64(..)),
         rng,
         without,
-        blueprint: Arc::new(Blueprint::new(&cluster, site)),
+        edition: blueprint.edition(),
+        blueprint: Arc::new(blueprint),
+        recipe,
+        makes: Default::default(),
         requests: BTreeMap::new(),
         machines: Default::default(),
         api: Default::default(),
         sandboxes: BTreeMap::new(),
         disks: BTreeMap::new(),
         ledger: Default::default(),
-        story: vec![spec.to_string()],
+        story: Vec::new(),
         uids: 0,
-    }
+    };
+    world.apply_spec();
+    world
 }
 
 fn play(world: &mut World, operator: &mut Operator) -> Result<(), Violation> {
     let only_planned_work = world.chance(20);
-    let faults = if only_planned_work { PLANNED.to_vec() } else { [PLANNED, UNPLANNED].concat() };
+    let changes = if world.chance(60) { CHANGES } else { &[] };
+    let faults = [PLANNED, changes, if only_planned_work { &[] } else { UNPLANNED }].concat();
+    let mut has_formed = false;
     let (storm_ends, fault_percent) = (world.rng.u64(STORM) + STORM.start, world.rng.u8(1..8));
     while world.now() < storm_ends {
         // Applications wait for the cluster to form, but the operator may crash from the start.
-        let has_formed = operator.stored.shards.iter().all(|shard| shard.primary.is_some())
+        has_formed |= operator.stored.shards.iter().all(|shard| shard.primary.is_some())
             && !operator.stored.shards.is_empty();
         if has_formed && world.now() > STORM.start && world.chance(fault_percent) {
             let fault = faults[world.rng.usize(..faults.len())];
@@ -127,6 +135,8 @@ fn play(world: &mut World, operator: &mut Operator) -> Result<(), Violation> {
 
     world.tell("the storm is over");
     world.mend();
+    world.take_back_bad_changes();
+    operator.wake();
     let mut quiet_since = world.now();
     while world.now() - quiet_since < QUIET {
         tick(world, operator, false, false)?;
@@ -166,10 +176,10 @@ fn tick(
 fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
     let fix = plan
         .findings_of(Severity::Blocked)
-        .find(|finding| finding.reason == reason::START_HELD)
+        .find(|finding| [reason::START_HELD, reason::LAYOUT_MISMATCH].contains(&finding.reason))
         .and_then(|finding| finding.fix.as_ref());
     if let Some(shard) = fix
-        .and_then(|fix| fix.rsplit('=').next())
+        .and_then(|fix| Some(fix.split_once("accept-loss=")?.1))
         .filter(|_| !world.requests.contains_key(&Request::AcceptLoss))
     {
         world.tell(format_args!("a person accepts the loss of shard {shard}"));

@@ -2,6 +2,7 @@
 
 mod bus;
 mod commands;
+mod migration;
 mod replication;
 mod server;
 
@@ -10,6 +11,7 @@ use std::net::IpAddr;
 
 use valkey_topology::NodeId;
 
+pub use migration::Progress;
 pub use server::{NodesFile, Server};
 
 use crate::{Keys, Millis, TICK};
@@ -25,6 +27,8 @@ pub struct Network {
     pub cut_off: BTreeSet<IpAddr>,
     /// The chance, in percent, that two nodes exchange gossip in a tick.
     pub gossip_percent: u8,
+    /// Keys that have gone to another shard since this was last taken.
+    pub moved: Keys,
     rng: fastrand::Rng,
     names: u64,
 }
@@ -37,6 +41,7 @@ impl Network {
             servers: BTreeMap::new(),
             cut_off: BTreeSet::new(),
             gossip_percent: 100,
+            moved: Keys::default(),
             rng,
             names: 0,
         }
@@ -59,6 +64,7 @@ impl Network {
             self.gossip(ip);
             self.elect(ip);
             self.replicate(ip);
+            self.run_jobs(ip);
         }
         let now = self.now;
         self.servers.values_mut().for_each(|server| server.update_state(now));

@@ -1,5 +1,6 @@
 //! The model's true state.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -7,12 +8,14 @@ use std::sync::Arc;
 
 use valkey_operator_api::Request;
 use valkey_operator_contract::MemberId;
-use valkey_operator_resources::Blueprint;
+use valkey_operator_reconcile::snapshot::Make;
+use valkey_operator_resources::{Blueprint, Edition, InvalidSpec};
 use valkey_topology::Position;
 
 use crate::agent::Agent;
 use crate::invariants::Ledger;
 use crate::kubernetes::Api;
+use crate::recipe::Recipe;
 use crate::valkey::{Network, NodesFile};
 use crate::{Keys, Millis, Rule};
 
@@ -22,6 +25,9 @@ pub struct World {
     pub rng: fastrand::Rng,
     pub without: Option<Rule>,
     pub blueprint: Arc<Blueprint>,
+    pub recipe: Recipe,
+    pub edition: Result<Edition, InvalidSpec>,
+    pub makes: RefCell<BTreeMap<Recipe, Make>>,
     pub requests: BTreeMap<Request, String>,
     pub network: Network,
     pub machines: [Machine; MACHINES],
@@ -55,6 +61,8 @@ pub struct Sandbox {
     pub member: MemberId,
     pub machine: usize,
     pub disk: u64,
+    /// As the kubelet last saw it.
+    pub recipe: Recipe,
     pub ip: Option<IpAddr>,
     pub agent: Option<Agent>,
     pub starts_at: Millis,
@@ -85,8 +93,8 @@ impl World {
         self.without != Some(rule)
     }
 
-    pub fn is_persistent(&self) -> bool {
-        self.blueprint.spec.persistence.is_some()
+    pub fn is_persistent(&self, uid: u64) -> bool {
+        self.sandboxes[&uid].recipe.persistent
     }
 
     pub fn new_uid(&mut self) -> u64 {
@@ -128,7 +136,7 @@ impl World {
 
     /// Valkey writes both files before it answers anyone.
     pub fn write_files(&mut self, uid: u64) {
-        let (sandbox, persistent) = (&self.sandboxes[&uid], self.is_persistent());
+        let (sandbox, persistent) = (&self.sandboxes[&uid], self.is_persistent(uid));
         let Some(server) = sandbox.ip.and_then(|ip| self.network.servers.get(&ip)) else { return };
         let disk = self.disks.entry(sandbox.disk).or_default();
         if disk.nodes_file.as_ref() != Some(&server.file) {

@@ -13,6 +13,8 @@ pub enum Operation {
     /// Take an epoch above every known one, without asking.
     BumpEpoch,
     AddSlots(SlotSet),
+    /// Forget who owns these slots. Other nodes are not told.
+    DropSlots(SlotSet),
     Meet {
         ip: IpAddr,
         port: u16,
@@ -54,6 +56,7 @@ impl Operation {
             Self::SetEpoch(epoch) => ("SET-CONFIG-EPOCH", vec![epoch.to_string()]),
             Self::BumpEpoch => ("BUMPEPOCH", vec![]),
             Self::AddSlots(slots) => ("ADDSLOTSRANGE", bounds(slots)),
+            Self::DropSlots(slots) => ("DELSLOTSRANGE", bounds(slots)),
             Self::Meet { ip, port, bus_port } => {
                 ("MEET", vec![ip.to_string(), port.to_string(), bus_port.to_string()])
             }

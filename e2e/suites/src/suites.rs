@@ -6,7 +6,11 @@ mod install;
 mod network;
 mod nodes;
 mod requests;
+mod reshard;
+mod rolls;
+mod settings;
 mod spec;
+mod volumes;
 
 use crate::runner::Case;
 
@@ -14,6 +18,10 @@ pub fn all() -> Vec<Case> {
     let suites = [
         formation::cases(),
         spec::cases(),
+        reshard::cases(),
+        rolls::cases(),
+        settings::cases(),
+        volumes::cases(),
         diagnosis::cases(),
         crashes::cases(),
         disks::cases(),

@@ -29,7 +29,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(super) async fn read(&mut self, source: &Source<'_>) -> Result<Reading> {
+    pub(super) async fn read(&mut self, source: &Source<'_>, shards: u16) -> Result<Reading> {
         let (blueprint, store) = (source.blueprint, &source.context.caches.secrets);
         let (authority, node, connection, supplied) = tokio::try_join!(
             source.find(store, blueprint.authority_secret_name()),
@@ -61,7 +61,7 @@ impl Reader {
             supplied.as_deref(),
             SystemTime::now(),
         )?;
-        let (node_secret, revision) = secrets::node(blueprint, &credentials);
+        let (node_secret, revision) = secrets::node(blueprint, &credentials, shards);
         state.mountable = node.is_some();
         state.revision =
             (source.state(node, &node_secret) == ObjectState::Current).then_some(revision);

@@ -1,19 +1,23 @@
-use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PodSpec, PodStatus};
-use valkey_operator_contract::NOT_WRITABLE;
-use valkey_operator_resources::{AGENT_CONTAINER, SERVER_CONTAINER, annotation, node_timeout};
+use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PodStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use valkey_operator_contract::{NOT_WRITABLE, Settings};
+use valkey_operator_resources::{DATA_VOLUME, SERVER_CONTAINER, annotation, node_timeout};
 
 use super::annotated;
-use crate::snapshot::{Container, Pod, Trouble};
+use crate::snapshot::{Container, Make, Pod, Trouble};
 
 pub fn pod(pod: &core::Pod) -> Pod {
     let status = pod.status.as_ref();
     let mut conditions = status.into_iter().flat_map(|status| status.conditions.iter().flatten());
+    let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     Pod {
         uid: pod.metadata.uid.clone().unwrap_or_default(),
         ip: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
-        revision: annotated(&pod.metadata, annotation::REVISION).unwrap_or_default(),
-        agent_image: images(pod.spec.as_ref()).1,
+        make: make(&pod.metadata),
+        mounts_claim: volumes
+            .any(|volume| volume.name == DATA_VOLUME && volume.persistent_volume_claim.is_some()),
+        condemned: annotated(&pod.metadata, annotation::RESTART).is_some(),
         nudged: annotated(&pod.metadata, annotation::CONFIG_REVISION),
         terminating: pod.metadata.deletion_timestamp.is_some(),
         ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
@@ -26,10 +30,7 @@ pub fn pod(pod: &core::Pod) -> Pod {
                     .find(|other| !other.ready && other.name != SERVER_CONTAINER)
             })
             .map(|sidecar| sidecar.name.clone()),
-        node_timeout: annotated(&pod.metadata, annotation::SETTINGS)
-            .as_deref()
-            .and_then(node_timeout)
-            .unwrap_or_default(),
+        node_timeout: node_timeout(&settings(&pod.metadata)).unwrap_or_default(),
         container: container(pod),
         trouble: status.and_then(trouble),
         event: None,
@@ -41,13 +42,18 @@ pub fn has_ended(pod: &core::Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some() && container(pod) == Container::Ended
 }
 
-/// The server's image and the agent's.
-pub fn images(spec: Option<&PodSpec>) -> (String, String) {
-    let image = |name: &str| {
-        let mut containers = spec?.containers.iter().chain(spec?.init_containers.iter().flatten());
-        containers.find(|container| container.name == name)?.image.clone()
-    };
-    (image(SERVER_CONTAINER).unwrap_or_default(), image(AGENT_CONTAINER).unwrap_or_default())
+fn settings(metadata: &ObjectMeta) -> Settings {
+    Settings(annotated(metadata, annotation::SETTINGS).unwrap_or_default())
+}
+
+pub fn make(metadata: &ObjectMeta) -> Make {
+    let noted = |key| annotated(metadata, key).unwrap_or_default();
+    Make {
+        revision: noted(annotation::REVISION),
+        settings: settings(metadata).digest(),
+        image: noted(annotation::IMAGE),
+        agent_image: noted(annotation::AGENT_IMAGE),
+    }
 }
 
 fn container(pod: &core::Pod) -> Container {

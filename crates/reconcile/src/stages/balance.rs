@@ -26,7 +26,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         return Vec::new();
     }
     let primaries: Vec<_> =
-        snapshot.shards.iter().filter_map(|shard| Some(snapshot.primary(shard)?.0)).collect();
+        snapshot.voters().filter_map(|shard| Some(snapshot.primary(shard)?.0)).collect();
     let zone = |member: &Member| snapshot.zone_of(member);
     // How many other primaries a member would share its zone and its node with. Every move lowers
     // the cluster's total, so this ends.
@@ -35,7 +35,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         let in_zone = others().filter(|other| zone(other) == zone(member)).count();
         (in_zone, others().filter(|other| other.node_name() == member.node_name()).count())
     };
-    let moves = snapshot.shards.iter().filter_map(|shard| {
+    let moves = snapshot.voters().filter_map(|shard| {
         let (primary, _) = snapshot.primary(shard)?;
         let is_welcome = |member: &&Member| {
             member.can_lead() && snapshot.node_of(member).is_some_and(|node| !node.cordoned)

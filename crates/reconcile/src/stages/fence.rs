@@ -19,7 +19,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         confirm(snapshot, shard, primary, view, agent)
             .or_else(|| grant(snapshot, shard, primary, view, agent))
     };
-    snapshot.shards.iter().filter_map(each).collect()
+    snapshot.standing().filter_map(each).collect()
 }
 
 fn confirm(
@@ -31,12 +31,13 @@ fn confirm(
 ) -> Option<Verdict> {
     let is_deposed = shard.deposed() >= Some(view.myself().epoch);
     // A stopping primary is in doubt because it is handing over.
-    if !(agent.in_doubt || is_deposed) || primary.is_terminating() {
+    let is_new = !agent.admitted && snapshot.is_vacant(shard) && snapshot.is_formed();
+    if !(agent.in_doubt || is_deposed || is_new) || primary.is_terminating() {
         return None;
     }
     if !snapshot.is_undisputed(shard, primary) {
         // Among several shards the majority settles it, and an admitted primary loses nothing by its doubt.
-        return (!agent.admitted || snapshot.is_fenced())
+        return (!is_new && (!agent.admitted || snapshot.is_fenced()))
             .then(|| unconfirmed(snapshot, shard, primary));
     }
     let step = match shard.workload().filter(|_| is_deposed) {
@@ -63,7 +64,13 @@ fn grant(
         snapshot.in_sync(shard).any(|member| member.id != primary.id && !member.is_terminating())
             && view.info.prompt_replicas > 0;
     let has_fence = snapshot.is_fenced() || view.info.good_replicas.is_some();
-    if snapshot.shards.len() > 1 || !has_fence || has_replica || !agent.admitted || agent.in_doubt {
+    if !snapshot.is_lone()
+        || !view.owns_slots()
+        || !has_fence
+        || has_replica
+        || !agent.admitted
+        || agent.in_doubt
+    {
         return None;
     }
     if !snapshot.may_grant(shard, primary, view) {

@@ -12,19 +12,12 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     if snapshot.is_formed() {
         return Vec::new();
     }
-    let is_current = |revision: &String| snapshot.revision.as_ref() == Ok(revision);
-    let all_up = snapshot.shards.iter().all(|shard| {
+    let all_up = snapshot.standing().all(|shard| {
         shard
             .workload()
             .is_some_and(|workload| workload.size == snapshot.blueprint.members_per_shard())
             && !shard.members.iter().any(|member| snapshot.may_hide_data(member))
-            && shard.kept().all(|member| {
-                member.view().is_some()
-                    && member
-                        .pod
-                        .as_ref()
-                        .is_some_and(|pod| !pod.terminating && is_current(&pod.revision))
-            })
+            && shard.kept().all(|member| member.view().is_some() && snapshot.is_fresh(member))
     });
     if !all_up {
         return vec![Verdict::wait(Finding::new(
@@ -35,15 +28,16 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
 
     let place = |member| (snapshot.zone_of(member), member.node_name());
     let places: Vec<Vec<_>> =
-        snapshot.shards.iter().map(|shard| shard.kept().map(place).collect()).collect();
+        snapshot.standing().map(|shard| shard.kept().map(place).collect()).collect();
     let mut verdicts = Vec::new();
-    for (shard, choice) in snapshot.shards.iter().zip(planner::spread(&places)) {
+    for (shard, choice) in snapshot.standing().zip(planner::spread(&places)) {
         let Some(member) = choice.and_then(|index| shard.kept().nth(index)) else { continue };
         for (other, view) in shard.live() {
             // Replicas start out as primaries too, and each tie of epochs costs every node a disk write.
             let rank = if other.id == member.id { 0 } else { u64::from(other.id.ordinal) + 1 };
             let epoch = rank * snapshot.shards.len() as u64 + u64::from(shard.index) + 1;
-            let slots = if rank == 0 { snapshot.slots_of(shard) } else { SlotSet::default() };
+            let slots =
+                if rank == 0 { snapshot.slots_of(shard).clone() } else { SlotSet::default() };
             let steps = planner::found(view, epoch, &slots)
                 .into_iter()
                 .map(|operation| Step::operate(other, view, operation));

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
-use valkey_topology::SlotSet;
 
 use super::blocked_after;
 use crate::memory::Sign;
@@ -18,17 +17,14 @@ const REPEATED_SYNCS: u32 = 3;
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let mut verdicts: Vec<_> = snapshot
-        .shards
-        .iter()
+        .standing()
         .flat_map(|shard| shard.kept().filter_map(|member| progress(snapshot, shard, member)))
         .collect();
     if !snapshot.is_formed() {
         return verdicts;
     }
-    verdicts.extend(
-        snapshot.shards.iter().filter_map(|shard| snapshot.outage(shard)).map(Verdict::wait),
-    );
-    verdicts.extend(uncovered(snapshot));
+    verdicts
+        .extend(snapshot.voters().filter_map(|shard| snapshot.outage(shard)).map(Verdict::wait));
     verdicts.extend(snapshot.shards.iter().filter_map(|shard| drain_blocked(snapshot, shard)));
     verdicts
 }
@@ -61,9 +57,11 @@ fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
             None => wait(reason::JOINING, "is joining its shard"),
         }
     } else if snapshot.unheard_by(member).next().is_some()
-        || snapshot.views().any(|other| !view.agrees_on(other))
+        || snapshot.standing().flat_map(Shard::live).any(|(_, other)| !view.agrees_on(other))
     {
         wait(reason::JOINING, "is learning the cluster's layout")
+    } else if snapshot.is_vacant(shard) {
+        None
     } else if view.owns_slots() && reign(snapshot, shard).is_none() {
         wait(reason::JOINING, "has yet to say how it became primary")
     } else if let Some(sidecar) = member.pod.as_ref().and_then(|pod| pod.unready_sidecar.as_ref()) {
@@ -103,16 +101,6 @@ fn repeating_sync(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Findin
     .fix(fix)
 }
 
-fn uncovered(snapshot: &Snapshot) -> Option<Verdict> {
-    let primaries: Vec<_> =
-        snapshot.shards.iter().map(|shard| snapshot.primary(shard)).collect::<Option<_>>()?;
-    let missing =
-        primaries.iter().map(|(_, view)| &view.myself().slots).collect::<SlotSet>().complement();
-    let finding = Finding::new(reason::LAYOUT_MISMATCH, format!("No shard owns slots {:.80}", missing.to_string()))
-        .fix("If the volumes are from a cluster with more shards, create this resource again with that number.");
-    (!missing.is_empty()).then(|| blocked_after(snapshot, Sign::Whole, 10, finding))
-}
-
 fn drain_blocked(snapshot: &Snapshot, shard: &Shard) -> Option<Verdict> {
     valkey_operator_resources::workload::disruption_budget(&snapshot.blueprint, shard.index)?;
     let is_cordoned = |member: &&Member| {
@@ -146,7 +134,8 @@ impl Snapshot {
             Some((_, view)) if view.info.persistence.failing => "its primary cannot write to disk",
             Some((_, view)) if view.info.out_of_memory => "its primary is out of memory",
             Some((_, view))
-                if self.views().any(|other| other.owns_slots() && !other.agrees_on(view)) =>
+                if self.views().any(|other| other.owns_slots() && !other.agrees_on(view))
+                    && self.previous.slots_to_move.is_none() =>
             {
                 "other shards do not know its primary yet"
             }

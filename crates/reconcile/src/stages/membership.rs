@@ -6,7 +6,7 @@ use valkey_operator_api::reason;
 use valkey_operator_contract::port;
 use valkey_operator_plan::Finding;
 use valkey_topology::planner::{self, Ports};
-use valkey_topology::{NodeId, NodeView, Operation, Role};
+use valkey_topology::{NodeId, NodeView, OpenSlot, Operation, Role};
 
 use crate::memory::Sign;
 use crate::snapshot::Shard;
@@ -20,7 +20,7 @@ pub fn meet(snapshot: &Snapshot) -> Vec<Verdict> {
         return Vec::new();
     }
     let staying =
-        snapshot.shards.iter().flat_map(Shard::kept).filter(|member| !member.is_terminating());
+        snapshot.standing().flat_map(Shard::kept).filter(|member| !member.is_terminating());
     let (views, ids): (Vec<_>, BTreeMap<_, _>) = staying
         .filter_map(|member| member.view().map(|view| (view, (view.id(), member.id))))
         .unzip();
@@ -41,7 +41,7 @@ pub fn meet(snapshot: &Snapshot) -> Vec<Verdict> {
 
 pub fn replicate(snapshot: &Snapshot) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
-    for shard in &snapshot.shards {
+    for shard in snapshot.standing() {
         // A primary that is not admitted would refuse the replica, which then waits a second to try again.
         let Some((primary, source)) =
             snapshot.primary(shard).filter(|(primary, _)| primary.is_admitted())
@@ -77,9 +77,21 @@ pub fn replicate(snapshot: &Snapshot) -> Vec<Verdict> {
 
 pub fn forget(snapshot: &Snapshot) -> Vec<Verdict> {
     let views: Vec<_> = snapshot.views().collect();
-    let gone = planner::absent_ids(&views)
-        .into_iter()
-        .filter(|&id| !snapshot.shards.iter().any(|shard| may_return(snapshot, shard, id)));
+    // Forgetting a node also drops the markers that name it, and with them all trace of keys in transit.
+    let is_named = |id| {
+        let mut markers = views
+            .iter()
+            .filter(|view| view.follows().is_none())
+            .flat_map(|view| &view.myself().open_slots);
+        markers.any(
+            |&(OpenSlot::Migrating { to: other, .. } | OpenSlot::Importing { from: other, .. })| {
+                other == id
+            },
+        )
+    };
+    let gone = planner::absent_ids(&views).into_iter().filter(|&id| {
+        !is_named(id) && !snapshot.shards.iter().any(|shard| may_return(snapshot, shard, id))
+    });
     gone.flat_map(|id| act(snapshot, planner::forget(&views, id), "no member has that ID any more"))
         .collect()
 }

@@ -14,7 +14,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
             Finding::new(reason::PAUSED, "The operator changes nothing while spec.paused is set");
         verdicts.push(Verdict::warn(paused.fix("Remove spec.paused to resume.")));
     }
-    if let Err(invalid) = &snapshot.revision {
+    if let Err(invalid) = &snapshot.edition {
         verdicts.push(Verdict::blocked(
             Finding::new(reason::INVALID_SPEC, invalid.to_string()).fix("Correct that field."),
         ));

@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let members =
-        snapshot.shards.iter().flat_map(|shard| shard.kept().map(move |member| (shard, member)));
+        snapshot.standing().flat_map(|shard| shard.kept().map(move |member| (shard, member)));
     let present =
         members.filter(|(_, member)| !member.is_terminating() && !snapshot.is_on_lost_node(member));
     let each = |(shard, member)| {

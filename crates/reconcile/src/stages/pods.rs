@@ -13,7 +13,7 @@ use crate::{Snapshot, Verdict};
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let members =
-        snapshot.shards.iter().flat_map(|shard| shard.kept().map(move |member| (shard, member)));
+        snapshot.standing().flat_map(|shard| shard.kept().map(move |member| (shard, member)));
     members.filter_map(|(shard, member)| diagnose(snapshot, shard, member)).collect()
 }
 

@@ -59,6 +59,27 @@ pub fn rebuild(snapshot: &Snapshot) -> Vec<Verdict> {
     })
 }
 
+/// Marks pods for the roll, which does the rest.
+pub fn restart(snapshot: &Snapshot) -> Vec<Verdict> {
+    let Some(value) = snapshot.requests.get(&Request::Restart).map(|value| value.trim()) else {
+        return Vec::new();
+    };
+    let named: Vec<_> =
+        snapshot.members().filter(|member| value == "all" || member.name == value).collect();
+    let mark = |member: &&Member| {
+        let pod = member.pod.as_ref().filter(|pod| !pod.condemned && !pod.terminating)?;
+        Some(Verdict::act(
+            Step::Condemn { member: member.id, uid: pod.uid.clone() },
+            "a restart was requested",
+        ))
+    };
+    let marks: Vec<_> = named.iter().filter_map(mark).collect();
+    let refusal = named
+        .is_empty()
+        .then_some("its value must be all, or the name of one of this cluster's pods");
+    if marks.is_empty() { vec![close(snapshot, Request::Restart, refusal)] } else { marks }
+}
+
 pub fn unknown(snapshot: &Snapshot) -> Vec<Verdict> {
     let known =
         || Request::ALL.iter().map(|request| request.annotation()).collect::<Vec<_>>().join(", ");
@@ -89,7 +110,9 @@ pub fn accept_loss(snapshot: &Snapshot) -> Vec<Verdict> {
 fn is_decided(snapshot: &Snapshot, shard: &Shard) -> bool {
     snapshot.primary(shard).is_some_and(|(primary, view)| {
         let needs_grant = snapshot.is_fenced() && view.info.good_replicas == Some(0);
-        !needs_grant && primary.is_admitted()
+        !needs_grant
+            && primary.is_admitted()
+            && snapshot.unowned_slots().is_none_or(|slots| slots.is_empty())
     })
 }
 

@@ -1,12 +1,13 @@
-//! How many pods each shard has: those of the spec, and a spare beside one that is stranded.
+//! How many pods each shard has: those of the spec, and a spare beside one that is stranded or is to be replaced.
 
 use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 
-use super::switch_to;
+use super::{claims, switch_to};
 use crate::memory::Sign;
+use crate::rollout::Rollout;
 use crate::snapshot::{Member, Shard, Trouble, Workload};
 use crate::{Snapshot, Step, Verdict};
 
@@ -14,27 +15,32 @@ use crate::{Snapshot, Step, Verdict};
 const TIED_PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn grow(snapshot: &Snapshot) -> Vec<Verdict> {
+    let rollout = snapshot.rollout();
     let each = |shard: &Shard| {
-        let workload = shard.workload()?;
-        let (size, why) = wanted(snapshot, shard);
-        (workload.size < size).then(|| Verdict::act(resize(shard, workload, size), why))
+        let (size, why) = wanted(snapshot, rollout.as_ref(), shard);
+        let workload = shard.workload().filter(|workload| workload.size < size)?;
+        let obstacles = claims::clear(snapshot, shard, size, |_| false);
+        Some(if obstacles.is_empty() {
+            vec![Verdict::act(resize(snapshot, shard, workload, size), why)]
+        } else {
+            obstacles
+        })
     };
-    snapshot.shards.iter().filter_map(each).collect()
+    snapshot.standing().filter_map(each).flatten().collect()
 }
 
 pub fn shrink(snapshot: &Snapshot) -> Vec<Verdict> {
+    let rollout = snapshot.rollout();
     let each = |shard: &Shard| {
-        let workload = shard.workload()?;
-        if workload.size > wanted(snapshot, shard).0 {
-            remove_highest(snapshot, shard, workload)
-        } else {
-            remove_claim(snapshot, shard, workload)
-        }
+        let workload = shard
+            .workload()
+            .filter(|workload| workload.size > wanted(snapshot, rollout.as_ref(), shard).0)?;
+        remove_highest(snapshot, shard, workload)
     };
-    snapshot.shards.iter().filter_map(each).collect()
+    snapshot.standing().filter_map(each).collect()
 }
 
-fn wanted(snapshot: &Snapshot, shard: &Shard) -> (u8, String) {
+fn wanted(snapshot: &Snapshot, rollout: Option<&Rollout<'_>>, shard: &Shard) -> (u8, String) {
     let regular = snapshot.blueprint.members_per_shard();
     if snapshot
         .primary(shard)
@@ -54,6 +60,13 @@ fn wanted(snapshot: &Snapshot, shard: &Shard) -> (u8, String) {
     }
     let copies = snapshot.in_sync(shard).filter(|member| member.id.ordinal < regular).count();
     let has_spare = shard.workload().is_some_and(|workload| workload.size > regular);
+    if let Some(only) = shard.kept().next().filter(|only| regular == 1 && snapshot.is_stale(only)) {
+        let is_turn = rollout.is_some_and(|rollout| rollout.reaches(shard))
+            && (snapshot.has_current_template(shard) || snapshot.changes_persistence(shard));
+        if has_spare || (is_turn && copies == 1 && !snapshot.holds_nothing(shard)) {
+            return (2, format!("pod {} is to be replaced, and has the only copy", only.name));
+        }
+    }
     let stranded = shard
         .members
         .iter()
@@ -83,40 +96,28 @@ fn remove_highest(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> Op
     let is_well = |member: &Member| snapshot.is_in_sync(shard, member) && !member.is_terminating();
     let others_are_well = shard.kept().all(|member| member.id == leaving.id || is_well(member));
     let primary = snapshot.primary(shard).map(|(primary, _)| primary.id);
-    if snapshot.is_formed() && (primary.is_none() || (is_well(leaving) && !others_are_well)) {
+    if !snapshot.holds_nothing(shard)
+        && (primary.is_none() || (is_well(leaving) && !others_are_well))
+    {
         let evidence = format!(
             "Pod {} is removed once the other members of shard {} are in sync",
             leaving.name, shard.index
         );
         return Some(Verdict::wait(Finding::new(reason::RESIZING, evidence)));
     }
-    Some(match primary == Some(leaving.id) {
+    Some(match primary == Some(leaving.id) && !snapshot.holds_nothing(shard) {
         true => {
             switch_to(snapshot, shard.kept().next()?, format!("pod {} is leaving", leaving.name))
         }
         false => Verdict::act(
-            resize(shard, workload, workload.size - 1),
+            resize(snapshot, shard, workload, workload.size - 1),
             "the shard has more pods than it needs",
         ),
     })
 }
 
-/// A claim that stayed would bring an old identity back when the shard grows again.
-fn remove_claim(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> Option<Verdict> {
-    let gone = shard
-        .members
-        .iter()
-        .filter(|member| member.id.ordinal >= workload.size && member.pod.is_none());
-    let mut claims = gone.filter_map(|member| {
-        Some((member.id, member.claim.as_ref().filter(|claim| !claim.terminating)?))
-    });
-    let (member, claim) = claims.next().filter(|_| snapshot.is_whole(shard))?;
-    Some(Verdict::act(
-        Step::DeleteClaim { member, uid: claim.uid.clone() },
-        "its member has left, and the shard is whole",
-    ))
-}
-
-fn resize(shard: &Shard, workload: &Workload, to: u8) -> Step {
-    Step::Resize { shard: shard.index, uid: workload.uid.clone(), from: workload.size, to }
+fn resize(snapshot: &Snapshot, shard: &Shard, workload: &Workload, to: u8) -> Step {
+    let spare = to > workload.size.max(snapshot.blueprint.members_per_shard())
+        && !shard.members.iter().any(|member| member.id.ordinal + 1 == to && member.has_volume());
+    Step::Resize { shard: shard.index, uid: workload.uid.clone(), from: workload.size, to, spare }
 }

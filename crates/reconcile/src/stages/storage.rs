@@ -13,27 +13,24 @@ const WARN_PERCENT: u64 = 80;
 pub fn report(snapshot: &Snapshot) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for member in snapshot.members() {
-        let (name, claim) = (&member.name, || snapshot.blueprint.claim_name(member.id));
-        let fix =
-            || format!("Expand claim {}, or rebuild the member if its disk is broken.", claim());
+        let name = &member.name;
         if is_failing(member) {
             let cause =
                 if is_above(member, 99) { "its volume is full" } else { "its log has the error" };
             let evidence = format!("Pod {name} cannot write its data to disk: {cause}");
-            verdicts
-                .push(Verdict::blocked(Finding::new(reason::DISK_FAILING, evidence).fix(fix())));
+            let fix = "Raise spec.persistence.size, or rebuild the member if its disk is broken.";
+            verdicts.push(Verdict::blocked(Finding::new(reason::DISK_FAILING, evidence).fix(fix)));
         } else if is_above(member, WARN_PERCENT) {
             let evidence = format!(
                 "The volume of pod {name} is over {WARN_PERCENT}% full, and writes stop when it fills"
             );
             verdicts.push(Verdict::warn(
-                Finding::new(reason::DISK_FILLING, evidence)
-                    .fix(format!("Expand claim {}.", claim())),
+                Finding::new(reason::DISK_FILLING, evidence).fix("Raise spec.persistence.size."),
             ));
         }
         if member.view().is_some_and(|view| view.owns_slots() && view.info.out_of_memory) {
             let evidence = format!("Pod {name} has reached maxmemory and refuses writes");
-            let fix = "Delete keys, or move to a cluster with more memory or, for a cache, with a maxmemory-policy.";
+            let fix = "Raise the memory limit or spec.shards, delete keys or, for a cache, set a maxmemory-policy.";
             verdicts.push(Verdict::blocked(Finding::new(reason::MEMORY_FULL, evidence).fix(fix)));
         }
         if let Some(folder) = member.agent.as_ref().and_then(|agent| agent.set_aside.as_ref()) {

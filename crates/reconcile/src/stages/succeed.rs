@@ -19,8 +19,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         return Vec::new();
     }
     snapshot
-        .shards
-        .iter()
+        .standing()
         .filter(|shard| snapshot.primary(shard).is_none())
         .flat_map(|shard| succeed(snapshot, shard))
         .collect()
@@ -63,19 +62,9 @@ fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
             ),
             "give its data up",
         )],
-        Succession::Taken(claim) => {
-            let shards =
-                snapshot.views().map(|view| view.nodes.owners().count()).max().unwrap_or_default();
-            let evidence = format!(
-                "Shard {index} has no slots: another node owns {:.80}, in a layout of {shards} shards",
-                claim.slots.to_string()
-            );
-            let fix = "If the volumes are from an earlier cluster, create this resource again with its number of shards.";
-            vec![Verdict::blocked(Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(fix))]
-        }
         Succession::Pending => Vec::new(),
     };
-    if verdicts.is_empty() {
+    if verdicts.is_empty() && !snapshot.is_vacant(shard) {
         let finding =
             Finding::new(reason::FAILING_OVER, format!("Shard {index} is waiting for a primary"));
         return vec![blocked_after(snapshot, Sign::Leaderless(index), OVERDUE_SECONDS, finding)];
@@ -94,6 +83,7 @@ fn crown(snapshot: &Snapshot, shard: &Shard, member: &Member, view: &NodeView) -
     let slots = snapshot.slots_of(shard);
     let is_alone = view.nodes.peers().next().is_none();
     let operations = match snapshot.claimant(shard) {
+        _ if slots.is_empty() => Vec::new(),
         // Whoever knows of an old claim must be heard first, or ours would not outrank it.
         Some(claim) if view.info.current_epoch < claim.epoch => Vec::new(),
         None if snapshot.members().any(|other| snapshot.may_hide_data(other))
@@ -101,8 +91,8 @@ fn crown(snapshot: &Snapshot, shard: &Shard, member: &Member, view: &NodeView) -
         {
             Vec::new()
         }
-        None if is_alone => planner::found(view, u64::from(shard.index) + 1, &slots),
-        Some(_) | None => planner::reclaim(view, &slots),
+        None if is_alone => planner::found(view, u64::from(shard.index) + 1, slots),
+        Some(_) | None => planner::reclaim(view, slots),
     };
     operations
         .into_iter()

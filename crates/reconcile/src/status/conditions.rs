@@ -70,6 +70,9 @@ pub fn of_plan(
 
     let ready = match stalled.clone().or_else(|| working.clone()) {
         Some(why) => stamp.condition(condition::READY, "False", why),
+        None if snapshot.is_hibernating() => {
+            stamp.condition(condition::READY, "False", hibernated())
+        }
         None => stamp.condition(condition::READY, "True", (reason::HEALTHY, healthy(snapshot))),
     };
     let progress = match (stalled, working) {
@@ -92,8 +95,11 @@ pub fn of_failure(stamp: &Stamp<'_>, finding: &Finding) -> Vec<Condition> {
 }
 
 fn available(snapshot: &Snapshot, stamp: &Stamp<'_>) -> Condition {
+    if snapshot.is_hibernating() {
+        return stamp.condition(condition::AVAILABLE, "False", hibernated());
+    }
     let outages: Vec<_> =
-        snapshot.shards.iter().filter_map(|shard| Some((shard, snapshot.outage(shard)?))).collect();
+        snapshot.voters().filter_map(|shard| Some((shard, snapshot.outage(shard)?))).collect();
     // The shard may be serving well where the operator cannot see it.
     let is_hidden = |shard| {
         snapshot.primary(shard).is_none()
@@ -110,6 +116,14 @@ fn available(snapshot: &Snapshot, stamp: &Stamp<'_>) -> Condition {
             (reason::SERVING, "Writes work on every shard.".to_owned()),
         ),
     }
+}
+
+fn hibernated() -> (&'static str, String) {
+    (
+        reason::HIBERNATED,
+        "The pods are stopped and the volumes kept. Remove spec.hibernated to start them."
+            .to_owned(),
+    )
 }
 
 fn healthy(snapshot: &Snapshot) -> String {

@@ -7,7 +7,7 @@ use crate::snapshot::{Member, Server, Shard};
 pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
     let is_listed = |member: &&Member| {
         let is_kept = shard.kept().any(|kept| kept.id == member.id);
-        is_kept || member.pod.is_some()
+        is_kept || member.pod.is_some() || (snapshot.is_hibernating() && member.has_volume())
     };
     let mut status = ShardStatus {
         index: shard.index,
@@ -19,8 +19,17 @@ pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
             .collect(),
         ..snapshot.past_of(shard).cloned().unwrap_or_default()
     };
+    if snapshot.is_vacant(shard) {
+        return ShardStatus {
+            index: shard.index,
+            members: status.members,
+            ..ShardStatus::default()
+        };
+    }
+    if snapshot.primary(shard).is_some() {
+        status.slots = Some(snapshot.slots_of(shard).to_string());
+    }
     if let Some(reign) = super::promotions::reign(snapshot, shard) {
-        status.slots = Some(reign.view.myself().slots.to_string());
         status.primary = Some(reign.member.name.clone());
         status.tenure = Some(reign.tenure.id.clone());
         status.replication_id = Some(reign.view.info.position.replication_id.clone());
@@ -29,9 +38,13 @@ pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
 }
 
 fn member_status(snapshot: &Snapshot, shard: &Shard, member: &Member) -> MemberStatus {
+    let is_steward = || {
+        member.is_admitted()
+            && snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id)
+    };
     let role = member.view().and_then(|view| match view.follows() {
         Some(_) => Some(MemberRole::Replica),
-        None => view.owns_slots().then_some(MemberRole::Primary),
+        None => (view.owns_slots() || is_steward()).then_some(MemberRole::Primary),
     });
     let node = member.node_name().map(str::to_owned);
     // A newcomer replaces the record only once it has joined: until then the old pod's fate matters.

@@ -20,7 +20,7 @@ pub fn survives(snapshot: &Snapshot) -> Survives {
 /// Whether the cluster outlives the loss of any one domain.
 fn outlives(snapshot: &Snapshot, domain: impl Fn(&Member) -> Option<String>) -> bool {
     let mut primaries = Vec::new();
-    for shard in &snapshot.shards {
+    for shard in snapshot.voters() {
         let Some(home) = snapshot.primary(shard).and_then(|(primary, _)| domain(primary)) else {
             return false;
         };
@@ -31,7 +31,7 @@ fn outlives(snapshot: &Snapshot, domain: impl Fn(&Member) -> Option<String>) -> 
             .collect();
         // Two members that vanish together from a lone shard might be writing on without us.
         let vanish_together = |place: &String| {
-            snapshot.shards.len() == 1 && copies.iter().filter(|other| *other == place).count() > 1
+            snapshot.is_lone() && copies.iter().filter(|other| *other == place).count() > 1
         };
         if copies.iter().all(|place| *place == home) || copies.iter().any(vanish_together) {
             return false;

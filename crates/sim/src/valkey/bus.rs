@@ -122,7 +122,7 @@ impl Network {
         };
         let votes: Vec<_> =
             self.voters(ip).filter(approves).map(|voter| voter.file.current_epoch).collect();
-        if !claim.slots.is_empty() && votes.len() >= server.file.quorum() {
+        if votes.len() >= server.file.quorum() {
             let file = &mut self.server(ip).file;
             file.current_epoch = votes.into_iter().fold(file.current_epoch, u64::max);
             self.take_over(ip);
@@ -164,10 +164,24 @@ impl Server {
         if said.follows.is_some() {
             entry.slots = SlotSet::default();
         }
+        entry.disowned =
+            if is_news { entry.slots.difference(&said.slots) } else { SlotSet::default() };
         self.heard.insert(sender.id, now);
         self.file.current_epoch = self.file.current_epoch.max(sender.current_epoch);
         if is_news && said.follows.is_none() {
             self.accept_claim(sender.id, said);
+        }
+        // A shard with no slots has nothing but epochs to show that it has failed over.
+        let leader =
+            self.follows().and_then(|id| self.file.entries.get(&id)).unwrap_or(self.file.me());
+        let is_successor =
+            said.follows.is_none() && said.family == leader.family && said.epoch > leader.epoch;
+        if is_successor
+            && said.slots.is_empty()
+            && leader.slots.is_empty()
+            && self.follows() != Some(sender.id)
+        {
+            self.follow(sender.id);
         }
         // A replica of a replica moves up to the primary.
         if let Some(primary) = said.follows.filter(|primary| {
@@ -217,19 +231,20 @@ impl Server {
     }
 
     pub(super) fn introduce(&mut self, id: NodeId, ip: Option<IpAddr>, now: Millis) {
-        let stranger = Entry { ip, follows: None, epoch: 0, slots: SlotSet::default(), family: id };
-        self.file.entries.entry(id).or_insert(stranger).ip = ip;
+        self.file.entries.entry(id).or_insert(Entry::stranger(id, ip)).ip = ip;
         self.heard.entry(id).or_insert(now);
     }
 
     fn accept_claim(&mut self, claimant: NodeId, claim: &Entry) {
-        let held_by_newer: SlotSet = self
+        let held_by_newer = self
             .file
             .owners()
             .filter(|(id, owner)| *id != claimant && owner.epoch >= claim.epoch)
-            .map(|(_, owner)| &owner.slots)
-            .collect();
-        let won = claim.slots.difference(&held_by_newer);
+            .fold(SlotSet::default(), |held, (_, owner)| {
+                held.union(&owner.slots.difference(&owner.disowned))
+            });
+        let won = claim.slots.difference(&claim.disowned).difference(&held_by_newer);
+        let lost = self.slots().intersection(&won);
         let leader = self.follows().unwrap_or(self.file.id);
         let mut is_displaced = false;
         for (&id, entry) in &mut self.file.entries {
@@ -242,8 +257,9 @@ impl Server {
         }
         if is_displaced && self.file.entries[&claimant].family == self.file.me().family {
             self.follow(claimant);
-        } else if is_displaced && self.follows().is_none() {
-            self.keys = Keys::default();
+        } else if !lost.is_empty() {
+            self.keys = self.keys - Keys::of_slots(&lost);
+            self.file.open.retain(|slot, _| !lost.contains(*slot));
         }
     }
 }

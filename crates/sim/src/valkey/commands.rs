@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use valkey_topology::{Failover, NodeId, Operation};
+use valkey_topology::{Failover, MigrationState, NodeId, OpenSlot, Operation};
 
 use super::Network;
 use super::server::Link;
@@ -30,17 +30,11 @@ impl Network {
                 (file.me_mut().epoch, file.current_epoch) =
                     (*epoch, file.current_epoch.max(*epoch));
             }
-            Operation::BumpEpoch => {
-                let highest = file
-                    .entries
-                    .values()
-                    .map(|entry| entry.epoch)
-                    .fold(file.current_epoch, u64::max);
-                if file.me().epoch == 0 || file.me().epoch != highest {
-                    file.current_epoch += 1;
-                    file.me_mut().epoch = file.current_epoch;
-                }
-            }
+            Operation::BumpEpoch => file.bump_epoch(),
+            Operation::DropSlots(slots) => file
+                .entries
+                .values_mut()
+                .for_each(|entry| entry.slots = entry.slots.difference(slots)),
             Operation::AddSlots(slots) => {
                 refuse_if(
                     file.owners().any(|(_, owner)| owner.slots.overlaps(slots)),
@@ -67,12 +61,26 @@ impl Network {
                 )?;
                 let is_banned = server.banned.get(id).is_some_and(|&until| until >= now);
                 refuse_if(file.entries.remove(id).is_none() && !is_banned, "unknown node")?;
+                file.open.retain(
+                    |_,
+                     &mut (OpenSlot::Migrating { to: other, .. }
+                     | OpenSlot::Importing { from: other, .. })| other != *id,
+                );
                 server.banned.insert(*id, now + BAN);
                 server.failed.remove(id);
             }
-            Operation::Migrate { .. } | Operation::CancelMigrations | Operation::Stabilize(_) => {
-                return Err("unknown subcommand");
+            Operation::Migrate { slots, to } => return self.queue_job(ip, slots, *to),
+            Operation::CancelMigrations => {
+                refuse_if(
+                    !server.jobs.iter().any(|job| job.told.is_running()),
+                    "no migrations ongoing",
+                )?;
+                for job in server.jobs.iter_mut().filter(|job| job.told.is_running()) {
+                    (job.told.state, job.told.updated) =
+                        (MigrationState::Failed("cancelled".to_owned()), now / 1000);
+                }
             }
+            Operation::Stabilize(slot) => drop(file.open.remove(slot)),
             Operation::Failover(how) => {
                 server.failover_requests += 1;
                 let primary = server.follows().ok_or("not a replica")?;

@@ -69,10 +69,11 @@ impl Network {
         };
         let (now, from, state) =
             (self.now, source.ip, (source.keys, source.history, source.offset));
+        let open = source.file.open.clone();
         self.server(from).acknowledged.insert(ip, now);
         let replica = self.server(ip);
         (replica.keys, replica.history, replica.offset) = state;
-        replica.fed = Some(now);
+        (replica.fed, replica.file.open) = (Some(now), open);
     }
 
     /// A primary that is stopped normally first lets its replicas catch up.

@@ -3,11 +3,12 @@ use std::net::IpAddr;
 
 use valkey_topology::guard::FENCE_LAG;
 use valkey_topology::{
-    Address, ClusterNodes, Info, Liveness, NodeEntry, NodeId, NodeView, Position, Role, SlotSet,
-    Upstream, Version,
+    Address, ClusterNodes, Info, Liveness, NodeEntry, NodeId, NodeView, OpenSlot, Position, Role,
+    Slot, SlotSet, Upstream, Version,
 };
 
 use super::NODE_TIMEOUT;
+use super::migration::Job;
 use crate::{Keys, Millis};
 
 /// A primary that has just started serves nothing for this long.
@@ -20,6 +21,8 @@ pub struct Entry {
     pub follows: Option<NodeId>,
     pub epoch: u64,
     pub slots: SlotSet,
+    /// Those of its slots that it no longer claims. Any claim to them wins.
+    pub disowned: SlotSet,
     /// Replicas take their primary's. A node that loses its slots follows only a node with the same.
     pub family: NodeId,
 }
@@ -30,12 +33,39 @@ pub struct NodesFile {
     pub id: NodeId,
     pub(super) current_epoch: u64,
     pub(super) entries: BTreeMap<NodeId, Entry>,
+    pub(super) open: BTreeMap<Slot, OpenSlot>,
+}
+
+impl Entry {
+    pub(super) fn stranger(id: NodeId, ip: Option<IpAddr>) -> Self {
+        Self {
+            ip,
+            follows: None,
+            epoch: 0,
+            slots: SlotSet::default(),
+            disowned: SlotSet::default(),
+            family: id,
+        }
+    }
 }
 
 impl NodesFile {
     pub(super) fn fresh(id: NodeId) -> Self {
-        let me = Entry { ip: None, follows: None, epoch: 0, slots: SlotSet::default(), family: id };
-        Self { id, current_epoch: 0, entries: [(id, me)].into() }
+        Self {
+            id,
+            current_epoch: 0,
+            entries: [(id, Entry::stranger(id, None))].into(),
+            open: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn bump_epoch(&mut self) {
+        let highest =
+            self.entries.values().map(|entry| entry.epoch).fold(self.current_epoch, u64::max);
+        if self.me().epoch == 0 || self.me().epoch != highest {
+            self.current_epoch += 1;
+            self.me_mut().epoch = self.current_epoch;
+        }
     }
 
     pub(super) fn me(&self) -> &Entry {
@@ -72,7 +102,11 @@ impl NodesFile {
             answered_ms: contact(id).1,
             epoch: entry.epoch,
             slots: entry.slots.clone(),
-            open_slots: Vec::new(),
+            open_slots: if id == self.id {
+                self.open.values().copied().collect()
+            } else {
+                Vec::new()
+            },
         };
         let others = self.entries.iter().filter(|(id, _)| **id != self.id).map(describe).collect();
         ClusterNodes::new(describe((&self.id, self.me())), others)
@@ -103,6 +137,9 @@ pub struct Server {
     /// `min-replicas-to-write`.
     pub min_replicas: usize,
     pub run: NodeId,
+    pub version: Version,
+    /// Newest first.
+    pub(super) jobs: Vec<Job>,
     /// When it last won an election that it had called by itself.
     pub elected: Option<Millis>,
     pub(super) started: Millis,
@@ -136,6 +173,13 @@ impl Server {
         now: Millis,
     ) -> Self {
         file.me_mut().ip = Some(ip);
+        // A primary drops the keys of slots that its file gives to others.
+        let others = file.owners().filter(|(id, _)| *id != file.id && file.me().follows.is_none());
+        let foreign = others
+            .map(|(_, owner)| &owner.slots)
+            .collect::<SlotSet>()
+            .difference(&file.open.keys().copied().collect());
+        let keys = keys - Keys::of_slots(&foreign);
         Self {
             ip,
             upstream: file.me().follows.and_then(|primary| file.entries.get(&primary)?.ip),
@@ -145,6 +189,8 @@ impl Server {
             user_on: false,
             min_replicas: 0,
             run,
+            version: Version(9, 1, 0),
+            jobs: Vec::new(),
             elected: None,
             started: now,
             history: run,
@@ -172,9 +218,22 @@ impl Server {
     }
 
     pub fn takes_writes(&self, now: Millis) -> bool {
-        self.serving
-            && !self.slots().is_empty()
-            && self.replicas_within(now, fence_lag()) >= self.min_replicas
+        !self.slots().is_empty() && self.accepts_keys(now)
+    }
+
+    pub(super) fn accepts_keys(&self, now: Millis) -> bool {
+        self.serving && self.replicas_within(now, fence_lag()) >= self.min_replicas
+    }
+
+    /// A new key in a slot that is leaving is sent on.
+    pub fn served_slots(&self) -> SlotSet {
+        let leaving =
+            self.file.open.values().filter(|open| matches!(open, OpenSlot::Migrating { .. }));
+        if self.file.open.is_empty() {
+            self.slots().clone()
+        } else {
+            self.slots().difference(&leaving.map(|open| open.slot()).collect())
+        }
     }
 
     /// Says whether the write is acknowledged.
@@ -233,7 +292,7 @@ impl Server {
 
     pub fn view(&self, now: Millis) -> NodeView {
         let mut info = Info::default();
-        info.version = Version(9, 1, 0);
+        info.version = self.version;
         info.run_id = self.run.to_string();
         (info.clock_ms, info.uptime_seconds) = (now, (now - self.started) / 1000);
         info.keys = self.keys.count();
@@ -257,7 +316,11 @@ impl Server {
             (false, true) => Liveness::Suspected,
             (false, false) => Liveness::Alive,
         };
-        NodeView::new(self.ip, info, self.file.describe(|id| (liveness(id), self.last_heard(id))))
+        let nodes = self.file.describe(|id| (liveness(id), self.last_heard(id)));
+        NodeView {
+            migrations: self.jobs.iter().map(|job| job.told.clone()).collect(),
+            ..NodeView::new(self.ip, info, nodes)
+        }
     }
 }
 

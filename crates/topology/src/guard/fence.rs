@@ -10,6 +10,11 @@ pub const FENCE_LAG: Duration = Duration::from_secs(2);
 pub const GRANT: Duration = Duration::from_secs(5);
 
 impl NodeView {
+    /// A lone shard has no majority to lose, so its primary must stop when it loses its replicas.
+    pub fn sees_lone_shard(&self) -> bool {
+        self.nodes.owners().count() <= 1
+    }
+
     /// Whether this replica has heard from its primary so lately that it would keep a fence open.
     pub fn is_fed(&self) -> bool {
         self.info

@@ -224,6 +224,39 @@ impl Cluster<'_> {
         ])
     }
 
+    pub fn pod_names(&self) -> Result<Vec<String>> {
+        Ok(self
+            .status()?
+            .shards
+            .into_iter()
+            .flat_map(|shard| shard.members)
+            .map(|member| member.name)
+            .collect())
+    }
+
+    /// Checks that none of the pods in an earlier [`pod_uids`](Self::pod_uids) is left.
+    pub fn has_replaced(&self, earlier: &str) -> Result<()> {
+        let now = self.pod_uids()?;
+        ensure!(
+            earlier.split(' ').all(|uid| uid.len() < 10 || !now.contains(uid)),
+            "some of {earlier} are in {now}"
+        );
+        Ok(())
+    }
+
+    /// Reads a setting back from every server.
+    pub fn has_setting(&self, name: &str, value: &str) -> Result<()> {
+        self.pod_names()?.iter().try_for_each(|pod| {
+            let found = self.setting(pod, name)?;
+            ensure!(found == value, "{pod} has {name} {found:?}");
+            Ok(())
+        })
+    }
+
+    pub fn scale(&self, shards: u16) -> Result<()> {
+        self.world.kubectl(&["scale", "vkc", &self.name, &format!("--replicas={shards}")]).map(drop)
+    }
+
     pub fn password(&self) -> Result<String> {
         let site = self.world.site;
         let secret: k8s_openapi::api::core::v1::Secret =

@@ -86,6 +86,15 @@ impl<'a> World<'a> {
         ])
     }
 
+    /// Waits until these, with spaces between them, are the claims.
+    pub fn expect_claims(&self, names: &str) -> Result<()> {
+        eventually(|| {
+            let claims = self.field("pvc", ".items[*].metadata.name")?;
+            ensure!(claims == names, "the claims are {claims:?}");
+            Ok(())
+        })
+    }
+
     pub fn pods(&self) -> Api<Pod> {
         Api::namespaced(self.site.client.clone(), &self.namespace)
     }

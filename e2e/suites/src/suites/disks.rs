@@ -13,7 +13,6 @@ crate::runner::cases! {
         a_damaged_only_copy_is_never_discarded_unasked,
         a_long_load_is_not_killed,
         a_full_disk,
-        kept_volumes_are_adopted_only_by_the_same_layout,
         a_sync_that_repeats_is_named,
     ],
     alone: [],
@@ -93,26 +92,6 @@ fn a_long_load_is_not_killed(world: &World) -> Result<()> {
     cluster.whole()?;
     assert_eq!(world.field("pod/db-0-0", ".status.containerStatuses[0].restartCount")?, "0");
     writer.lost_nothing()
-}
-
-fn kept_volumes_are_adopted_only_by_the_same_layout(world: &World) -> Result<()> {
-    let recreate = |shards: u16| {
-        world.kubectl(&["delete", "vkc", "--all", "--cascade=foreground"])?;
-        world.create("db", json!({"shards": shards, "replicas": 0, "persistence": {"size": "1Gi"}}))
-    };
-    let cluster = recreate(2)?;
-    cluster.ready()?;
-    // In slot 12182, which a third shard would take.
-    cluster.cli("db-1-0", &["set", "foo", "kept"])?;
-
-    recreate(3)?.expect("Stalled", "LayoutMismatch", &["Shard 2", "layout of 2 shards"])?;
-    world.kubectl(&["annotate", "vkc", "db", "valkey-operator.rs/accept-loss=2"])?;
-    world.kubectl(&["delete", "pod", "db-1-0"])?;
-    eventually(|| mentions(&cluster.cli("db-1-0", &["get", "foo"])?, &["kept"]))?;
-
-    recreate(2)?.whole()?;
-    assert_eq!(cluster.cli("db-0-0", &["-c", "get", "foo"])?, "kept");
-    Ok(())
 }
 
 fn a_full_disk(world: &World) -> Result<()> {

@@ -13,8 +13,6 @@ crate::runner::cases! {
         a_bad_setting_is_named_and_can_be_corrected,
         the_users_own_password_works_and_shows_nowhere,
         replicas_go_up_and_down,
-        a_change_that_needs_a_restart_is_held,
-        a_held_change_that_reached_one_shard_can_be_reverted,
     ],
     alone: [],
 }
@@ -41,6 +39,8 @@ fn apply_refuses_bad_values(world: &World) -> Result<()> {
             "the operator sets",
         ),
         ("db", json!({"shards": 1, "pod": {"containers": [{"name": "valkey"}]}}), "are taken"),
+        ("db", json!({"shards": 1, "hibernated": true}), "needs spec.persistence"),
+        ("db", json!({"shards": 1, "modules": [{"path": "json.so"}]}), "should match '^/'"),
         ("1db", json!({"shards": 1}), "start with a letter"),
         ("my.db", json!({"shards": 1}), "no dot"),
         ("db-nodes", json!({"shards": 1}), "reserved"),
@@ -176,39 +176,8 @@ fn replicas_go_up_and_down(world: &World) -> Result<()> {
     cluster.switch_to("db-0-2")?;
     cluster.patch(json!({"replicas": 0}))?;
     cluster.whole()?;
-    eventually(|| {
-        let claims = world.kubectl(&["get", "pvc", "-o", "name"])?;
-        anyhow::ensure!(claims == "persistentvolumeclaim/data-db-0-0", "claims: {claims}");
-        Ok(())
-    })?;
-    writer.lost_nothing()
-}
-
-fn a_change_that_needs_a_restart_is_held(world: &World) -> Result<()> {
-    let (cluster, writer) = world.busy_cluster(json!({"shards": 1}))?;
-    let pods = cluster.pod_uids()?;
-    mentions(&refusal(cluster.patch(json!({"shards": 2})))?, &["fixed at creation"])?;
-    cluster.patch(json!({"image": crate::VALKEY_IMAGES[0]}))?;
-    cluster.expect("Stalled", "ChangeHeld", &["restart", "Revert"])?;
-    cluster.expect("Available", "Serving", &[])?;
-    cluster.patch(json!({"image": null}))?;
-    cluster.ready()?;
-    assert_eq!(cluster.pod_uids()?, pods);
-    writer.lost_nothing()
-}
-
-fn a_held_change_that_reached_one_shard_can_be_reverted(world: &World) -> Result<()> {
-    let (cluster, writer) = world.busy_cluster(json!({"shards": 2}))?;
-    // Someone breaks one shard's template, so that a new pod cannot start and the held change gets in.
-    let nowhere = json!({"spec": {"template": {"spec": {"nodeSelector": {"no-such": "node"}}}}});
-    world.kubectl(&["patch", "statefulset", "db-0", "-p", &nowhere.to_string()])?;
-    let replica = cluster.replica(0)?;
-    cluster.patch(json!({"config": {"maxmemory-policy": "sometimes"}}))?;
-    cluster.delete_pods(&[&replica])?;
-    eventually(|| {
-        mentions(&cluster.condition("Stalled")?.message, &[&replica, "maxmemory-policy"])
-    })?;
-    cluster.patch(json!({"config": null}))?;
-    cluster.whole()?;
+    world.expect_claims("data-db-0-0 data-db-0-1 data-db-0-2")?;
+    cluster.patch(json!({"persistence": {"retention": {"whenScaled": "Delete"}}}))?;
+    world.expect_claims("data-db-0-0")?;
     writer.lost_nothing()
 }

@@ -65,6 +65,25 @@ async fn watch_claims(client: &Client, state: &State) -> Result<()> {
     let volumes = Api::<PersistentVolume>::all(client.clone());
     let mut claims = pin!(watcher(claims, watcher::Config::default()).applied_objects());
     while let Some(claim) = claims.try_next().await? {
+        if let Some((volume, size)) = growth_of(&claim) {
+            let (params, claims) = (
+                PatchParams::default(),
+                Api::<PersistentVolumeClaim>::namespaced(
+                    client.clone(),
+                    &claim.namespace().unwrap_or_default(),
+                ),
+            );
+            volumes
+                .patch(volume, &params, &Patch::Merge(json!({"spec": {"capacity": size}})))
+                .await?;
+            claims
+                .patch_status(
+                    &claim.name_any(),
+                    &params,
+                    &Patch::Merge(json!({"status": {"capacity": size}})),
+                )
+                .await?;
+        }
         let Some(volume) = volume_for(&claim) else { continue };
         let folder = state.on_disk_of(&volume.node, &volume.path);
         files::create_folder(&folder)?;
@@ -73,6 +92,16 @@ async fn watch_claims(client: &Client, state: &State) -> Result<()> {
         volumes.patch(&volume.name, &params, &Patch::Apply(volume.object)).await?;
     }
     Ok(())
+}
+
+/// A folder has no size, so growing it only takes saying so.
+fn growth_of(claim: &PersistentVolumeClaim) -> Option<(&str, Value)> {
+    let spec = claim.spec.as_ref().filter(|spec| {
+        CLASSES.iter().any(|it| spec.storage_class_name.as_deref() == Some(it.name))
+    })?;
+    let (asked, has) =
+        (spec.resources.as_ref()?.requests.as_ref()?, claim.status.as_ref()?.capacity.as_ref()?);
+    (asked != has).then_some((spec.volume_name.as_deref()?, json!(asked)))
 }
 
 struct Volume {

@@ -1,0 +1,189 @@
+//! Changes the running server's settings, after trying them on a scratch server.
+//!
+//! That server catches a bad setting before it can crash anything. It also knows what no listing
+//! tells: the default of a setting that was removed, and which ones need a restart.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+use valkey_operator_client::{Error, Node};
+use valkey_operator_contract::{Outcome, Proposal, Settings, Trial, port};
+use valkey_topology::guard::Probation;
+
+use crate::supervisor::Agent;
+use crate::{crash, fence, render};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
+
+pub async fn run(agent: &Agent) -> Infallible {
+    let mut proposals = agent.board.proposal.subscribe();
+    loop {
+        let next =
+            proposals.wait_for(Option::is_some).await.ok().and_then(|proposal| proposal.clone());
+        let Some(proposal) = next else { continue };
+        let outcome = timeout(PATIENCE, consider(agent, &proposal))
+            .await
+            .context("the scratch server did not answer");
+        let outcome =
+            outcome.flatten().unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+        tracing::info!(?outcome, "tried new settings");
+        let has_failed = matches!(outcome, Outcome::Failed(_));
+        agent.board.lock().status.trial =
+            Some(Trial { settings: proposal.settings.digest(), outcome });
+        if has_failed {
+            sleep(PAUSE_AFTER_FAILURE).await;
+        }
+        agent
+            .board
+            .proposal
+            .send_if_modified(|waiting| waiting.take_if(|waiting| *waiting == proposal).is_some());
+    }
+}
+
+async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
+    let (server, address) = start_scratch_server(agent, &proposal.settings)?;
+    let access = agent.mounted().access.clone();
+    let comparison = async {
+        let scratch = loop {
+            match Node::connect(address, &access, PATIENCE).await {
+                Err(Error::Refused) => sleep(Duration::from_millis(10)).await,
+                outcome => {
+                    break outcome.context("cannot sign in to a server with these settings")?;
+                }
+            }
+        };
+        let live =
+            Node::connect(SocketAddr::new(agent.pod.ip, port::TLS), &access, PATIENCE).await?;
+        compare(agent, proposal, &scratch, &live).await
+    };
+    // A server that fails while it loads a module has been listening, so its own words come first.
+    let comparison = async {
+        let outcome = comparison.await;
+        if outcome.is_err() {
+            sleep(Duration::from_millis(500)).await;
+        }
+        outcome
+    };
+    tokio::select! {
+        output = server.wait_with_output() => Ok(refusal(&output?)),
+        outcome = comparison => outcome,
+    }
+}
+
+/// It is killed when dropped.
+fn start_scratch_server(
+    agent: &Agent,
+    settings: &Settings,
+) -> Result<(tokio::process::Child, SocketAddr)> {
+    let folder = agent.pod.scratch_folder();
+    let _none_at_first = fs::remove_dir_all(&folder);
+    fs::create_dir(&folder)?;
+    let (client, bus) = (
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+    );
+    let address = client.local_addr()?;
+    let mut apart = vec![
+        ("bind", address.ip().to_string()),
+        ("port", "0".to_owned()),
+        ("tls-port", address.port().to_string()),
+        ("cluster-port", bus.local_addr()?.port().to_string()),
+        ("dir", folder.display().to_string()),
+    ];
+    apart.extend(
+        settings
+            .get(&["unixsocket"])
+            .map(|_| ("unixsocket", folder.join("socket").display().to_string())),
+    );
+    let config = render::server_config(&agent.pod, &agent.mounted(), settings, Probation::Over)
+        + &render::lines(apart);
+    fs::write(folder.join("valkey.conf"), config)?;
+    drop((client, bus));
+    let mut command = Command::new("valkey-server");
+    command
+        .arg(folder.join("valkey.conf"))
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    Ok((command.kill_on_drop(true).spawn()?, address))
+}
+
+fn refusal(output: &std::process::Output) -> Outcome {
+    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    let why =
+        format!("{:.600}", crash::summary(&text.lines().map(str::to_owned).collect::<Vec<_>>()));
+    let lower = why.to_lowercase();
+    if output.status.code().is_none() || lower.contains("address already in use") {
+        Outcome::Failed(format!("the scratch server ended ({}) {why}", output.status))
+    } else if lower.contains("bad directive") || lower.contains("module") {
+        Outcome::Unsupported(why)
+    } else {
+        Outcome::Refused(why)
+    }
+}
+
+async fn compare(
+    agent: &Agent,
+    proposal: &Proposal,
+    scratch: &Node,
+    live: &Node,
+) -> Result<Outcome> {
+    let (old, new) = (agent.settings(), &proposal.settings);
+    // Also waits for the modules to load.
+    scratch.call("PING", [""; 0]).await?;
+    if !old.modules().eq(new.modules()) {
+        return Ok(Outcome::NeedsRestart("the list of modules".to_owned()));
+    }
+    if old.get(&["unixsocket"]) != new.get(&["unixsocket"]) {
+        return Ok(Outcome::NeedsRestart("unixsocket".to_owned()));
+    }
+    let is_elsewhere = |name: &&str| {
+        *name == "unixsocket" || fence::SETTINGS.iter().any(|(names, _)| names.contains(name))
+    };
+    let mut changes = Vec::new();
+    for name in
+        old.names().chain(new.names()).filter(|name| !is_elsewhere(name)).collect::<BTreeSet<_>>()
+    {
+        let (wanted, present) = tokio::try_join!(scratch.setting(name), live.setting(name))?;
+        changes.extend(
+            wanted.filter(|wanted| Some(wanted) != present.as_ref()).map(|wanted| (name, wanted)),
+        );
+    }
+
+    let mut changes: Vec<_> = changes.iter().map(|(name, value)| (*name, value.as_str())).collect();
+    while !changes.is_empty() {
+        let Err(error) = scratch.configure(&changes).await else { break };
+        let blamed =
+            |why: &str| changes.iter().position(|(name, _)| why.contains(&format!("'{name}'")));
+        match &error {
+            // One setting under both of its names.
+            Error::Server(why)
+                if why.contains("duplicate")
+                    && let Some(index) = blamed(why) =>
+            {
+                _ = changes.remove(index)
+            }
+            Error::Server(why) if let Some(index) = blamed(why) => {
+                return Ok(Outcome::NeedsRestart(changes[index].0.to_owned()));
+            }
+            _ => return Err(error.into()),
+        }
+    }
+    if proposal.apply {
+        if !changes.is_empty() {
+            live.configure(&changes).await?;
+        }
+        // An append-only file from an earlier time is on disk until the new one is written.
+        agent.data.notes().aof_behind |= new.uses_aof() && !old.uses_aof();
+        agent.adopt(new.clone());
+    }
+    Ok(Outcome::Live)
+}

@@ -1,0 +1,145 @@
+//! Calls to the API server.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use valkey_operator_contract::MemberId;
+use valkey_operator_reconcile::snapshot::ObjectId;
+use valkey_operator_resources::{MANAGER, bytes, network, workload};
+
+use super::{Executor, Outcome, StepError};
+use crate::kubernetes::{Namespaced, call, patch_of};
+
+const EVICTION_PATIENCE: Duration = Duration::from_secs(1);
+
+impl Executor<'_> {
+    pub(super) async fn apply_object(&self, object: ObjectId) -> Outcome {
+        match object {
+            ObjectId::ClientService => {
+                self.server_side(&network::client_service(self.blueprint)).await
+            }
+            ObjectId::HeadlessService => {
+                self.server_side(&network::headless_service(self.blueprint)).await
+            }
+            ObjectId::Budget(shard) => match workload::disruption_budget(self.blueprint, shard) {
+                Some(budget) => self.server_side(&budget).await,
+                None => Err(StepError::Failed("the spec asks for none".to_owned())),
+            },
+        }
+    }
+
+    pub(super) async fn remove_object(&self, object: ObjectId) -> Outcome {
+        let name = object.name(self.blueprint);
+        match object {
+            ObjectId::Budget(_) => self.delete::<PodDisruptionBudget>(&name, None).await,
+            ObjectId::ClientService | ObjectId::HeadlessService => {
+                self.delete::<Service>(&name, None).await
+            }
+        }
+    }
+
+    pub(super) async fn annotate_pod(
+        &self,
+        member: MemberId,
+        uid: Option<&String>,
+        key: &str,
+        value: &str,
+    ) -> Outcome {
+        let mut patch = json!({"metadata": {"annotations": {key: value}}});
+        uid.into_iter().for_each(|uid| patch["metadata"]["uid"] = json!(uid));
+        self.merge::<Pod>(&self.blueprint.pod_name(member), patch).await
+    }
+
+    pub(super) async fn merge_claim(&self, member: MemberId, patch: Value) -> Outcome {
+        self.merge::<PersistentVolumeClaim>(&self.blueprint.claim_name(member), patch).await
+    }
+
+    /// A size as the user wrote it.
+    pub(super) fn spelling_of(&self, size: u64) -> String {
+        let typed =
+            self.blueprint.spec.persistence.as_ref().map(|persistence| persistence.size.0.clone());
+        typed.filter(|typed| bytes(typed) == Some(size)).unwrap_or_else(|| size.to_string())
+    }
+
+    /// A UID in the patch is a precondition, because it cannot be changed.
+    async fn merge<K: Namespaced>(&self, name: &str, patch: Value) -> Outcome {
+        call(self.api::<K>().patch_metadata(name, &params(), &Patch::Strategic(patch))).await?;
+        Ok(())
+    }
+
+    /// Each carries the resource version that it was derived from, so no password is ever replaced unseen.
+    pub(super) async fn write_secrets(&self) -> Outcome {
+        for secret in self.secrets {
+            match secret.metadata.resource_version {
+                Some(_) => self.server_side(secret).await?,
+                None => self.create(secret).await?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn api<K: Namespaced>(&self) -> Api<K> {
+        Api::namespaced(self.context.client.clone(), &self.blueprint.namespace)
+    }
+
+    pub(super) async fn create<K: Namespaced>(&self, object: &K) -> Outcome {
+        call(self.api().create(
+            &PostParams { dry_run: false, field_manager: Some(MANAGER.to_owned()) },
+            object,
+        ))
+        .await?;
+        Ok(())
+    }
+
+    async fn server_side<K: Namespaced>(&self, object: &K) -> Outcome {
+        call(self.api::<K>().patch_metadata(
+            &object.name_any(),
+            &params().force(),
+            &Patch::Apply(object),
+        ))
+        .await?;
+        Ok(())
+    }
+
+    pub(super) async fn patch<K: Namespaced>(
+        &self,
+        name: &str,
+        uid: &str,
+        operations: impl IntoIterator<Item = Value>,
+    ) -> Outcome {
+        call(self.api::<K>().patch_metadata(name, &params(), &patch_of(uid, operations)?)).await?;
+        Ok(())
+    }
+
+    pub(super) async fn evict(&self, name: &str, uid: &str) -> Outcome {
+        let metadata = json!({"name": name});
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": {"preconditions": {"uid": uid}}});
+        let (pods, params) = (self.api::<Pod>(), PostParams::default());
+        // The client takes a refusal by the budget for throttling, and would wait and ask again.
+        let outcome = timeout(
+            EVICTION_PATIENCE,
+            call(pods.create_subresource::<_, Value>("eviction", name, &params, &eviction)),
+        )
+        .await;
+        outcome.map_err(|_| {
+            StepError::Failed("its disruption budget does not allow it".to_owned())
+        })??;
+        Ok(())
+    }
+
+    pub(super) async fn delete<K: Namespaced>(&self, name: &str, uid: Option<&String>) -> Outcome {
+        let params = DeleteParams::background()
+            .preconditions(Preconditions { uid: uid.cloned(), resource_version: None });
+        call(self.api::<K>().delete(name, &params)).await?;
+        Ok(())
+    }
+}
+
+fn params() -> PatchParams {
+    PatchParams::apply(MANAGER)
+}

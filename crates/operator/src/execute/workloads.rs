@@ -1,0 +1,107 @@
+//! Changes to a shard's StatefulSet.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use kube::api::{DeleteParams, Preconditions};
+use kube::runtime::reflector::ObjectRef;
+use serde_json::{Value, json};
+use valkey_operator_reconcile::inventory::annotated;
+use valkey_operator_resources::{annotation, workload};
+
+use super::{Executor, Outcome, StepError};
+use crate::kubernetes::{annotation_path, call, set, test};
+
+const TEMPLATE: &str = "/spec/template";
+
+impl Executor<'_> {
+    /// A StatefulSet is patched a field at a time: applying it whole would write its template too.
+    pub(super) async fn patch_workload<const N: usize>(
+        &self,
+        shard: u16,
+        uid: &str,
+        operations: [Value; N],
+    ) -> Outcome {
+        self.patch::<StatefulSet>(&self.blueprint.shard_name(shard), uid, operations.to_vec()).await
+    }
+
+    pub(super) async fn resize(
+        &self,
+        shard: u16,
+        uid: &str,
+        from: u8,
+        to: u8,
+        spare: bool,
+    ) -> Outcome {
+        let resize = [test("/spec/replicas", from), set("/spec/replicas", to)];
+        if to <= from {
+            return self.patch_workload(shard, uid, resize).await;
+        }
+        let [is_unchanged, grow] = resize;
+        let note = set(
+            &annotation_path(annotation::SPARE),
+            if spare { (to - 1).to_string() } else { String::new() },
+        );
+        self.patch_workload(shard, uid, [is_unchanged, grow, note]).await
+    }
+
+    pub(super) async fn write_template(&self, shard: u16, uid: &str, on_trial: bool) -> Outcome {
+        let present = self.cached_workload(shard)?;
+        let template = || json!(present.spec.as_ref().map(|spec| &spec.template)).to_string();
+        let fallback = on_trial.then(|| fallback_of(&present).unwrap_or_else(template));
+        self.swap_template(
+            shard,
+            uid,
+            &present,
+            json!(workload::template(self.blueprint, shard)?),
+            fallback,
+        )
+        .await
+    }
+
+    pub(super) async fn restore_template(&self, shard: u16, uid: &str) -> Outcome {
+        let present = self.cached_workload(shard)?;
+        let fallback =
+            fallback_of(&present).ok_or_else(|| StepError::Outdated("it is done".to_owned()))?;
+        let template = serde_json::from_str(&fallback)
+            .map_err(|error| StepError::Failed(error.to_string()))?;
+        self.swap_template(shard, uid, &present, template, None).await
+    }
+
+    async fn swap_template(
+        &self,
+        shard: u16,
+        uid: &str,
+        present: &StatefulSet,
+        template: Value,
+        fallback: Option<String>,
+    ) -> Outcome {
+        let operations = [
+            test("/metadata/generation", present.metadata.generation),
+            set(TEMPLATE, template),
+            set(&annotation_path(annotation::FALLBACK), fallback.unwrap_or_default()),
+        ];
+        self.patch_workload(shard, uid, operations).await
+    }
+
+    pub(super) async fn release_workload(&self, shard: u16, uid: &str) -> Outcome {
+        let params = DeleteParams::orphan()
+            .preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
+        call(self.api::<StatefulSet>().delete(&self.blueprint.shard_name(shard), &params)).await?;
+        Ok(())
+    }
+
+    fn cached_workload(&self, shard: u16) -> Result<Arc<StatefulSet>, StepError> {
+        let name =
+            ObjectRef::new(&self.blueprint.shard_name(shard)).within(&self.blueprint.namespace);
+        self.context
+            .caches
+            .workloads
+            .get(&name)
+            .ok_or_else(|| StepError::Outdated("it is not in the cache".to_owned()))
+    }
+}
+
+fn fallback_of(set: &StatefulSet) -> Option<String> {
+    annotated(&set.metadata, annotation::FALLBACK).filter(|text| !text.is_empty())
+}

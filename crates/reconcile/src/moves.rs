@@ -1,0 +1,145 @@
+//! Which slots have yet to move, and whether they may.
+
+use std::time::Duration;
+
+use valkey_topology::planner::{self, Move, Share};
+use valkey_topology::{NodeEntry, NodeView, SlotSet};
+
+use crate::Snapshot;
+use crate::memory::Sign;
+use crate::snapshot::{Member, Shard};
+
+/// Longer than gossip takes to settle a move.
+const UNCOVERED: Duration = Duration::from_secs(10);
+
+/// A primary, at one end of a move.
+pub type End<'a> = (&'a Member, &'a NodeView);
+
+/// Why a shard cannot hold what is to come to it.
+pub struct Shortage<'a> {
+    pub member: &'a Member,
+    /// `memory` or `disk`.
+    pub of: &'static str,
+    pub needed: u64,
+    pub limit: u64,
+}
+
+impl Snapshot {
+    /// What it takes to give each shard of the spec the same number of slots, and the others none.
+    pub(crate) fn pending_moves(&self) -> Vec<Move<u16>> {
+        let share = |shard: &Shard| Share {
+            id: shard.index,
+            slots: self.slots_of(shard).clone(),
+            weight: shard.wanted.into(),
+        };
+        let shares: Vec<_> = self.shards.iter().map(share).collect();
+        planner::rebalance(&shares).ok().filter(|_| self.is_formed()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_moving_slots(&self) -> bool {
+        self.shards
+            .iter()
+            .filter_map(|shard| self.primary(shard))
+            .any(|(_, view)| view.is_moving_slots())
+    }
+
+    /// The slots that no primary claims, if every shard with slots has a primary and none are moving.
+    pub(crate) fn unowned_slots(&self) -> Option<SlotSet> {
+        let primaries: Vec<_> =
+            self.holders().map(|shard| self.primary(shard)).collect::<Option<_>>()?;
+        let owned: SlotSet = primaries.iter().map(|(_, view)| &view.myself().slots).collect();
+        (!self.is_moving_slots()).then(|| owned.complement())
+    }
+
+    /// Whether every slot is with a primary that answers, so that a vacant shard is sure to hold nothing.
+    pub(crate) fn is_layout_certain(&self) -> bool {
+        self.unowned_slots().is_some_and(|slots| slots.is_empty())
+    }
+
+    /// Who is to take slots that have been nobody's for a while. The error is a claim that may still be good.
+    pub(crate) fn adoption(&self) -> Result<(&Member, &NodeView, SlotSet), Option<&NodeEntry>> {
+        let unowned = self
+            .unowned_slots()
+            .filter(|_| self.has_lasted(Sign::Uncovered, UNCOVERED))
+            .ok_or(None)?;
+        let claims = self
+            .views()
+            .flat_map(|view| view.nodes.owners())
+            .filter(|claim| claim.slots.overlaps(&unowned));
+        let (shard, slots) = match claims.max_by_key(|claim| claim.epoch) {
+            None => (self.holders().next(), unowned),
+            // The others saw a move end that the target's next primary missed. It has the keys.
+            Some(claim) => {
+                let accepting = || self.shards.iter().find(|shard| self.accepts_loss(shard));
+                (
+                    Some(self.home_of(claim.id).or_else(accepting).ok_or(Some(claim))?),
+                    unowned.intersection(&claim.slots),
+                )
+            }
+        };
+        let shard = shard.filter(|shard| {
+            self.accepts_loss(shard)
+                || !shard.members.iter().any(|member| self.may_hide_data(member))
+        });
+        let (member, view) = shard.and_then(|shard| self.primary(shard)).ok_or(None)?;
+        Ok((member, view, slots))
+    }
+
+    pub(crate) fn holds_nothing(&self, shard: &Shard) -> bool {
+        !self.is_formed() || (self.is_vacant(shard) && self.is_layout_certain())
+    }
+
+    /// The shard's primary, if the shard is fit to give or take slots. Otherwise, why not.
+    pub(crate) fn end_of_move<'a>(&self, shard: &'a Shard) -> Result<End<'a>, &'static str> {
+        let (primary, view) = self.primary(shard).ok_or("has no primary in reach")?;
+        let is_sized = shard
+            .workload()
+            .is_some_and(|workload| workload.size == self.blueprint.members_per_shard());
+        if !self.is_whole(shard) || !is_sized || shard.kept().any(|member| self.is_stale(member)) {
+            return Err("has a member that is away or is to be replaced");
+        }
+        let has_files = primary
+            .agent
+            .as_ref()
+            .is_some_and(|agent| Some(&agent.revision) == self.secrets.revision.as_ref());
+        let is_known = self
+            .views()
+            .filter(|other| other.info.loading.is_none())
+            .all(|other| other.agrees_on(view) && other.info.current_epoch >= view.myself().epoch);
+        let is_serving = view.info.cluster_ok
+            && view.info.good_replicas != Some(0)
+            && !view.info.persistence.failing;
+        if !(has_files && is_known && is_serving && primary.is_admitted())
+            || self.is_switching(shard.index)
+        {
+            return Err("has a primary that is not serving yet, or that the others do not know");
+        }
+        Ok((primary, view))
+    }
+
+    /// Takes a shard's data to be spread evenly over its slots.
+    pub(crate) fn shortage(&self, moves: &[Move<u16>]) -> Option<Shortage<'_>> {
+        let bytes = |planned: &Move<u16>| {
+            Some(bytes_in(self.primary(self.shard(planned.from)?)?.1, &planned.slots))
+        };
+        self.shards.iter().find_map(|shard| {
+            let incoming: u64 =
+                moves.iter().filter(|planned| planned.to == shard.index).filter_map(bytes).sum();
+            let (primary, view) = self.primary(shard).filter(|_| incoming > 0)?;
+            let memory = (primary, "memory", view.info.used_memory, view.info.max_memory);
+            let disks = shard.kept().filter_map(|member| {
+                let disk = member.agent.as_ref()?.disk?;
+                Some((member, "disk", disk.used_bytes, disk.total_bytes))
+            });
+            let mut demands = [memory].into_iter().chain(disks).map(|(member, of, used, limit)| {
+                Shortage { member, of, needed: used.saturating_add(incoming), limit }
+            });
+            demands.find(|demand| demand.limit > 0 && demand.needed > demand.limit)
+        })
+    }
+}
+
+pub fn bytes_in(source: &NodeView, slots: &SlotSet) -> u64 {
+    (source.info.data_memory / source.myself().slots.len().max(1) as u64)
+        .saturating_mul(slots.len() as u64)
+}

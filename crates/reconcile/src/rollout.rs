@@ -1,0 +1,286 @@
+//! Which pods are out of date, and how far a change may spread.
+//!
+//! A template reaches any pod that is re-created. So a new one is in place just long enough to make
+//! one replica, the canary, and comes back for good once that is in sync.
+
+use std::time::Duration;
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::Outcome;
+use valkey_operator_plan::Finding;
+use valkey_operator_resources::Edition;
+use valkey_operator_resources::workload::storage;
+use valkey_topology::Version;
+
+use crate::memory::Sign;
+use crate::snapshot::{Make, Member, Shard};
+use crate::{Snapshot, Verdict};
+
+/// A drain leaves a pod unschedulable for a moment too.
+const STUCK: Duration = Duration::from_secs(15);
+
+/// The state of the present spec's change, worked out once for a stage.
+pub struct Rollout<'a> {
+    snapshot: &'a Snapshot,
+    /// Why the change goes nowhere for now.
+    pub objection: Option<Verdict>,
+    /// A pod serves with the change.
+    pub is_proven: bool,
+    /// A pod has the change and does not serve yet.
+    pub canary: Option<&'a Member>,
+    /// The shard that is to get the canary.
+    first: Option<u16>,
+}
+
+impl<'a> Rollout<'a> {
+    /// Whether the shard's template is to follow the spec now.
+    pub fn reaches(&self, shard: &Shard) -> bool {
+        let snapshot = self.snapshot;
+        let has_nothing_to_lose = snapshot.is_vacant(shard)
+            || (snapshot.primary(shard).is_none()
+                && shard.kept().any(|member| snapshot.is_stuck(member)));
+        self.objection.is_none()
+            && (!snapshot.is_formed()
+                || self.is_proven
+                || has_nothing_to_lose
+                || self.first == Some(shard.index))
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn rollout(&self) -> Option<Rollout<'_>> {
+        let edition = self.edition.as_ref().ok()?;
+        let is_rolling = self.members().any(|member| self.is_stale(member));
+        // A new agent comes along with a roll, and is on trial like the rest of it.
+        let has_change = |member: &&Member| {
+            self.is_fresh(member)
+                && (!is_rolling
+                    || member.pod.as_ref().is_some_and(|pod| self.has_our_agent(&pod.make)))
+        };
+        let is_proven = self
+            .holders()
+            .flat_map(|shard| self.in_sync(shard))
+            .filter(has_change)
+            .any(Member::is_ready);
+        let canary = self.holders().flat_map(Shard::kept).find(has_change).filter(|_| !is_proven);
+
+        let behind =
+            self.holders().filter(|shard| shard.kept().any(|member| self.is_stale(member)));
+        let is_stuck = |shard: &Shard| shard.kept().any(|member| self.is_stuck(member));
+        let first = behind
+            .min_by_key(|shard| (!self.has_current_template(shard), !is_stuck(shard)))
+            .filter(|shard| {
+                let has_replica_to_replace = self.primary(shard).is_some()
+                    && shard
+                        .kept()
+                        .all(|member| self.is_in_sync(shard, member) || self.is_stale(member));
+                canary.is_none()
+                    && (self.has_current_template(shard)
+                        || is_stuck(shard)
+                        || has_replica_to_replace)
+            });
+        Some(Rollout {
+            snapshot: self,
+            objection: self.objection(edition),
+            is_proven,
+            canary,
+            first: first.map(|shard| shard.index),
+        })
+    }
+
+    /// Whether the member's pod must be replaced.
+    pub(crate) fn is_stale(&self, member: &Member) -> bool {
+        let (Some(pod), Ok(edition)) = (&member.pod, &self.edition) else { return false };
+        let has_old_settings = pod.make.settings != edition.settings_digest;
+        pod.make.revision != edition.revision
+            || pod.condemned
+            || matches!(self.verdict_of(member), Some(Outcome::NeedsRestart(_)))
+            || (has_old_settings && (member.cannot_start() || !self.is_formed()))
+            || (!self.has_our_agent(&pod.make)
+                && member.cannot_start()
+                && (self.is_stuck(member) || !self.is_formed()))
+    }
+
+    /// Between the two is a pod whose agent has yet to try new settings.
+    pub(crate) fn is_fresh(&self, member: &Member) -> bool {
+        member.pod.as_ref().is_some_and(|pod| self.is_of_spec(&pod.make) && !pod.terminating)
+            && !self.is_stale(member)
+    }
+
+    pub(crate) fn has_current_template(&self, shard: &Shard) -> bool {
+        shard.workload().is_some_and(|workload| {
+            self.is_of_spec(&workload.template)
+                && (self.has_our_agent(&workload.template)
+                    || !shard.kept().any(|member| self.is_stale(member)))
+        })
+    }
+
+    /// Whether the shard's StatefulSet is to get claims, or to lose them.
+    pub(crate) fn changes_persistence(&self, shard: &Shard) -> bool {
+        shard.workload().is_some_and(|workload| {
+            workload.storage.is_some() != storage(&self.blueprint).is_some()
+        })
+    }
+
+    /// Kubernetes re-creates a shard's pods from the lowest ordinal up, and stops at one that lacks
+    /// its claim. So such pods must be replaced in that order.
+    pub(crate) fn lacks_claims(&self, shard: &Shard) -> bool {
+        self.blueprint.spec.persistence.is_some()
+            && shard.kept().any(|member| member.pod.as_ref().is_some_and(|pod| !pod.mounts_claim))
+    }
+
+    /// What the member's agent made of the spec's settings.
+    pub(crate) fn verdict_of<'a>(&self, member: &'a Member) -> Option<&'a Outcome> {
+        let trial = member.agent.as_ref()?.trial.as_ref()?;
+        (trial.settings == self.edition.as_ref().ok()?.settings_digest).then_some(&trial.outcome)
+    }
+
+    fn is_of_spec(&self, make: &Make) -> bool {
+        self.edition.as_ref().is_ok_and(|edition| {
+            make.revision == edition.revision && make.settings == edition.settings_digest
+        })
+    }
+
+    fn has_our_agent(&self, make: &Make) -> bool {
+        make.agent_image == self.blueprint.agent_image()
+    }
+
+    fn is_stuck(&self, member: &Member) -> bool {
+        member.cannot_start() && self.has_lasted(Sign::Down(member.id), STUCK)
+    }
+
+    fn objection(&self, edition: &Edition) -> Option<Verdict> {
+        let hold =
+            self.downgrade().or_else(|| self.memory_cut(edition)).or_else(|| self.old_claim());
+        hold.or_else(|| self.bad_setting())
+            .map(Verdict::blocked)
+            .or_else(|| self.untried_settings(edition))
+    }
+
+    /// Judged by the primaries, so that an upgrade can be taken back until one of them has it.
+    pub(crate) fn downgrade(&self) -> Option<Finding> {
+        let primaries =
+            self.holders().filter_map(|shard| Some(self.primary(shard)?.1.info.version));
+        let recorded =
+            || self.previous.version.as_ref()?.split(',').next()?.parse::<Version>().ok();
+        let running = primaries.max().or_else(recorded).filter(|_| self.is_formed())?;
+        let image = self.blueprint.image();
+        // A tag need not tell the version, so the canary is asked too.
+        let has_image =
+            |member: &&Member| member.pod.as_ref().is_some_and(|pod| pod.make.image == image);
+        let seen = self
+            .members()
+            .filter(has_image)
+            .filter_map(|member| Some(member.view()?.info.version))
+            .max();
+        let wanted =
+            seen.or(self.edition.as_ref().ok()?.version).filter(|wanted| !wanted.reads(running))?;
+        let evidence = format!(
+            "Image {image} is Valkey {}, which cannot read the data of Valkey {running}",
+            wanted.0
+        );
+        let fix = format!(
+            "Set spec.image to Valkey {} or later. The cluster keeps serving as it is.",
+            running.0
+        );
+        Some(Finding::new(reason::DOWNGRADE_REFUSED, evidence).fix(fix))
+    }
+
+    /// A replica holds whatever its primary has, so with less memory it is killed, whatever the policy.
+    pub(crate) fn memory_cut(&self, edition: &Edition) -> Option<Finding> {
+        let room = edition.room?;
+        let (primary, view) =
+            self.holders().filter_map(|shard| self.primary(shard)).find(|(primary, view)| {
+                let is_cut = view.info.max_memory == 0 || room < view.info.max_memory;
+                let is_live =
+                    primary.pod.as_ref().is_some_and(|pod| pod.make.revision == edition.revision);
+                is_cut && view.info.used_memory > room && !(is_live && edition.evicts)
+            })?;
+        let evidence = format!(
+            "Pod {} holds {}, and the spec leaves room for {}",
+            primary.name,
+            mebibytes(view.info.used_memory),
+            mebibytes(room)
+        );
+        let fix = "Raise the memory limit or maxmemory again, add shards, or delete keys. The cluster keeps serving as it is.";
+        Some(Finding::new(reason::CHANGE_HELD, evidence).fix(fix))
+    }
+
+    /// It would bring back an old identity, whose claim to the slots could beat the present one.
+    fn old_claim(&self) -> Option<Finding> {
+        let is_gaining = |shard: &&Shard| {
+            self.is_formed()
+                && self.changes_persistence(shard)
+                && self.blueprint.spec.persistence.is_some()
+        };
+        let is_old = |member: &&Member| {
+            member.claim.as_ref().is_some_and(|claim| claim.bound && !claim.retired)
+                && member.pod.as_ref().is_none_or(|pod| !pod.mounts_claim)
+        };
+        let member =
+            self.shards.iter().filter(is_gaining).flat_map(|shard| &shard.members).find(is_old)?;
+        let evidence = format!(
+            "Claim {} has data from before this cluster ran without volumes",
+            self.blueprint.claim_name(member.id)
+        );
+        Some(
+            Finding::new(reason::CHANGE_HELD, evidence)
+                .fix("Delete the old claims, and persistence is added."),
+        )
+    }
+
+    pub(crate) fn bad_setting(&self) -> Option<Finding> {
+        let refusal = |member: &Member| match self.verdict_of(member)? {
+            Outcome::Unsupported(_)
+                if member.pod.as_ref()?.make.image != self.blueprint.image() =>
+            {
+                None
+            }
+            Outcome::Refused(why) | Outcome::Unsupported(why) => {
+                Some(format!("Valkey does not start with the new settings: {why}"))
+            }
+            Outcome::Failed(why) => {
+                Some(format!("Pod {} cannot take the new settings: {why}", member.name))
+            }
+            Outcome::Live | Outcome::NeedsRestart(_) => None,
+        };
+        let fix = "Correct spec.config or spec.modules. The cluster keeps serving as it is.";
+        Some(Finding::new(reason::SETTING_REFUSED, self.members().find_map(refusal)?).fix(fix))
+    }
+
+    fn untried_settings(&self, edition: &Edition) -> Option<Verdict> {
+        let mut able = self.members().filter(|member| member.can_try_settings()).peekable();
+        let has_tried = |member: &Member| {
+            self.verdict_of(member).is_some()
+                || member
+                    .agent
+                    .as_ref()
+                    .is_some_and(|agent| agent.settings == edition.settings_digest)
+        };
+        (self.is_formed() && able.peek().is_some() && !able.any(has_tried)).then(|| {
+            Verdict::wait(Finding::new(
+                reason::APPLYING,
+                "The new settings are being tried on a scratch server",
+            ))
+        })
+    }
+}
+
+impl Member {
+    pub(crate) fn cannot_start(&self) -> bool {
+        self.view().is_none() && self.pod.as_ref().is_some_and(|pod| pod.trouble.is_some())
+    }
+
+    pub(crate) fn can_try_settings(&self) -> bool {
+        self.agent.is_some()
+            && !self.is_terminating()
+            && self.view().is_some_and(|view| view.info.loading.is_none())
+    }
+}
+
+/// To two digits, so that a message does not change with every write.
+pub fn mebibytes(bytes: u64) -> String {
+    let exact = bytes.div_ceil(1 << 20);
+    let unit = 10u64.pow(exact.max(10).ilog10() - 1);
+    format!("about {} MiB", exact.div_ceil(unit) * unit)
+}

@@ -1,0 +1,134 @@
+//! Moves slots until each shard of the spec has its share, and the others have none.
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+use valkey_topology::planner::Move;
+use valkey_topology::{NodeView, Operation, SlotSet};
+
+use super::blocked_after;
+use crate::memory::Sign;
+use crate::moves::{End, bytes_in};
+use crate::rollout::mebibytes;
+use crate::{Expected, Snapshot, Step, Verdict};
+
+/// An atomic move starts again from nothing when it fails, and buffers writes while it runs.
+const BYTES_PER_JOB: u64 = 1 << 30;
+const LONGEST_PAUSE_SECONDS: u64 = 30;
+
+pub fn progress(snapshot: &Snapshot) -> Vec<Verdict> {
+    let moves = snapshot.pending_moves();
+    let left: usize = moves.iter().map(|planned| planned.slots.len()).sum();
+    let evidence = format!(
+        "Going to {} shards, with {left} slots yet to move",
+        snapshot.blueprint.spec.shards
+    );
+    let failures = moves.iter().filter_map(|planned| {
+        let end = |index| snapshot.primary(snapshot.shard(index)?);
+        Some(Verdict::blocked(setback(end(planned.from)?, end(planned.to)?)?.0))
+    });
+    (left > 0)
+        .then(|| Verdict::wait(Finding::new(reason::RESHARDING, evidence)))
+        .into_iter()
+        .chain(failures)
+        .collect()
+}
+
+/// Keeps later stages from disturbing a move.
+pub fn await_moves(snapshot: &Snapshot) -> Vec<Verdict> {
+    Vec::from_iter(
+        snapshot
+            .is_moving_slots()
+            .then(|| Verdict::wait(Finding::new(reason::RESHARDING, "Slots are moving"))),
+    )
+}
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    let moves = snapshot.pending_moves();
+    if moves.is_empty() || snapshot.blueprint.spec.hibernated {
+        return Vec::new();
+    }
+    if let Some(short) = snapshot.shortage(&moves) {
+        let (needed, limit) = (mebibytes(short.needed), mebibytes(short.limit));
+        let evidence = format!(
+            "The data does not fit in {} shards: pod {} would need {needed} of {}, and has {limit}",
+            snapshot.blueprint.spec.shards, short.member.name, short.of
+        );
+        let fix = "Raise spec.shards again, give the pods more room, or delete keys. Nothing has been deleted.";
+        return vec![Verdict::blocked(Finding::new(reason::NO_ROOM, evidence).fix(fix))];
+    }
+    moves
+        .iter()
+        .flat_map(|planned| begin(snapshot, planned).unwrap_or_else(|hindrance| vec![hindrance]))
+        .collect()
+}
+
+fn begin(snapshot: &Snapshot, planned: &Move<u16>) -> Result<Vec<Verdict>, Verdict> {
+    let hindrance = |index: u16, why: &str| {
+        let evidence = format!(
+            "Slots cannot move from shard {} to shard {}: shard {index} {why}",
+            planned.from, planned.to
+        );
+        let finding = Finding::new(reason::RESHARDING, evidence)
+            .fix("They move once it is whole. Nothing is deleted meanwhile.");
+        blocked_after(snapshot, Sign::Leaderless(index), 20, finding)
+    };
+    let end = |index| {
+        snapshot
+            .end_of_move(&snapshot.shards[usize::from(index)])
+            .map_err(|why| hindrance(index, why))
+    };
+    let (source @ (giver, from), target @ (taker, to)) = (end(planned.from)?, end(planned.to)?);
+    if !snapshot.is_layout_certain() || !from.hears(to) || !to.hears(from) {
+        return Err(hindrance(planned.to, "waits for every primary to be in touch"));
+    }
+    if setback(source, target).is_some_and(|(_, retry_at)| from.info.clock_ms / 1000 < retry_at) {
+        return Err(hindrance(planned.from, "waits to try again"));
+    }
+    let step =
+        match from.info.version.migrates_atomically() && to.info.version.migrates_atomically() {
+            true => Step::operate(
+                giver,
+                from,
+                Operation::Migrate { slots: one_job(from, &planned.slots), to: to.id() },
+            ),
+            false => Step::MoveKeys {
+                from: (giver.id, Expected::of(from)),
+                to: (taker.id, Expected::of(to)),
+                slots: planned.slots.clone(),
+            },
+        };
+    let functions =
+        (!to.owns_slots()).then_some(Step::CopyFunctions { from: giver.id, to: taker.id });
+    let why = format!("the spec has {} shards", snapshot.blueprint.spec.shards);
+    Ok(functions.into_iter().chain([step]).map(|step| Verdict::act(step, &why)).collect())
+}
+
+fn one_job(source: &NodeView, slots: &SlotSet) -> SlotSet {
+    let jobs = bytes_in(source, slots).div_ceil(BYTES_PER_JOB).max(1);
+    slots.iter().take(slots.len().div_ceil(jobs as usize)).collect()
+}
+
+/// The last move between these two if it failed, and when to try again. The source's log counts the failures.
+fn setback((giver, source): End<'_>, (taker, target): End<'_>) -> Option<(Finding, u64)> {
+    let ended = source
+        .migrations
+        .iter()
+        .filter(|job| job.outgoing && job.target == Some(target.id()) && !job.is_running());
+    let failed: Vec<_> = ended.take_while(|job| job.failure().is_some()).collect();
+    let last = failed.first()?;
+    // The source often knows only that the link was closed.
+    let at_target =
+        target.migrations.iter().find(|job| job.name == last.name).and_then(|job| job.failure());
+    let evidence = format!(
+        "Moving slots from pod {} to pod {} failed: {}",
+        giver.name,
+        taker.name,
+        at_target.or(last.failure())?
+    );
+    let pause = (1 << failed.len().min(8)).min(LONGEST_PAUSE_SECONDS);
+    Some((
+        Finding::new(reason::MIGRATION_FAILED, evidence)
+            .fix("It is tried again. The slots stay where they are meanwhile."),
+        last.updated + pause,
+    ))
+}

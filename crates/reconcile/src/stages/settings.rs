@@ -1,0 +1,46 @@
+//! Has each agent try changed settings, and saves those that are in force.
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::Outcome;
+use valkey_operator_plan::Finding;
+
+use crate::snapshot::Member;
+use crate::{Snapshot, Step, Verdict};
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    let Some(edition) = snapshot.edition.as_ref().ok().filter(|_| snapshot.is_formed()) else {
+        return Vec::new();
+    };
+    let is_held = snapshot.memory_cut(edition).is_some();
+    let each = |member: &Member| {
+        let (pod, agent) = (member.pod.as_ref()?, member.agent.as_ref()?);
+        // Settings that follow from a new pod's memory are not for an old one.
+        let apply = pod.make.revision == edition.revision && !is_held;
+        if agent.settings == edition.settings_digest {
+            let step = Step::SavePodSettings { member: member.id, uid: pod.uid.clone() };
+            return (apply && pod.make.settings != edition.settings_digest)
+                .then(|| Verdict::act(step, "they are in force"));
+        }
+        let is_due = match snapshot.verdict_of(member) {
+            None | Some(Outcome::Failed(_)) => true,
+            Some(Outcome::Live) => apply,
+            Some(Outcome::NeedsRestart(_) | Outcome::Refused(_) | Outcome::Unsupported(_)) => false,
+        };
+        is_due.then(|| {
+            Verdict::act(
+                Step::Configure { member: member.id, apply },
+                "the spec has other settings",
+            )
+        })
+    };
+    let mut verdicts: Vec<_> =
+        snapshot.members().filter(|member| member.can_try_settings()).filter_map(each).collect();
+    let cause = snapshot.members().find_map(|member| match snapshot.verdict_of(member)? {
+        Outcome::NeedsRestart(name) => Some(format!(
+            "Valkey cannot change {name} while it runs, so the pods are replaced in turn"
+        )),
+        _ => None,
+    });
+    verdicts.extend(cause.map(|cause| Verdict::wait(Finding::new(reason::ROLLING, cause))));
+    verdicts
+}

@@ -1,0 +1,103 @@
+//! Mends what an interrupted move leaves behind.
+
+use std::time::Duration;
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+use valkey_topology::planner::{self, Closing, Move};
+use valkey_topology::{NodeId, Operation, Role};
+
+use super::accept_loss_command;
+use crate::memory::Sign;
+use crate::moves::End;
+use crate::snapshot::Shard;
+use crate::{Expected, Snapshot, Step, Verdict};
+
+const SILENT_TARGET: Duration = Duration::from_secs(10);
+
+pub fn close(snapshot: &Snapshot) -> Vec<Verdict> {
+    let primaries: Vec<_> =
+        snapshot.shards.iter().filter_map(|shard| snapshot.primary(shard)).collect();
+    let end = |id: NodeId| {
+        primaries.iter().copied().find(|(_, view)| view.id() == id && view.info.loading.is_none())
+    };
+    let finish = |(giver, from): End<'_>, (taker, to): End<'_>, slots| Step::MoveKeys {
+        from: (giver.id, Expected::of(from)),
+        to: (taker.id, Expected::of(to)),
+        slots,
+    };
+    let each = |closing| match closing {
+        Closing::Finish(Move { from, to, slots }) => Some(finish(end(from)?, end(to)?, slots)),
+        Closing::Orphaned(from, slot, to)
+            if let Some(home) = snapshot
+                .home_of(to)
+                .filter(|home| home.exists() && home.live().all(|(_, view)| view.id() != from)) =>
+        {
+            Some(finish(end(from)?, snapshot.primary(home)?, [slot].into_iter().collect()))
+        }
+        Closing::Stabilize(node, slot) | Closing::Orphaned(node, slot, _) => {
+            end(node).map(|(member, view)| Step::operate(member, view, Operation::Stabilize(slot)))
+        }
+    };
+    let closings =
+        planner::close_open_slots(&primaries.iter().map(|(_, view)| *view).collect::<Vec<_>>());
+    closings.into_iter().filter_map(each).map(|step| Verdict::act(step, "a slot is open")).collect()
+}
+
+/// A source waits for a frozen target long after that has been replaced.
+pub fn cancel(snapshot: &Snapshot) -> Vec<Verdict> {
+    let is_lost = |id: NodeId| match snapshot.member_with(id) {
+        Some((_, view)) => view.myself().role != Role::Primary,
+        None => snapshot.home_of(id).is_none_or(|home| {
+            snapshot.primary(home).is_some()
+                || snapshot.has_lasted(Sign::Leaderless(home.index), SILENT_TARGET)
+        }),
+    };
+    let each = |shard: &Shard| {
+        let (primary, view) = snapshot.primary(shard)?;
+        let mut running = view.migrations.iter().filter(|job| job.outgoing && job.is_running());
+        let step = Step::operate(primary, view, Operation::CancelMigrations);
+        running
+            .any(|job| job.target.is_some_and(is_lost))
+            .then(|| Verdict::act(step, "the target is gone"))
+    };
+    snapshot.shards.iter().filter_map(each).collect()
+}
+
+pub fn cover(snapshot: &Snapshot) -> Vec<Verdict> {
+    let Some(unowned) =
+        snapshot.unowned_slots().filter(|slots| !slots.is_empty() && snapshot.is_formed())
+    else {
+        return Vec::new();
+    };
+    let finding = Finding::new(
+        reason::LAYOUT_MISMATCH,
+        format!("No shard owns slots {:.80}", unowned.to_string()),
+    );
+    match snapshot.adoption() {
+        Ok((member, view, slots)) => {
+            let believed =
+                slots.intersection(&view.nodes.owners().map(|owner| &owner.slots).collect());
+            let forget = (!believed.is_empty()).then_some(Operation::DropSlots(believed));
+            let operations =
+                forget.into_iter().chain([Operation::BumpEpoch, Operation::AddSlots(slots)]);
+            operations
+                .map(|operation| {
+                    Verdict::act(
+                        Step::operate(member, view, operation),
+                        "no primary claims those slots",
+                    )
+                })
+                .collect()
+        }
+        Err(Some(claim)) => {
+            let command = accept_loss_command(snapshot, 0);
+            let fix = format!(
+                "They were with node {:.8}, whose volumes are gone. Restore them, or serve the slots empty with: {command}",
+                claim.id
+            );
+            vec![Verdict::blocked(finding.fix(fix))]
+        }
+        Err(None) => vec![Verdict::wait(finding)],
+    }
+}

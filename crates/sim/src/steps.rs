@@ -1,0 +1,164 @@
+//! What each step does to the model.
+
+use std::net::IpAddr;
+
+use valkey_operator_contract::MemberId;
+use valkey_operator_reconcile::{Expected, Snapshot, Step};
+use valkey_topology::SlotSet;
+
+use crate::kubernetes::{Claim, Pod, Workload};
+use crate::recipe::Recipe;
+use crate::valkey::Progress;
+use crate::world::World;
+
+impl World {
+    /// Carries a step out if its preconditions hold. `recipe` is that of the snapshot's spec.
+    pub fn take(&mut self, snapshot: &Snapshot, recipe: Recipe, step: &Step, stormy: bool) -> bool {
+        match step {
+            Step::Operate { member, expected, operation } => self
+                .server_of(snapshot, *member, expected)
+                .is_some_and(|ip| self.network.run(ip, operation).is_ok()),
+            Step::MoveKeys { from, to, slots } => {
+                let ends = self
+                    .server_of(snapshot, from.0, &from.1)
+                    .zip(self.server_of(snapshot, to.0, &to.1));
+                ends.is_some_and(|(source, target)| self.move_some(source, target, slots, stormy))
+            }
+            Step::CopyFunctions { .. } => true,
+            Step::Tell { member, command } => self
+                .connected(snapshot, *member)
+                .map(|pod| self.command_agent(pod.uid, *command))
+                .is_some(),
+            Step::Configure { member, apply } => self
+                .connected(snapshot, *member)
+                .map(|pod| self.propose(pod.uid, recipe, *apply))
+                .is_some(),
+            Step::CreateWorkload { shard, size } => {
+                let spare = (*size > snapshot.blueprint.members_per_shard()).then(|| size - 1);
+                let workload = Workload {
+                    uid: self.new_uid(),
+                    size: *size,
+                    template: recipe,
+                    fallback: None,
+                    spare,
+                    deposed: None,
+                };
+                self.api.workloads.entry(*shard).or_insert(workload).uid == workload.uid
+            }
+            Step::ReleaseWorkload { shard, uid } => {
+                self.workload(*shard, uid).is_some() && self.api.workloads.remove(shard).is_some()
+            }
+            Step::DeleteWorkload { shard, uid } => {
+                let is_gone = self.workload(*shard, uid).is_some()
+                    && self.api.workloads.remove(shard).is_some();
+                for (_, pod) in
+                    self.api.pods.iter_mut().filter(|(member, _)| is_gone && member.shard == *shard)
+                {
+                    pod.deleted.get_or_insert(false);
+                }
+                is_gone
+            }
+            Step::WriteTemplate { shard, uid, on_trial } => {
+                change(self.workload(*shard, uid), |set| {
+                    (set.fallback, set.template) =
+                        (on_trial.then(|| set.fallback.unwrap_or(set.template)), recipe);
+                })
+            }
+            Step::RestoreTemplate { shard, uid } => change(self.workload(*shard, uid), |set| {
+                set.template = set.fallback.take().unwrap_or(set.template)
+            }),
+            Step::SaveShardSettings { shard, uid } => {
+                change(self.workload(*shard, uid), |set| set.template.tuning = recipe.tuning)
+            }
+            Step::Resize { shard, uid, from, to, spare } => {
+                change(self.workload(*shard, uid).filter(|set| set.size == *from), |set| {
+                    (set.size, set.spare) =
+                        (*to, if to > from { spare.then(|| to - 1) } else { set.spare });
+                })
+            }
+            Step::Depose { shard, uid, epoch } => {
+                change(self.workload(*shard, uid), |set| set.deposed = *epoch)
+            }
+            Step::EvictPod { member, .. }
+                if self.blueprint.spec.replicas > 0 && !self.budget_allows(*member) =>
+            {
+                false
+            }
+            Step::DeletePod { member, uid } | Step::EvictPod { member, uid } => {
+                change(self.pod(*member, uid), |pod| _ = pod.deleted.get_or_insert(false))
+            }
+            Step::Condemn { member, uid } => {
+                change(self.pod(*member, uid), |pod| pod.condemned = true)
+            }
+            Step::SavePodSettings { member, uid } => {
+                change(self.pod(*member, uid), |pod| pod.recipe.tuning = recipe.tuning)
+            }
+            Step::DeleteClaim { member, uid } => {
+                change(self.claim(*member, uid), |claim| claim.terminating = true)
+            }
+            Step::RetireClaim { member, uid, retired } => {
+                change(self.claim(*member, uid), |claim| claim.retired = *retired)
+            }
+            Step::CloseRequest { request, value, .. } => {
+                self.requests.get(request) == Some(value) && self.requests.remove(request).is_some()
+            }
+            Step::WriteSecrets
+            | Step::Apply(_)
+            | Step::Remove(_)
+            | Step::AdoptWorkload { .. }
+            | Step::GrowClaim { .. }
+            | Step::OwnClaim { .. }
+            | Step::Nudge { .. } => panic!("the model never gives cause to {step}"),
+        }
+    }
+
+    /// Far more slots at a time than in reality. In a storm the last few are left at any stage.
+    fn move_some(&mut self, source: IpAddr, target: IpAddr, slots: &SlotSet, stormy: bool) -> bool {
+        let count = if self.chance(30) { 0 } else { self.rng.usize(..2000) };
+        let whole: SlotSet = slots.iter().take(count).collect();
+        let last: SlotSet = slots.iter().skip(count).take(20).collect();
+        let stages = [Progress::Importing, Progress::Open, Progress::Sent, Progress::Claimed];
+        let stage = if stormy && self.chance(50) {
+            stages[self.rng.usize(..stages.len())]
+        } else {
+            Progress::Done
+        };
+        self.network.move_keys(source, target, &whole, Progress::Done)
+            && self.network.move_keys(source, target, &last, stage)
+    }
+
+    fn connected(&self, snapshot: &Snapshot, member: MemberId) -> Option<Pod> {
+        let observed = &snapshot.member(member)?.pod.as_ref()?.uid;
+        self.api
+            .pods
+            .get(&member)
+            .copied()
+            .filter(|pod| pod.uid.to_string() == *observed && self.operator_reaches(pod))
+    }
+
+    fn server_of(
+        &self,
+        snapshot: &Snapshot,
+        member: MemberId,
+        expected: &Expected,
+    ) -> Option<IpAddr> {
+        let server = self.network.servers.get(&self.connected(snapshot, member)?.ip?)?;
+        (Expected::of(&server.view(self.now())) == *expected).then_some(server.ip)
+    }
+
+    fn workload(&mut self, shard: u16, uid: &str) -> Option<&mut Workload> {
+        self.api.workloads.get_mut(&shard).filter(|workload| workload.uid.to_string() == uid)
+    }
+
+    fn pod(&mut self, member: MemberId, uid: &str) -> Option<&mut Pod> {
+        self.api.pods.get_mut(&member).filter(|pod| pod.uid.to_string() == uid)
+    }
+
+    fn claim(&mut self, member: MemberId, uid: &str) -> Option<&mut Claim> {
+        self.api.claims.get_mut(&member).filter(|claim| claim.uid.to_string() == uid)
+    }
+}
+
+fn change<T>(object: Option<&mut T>, edit: impl FnOnce(&mut T)) -> bool {
+    object.map(edit).is_some()
+}

@@ -1,0 +1,137 @@
+//! Volumes are added, grown, kept and adopted.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::harness::{Cluster, World, eventually, mentions};
+
+crate::runner::cases! {
+    shared: [
+        persistence_is_added_and_removed,
+        persistence_is_added_to_a_lone_pod_after_a_false_start,
+        volumes_grow,
+        a_hibernated_cluster_wakes_whole,
+        kept_volumes_are_adopted_by_any_layout,
+    ],
+    alone: [],
+}
+
+fn survives_losing_every_pod(cluster: &Cluster) -> Result<()> {
+    cluster.world.kubectl(&["delete", "pods", &cluster.selector()])?;
+    cluster.whole()
+}
+
+fn persistence_is_added_and_removed(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(json!({"shards": 2, "replicas": 2}))?;
+    cluster.patch(json!({"persistence": {"size": "1Gi"}}))?;
+    cluster.whole()?;
+    cluster.has_setting("appendonly", "yes")?;
+    survives_losing_every_pod(&cluster)?;
+    writer.lost_nothing()?;
+
+    cluster.patch(json!({"persistence": null, "replicas": 1}))?;
+    cluster.whole()?;
+    cluster.has_setting("appendonly", "no")?;
+    cluster.patch(json!({"persistence": {"size": "1Gi"}}))?;
+    cluster.expect("Stalled", "ChangeHeld", &["data-db-0-0", "Delete the old claims"])?;
+    writer.lost_nothing()
+}
+
+fn persistence_is_added_to_a_lone_pod_after_a_false_start(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(json!({"shards": 1, "replicas": 0}))?;
+    cluster.patch(json!({"persistence": {"size": "1Gi", "storageClassName": "no-such-class"}}))?;
+    cluster.expect("Stalled", "ClaimUnbound", &["data-db-0-0", "no-such-class"])?;
+    writer.lost_nothing()?;
+    cluster.patch(json!({"persistence": {"storageClassName": null}}))?;
+    cluster.whole()?;
+    world.expect_claims("data-db-0-0")?;
+    survives_losing_every_pod(&cluster)?;
+    writer.lost_nothing()
+}
+
+/// With a class of its own and no resizer, so that it runs on any provider and sees each stage.
+fn volumes_grow(world: &World) -> Result<()> {
+    let name = world.namespace.clone();
+    let class = |expands: bool| {
+        let metadata = json!({"name": world.namespace});
+        world.apply(&json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "example.com/by-hand", "volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": expands}))
+    };
+    class(false)?;
+    world
+        .afterwards(move |site| site.kubectl("", &["delete", "storageclass", &name], "").map(drop));
+    world.host_volume(&world.site.nodes[0], "chmod 777 $1")?;
+    let persistence = json!({"size": "1Gi", "storageClassName": world.namespace});
+    let (cluster, writer) =
+        world.busy_cluster(json!({"shards": 1, "replicas": 0, "persistence": persistence}))?;
+    let pods = cluster.pod_uids()?;
+
+    cluster.patch(json!({"persistence": {"size": "2Gi"}}))?;
+    cluster.expect("Stalled", "StepFailed", &["grow the claim", "support resize"])?;
+    class(true)?;
+    cluster.expect("Warning", "VolumeGrowing", &["data-db-0-0"])?;
+    assert_eq!(world.field("pvc/data-db-0-0", ".spec.resources.requests.storage")?, "2Gi");
+    assert_eq!(
+        world.field(
+            "statefulset/db-0",
+            ".spec.volumeClaimTemplates[0].spec.resources.requests.storage"
+        )?,
+        "2Gi"
+    );
+    let grown = json!({"status": {"capacity": {"storage": "2Gi"}}}).to_string();
+    world.kubectl(&["patch", "pvc/data-db-0-0", "--subresource=status", "-p", &grown])?;
+    eventually(|| {
+        ensure!(cluster.condition("Warning").is_err(), "it still warns");
+        Ok(())
+    })?;
+
+    cluster.patch(json!({"persistence": {"size": "1Gi"}}))?;
+    cluster.expect("Warning", "ChangeHeld", &["data-db-0-0", "cannot shrink"])?;
+    cluster.whole()?;
+    assert_eq!(cluster.pod_uids()?, pods);
+    writer.lost_nothing()
+}
+
+fn a_hibernated_cluster_wakes_whole(world: &World) -> Result<()> {
+    let (cluster, writer) =
+        world.busy_cluster(json!({"shards": 3, "persistence": {"size": "1Gi"}}))?;
+    // With no file but the one that is written at the stop.
+    for config in [json!(null), json!({"appendonly": false, "save": false})] {
+        cluster.patch(json!({"config": config}))?;
+        cluster.whole()?;
+        cluster.patch(json!({"hibernated": true}))?;
+        eventually(|| mentions(&cluster.condition("Ready")?.message, &["The pods are stopped"]))?;
+        assert_eq!(cluster.pod_uids()?, "");
+        assert!(cluster.condition("Reconciling").is_err() && cluster.condition("Stalled").is_err());
+        cluster.patch(json!({"hibernated": false}))?;
+        cluster.whole()?;
+        writer.lost_nothing()?;
+    }
+    Ok(())
+}
+
+fn kept_volumes_are_adopted_by_any_layout(world: &World) -> Result<()> {
+    let spec = |shards: u16| json!({"shards": shards, "replicas": 0, "auth": {"anonymous": true}, "persistence": {"size": "1Gi"}});
+    let cluster = world.create("db", spec(2))?;
+    cluster.ready()?;
+    cluster.scale(3)?;
+    cluster.whole()?;
+    let keys = [cluster.key_in(0)?, cluster.key_in(1)?, cluster.key_in(2)?];
+    keys.iter().try_for_each(|key| cluster.cli("db-0-0", &["-c", "set", key, "kept"]).map(drop))?;
+    for shards in [3, 2, 4] {
+        world.kubectl(&["delete", "vkc/db", "--cascade=foreground"])?;
+        cluster.apply(spec(shards))?;
+        cluster.whole()?;
+        for key in &keys {
+            assert_eq!(cluster.cli("db-0-0", &["-c", "get", key])?, "kept", "with {shards} shards");
+        }
+    }
+
+    let owners = || world.field("pvc", ".items[*].metadata.ownerReferences[*].name");
+    for (fate, wanted) in [("Delete", "db db db db"), ("Retain", ""), ("Delete", "db db db db")] {
+        cluster.patch(json!({"persistence": {"retention": {"whenDeleted": fate}}}))?;
+        cluster.ready()?;
+        assert_eq!(owners()?, wanted);
+    }
+    world.kubectl(&["delete", "vkc/db"])?;
+    world.expect_claims("")
+}
