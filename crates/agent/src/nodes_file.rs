@@ -36,6 +36,21 @@ pub fn mend(data: &DataDir, refused: bool) -> Result<()> {
         .context("cannot restore nodes.conf")
 }
 
+/// For a primary that has been replaced. On hearing that a slot it was importing has left its source,
+/// Valkey claims it with a new epoch. That would win the whole shard back, and erase the successor.
+pub fn close_open_slots(data: &DataDir) -> Result<()> {
+    let Some(text) = readable(data, FILE).filter(|text| text.contains(" [")) else { return Ok(()) };
+    replace(&data.path.join(FILE), without_markers(&text).as_bytes())
+        .context("cannot write nodes.conf")
+}
+
+fn without_markers(text: &str) -> String {
+    let closed = |line: &str| {
+        line.split(' ').filter(|word| !word.starts_with('[')).collect::<Vec<_>>().join(" ") + "\n"
+    };
+    text.lines().map(closed).collect()
+}
+
 /// Makes the server start with a new ID.
 pub fn discard(data: &DataDir) -> Result<()> {
     data.set_aside(&[FILE, COPY])
@@ -60,4 +75,24 @@ fn simplified(text: &str) -> String {
         text.contains(",shard-id=") || line.contains("myself") || line.starts_with("vars ")
     };
     text.lines().filter(is_kept).map(without_shard_id).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replaced_primary_forgets_what_it_was_importing() {
+        let (me, source) = ("a".repeat(40), "b".repeat(40));
+        let file = |markers: &str| {
+            format!(
+                "{me} 10.0.0.1:6379@16379 myself,master - 0 0 12 connected 0-9{markers}\nvars currentEpoch 12 lastVoteEpoch 0\n"
+            )
+        };
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(FILE), file(&format!(" [10-<-{source}] [9->-{source}]")))
+            .unwrap();
+        close_open_slots(&DataDir::open(folder.path()).unwrap()).unwrap();
+        assert_eq!(fs::read_to_string(folder.path().join(FILE)).unwrap(), file(""));
+    }
 }

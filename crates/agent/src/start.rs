@@ -87,7 +87,10 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                     agent.board.lock().status.damaged = false;
                 }
                 match start {
-                    Start::Rejoin { .. } => agent.set_in_doubt(true),
+                    Start::Rejoin { .. } => {
+                        agent.set_in_doubt(true);
+                        nodes_file::close_open_slots(&agent.data)?;
+                    }
                     Start::Anew => {
                         // The data first: without its ID, it would look like a damaged node's.
                         agent.data.set_data_aside()?;
