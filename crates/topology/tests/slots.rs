@@ -28,8 +28,27 @@ proptest! {
     fn set_operations_match_plain_sets(a in sets(), b in sets()) {
         prop_assert_eq!(numbers(&a.union(&b)), &numbers(&a) | &numbers(&b));
         prop_assert_eq!(numbers(&a.difference(&b)), &numbers(&a) - &numbers(&b));
+        prop_assert_eq!(numbers(&a.intersection(&b)), &numbers(&a) & &numbers(&b));
+        prop_assert_eq!(numbers(&a.complement()), &numbers(&SlotSet::all()) - &numbers(&a));
+        prop_assert_eq!((a.len(), a.is_empty()), (numbers(&a).len(), numbers(&a).is_empty()));
+        prop_assert!(b.iter().all(|slot| a.contains(slot) == numbers(&a).contains(&slot.number())));
+        // Equal sets must be equal values, however they were built.
+        prop_assert_eq!(a.union(&b), b.iter().chain(a.iter()).collect::<SlotSet>());
         prop_assert_eq!(a.overlaps(&b), !numbers(&a).is_disjoint(&numbers(&b)));
         prop_assert_eq!(a.to_string().parse(), Ok(a));
+    }
+
+    #[test]
+    fn a_tag_alone_decides_the_slot(before in "[^{]*", tag in "[^}]+", after: Vec<u8>) {
+        let key = [format!("{before}{{{tag}}}").as_bytes(), &after].concat();
+        prop_assert_eq!(Slot::of_key(&key), Slot::of_key(tag.as_bytes()));
+        prop_assert!(Slot::of_key(&after).number() < Slot::COUNT);
+    }
+
+    #[test]
+    fn any_share_is_within_one_of_even(index: u16, count: u16) {
+        let even = if index < count { 16384 / usize::from(count) } else { 0 };
+        prop_assert!(SlotSet::share(index, count).len().abs_diff(even) <= 1);
     }
 
     #[test]
