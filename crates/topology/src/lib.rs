@@ -1,32 +1,28 @@
-//! Slot math, reply parsers, safety rules and planners for Valkey Cluster. Nothing here does I/O.
-//!
-//! Parse what nodes say into [`NodeView`]s, ask a [`planner`] for [`Operation`]s, run them with any
-//! client, and look again. The [`guard`] rules decide what one node may do when it starts or stops.
-//!
-//! ```
-//! use valkey_topology::{ClusterNodes, Slot};
-//!
-//! let reply = "f6c1101aafc64ef8b5a00bf8f110aba1f76118bc 10.0.0.1:6379@16379 myself,master - 0 0 1 connected 0-16383";
-//! let nodes: ClusterNodes = reply.parse()?;
-//! assert!(nodes.myself().slots.contains(Slot::of_key(b"{user}:1")));
-//! # Ok::<(), valkey_topology::ParseError>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
+mod cluster;
 pub mod guard;
 mod id;
 mod info;
 mod migration;
 mod nodes;
 mod operation;
+mod plan;
 pub mod planner;
+mod problem;
+mod refusal;
 mod slot;
 mod view;
 
+pub use cluster::{Cluster, OldPrimary, Place};
 pub use id::NodeId;
 pub use info::{Info, Persistence, Position, Upstream, Version};
 pub use migration::{Migration, MigrationState};
 pub use nodes::{Address, ClusterNodes, Liveness, NodeEntry, OpenSlot, Role};
 pub use operation::{Failover, Operation};
+pub use plan::{Action, Plan, Wait};
+pub use problem::{Discord, Problem};
+pub use refusal::{FailedMigration, Refusal};
 pub use slot::{Slot, SlotSet};
 pub use view::NodeView;
 

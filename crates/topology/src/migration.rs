@@ -31,6 +31,22 @@ pub enum MigrationState {
 
 impl Migration {
     /// Reads one element of the reply, given a way to look its fields up.
+    ///
+    /// ```
+    /// use std::collections::HashMap;
+    /// use valkey_topology::Migration;
+    ///
+    /// let fields = HashMap::from([
+    ///     ("name", "4f2a"),
+    ///     ("operation", "IMPORT"),
+    ///     ("slot_ranges", "0-500"),
+    ///     ("state", "failed"),
+    ///     ("message", "OOM"),
+    /// ]);
+    /// let job = Migration::from_fields(|name| fields.get(name).map(|value| value.to_string()))?;
+    /// assert_eq!(job.failure(), Some("OOM"));
+    /// # Ok::<(), valkey_topology::ParseError>(())
+    /// ```
     pub fn from_fields(field: impl Fn(&str) -> Option<String>) -> Result<Self, ParseError> {
         let required = |name| field(name).ok_or_else(|| ParseError::new(name, "no such field"));
         Ok(Self {

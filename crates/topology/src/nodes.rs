@@ -8,6 +8,18 @@ use serde::Serialize;
 use crate::{NodeId, ParseError, Slot, SlotSet};
 
 /// What one node believes about itself and every node that it knows.
+///
+/// ```
+/// use valkey_topology::{ClusterNodes, Liveness};
+///
+/// let nodes: ClusterNodes = "\
+/// d6cf1190ff75c26a53693b11816d17923fc87ffd 10.0.0.1:6379@16379 myself,master - 0 0 1 connected 0-8191
+/// fd75878a1ff26236eb4e3669a7f171ee09da9a33 10.0.0.2:6379@16379 master,fail - 0 0 2 disconnected 8192-16383
+/// ".parse()?;
+/// assert_eq!(nodes.myself().slots.len(), 8192);
+/// assert!(nodes.peers().all(|peer| peer.liveness == Liveness::Failed));
+/// # Ok::<(), valkey_topology::ParseError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ClusterNodes {
     myself: NodeEntry,
@@ -15,6 +27,7 @@ pub struct ClusterNodes {
     others: Vec<NodeEntry>,
 }
 
+/// One line: a node, as the one that was asked sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct NodeEntry {
     pub id: NodeId,
@@ -107,9 +120,12 @@ impl ClusterNodes {
 
     /// Whether a meeting with this address is under way.
     pub fn is_meeting(&self, ip: IpAddr) -> bool {
-        self.others
-            .iter()
-            .any(|entry| entry.role == Role::Handshake && entry.address.ip == Some(ip))
+        self.meetings().any(|address| address.ip == Some(ip))
+    }
+
+    /// The addresses that have yet to answer a meeting.
+    pub(crate) fn meetings(&self) -> impl Iterator<Item = &Address> {
+        self.others.iter().filter(|entry| entry.role == Role::Handshake).map(|entry| &entry.address)
     }
 
     /// The peers in this node's own shard.

@@ -6,6 +6,12 @@ use serde::{Deserialize, Serialize};
 use crate::{NodeId, Slot, SlotSet};
 
 /// One change to one node.
+///
+/// ```
+/// use valkey_topology::{Operation, SlotSet};
+///
+/// assert_eq!(Operation::AddSlots(SlotSet::all()).arguments(), ["ADDSLOTSRANGE", "0", "16383"]);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
     /// Allowed only on a node that knows no other.

@@ -7,6 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::ParseError;
 
 /// One of the 16384 hash slots.
+///
+/// ```
+/// use valkey_topology::Slot;
+///
+/// assert_eq!(Slot::of_key(b"foo").number(), 12182);
+/// assert_eq!(Slot::of_key(b"{user:1}:name"), Slot::of_key(b"{user:1}:email"));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "u16")]
 pub struct Slot(u16);
@@ -59,6 +66,15 @@ impl FromStr for Slot {
 }
 
 /// A set of slots, written as in `CLUSTER NODES`: `0-5460 6000`.
+///
+/// ```
+/// use valkey_topology::SlotSet;
+///
+/// let owned: SlotSet = "0-5460 6000".parse()?;
+/// assert_eq!(owned.complement().to_string(), "5461-5999 6001-16383");
+/// assert_eq!(owned.difference(&SlotSet::share(0, 4)).to_string(), "4096-5460 6000");
+/// # Ok::<(), valkey_topology::ParseError>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct SlotSet {

@@ -5,6 +5,17 @@ use serde::Serialize;
 use crate::{ClusterNodes, Info, Liveness, Migration, NodeEntry, NodeId, Role};
 
 /// Everything that one node said at one moment.
+///
+/// ```
+/// use valkey_topology::NodeView;
+///
+/// // The replies to `INFO` and `CLUSTER INFO`, and to `CLUSTER NODES`.
+/// let info = "valkey_version:9.1.0\nrun_id:5c1f\nmaster_replid:9e07\ncluster_state:fail";
+/// let nodes = "86eb8b09097507b3c27372eed766af6a89f6af4b :6379@16379 myself,master - 0 0 0 connected";
+/// let view = NodeView::new([10, 0, 0, 1].into(), info.parse()?, nodes.parse()?);
+/// assert!(view.is_blank());
+/// # Ok::<(), valkey_topology::ParseError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct NodeView {
     /// Where it answered.

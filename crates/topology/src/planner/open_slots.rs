@@ -32,13 +32,16 @@ pub fn close_open_slots(nodes: &[&NodeView]) -> Vec<Closing> {
         let marked = || markers().filter(move |(_, open)| open.slot() == slot);
         let claimants = || primaries().filter(|node| node.myself().slots.contains(slot));
         let Some(owner) = claimants().max_by_key(|node| node.myself().epoch) else { continue };
-        let importer = marked().find(|(node, open)| {
-            matches!(open, OpenSlot::Importing { .. }) && node.id() != owner.id()
-        });
         let exporter = marked().find_map(|(node, open)| match open {
             OpenSlot::Migrating { to, .. } => Some((node, to)),
             OpenSlot::Importing { .. } => None,
         });
+        let importers = marked().filter(|(node, open)| {
+            matches!(open, OpenSlot::Importing { .. }) && node.id() != owner.id()
+        });
+        // Of several, the one that clients are being sent to has the newest keys.
+        let importer =
+            importers.min_by_key(|(node, _)| exporter.is_none_or(|(_, to)| to != node.id()));
         let mut finish = |from: &NodeView, to: &NodeView| {
             moves.entry((from.id(), to.id())).or_default().push(slot)
         };
