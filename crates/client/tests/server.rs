@@ -1,14 +1,22 @@
 #![cfg(test)]
 
+#[expect(dead_code, reason = "its main is for `cargo run`")]
+#[path = "../examples/reshard.rs"]
+mod example;
+
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use valkey_operator_client::{Access, Error, Limits, Node, copy_functions, move_keys};
+use futures::future::try_join_all;
+use valkey_operator_client::{
+    Access, Error, Limits, Node, RunError, copy_functions, move_keys, run_plan,
+};
 use valkey_operator_test_servers::{BUS_PORT, PORT, Server, Subnet, with_each_version};
 use valkey_topology::planner::{self, Closing, Move, Ports};
-use valkey_topology::{MigrationState, Operation, Slot, SlotSet};
+use valkey_topology::{Cluster, MigrationState, Operation, Plan, Refusal, Slot, SlotSet};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -203,6 +211,48 @@ fn an_atomic_move_tells_how_it_ended() -> Result<()> {
             (&job.state, job.outgoing, job.target, &job.slots),
             (&MigrationState::Succeeded, true, Some(to.id()), &slots)
         );
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn the_example_creates_and_reshards_servers_that_share_an_ip() -> Result<()> {
+    on_each_version(example::reshard)
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn a_move_into_a_full_shard_says_why_it_failed_and_can_be_retried() -> Result<()> {
+    on_each_version(async |program| {
+        let (_servers, [source, target]) = pair(program).await?;
+        source.call("EVAL", [FILL, "1", "{a}"]).await?;
+        let (from, to) = (source.observe().await?.id(), target.observe().await?.id());
+        let nodes = BTreeMap::from([(from, source), (to, target)]);
+        let weights = BTreeMap::from([(from, 15), (to, 1)]);
+        let limits = Limits { budget: PATIENCE, stall: PATIENCE };
+        let round = async |retried: Option<&str>| {
+            let views = try_join_all(nodes.values().map(Node::observe_with_migrations)).await?;
+            let plan = Cluster::new(&views).retrying(retried).rebalance(&weights)?;
+            run_plan(&plan, &nodes, limits).await?;
+            Ok(plan == Plan::Done)
+        };
+        // A full target would refuse the functions, were it new.
+        move_keys(&nodes[&from], &nodes[&to], &"16383".parse()?, limits).await?;
+        nodes[&to].configure(&[("maxmemory", "1")]).await?;
+        let error = until(async || round(None).await).await.unwrap_err();
+        assert!(error.to_string().contains("OOM"), "{error}");
+        let job = match error.downcast_ref() {
+            Some(Refusal::MigrationFailed(failed)) => Some(failed.job.as_str()),
+            _ => None,
+        };
+        let is_atomic = nodes[&to].observe().await?.info.version.migrates_atomically();
+        assert_eq!((job.is_some(), error.is::<RunError>()), (is_atomic, !is_atomic));
+
+        nodes[&to].configure(&[("maxmemory", "0")]).await?;
+        until(async || round(job).await).await?;
+        let taker = nodes[&to].observe().await?;
+        assert_eq!((taker.info.keys, taker.myself().slots.len()), (250, 1024));
         Ok(())
     })
 }
