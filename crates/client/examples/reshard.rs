@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 use tempfile::TempDir;
 use valkey_operator_client::{Access, Limits, Node, run_plan};
-use valkey_topology::{Cluster, NodeId, NodeView, OldPrimary, Place, Plan, Refusal, Slot};
+use valkey_topology::{Action, Cluster, NodeId, NodeView, OldPrimary, Place, Plan, Refusal, Slot};
 
 const KEYS: u32 = 2000;
 const ZONES: [&str; 3] = ["east", "north", "west"];
@@ -87,13 +87,17 @@ impl Fleet {
         planner: impl Fn(Cluster<'_>) -> Result<Plan, Refusal>,
     ) -> Result<()> {
         println!("\n== {goal}");
-        let (deadline, mut last) = (Instant::now() + DEADLINE, None);
+        let (mut deadline, mut last) = (Instant::now() + DEADLINE, None);
         loop {
             let views = self.observe().await?;
             let plan =
                 planner(Cluster::new(&views).placed(&self.places)).context(goal.to_owned())?;
             if last.as_ref() != Some(&plan) {
                 println!("{plan}");
+                // Key by key, a move takes many rounds, and each has fewer slots left.
+                if matches!(plan.actions(), [Action::MoveKeys(_), ..]) {
+                    deadline = Instant::now() + DEADLINE;
+                }
             }
             if plan == Plan::Done {
                 return Ok(());
