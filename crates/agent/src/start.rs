@@ -55,7 +55,7 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         let facts = StartFacts {
             myself,
             disk,
-            persistent: agent.pod.persistent,
+            persistent: agent.pod.persistent || mounted.config.persistent,
             peers: &peers,
             vote_failed,
             released,

@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -21,6 +22,8 @@ use crate::supervisor::Agent;
 use crate::{crash, fence, render};
 
 const PATIENCE: Duration = Duration::from_secs(20);
+/// Two turns of the server's timer.
+const AFTERMATH: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
 
 pub async fn run(agent: &Agent) -> Infallible {
@@ -51,6 +54,7 @@ pub async fn run(agent: &Agent) -> Infallible {
 async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
     let (server, address) = start_scratch_server(agent, &proposal.settings)?;
     let access = agent.mounted().access.clone();
+    let has_started = AtomicBool::new(false);
     let comparison = async {
         let scratch = loop {
             match Node::connect(address, &access, PATIENCE).await {
@@ -60,6 +64,9 @@ async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
                 }
             }
         };
+        // Also waits for the modules to load.
+        scratch.call("PING", [""; 0]).await?;
+        has_started.store(true, Ordering::Relaxed);
         let live =
             Node::connect(SocketAddr::new(agent.pod.ip, port::TLS), &access, PATIENCE).await?;
         compare(agent, proposal, &scratch, &live).await
@@ -73,9 +80,13 @@ async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
         outcome
     };
     tokio::select! {
-        output = server.wait_with_output() => Ok(refusal(&output?)),
+        output = server.wait_with_output() => Ok(if has_started.load(Ordering::Relaxed) { crashes() } else { refusal(&output?) }),
         outcome = comparison => outcome,
     }
+}
+
+fn crashes() -> Outcome {
+    Outcome::NeedsRestart("these settings".to_owned())
 }
 
 /// It is killed when dropped.
@@ -137,8 +148,6 @@ async fn compare(
     live: &Node,
 ) -> Result<Outcome> {
     let (old, new) = (agent.settings(), &proposal.settings);
-    // Also waits for the modules to load.
-    scratch.call("PING", [""; 0]).await?;
     if !old.modules().eq(new.modules()) {
         return Ok(Outcome::NeedsRestart("the list of modules".to_owned()));
     }
@@ -148,42 +157,73 @@ async fn compare(
     let is_elsewhere = |name: &&str| {
         *name == "unixsocket" || fence::SETTINGS.iter().any(|(names, _)| names.contains(name))
     };
-    let mut changes = Vec::new();
+    let (mut forth, mut back) = (Vec::new(), Vec::new());
     for name in
         old.names().chain(new.names()).filter(|name| !is_elsewhere(name)).collect::<BTreeSet<_>>()
     {
         let (wanted, present) = tokio::try_join!(scratch.setting(name), live.setting(name))?;
-        changes.extend(
-            wanted.filter(|wanted| Some(wanted) != present.as_ref()).map(|wanted| (name, wanted)),
-        );
+        if let Some((wanted, present)) =
+            wanted.zip(present).filter(|(wanted, present)| wanted != present)
+        {
+            forth.push((name, wanted));
+            back.push((name, present));
+        }
     }
-
-    let mut changes: Vec<_> = changes.iter().map(|(name, value)| (*name, value.as_str())).collect();
-    while !changes.is_empty() {
-        let Err(error) = scratch.configure(&changes).await else { break };
+    // The scratch server started with the new values, so it goes back first to make the very same change.
+    while let Err(error) = change(scratch, &back).await {
         let blamed =
-            |why: &str| changes.iter().position(|(name, _)| why.contains(&format!("'{name}'")));
+            |why: &str| forth.iter().position(|(name, _)| why.contains(&format!("'{name}'")));
         match &error {
             // One setting under both of its names.
             Error::Server(why)
                 if why.contains("duplicate")
                     && let Some(index) = blamed(why) =>
             {
-                _ = changes.remove(index)
+                _ = (forth.remove(index), back.remove(index))
             }
             Error::Server(why) if let Some(index) = blamed(why) => {
-                return Ok(Outcome::NeedsRestart(changes[index].0.to_owned()));
+                return Ok(Outcome::NeedsRestart(forth[index].0.to_owned()));
             }
             _ => return Err(error.into()),
         }
     }
+    change(scratch, &forth).await?;
     if proposal.apply {
-        if !changes.is_empty() {
-            live.configure(&changes).await?;
+        let mut suspicion = Suspicion(Some((agent, new)));
+        let outcome = change(live, &forth).await;
+        if outcome.as_ref().is_err_and(|error| !error.keeps_connection()) {
+            return Ok(crashes());
         }
+        suspicion.0 = None;
+        outcome?;
         // An append-only file from an earlier time is on disk until the new one is written.
         agent.data.notes().aof_behind |= new.uses_aof() && !old.uses_aof();
         agent.adopt(new.clone());
     }
     Ok(Outcome::Live)
+}
+
+/// Succeeds if the server takes the values and lives on.
+async fn change(server: &Node, values: &[(&str, String)]) -> Result<(), Error> {
+    if values.is_empty() {
+        return Ok(());
+    }
+    server
+        .configure(&values.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>())
+        .await?;
+    sleep(AFTERMATH).await;
+    server.call("PING", [""; 0]).await.map(drop)
+}
+
+/// The trial is dropped when the server dies. This then blames the settings, so that its next run is spared them.
+struct Suspicion<'a>(Option<(&'a Agent, &'a Settings)>);
+
+impl Drop for Suspicion<'_> {
+    fn drop(&mut self) {
+        if let Some((agent, settings)) = self.0 {
+            agent.board.lock().status.trial =
+                Some(Trial { settings: settings.digest(), outcome: crashes() });
+            agent.board.proposal.send_replace(None);
+        }
+    }
 }

@@ -19,6 +19,9 @@ pub struct NodeConfig {
     pub peer_domain: String,
     /// How many members each shard is to have.
     pub members: u8,
+    /// Whether they are to have volumes. While those are added, some pods have one and some do not.
+    #[serde(default)]
+    pub persistent: bool,
 }
 
 impl NodeConfig {

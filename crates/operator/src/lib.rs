@@ -3,25 +3,7 @@
 //! It decides nothing itself. To add a decision, insert a stage and run the same operator:
 //!
 //! ```no_run
-//! use valkey_operator::plan::{Finding, Stage};
-//! use valkey_operator::reconcile::{self, Snapshot, Step, Verdict};
-//!
-//! struct WantVolumes;
-//!
-//! impl Stage<Snapshot, Step> for WantVolumes {
-//!     fn name(&self) -> &'static str {
-//!         "want-volumes"
-//!     }
-//!
-//!     fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
-//!         let warning = || Verdict::warn(Finding::new("NoVolumes", "This cluster keeps its data in memory alone"));
-//!         snapshot.blueprint.spec.persistence.is_none().then(warning).into_iter().collect()
-//!     }
-//! }
-//!
-//! fn main() -> anyhow::Result<std::process::ExitCode> {
-//!     Ok(valkey_operator::main(reconcile::pipeline().insert_before("health", WantVolumes)?))
-//! }
+#![doc = include_str!("../examples/custom_stage.rs")]
 //! ```
 
 mod agent;

@@ -224,10 +224,18 @@ fn may_operate(
                 || snapshot.adoption().is_ok_and(|(heir, ..)| heir.id == member.id),
             "another member may hold those slots' data",
         ),
-        Operation::Failover(Failover::Coordinated) => require(
-            !view.owns_slots() && snapshot.is_in_sync(shard, member) && !member.is_terminating(),
-            "it is not a replica in sync",
-        ),
+        Operation::Failover(Failover::Coordinated) => {
+            require(
+                !view.owns_slots()
+                    && snapshot.is_in_sync(shard, member)
+                    && !member.is_terminating(),
+                "it is not a replica in sync",
+            )?;
+            require(
+                primary.is_some_and(|(_, primary)| view.knows_voters_of(primary)),
+                "it has not met every primary",
+            )
+        }
         Operation::Failover(Failover::Force | Failover::Takeover) => require(
             is_successor(),
             "the primary may be alive, or another member may have a better copy",
@@ -279,8 +287,9 @@ fn may_tell(snapshot: &Snapshot, shard: &Shard, member: &Member, command: Comman
     let reigning = snapshot.primary(shard).filter(|(primary, _)| primary.id == member.id);
     let allowed = match command {
         Command::Release { .. } => {
-            snapshot.primary(shard).is_none()
-                && matches!(snapshot.succession(shard), Succession::Release(held) if held.id == member.id)
+            snapshot.holds_nothing(shard)
+                || (snapshot.primary(shard).is_none()
+                    && matches!(snapshot.succession(shard), Succession::Release(held) if held.id == member.id))
         }
         Command::Admit { .. } => reigning.is_some() && snapshot.is_undisputed(shard, member),
         Command::Grant { .. } => {

@@ -242,8 +242,9 @@ impl Snapshot {
     /// Whether no other member can have been promoted in place of this one, or a person accepts that.
     pub(crate) fn is_undisputed(&self, shard: &Shard, primary: &Member) -> bool {
         let others = || shard.members.iter().filter(|member| member.id != primary.id);
-        let all_seen =
-            self.accepts_loss(shard) || !others().any(|member| self.may_hide_data(member));
+        let all_seen = self.accepts_loss(shard)
+            || self.holds_nothing(shard)
+            || !others().any(|member| self.may_hide_data(member));
         all_seen && !others().filter_map(Member::view).any(NodeView::owns_slots)
     }
 

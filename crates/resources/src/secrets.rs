@@ -100,6 +100,7 @@ pub fn node(blueprint: &Blueprint, credentials: &Credentials, shards: u16) -> (S
         server_name: blueprint.server_name(),
         peer_domain: blueprint.peer_domain(),
         members: blueprint.members_per_shard(),
+        persistent: blueprint.spec.persistence.is_some(),
     };
     let encode = |config: &NodeConfig| serde_json::json!(config).to_string().into_bytes();
     // The random keys salt the digest, so it tells nothing about a weak password.

@@ -169,7 +169,7 @@ impl World {
         let facts = StartFacts {
             myself,
             disk,
-            persistent,
+            persistent: persistent || self.recipe.persistent,
             peers: &peers,
             vote_failed: agent.vote_failed,
             released: agent.released,

@@ -64,6 +64,7 @@ impl World {
                 self.ledger.acknowledged.insert(key);
             }
         }
+        self.note_moves();
     }
 
     /// The writes in the copies that count. `counts` is told of a copy that is on its way out, and

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use valkey_operator_client::{Access, Node};
+use valkey_operator_client::{Access, Limits, Node, move_keys};
 use valkey_operator_sim::Keys;
-use valkey_operator_sim::valkey::{Network, NodesFile};
+use valkey_operator_sim::valkey::{Network, NodesFile, Progress};
 use valkey_operator_test_servers::{BUS_PORT, PORT, Server, Subnet, with_each_version};
 use valkey_topology::{Failover, NodeId, NodeView, Operation, Slot, SlotSet};
 
@@ -77,8 +77,9 @@ impl Twins<'_> {
         self.model.servers.entry(ip).and_modify(|server| server.user_on = feeds);
         let id = self.model.servers[&ip].file.id;
         self.twins.insert(node, Twin { ip, user, file: None, server, ids: [id, id] });
-        let real_id = self.real(node, async |node| node.observe().await)?.id();
-        self.twins.entry(node).and_modify(|twin| twin.ids[1] = real_id);
+        let real = self.real(node, async |node| node.observe().await)?;
+        self.twins.entry(node).and_modify(|twin| twin.ids[1] = real.id());
+        self.model.servers.entry(ip).and_modify(|server| server.version = real.info.version);
         Ok(())
     }
 
@@ -118,6 +119,18 @@ impl Twins<'_> {
     fn meet(&mut self, node: u8, other: u8) -> Result<bool> {
         let ip = self.twins[&other].ip;
         self.run(node, |_| Operation::Meet { ip, port: PORT, bus_port: BUS_PORT })
+    }
+
+    fn move_keys(&mut self, from: u8, to: u8, slots: &SlotSet) -> Result<()> {
+        let target = self.twins[&to].ip;
+        ensure!(self.model.move_keys(self.twins[&from].ip, target, slots, Progress::Done));
+        self.real(from, async |source| {
+            let target =
+                Node::connect(SocketAddr::new(target, PORT), &Access::default(), PATIENCE).await?;
+            move_keys(source, &target, slots, Limits { budget: PATIENCE, stall: PATIENCE })
+                .await
+                .map(drop)
+        })
     }
 
     /// Writes to the first slot.
@@ -333,6 +346,26 @@ fn a_replica_copies_whoever_takes_its_primarys_address_and_lets_it_in() -> Resul
         assert_eq!(twins.agree()?[&REPLICA].keys, 1);
         twins.start(5, 0, 0, true)?;
         assert_eq!(twins.agree()?[&REPLICA].keys, 0);
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn a_moved_slot_stays_moved_through_a_failover_of_either_end() -> Result<()> {
+    scenario(3, |twins| {
+        let slots = SlotSet::share(0, 1024);
+        twins.move_keys(0, 1, &slots)?;
+        twins.agree_for(Duration::from_secs(1))?;
+        twins.fail_over(REPLICA, Failover::Coordinated)?;
+        let outcomes = twins.agree()?;
+        assert_eq!([0, REPLICA, 1].map(|node| outcomes[&node].keys), [0, 0, 1]);
+
+        twins.move_keys(1, REPLICA, &slots)?;
+        twins.agree_for(Duration::from_secs(1))?;
+        twins.kill(REPLICA);
+        let outcomes = twins.agree()?;
+        assert_eq!((outcomes[&0].follows, outcomes[&0].keys), (None, 1));
         Ok(())
     })
 }

@@ -79,6 +79,12 @@ impl NodeView {
             || (self.locates(other) && self.nodes.get(other.id()).is_some_and(is_up))
     }
 
+    /// Whether this replica would need as many votes as `primary` knows it should. One that joined
+    /// beyond a partition counts only the primaries on its side.
+    pub fn knows_voters_of(&self, primary: &Self) -> bool {
+        self.nodes.owners().count() >= primary.nodes.owners().count()
+    }
+
     /// Whether this node knows the role and slots that `other` claims.
     pub fn agrees_on(&self, other: &Self) -> bool {
         let claimed = other.myself();

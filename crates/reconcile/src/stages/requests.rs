@@ -46,7 +46,11 @@ pub fn rebuild(snapshot: &Snapshot) -> Vec<Verdict> {
             .claim
             .as_ref()
             .map(|claim| Step::DeleteClaim { member: member.id, uid: claim.uid.clone() });
-        let steps = match member.pod.as_ref().map(|pod| (pod.ready, pod.uid.clone())) {
+        let steps = match member
+            .pod
+            .as_ref()
+            .map(|pod| (pod.ready && !snapshot.holds_nothing(shard), pod.uid.clone()))
+        {
             // The budget may refuse, and a deleted claim cannot be taken back.
             Some((true, uid)) => [Some(Step::EvictPod { member: member.id, uid }), claim],
             // This pod may be replaced at once, and the new one must not find the old claim.

@@ -100,7 +100,7 @@ fn begin(snapshot: &Snapshot, planned: &Move<u16>) -> Result<Vec<Verdict>, Verdi
     let functions =
         (!to.owns_slots()).then_some(Step::CopyFunctions { from: giver.id, to: taker.id });
     let why = format!("the spec has {} shards", snapshot.blueprint.spec.shards);
-    Ok(functions.into_iter().chain([step]).map(|step| Verdict::act(step, &why)).collect())
+    functions.into_iter().chain([step]).map(|step| Verdict::act(step, &why)).collect()
 }
 
 fn one_job(source: &NodeView, slots: &SlotSet) -> SlotSet {

@@ -4,6 +4,8 @@ use valkey_operator_api::reason;
 use valkey_operator_contract::Outcome;
 use valkey_operator_plan::Finding;
 
+use valkey_topology::NodeView;
+
 use crate::snapshot::Member;
 use crate::{Snapshot, Step, Verdict};
 
@@ -12,11 +14,39 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         return Vec::new();
     };
     let is_held = snapshot.memory_cut(edition).is_some();
+    // Settings that follow from a new pod's memory are not for an old one.
+    let is_fit = |member: &Member| {
+        !is_held && member.pod.as_ref().is_some_and(|pod| pod.make.revision == edition.revision)
+    };
+    let has_them = |member: &Member| {
+        member.agent.as_ref().is_some_and(|agent| agent.settings == edition.settings_digest)
+    };
+    let is_primary = |member: &Member| member.view().is_some_and(NodeView::owns_slots);
+    let waiting: Vec<_> = snapshot
+        .members()
+        .filter(|member| member.can_try_settings() && is_fit(member) && !has_them(member))
+        .collect();
+    let canary = waiting
+        .iter()
+        .filter(|member| !snapshot.is_stale(member))
+        .min_by_key(|member| is_primary(member))
+        .filter(|_| !snapshot.members().any(has_them));
+    // A change that a scratch server survives can still crash one with data and clients.
+    let is_turn = |member: &Member| match canary {
+        Some(canary) => canary.id == member.id,
+        None => {
+            !is_primary(member)
+                || waiting.iter().all(|other| {
+                    other.id.shard != member.id.shard
+                        || other.id == member.id
+                        || snapshot.is_stale(other)
+                })
+        }
+    };
     let each = |member: &Member| {
-        let (pod, agent) = (member.pod.as_ref()?, member.agent.as_ref()?);
-        // Settings that follow from a new pod's memory are not for an old one.
-        let apply = pod.make.revision == edition.revision && !is_held;
-        if agent.settings == edition.settings_digest {
+        let pod = member.pod.as_ref()?;
+        let apply = is_fit(member) && (has_them(member) || is_turn(member));
+        if has_them(member) {
             let step = Step::SavePodSettings { member: member.id, uid: pod.uid.clone() };
             return (apply && pod.make.settings != edition.settings_digest)
                 .then(|| Verdict::act(step, "they are in force"));

@@ -18,10 +18,16 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     if !snapshot.is_formed() {
         return Vec::new();
     }
-    snapshot
+    let leaderless = snapshot.standing().filter(|shard| snapshot.primary(shard).is_none());
+    // An agent cannot tell a shard that has no slots from one whose primary is away.
+    let held_for_nothing = snapshot
         .standing()
-        .filter(|shard| snapshot.primary(shard).is_none())
+        .filter(|shard| snapshot.holds_nothing(shard))
+        .flat_map(|shard| &shard.members)
+        .filter(|member| member.is_held());
+    leaderless
         .flat_map(|shard| succeed(snapshot, shard))
+        .chain(held_for_nothing.filter_map(|member| let_start(member, "its shard holds no data")))
         .collect()
 }
 
@@ -40,6 +46,18 @@ fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
         )
     };
     let verdicts = match snapshot.succession(shard) {
+        Succession::Crown(_, view)
+            if let Some(witness) = unheard_witness(snapshot, shard, view) =>
+        {
+            vec![undecided(
+                reason::SHARD_UNAVAILABLE,
+                format!(
+                    "Shard {index} has no primary, and only pod {} may know who had its slots",
+                    witness.name
+                ),
+                "go on without it",
+            )]
+        }
         Succession::Crown(member, view) => crown(snapshot, shard, member, view),
         Succession::Release(member) => release(snapshot, shard, member).into_iter().collect(),
         Succession::Depose(epoch) => Vec::from_iter(shard.workload().map(|workload| {
@@ -72,6 +90,18 @@ fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
     verdicts
 }
 
+/// With no claim in sight, a member that does not answer may remember one that would outrank a new one.
+fn unheard_witness<'a>(
+    snapshot: &'a Snapshot,
+    shard: &Shard,
+    heir: &NodeView,
+) -> Option<&'a Member> {
+    let is_blind = heir.follows().is_none()
+        && snapshot.claimant(shard).is_none()
+        && !snapshot.accepts_loss(shard);
+    snapshot.members().find(|member| is_blind && snapshot.may_hide_data(member))
+}
+
 fn crown(snapshot: &Snapshot, shard: &Shard, member: &Member, view: &NodeView) -> Vec<Verdict> {
     let act = |operation, why: &str| Verdict::act(Step::operate(member, view, operation), why);
     if view.follows().is_some() {
@@ -86,11 +116,6 @@ fn crown(snapshot: &Snapshot, shard: &Shard, member: &Member, view: &NodeView) -
         _ if slots.is_empty() => Vec::new(),
         // Whoever knows of an old claim must be heard first, or ours would not outrank it.
         Some(claim) if view.info.current_epoch < claim.epoch => Vec::new(),
-        None if snapshot.members().any(|other| snapshot.may_hide_data(other))
-            && !snapshot.accepts_loss(shard) =>
-        {
-            Vec::new()
-        }
         None if is_alone => planner::found(view, u64::from(shard.index) + 1, slots),
         Some(_) | None => planner::reclaim(view, slots),
     };
@@ -112,6 +137,11 @@ fn release(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdic
         );
         return Some(Verdict::blocked(Finding::new(reason::START_HELD, evidence).fix(fix)));
     }
+    let_start(member, "no other member has a copy")
+}
+
+fn let_start(member: &Member, why: &str) -> Option<Verdict> {
+    let agent = member.agent.as_ref()?;
     let command = Command::Release { boot: agent.boot, clock_ms: agent.clock_ms };
-    Some(Verdict::act(Step::Tell { member: member.id, command }, "no other member has a copy"))
+    Some(Verdict::act(Step::Tell { member: member.id, command }, why))
 }

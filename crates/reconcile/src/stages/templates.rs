@@ -13,13 +13,28 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let Some(rollout) = snapshot.rollout() else { return Vec::new() };
     let mut verdicts = Vec::from_iter(rollout.objection.clone());
     verdicts.extend(progress(snapshot, &rollout));
-    for shard in snapshot.standing() {
+    // A drained shard that cannot be removed yet may be waited for, so its pods must be able to run too.
+    for shard in
+        snapshot.shards.iter().filter(|shard| shard.wanted || !snapshot.holds_nothing(shard))
+    {
         let Some(workload) = shard.workload().filter(|workload| workload.owned) else { continue };
         match update(snapshot, &rollout, shard, workload) {
             Some(verdict) => verdicts.push(verdict),
             None if rollout.reaches(shard) && snapshot.has_current_template(shard) => {
                 verdicts.extend(
                     shard.kept().filter_map(|member| replace_idle(snapshot, shard, member)),
+                );
+            }
+            // The StatefulSet is replaced only when whole, so a failed canary goes back to its template.
+            None if snapshot.changes_persistence(shard) => {
+                let is_astray = |member: &&Member| {
+                    member.pod.as_ref().is_some_and(|pod| pod.make != workload.template)
+                };
+                verdicts.extend(
+                    shard
+                        .kept()
+                        .filter(is_astray)
+                        .filter_map(|member| replace_idle(snapshot, shard, member)),
                 );
             }
             None => {}
@@ -104,7 +119,8 @@ fn may_release(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> bool 
         && shard
             .kept()
             .all(|member| snapshot.is_in_sync(shard, member) && !member.is_terminating());
-    !shard.questions(primary, view) && (is_lined_up || !snapshot.lacks_claims(shard))
+    !shard.questions(primary, view)
+        && (is_lined_up || workload.storage.is_some() || !snapshot.lacks_claims(shard))
 }
 
 fn replace_idle(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdict> {

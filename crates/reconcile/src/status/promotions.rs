@@ -50,8 +50,12 @@ pub fn history(snapshot: &Snapshot) -> Vec<Promotion> {
 }
 
 fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
-    let (past, Reign { member, tenure, .. }) = (snapshot.past_of(shard)?, reign(snapshot, shard)?);
-    if past.tenure.as_ref()? == &tenure.id {
+    let (past, Reign { member, view, tenure }) =
+        (snapshot.past_of(shard)?, reign(snapshot, shard)?);
+    let is_first = past.tenure.as_deref().is_none_or(|past| past == view.id().as_str());
+    let is_harmless =
+        matches!(tenure.accession, Accession::Founded | Accession::Switchover | Accession::Resumed);
+    if past.tenure.as_ref() == Some(&tenure.id) || (is_first && is_harmless) {
         return None;
     }
     let is_continuous = tenure.continues.is_some() && tenure.continues == past.replication_id;
@@ -72,7 +76,7 @@ fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
         time,
         shard: shard.index,
         primary,
-        previous: past.primary.clone()?,
+        previous: past.primary.clone().unwrap_or_else(|| "unknown".to_owned()),
         cause,
         writes_may_be_lost,
     })

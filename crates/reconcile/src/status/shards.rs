@@ -33,6 +33,9 @@ pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
         status.primary = Some(reign.member.name.clone());
         status.tenure = Some(reign.tenure.id.clone());
         status.replication_id = Some(reign.view.info.position.replication_id.clone());
+    } else if status.tenure.is_none() && snapshot.primary(shard).is_none() {
+        // A first primary that was never seen is known by its ID, so that its loss is not taken for a founding.
+        status.tenure = snapshot.claimant(shard).map(|claim| claim.id.to_string());
     }
     status
 }

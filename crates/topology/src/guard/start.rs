@@ -139,8 +139,11 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
 
 /// The replica that a stopping primary should hand over to.
 pub fn heir<'a>(primary: &NodeView, peers: &'a [Peer]) -> Option<&'a NodeView> {
-    let in_sync =
-        |peer: &&NodeView| peer.follows() == Some(primary.id()) && peer.info.is_linked_replica();
+    let in_sync = |peer: &&NodeView| {
+        peer.follows() == Some(primary.id())
+            && peer.info.is_linked_replica()
+            && peer.knows_voters_of(primary)
+    };
     let replicas = || peers.iter().filter_map(Peer::view).filter(in_sync);
     best_copy(replicas().filter(|peer| !peer.info.persistence.failing))
         .or_else(|| best_copy(replicas()))

@@ -14,6 +14,7 @@ crate::runner::cases! {
         a_bad_setting_crashes_nothing,
         what_the_server_cannot_change_takes_a_roll,
         modules_are_loaded,
+        a_change_that_crashes_a_running_server_takes_a_roll,
     ],
     alone: [],
 }
@@ -26,7 +27,6 @@ fn settings_change_live_and_return_to_their_defaults(world: &World) -> Result<()
         "maxmemory-policy": "Allkeys-LRU",
         "lazyfree-lazy-eviction": "False",
         "hz": 20,
-        "io-threads": 2,
         "slave-ignore-maxmemory": false,
         "replica-ignore-maxmemory": false,
         "min-replicas-max-lag": 7,
@@ -36,7 +36,6 @@ fn settings_change_live_and_return_to_their_defaults(world: &World) -> Result<()
         ("maxmemory", "1073741824", "0"),
         ("maxmemory-policy", "allkeys-lru", "noeviction"),
         ("lazyfree-lazy-eviction", "no", "yes"),
-        ("io-threads", "2", "1"),
         ("replica-ignore-maxmemory", "no", "yes"),
         ("min-replicas-max-lag", "7", "10"),
         ("cluster-require-full-coverage", "yes", "no"),
@@ -59,6 +58,17 @@ fn settings_change_live_and_return_to_their_defaults(world: &World) -> Result<()
     cluster.ready()?;
     values.iter().try_for_each(|(name, _, default)| cluster.has_setting(name, default))?;
     assert_eq!(cluster.pod_uids()?, pods);
+    writer.lost_nothing()
+}
+
+/// Stopping a thread aborts a server whose image lacks libgcc, as the local provider's do.
+fn a_change_that_crashes_a_running_server_takes_a_roll(world: &World) -> Result<()> {
+    let (cluster, writer) =
+        world.busy_cluster(json!({"shards": 1, "config": {"io-threads": 2}}))?;
+    cluster.patch(json!({"config": null}))?;
+    cluster.whole()?;
+    cluster.has_setting("io-threads", "1")?;
+    assert!(cluster.status()?.promotions.iter().all(|promotion| !promotion.writes_may_be_lost));
     writer.lost_nothing()
 }
 

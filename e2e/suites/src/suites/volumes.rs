@@ -54,7 +54,7 @@ fn volumes_grow(world: &World) -> Result<()> {
     let name = world.namespace.clone();
     let class = |expands: bool| {
         let metadata = json!({"name": world.namespace});
-        world.apply(&json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "example.com/by-hand", "volumeBindingMode": "WaitForFirstConsumer", "allowVolumeExpansion": expands}))
+        world.apply(&json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "example.com/by-hand", "allowVolumeExpansion": expands}))
     };
     class(false)?;
     world
