@@ -56,34 +56,47 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         let fix = "Raise spec.shards again, give the pods more room, or delete keys. Nothing has been deleted.";
         return vec![Verdict::blocked(Finding::new(reason::NO_ROOM, evidence).fix(fix))];
     }
-    moves
-        .iter()
-        .flat_map(|planned| begin(snapshot, planned).unwrap_or_else(|hindrance| vec![hindrance]))
-        .collect()
+    let each = |planned| match ends(snapshot, planned) {
+        Ok((source, target)) => begin(snapshot, planned, source, target),
+        Err((index, why)) => vec![hindered(snapshot, planned, index, why)],
+    };
+    moves.iter().flat_map(each).collect()
 }
 
-fn begin(snapshot: &Snapshot, planned: &Move<u16>) -> Result<Vec<Verdict>, Verdict> {
-    let hindrance = |index: u16, why: &str| {
-        let evidence = format!(
-            "Slots cannot move from shard {} to shard {}: shard {index} {why}",
-            planned.from, planned.to
-        );
-        let finding = Finding::new(reason::RESHARDING, evidence)
-            .fix("They move once it is whole. Nothing is deleted meanwhile.");
-        blocked_after(snapshot, Sign::Leaderless(index), 20, finding)
-    };
+/// The two primaries if the move can begin. Otherwise, the shard that holds it up and why.
+fn ends<'a>(
+    snapshot: &'a Snapshot,
+    planned: &Move<u16>,
+) -> Result<(End<'a>, End<'a>), (u16, &'static str)> {
     let end = |index| {
-        snapshot
-            .end_of_move(&snapshot.shards[usize::from(index)])
-            .map_err(|why| hindrance(index, why))
+        snapshot.end_of_move(&snapshot.shards[usize::from(index)]).map_err(|why| (index, why))
     };
-    let (source @ (giver, from), target @ (taker, to)) = (end(planned.from)?, end(planned.to)?);
+    let (source @ (_, from), target @ (_, to)) = (end(planned.from)?, end(planned.to)?);
     if !snapshot.is_layout_certain() || !from.hears(to) || !to.hears(from) {
-        return Err(hindrance(planned.to, "waits for every primary to be in touch"));
+        return Err((planned.to, "waits for every primary to be in touch"));
     }
     if setback(source, target).is_some_and(|(_, retry_at)| from.info.clock_ms / 1000 < retry_at) {
-        return Err(hindrance(planned.from, "waits to try again"));
+        return Err((planned.from, "waits to try again"));
     }
+    Ok((source, target))
+}
+
+fn hindered(snapshot: &Snapshot, planned: &Move<u16>, index: u16, why: &str) -> Verdict {
+    let evidence = format!(
+        "Slots cannot move from shard {} to shard {}: shard {index} {why}",
+        planned.from, planned.to
+    );
+    let finding = Finding::new(reason::RESHARDING, evidence)
+        .fix("They move once it is whole. Nothing is deleted meanwhile.");
+    blocked_after(snapshot, Sign::Leaderless(index), 20, finding)
+}
+
+fn begin(
+    snapshot: &Snapshot,
+    planned: &Move<u16>,
+    (giver, from): End<'_>,
+    (taker, to): End<'_>,
+) -> Vec<Verdict> {
     let step =
         match from.info.version.migrates_atomically() && to.info.version.migrates_atomically() {
             true => Step::operate(

@@ -170,7 +170,7 @@ impl Model {
             Operation::Failover(_) => self.promote(node),
             Operation::Forget(gone) => self.servers.retain(|server| server.entry.id != *gone),
             Operation::Migrate { slots, to } => self.transfer(node, *to, slots),
-            Operation::CancelMigrations => {}
+            Operation::CancelMigrations | Operation::DropSlots(_) => {}
             Operation::Stabilize(slot) => {
                 self.server(node).entry.open_slots.retain(|open| open.slot() != *slot);
             }
