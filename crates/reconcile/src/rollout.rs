@@ -94,6 +94,8 @@ impl Snapshot {
         let has_old_settings = pod.make.settings != edition.settings_digest;
         pod.make.revision != edition.revision
             || pod.condemned
+// Its volume goes when it does, so it had better go while there is another copy.
+|| (pod.mounts_claim && member.claim.as_ref().is_some_and(|claim| claim.terminating))
             || matches!(self.verdict_of(member), Some(Outcome::NeedsRestart(_)))
             || (has_old_settings && (member.cannot_start() || !self.is_formed()))
             || (!self.has_our_agent(&pod.make)

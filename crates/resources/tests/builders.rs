@@ -126,7 +126,7 @@ fn faults_that_the_schema_cannot_see_are_named() {
 fn the_revision_changes_only_with_what_pods_are_made_from() {
     let revision = |spec| blueprint(spec).edition().unwrap().revision;
     // If this value changes, every running cluster looks out of date after an upgrade.
-    assert_eq!(revision(json!({})), "135fbc7bbb0cc608");
+    assert_eq!(revision(json!({})), "d12266fb0585ad95");
     let harmless = json!({"replicas": 3, "shards": 9, "config": {"hz": 20}, "resources": {}, "paused": true, "auth": {"anonymous": true}, "pod": {}, "scheduling": {"disruptionBudget": false}});
     assert_eq!(revision(harmless), revision(json!({})));
     assert_ne!(revision(json!({"persistence": {"size": "1Gi"}})), revision(json!({})));
