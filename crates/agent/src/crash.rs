@@ -1,5 +1,7 @@
 //! Reads the cause of a server's exit from its last lines.
 
+use std::collections::BTreeSet;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Damage {
     NodesFile,
@@ -47,6 +49,12 @@ pub fn damage(last_lines: &[String], has_valkey_9_header: bool) -> Option<Damage
 pub fn summary(last_lines: &[String]) -> String {
     let lines: Vec<_> = warnings(last_lines).collect();
     lines[lines.len().saturating_sub(3)..].join(" ")
+}
+
+/// Each recent complaint once, in an order that holds while they repeat.
+pub fn complaints(last_lines: &[String]) -> Option<String> {
+    let distinct: BTreeSet<_> = warnings(last_lines).collect();
+    (!distinct.is_empty()).then(|| Vec::from_iter(distinct).join("; "))
 }
 
 /// Log lines marked `#`, without their prefix, and lines that are not log lines at all.

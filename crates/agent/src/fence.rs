@@ -1,29 +1,44 @@
-//! The settings through which the agent stops and allows writes.
+//! The settings through which the agent stops and allows writes and reads.
 
-use valkey_operator_contract::Settings;
+use valkey_operator_contract::{NodeConfig, Settings};
 use valkey_topology::guard::{FENCE_LAG, Probation};
 
 /// Each setting's names, and Valkey's default.
-pub const SETTINGS: [([&str; 2], &str); 3] = [
+pub const SETTINGS: [([&str; 2], &str); 4] = [
     (["min-replicas-to-write", "min-slaves-to-write"], "0"),
     (["min-replicas-max-lag", "min-slaves-max-lag"], "10"),
     (["repl-ping-replica-period", "repl-ping-slave-period"], "10"),
+    (["replica-serve-stale-data", "slave-serve-stale-data"], "yes"),
 ];
 
-pub type Values = [(&'static str, String); 3];
+pub type Values = [(&'static str, String); 4];
 
-/// `fenced` says that this is a lone shard with replicas. Otherwise the user's values hold.
-pub fn values(settings: &Settings, probation: Probation, fenced: bool, granted: bool) -> Values {
+/// What the values depend on, besides the files.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    pub probation: Probation,
+    pub in_lone_shard: bool,
+    pub granted: bool,
+    pub admitted: bool,
+}
+
+/// Where no rule applies, the user's values hold.
+pub fn values(settings: &Settings, config: &NodeConfig, standing: Standing) -> Values {
     let mut values = SETTINGS
         .map(|(names, default)| (names[0], settings.get(&names).unwrap_or(default).to_owned()));
-    let [(_, replicas), (_, lag), (_, period)] = &mut values;
-    if fenced {
+    let [(_, replicas), (_, lag), (_, period), (_, stale_reads)] = &mut values;
+    if standing.in_lone_shard && config.members > 1 {
+        let is_open = standing.granted || config.unfenced;
         (*replicas, *lag, *period) =
-            (u8::from(!granted).to_string(), FENCE_LAG.as_secs().to_string(), "1".to_owned());
+            (u8::from(!is_open).to_string(), FENCE_LAG.as_secs().to_string(), "1".to_owned());
     }
-    if probation != Probation::Over {
+    if standing.probation != Probation::Over {
         // An impossible number stops writes altogether.
         (*replicas, *lag) = ("1000".to_owned(), FENCE_LAG.as_secs().to_string());
+    }
+    if config.standalone && !standing.admitted {
+        // The Service still leads to a primary that has restarted, and it must not say that keys are missing.
+        *stale_reads = "no".to_owned();
     }
     values
 }

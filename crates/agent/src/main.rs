@@ -13,6 +13,7 @@ mod pod;
 mod process;
 mod render;
 mod setup;
+mod source;
 mod start;
 mod stop;
 mod supervisor;

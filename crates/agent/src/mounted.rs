@@ -17,6 +17,7 @@ pub struct Mounted {
     pub replication_password: String,
     /// To this pod's server and to its peers.
     pub access: Access,
+    pub identity: Identity,
     pub tls_server: Arc<rustls::ServerConfig>,
 }
 
@@ -39,8 +40,13 @@ impl Mounted {
                 tls: Some((client_config(&ca, &identity)?.into(), config.server_name.clone())),
             },
             tls_server: server_config(&ca, &identity)?.into(),
+            identity,
             config,
         })
+    }
+
+    pub fn is_solo(&self) -> bool {
+        self.config.solo && self.me.ordinal == 0
     }
 
     pub fn newer(&self, pod: &Pod) -> Result<Option<Self>> {

@@ -10,9 +10,10 @@ use tokio::time::timeout;
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{MemberId, PodIdentity, port};
 use valkey_topology::guard::Peer;
-use valkey_topology::{ClusterNodes, Failover, NodeId, NodeView, Operation};
+use valkey_topology::{ClusterNodes, Endpoint, Failover, NodeId, NodeView, Operation};
 
 use crate::mounted::Mounted;
+use crate::source;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -69,6 +70,14 @@ pub async fn survey(mounted: &Mounted, known: Option<&ClusterNodes>) -> Vec<Peer
         answers.insert(hint, answer);
     }
     conclude(&answers)
+}
+
+/// With cluster mode off there is no bus, so a replica has to ask whether its primary is up.
+pub async fn is_primary_up(mounted: &Mounted, replica: &NodeView) -> bool {
+    let source =
+        replica.info.source.as_ref().filter(|_| source::followed(mounted, replica).is_none());
+    let Some(ip) = source.and_then(Endpoint::ip) else { return false };
+    matches!(ask(mounted, ip).await, Answer::Sibling(_, view) if view.owns_slots())
 }
 
 /// Asks a replica to replace this node, if it still follows it.

@@ -46,6 +46,11 @@ impl Pod {
         self.run.join("scratch")
     }
 
+    /// For the certificates of an outside primary.
+    pub fn source_file(&self, name: &str) -> PathBuf {
+        self.run.join(format!("source-{name}"))
+    }
+
     pub fn acl_file(&self) -> PathBuf {
         self.run.join("users.acl")
     }

@@ -8,6 +8,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::pod::Pod;
@@ -18,7 +19,32 @@ const KEPT_LINES: usize = 30;
 pub struct Process {
     child: Child,
     pid: Pid,
-    output: JoinHandle<Vec<String>>,
+    relay: JoinHandle<()>,
+    pub log: Log,
+}
+
+/// The server's last lines.
+#[derive(Clone, Default)]
+pub struct Log(watch::Sender<VecDeque<String>>);
+
+impl Log {
+    pub fn lines(&self) -> Vec<String> {
+        self.0.borrow().iter().cloned().collect()
+    }
+
+    fn keep(&self, line: &str) {
+        self.0.send_modify(|kept| {
+            // A crash report names the cause at once, and then goes on for pages.
+            if kept.iter().rev().nth(3).is_some_and(|earlier| earlier.contains("BUG REPORT START"))
+            {
+                return;
+            }
+            if kept.len() == KEPT_LINES {
+                kept.pop_front();
+            }
+            kept.push_back(line.chars().take(300).collect());
+        });
+    }
 }
 
 pub struct Exit {
@@ -41,11 +67,9 @@ impl Process {
             .id()
             .and_then(|id| Pid::from_raw(id.cast_signed()))
             .context("the server has no process ID")?;
-        Ok(Self {
-            child,
-            pid,
-            output: tokio::spawn(relay(pipe::Receiver::from_owned_fd(reader.into())?)),
-        })
+        let log = Log::default();
+        let relay = tokio::spawn(relay(pipe::Receiver::from_owned_fd(reader.into())?, log.clone()));
+        Ok(Self { child, pid, relay, log })
     }
 
     /// The server pauses writes, lets its replicas catch up, and flushes its files.
@@ -62,36 +86,19 @@ impl Process {
         let status = self.child.wait().await?;
         // A fork that outlived the server would go on writing to the data folder.
         let _none_left = kill_process_group(self.pid, Signal::KILL);
-        let last_lines = tokio::time::timeout(Duration::from_secs(1), self.output)
-            .await
-            .ok()
-            .and_then(Result::ok);
+        let _take_what_has_come = tokio::time::timeout(Duration::from_secs(1), self.relay).await;
         // As PID 1 we inherit those forks.
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
-        Ok(Exit { status, last_lines: last_lines.unwrap_or_default() })
+        Ok(Exit { status, last_lines: self.log.lines() })
     }
 }
 
-/// Passes the server's output on to the container's log, and returns the end of it.
-async fn relay(output: pipe::Receiver) -> Vec<String> {
+/// Passes the server's output on to the container's log.
+async fn relay(output: pipe::Receiver, log: Log) {
     let mut lines = BufReader::new(output).split(b'\n');
-    let mut kept = VecDeque::with_capacity(KEPT_LINES);
     while let Ok(Some(line)) = lines.next_segment().await {
         let line = String::from_utf8_lossy(&line);
         let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
-        // A crash report names the cause at once, and then goes on for pages.
-        if kept
-            .iter()
-            .rev()
-            .nth(3)
-            .is_some_and(|earlier: &String| earlier.contains("BUG REPORT START"))
-        {
-            continue;
-        }
-        if kept.len() == KEPT_LINES {
-            kept.pop_front();
-        }
-        kept.push_back(line.chars().take(300).collect());
+        log.keep(&line);
     }
-    kept.into()
 }

@@ -1,45 +1,54 @@
 //! Completes `valkey.conf` and the ACL file with what only this pod knows.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::{Context, Result};
 use valkey_operator_contract::{Settings, file, port, quote, user};
-use valkey_topology::Version;
-use valkey_topology::guard::Probation;
+use valkey_topology::guard::{Admission, Probation, Start};
+use valkey_topology::{Endpoint, Version};
 
-use crate::fence;
+use crate::fence::{self, Standing};
 use crate::mounted::Mounted;
 use crate::pod::Pod;
 
-pub fn server_config(
-    pod: &Pod,
-    mounted: &Mounted,
-    shared: &Settings,
-    probation: Probation,
-) -> String {
+pub type Credentials = BTreeMap<&'static str, String>;
+
+pub fn server_config(pod: &Pod, mounted: &Mounted, shared: &Settings, start: &Start) -> String {
+    let standing = Standing {
+        probation: Probation::at(start),
+        in_lone_shard: false,
+        granted: false,
+        admitted: Admission::at(start) == Admission::Admitted,
+    };
     let mut settings = vec![
         ("port", port::CLIENT.to_string()),
         ("tls-port", port::TLS.to_string()),
-        ("cluster-port", port::BUS.to_string()),
-        ("cluster-announce-ip", pod.ip.to_string()),
         ("dir", pod.data.display().to_string()),
         ("aclfile", pod.acl_file().display().to_string()),
-        ("primaryuser", user::replication(mounted.me.shard)),
-    ];
-    let fixed = [
-        ("cluster-enabled", "yes"),
-        // A replica that wandered to another shard would leave its StatefulSet's shard short.
-        ("cluster-allow-replica-migration", "no"),
-        ("protected-mode", "no"),
-        ("tls-cluster", "yes"),
-        ("tls-replication", "yes"),
+        ("protected-mode", "no".to_owned()),
         // Clients need no certificate. The bus demands one regardless.
-        ("tls-auth-clients", "no"),
+        ("tls-auth-clients", "no".to_owned()),
     ];
-    settings.extend(fixed.map(|(name, value)| (name, value.to_owned())));
+    settings.extend(match mounted.config.standalone {
+        true => vec![("replica-announce-ip", pod.ip.to_string())],
+        false => vec![
+            ("cluster-enabled", "yes".to_owned()),
+            ("cluster-port", port::BUS.to_string()),
+            ("cluster-announce-ip", pod.ip.to_string()),
+            // A replica that wandered to another shard would leave its StatefulSet's shard short.
+            ("cluster-allow-replica-migration", "no".to_owned()),
+            ("tls-cluster", "yes".to_owned()),
+        ],
+    });
     settings.extend(credentials(pod, mounted));
-    settings.extend(fence::values(shared, probation, false, false));
-    format!("{}\n{}", shared.0, lines(settings))
+    settings.extend(fence::values(shared, &mounted.config, standing));
+    let mut text = format!("{}\n{}", shared.0, lines(settings));
+    if mounted.config.standalone && !standing.admitted {
+        let Endpoint { host, port } = Endpoint::nowhere();
+        text += &format!("replicaof {host} {port}\n");
+    }
+    text
 }
 
 pub fn lines(settings: impl IntoIterator<Item = (&'static str, String)>) -> String {
@@ -50,14 +59,19 @@ pub fn lines(settings: impl IntoIterator<Item = (&'static str, String)>) -> Stri
 }
 
 /// Setting these again makes a running server read the certificate files anew.
-pub fn credentials(pod: &Pod, mounted: &Mounted) -> [(&'static str, String); 4] {
+pub fn credentials(pod: &Pod, mounted: &Mounted) -> Credentials {
     let path = |name: &str| pod.config.join(name).display().to_string();
     [
         ("tls-ca-cert-file", path(file::CA)),
         ("tls-cert-file", path(file::CERTIFICATE)),
         ("tls-key-file", path(file::KEY)),
+        ("tls-client-cert-file", path(file::CERTIFICATE)),
+        ("tls-client-key-file", path(file::KEY)),
+        ("tls-replication", "yes".to_owned()),
+        ("primaryuser", user::replication(mounted.me.shard)),
         ("primaryauth", mounted.replication_password.clone()),
     ]
+    .into()
 }
 
 /// Only this shard's replication user may copy, and it is off until the server is admitted.

@@ -18,8 +18,9 @@ const RETRY: Duration = Duration::from_millis(250);
 
 /// Returns once the server may start, with the rule that allows it and what it means if it owns slots.
 pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Accession)> {
+    let standalone = agent.mounted().config.standalone;
     nodes_file::mend(&agent.data, damage == Some(Damage::NodesFile))?;
-    let known = nodes_file::read(&agent.data);
+    let known = nodes_file::read(&agent.data).filter(|_| !standalone);
     let myself = known.as_ref().map(ClusterNodes::myself);
     if damage == Some(Damage::NewerFormat) && !myself.is_some_and(|me| me.owns_slots()) {
         // An upgrade was taken back after this replica. Its primary has everything that the files have.
@@ -33,7 +34,8 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         }
     }
     // Without its ID, a node cannot show that its data is the shard's.
-    let damaged = damage == Some(Damage::Data) || (known.is_none() && agent.data.has_data());
+    let damaged =
+        damage == Some(Damage::Data) || (!standalone && known.is_none() && agent.data.has_data());
     agent.board.lock().status.damaged = damaged;
     let mut vote_failed = false;
     loop {
@@ -41,6 +43,7 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         let mounted = agent.mounted();
         let disk =
             if damaged { Disk::Damaged } else { agent.data.assess(agent.settings().uses_aof()) };
+        agent.board.lock().status.files = standalone.then(|| disk.clone());
         let needs_peers = damaged || myself.is_some_and(|me| me.owns_slots());
         let peers = match agent.board.status().phase {
             _ if !needs_peers => Vec::new(),
@@ -98,12 +101,17 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                     }
                     _ => {}
                 }
-                // Files on a volume that are merely behind are still loaded, so the shard is not lost.
-                let is_behind =
-                    start == Start::Empty && agent.pod.persistent && agent.data.has_data();
-                let accession =
-                    if is_behind { Accession::Recovered } else { start.accession(&facts.disk) };
-                return Ok((start, accession));
+                // With cluster mode off it is the operator that may make it primary, with these files.
+                let accession = match if standalone { &Start::AsPrimary } else { &start }
+                    .accession(&facts.disk)
+                {
+                    // Files on a volume that are merely behind are still loaded, so the shard is not lost.
+                    Accession::Emptied if agent.pod.persistent && agent.data.has_data() => {
+                        Accession::Recovered
+                    }
+                    accession => accession,
+                };
+                return Ok((if mounted.is_solo() { Start::AsPrimary } else { start }, accession));
             }
         }
     }

@@ -25,8 +25,32 @@ type Views = watch::Receiver<Option<NodeView>>;
 
 /// Hands the primary role over if there is one, leaving half of the grace period for the shutdown.
 pub async fn prepare(agent: &Agent, views: Views) {
-    if timeout(agent.pod.grace / 2, step_down(agent, views)).await.is_err() {
+    let work = async {
+        match agent.mounted().config.standalone {
+            true => await_operator(agent, views).await,
+            false => step_down(agent, views).await,
+        }
+    };
+    if timeout(agent.pod.grace / 2, work).await.is_err() {
         tracing::warn!("no replica took over in time");
+    }
+}
+
+/// With cluster mode off only the operator can send clients elsewhere, so only it hands over.
+async fn await_operator(agent: &Agent, views: Views) {
+    let began = Instant::now();
+    let is_primary = |view: &NodeView| view.owns_slots() || view.info.handing_over;
+    let is_worth_waiting = |view: &NodeView| {
+        let has_heir = view.info.prompt_replicas > 0 && began.elapsed() < ATTEMPT;
+        has_heir
+            || view.info.handing_over
+            || (view.info.syncing_replicas > 0 && !agent.pod.persistent)
+    };
+    if !views.borrow().as_ref().is_some_and(is_primary) {
+        sleep(REPLICA_LINGER).await;
+    }
+    while views.borrow().as_ref().is_some_and(|view| is_primary(view) && is_worth_waiting(view)) {
+        sleep(Duration::from_millis(50)).await;
     }
 }
 

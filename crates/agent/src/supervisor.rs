@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use valkey_operator_contract::{Phase, Settings, file};
-use valkey_topology::Version;
-use valkey_topology::guard::{Accession, Admission, Probation, Start};
+use valkey_topology::guard::{Accession, Admission, Disk, Start};
+use valkey_topology::{NodeView, Version};
 
 use crate::board::Board;
 use crate::crash::Damage;
@@ -18,7 +18,7 @@ use crate::mounted::{self, Mounted};
 use crate::pod::Pod;
 use crate::process::{Exit, Process};
 use crate::tend::Tender;
-use crate::{crash, endpoints, nodes_file, render, start, stop, tune};
+use crate::{crash, endpoints, nodes_file, render, source, start, stop, tune};
 
 /// The kubelet's back-off reaches minutes, so the agent restarts the server itself, after these
 /// pauses. When they run out it exits, which puts the server's last words in the pod's status.
@@ -54,7 +54,8 @@ impl Agent {
         match self.mounted().newer(&self.pod) {
             Ok(None) => {}
             Ok(Some(newer)) => {
-                self.board.lock().tls = newer.tls_server.clone();
+                let mut state = self.board.lock();
+                (state.tls, state.status.solo) = (newer.tls_server.clone(), newer.is_solo());
                 self.mounted.send_replace(Arc::new(newer));
             }
             Err(error) => tracing::warn!("keeping the old configuration: {error:#}"),
@@ -121,6 +122,7 @@ fn open() -> Result<Arc<Agent>> {
     let (mounted, data) = (Mounted::read(&pod)?, DataDir::open(&pod.data)?);
     let board = Arc::new(Board::new(pod.identity.uid.clone(), mounted.tls_server.clone()));
     board.lock().status.in_doubt = data.notes().in_doubt;
+    board.lock().status.solo = mounted.is_solo();
     let agent = Agent {
         pod,
         data,
@@ -158,8 +160,7 @@ async fn serve(
 ) -> Result<Option<Exit>> {
     tracing::info!(rule = ?start, "starting the server");
     let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
-    let config =
-        render::server_config(&agent.pod, &mounted, &agent.settings(), Probation::at(start));
+    let config = render::server_config(&agent.pod, &mounted, &agent.settings(), start);
     std::fs::write(agent.pod.server_config_file(), config)
         .context("cannot write the server's configuration")?;
     let acl = render::acl(&mounted, Version::default(), admitted);
@@ -175,12 +176,13 @@ async fn serve(
 
     let mut process = Process::spawn(&agent.pod)?;
     let tender = Tender::new(agent, mounted, acl, start, accession);
-    let views = tender.views();
+    let (views, log) = (tender.views(), process.log.clone());
     let mut tending = pin!(tender.run());
     tokio::select! {
         () = process.ended() => return process.finish().await.map(Some),
         _ = terminate.recv() => agent.board.enter(Phase::Stopping, None),
         never = tune::run(agent) => match never {},
+        never = source::watch(agent, views.clone(), log) => match never {},
         never = &mut tending => match never {},
     }
     tokio::select! {
@@ -197,8 +199,13 @@ async fn serve(
         never = &mut tending => match never {},
     }
     let stopped_cleanly = process.finish().await?.status.success() && views.borrow().is_some();
-    agent.data.notes().complete =
-        stopped_cleanly && (agent.settings().uses_aof() || agent.data.has_snapshot_since(asked_at));
+    // With cluster mode off, only these notes tell a primary's files from those of one that has fallen behind.
+    let had_everything = !agent.mounted().config.standalone
+        || agent.board.status().files == Some(Disk::Complete)
+        || views.borrow().as_ref().is_some_and(NodeView::owns_slots);
+    agent.data.notes().complete = stopped_cleanly
+        && had_everything
+        && (agent.settings().uses_aof() || agent.data.has_snapshot_since(asked_at));
     agent.data.save();
     nodes_file::keep_copy(&agent.data);
     Ok(None)

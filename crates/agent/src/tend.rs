@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::watch;
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::{Phase, Settings, Tenure, port};
+use valkey_operator_contract::{Phase, Settings, Source, Tenure, port};
 use valkey_topology::guard::{
     Accession, AccessionWatch, Admission, Probation, Start, readiness, replica_buffer,
 };
-use valkey_topology::{NodeView, Operation};
+use valkey_topology::{Endpoint, NodeView, Operation, RoleChange};
 
+use crate::fence::{self, Standing};
 use crate::mounted::Mounted;
 use crate::supervisor::{Agent, HEALTHY_RUN};
-use crate::{fence, render};
+use crate::{peers, render, source};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const HUNG_AFTER: Duration = Duration::from_secs(3);
@@ -32,6 +33,8 @@ pub struct Tender<'a> {
     /// The files that the server has loaded, which can be older than the mounted ones.
     in_force: Arc<Mounted>,
     admission: Admission,
+    /// The outside primary whose credentials the server has.
+    source: Option<Source>,
     /// The users that the server has.
     acl: String,
     probation: Probation,
@@ -65,6 +68,7 @@ impl<'a> Tender<'a> {
             acl,
             probation: Probation::at(start),
             is_lone: true,
+            source: None,
             fence: None,
             in_force,
             buffer: (0, agent.settings()),
@@ -118,7 +122,11 @@ impl<'a> Tender<'a> {
                     (self.probation.after(&view), view.sees_lone_shard());
                 self.hold_fence(&server).await?;
             }
-            self.judge(&view);
+            let is_cut_off = view.is_cut_off()
+                && (!view.info.standalone
+                    || !view.info.is_synced_replica()
+                    || peers::is_primary_up(&self.in_force, &view).await);
+            self.judge(&view, is_cut_off);
             if !is_loading {
                 self.adjust(&server, &view).await?;
                 self.views.send_replace(Some(view));
@@ -133,11 +141,13 @@ impl<'a> Tender<'a> {
     }
 
     async fn hold_fence(&mut self, server: &Node) -> Result<()> {
-        let (fenced, granted) = (
-            self.is_lone && self.in_force.config.members > 1,
-            !self.agent.board.grant_left().is_zero(),
-        );
-        let wanted = fence::values(&self.agent.settings(), self.probation, fenced, granted);
+        let standing = Standing {
+            probation: self.probation,
+            in_lone_shard: self.is_lone,
+            granted: !self.agent.board.grant_left().is_zero(),
+            admitted: self.admission == Admission::Admitted,
+        };
+        let wanted = fence::values(&self.agent.settings(), &self.in_force.config, standing);
         // Taken out first: if the reply is lost, the values are unknown.
         if self.fence.take().as_ref() != Some(&wanted) {
             server
@@ -157,17 +167,43 @@ impl<'a> Tender<'a> {
         }
 
         let (mounted, admitted) = (self.agent.mounted(), self.admission == Admission::Admitted);
-        if !Arc::ptr_eq(&mounted, &self.in_force) {
-            let credentials = render::credentials(&self.agent.pod, &mounted);
-            server
-                .configure(&credentials.each_ref().map(|(name, value)| (*name, value.as_str())))
-                .await?;
-        }
+        self.load_credentials(server, view, &mounted).await?;
         self.load_users(server, render::acl(&mounted, view.info.version, admitted)).await?;
         self.in_force = mounted;
         let status = &mut self.agent.board.lock().status;
         status.admitted = admitted;
+        status.files.take_if(|_| admitted);
         status.revision.clone_from(&self.in_force.config.revision);
+        Ok(())
+    }
+
+    async fn load_credentials(
+        &mut self,
+        server: &Node,
+        view: &NodeView,
+        mounted: &Arc<Mounted>,
+    ) -> Result<()> {
+        let (pod, source) = (&self.agent.pod, source::followed(mounted, view));
+        if Arc::ptr_eq(mounted, &self.in_force) && source == self.source.as_ref() {
+            return Ok(());
+        }
+        let values = source.map_or_else(
+            || Ok(render::credentials(pod, mounted)),
+            |source| source::credentials(pod, mounted, source),
+        )?;
+        server
+            .configure(
+                &values.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>(),
+            )
+            .await?;
+        if let Some(source) = source.filter(|source| {
+            Some(*source) != self.source.as_ref() && !view.info.is_linked_replica()
+        }) {
+            // An attempt with the old values can hang for a minute, as TLS does on a plaintext port.
+            server.change_role(&RoleChange::Follow(Endpoint::nowhere())).await?;
+            server.change_role(&RoleChange::Follow(source.endpoint.clone())).await?;
+        }
+        self.source = source.cloned();
         Ok(())
     }
 
@@ -214,6 +250,10 @@ impl<'a> Tender<'a> {
             status.detail = None;
         }
 
+        // Until then the notes describe the files, which say more of it than the server does.
+        if info.standalone && self.admission != Admission::Admitted {
+            return;
+        }
         let mut notes = self.agent.data.notes();
         notes.position = Some(info.position.clone());
         notes.aof_behind =
@@ -221,8 +261,8 @@ impl<'a> Tender<'a> {
     }
 
     /// Publishes readiness, and counts sync attempts.
-    fn judge(&mut self, view: &NodeView) {
-        if !view.is_cut_off() {
+    fn judge(&mut self, view: &NodeView, is_cut_off: bool) {
+        if !is_cut_off {
             self.connected_at = Instant::now();
         }
         let is_copying = view.info.upstream.is_some_and(|upstream| upstream.syncing);

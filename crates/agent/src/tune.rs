@@ -16,7 +16,7 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{Outcome, Proposal, Settings, Trial, port};
-use valkey_topology::guard::Probation;
+use valkey_topology::guard::Start;
 
 use crate::supervisor::Agent;
 use crate::{crash, fence, render};
@@ -114,7 +114,7 @@ fn start_scratch_server(
             .get(&["unixsocket"])
             .map(|_| ("unixsocket", folder.join("socket").display().to_string())),
     );
-    let config = render::server_config(&agent.pod, &agent.mounted(), settings, Probation::Over)
+    let config = render::server_config(&agent.pod, &agent.mounted(), settings, &Start::AsPrimary)
         + &render::lines(apart);
     fs::write(folder.join("valkey.conf"), config)?;
     drop((client, bus));

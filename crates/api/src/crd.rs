@@ -30,6 +30,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         for path in BORROWED {
             field(root, path).into_iter().flat_map(children).for_each(undescribe);
         }
+        // Mode Cluster requires it, which a rule can see only if it has no default.
+        field(root, &["spec", "shards"]).into_iter().for_each(|shards| shards.default = None);
         if let Some(status) = field(root, &["status"]) {
             status.default = Some(JSON(unseen_status()));
         }

@@ -4,6 +4,11 @@
 pub const CLUSTER: &str = "valkey-operator.rs/cluster";
 /// The shard's number, from 0.
 pub const SHARD: &str = "valkey-operator.rs/shard";
+/// In mode Replication: `primary`, `replica`, or `demoted` while a former primary's clients are sent away.
+pub const ROLE: &str = "valkey-operator.rs/role";
+/// In mode Replication: `true` on the pods that the read Service leads to.
+pub const READS: &str = "valkey-operator.rs/reads";
+
 pub const NAME: &str = "app.kubernetes.io/name";
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

@@ -14,12 +14,12 @@ mod status;
 pub use crd::crds;
 pub use request::Request;
 pub use spec::{
-    Auth, Fate, Module, Persistence, PodOptions, Retention, Scheduling, SecretKeyRef, Setting,
-    Spread, ValkeyCluster, ValkeyClusterSpec,
+    Auth, Fate, Follow, Mode, Module, Persistence, PodOptions, Retention, Scheduling, SecretKeyRef,
+    Setting, Spread, ValkeyCluster, ValkeyClusterSpec,
 };
 pub use status::{
-    MemberRole, MemberState, MemberStatus, Promotion, PromotionCause, ShardStatus, Survives,
-    ValkeyClusterStatus,
+    FollowState, FollowStatus, MemberRole, MemberState, MemberStatus, Promotion, PromotionCause,
+    ShardStatus, Survives, ValkeyClusterStatus,
 };
 
 /// The API group, which is also the prefix of every label and annotation.

@@ -28,6 +28,7 @@ reasons! {
     DOWNGRADE_REFUSED = "DowngradeRefused",
     NO_ROOM = "NoRoom",
     MIGRATION_FAILED = "MigrationFailed",
+    SOURCE_UNUSABLE = "SourceUnusable",
     REQUEST_PENDING = "RequestPending",
     UNSAFE_STEP = "UnsafeStep",
     SHARD_UNAVAILABLE = "ShardUnavailable",

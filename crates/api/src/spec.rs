@@ -18,7 +18,7 @@ use crate::{ValkeyClusterStatus, limit};
     group = "valkey-operator.rs",
     version = "v1alpha1",
     kind = "ValkeyCluster",
-    doc = "A sharded Valkey. Applications connect through the Service and the Secret that have this resource's name.",
+    doc = "A Valkey, sharded or not. Applications connect through the Service and the Secret that have this resource's name.",
     namespaced,
     shortname = "vkc",
     status = "ValkeyClusterStatus",
@@ -27,6 +27,7 @@ use crate::{ValkeyClusterStatus, limit};
     scale(spec_replicas_path = ".spec.shards", status_replicas_path = ".status.shardCount"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"),
     printcolumn(name = "Shards", type_ = "integer", json_path = ".spec.shards"),
     printcolumn(name = "Pods", type_ = "string", json_path = ".status.pods"),
     printcolumn(name = "Survives", type_ = "string", json_path = ".status.survives"),
@@ -49,13 +50,27 @@ use crate::{ValkeyClusterStatus, limit};
         "!has(self.spec.auth) || !has(self.spec.auth.passwordSecret) || self.spec.auth.passwordSecret.name != self.metadata.name"
     )
     .message("spec.auth.passwordSecret needs another name than this resource: the operator writes that Secret itself"),
+    validation = Rule::new("self.spec.mode != 'Cluster' || has(self.spec.shards)")
+        .message("spec.shards is required, unless spec.mode is Replication"),
+    validation = Rule::new("self.spec.mode == 'Cluster' || !has(self.spec.shards) || self.spec.shards == 1")
+        .message("mode Replication has one shard: leave spec.shards out, and scale with spec.replicas"),
+    validation = Rule::new("self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))")
+        .message("spec.follow and spec.fence need mode Replication"),
     validation = Rule::new("!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)")
         .message("spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data"),
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ValkeyClusterSpec {
+    /// `Cluster`, the default, splits the keys over shards and needs cluster-aware clients. `Replication`
+    /// runs with cluster mode off: the Service with this resource's name leads to the primary, and the one
+    /// that ends in `-read` to its replicas. It cannot be changed.
+    #[serde(default)]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("mode cannot be changed: create another resource"))]
+    pub mode: Mode,
+
     /// How many shards the keys are split over: 1 to 100. Each has one primary. A change, also by
-    /// `kubectl scale`, moves slots while the cluster serves.
+    /// `kubectl scale`, moves slots while the cluster serves. Required in mode `Cluster`.
+    #[serde(default = "one")]
     #[schemars(range(min = 1, max = limit::SHARDS))]
     pub shards: u16,
 
@@ -107,6 +122,17 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodOptions>,
 
+    /// In mode `Replication`: makes this a read-only copy of an outside primary. Removing it makes the
+    /// copy writable. Keys that are already here are overwritten only on the request `accept-loss`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow: Option<Follow>,
+
+    /// In mode `Replication`: whether a primary that is cut off from its replicas and the operator stops
+    /// taking writes. The default is true. With false, which suits a cache, a partition loses whatever
+    /// the old primary takes until it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fence: Option<bool>,
+
     /// Stops the operator from changing anything. Status is still kept, and each pod's agent still
     /// guards its data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -129,8 +155,50 @@ pub struct Module {
     pub args: Vec<String>,
 }
 
-fn one() -> u8 {
-    1
+fn one<T: From<u8>>() -> T {
+    1.into()
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    #[default]
+    Cluster,
+    Replication,
+}
+
+#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("!has(self.username) || has(self.passwordSecret)").message("username needs passwordSecret"))]
+pub struct Follow {
+    /// The source's DNS name or IP address. It must run Valkey no later than this cluster's, or Redis up
+    /// to 7.2, with cluster mode off.
+    #[schemars(length(min = 1, max = 253), regex(pattern = "^[A-Za-z0-9:][-A-Za-z0-9_.:]*$"))]
+    pub host: String,
+
+    /// Its port. The default is 6379.
+    #[serde(default = "client_port")]
+    #[schemars(range(min = 1))]
+    pub port: u16,
+
+    /// The user to sign in as, if not the default one. It needs `+psync +replconf +ping`, and `+info` for
+    /// the lag to be shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 128))]
+    pub username: Option<String>,
+
+    /// Takes the source's password from a Secret in this namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password_secret: Option<SecretKeyRef>,
+
+    /// Connects with TLS, and trusts the `ca.crt` of this Secret in this namespace. If it also has
+    /// `tls.crt` and `tls.key`, they are the client certificate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub tls_secret: Option<String>,
+}
+
+fn client_port() -> u16 {
+    6379
 }
 
 /// A setting's value as people type it: a string, a number or a boolean.

@@ -43,6 +43,10 @@ pub struct ValkeyClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub survives: Option<Survives>,
 
+    /// While `spec.follow` is set: how the copy gets on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow: Option<FollowStatus>,
+
     /// Each shard and its members.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<ShardStatus>,
@@ -50,6 +54,26 @@ pub struct ValkeyClusterStatus {
     /// The last ten times that a shard got a new or restarted primary, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub promotions: Vec<Promotion>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FollowStatus {
+    /// `Connecting`, `Copying` all of the data, or `Streaming` changes.
+    pub state: FollowState,
+
+    /// How many bytes of the source's writes took over a second to arrive. Absent unless streaming
+    /// from a source that answers `INFO`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lag_bytes: Option<i64>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum FollowState {
+    Connecting,
+    Copying,
+    Streaming,
 }
 
 #[derive(

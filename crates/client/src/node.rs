@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use fred::types::config::{Server, TlsConnector};
 use fred::types::{ClusterHash, CustomCommand, Value};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
-use valkey_topology::{Info, Migration, NodeView, Operation, Role};
+use valkey_topology::{Info, Migration, NodeView, Operation, Role, RoleChange};
 
 use crate::Error;
 
@@ -31,6 +31,8 @@ pub struct Node {
     /// For another node to sign in with, when it sends keys here.
     pub(crate) login: Option<(String, String)>,
     pub(crate) patience: Duration,
+    /// Whether cluster mode is off, once that is known.
+    standalone: OnceLock<bool>,
     task: AbortHandle,
 }
 
@@ -51,6 +53,7 @@ impl Node {
             address,
             login: access.login.clone(),
             patience,
+            standalone: OnceLock::new(),
             task: client.connect().abort_handle(),
         };
         within(patience, connected).await?;
@@ -87,6 +90,12 @@ impl Node {
     }
 
     async fn read_view(&self) -> Result<NodeView, Error> {
+        if self.standalone.get() != Some(&false) {
+            let info: Info = self.call("INFO", Info::SECTIONS.iter().copied()).await?.parse()?;
+            if *self.standalone.get_or_init(|| info.standalone) {
+                return Ok(NodeView::standalone(self.address.ip(), info));
+            }
+        }
         let (info, state, nodes) = tokio::try_join!(
             self.call("INFO", Info::SECTIONS.iter().copied()),
             self.call("CLUSTER", ["INFO"]),
@@ -97,6 +106,20 @@ impl Node {
 
     pub async fn run(&self, operation: &Operation) -> Result<(), Error> {
         self.call("CLUSTER", operation.arguments()).await.map(drop)
+    }
+
+    pub async fn change_role(&self, change: &RoleChange) -> Result<(), Error> {
+        let (command, arguments) = change.command();
+        self.call(command, arguments).await.map(drop)
+    }
+
+    /// Closes the connections of every user that `is_spared` does not pick.
+    pub async fn disconnect_users(&self, is_spared: impl Fn(&str) -> bool) -> Result<(), Error> {
+        let users = self.exchange("ACL", vec!["USERS".into()], self.patience).await?.into_array();
+        for user in users.iter().filter_map(Value::as_string).filter(|user| !is_spared(user)) {
+            self.call("CLIENT", ["KILL", "USER", &user]).await?;
+        }
+        Ok(())
     }
 
     /// Applies all of the settings or none.

@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use valkey_topology::guard::Accession;
+use valkey_topology::guard::{Accession, Disk};
 
 use crate::Trial;
 
@@ -36,6 +36,21 @@ pub struct AgentStatus {
     pub set_aside: Option<String>,
     /// Full syncs that this replica has begun since it was last in sync.
     pub sync_attempts: u32,
+    /// With cluster mode off: what the server starts from, until it has been promoted or has synced.
+    pub files: Option<Disk>,
+    /// Whether a server that started now would start as primary with cluster mode off.
+    pub solo: bool,
+    pub source: Option<SourceStatus>,
+}
+
+/// How a server that follows an outside primary gets on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SourceStatus {
+    /// Absent if the source does not tell its offset.
+    pub lag_bytes: Option<u64>,
+    /// Why the link is down, if that is known.
+    pub problem: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ pub fn bytes<'a>(secret: Option<&'a Secret>, key: &str) -> Option<&'a [u8]> {
     Some(secret?.data.as_ref()?.get(key)?.0.as_slice()).filter(|value| !value.is_empty())
 }
 
-fn text(secret: Option<&Secret>, key: &str) -> Option<String> {
+pub fn text(secret: Option<&Secret>, key: &str) -> Option<String> {
     String::from_utf8(bytes(secret, key)?.to_vec()).ok()
 }
 
@@ -84,6 +84,7 @@ pub fn complete(
         operator_password: internal(key::OPERATOR_PASSWORD),
         agent_password: internal(file::AGENT_PASSWORD),
         replication_password: internal(file::REPLICATION_PASSWORD),
+        source: None,
         default_password: (!is_anonymous).then(|| {
             supplied.or_else(kept).map_or_else(|| new_password().into_bytes(), <[u8]>::to_vec)
         }),

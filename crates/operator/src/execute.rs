@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use serde_json::json;
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_client::copy_functions;
-use valkey_operator_contract::Proposal;
+use valkey_operator_contract::{Proposal, user};
 use valkey_operator_plan::Planned;
 use valkey_operator_reconcile::Step;
 use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, workload};
@@ -164,6 +164,22 @@ impl Executor<'_> {
             }
             Step::Operate { member, expected, operation } => {
                 self.operate(*member, expected, operation).await
+            }
+            Step::Record { version, lead } => self.record(version, lead).await,
+            Step::MarkClaim { member, uid, lead } => {
+                let annotations = json!({annotation::LEAD: json!(lead).to_string()});
+                self.merge_claim(
+                    *member,
+                    json!({"metadata": {"uid": uid, "annotations": annotations}}),
+                )
+                .await
+            }
+            Step::ChangeRole { member, expected, change } => {
+                Ok(self.unchanged(*member, expected).await?.change_role(change).await?)
+            }
+            Step::Route { member, uid, routing } => self.route(*member, uid, *routing).await,
+            Step::Disconnect { member } => {
+                Ok(self.server(*member)?.disconnect_users(user::is_internal).await?)
             }
             Step::MoveKeys { from, to, slots } => self.move_keys(from, to, slots).await,
             Step::CopyFunctions { from, to } => {

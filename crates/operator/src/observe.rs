@@ -2,6 +2,7 @@
 
 mod clues;
 mod secrets;
+mod source;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, li
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{self, Member, ObjectId, ObjectState, Server, Shard};
 use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory};
+use valkey_operator_resources::secrets::Extent;
 use valkey_operator_resources::{Blueprint, annotation, network, workload};
 
 use crate::kubernetes::{Namespaced, call};
@@ -49,15 +51,17 @@ impl Observer {
         let workloads = (0..extent).map(|shard| source.workload(shard));
         let workloads = try_join_all(workloads).await?;
         let in_use = workloads.iter().rposition(Option::is_some).map_or(0, |last| last as u16 + 1);
-        let (objects, secrets) = tokio::try_join!(
-            source.objects(&workloads),
-            self.secrets.read(&source, in_use.max(cluster.spec.shards))
-        )?;
 
         let mut shards: Vec<_> = (0..)
             .zip(&workloads)
             .map(|(index, workload)| source.shard(index, workload.as_deref()))
             .collect();
+        let extent = Extent {
+            shards: in_use.max(cluster.spec.shards),
+            solo: shards.len() == 1 && shards[0].is_solo(&blueprint),
+        };
+        let (objects, secrets) =
+            tokio::try_join!(source.objects(&workloads), self.secrets.read(&source, extent))?;
         if let Some(access) = &secrets.access {
             self.links
                 .observe(shards.iter_mut().flat_map(|shard| &mut shard.members).collect(), access)
@@ -223,8 +227,16 @@ impl Source<'_> {
             self.compare(&caches.services, network::headless_service(blueprint)),
             try_join_all((0..workloads.len() as u16).map(&budget)),
         )?;
+        let read = match blueprint.is_standalone() {
+            true => Some((
+                ObjectId::ReadService,
+                self.compare(&caches.services, network::read_service(blueprint)).await?,
+            )),
+            false => None,
+        };
         Ok([(ObjectId::ClientService, client), (ObjectId::HeadlessService, headless)]
             .into_iter()
+            .chain(read)
             .chain(budgets)
             .collect())
     }
@@ -282,6 +294,14 @@ impl Source<'_> {
             budget_spent: self
                 .cached(&caches.budgets, &blueprint.shard_name(index))
                 .is_some_and(|budget| inventory::is_spent(&budget)),
+            register: self
+                .cached(&caches.services, &blueprint.name)
+                .filter(|service| {
+                    index == 0
+                        && blueprint.is_standalone()
+                        && inventory::obstacle(&service.metadata, blueprint).is_none()
+                })
+                .map(|service| inventory::register(&service)),
             members: (0..size.max(MemberId::ORDINALS)).filter_map(member).collect(),
             workload,
         }

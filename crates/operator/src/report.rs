@@ -16,7 +16,7 @@ use valkey_operator_contract::Command;
 use valkey_operator_plan::{Finding, Planned};
 use valkey_operator_reconcile::{Order, Step, describe_promotion, status_of_failure};
 use valkey_operator_resources::MANAGER;
-use valkey_topology::Operation;
+use valkey_topology::{Operation, RoleChange};
 
 use crate::kubernetes::{ApiError, Guarded, call, patch_of, set};
 use crate::pass::Context;
@@ -140,7 +140,8 @@ impl<'a> Audience<'a> {
                     format!("{}={value:.80} is done.", request.annotation()),
                 );
             }
-            Step::Operate { operation: Operation::Failover(_), .. } => {
+            Step::Operate { operation: Operation::Failover(_), .. }
+            | Step::ChangeRole { change: RoleChange::Promote | RoleChange::HandOver(_), .. } => {
                 (EventType::Normal, "Promoting")
             }
             Step::Tell { command: Command::Release { .. }, .. } => (EventType::Warning, "Released"),
@@ -154,6 +155,7 @@ impl<'a> Audience<'a> {
             | Step::ReleaseWorkload { .. } => (EventType::Normal, "Updating"),
             Step::Operate { operation: Operation::Meet { .. }, .. }
             | Step::MoveKeys { .. }
+            | Step::Disconnect { .. }
             | Step::Configure { .. }
             | Step::Tell { command: Command::Grant { .. }, .. } => {
                 return tracing::debug!(stage, %step, why, "done");

@@ -1,7 +1,7 @@
 //! A certificate authority for each Valkey cluster, and TLS configurations made from its certificates.
 
 mod authority;
-mod pem;
+pub mod pem;
 mod tls;
 
 pub use authority::{Authority, Identity, Usage};

@@ -22,12 +22,16 @@ impl Snapshot {
     pub fn is_formed(&self) -> bool {
         self.previous.shards.iter().any(|shard| shard.primary.is_some())
             || self.members().any(Member::is_ready)
+            || self.shards.iter().any(|shard| shard.lead().is_some())
             || self.views().any(|view| view.nodes.owners().next().is_some())
     }
 
     /// The member that claims the shard's slots, unless any node knows of a newer claim. In a vacant
     /// shard, the one that is to get them.
     pub fn primary<'a>(&self, shard: &'a Shard) -> Option<(&'a Member, &'a NodeView)> {
+        if self.is_standalone() {
+            return shard.leader();
+        }
         let owners = shard.live().filter(|(_, view)| view.owns_slots());
         let Some((member, view)) = owners.max_by_key(|(_, view)| view.myself().epoch) else {
             return self.steward(shard);
@@ -209,7 +213,8 @@ impl Snapshot {
 
     /// A lone shard with replicas, whose primary writes only with a replica or a grant.
     pub(crate) fn is_fenced(&self) -> bool {
-        self.is_lone() && self.blueprint.spec.replicas > 0
+        let spec = &self.blueprint.spec;
+        self.is_lone() && spec.replicas > 0 && spec.fence != Some(false)
     }
 }
 

@@ -1,3 +1,5 @@
+mod standalone;
+
 use valkey_operator_api::reason;
 use valkey_operator_contract::{Command, MemberId};
 use valkey_operator_plan::{Finding, Gate};
@@ -6,7 +8,7 @@ use valkey_topology::{Failover, NodeEntry, NodeView, Operation, SlotSet};
 
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
-use crate::{Snapshot, Step};
+use crate::{Lead, Snapshot, Step};
 
 /// Reviews every step, those of plug-in stages too.
 ///
@@ -47,6 +49,9 @@ fn disrupted(snapshot: &Snapshot, step: &Step) -> impl Iterator<Item = MemberId>
         | Step::EvictPod { member, .. }
         | Step::DeleteClaim { member, .. }
         | Step::Operate { member, operation: Operation::Failover(_), .. } => [Some(member), None],
+        Step::Record { lead: Lead { heir: Some(ordinal), .. }, .. } => {
+            [Some(MemberId { shard: 0, ordinal }), None]
+        }
         Step::Resize { shard, from, to, .. } if to < from => {
             [Some(MemberId { shard, ordinal: to }), None]
         }
@@ -59,6 +64,7 @@ fn one_at_a_time(snapshot: &Snapshot, admitted: &[&Step], step: &Step) -> Ruling
     let is_rescue = matches!(
         step,
         Step::Operate { operation: Operation::Failover(Failover::Takeover | Failover::Force), .. }
+            | Step::Record { .. }
     );
     disrupted(snapshot, step).filter(|_| snapshot.is_formed()).try_for_each(|target| {
         let mut others = admitted.iter().flat_map(|step| disrupted(snapshot, step));
@@ -100,7 +106,29 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
                 Ok(())
             }
         }
+        Step::Record { lead, .. } => {
+            standalone::may_record(snapshot, snapshot.shard(0).ok_or("there is no shard")?, lead)
+        }
+        Step::MarkClaim { member, lead, .. } => {
+            let (shard, member) = find(*member)?;
+            require(
+                shard.is_recorded(member) && shard.stored_lead() == Some(lead),
+                "that is not the record",
+            )
+        }
+        Step::Route { member, routing, .. } => {
+            let (shard, member) = find(*member)?;
+            require(
+                !routing.is_primary() || member.routing().is_primary() || shard.is_recorded(member),
+                "it is not the recorded primary",
+            )
+        }
+        Step::ChangeRole { member, change, .. } => {
+            let (shard, member) = find(*member)?;
+            standalone::may_change_role(snapshot, shard, member, change)
+        }
         Step::Operate { member, operation, .. } => {
+            require(!snapshot.is_standalone(), "cluster mode is off")?;
             let (shard, member) = find(*member)?;
             may_operate(
                 snapshot,
@@ -132,6 +160,7 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
         | Step::CopyFunctions { .. }
         | Step::Depose { .. }
         | Step::Nudge { .. }
+        | Step::Disconnect { .. }
         | Step::CloseRequest { .. } => Ok(()),
     }
 }
@@ -245,13 +274,7 @@ fn may_operate(
                 .filter(|(_, source)| source.id() == *id)
                 .ok_or("that is not the shard's primary")?;
             require(!view.owns_slots(), "it owns slots")?;
-            let is_loss = view.info.keys > 0
-                && source.info.keys == 0
-                && !source.info.shares_history(&view.info.position.replication_id);
-            require(
-                !is_loss || snapshot.accepts_loss(shard),
-                "it has keys and the primary has none; rebuild it to discard them",
-            )
+            may_copy(snapshot, shard, view, source)
         }
         Operation::Migrate { slots, to } => may_move(
             snapshot,
@@ -281,6 +304,16 @@ fn may_operate(
             )
         }
     }
+}
+
+fn may_copy(snapshot: &Snapshot, shard: &Shard, replica: &NodeView, primary: &NodeView) -> Ruling {
+    let is_loss = replica.info.keys > 0
+        && primary.info.keys == 0
+        && !primary.info.shares_history(&replica.info.position.replication_id);
+    require(
+        !is_loss || snapshot.accepts_loss(shard),
+        "it has keys and the primary has none; rebuild it to discard them",
+    )
 }
 
 fn may_tell(snapshot: &Snapshot, shard: &Shard, member: &Member, command: Command) -> Ruling {

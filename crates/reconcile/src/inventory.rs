@@ -17,6 +17,7 @@ use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes};
 pub use pod::{has_ended, pod};
 
 use crate::snapshot::{Claim, Node, Obstacle, Workload};
+use crate::{Lead, Register};
 
 pub fn annotated(metadata: &ObjectMeta, key: &str) -> Option<String> {
     metadata.annotations.as_ref()?.get(key).cloned()
@@ -96,10 +97,22 @@ pub fn claim(claim: &core::PersistentVolumeClaim, blueprint: &Blueprint) -> Clai
         terminating: obstacle(&claim.metadata, blueprint) == Some(Obstacle::Departing),
         retired: annotated(&claim.metadata, annotation::RETIRED).is_some(),
         owned: is_owned(&claim.metadata, blueprint),
+        lead: lead(&claim.metadata).filter(|_| blueprint.is_standalone()),
         request: request(claim),
         capacity: storage_in(claim.status.as_ref().and_then(|status| status.capacity.as_ref())),
         event: None,
     }
+}
+
+pub fn register(service: &core::Service) -> Register {
+    Register {
+        version: service.metadata.resource_version.clone().unwrap_or_default(),
+        lead: lead(&service.metadata),
+    }
+}
+
+fn lead(metadata: &ObjectMeta) -> Option<Lead> {
+    serde_json::from_str(&annotated(metadata, annotation::LEAD)?).ok()
 }
 
 fn request(claim: &core::PersistentVolumeClaim) -> Storage {

@@ -77,6 +77,13 @@ impl Snapshot {
     }
 
     pub(crate) fn work_out_layout(&self) -> Layout {
+        if self.is_standalone() {
+            let slots = self
+                .shards
+                .iter()
+                .map(|shard| if shard.wanted { SlotSet::all() } else { SlotSet::default() });
+            return Layout { slots: slots.collect(), ..Layout::default() };
+        }
         let live: BTreeSet<_> = self.views().map(NodeView::id).collect();
         let mut slots =
             settle(self.shards.iter().map(|shard| self.evidence(shard, &live)).collect());

@@ -7,6 +7,7 @@ mod evidence;
 mod gate;
 pub mod inventory;
 mod layout;
+mod lead;
 mod memory;
 mod moves;
 mod pace;
@@ -19,6 +20,7 @@ mod succession;
 
 pub use gate::SafetyGate;
 pub use layout::Layout;
+pub use lead::{Lead, Register};
 pub use memory::Memory;
 pub use pace::pace;
 pub use snapshot::Snapshot;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
-use valkey_operator_contract::{MemberId, Phase};
-use valkey_topology::{Failover, Operation};
+use valkey_operator_contract::{Command, MemberId, Phase};
+use valkey_topology::{Failover, NodeView, Operation, RoleChange};
 
-use crate::snapshot::{Claim, Member};
+use crate::snapshot::{Claim, Member, PodRole, Shard};
 use crate::{Snapshot, Step};
 
 const WATCH_LAG: Duration = Duration::from_secs(5);
@@ -18,7 +18,7 @@ pub(crate) enum Sign {
     /// Some member is not in sync.
     Degraded,
     Whole,
-    /// Some pod is Ready.
+    /// The client Service leads somewhere.
     Routable,
     NotRunning(MemberId),
     /// Its server does not answer. Unlike the last, this lasts through a crash loop.
@@ -40,6 +40,15 @@ pub(crate) enum Sign {
     ShortOfCopies(u16),
     /// No primary claims some slots, and none are moving.
     Uncovered,
+    /// This operator has sent no grant.
+    Ungranted,
+    /// With cluster mode off, like the next three: a successor is named, and has not taken over.
+    Named(u8),
+    HandingOver(MemberId),
+    /// It is labelled as a former primary, and its clients can be sent away.
+    Demoted(MemberId),
+    /// There is a primary, and this member is not in sync with it.
+    Behind(MemberId),
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -86,6 +95,18 @@ impl Snapshot {
                 member, operation: Operation::Failover(Failover::Coordinated), ..
             } => {
                 self.memory.switchovers.insert(member.shard, (member, self.now));
+                return;
+            }
+            Step::ChangeRole { member, change: RoleChange::HandOver(address), .. } => {
+                let heir = self
+                    .members()
+                    .find(|heir| heir.view().is_some_and(|view| view.ip == address.ip()))
+                    .map(|heir| heir.id);
+                self.memory.switchovers.extend(heir.map(|heir| (member.shard, (heir, self.now))));
+                return;
+            }
+            Step::Tell { command: Command::Grant { .. }, .. } => {
+                self.memory.since.remove(&Sign::Ungranted);
                 return;
             }
             Step::DeletePod { member, .. } | Step::EvictPod { member, .. } => vec![member],
@@ -140,13 +161,16 @@ impl Snapshot {
 
     /// Whether a switchover was asked for and has neither happened nor timed out. Asking again would restart it.
     pub(crate) fn is_switching(&self, shard: u16) -> bool {
-        self.memory.switchovers.get(&shard).is_some_and(|&(heir, asked)| {
-            let is_pending = self
-                .member(heir)
-                .and_then(Member::view)
-                .is_none_or(|view| view.follows().is_some());
-            is_pending && self.now.saturating_sub(asked) < Duration::from_secs(6)
-        })
+        let is_unrouted =
+            |shard: &Shard| shard.leader().is_some_and(|(primary, _)| !shard.is_routed_to(primary));
+        self.shard(shard).is_some_and(|shard| self.is_standalone() && is_unrouted(shard))
+            || self.memory.switchovers.get(&shard).is_some_and(|&(heir, asked)| {
+                let is_pending = self
+                    .member(heir)
+                    .and_then(Member::view)
+                    .is_none_or(|view| view.follows().is_some());
+                is_pending && self.now.saturating_sub(asked) < Duration::from_secs(6)
+            })
     }
 
     pub(crate) fn switched_within(&self, time: Duration) -> bool {
@@ -166,6 +190,9 @@ impl Snapshot {
             degraded |= short;
             note(Sign::ShortOfCopies(shard.index), short);
             note(Sign::Leaderless(shard.index), primary.is_none());
+            if let Some(heir) = shard.stored_lead().and_then(|lead| lead.heir) {
+                note(Sign::Named(heir), true);
+            }
             note(Sign::Deserted(shard.index), primary.is_none() && self.is_deserted(shard));
             for member in &shard.members {
                 // An agent's word that its server is down or has just crashed explains the silence.
@@ -189,16 +216,47 @@ impl Snapshot {
                     member.claim.as_ref().is_some_and(Claim::is_growing),
                 );
                 note(Sign::Deaf(member.id), deaf);
+                if self.is_standalone() {
+                    let view = member.view();
+                    note(
+                        Sign::HandingOver(member.id),
+                        view.is_some_and(|view| view.info.handing_over),
+                    );
+                    note(
+                        Sign::Demoted(member.id),
+                        member.routing().role == Some(PodRole::Demoted)
+                            && view.is_some_and(|view| !view.owns_slots()),
+                    );
+                    note(
+                        Sign::Behind(member.id),
+                        primary.is_some() && !self.is_in_sync(shard, member),
+                    );
+                }
                 note(
                     Sign::Unlinked(member.id),
-                    stalled && primary.is_some_and(|(_, view)| view.info.loading.is_none()),
+                    stalled
+                        && primary.is_some_and(|(_, view)| {
+                            view.info.loading.is_none()
+                                && (!self.is_standalone()
+                                    || member.view().and_then(NodeView::follows) == Some(view.id()))
+                        }),
                 );
                 note(Sign::Vanished(member.id), self.former_pod(member).is_some());
             }
         }
         note(Sign::Uncovered, self.unowned_slots().is_some_and(|slots| !slots.is_empty()));
         note(if degraded { Sign::Degraded } else { Sign::Whole }, true);
-        note(Sign::Routable, self.members().any(Member::is_ready));
+        note(Sign::Ungranted, true);
+        let is_routed =
+            |shard: &Shard| shard.leader().is_some_and(|(primary, _)| shard.is_routed_to(primary));
+        note(
+            Sign::Routable,
+            if self.is_standalone() {
+                self.shards.iter().any(is_routed)
+            } else {
+                self.members().any(Member::is_ready)
+            },
+        );
         signs
     }
 }

@@ -45,6 +45,9 @@ impl Snapshot {
 
     /// The slots that no primary claims, if every shard with slots has a primary and none are moving.
     pub(crate) fn unowned_slots(&self) -> Option<SlotSet> {
+        if self.is_standalone() {
+            return Some(SlotSet::default());
+        }
         let primaries: Vec<_> =
             self.holders().map(|shard| self.primary(shard)).collect::<Option<_>>()?;
         let owned: SlotSet = primaries.iter().map(|(_, view)| &view.myself().slots).collect();
@@ -86,7 +89,8 @@ impl Snapshot {
     }
 
     pub(crate) fn holds_nothing(&self, shard: &Shard) -> bool {
-        !self.is_formed() || (self.is_vacant(shard) && self.is_layout_certain())
+        !self.is_formed()
+            || (self.is_vacant(shard) && self.is_layout_certain() && !self.is_standalone())
     }
 
     /// The shard's primary, if the shard is fit to give or take slots. Otherwise, why not.

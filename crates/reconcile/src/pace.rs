@@ -16,7 +16,10 @@ pub fn pace(snapshot: &Snapshot, plan: &Plan) -> Duration {
         .any(|shard| snapshot.has_lasted(Sign::Deserted(shard.index), Duration::ZERO));
     if !plan.steps.is_empty() || is_failing_over || (is_waiting && !is_lasting) {
         Duration::from_millis(100)
-    } else if !plan.is_settled() {
+    } else if !plan.is_settled()
+        || (snapshot.is_standalone() && snapshot.blueprint.spec.replicas > 0)
+    {
+        // With cluster mode off, nobody else would replace a primary that has crashed.
         Duration::from_secs(1)
     } else if snapshot.blueprint.spec.replicas > 0 {
         Duration::from_secs(2)

@@ -6,14 +6,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use valkey_operator_api::{Request, ValkeyClusterStatus};
 use valkey_operator_contract::{AgentStatus, MemberId};
 use valkey_operator_resources::workload::Storage;
 use valkey_operator_resources::{Blueprint, Edition, InvalidSpec};
 use valkey_topology::{NodeId, NodeView};
 
-use crate::{Layout, Memory};
+use crate::{Layout, Lead, Memory, Register};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Snapshot {
@@ -54,6 +54,8 @@ pub struct Secrets {
     pub obstacles: Vec<(String, Obstacle)>,
     /// Why the user's password cannot be used.
     pub password_problem: Option<String>,
+    /// Why the Secrets of `spec.follow` cannot be used.
+    pub source_problem: Option<String>,
     pub authority_lost: bool,
 }
 
@@ -61,6 +63,7 @@ pub struct Secrets {
 pub enum ObjectId {
     ClientService,
     HeadlessService,
+    ReadService,
     Budget(u16),
 }
 
@@ -90,6 +93,8 @@ pub struct Shard {
     pub workload: Result<Option<Workload>, Obstacle>,
     /// Whether its disruption budget would refuse an eviction.
     pub budget_spent: bool,
+    /// With cluster mode off, once the client Service exists.
+    pub register: Option<Register>,
     /// By ordinal: every member that is wanted or has a pod or a claim.
     pub members: Vec<Member>,
 }
@@ -140,6 +145,7 @@ pub struct Pod {
     pub node: Option<String>,
     pub make: Make,
     pub mounts_claim: bool,
+    pub routing: Routing,
     /// Whether a restart was requested.
     pub condemned: bool,
     /// The revision of the mounted files that the kubelet was last prompted to fetch.
@@ -153,6 +159,28 @@ pub struct Pod {
     pub container: Container,
     pub trouble: Option<Trouble>,
     pub event: Option<Event>,
+}
+
+/// With cluster mode off: the labels that the Services select by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Routing {
+    pub role: Option<PodRole>,
+    pub reads: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PodRole {
+    Primary,
+    /// In neither Service, while its clients are sent away.
+    Demoted,
+    Replica,
+}
+
+impl Routing {
+    pub fn is_primary(self) -> bool {
+        self.role == Some(PodRole::Primary)
+    }
 }
 
 /// The server's container, as the kubelet last reported it.
@@ -181,6 +209,8 @@ pub struct Claim {
     pub retired: bool,
     /// Whether it is deleted with the resource.
     pub owned: bool,
+    /// With cluster mode off: the last term in which its member was primary.
+    pub lead: Option<Lead>,
     pub request: Storage,
     /// In bytes, once it is bound.
     pub capacity: Option<u64>,
@@ -220,6 +250,7 @@ impl ObjectId {
         match self {
             Self::ClientService => blueprint.name.clone(),
             Self::HeadlessService => blueprint.headless_service_name(),
+            Self::ReadService => blueprint.read_service_name(),
             Self::Budget(shard) => blueprint.shard_name(shard),
         }
     }
@@ -235,6 +266,7 @@ impl fmt::Display for ObjectId {
         match self {
             Self::ClientService => f.write_str("the client Service"),
             Self::HeadlessService => f.write_str("the headless Service"),
+            Self::ReadService => f.write_str("the read Service"),
             Self::Budget(shard) => write!(f, "shard {shard}'s PodDisruptionBudget"),
         }
     }

@@ -3,9 +3,11 @@
 mod balance;
 mod claims;
 mod fence;
+mod follow;
 mod found;
 mod health;
 mod hibernate;
+mod lead;
 mod membership;
 mod objects;
 mod paths;
@@ -14,6 +16,7 @@ mod requests;
 mod reshard;
 mod resize;
 mod roll;
+mod route;
 mod settings;
 mod slots;
 mod storage;
@@ -23,7 +26,7 @@ mod workloads;
 
 use std::time::Duration;
 
-use valkey_operator_api::reason;
+use valkey_operator_api::{Mode, reason};
 use valkey_operator_plan::{Finding, Gate, Lane, Stage};
 use valkey_topology::{Failover, Operation};
 
@@ -38,9 +41,11 @@ pub fn pipeline() -> Pipeline {
 
 /// The same stages behind another gate, such as one that adds a rule to [`SafetyGate`].
 pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
-    let always = |name, plan| Builtin { name, lane: Lane::Repair, sleeps: false, plan };
-    let repair = |name, plan| Builtin { name, lane: Lane::Repair, sleeps: true, plan };
-    let disruptive = |name, plan| Builtin { name, lane: Lane::Disruptive, sleeps: true, plan };
+    let repair = |name, plan| Builtin { name, lane: Lane::Repair, sleeps: true, mode: None, plan };
+    let always = |name, plan| Builtin { sleeps: false, ..repair(name, plan) };
+    let disruptive = |name, plan| Builtin { lane: Lane::Disruptive, ..repair(name, plan) };
+    let cluster = |name, plan| Builtin { mode: Some(Mode::Cluster), ..repair(name, plan) };
+    let standalone = |name, plan| Builtin { mode: Some(Mode::Replication), ..repair(name, plan) };
     Pipeline::new(gate)
         .then(always("objects", objects::plan))
         .then(always("hibernate", hibernate::plan))
@@ -56,13 +61,18 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(repair("paths", paths::plan))
         .then(repair("found", found::plan))
         .then(repair("succeed", succeed::plan))
+        .then(standalone("record", lead::record))
+        .then(standalone("follow", follow::plan))
         .then(repair("fence", fence::plan))
-        .then(repair("meet", membership::meet))
-        .then(repair("replicate", membership::replicate))
-        .then(repair("forget", membership::forget))
-        .then(repair("close-slots", slots::close))
-        .then(repair("cancel-moves", slots::cancel))
-        .then(repair("cover", slots::cover))
+        .then(standalone("repoint", lead::repoint))
+        .then(standalone("route", route::plan))
+        .then(standalone("hand-over", lead::hand_over))
+        .then(cluster("meet", membership::meet))
+        .then(cluster("replicate", membership::replicate))
+        .then(cluster("forget", membership::forget))
+        .then(cluster("close-slots", slots::close))
+        .then(cluster("cancel-moves", slots::cancel))
+        .then(cluster("cover", slots::cover))
         .then(repair("accept-loss", requests::accept_loss))
         .then(always("restart", requests::restart))
         .then(always("unknown-requests", requests::unknown))
@@ -87,6 +97,8 @@ struct Builtin {
     lane: Lane,
     /// Whether it has nothing to say while the cluster hibernates.
     sleeps: bool,
+    /// The one mode that it is for.
+    mode: Option<Mode>,
     plan: fn(&Snapshot) -> Vec<Verdict>,
 }
 
@@ -100,7 +112,13 @@ impl Stage<Snapshot, Step> for Builtin {
     }
 
     fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
-        if self.sleeps && snapshot.is_hibernating() { Vec::new() } else { (self.plan)(snapshot) }
+        if (self.sleeps && snapshot.is_hibernating())
+            || self.mode.is_some_and(|mode| mode != snapshot.blueprint.spec.mode)
+        {
+            Vec::new()
+        } else {
+            (self.plan)(snapshot)
+        }
     }
 }
 
@@ -131,10 +149,17 @@ fn obstructed(object: &str, obstacle: Obstacle) -> Verdict {
 
 /// Hands a shard to one of its replicas, losing nothing.
 fn switch_to(snapshot: &Snapshot, heir: &Member, why: String) -> Verdict {
-    match heir.view().filter(|_| !snapshot.is_switching(heir.id.shard)) {
-        Some(view) => {
-            Verdict::act(Step::operate(heir, view, Operation::Failover(Failover::Coordinated)), why)
-        }
+    let step =
+        heir.view().filter(|_| !snapshot.is_switching(heir.id.shard)).and_then(
+            |view| match snapshot.is_standalone() {
+                true => lead::switch_to(snapshot.shard(heir.id.shard)?, heir, view),
+                false => {
+                    Some(Step::operate(heir, view, Operation::Failover(Failover::Coordinated)))
+                }
+            },
+        );
+    match step {
+        Some(step) => Verdict::act(step, why),
         None => Verdict::wait(Finding::new(
             reason::FAILING_OVER,
             format!("Switching over to pod {}: {why}", heir.name),

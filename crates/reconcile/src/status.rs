@@ -7,7 +7,7 @@ mod survives;
 
 use std::collections::BTreeSet;
 
-use valkey_operator_api::ValkeyClusterStatus;
+use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus};
 use valkey_operator_plan::Finding;
 
 pub use promotions::describe_promotion;
@@ -49,6 +49,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyC
         pods_to_replace: count(
             snapshot.members().filter(|member| snapshot.is_stale(member)).count(),
         ),
+        follow: follow(snapshot),
         survives: Some(survives::survives(snapshot)),
         shards: snapshot
             .shards
@@ -58,6 +59,21 @@ pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyC
             .collect(),
         promotions,
     }
+}
+
+fn follow(snapshot: &Snapshot) -> Option<FollowStatus> {
+    let source = snapshot.blueprint.source()?;
+    let copy =
+        snapshot.shard(0)?.leader().filter(|(_, view)| view.info.source.as_ref() == Some(&source));
+    let (state, lag) = match copy {
+        Some((member, view)) if view.info.is_linked_replica() => (
+            FollowState::Streaming,
+            member.agent.as_ref().and_then(|agent| agent.source.as_ref()?.lag_bytes),
+        ),
+        Some((_, view)) if view.is_copying() => (FollowState::Copying, None),
+        _ => (FollowState::Connecting, None),
+    };
+    Some(FollowStatus { state, lag_bytes: lag.and_then(|lag| lag.try_into().ok()) })
 }
 
 /// For a resource that could not be read or observed, so that there is no snapshot.

@@ -3,9 +3,10 @@ use std::fmt;
 use serde::Serialize;
 use valkey_operator_api::Request;
 use valkey_operator_contract::{Command, MemberId};
-use valkey_topology::{NodeId, NodeView, Operation, SlotSet};
+use valkey_topology::{NodeId, NodeView, Operation, RoleChange, SlotSet};
 
-use crate::snapshot::{Member, ObjectId};
+use crate::Lead;
+use crate::snapshot::{Member, ObjectId, Routing};
 
 /// One thing to do. Steps name secrets and never hold them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -115,6 +116,31 @@ pub enum Step {
         expected: Expected,
         operation: Operation,
     },
+    /// The next five are for cluster mode off. This stores the lead, if its register still has this version.
+    Record {
+        version: String,
+        lead: Lead,
+    },
+    /// Copies the lead onto a primary's claim, which outlives the register.
+    MarkClaim {
+        member: MemberId,
+        uid: String,
+        lead: Lead,
+    },
+    ChangeRole {
+        member: MemberId,
+        expected: Expected,
+        change: RoleChange,
+    },
+    Route {
+        member: MemberId,
+        uid: String,
+        routing: Routing,
+    },
+    /// Closes the connections of a former primary's clients.
+    Disconnect {
+        member: MemberId,
+    },
     /// Key by key, as many of the slots as go in a moment.
     MoveKeys {
         from: (MemberId, Expected),
@@ -173,10 +199,15 @@ impl Step {
         Self::Operate { member: member.id, expected: Expected::of(view), operation }
     }
 
+    pub fn change_role(member: &Member, view: &NodeView, change: RoleChange) -> Self {
+        Self::ChangeRole { member: member.id, expected: Expected::of(view), change }
+    }
+
     pub fn order(&self) -> Order {
         match *self {
             Self::WriteSecrets => Order::Secrets,
             Self::Apply(object) | Self::Remove(object) => Order::Object(object),
+            Self::Record { .. } => Order::Object(ObjectId::ClientService),
             Self::CreateWorkload { shard, .. }
             | Self::ReleaseWorkload { shard, .. }
             | Self::RestoreTemplate { shard, .. }
@@ -198,6 +229,10 @@ impl Step {
             | Self::MoveKeys { from: (member, _), .. }
             | Self::CopyFunctions { from: member, .. }
             | Self::Nudge { member, .. }
+            | Self::MarkClaim { member, .. }
+            | Self::ChangeRole { member, .. }
+            | Self::Route { member, .. }
+            | Self::Disconnect { member }
             | Self::Operate { member, .. }
             | Self::Tell { member, .. } => Order::Member(member),
             Self::CloseRequest { request, after, .. } => {
@@ -261,6 +296,18 @@ impl fmt::Display for Step {
             Self::DeletePod { member, .. } => write!(f, "delete the pod of {member}"),
             Self::EvictPod { member, .. } => write!(f, "evict the pod of {member}"),
             Self::DeleteClaim { member, .. } => write!(f, "delete the claim of {member}"),
+            Self::Record { lead: Lead { heir: Some(heir), .. }, .. } => {
+                write!(f, "name member 0-{heir} as the next primary")
+            }
+            Self::Record { lead: Lead { term, primary, .. }, .. } => {
+                write!(f, "record member 0-{primary} as primary in term {term}")
+            }
+            Self::MarkClaim { member, lead, .. } => {
+                write!(f, "note term {} on the claim of {member}", lead.term)
+            }
+            Self::ChangeRole { member, change, .. } => write!(f, "run {change} on {member}"),
+            Self::Route { member, routing, .. } => write!(f, "label {member} with {routing:?}"),
+            Self::Disconnect { member } => write!(f, "disconnect the clients of {member}"),
             Self::Nudge { member, .. } => write!(f, "refresh the files of {member}"),
             Self::Operate { member, operation, .. } => write!(f, "run {operation} on {member}"),
             Self::Tell { member, command: Command::Release { .. } } => {

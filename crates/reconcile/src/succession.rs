@@ -1,5 +1,7 @@
 //! Who may lead a shard that has no primary, and when.
 
+mod standalone;
+
 use std::time::Duration;
 
 use valkey_topology::guard::GRANT;
@@ -25,6 +27,8 @@ pub enum Succession<'a> {
     Release(&'a Member),
     /// The old primary's grants must be ended first.
     Depose(u64),
+    /// With cluster mode off: the replicas must leave the old primary first.
+    Detach,
     /// This member may still be taking writes.
     MayBeAlive(&'a Member),
     /// This member may have a better copy than any that answers.
@@ -36,6 +40,9 @@ pub enum Succession<'a> {
 impl Snapshot {
     /// For a shard with no [`primary`](Self::primary).
     pub(crate) fn succession<'a>(&'a self, shard: &'a Shard) -> Succession<'a> {
+        if self.is_standalone() {
+            return self.standalone_succession(shard);
+        }
         let accepted = self.accepts_loss(shard);
         let claimant = self.claimant(shard);
         let fit = |view: &&NodeView| {
@@ -196,6 +203,9 @@ impl Snapshot {
 
     /// Whether no member out of our sight can go on taking writes for long.
     pub(crate) fn is_deserted(&self, shard: &Shard) -> bool {
+        if self.is_standalone() {
+            return self.is_detached(shard);
+        }
         if !self.is_abandoned(shard) {
             return false;
         }
@@ -255,7 +265,9 @@ impl Snapshot {
         let has_rival = others()
             .filter_map(Member::view)
             .any(|other| other.owns_slots() && other.info.good_replicas != Some(0));
-        let is_sure = primary.is_admitted() && !shard.questions(primary, view);
+        let is_sure = primary.is_admitted()
+            && !shard.questions(primary, view)
+            && (!self.is_standalone() || shard.is_recorded(primary));
         is_sure && !has_rival && (unseen <= 1 || self.accepts_loss(shard))
     }
 }
@@ -271,8 +283,13 @@ impl Shard {
 
     /// Whether this primary itself, or the operator, has set out to replace it.
     pub(crate) fn questions(&self, primary: &Member, view: &NodeView) -> bool {
-        self.deposed() >= Some(view.myself().epoch)
-            || primary.agent.as_ref().is_some_and(|agent| agent.in_doubt)
+        self.is_deposed(primary, view) || primary.agent.as_ref().is_some_and(|agent| agent.in_doubt)
+    }
+
+    pub(crate) fn is_deposed(&self, primary: &Member, view: &NodeView) -> bool {
+        let term = || self.lead().filter(|_| self.is_recorded(primary)).map(|lead| lead.term);
+        let epoch = if view.info.standalone { term() } else { Some(view.myself().epoch) };
+        epoch.is_some() && self.deposed() >= epoch
     }
 
     pub(crate) fn deposed(&self) -> Option<u64> {

@@ -8,13 +8,14 @@ use crate::secrets::Credentials;
 const OBSERVE: &str = "+ping +info +client|id +cluster|info +cluster|nodes";
 const OPERATOR: &str = "+cluster|meet +cluster|forget +cluster|replicate +cluster|failover +cluster|addslotsrange \
                         +cluster|delslotsrange +cluster|set-config-epoch +cluster|bumpepoch";
+const ROLES: &str = "+replicaof +slaveof +failover +acl|users +client|kill";
 /// The source of a move signs in to the target as the operator, too.
 const KEY_MOVES: &str = "+cluster|setslot +cluster|getkeysinslot +migrate +restore-asking +select ~* \
                          +function|dump +function|restore";
 const ATOMIC_MOVES: &str =
     "+cluster|migrateslots +cluster|getslotmigrations +cluster|cancelslotmigrations";
 const AGENT: &str =
-    "+cluster|meet +cluster|failover +config|get +config|set +acl|setuser +acl|deluser";
+    "+cluster|meet +cluster|failover +replicaof +config|get +config|set +acl|setuser +acl|deluser";
 /// With no `psync`, so that another shard's replica cannot copy this one.
 const IMPORT: &str = "+ping +select +cluster|syncslots +@write ~*";
 
@@ -40,7 +41,7 @@ fn users(credentials: &Credentials, moves: &str) -> String {
     let agent = hashed(credentials.agent_password.as_bytes());
     [
         format!("user default on {default} ~* &* +@all\n"),
-        format!("user {} on {operator} {OBSERVE} {OPERATOR} {moves}\n", user::OPERATOR),
+        format!("user {} on {operator} {OBSERVE} {OPERATOR} {ROLES} {moves}\n", user::OPERATOR),
         format!("user {} on {agent} {OBSERVE} {AGENT}\n", user::AGENT),
     ]
     .concat()

@@ -3,8 +3,9 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Serialize;
-use valkey_operator_api::{GROUP, Retention, ValkeyCluster, ValkeyClusterSpec, label};
+use valkey_operator_api::{GROUP, Mode, Retention, ValkeyCluster, ValkeyClusterSpec, label};
 use valkey_operator_contract::MemberId;
+use valkey_topology::Endpoint;
 
 pub const DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
 
@@ -76,6 +77,19 @@ impl Blueprint {
             .unwrap_or_default()
     }
 
+    /// Whether cluster mode is off.
+    pub fn is_standalone(&self) -> bool {
+        self.spec.mode == Mode::Replication
+    }
+
+    /// The outside primary to follow.
+    pub fn source(&self) -> Option<Endpoint> {
+        self.spec
+            .follow
+            .as_ref()
+            .map(|follow| Endpoint { host: follow.host.clone(), port: follow.port })
+    }
+
     pub fn members_per_shard(&self) -> u8 {
         self.spec.replicas.saturating_add(1)
     }
@@ -97,6 +111,10 @@ impl Blueprint {
         format!("{}-nodes", self.name)
     }
 
+    pub fn read_service_name(&self) -> String {
+        format!("{}-read", self.name)
+    }
+
     /// The dot keeps it apart from the connection Secret of any other cluster.
     pub fn authority_secret_name(&self) -> String {
         format!("{}.authority", self.name)
@@ -108,6 +126,17 @@ impl Blueprint {
 
     pub fn host(&self) -> String {
         format!("{}.{}", self.server_name(), self.site.cluster_domain)
+    }
+
+    pub fn read_host(&self) -> Option<String> {
+        self.is_standalone().then(|| {
+            format!(
+                "{}.{}.svc.{}",
+                self.read_service_name(),
+                self.namespace,
+                self.site.cluster_domain
+            )
+        })
     }
 
     /// The name that the operator and the agents verify. It holds whatever the cluster's domain is.
@@ -125,14 +154,19 @@ impl Blueprint {
     }
 
     pub fn certificate_names(&self) -> Vec<String> {
-        let in_namespace = format!("{}.{}", self.name, self.namespace);
-        vec![
-            self.host(),
-            self.server_name(),
-            in_namespace,
-            self.name.clone(),
-            format!("*.{}", self.peer_domain()),
-        ]
+        let spellings = |service: String| {
+            let in_namespace = format!("{service}.{}", self.namespace);
+            [
+                format!("{in_namespace}.svc.{}", self.site.cluster_domain),
+                format!("{in_namespace}.svc"),
+                in_namespace,
+                service,
+            ]
+        };
+        let services = [self.name.clone()]
+            .into_iter()
+            .chain(self.is_standalone().then(|| self.read_service_name()));
+        services.flat_map(spellings).chain([format!("*.{}", self.peer_domain())]).collect()
     }
 
     /// Selects the pods of one shard, or of all. Selectors are immutable, so this never changes.

@@ -41,6 +41,8 @@ pub mod annotation {
     pub const RESTART: &str = "valkey-operator.rs/restart";
     /// On a StatefulSet: primaries up to this epoch are being replaced, and get no more grants.
     pub const DEPOSED: &str = "valkey-operator.rs/deposed";
+    /// With cluster mode off, on the client Service and a primary's claim: who is primary, in which term.
+    pub const LEAD: &str = "valkey-operator.rs/lead";
     /// On a pod: changing it makes the kubelet refresh the mounted files at once.
     pub const CONFIG_REVISION: &str = "valkey-operator.rs/config-revision";
 }

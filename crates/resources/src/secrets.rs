@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use valkey_operator_contract::{FORMAT, NodeConfig, digest, file, port};
+use valkey_operator_contract::{FORMAT, NodeConfig, Source, digest, file, port};
 
 use crate::{Blueprint, acl};
 
@@ -51,6 +51,16 @@ pub struct Credentials {
     pub replication_password: String,
     /// Absent when clients need none.
     pub default_password: Option<Vec<u8>>,
+    pub source: Option<Source>,
+}
+
+/// What the agents are told that the spec alone does not say.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// Those that are leaving too.
+    pub shards: u16,
+    /// [`NodeConfig::solo`].
+    pub solo: bool,
 }
 
 type Data = BTreeMap<String, ByteString>;
@@ -61,7 +71,7 @@ pub fn connection(blueprint: &Blueprint, credentials: &Credentials) -> Secret {
     let login =
         password.map(|password| format!("default:{}@", percent_encode(password, URI_RESERVED)));
     let uri = format!("redis://{}{}:{}", login.unwrap_or_default(), blueprint.host(), port::CLIENT);
-    let data = data([
+    let mut data = data([
         ("host", blueprint.host().as_bytes()),
         ("port", port::CLIENT.to_string().as_bytes()),
         ("tls-port", port::TLS.to_string().as_bytes()),
@@ -70,6 +80,9 @@ pub fn connection(blueprint: &Blueprint, credentials: &Credentials) -> Secret {
         ("uri", uri.as_bytes()),
         (file::CA, credentials.ca_certificate.as_bytes()),
     ]);
+    data.extend(
+        blueprint.read_host().map(|host| ("read-host".to_owned(), ByteString(host.into()))),
+    );
     secret(blueprint, blueprint.name.clone(), data)
 }
 
@@ -81,13 +94,11 @@ pub fn authority(blueprint: &Blueprint, credentials: &Credentials) -> Option<Sec
 }
 
 /// What pods mount, and the revision that their agents report once it is in force.
-///
-/// `shards` counts those that are leaving too.
-pub fn node(blueprint: &Blueprint, credentials: &Credentials, shards: u16) -> (Secret, String) {
+pub fn node(blueprint: &Blueprint, credentials: &Credentials, extent: Extent) -> (Secret, String) {
     let mut entries = shared(credentials);
     entries.extend(data([
         (file::USERS, acl::render(credentials).as_bytes()),
-        (file::USERS_9, acl::render_9(credentials, shards).as_bytes()),
+        (file::USERS_9, acl::render_9(credentials, extent.shards).as_bytes()),
         (file::CERTIFICATE, credentials.node_certificate.as_bytes()),
         (file::KEY, credentials.node_key.as_bytes()),
         (key::OPERATOR_CERTIFICATE, credentials.operator_certificate.as_bytes()),
@@ -101,6 +112,10 @@ pub fn node(blueprint: &Blueprint, credentials: &Credentials, shards: u16) -> (S
         peer_domain: blueprint.peer_domain(),
         members: blueprint.members_per_shard(),
         persistent: blueprint.spec.persistence.is_some(),
+        standalone: blueprint.is_standalone(),
+        solo: extent.solo,
+        unfenced: blueprint.spec.fence == Some(false),
+        source: credentials.source.clone(),
     };
     let encode = |config: &NodeConfig| serde_json::json!(config).to_string().into_bytes();
     // The random keys salt the digest, so it tells nothing about a weak password.

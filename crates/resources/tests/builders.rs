@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use valkey_operator_api::ValkeyCluster;
-use valkey_operator_resources::secrets::{self, Credentials};
+use valkey_operator_resources::secrets::{self, Credentials, Extent};
 use valkey_operator_resources::{Blueprint, Site, annotation, node_timeout, workload};
 
 fn blueprint(mut spec: Value) -> Blueprint {
@@ -162,7 +162,10 @@ fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
         text(secrets::connection(&blueprint, &credentials), "uri"),
         "redis://default:p%20%40%2F%0A%3Ex@orders.shop.svc.corp.test:6379"
     );
-    let users = text(secrets::node(&blueprint, &credentials, 3).0, "users.acl");
+    let users = text(
+        secrets::node(&blueprint, &credentials, Extent { shards: 3, solo: false }).0,
+        "users.acl",
+    );
     assert!(
         users.starts_with("user default on #")
             && users.lines().count() == 3

@@ -77,6 +77,7 @@ impl World {
             clock_ms: self.now(),
             settings: self.make(Recipe { tuning: agent.tuning, ..sandbox.recipe }).settings,
             grant_left_ms,
+            solo: sandbox.solo && sandbox.member.ordinal == 0,
             in_doubt,
             damaged,
             ..agent.status.clone()
@@ -130,7 +131,7 @@ impl World {
         else {
             return;
         };
-        match self.network.servers.get(&ip).map(|server| server.view(self.now())) {
+        match self.network.view(ip) {
             None if doomed => return,
             None => self.try_start(uid, ip, &mut agent),
             Some(view) => {
@@ -138,8 +139,11 @@ impl World {
                 if doomed && self.may_stop(uid, &view, &mut agent) {
                     self.network.flush_replicas();
                     self.kill_server(uid);
+                    let had_everything = !view.info.standalone
+                        || view.owns_slots()
+                        || agent.status.files == Some(guard::Disk::Complete);
                     let disk = self.disk_of(uid);
-                    (disk.complete, disk.synced_keys) = (true, disk.keys);
+                    (disk.complete, disk.synced_keys) = (had_everything, disk.keys);
                     return;
                 }
             }
@@ -155,8 +159,13 @@ impl World {
             agent.enter(Phase::Deciding, now);
         }
         let files = self.disk_of(uid).clone();
-        let known = files.nodes_file.as_ref().map(|file| file.parsed());
-        let disk = match (files.damaged, persistent && known.is_some(), files.complete) {
+        let known = files
+            .nodes_file
+            .as_ref()
+            .filter(|_| !self.blueprint.is_standalone())
+            .map(|file| file.parsed());
+        let standalone = self.blueprint.is_standalone();
+        let disk = match (files.damaged, persistent && files.nodes_file.is_some(), files.complete) {
             (true, ..) => guard::Disk::Damaged,
             (false, true, true) => guard::Disk::Complete,
             (false, true, false) => guard::Disk::Good(files.position.clone()),
@@ -166,6 +175,7 @@ impl World {
             known.as_ref().map(ClusterNodes::myself),
             self.survey(uid, known.as_ref(), agent.status.phase == Phase::Held),
         );
+        agent.status.files = standalone.then(|| disk.clone());
         let facts = StartFacts {
             myself,
             disk,
@@ -175,7 +185,18 @@ impl World {
             released: agent.released,
         };
         let just_start = myself.is_some_and(|me| me.owns_slots()) && !self.has(Rule::StartTable);
-        let start = if just_start { Start::Empty } else { decide_start(&facts) };
+        let is_solo = self.sandboxes[&uid].solo && member.ordinal == 0;
+        let was_primary =
+            files.nodes_file.as_ref().is_some_and(|file| file.parsed().myself().owns_slots());
+        let start = match decide_start(&facts) {
+            _ if just_start => Start::Empty,
+            Start::Plain
+                if is_solo || (standalone && was_primary && !self.has(Rule::StartAsReplica)) =>
+            {
+                Start::AsPrimary
+            }
+            start => start,
+        };
 
         match start {
             Start::Promote { replica, how } => {
@@ -197,12 +218,15 @@ impl World {
                 disk.complete = false;
                 let (keys, user) =
                     (disk.keys, if self.has(Rule::ShardUser) { member.shard } else { 0 });
-                self.network.start(
-                    ip,
-                    user,
-                    files.nodes_file.filter(|_| start != Start::Anew),
-                    keys,
-                );
+                match standalone {
+                    true => self.network.start_standalone(ip, keys, start == Start::AsPrimary),
+                    false => self.network.start(
+                        ip,
+                        user,
+                        files.nodes_file.filter(|_| start != Start::Anew),
+                        keys,
+                    ),
+                }
                 let version = self.sandboxes[&uid].recipe.version();
                 self.network.servers.entry(ip).and_modify(|server| server.version = version);
                 let id = self.network.servers[&ip].file.id;
@@ -217,8 +241,12 @@ impl World {
                 }
                 agent.enter(Phase::Running, now);
                 (agent.status.detail, agent.status.tenure, agent.vote_failed) = (None, None, false);
-                (agent.admission, agent.accessions) =
-                    (Admission::at(&start), AccessionWatch::new(start.accession(&facts.disk)));
+                (agent.admission, agent.accessions) = (
+                    Admission::at(&start),
+                    AccessionWatch::new(
+                        if standalone { &Start::AsPrimary } else { &start }.accession(&facts.disk),
+                    ),
+                );
                 agent.probation = Probation::at(&start);
                 agent.on_disk = files.position.map(|position| position.replication_id);
                 self.configure(ip, agent, true);
@@ -273,13 +301,27 @@ impl World {
         } else if !view.owns_slots() {
             agent.status.tenure = None;
         }
-        if !view.is_cut_off() {
+        let is_primary_up = |ip| {
+            self.network.reaches(view.ip, ip)
+                && self.network.servers.get(&ip).is_some_and(|server| server.follows().is_none())
+        };
+        if !view.is_cut_off()
+            || (view.info.standalone
+                && !view
+                    .primary()
+                    .and_then(|primary| primary.address.ip)
+                    .is_some_and(is_primary_up))
+        {
             agent.connected_at = now;
         }
         agent.ready =
             readiness(view, agent.status.admitted, Duration::from_millis(now - agent.connected_at))
                 .is_ok();
 
+        agent.status.files.take_if(|_| agent.status.admitted);
+        if agent.status.files.is_some() {
+            return;
+        }
         let disk = self.disk_of(uid);
         disk.in_doubt &= view.follows().is_none();
         if now.is_multiple_of(1000)
@@ -298,6 +340,15 @@ impl World {
         let (began, inherited) = *agent.stopping.get_or_insert((now, view.follows()));
         if now - began > HAND_OVER_PATIENCE {
             return true;
+        }
+        if view.info.standalone {
+            let is_worth_waiting =
+                view.owns_slots() && view.info.prompt_replicas > 0 && now - began < 5000;
+            let is_catching_up =
+                view.owns_slots() && view.info.syncing_replicas > 0 && !self.is_persistent(uid);
+            return !(is_worth_waiting
+                || is_catching_up
+                || (inherited.is_some() && now - began < 1000));
         }
         if !view.owns_slots() || (inherited.is_some() && now - began < 1000) {
             return now - began >= 1000;

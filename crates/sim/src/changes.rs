@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use valkey_operator_api::Request;
+use valkey_operator_api::{Mode, Request};
 use valkey_operator_reconcile::snapshot::Make;
 
 use crate::recipe::Recipe;
@@ -29,6 +29,7 @@ impl World {
         let (spec, recipe) = (&mut Arc::make_mut(&mut self.blueprint).spec, &mut self.recipe);
         match change {
             Change::Replicas => spec.replicas = self.rng.u8(1..=2),
+            Change::Shards if spec.mode == Mode::Replication => spec.replicas = self.rng.u8(1..=3),
             Change::Shards => {
                 spec.shards = self.rng.u16(spec.shards.max(3) - 2..=spec.shards.min(3) + 2)
             }
@@ -57,8 +58,8 @@ impl World {
         let (spec, recipe) = (&self.blueprint.spec, self.recipe);
         let state = if spec.hibernated { "hibernated" } else { "awake" };
         self.tell(format!(
-            "the spec has {} shards with {} replicas, {state}, {recipe:?}",
-            spec.shards, spec.replicas
+            "the spec has {:?} with {} shards and {} replicas, {state}, {recipe:?}",
+            spec.mode, spec.shards, spec.replicas
         ));
     }
 

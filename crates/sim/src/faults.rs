@@ -31,6 +31,8 @@ pub enum Fault {
     OutOfService,
     Partition,
     HideFromOperator,
+    /// Someone deletes the client Service, and the record on it.
+    LoseRegister,
     Mend,
 }
 
@@ -74,6 +76,7 @@ pub const UNPLANNED: &[Fault] = &[
     Partition,
     Partition,
     HideFromOperator,
+    LoseRegister,
     Mend,
     Mend,
 ];
@@ -141,6 +144,7 @@ impl World {
                     (true, self.rng.bool())
             }
             (HideFromOperator, _) => self.machines[machine].hidden = true,
+            (LoseRegister, _) => self.api.register = (self.api.register.0 + 1, None),
             (Mend, _) => self.mend(),
             _ => self.tell("it has no effect"),
         }

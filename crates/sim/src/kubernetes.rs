@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::Container;
+use valkey_operator_reconcile::Lead;
+use valkey_operator_reconcile::snapshot::{Container, Routing};
 
 use crate::Millis;
 use crate::agent::Agent;
@@ -21,6 +22,8 @@ pub struct Api {
     pub nodes: [Node; MACHINES],
     /// Every pod that a kubelet has reported as ended, in order.
     pub ended: Vec<u64>,
+    /// The record on the client Service, and its version.
+    pub register: (u64, Option<Lead>),
     /// Members whose next pod fits nowhere.
     pub unschedulable: BTreeSet<MemberId>,
 }
@@ -42,6 +45,7 @@ pub struct Pod {
     pub ip: Option<IpAddr>,
     pub recipe: Recipe,
     pub condemned: bool,
+    pub routing: Routing,
     pub container: Container,
     pub ready: bool,
     /// Once it is being deleted: whether a fault, and not the operator, is behind that.
@@ -54,6 +58,8 @@ pub struct Claim {
     pub machine: Option<usize>,
     pub terminating: bool,
     pub retired: bool,
+    /// The term and ordinal that are noted on it.
+    pub lead: Option<(u64, u8)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,6 +86,17 @@ impl World {
             self.sync_sandbox(uid);
         }
         self.rewire();
+        self.route_clients();
+    }
+
+    /// Clients stay connected when the label moves, until they are sent away.
+    fn route_clients(&mut self) {
+        for pod in self.api.pods.values().filter(|pod| pod.routing.is_primary()) {
+            let ip = self.sandboxes.get(&pod.uid).and_then(|sandbox| sandbox.ip);
+            if let Some(server) = ip.and_then(|ip| self.network.servers.get_mut(&ip)) {
+                server.has_clients = true;
+            }
+        }
     }
 
     fn control_workloads(&mut self) {
@@ -179,6 +196,7 @@ impl World {
                     agent: None,
                     starts_at,
                     has_run: false,
+                    solo: self.solo,
                     doomed: None,
                 },
             );
@@ -189,11 +207,13 @@ impl World {
         let (now, member, machine) =
             (self.now(), self.sandboxes[&uid].member, self.machines[self.sandboxes[&uid].machine]);
         let object = self.api.pods.get(&member).copied().filter(|pod| pod.uid == uid);
+        let solo = (self.blueprint.is_standalone() && self.chance(30)).then_some(self.solo);
         if machine.kubelet_reports() {
             match object {
                 Some(pod) => {
                     let sandbox = self.sandbox(uid);
                     (sandbox.doomed, sandbox.recipe) = (pod.deleted, pod.recipe);
+                    sandbox.solo = solo.unwrap_or(sandbox.solo);
                 }
                 // Deleted by force: there is no grace.
                 None => {

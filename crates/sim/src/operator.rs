@@ -8,7 +8,9 @@ use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{
     Claim, Container, Member, Node, Pod, Secrets, Server, Shard, Trouble, Workload,
 };
-use valkey_operator_reconcile::{Layout, Memory, Pipeline, Plan, Snapshot, Step, pace, status};
+use valkey_operator_reconcile::{
+    Layout, Lead, Memory, Pipeline, Plan, Register, Snapshot, Step, pace, status,
+};
 use valkey_operator_resources::workload::Storage;
 use valkey_topology::Operation;
 
@@ -78,6 +80,7 @@ impl Operator {
         self.watch(world, stormy);
         if self.pending.is_none() && now >= self.next_pass {
             let snapshot = self.observe(world);
+            world.solo = snapshot.shards[0].is_solo(&world.blueprint);
             let plan = self.pipeline.plan(&snapshot);
             let delay = if stormy && world.chance(15) { world.rng.u64(..1000) } else { 0 };
             self.next_pass = now + pace(&snapshot, &plan).as_millis() as Millis;
@@ -179,6 +182,10 @@ impl Operator {
             index,
             wanted,
             budget_spent: false,
+            register: world.blueprint.is_standalone().then(|| Register {
+                version: self.cache.register.0.to_string(),
+                lead: self.cache.register.1.clone(),
+            }),
             workload: Ok(workload),
             members: members.filter(exists).map(|id| self.member(world, id)).collect(),
         }
@@ -206,6 +213,7 @@ impl Operator {
             make: world.make(pod.recipe),
             mounts_claim: pod.recipe.persistent,
             condemned: pod.condemned,
+            routing: pod.routing,
             terminating: pod.deleted.is_some(),
             ready: pod.ready,
             node_timeout: Duration::from_millis(NODE_TIMEOUT),
@@ -224,6 +232,7 @@ impl Operator {
             bound: claim.machine.is_some() && world.has(Rule::VolumeEvidence),
             terminating: claim.terminating,
             retired: claim.retired,
+            lead: claim.lead.map(|(term, primary)| Lead { term, primary, ..Lead::default() }),
             request: STORAGE,
             ..Claim::default()
         });
@@ -275,7 +284,10 @@ impl Operator {
 }
 
 fn is_worth_telling(step: &Step) -> bool {
-    !matches!(step, Step::Operate { operation: Operation::Meet { .. }, .. })
+    !matches!(
+        step,
+        Step::Operate { operation: Operation::Meet { .. }, .. } | Step::Disconnect { .. }
+    )
 }
 
 impl World {

@@ -33,6 +33,7 @@ impl Recipe {
 
     pub fn write_into(self, spec: &mut ValkeyClusterSpec) {
         let typed = json!({
+            "mode": spec.mode,
             "shards": spec.shards,
             "replicas": spec.replicas,
             "hibernated": spec.hibernated,

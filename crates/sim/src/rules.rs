@@ -3,6 +3,8 @@
 pub enum Rule {
     /// Without it, a restarted primary just starts.
     StartTable,
+    /// Without it, a restarted primary with cluster mode off starts as primary.
+    StartAsReplica,
     /// Without it, any server feeds replicas from its first moment.
     Admission,
     /// Without it, one replication user serves every shard.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use valkey_operator_api::{Request, ValkeyCluster, ValkeyClusterSpec, reason};
+use valkey_operator_api::{Mode, Request, ValkeyCluster, ValkeyClusterSpec, reason};
 use valkey_operator_plan::{Finding, Severity};
 use valkey_operator_reconcile::{Pipeline, Plan, Snapshot, Step, pipeline, pipeline_behind};
 use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, Site};
@@ -76,11 +76,14 @@ impl Setup {
 
 fn world(seed: u64, without: Option<Rule>) -> World {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let spec = ValkeyClusterSpec {
+    let mut spec = ValkeyClusterSpec {
         shards: [1, 1, 2, 2, 3, 3, 4, 5][rng.usize(..8)],
         replicas: [0, 1, 1, 1, 1, 2, 2][rng.usize(..7)],
         ..ValkeyClusterSpec::default()
     };
+    if seed % 3 == 2 {
+        (spec.mode, spec.shards) = (Mode::Replication, 1);
+    }
     let recipe = Recipe { major: rng.u32(8..=9), persistent: rng.bool(), ..Recipe::default() };
     let site = Site {
         cluster_domain: "cluster.local".into(),
@@ -97,6 +100,7 @@ fn world(seed: u64, without: Option<Rule>) -> World {
         recipe,
         makes: Default::default(),
         requests: BTreeMap::new(),
+        solo: false,
         machines: Default::default(),
         api: Default::default(),
         sandboxes: BTreeMap::new(),

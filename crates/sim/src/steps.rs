@@ -25,6 +25,26 @@ impl World {
                 ends.is_some_and(|(source, target)| self.move_some(source, target, slots, stormy))
             }
             Step::CopyFunctions { .. } => true,
+            Step::ChangeRole { member, expected, change } => self
+                .server_of(snapshot, *member, expected)
+                .is_some_and(|ip| self.network.change_role(ip, change).is_ok()),
+            Step::Disconnect { member } => {
+                let ip = self.connected(snapshot, *member).and_then(|pod| pod.ip);
+                change(ip.and_then(|ip| self.network.servers.get_mut(&ip)), |server| {
+                    server.has_clients = false
+                })
+            }
+            Step::Record { version, lead } => {
+                let register = Some(&mut self.api.register)
+                    .filter(|register| register.0.to_string() == *version);
+                change(register, |register| *register = (register.0 + 1, Some(lead.clone())))
+            }
+            Step::MarkClaim { member, uid, lead } => change(self.claim(*member, uid), |claim| {
+                claim.lead = Some((lead.term, lead.primary))
+            }),
+            Step::Route { member, uid, routing } => {
+                change(self.pod(*member, uid), |pod| pod.routing = *routing)
+            }
             Step::Tell { member, command } => self
                 .connected(snapshot, *member)
                 .map(|pod| self.command_agent(pod.uid, *command))

@@ -1,15 +1,16 @@
-//! A model of Valkey Cluster. `tests/conformance.rs` holds it against real servers.
+//! A model of Valkey, with cluster mode on or off. `tests/conformance.rs` holds it against real servers.
 
 mod bus;
 mod commands;
 mod migration;
 mod replication;
+mod roles;
 mod server;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use valkey_topology::NodeId;
+use valkey_topology::{NodeId, NodeView};
 
 pub use migration::Progress;
 pub use server::{NodesFile, Server};
@@ -68,6 +69,14 @@ impl Network {
         }
         let now = self.now;
         self.servers.values_mut().for_each(|server| server.update_state(now));
+    }
+
+    /// What a server says of itself, and of the replicas that it is sending a copy to.
+    pub fn view(&self, ip: IpAddr) -> Option<NodeView> {
+        let server = self.servers.get(&ip)?;
+        let mut view = server.view(self.now);
+        view.info.syncing_replicas = self.servers.values().filter(|other| matches!(other.link, server::Link::Syncing { run, .. } if run == server.run)).count();
+        Some(view)
     }
 
     /// Real IDs are random, and their order settles epoch collisions.

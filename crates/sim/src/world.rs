@@ -29,6 +29,8 @@ pub struct World {
     pub edition: Result<Edition, InvalidSpec>,
     pub makes: RefCell<BTreeMap<Recipe, Make>>,
     pub requests: BTreeMap<Request, String>,
+    /// Whether the Secret says that member 0 is the only one.
+    pub solo: bool,
     pub network: Network,
     pub machines: [Machine; MACHINES],
     pub api: Api,
@@ -67,6 +69,8 @@ pub struct Sandbox {
     pub agent: Option<Agent>,
     pub starts_at: Millis,
     pub has_run: bool,
+    /// What its mounted files say.
+    pub solo: bool,
     /// Once it has been told to stop: whether a fault, and not the operator, is behind that.
     pub doomed: Option<bool>,
 }

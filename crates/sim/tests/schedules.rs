@@ -3,7 +3,7 @@
 use valkey_operator_plan::Stage;
 use valkey_operator_reconcile::{Pipeline, Snapshot, Step, Verdict};
 use valkey_operator_sim::{Rule, Setup, Violation, first_failure};
-use valkey_topology::{Failover, Operation};
+use valkey_topology::{Failover, Operation, RoleChange};
 
 fn holds(seeds: u64, setup: Setup) {
     if let Some(outcome) = first_failure(0..seeds, &setup) {
@@ -43,6 +43,7 @@ macro_rules! rules {
 
 rules! {
     without_the_start_table_an_empty_primary_wipes_its_replica: StartTable => BestCopyDestroyed,
+    without_starting_as_a_replica_a_restarted_primary_wipes_the_others: StartAsReplica => BestCopyDestroyed,
     without_admission_a_replica_copies_an_empty_newcomer: Admission => BestCopyDestroyed,
     without_a_user_per_shard_a_replica_copies_another_shard: ShardUser => BestCopyDestroyed,
     without_the_fence_a_lone_shard_gets_two_writers: Fence => TwoWriters,
@@ -66,6 +67,9 @@ impl Stage<Snapshot, Step> for Reckless {
             .iter()
             .filter(|shard| snapshot.is_formed() && snapshot.primary(shard).is_none());
         let cure = |member: &valkey_operator_reconcile::snapshot::Member| match member.view() {
+            Some(view) if view.info.standalone => {
+                Some(Step::change_role(member, view, RoleChange::Promote))
+            }
             Some(view) => view
                 .follows()
                 .map(|_| Step::operate(member, view, Operation::Failover(Failover::Takeover))),

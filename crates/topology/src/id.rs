@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -12,6 +13,15 @@ pub struct NodeId([u8; 40]);
 impl NodeId {
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
+    }
+
+    /// What stands in for an ID where cluster mode is off.
+    pub fn of_address(ip: IpAddr) -> Self {
+        let bits = match ip {
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
+        format!("{:040x}", bits.to_bits()).parse().unwrap_or(Self([b'0'; 40]))
     }
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ParseError;
+use crate::{Endpoint, ParseError};
 
 /// The fields of `INFO` and `CLUSTER INFO` that decisions rest on.
 ///
@@ -29,6 +29,12 @@ pub struct Info {
     pub previous_replication_id: String,
     /// Present on a replica.
     pub upstream: Option<Upstream>,
+    /// Where a replica copies from.
+    pub source: Option<Endpoint>,
+    /// Whether cluster mode is off.
+    pub standalone: bool,
+    /// Whether a [`RoleChange::HandOver`](crate::RoleChange::HandOver) is under way.
+    pub handing_over: bool,
     /// Replicas that are in sync and have answered within the last second or so.
     pub prompt_replicas: usize,
     /// Replicas that are waiting for or receiving a full copy.
@@ -52,7 +58,7 @@ pub struct Info {
     pub cluster_ok: bool,
     /// The highest epoch that the node has heard of.
     pub current_epoch: u64,
-    /// How often this node was sent `CLUSTER FAILOVER`, in any form.
+    /// How often this node was sent `CLUSTER FAILOVER` in any form, or a [`RoleChange::Promote`](crate::RoleChange::Promote).
     pub failover_requests: u64,
     /// How often this node asked its primary to pause for a coordinated failover.
     pub coordinated_failovers: u64,
@@ -104,8 +110,16 @@ impl Version {
 }
 
 impl Info {
-    pub const SECTIONS: &[&str] =
-        &["server", "memory", "persistence", "stats", "replication", "commandstats", "keyspace"];
+    pub const SECTIONS: &[&str] = &[
+        "server",
+        "memory",
+        "persistence",
+        "stats",
+        "replication",
+        "commandstats",
+        "cluster",
+        "keyspace",
+    ];
 
     /// Whether this replica holds everything that its primary had when it last heard from it.
     pub fn is_synced_replica(&self) -> bool {
@@ -146,6 +160,8 @@ impl FromStr for Info {
             .0
             .iter()
             .filter(|(name, _)| name.strip_prefix("db").is_some_and(|n| n.parse::<u32>().is_ok()));
+        let standalone = fields.is("cluster_enabled", "0");
+        let promotion = if standalone { "cmdstat_slaveof" } else { "cmdstat_cluster|failover" };
         Ok(Self {
             version: fields.required("valkey_version")?.parse()?,
             run_id: fields.required("run_id")?.to_owned(),
@@ -167,6 +183,13 @@ impl FromStr for Info {
                     .number("master_last_io_seconds_ago")
                     .max(fields.number("master_link_down_since_seconds")),
             }),
+            source: fields
+                .text("master_port")
+                .parse()
+                .ok()
+                .map(|port| Endpoint { host: fields.text("master_host").to_owned(), port }),
+            standalone,
+            handing_over: !matches!(fields.text("master_failover_state"), "" | "no-failover"),
             prompt_replicas: replicas()
                 .filter(|replica| {
                     replica.contains("state=online") && attribute(replica, "lag") <= 1
@@ -192,9 +215,9 @@ impl FromStr for Info {
                 failing: fields.is("aof_last_write_status", "err")
                     || fields.is("rdb_last_bgsave_status", "err"),
             },
-            cluster_ok: fields.is("cluster_state", "ok"),
+            cluster_ok: standalone || fields.is("cluster_state", "ok"),
             current_epoch: fields.number("cluster_current_epoch"),
-            failover_requests: attribute(fields.text("cmdstat_cluster|failover"), "calls"),
+            failover_requests: attribute(fields.text(promotion), "calls"),
             coordinated_failovers: fields.number("cluster_stats_messages_mfstart_sent"),
             has_migrated: ["cmdstat_cluster|migrateslots", "cmdstat_cluster|syncslots"]
                 .iter()

@@ -12,6 +12,7 @@ pub mod planner;
 mod problem;
 mod refusal;
 mod slot;
+mod standalone;
 mod view;
 
 pub use cluster::{Cluster, OldPrimary, Place};
@@ -24,6 +25,7 @@ pub use plan::{Action, Plan, Wait};
 pub use problem::{Discord, Problem};
 pub use refusal::{FailedMigration, Refusal};
 pub use slot::{Slot, SlotSet};
+pub use standalone::{Endpoint, RoleChange};
 pub use view::NodeView;
 
 /// A reply that is not what Valkey writes.

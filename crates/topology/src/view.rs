@@ -72,10 +72,11 @@ impl NodeView {
         self.nodes.get(other.id()).is_some_and(|entry| entry.address.ip == Some(other.ip))
     }
 
-    /// Whether this node hears from `other` on the cluster bus.
+    /// Whether this node hears from `other` on the cluster bus, if there is one.
     pub fn hears(&self, other: &Self) -> bool {
         let is_up = |entry: &NodeEntry| entry.connected && entry.liveness == Liveness::Alive;
-        self.id() == other.id()
+        self.info.standalone
+            || self.id() == other.id()
             || (self.locates(other) && self.nodes.get(other.id()).is_some_and(is_up))
     }
 
@@ -88,8 +89,10 @@ impl NodeView {
     /// Whether this node knows the role and slots that `other` claims.
     pub fn agrees_on(&self, other: &Self) -> bool {
         let claimed = other.myself();
-        self.nodes
-            .get(claimed.id)
-            .is_some_and(|entry| entry.role == claimed.role && entry.slots == claimed.slots)
+        self.info.standalone
+            || self
+                .nodes
+                .get(claimed.id)
+                .is_some_and(|entry| entry.role == claimed.role && entry.slots == claimed.slots)
     }
 }

@@ -8,9 +8,11 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::timeout;
+use valkey_operator_api::label;
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::ObjectId;
-use valkey_operator_resources::{MANAGER, bytes, network, workload};
+use valkey_operator_reconcile::Lead;
+use valkey_operator_reconcile::snapshot::{ObjectId, Routing};
+use valkey_operator_resources::{MANAGER, annotation, bytes, network, workload};
 
 use super::{Executor, Outcome, StepError};
 use crate::kubernetes::{Namespaced, call, patch_of};
@@ -26,6 +28,7 @@ impl Executor<'_> {
             ObjectId::HeadlessService => {
                 self.server_side(&network::headless_service(self.blueprint)).await
             }
+            ObjectId::ReadService => self.server_side(&network::read_service(self.blueprint)).await,
             ObjectId::Budget(shard) => match workload::disruption_budget(self.blueprint, shard) {
                 Some(budget) => self.server_side(&budget).await,
                 None => Err(StepError::Failed("the spec asks for none".to_owned())),
@@ -37,7 +40,7 @@ impl Executor<'_> {
         let name = object.name(self.blueprint);
         match object {
             ObjectId::Budget(_) => self.delete::<PodDisruptionBudget>(&name, None).await,
-            ObjectId::ClientService | ObjectId::HeadlessService => {
+            ObjectId::ClientService | ObjectId::HeadlessService | ObjectId::ReadService => {
                 self.delete::<Service>(&name, None).await
             }
         }
@@ -53,6 +56,21 @@ impl Executor<'_> {
         let mut patch = json!({"metadata": {"annotations": {key: value}}});
         uid.into_iter().for_each(|uid| patch["metadata"]["uid"] = json!(uid));
         self.merge::<Pod>(&self.blueprint.pod_name(member), patch).await
+    }
+
+    pub(super) async fn record(&self, version: &str, lead: &Lead) -> Outcome {
+        let metadata = json!({"resourceVersion": version, "annotations": {annotation::LEAD: json!(lead).to_string()}});
+        self.merge::<Service>(&self.blueprint.name, json!({"metadata": metadata})).await
+    }
+
+    pub(super) async fn route(&self, member: MemberId, uid: &str, routing: Routing) -> Outcome {
+        let labels =
+            json!({label::ROLE: routing.role, label::READS: routing.reads.then_some("true")});
+        self.merge::<Pod>(
+            &self.blueprint.pod_name(member),
+            json!({"metadata": {"uid": uid, "labels": labels}}),
+        )
+        .await
     }
 
     pub(super) async fn merge_claim(&self, member: MemberId, patch: Value) -> Outcome {

@@ -22,7 +22,11 @@ impl Executor<'_> {
         self.links.agent(member).ok_or_else(disconnected)
     }
 
-    async fn unchanged(&self, member: MemberId, expected: &Expected) -> Result<&Node, StepError> {
+    pub(super) async fn unchanged(
+        &self,
+        member: MemberId,
+        expected: &Expected,
+    ) -> Result<&Node, StepError> {
         let node = self.server(member)?;
         match Expected::of(&node.observe().await?) == *expected {
             true => Ok(node),

@@ -9,7 +9,7 @@ use valkey_operator_api::{SecretKeyRef, limit};
 use valkey_operator_client::Access;
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{ObjectState, Secrets};
-use valkey_operator_resources::secrets::{self, Credentials};
+use valkey_operator_resources::secrets::{self, Credentials, Extent};
 
 use super::Source;
 use crate::credentials::{self, Stored};
@@ -29,7 +29,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(super) async fn read(&mut self, source: &Source<'_>, shards: u16) -> Result<Reading> {
+    pub(super) async fn read(&mut self, source: &Source<'_>, extent: Extent) -> Result<Reading> {
         let (blueprint, store) = (source.blueprint, &source.context.caches.secrets);
         let (authority, node, connection, supplied) = tokio::try_join!(
             source.find(store, blueprint.authority_secret_name()),
@@ -55,13 +55,20 @@ impl Reader {
         }
 
         let supplied = supplied.unwrap_or_default();
-        let credentials = credentials::complete(
+        let mut credentials = credentials::complete(
             blueprint,
             Stored { authority, node, connection },
             supplied.as_deref(),
             SystemTime::now(),
         )?;
-        let (node_secret, revision) = secrets::node(blueprint, &credentials, shards);
+        credentials.source = match super::source::read(source).await? {
+            Ok(outside) => outside,
+            Err(problem) => {
+                state.source_problem = Some(problem);
+                super::source::stored(node)
+            }
+        };
+        let (node_secret, revision) = secrets::node(blueprint, &credentials, extent);
         state.mountable = node.is_some();
         state.revision =
             (source.state(node, &node_secret) == ObjectState::Current).then_some(revision);
@@ -92,21 +99,38 @@ impl Reader {
 /// The password in the user's Secret if the spec names one, or why it cannot be used.
 async fn supplied_password(source: &Source<'_>) -> Result<Result<Option<Vec<u8>>, String>> {
     let auth = source.blueprint.spec.auth.as_ref();
-    let Some(SecretKeyRef { name, key }) = auth.and_then(|auth| auth.password_secret.as_ref())
-    else {
-        return Ok(Ok(None));
-    };
-    let Some(secret) = call(source.api::<Secret>().get_opt(name)).await? else {
-        return Ok(Err(format!(
-            "Secret {name}, named in spec.auth.passwordSecret, does not exist"
-        )));
-    };
-    Ok(match credentials::bytes(Some(&secret), key) {
-        None => Err(format!("Secret {name} has no key {key:?}, or it is empty")),
-        Some(password) if password.len() > limit::PASSWORD_LENGTH => Err(format!(
-            "The password in Secret {name} is longer than {} bytes",
-            limit::PASSWORD_LENGTH
-        )),
-        Some(password) => Ok(Some(password.to_vec())),
-    })
+    password(
+        source,
+        auth.and_then(|auth| auth.password_secret.as_ref()),
+        "spec.auth.passwordSecret",
+    )
+    .await
+}
+
+pub(super) async fn password(
+    source: &Source<'_>,
+    reference: Option<&SecretKeyRef>,
+    field: &str,
+) -> Result<Result<Option<Vec<u8>>, String>> {
+    let Some(SecretKeyRef { name, key }) = reference else { return Ok(Ok(None)) };
+    Ok(named(source, name, field).await?.and_then(|secret| {
+        match credentials::bytes(Some(&secret), key) {
+            None => Err(format!("Secret {name} has no key {key:?}, or it is empty")),
+            Some(password) if password.len() > limit::PASSWORD_LENGTH => Err(format!(
+                "The password in Secret {name} is longer than {} bytes",
+                limit::PASSWORD_LENGTH
+            )),
+            Some(password) => Ok(Some(password.to_vec())),
+        }
+    }))
+}
+
+/// A Secret of the user's, or why it cannot be had.
+pub(super) async fn named(
+    source: &Source<'_>,
+    name: &str,
+    field: &str,
+) -> Result<Result<Secret, String>> {
+    let secret = call(source.api::<Secret>().get_opt(name)).await?;
+    Ok(secret.ok_or_else(|| format!("Secret {name}, named in {field}, does not exist")))
 }

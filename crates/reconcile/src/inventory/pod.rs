@@ -1,10 +1,11 @@
 use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use valkey_operator_api::label;
 use valkey_operator_contract::{NOT_WRITABLE, Settings};
 use valkey_operator_resources::{DATA_VOLUME, SERVER_CONTAINER, annotation, node_timeout};
 
 use super::annotated;
-use crate::snapshot::{Container, Make, Pod, Trouble};
+use crate::snapshot::{Container, Make, Pod, Routing, Trouble};
 
 pub fn pod(pod: &core::Pod) -> Pod {
     let status = pod.status.as_ref();
@@ -17,6 +18,7 @@ pub fn pod(pod: &core::Pod) -> Pod {
         make: make(&pod.metadata),
         mounts_claim: volumes
             .any(|volume| volume.name == DATA_VOLUME && volume.persistent_volume_claim.is_some()),
+        routing: routing(&pod.metadata),
         condemned: annotated(&pod.metadata, annotation::RESTART).is_some(),
         nudged: annotated(&pod.metadata, annotation::CONFIG_REVISION),
         terminating: pod.metadata.deletion_timestamp.is_some(),
@@ -40,6 +42,14 @@ pub fn pod(pod: &core::Pod) -> Pod {
 /// Whether the kubelet has said that this pod's server is down and will not start again.
 pub fn has_ended(pod: &core::Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some() && container(pod) == Container::Ended
+}
+
+fn routing(metadata: &ObjectMeta) -> Routing {
+    let labelled = |key| metadata.labels.as_ref()?.get(key).map(String::as_str);
+    Routing {
+        role: labelled(label::ROLE).and_then(|role| serde_json::from_value(role.into()).ok()),
+        reads: labelled(label::READS) == Some("true"),
+    }
 }
 
 fn settings(metadata: &ObjectMeta) -> Settings {

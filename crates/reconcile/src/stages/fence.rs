@@ -15,7 +15,10 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let each = |shard| {
         let (primary, view) =
             snapshot.primary(shard).filter(|(_, view)| view.info.loading.is_none())?;
-        let agent = primary.agent.as_ref()?;
+        // A successor that is still named could be promoted at any moment.
+        let is_contested =
+            shard.is_deposed(primary, view) && shard.lead().is_some_and(|lead| lead.heir.is_some());
+        let agent = primary.agent.as_ref().filter(|_| !is_contested)?;
         confirm(snapshot, shard, primary, view, agent)
             .or_else(|| grant(snapshot, shard, primary, view, agent))
     };
@@ -29,7 +32,7 @@ fn confirm(
     view: &NodeView,
     agent: &AgentStatus,
 ) -> Option<Verdict> {
-    let is_deposed = shard.deposed() >= Some(view.myself().epoch);
+    let is_deposed = shard.is_deposed(primary, view);
     // A stopping primary is in doubt because it is handing over.
     let is_new = !agent.admitted && snapshot.is_vacant(shard) && snapshot.is_formed();
     if !(agent.in_doubt || is_deposed || is_new) || primary.is_terminating() {
@@ -65,6 +68,7 @@ fn grant(
             && view.info.prompt_replicas > 0;
     let has_fence = snapshot.is_fenced() || view.info.good_replicas.is_some();
     if !snapshot.is_lone()
+        || (snapshot.is_standalone() && !shard.is_recorded(primary))
         || !view.owns_slots()
         || !has_fence
         || has_replica

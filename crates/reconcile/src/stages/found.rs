@@ -4,6 +4,9 @@ use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 use valkey_topology::{SlotSet, planner};
 
+use super::lead;
+use crate::snapshot::{Member, Shard};
+use crate::succession::Succession;
 use crate::{Snapshot, Step, Verdict};
 
 /// It waits for every pod. Until then nothing holds data, so any correction of the spec is free, and
@@ -26,6 +29,16 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         ))];
     }
 
+    if snapshot.is_standalone() {
+        // Naming the first primary forms it. From there on, it is promoted like any other.
+        let each = |shard: &Shard| {
+            let Succession::Crown(member, view) = snapshot.succession(shard) else { return None };
+            Some(Verdict::act(lead::promote(shard, member, view)?, "the cluster is new"))
+        };
+        let has_strays =
+            snapshot.shards.iter().skip(1).flat_map(|shard| &shard.members).any(Member::has_volume);
+        return snapshot.shard(0).filter(|_| !has_strays).and_then(each).into_iter().collect();
+    }
     let place = |member| (snapshot.zone_of(member), member.node_name());
     let places: Vec<Vec<_>> =
         snapshot.standing().map(|shard| shard.kept().map(place).collect()).collect();

@@ -125,6 +125,7 @@ impl Snapshot {
         let why = match self.primary(shard) {
             None => "it has no primary in reach",
             Some((_, view)) if view.info.loading.is_some() => "its primary is loading",
+            Some((_, view)) if view.info.standalone && !view.owns_slots() => return None,
             Some((_, view)) if !view.info.cluster_ok => {
                 "its primary has just started, or does not hear most of the others"
             }
@@ -140,7 +141,7 @@ impl Snapshot {
                 "other shards do not know its primary yet"
             }
             Some(_) if !self.has_lasted(Sign::Routable, Duration::ZERO) => {
-                "no pod is Ready, so the Service leads nowhere"
+                "the Service does not lead to any of its pods yet"
             }
             Some(_) => return None,
         };

@@ -107,7 +107,10 @@ fn replication(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Ve
 }
 
 fn between_pods(snapshot: &Snapshot, finding: Finding, member: &Member) -> Verdict {
-    let allow = format!("ports {} and {} between the cluster's pods", port::TLS, port::BUS);
+    let allow = match snapshot.is_standalone() {
+        true => format!("port {} between the cluster's pods", port::TLS),
+        false => format!("ports {} and {} between the cluster's pods", port::TLS, port::BUS),
+    };
     blocked(snapshot, finding, &allow, member.node_name().unwrap_or_default())
 }
 

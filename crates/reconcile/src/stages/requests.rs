@@ -113,8 +113,15 @@ pub fn accept_loss(snapshot: &Snapshot) -> Vec<Verdict> {
 
 fn is_decided(snapshot: &Snapshot, shard: &Shard) -> bool {
     snapshot.primary(shard).is_some_and(|(primary, view)| {
-        let needs_grant = snapshot.is_fenced() && view.info.good_replicas == Some(0);
+        let needs_grant =
+            snapshot.is_fenced() && view.owns_slots() && view.info.good_replicas == Some(0);
+        let is_to_follow = snapshot.blueprint.source().is_some_and(|source| {
+            view.info.source != Some(source)
+                || !snapshot.is_whole(shard)
+                || !view.info.is_linked_replica()
+        });
         !needs_grant
+            && !is_to_follow
             && primary.is_admitted()
             && snapshot.unowned_slots().is_none_or(|slots| slots.is_empty())
     })

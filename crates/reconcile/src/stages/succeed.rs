@@ -5,7 +5,7 @@ use valkey_operator_contract::Command;
 use valkey_operator_plan::Finding;
 use valkey_topology::{Failover, NodeView, Operation, planner};
 
-use super::{OVERDUE_SECONDS, accept_loss_command, blocked_after};
+use super::{OVERDUE_SECONDS, accept_loss_command, blocked_after, lead};
 use crate::memory::Sign;
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
@@ -46,6 +46,12 @@ fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
         )
     };
     let verdicts = match snapshot.succession(shard) {
+        Succession::Crown(member, view) if snapshot.is_standalone() => {
+            Vec::from_iter(lead::promote(shard, member, view).map(|step| {
+                Verdict::act(step, "there is no primary, and it has the best copy left")
+            }))
+        }
+        Succession::Detach => lead::detach(shard),
         Succession::Crown(_, view)
             if let Some(witness) = unheard_witness(snapshot, shard, view) =>
         {

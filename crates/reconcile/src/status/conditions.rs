@@ -110,11 +110,7 @@ fn available(snapshot: &Snapshot, stamp: &Stamp<'_>) -> Condition {
         Some(why) => {
             stamp.condition(condition::AVAILABLE, if is_unknown { "Unknown" } else { "False" }, why)
         }
-        None => stamp.condition(
-            condition::AVAILABLE,
-            "True",
-            (reason::SERVING, "Writes work on every shard.".to_owned()),
-        ),
+        None => stamp.condition(condition::AVAILABLE, "True", (reason::SERVING, serving(snapshot))),
     }
 }
 
@@ -126,13 +122,17 @@ fn hibernated() -> (&'static str, String) {
     )
 }
 
+fn serving(snapshot: &Snapshot) -> String {
+    match snapshot.shard(0).and_then(|shard| shard.leader()?.1.info.source.as_ref()) {
+        Some(source) => format!("This is a read-only copy of {source}."),
+        None if snapshot.is_standalone() => "Writes work.".to_owned(),
+        None => "Writes work on every shard.".to_owned(),
+    }
+}
+
 fn healthy(snapshot: &Snapshot) -> String {
     let blueprint = &snapshot.blueprint;
-    format!(
-        "Writes work on every shard. Connect to {} with Secret {}.",
-        blueprint.host(),
-        blueprint.name
-    )
+    format!("{} Connect to {} with Secret {}.", serving(snapshot), blueprint.host(), blueprint.name)
 }
 
 fn step_failed(Failure { step, error, .. }: &Failure) -> Finding {

@@ -55,7 +55,9 @@ fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
     let is_first = past.tenure.as_deref().is_none_or(|past| past == view.id().as_str());
     let is_harmless =
         matches!(tenure.accession, Accession::Founded | Accession::Switchover | Accession::Resumed);
-    if past.tenure.as_ref() == Some(&tenure.id) || (is_first && is_harmless) {
+    if past.tenure.as_ref() == Some(&tenure.id)
+        || (is_first && (is_harmless || snapshot.is_standalone()))
+    {
         return None;
     }
     let is_continuous = tenure.continues.is_some() && tenure.continues == past.replication_id;

@@ -26,13 +26,20 @@ pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
             ..ShardStatus::default()
         };
     }
-    if snapshot.primary(shard).is_some() {
+    if snapshot.primary(shard).is_some() && !snapshot.is_standalone() {
         status.slots = Some(snapshot.slots_of(shard).to_string());
     }
     if let Some(reign) = super::promotions::reign(snapshot, shard) {
         status.primary = Some(reign.member.name.clone());
         status.tenure = Some(reign.tenure.id.clone());
         status.replication_id = Some(reign.view.info.position.replication_id.clone());
+    } else if snapshot.is_standalone() {
+        // A copy of an outside primary has no reign.
+        status.primary = shard
+            .leader()
+            .filter(|(_, view)| !view.owns_slots())
+            .map(|(member, _)| member.name.clone())
+            .or(status.primary);
     } else if status.tenure.is_none() && snapshot.primary(shard).is_none() {
         // A first primary that was never seen is known by its ID, so that its loss is not taken for a founding.
         status.tenure = snapshot.claimant(shard).map(|claim| claim.id.to_string());
@@ -46,6 +53,10 @@ fn member_status(snapshot: &Snapshot, shard: &Shard, member: &Member) -> MemberS
             && snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id)
     };
     let role = member.view().and_then(|view| match view.follows() {
+        _ if shard.leader().is_some_and(|(primary, _)| primary.id == member.id) => {
+            Some(MemberRole::Primary)
+        }
+        None if view.info.standalone => None,
         Some(_) => Some(MemberRole::Replica),
         None => (view.owns_slots() || is_steward()).then_some(MemberRole::Primary),
     });
@@ -54,7 +65,7 @@ fn member_status(snapshot: &Snapshot, shard: &Shard, member: &Member) -> MemberS
     let (node_id, last_pod_uid, last_node) =
         match (member.view().filter(|_| role.is_some()), snapshot.record_of(member)) {
             (Some(view), _) => (
-                Some(view.id().to_string()),
+                (!view.info.standalone).then(|| view.id().to_string()),
                 member.pod.as_ref().map(|pod| pod.uid.clone()),
                 node.clone(),
             ),

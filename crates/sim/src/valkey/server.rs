@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use valkey_operator_contract::port;
 use valkey_topology::guard::FENCE_LAG;
 use valkey_topology::{
-    Address, ClusterNodes, Info, Liveness, NodeEntry, NodeId, NodeView, OpenSlot, Position, Role,
-    Slot, SlotSet, Upstream, Version,
+    Address, ClusterNodes, Endpoint, Info, Liveness, NodeEntry, NodeId, NodeView, OpenSlot,
+    Position, Role, Slot, SlotSet, Upstream, Version,
 };
 
 use super::NODE_TIMEOUT;
@@ -138,6 +139,9 @@ pub struct Server {
     pub min_replicas: usize,
     pub run: NodeId,
     pub version: Version,
+    pub standalone: bool,
+    /// Whether clients are connected. With cluster mode off, only those that the Service led here are.
+    pub has_clients: bool,
     /// Newest first.
     pub(super) jobs: Vec<Job>,
     /// When it last won an election that it had called by itself.
@@ -190,6 +194,8 @@ impl Server {
             min_replicas: 0,
             run,
             version: Version(9, 1, 0),
+            standalone: false,
+            has_clients: false,
             jobs: Vec::new(),
             elected: None,
             started: now,
@@ -218,11 +224,12 @@ impl Server {
     }
 
     pub fn takes_writes(&self, now: Millis) -> bool {
-        !self.slots().is_empty() && self.accepts_keys(now)
+        !self.slots().is_empty() && self.accepts_keys(now) && (self.has_clients || !self.standalone)
     }
 
     pub(super) fn accepts_keys(&self, now: Millis) -> bool {
-        self.serving && self.replicas_within(now, fence_lag()) >= self.min_replicas
+        (self.serving || self.standalone)
+            && self.replicas_within(now, fence_lag()) >= self.min_replicas
     }
 
     /// A new key in a slot that is leaving is sent on.
@@ -311,6 +318,18 @@ impl Server {
         (info.cluster_ok, info.current_epoch) = (self.serving, self.file.current_epoch);
         (info.failover_requests, info.coordinated_failovers) =
             (self.failover_requests, self.coordinated_failovers);
+        if self.standalone {
+            (info.standalone, info.cluster_ok) = (true, true);
+            let port = |ip: IpAddr| {
+                if Some(ip) == Endpoint::nowhere().ip() {
+                    Endpoint::nowhere().port
+                } else {
+                    port::TLS
+                }
+            };
+            info.source = self.upstream.map(|ip| Endpoint { host: ip.to_string(), port: port(ip) });
+            return NodeView::standalone(self.ip, info);
+        }
         let liveness = |id| match (self.failed.contains_key(&id), self.suspects(id, now)) {
             (true, _) => Liveness::Failed,
             (false, true) => Liveness::Suspected,

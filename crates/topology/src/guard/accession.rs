@@ -40,6 +40,7 @@ pub struct AccessionWatch {
     /// The kind of the last failover that it was asked for.
     asked: Option<Accession>,
     reigning: bool,
+    has_synced: bool,
     /// Once it has served: the replicas that it lost touch with while it had no majority.
     strays: Option<BTreeSet<NodeId>>,
 }
@@ -53,6 +54,7 @@ impl AccessionWatch {
             coordinated: 0,
             asked: None,
             reigning: false,
+            has_synced: false,
             strays: None,
         }
     }
@@ -72,6 +74,7 @@ impl AccessionWatch {
         }
 
         if !node.owns_slots() {
+            self.has_synced |= self.reigning || node.info.is_synced_replica();
             (self.reigning, self.strays) = (false, None);
             if node.primary().is_some_and(|primary| primary.liveness != Liveness::Alive) {
                 // A hand-over that the primary did not live to finish explains no later promotion.
@@ -89,8 +92,18 @@ impl AccessionWatch {
         }
         let asked = self.asked.take();
         let Some((primary, had_copy)) = self.following.take() else {
-            return Some(asked.unwrap_or(self.at_start));
+            return Some(asked.filter(|_| !node.info.standalone).unwrap_or(self.at_start));
         };
+        if node.info.standalone {
+            // It always starts as a replica, so a promotion is also how it resumes from its own files.
+            let has_more =
+                self.has_synced || (self.at_start == Accession::Emptied && node.info.keys > 0);
+            return Some(match asked {
+                None => Accession::Switchover,
+                Some(_) if has_more => Accession::Takeover,
+                Some(_) => self.at_start,
+            });
+        }
         let has_failed = primary
             .and_then(|id| node.nodes.get(id))
             .is_some_and(|old| old.liveness == Liveness::Failed);

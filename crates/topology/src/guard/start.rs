@@ -3,11 +3,13 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::guard::Accession;
 use crate::planner::best_copy;
 use crate::{Failover, NodeEntry, NodeView, Position};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Disk {
     /// Everything that the server had when it stopped on request. No replica has more.
     Complete,
@@ -95,20 +97,11 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
         return Start::Rejoin { primary: successor.ip };
     }
 
-    let saved = match &facts.disk {
-        Disk::Complete => return Start::AsPrimary,
-        Disk::Good(position) => position.as_ref(),
-        Disk::Stale | Disk::Damaged => None,
-    };
-    let is_candidate = |peer: &&NodeView| {
-        let caught_up = |saved: &Position| {
-            peer.info.position.replication_id == saved.replication_id
-                && peer.info.position.offset >= saved.offset
-        };
-        peer.follows() == Some(me.id)
-            && peer.info.is_synced_replica()
-            && saved.is_none_or(caught_up)
-    };
+    if facts.disk == Disk::Complete {
+        return Start::AsPrimary;
+    }
+    let is_candidate =
+        |peer: &&NodeView| peer.follows() == Some(me.id) && facts.disk.is_matched_by(peer);
     let all_accounted_for = !facts.peers.iter().any(|peer| matches!(peer, Peer::Unknown));
     let good_disk = matches!(facts.disk, Disk::Good(_));
     if let Some(candidate) = best_copy(answered().filter(is_candidate)) {
@@ -158,6 +151,22 @@ impl Start {
             (_, Disk::Good(_)) => Accession::Recovered,
             (_, Disk::Stale | Disk::Damaged) => Accession::Emptied,
         }
+    }
+}
+
+impl Disk {
+    /// Whether a replica of the server that wrote these files has as much as they do, or more.
+    pub fn is_matched_by(&self, replica: &NodeView) -> bool {
+        let position = &replica.info.position;
+        replica.info.is_synced_replica()
+            && match self {
+                Self::Complete => false,
+                Self::Good(Some(saved)) => {
+                    position.replication_id == saved.replication_id
+                        && position.offset >= saved.offset
+                }
+                Self::Good(None) | Self::Stale | Self::Damaged => true,
+            }
     }
 }
 

@@ -1,0 +1,93 @@
+//! Makes the primary a copy of an outside one, and writable again.
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+use valkey_topology::{Endpoint, NodeView, RoleChange};
+
+use super::accept_loss_command;
+use crate::snapshot::{Member, Shard};
+use crate::{Lead, Snapshot, Step, Verdict};
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    let problem = snapshot.secrets.source_problem.as_ref().map(|problem| {
+        Verdict::blocked(
+            Finding::new(reason::SOURCE_UNUSABLE, problem)
+                .fix("Create or correct that Secret, or change spec.follow."),
+        )
+    });
+    let next = || {
+        let shard = snapshot.shard(0)?;
+        let (primary, view) = shard.leader().filter(|(primary, _)| shard.is_recorded(primary))?;
+        let lead = shard.stored_lead().filter(|lead| lead.heir.is_none())?.clone();
+        match snapshot.blueprint.source() {
+            Some(source) => follow(snapshot, shard, primary, view, lead, source),
+            None => leave(shard, primary, view, lead),
+        }
+    };
+    problem.or_else(next).into_iter().collect()
+}
+
+fn follow(
+    snapshot: &Snapshot,
+    shard: &Shard,
+    primary: &Member,
+    view: &NodeView,
+    lead: Lead,
+    source: Endpoint,
+) -> Option<Verdict> {
+    if view.info.source.as_ref() == Some(&source) {
+        return (!view.info.is_linked_replica()).then(|| unlinked(primary, view, &source));
+    }
+    if let Some(member) = snapshot.keeps_from_source(shard) {
+        let evidence =
+            format!("Following {source} would replace the keys that pod {} may have", member.name);
+        let fix = format!(
+            "Revert spec.follow, or give those keys up with: {}",
+            accept_loss_command(snapshot, shard.index)
+        );
+        return Some(Verdict::blocked(Finding::new(reason::CHANGE_HELD, evidence).fix(fix)));
+    }
+    // A copy of another source stops counting as primary with this record, and is then chosen again.
+    let step = match lead.source.as_ref() == Some(&source) {
+        true => Step::change_role(primary, view, RoleChange::Follow(source)),
+        false => shard.record(Lead { source: Some(source), ..lead })?,
+    };
+    Some(Verdict::act(step, "spec.follow asks for it"))
+}
+
+fn unlinked(primary: &Member, view: &NodeView, source: &Endpoint) -> Verdict {
+    let agent = primary.agent.as_ref();
+    let is_first_copy = view.is_copying() && agent.is_none_or(|agent| agent.sync_attempts < 2);
+    match agent.and_then(|agent| agent.source.as_ref()?.problem.as_ref()).filter(|_| !is_first_copy)
+    {
+        Some(problem) => Verdict::blocked(
+            Finding::new(
+                reason::SOURCE_UNUSABLE,
+                format!("Pod {} cannot follow {source}: {problem}", primary.name),
+            )
+            .fix("Correct spec.follow, or the source. It is tried again every second."),
+        ),
+        None => Verdict::wait(Finding::new(
+            reason::SYNCING,
+            format!("Pod {} is catching up with {source}", primary.name),
+        )),
+    }
+}
+
+fn leave(shard: &Shard, primary: &Member, view: &NodeView, lead: Lead) -> Option<Verdict> {
+    let source = lead.source.as_ref()?;
+    let step = if view.owns_slots() {
+        shard.record(Lead { source: None, ..lead })?
+    } else if view.info.loading.is_some() {
+        return Some(Verdict::wait(Finding::new(
+            reason::SYNCING,
+            format!(
+                "Pod {} becomes writable once it has loaded its copy of {source}",
+                primary.name
+            ),
+        )));
+    } else {
+        Step::change_role(primary, view, RoleChange::Promote)
+    };
+    Some(Verdict::act(step, "spec.follow has been removed"))
+}

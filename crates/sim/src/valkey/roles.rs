@@ -1,0 +1,74 @@
+//! With cluster mode off: the commands that change a server's role.
+
+use std::net::IpAddr;
+
+use valkey_topology::{Endpoint, NodeId, RoleChange, SlotSet};
+
+use super::Network;
+use super::server::Link;
+
+impl Network {
+    /// Starts a server with cluster mode off, as a primary or as a replica of nowhere.
+    pub fn start_standalone(&mut self, ip: IpAddr, keys: crate::Keys, as_primary: bool) {
+        self.start(ip, 0, Some(super::NodesFile::fresh(NodeId::of_address(ip))), keys);
+        let server = self.server(ip);
+        server.standalone = true;
+        server.file.me_mut().slots = SlotSet::all();
+        if !as_primary {
+            self.point(ip, &Endpoint::nowhere());
+        }
+    }
+
+    pub fn change_role(&mut self, ip: IpAddr, change: &RoleChange) -> Result<(), &'static str> {
+        match change {
+            RoleChange::Promote => {
+                self.server(ip).failover_requests += 1;
+                self.promote(ip);
+            }
+            RoleChange::Follow(source) => self.point(ip, source),
+            RoleChange::HandOver(address) => {
+                let (old, heir) = (&self.servers[&ip], address.ip());
+                let is_linked = self
+                    .servers
+                    .get(&heir)
+                    .is_some_and(|heir| heir.link == Link::Up { run: old.run });
+                if old.follows().is_some() || !is_linked {
+                    return Err("that is not a replica of this primary");
+                }
+                // Otherwise it times out, and nothing has changed.
+                if self.reaches(ip, heir) {
+                    self.copy(heir);
+                    self.promote(heir);
+                    self.point(ip, &Endpoint::from(*address));
+                    self.replicate(ip);
+                }
+            }
+            RoleChange::AbortHandOver => return Err("no failover in progress"),
+        }
+        Ok(())
+    }
+
+    fn promote(&mut self, ip: IpAddr) {
+        let history = self.new_id();
+        let server = self.server(ip);
+        if server.file.me_mut().follows.take().is_some() {
+            server.file.me_mut().slots = SlotSet::all();
+            server.earlier_history = Some(std::mem::replace(&mut server.history, history));
+            (server.link, server.fed, server.upstream) = (Link::Down, None, None);
+        }
+    }
+
+    fn point(&mut self, ip: IpAddr, source: &Endpoint) {
+        let (now, server) = (self.now, self.server(ip));
+        let Some(address) = source.ip().filter(|address| server.upstream != Some(*address)) else {
+            return;
+        };
+        // Valkey counts a link's time down from when it was dropped.
+        server.fed =
+            server.fed.map(|when| if matches!(server.link, Link::Up { .. }) { now } else { when });
+        let me = server.file.me_mut();
+        (me.follows, me.slots) = (Some(NodeId::of_address(address)), SlotSet::default());
+        (server.link, server.upstream) = (Link::Down, Some(address));
+        server.acknowledged.clear();
+    }
+}
