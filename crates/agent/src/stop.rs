@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use valkey_topology::guard::{Peer, heir};
-use valkey_topology::{Failover, NodeView, Version};
+use valkey_topology::{Failover, NodeEntry, NodeView, Version};
 
 use crate::peers;
 use crate::supervisor::Agent;
@@ -33,7 +33,7 @@ pub async fn prepare(agent: &Agent, views: Views) {
 async fn step_down(agent: &Agent, mut views: Views) {
     let began = Instant::now();
     let Some(at_signal) = views.borrow().clone() else { return };
-    if !at_signal.owns_slots() {
+    if !at_signal.owns_slots() && at_signal.nodes.shard_mates().any(NodeEntry::owns_slots) {
         sleep_until(began + REPLICA_LINGER).await;
         let asked = |view: &NodeView| {
             view.info.coordinated_failovers > at_signal.info.coordinated_failovers

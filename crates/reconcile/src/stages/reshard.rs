@@ -13,6 +13,8 @@ use crate::{Expected, Snapshot, Step, Verdict};
 
 /// An atomic move starts again from nothing when it fails, and buffers writes while it runs.
 const BYTES_PER_JOB: u64 = 1 << 30;
+/// The source serves nobody while it deletes the keys that it has sent.
+const KEYS_PER_JOB: u64 = 50_000;
 const LONGEST_PAUSE_SECONDS: u64 = 30;
 
 pub fn progress(snapshot: &Snapshot) -> Vec<Verdict> {
@@ -117,7 +119,10 @@ fn begin(
 }
 
 fn one_job(source: &NodeView, slots: &SlotSet) -> SlotSet {
-    let jobs = bytes_in(source, slots).div_ceil(BYTES_PER_JOB).max(1);
+    let keys = source.info.keys.saturating_mul(slots.len() as u64)
+        / source.myself().slots.len().max(1) as u64;
+    let jobs =
+        bytes_in(source, slots).div_ceil(BYTES_PER_JOB).max(keys.div_ceil(KEYS_PER_JOB)).max(1);
     slots.iter().take(slots.len().div_ceil(jobs as usize)).collect()
 }
 

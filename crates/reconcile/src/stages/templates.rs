@@ -63,27 +63,37 @@ fn update(
     workload: &Workload,
 ) -> Option<Verdict> {
     let (index, uid) = (shard.index, workload.uid.clone());
+    let has_old_claims = workload.storage != storage(&snapshot.blueprint);
+    let release = || {
+        let step = Step::ReleaseWorkload { shard: index, uid: uid.clone() };
+        may_release(snapshot, shard, workload)
+            .then(|| Verdict::act(step, "its claim template is immutable"))
+    };
+    // No pod changes, so this waits for no canary. It may be what the canary needs.
+    if has_old_claims
+        && snapshot.has_current_template(shard)
+        && !workload.on_trial
+        && !snapshot.holds_nothing(shard)
+        && rollout.objection.is_none()
+    {
+        return release();
+    }
     if !rollout.reaches(shard) {
         let step = Step::RestoreTemplate { shard: index, uid };
         return workload.on_trial.then(|| {
             Verdict::act(step, "no other pod is to get the change before it has proven itself")
         });
     }
-    let has_old_claims = workload.storage != storage(&snapshot.blueprint);
     if has_old_claims && snapshot.holds_nothing(shard) {
         return Some(Verdict::act(
             Step::DeleteWorkload { shard: index, uid },
             "its claim template is immutable, and it holds no data",
         ));
     }
-    let is_settled =
-        snapshot.has_current_template(shard) && !(workload.on_trial && rollout.is_proven);
-    if snapshot.changes_persistence(shard) || (has_old_claims && is_settled && !workload.on_trial) {
-        let step = Step::ReleaseWorkload { shard: index, uid };
-        return may_release(snapshot, shard, workload)
-            .then(|| Verdict::act(step, "its claim template is immutable"));
+    if snapshot.changes_persistence(shard) {
+        return release();
     }
-    if is_settled {
+    if snapshot.has_current_template(shard) && !(workload.on_trial && rollout.is_proven) {
         return None;
     }
     // A newer operator's template may need a newer agent, so only a roll brings it.
