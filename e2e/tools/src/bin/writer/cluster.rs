@@ -115,9 +115,15 @@ impl Cluster {
             self.connections.extend((address != self.service).then_some((address, connection)));
             Ok::<_, anyhow::Error>(reply)
         };
-        attempt()
-            .with_context(|| address.to_string())
-            .inspect_err(|_| self.informants.retain(|other| *other != address))
+        let outcome = attempt();
+        if let Err(error) = &outcome {
+            self.informants.retain(|other| *other != address);
+            // A node that redirects knows the new layout, while another may be gone.
+            if error.to_string().contains("Moved") {
+                self.informants.push_front(address);
+            }
+        }
+        outcome.with_context(|| address.to_string())
     }
 }
 
