@@ -70,13 +70,13 @@ pub struct ValkeyClusterSpec {
 
     /// How many shards the keys are split over: 1 to 100. Each has one primary. A change, also by
     /// `kubectl scale`, moves slots while the cluster serves. Required in mode `Cluster`.
-    #[serde(default = "one")]
+    #[serde(default = "one::<u16>")]
     #[schemars(range(min = 1, max = limit::SHARDS))]
     pub shards: u16,
 
     /// How many replicas each shard has besides its primary: 0 to 5. The default is 1. With 0, a
     /// shard is down whenever its pod is, and loses its data then unless `persistence` is set.
-    #[serde(default = "one")]
+    #[serde(default = "one::<u8>")]
     #[schemars(range(max = limit::REPLICAS))]
     pub replicas: u8,
 

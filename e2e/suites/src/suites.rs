@@ -1,10 +1,12 @@
 mod crashes;
 mod diagnosis;
 mod disks;
+mod follow;
 mod formation;
 mod install;
 mod network;
 mod nodes;
+mod replication;
 mod requests;
 mod reshard;
 mod rolls;
@@ -19,6 +21,8 @@ pub fn all() -> Vec<Case> {
         formation::cases(),
         spec::cases(),
         reshard::cases(),
+        replication::cases(),
+        follow::cases(),
         rolls::cases(),
         settings::cases(),
         volumes::cases(),

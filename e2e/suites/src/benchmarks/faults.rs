@@ -10,7 +10,7 @@ use crate::harness::{Cluster, World, Writer, eventually};
 
 crate::runner::cases! {
     shared: [],
-    alone: [killed_primary, deleted_primary, every_pod_deleted, power_cut],
+    alone: [killed_primary, deleted_primary, every_pod_deleted, power_cut, replication_switchover, replication_killed_primary, replication_power_cut],
 }
 
 const KEYS: u64 = 100_000;
@@ -21,16 +21,50 @@ struct Fault {
     strike: fn(&Cluster, &Writer) -> Result<Instant>,
     lossless: bool,
     /// The longest pause, and the time until whole, in seconds.
-    targets: (f64, f64),
+    targets: (f64, Option<f64>),
+}
+
+fn kill(cluster: &Cluster, _: &Writer) -> Result<Instant> {
+    cluster.kill_server(&cluster.primary(0)?).map(|()| Instant::now())
 }
 
 fn killed_primary(world: &World) -> Result<()> {
+    measure(
+        world,
+        Fault {
+            spec: json!({"shards": 3}),
+            strike: kill,
+            lossless: false,
+            targets: (1.0, Some(5.0)),
+        },
+    )
+}
+
+fn replication_killed_primary(world: &World) -> Result<()> {
+    measure(
+        world,
+        Fault {
+            spec: json!({"mode": "Replication", "replicas": 2}),
+            strike: kill,
+            lossless: false,
+            targets: (3.0, None),
+        },
+    )
+}
+
+fn replication_switchover(world: &World) -> Result<()> {
     let strike = |cluster: &Cluster, _: &Writer| {
-        cluster.kill_server(&cluster.primary(0)?).map(|()| Instant::now())
+        let began = Instant::now();
+        cluster.request("switchover", &cluster.replica(0)?).map(|()| began)
     };
     measure(
         world,
-        Fault { spec: json!({"shards": 3}), strike, lossless: false, targets: (1.0, 5.0) },
+        Fault {
+            spec: json!({"mode": "Replication", "replicas": 2}),
+            strike,
+            lossless: true,
+            targets: (1.5, None),
+        },
     )
 }
 
@@ -40,7 +74,7 @@ fn deleted_primary(world: &World) -> Result<()> {
     };
     measure(
         world,
-        Fault { spec: json!({"shards": 3}), strike, lossless: true, targets: (0.25, 8.0) },
+        Fault { spec: json!({"shards": 3}), strike, lossless: true, targets: (0.25, Some(8.0)) },
     )
 }
 
@@ -54,34 +88,33 @@ fn every_pod_deleted(world: &World) -> Result<()> {
             spec: json!({"shards": 3, "persistence": {"size": "1Gi"}}),
             strike,
             lossless: true,
-            targets: (5.0, 10.0),
+            targets: (5.0, Some(10.0)),
         },
     )
 }
 
-/// The node holds one primary and two replicas, and is off for 20 s.
+/// The node holds one primary and the other shards' replicas, and is off for 20 s.
+fn cut_power(cluster: &Cluster, writer: &Writer) -> Result<Instant> {
+    let (world, provider) = (cluster.world, &cluster.world.site.target.provider);
+    cluster.gather_primaries([0], world.victim(), true)?;
+    cluster.gather_primaries(1..cluster.status()?.shards.len(), world.victim(), false)?;
+    // Valkey's primaries do not vote twice in quick succession for one shard.
+    std::thread::sleep(Duration::from_secs(10));
+    writer.reset()?;
+    world.power_off(world.victim())?;
+    std::thread::sleep(Duration::from_secs(20));
+    let returned = Instant::now();
+    provider.power_on(world.victim()).map(|()| returned)
+}
+
 fn power_cut(world: &World) -> Result<()> {
-    let strike = |cluster: &Cluster, writer: &Writer| {
-        let (world, provider) = (cluster.world, &cluster.world.site.target.provider);
-        cluster.gather_primaries([0], world.victim(), true)?;
-        cluster.gather_primaries([1, 2], world.victim(), false)?;
-        // Valkey's primaries do not vote twice in quick succession for one shard.
-        std::thread::sleep(Duration::from_secs(10));
-        writer.reset()?;
-        world.power_off(world.victim())?;
-        std::thread::sleep(Duration::from_secs(20));
-        let returned = Instant::now();
-        provider.power_on(world.victim()).map(|()| returned)
-    };
-    measure(
-        world,
-        Fault {
-            spec: json!({"shards": 3, "scheduling": world.on_two_nodes()}),
-            strike,
-            lossless: false,
-            targets: (4.0, 15.0),
-        },
-    )
+    let spec = json!({"shards": 3, "scheduling": world.on_two_nodes()});
+    measure(world, Fault { spec, strike: cut_power, lossless: false, targets: (4.0, Some(15.0)) })
+}
+
+fn replication_power_cut(world: &World) -> Result<()> {
+    let spec = json!({"mode": "Replication", "scheduling": world.on_two_nodes()});
+    measure(world, Fault { spec, strike: cut_power, lossless: false, targets: (10.0, None) })
 }
 
 fn measure(world: &World, fault: Fault) -> Result<()> {
@@ -112,7 +145,7 @@ fn measure(world: &World, fault: Fault) -> Result<()> {
         pauses.push(Duration::from_secs_f64(writer.report()?.longest_pause));
     }
     show("longest pause", pauses, Some(Duration::from_secs_f64(fault.targets.0)));
-    show("whole again", recoveries, Some(Duration::from_secs_f64(fault.targets.1)));
+    show("whole again", recoveries, fault.targets.1.map(Duration::from_secs_f64));
     let lost = writer.lost()?;
     println!("        {lost:?}");
     ensure!(lost.preloaded == 0 && (lost.acknowledged == 0 || !fault.lossless), "keys are gone");

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use valkey_operator_api::{
-    MemberRole, Promotion, PromotionCause, ValkeyCluster, ValkeyClusterStatus,
+    MemberRole, Mode, Promotion, PromotionCause, ValkeyCluster, ValkeyClusterStatus,
 };
 use valkey_topology::{ClusterNodes, Slot};
 
@@ -74,7 +74,7 @@ impl Cluster<'_> {
     pub fn switch_to(&self, pod: &str) -> Result<()> {
         eventually(|| {
             self.request("switchover", pod)?;
-            ensure!(self.nodes(pod)?.myself().owns_slots(), "{pod} is not primary");
+            ensure!(self.info(pod, "role")? == "master", "{pod} is not primary");
             Ok(())
         })?;
         self.whole()
@@ -166,6 +166,23 @@ impl Cluster<'_> {
                     == usize::from(cluster.spec.shards) * usize::from(cluster.spec.replicas + 1),
                 "members: {members:?}"
             );
+            for member in &members {
+                let pod = self.world.pod(&member.name)?;
+                ensure!(
+                    pod.uid() == member.last_pod_uid && pod.metadata.deletion_timestamp.is_none(),
+                    "{} is being replaced",
+                    member.name
+                );
+            }
+            if cluster.spec.mode == Mode::Replication {
+                let linked = self.info(&self.primary(0)?, "connected_slaves")?;
+                ensure!(
+                    linked == cluster.spec.replicas.to_string()
+                        && self.endpoints("")? == [self.primary(0)?],
+                    "the primary has {linked} replicas, or no clients"
+                );
+                return Ok(());
+            }
             let nodes = self.nodes(&members[0].name)?;
             let ids: BTreeSet<_> = nodes.all().map(|entry| Some(entry.id.to_string())).collect();
             ensure!(
@@ -173,12 +190,6 @@ impl Cluster<'_> {
                 "Valkey lists {ids:?}"
             );
             for member in members {
-                let pod = self.world.pod(&member.name)?;
-                ensure!(
-                    pod.uid() == member.last_pod_uid && pod.metadata.deletion_timestamp.is_none(),
-                    "{} is being replaced",
-                    member.name
-                );
                 let is_ours = |entry: &&valkey_topology::NodeEntry| {
                     Some(entry.id.as_str()) == member.node_id.as_deref()
                 };
@@ -208,6 +219,14 @@ impl Cluster<'_> {
 
     pub fn replica(&self, shard: usize) -> Result<String> {
         self.with_role(shard, MemberRole::Replica)
+    }
+
+    /// The pods that the Service with this suffix leads to, in order.
+    pub fn endpoints(&self, suffix: &str) -> Result<Vec<String>> {
+        let selector = format!("--selector=kubernetes.io/service-name={}{suffix}", self.name);
+        let path = "jsonpath={.items[*].endpoints[?(@.conditions.ready==true)].targetRef.name}";
+        let names = self.world.kubectl(&["get", "endpointslices", &selector, "-o", path])?;
+        Ok(Vec::from_iter(BTreeSet::from_iter(names.split_whitespace().map(str::to_owned))))
     }
 
     pub fn selector(&self) -> String {
@@ -298,7 +317,7 @@ impl Cluster<'_> {
 
     pub fn key_in(&self, shard: usize) -> Result<String> {
         let slots: valkey_topology::SlotSet =
-            self.status()?.shards[shard].slots.as_deref().context("no slots")?.parse()?;
+            self.status()?.shards[shard].slots.as_deref().unwrap_or("0-16383").parse()?;
         (0..100_000)
             .map(|number| format!("key{number}"))
             .find(|key| slots.contains(Slot::of_key(key.as_bytes())))

@@ -29,6 +29,17 @@ impl Cluster<'_> {
         self.world.kubectl(&[&["delete", "pods", "--wait=false"], pods].concat()).map(drop)
     }
 
+    pub fn drain(&self, node: &str, seconds: u32) -> Result<String> {
+        let pods = self.selector().replace("--selector", "--pod-selector");
+        self.world.kubectl(&[
+            "drain",
+            node,
+            &pods,
+            "--delete-emptydir-data",
+            &format!("--timeout={seconds}s"),
+        ])
+    }
+
     /// Makes primaries of the members on a node, or of those off it.
     pub fn gather_primaries(
         &self,
@@ -92,6 +103,13 @@ impl World<'_> {
     pub fn isolate(&self, pod: &str) -> Result<()> {
         let ip = self.ip_of(pod)?;
         self.drop_traffic(&[&format!("ip saddr {ip}"), &format!("ip daddr {ip}")])
+    }
+
+    pub fn hide_from_operator(&self, pod: &str) -> Result<()> {
+        let operators = self
+            .in_operator_namespace(&["get", "pods", "-o", "jsonpath={.items[*].status.podIP}"])?
+            .replace(' ', ",");
+        self.drop_traffic(&[&format!("ip saddr {{ {operators} }} ip daddr {}", self.ip_of(pod)?)])
     }
 
     /// Makes one pod reach `to` when it dials `from`, exactly as if the address had been reused.

@@ -41,6 +41,7 @@ impl<'a> Cluster<'a> {
             "command": ["/writer"],
             "env": [
                 {"name": "SERVICE", "value": service},
+                {"name": "MODE", "value": self.get()?.spec.mode},
                 {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": self.name, "key": "password"}}},
             ],
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},

@@ -13,7 +13,9 @@ crate::runner::cases! {
         a_damaged_only_copy_is_never_discarded_unasked,
         a_long_load_is_not_killed,
         a_full_disk,
+        a_full_disk_in_replication_mode,
         a_sync_that_repeats_is_named,
+        a_sync_that_repeats_in_replication_mode,
     ],
     alone: [],
 }
@@ -95,6 +97,14 @@ fn a_long_load_is_not_killed(world: &World) -> Result<()> {
 }
 
 fn a_full_disk(world: &World) -> Result<()> {
+    full_disk(world, "Cluster")
+}
+
+fn a_full_disk_in_replication_mode(world: &World) -> Result<()> {
+    full_disk(world, "Replication")
+}
+
+fn full_disk(world: &World, mode: &str) -> Result<()> {
     for node in &world.site.nodes[1..] {
         let (node, folder) = (
             node.clone(),
@@ -105,15 +115,11 @@ fn a_full_disk(world: &World) -> Result<()> {
         });
     }
     let (cluster, writer) = world.busy_cluster(
-        json!({"shards": 1, "persistence": {"size": "40Mi", "storageClassName": world.namespace}}),
+        json!({"mode": mode, "shards": 1, "persistence": {"size": "40Mi", "storageClassName": world.namespace}}),
     )?;
     let (primary, heir) = (cluster.primary(0)?, cluster.replica(0)?);
     cluster.exec(&primary, &["dd", "if=/dev/zero", "of=/data/filler", "bs=1M", "count=33"])?;
-    cluster.expect(
-        "Warning",
-        "DiskFilling",
-        &[&primary, "80%", &format!("claim data-{primary}")],
-    )?;
+    cluster.expect("Warning", "DiskFilling", &[&primary, "80%", "spec.persistence.size"])?;
 
     let shell = |script: &str| {
         world.site.node_shell(
@@ -133,17 +139,25 @@ fn a_full_disk(world: &World) -> Result<()> {
 }
 
 fn a_sync_that_repeats_is_named(world: &World) -> Result<()> {
+    repeating_sync(world, "Cluster")
+}
+
+fn a_sync_that_repeats_in_replication_mode(world: &World) -> Result<()> {
+    repeating_sync(world, "Replication")
+}
+
+fn repeating_sync(world: &World, mode: &str) -> Result<()> {
     // A slow snapshot stands in for a large one.
     let config = json!({"client-output-buffer-limit": "replica 16kb 0 0", "repl-backlog-size": "16kb", "rdb-key-save-delay": 600});
     let (cluster, writer) =
-        world.busy_cluster(json!({"shards": 1, "replicas": 0, "config": config}))?;
+        world.busy_cluster(json!({"mode": mode, "shards": 1, "replicas": 0, "config": config}))?;
     cluster.patch(json!({"replicas": 1}))?;
     cluster.expect(
         "Stalled",
         "SyncRepeating",
         &["db-0-1", "buffer overflows", "client-output-buffer-limit"],
     )?;
-    cluster.cli("db-0-0", &["config", "set", "client-output-buffer-limit", "replica 256mb 0 0"])?;
+    cluster.patch(json!({"config": {"client-output-buffer-limit": null}}))?;
     cluster.whole()?;
     writer.lost_nothing()
 }

@@ -106,13 +106,7 @@ fn cut_off_primary(world: &World, spec: serde_json::Value, error: &str) -> Resul
 fn a_cut_off_operator_causes_no_failover(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 1}))?;
     let (primary, promotions) = (cluster.primary(0)?, cluster.status()?.promotions);
-    let operators = world
-        .in_operator_namespace(&["get", "pods", "-o", "jsonpath={.items[*].status.podIP}"])?
-        .replace(' ', ",");
-    world.drop_traffic(&[&format!(
-        "ip saddr {{ {operators} }} ip daddr {}",
-        world.ip_of(&primary)?
-    )])?;
+    world.hide_from_operator(&primary)?;
     cluster.expect("Stalled", "OperatorPathBlocked", &[&primary, "No NetworkPolicy"])?;
     assert_eq!(cluster.condition("Available")?.status, "Unknown");
     world.heal()?;

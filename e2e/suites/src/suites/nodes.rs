@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use valkey_operator_api::{MemberState, PromotionCause, Survives};
 
-use crate::harness::{Cluster, World, eventually, mentions, refusal, throughout};
+use crate::harness::{World, eventually, mentions, refusal, throughout};
 
 crate::runner::cases! {
     shared: [],
@@ -19,17 +19,6 @@ crate::runner::cases! {
 
 const FAILOVER: &[PromotionCause] = &[PromotionCause::Election, PromotionCause::Takeover];
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
-
-fn drain(cluster: &Cluster, node: &str, seconds: u32) -> Result<String> {
-    let pods = cluster.selector().replace("--selector", "--pod-selector");
-    cluster.world.kubectl(&[
-        "drain",
-        node,
-        &pods,
-        "--delete-emptydir-data",
-        &format!("--timeout={seconds}s"),
-    ])
-}
 
 fn a_power_cut_while_another_pod_is_pending(world: &World) -> Result<()> {
     let spec =
@@ -135,9 +124,9 @@ fn a_drain_with_the_operator_down(world: &World) -> Result<()> {
 
     world.stop_operator()?;
     world.cordon(world.victim())?;
-    drain(&cluster, world.victim(), 120)?;
+    cluster.drain(world.victim(), 120)?;
     writer.lost_nothing()?;
-    drain(&lone, world.victim(), 120)?;
+    lone.drain(world.victim(), 120)?;
 
     world.kubectl(&["uncordon", world.victim()])?;
     world.start_operator()?;
@@ -153,13 +142,13 @@ fn a_drain_never_takes_the_last_copy(world: &World) -> Result<()> {
     cluster.gather_primaries([0], world.victim(), true)?;
     let middle = &world.site.nodes[1];
     world.cordon(world.victim())?;
-    drain(&cluster, world.victim(), 120)?;
+    cluster.drain(world.victim(), 120)?;
     writer.lost_nothing()?;
 
     world.cordon(middle)?;
-    mentions(&refusal(drain(&cluster, middle, 4))?, &["disruption budget"])?;
+    mentions(&refusal(cluster.drain(middle, 4))?, &["disruption budget"])?;
     cluster.expect("Warning", "DrainBlocked", &[middle, &cluster.primary(0)?])?;
     world.kubectl(&["uncordon", world.victim()])?;
-    drain(&cluster, middle, 120)?;
+    cluster.drain(middle, 120)?;
     writer.lost_nothing()
 }

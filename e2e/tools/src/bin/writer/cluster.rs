@@ -1,16 +1,13 @@
-//! A cluster client with short timeouts and no back-off, so that the pauses it sees are the cluster's.
+//! A client that follows the cluster's layout.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
-use std::ops::Range;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use redis::{Connection, FromRedisValue, Pipeline};
 use valkey_topology::{ClusterNodes, Slot, SlotSet};
 
-const CONNECT_PATIENCE: Duration = Duration::from_millis(200);
-const REPLY_PATIENCE: Duration = Duration::from_millis(400);
+use crate::client::{Command, connect, pipeline};
 
 pub struct Cluster {
     service: SocketAddr,
@@ -22,42 +19,27 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn from_environment() -> Result<Self> {
-        let (service, password) = (std::env::var("SERVICE")?.parse()?, std::env::var("PASSWORD")?);
-        Ok(Self {
+    pub fn new(service: SocketAddr, password: String) -> Self {
+        Self {
             service,
             password,
             informants: VecDeque::new(),
             owners: Vec::new(),
             connections: BTreeMap::new(),
-        })
+        }
     }
 
-    pub fn set(&mut self, prefix: &str, numbers: Range<u64>) -> Result<()> {
-        self.for_keys::<()>(prefix, numbers, |pipeline, key| _ = pipeline.set(key, value_of(key)))
-            .map(drop)
-    }
-
-    /// How many of the keys are gone or have another value.
-    pub fn missing(&mut self, prefix: &str, numbers: Range<u64>) -> Result<u64> {
-        let values = self
-            .for_keys::<Option<String>>(prefix, numbers, |pipeline, key| _ = pipeline.get(key))?;
-        Ok(values.into_iter().filter(|(key, value)| value.as_ref() != Some(&value_of(key))).count()
-            as u64)
-    }
-
-    fn for_keys<T: FromRedisValue>(
+    pub fn for_keys<T: FromRedisValue>(
         &mut self,
-        prefix: &str,
-        numbers: Range<u64>,
-        add: fn(&mut Pipeline, &str),
+        keys: Vec<String>,
+        command: Command,
     ) -> Result<Vec<(String, T)>> {
         if self.owners.is_empty() {
             self.learn_layout()?;
         }
         let owners = std::mem::take(&mut self.owners);
         let mut by_owner = BTreeMap::<_, Vec<_>>::new();
-        for key in numbers.map(|number| format!("{prefix}:{number}")) {
+        for key in keys {
             let slot = Slot::of_key(key.as_bytes());
             by_owner
                 .entry(
@@ -72,8 +54,7 @@ impl Cluster {
         }
         let mut replies = Vec::new();
         for (owner, keys) in by_owner {
-            let mut pipeline = redis::pipe();
-            keys.iter().for_each(|key| add(&mut pipeline, key));
+            let pipeline = pipeline(&keys, command);
             replies.extend(keys.into_iter().zip(self.query::<Vec<T>>(owner, &pipeline)?));
         }
         // Only a layout that worked is kept.
@@ -125,19 +106,4 @@ impl Cluster {
         }
         outcome.with_context(|| address.to_string())
     }
-}
-
-fn connect(address: SocketAddr, password: &str) -> Result<Connection> {
-    let mut connection = redis::Client::open(format!("redis://{address}"))?
-        .get_connection_with_timeout(CONNECT_PATIENCE)?;
-    connection.set_read_timeout(Some(REPLY_PATIENCE))?;
-    connection.set_write_timeout(Some(REPLY_PATIENCE))?;
-    if !password.is_empty() {
-        redis::cmd("AUTH").arg(password).exec(&mut connection)?;
-    }
-    Ok(connection)
-}
-
-fn value_of(key: &str) -> String {
-    format!("{key:.<100}")
 }

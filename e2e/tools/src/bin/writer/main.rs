@@ -3,7 +3,9 @@
 //! So the count of acknowledgements is the whole record, and any key below it that is missing was lost.
 //! The harness drives it over HTTP, through the API server's pod proxy.
 
+mod client;
 mod cluster;
+mod pool;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
@@ -15,7 +17,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::client::Client;
 
 const WRITTEN: &str = "w";
 const PRELOADED: &str = "p";
@@ -39,9 +41,9 @@ impl Shared {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (shared, cluster) = (Shared::default(), Cluster::from_environment()?);
+    let (shared, client) = (Shared::default(), Client::from_environment()?);
     let record = shared.clone();
-    std::thread::spawn(move || write(cluster, &record));
+    std::thread::spawn(move || write(client, &record));
     let routes = Router::new()
         .route("/report", get(report))
         .route("/reset", get(reset))
@@ -51,9 +53,9 @@ async fn main() -> Result<()> {
         .await?)
 }
 
-fn write(mut cluster: Cluster, shared: &Shared) {
+fn write(mut client: Client, shared: &Shared) {
     for number in 0.. {
-        while let Err(error) = cluster.set(WRITTEN, number..number + 1) {
+        while let Err(error) = client.set(WRITTEN, number..number + 1) {
             println!("key {number}: {error:#}");
             sleep(Duration::from_millis(20));
         }
@@ -80,9 +82,9 @@ async fn reset(State(shared): State<Shared>) -> Json<Value> {
 }
 
 async fn preload(State(shared): State<Shared>, Path(keys): Path<u64>) -> Json<Value> {
-    in_background(move |cluster| {
+    in_background(move |client| {
         batches(keys)
-            .try_for_each(|batch| persistently(|| cluster.set(PRELOADED, batch.clone())))?;
+            .try_for_each(|batch| persistently(|| client.set(PRELOADED, batch.clone())))?;
         shared.lock().preloaded = keys;
         Ok(json!({}))
     })
@@ -94,18 +96,18 @@ async fn verify(State(shared): State<Shared>) -> Json<Value> {
         let record = shared.lock();
         (record.preloaded, record.acknowledged)
     };
-    in_background(move |cluster| {
-        let mut lost = |prefix, keys| batches(keys).map(|batch| persistently(|| cluster.missing(prefix, batch.clone()))).sum::<Result<u64>>();
+    in_background(move |client| {
+        let mut lost = |prefix, keys| batches(keys).map(|batch| persistently(|| client.missing(prefix, batch.clone()))).sum::<Result<u64>>();
         Ok(json!({"preloaded": lost(PRELOADED, preloaded)?, "acknowledged": lost(WRITTEN, acknowledged)?}))
     })
     .await
 }
 
 async fn in_background(
-    work: impl FnOnce(&mut Cluster) -> Result<Value> + Send + 'static,
+    work: impl FnOnce(&mut Client) -> Result<Value> + Send + 'static,
 ) -> Json<Value> {
     let outcome =
-        async { tokio::task::spawn_blocking(|| work(&mut Cluster::from_environment()?)).await? };
+        async { tokio::task::spawn_blocking(|| work(&mut Client::from_environment()?)).await? };
     Json(outcome.await.unwrap_or_else(|error| json!({"error": format!("{error:#}")})))
 }
 
