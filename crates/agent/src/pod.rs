@@ -51,6 +51,11 @@ impl Pod {
         self.run.join(format!("source-{name}"))
     }
 
+    /// Exists once a server in this pod has been primary.
+    pub fn reign_marker(&self) -> PathBuf {
+        self.run.join("has-led")
+    }
+
     pub fn acl_file(&self) -> PathBuf {
         self.run.join("users.acl")
     }

@@ -111,7 +111,9 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                     }
                     accession => accession,
                 };
-                return Ok((if mounted.is_solo() { Start::AsPrimary } else { start }, accession));
+                // A new pod's predecessor may still be serving, which only the operator can know.
+                let resumes = mounted.is_solo() && agent.pod.reign_marker().exists();
+                return Ok((if resumes { Start::AsPrimary } else { start }, accession));
             }
         }
     }

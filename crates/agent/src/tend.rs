@@ -232,6 +232,7 @@ impl<'a> Tender<'a> {
             .flatten()
         {
             tracing::info!(?accession, "this node is primary");
+            let _else_the_operator_promotes_it = std::fs::write(self.agent.pod.reign_marker(), "");
             self.tenures += 1;
             let continues = match accession {
                 Accession::Resumed | Accession::Recovered => self.on_disk.clone(),

@@ -27,7 +27,7 @@ pub struct NodeConfig {
     /// Whether cluster mode is off, so that the operator alone changes roles.
     #[serde(default)]
     pub standalone: bool,
-    /// Whether member 0 is the only one, and so may start as primary with cluster mode off.
+    /// Whether member 0 is the only one, and so may restart as primary with cluster mode off.
     #[serde(default)]
     pub solo: bool,
     /// Whether a primary goes on taking writes when it loses its replicas.

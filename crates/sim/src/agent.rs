@@ -185,7 +185,8 @@ impl World {
             released: agent.released,
         };
         let just_start = myself.is_some_and(|me| me.owns_slots()) && !self.has(Rule::StartTable);
-        let is_solo = self.sandboxes[&uid].solo && member.ordinal == 0;
+        let is_solo =
+            self.sandboxes[&uid].solo && self.sandboxes[&uid].has_led && member.ordinal == 0;
         let was_primary =
             files.nodes_file.as_ref().is_some_and(|file| file.parsed().myself().owns_slots());
         let start = match decide_start(&facts) {
@@ -280,6 +281,7 @@ impl World {
             .flatten()
         {
             let member = self.sandboxes[&uid].member;
+            self.sandbox(uid).has_led = true;
             self.tell(format_args!(
                 "{member} is primary by {accession:?}, with {} keys, in epoch {}",
                 view.info.keys,

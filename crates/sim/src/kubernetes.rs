@@ -197,6 +197,7 @@ impl World {
                     starts_at,
                     has_run: false,
                     solo: self.solo,
+                    has_led: false,
                     doomed: None,
                 },
             );

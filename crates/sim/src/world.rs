@@ -71,6 +71,7 @@ pub struct Sandbox {
     pub has_run: bool,
     /// What its mounted files say.
     pub solo: bool,
+    pub has_led: bool,
     /// Once it has been told to stop: whether a fault, and not the operator, is behind that.
     pub doomed: Option<bool>,
 }

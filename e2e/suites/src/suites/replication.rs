@@ -83,18 +83,13 @@ fn services_follow_planned_changes(world: &World) -> Result<()> {
 fn the_best_copy_wins_after_each_crash(world: &World) -> Result<()> {
     let (cluster, writer) =
         world.busy_cluster(replication(json!({"replicas": 2, "image": VALKEY_IMAGES[1]})))?;
-    let faults: [&dyn Fn(&str) -> Result<()>; 3] = [
-        &|pod| cluster.kill_server(pod),
-        &|pod| {
-            cluster.cli(pod, &["save"])?;
-            writer.progresses()?;
-            cluster.kill_server(pod)
-        },
-        &|pod| cluster.kill_container(pod),
-    ];
-    for strike in faults {
+    for (has_stale_snapshot, with_agent) in [(false, false), (true, false), (false, true)] {
         let old = cluster.primary(0)?;
-        strike(&old)?;
+        if has_stale_snapshot {
+            cluster.cli(&old, &["save"])?;
+            writer.progresses()?;
+        }
+        if with_agent { cluster.kill_container(&old) } else { cluster.kill_server(&old) }?;
         eventually(|| {
             ensure!(
                 cluster.expect_promotion(0, &[Takeover])?.previous == old,
