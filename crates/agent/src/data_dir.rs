@@ -123,6 +123,7 @@ impl DataDir {
     }
 
     pub fn set_data_aside(&self) -> Result<()> {
+        self.notes().position = None;
         self.set_aside(&[AOF, SNAPSHOT])
     }
 

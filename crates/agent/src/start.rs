@@ -43,6 +43,7 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         let mounted = agent.mounted();
         let disk =
             if damaged { Disk::Damaged } else { agent.data.assess(agent.settings().uses_aof()) };
+        let disk = if standalone { disk.if_ever_admitted() } else { disk };
         agent.board.lock().status.files = standalone.then(|| disk.clone());
         let needs_peers = damaged || myself.is_some_and(|me| me.owns_slots());
         let peers = match agent.board.status().phase {

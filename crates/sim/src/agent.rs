@@ -175,6 +175,7 @@ impl World {
             known.as_ref().map(ClusterNodes::myself),
             self.survey(uid, known.as_ref(), agent.status.phase == Phase::Held),
         );
+        let disk = if standalone { disk.if_ever_admitted() } else { disk };
         agent.status.files = standalone.then(|| disk.clone());
         let facts = StartFacts {
             myself,
@@ -213,7 +214,8 @@ impl World {
             _ => {
                 let disk = self.disk_of(uid);
                 if std::mem::take(&mut disk.damaged) || start == Start::Anew {
-                    (disk.keys, disk.synced_keys) = (Keys::default(), Keys::default());
+                    (disk.keys, disk.synced_keys, disk.position) =
+                        (Keys::default(), Keys::default(), None);
                 }
                 disk.in_doubt |= matches!(start, Start::Rejoin { .. });
                 disk.complete = false;

@@ -126,7 +126,7 @@ impl World {
     }
 
     /// A key that has moved is like a new write: it is safe once its new shard has it everywhere.
-    fn note_moves(&mut self) {
+    pub fn note_moves(&mut self) {
         self.ledger.protected = self.ledger.protected - std::mem::take(&mut self.network.moved);
         for sandbox in self.sandboxes.values() {
             let keys =

@@ -162,6 +162,7 @@ fn tick(
     writing: bool,
 ) -> Result<(), Violation> {
     world.network.tick();
+    world.note_moves();
     world.run_kubernetes();
     for uid in world.sandboxes.keys().copied().collect::<Vec<_>>() {
         world.write_files(uid);

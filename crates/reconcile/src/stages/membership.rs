@@ -20,7 +20,7 @@ pub fn meet(snapshot: &Snapshot) -> Vec<Verdict> {
         return Vec::new();
     }
     let staying =
-        snapshot.standing().flat_map(Shard::kept).filter(|member| !member.is_terminating());
+        snapshot.shards.iter().flat_map(Shard::kept).filter(|member| !member.is_terminating());
     let (views, ids): (Vec<_>, BTreeMap<_, _>) = staying
         .filter_map(|member| member.view().map(|view| (view, (view.id(), member.id))))
         .unzip();

@@ -155,6 +155,13 @@ impl Start {
 }
 
 impl Disk {
+    /// With cluster mode off, a position is noted only once a server holds the data. Files without one
+    /// are from a server that was still waiting for it.
+    #[must_use]
+    pub fn if_ever_admitted(self) -> Self {
+        if self == Self::Good(None) { Self::Stale } else { self }
+    }
+
     /// Whether a replica of the server that wrote these files has as much as they do, or more.
     pub fn is_matched_by(&self, replica: &NodeView) -> bool {
         let position = &replica.info.position;
