@@ -159,9 +159,10 @@ impl Snapshot {
         };
         let unexplained = !claimant.is_none_or(is_recorded)
             && !self.has_lasted(Sign::Leaderless(shard.index), KUBELET_CONTACT);
-        // A primary that returns from its volume in time has writes that its replica lacks.
+        // A primary that returns from its volume in time has writes that its replica lacks. One that
+        // returns beyond a partition may find a majority there.
         let may_return = shard.members.iter().any(|member| self.may_hide_data(member))
-            && !self.is_abandoned(shard);
+            && !if self.is_lone() { self.is_abandoned(shard) } else { self.is_deserted(shard) };
         // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
         let is_heard = shard.followers_of_the_absent().any(NodeView::is_fed);
         (unexplained || may_return || is_heard).then_some(Succession::Pending)

@@ -16,6 +16,15 @@ fn a_thousand_schedules_hold_every_invariant() {
     holds(1000, Setup::default());
 }
 
+/// Each of these once showed a fault that the first thousand do not.
+#[test]
+fn rare_schedules_hold_too() {
+    for seed in [1445, 1498, 1538, 1796, 2295, 2486, 2893, 4161, 6192, 8826] {
+        let outcome = Setup::default().run(seed);
+        assert_eq!(outcome.violation, None, "{outcome}");
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let outcome = Setup::default().run(7);

@@ -99,7 +99,8 @@ pub fn forget(snapshot: &Snapshot) -> Vec<Verdict> {
 /// Whether a member that does not answer may have this ID. A forgotten ID is banned for a minute.
 fn may_return(snapshot: &Snapshot, shard: &Shard, id: NodeId) -> bool {
     shard.members.iter().filter(|member| member.view().is_none()).any(|member| {
-        let is_kept = shard.kept().any(|kept| kept.id == member.id);
+        let is_waking = shard.workload().is_some_and(|workload| workload.size == 0);
+        let is_kept = is_waking || shard.kept().any(|kept| kept.id == member.id);
         match snapshot.record_of(member).and_then(|past| past.node_id.as_deref()) {
             Some(recorded)
                 if snapshot.ran_in_this_pod(member) || (is_kept && member.has_volume()) =>

@@ -122,7 +122,8 @@ fn update(
 fn may_release(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> bool {
     let Some((primary, view)) = snapshot.primary(shard) else {
         // That annotation would be lost with the StatefulSet.
-        return workload.deposed.is_none();
+        return workload.deposed.is_none()
+            || shard.members.iter().all(|member| snapshot.is_accounted_for(member));
     };
     let is_lined_up = shard.kept().count() > 1
         && shard.kept().last().is_some_and(|last| last.id == primary.id)

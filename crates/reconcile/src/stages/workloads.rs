@@ -75,10 +75,23 @@ fn dismiss(snapshot: &Snapshot, shard: &Shard) -> Option<Verdict> {
                 .any(|view| view.nodes.get(ours.id()).is_some_and(|entry| entry.owns_slots()))
         })
     };
+    // Left by a StatefulSet that was being replaced when the shard left the spec.
+    let mut orphans = shard
+        .members
+        .iter()
+        .filter_map(|member| Some((member, member.pod.as_ref().filter(|pod| !pod.terminating)?)));
     match shard.workload() {
         Some(workload) if snapshot.holds_nothing(shard) && !is_still_listed() => {
             let step = Step::DeleteWorkload { shard: shard.index, uid: workload.uid.clone() };
             Some(Verdict::act(step, "it has no slots, and the spec has fewer shards"))
+        }
+        None if snapshot.holds_nothing(shard)
+            && let Some((member, pod)) = orphans.next() =>
+        {
+            Some(Verdict::act(
+                Step::DeletePod { member: member.id, uid: pod.uid.clone() },
+                "its shard has been removed",
+            ))
         }
         _ => shard.exists().then(|| {
             Verdict::wait(Finding::new(
