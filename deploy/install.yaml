@@ -21,6 +21,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Status
       type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
     - jsonPath: .spec.shards
       name: Shards
       type: integer
@@ -46,7 +49,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A sharded Valkey. Applications connect through the Service and the Secret that have this resource's name.
+        description: A Valkey, sharded or not. Applications connect through the Service and the Secret that have this resource's name.
         properties:
           spec:
             description: The Valkey cluster that you want.
@@ -90,6 +93,76 @@ spec:
                   tried on a scratch server first, and applies without a restart wherever Valkey allows that.
                 maxProperties: 128
                 type: object
+              fence:
+                description: |-
+                  In mode `Replication`: whether a primary that is cut off from its replicas and the operator stops
+                  taking writes. The default is true. With false, which suits a cache, a partition loses whatever
+                  the old primary takes until it ends.
+                nullable: true
+                type: boolean
+              follow:
+                description: |-
+                  In mode `Replication`: makes this a read-only copy of an outside primary. Removing it makes the
+                  copy writable. Keys that are already here are overwritten only on the request `accept-loss`.
+                nullable: true
+                properties:
+                  host:
+                    description: |-
+                      The source's DNS name or IP address. It must run Valkey no later than this cluster's, or Redis up
+                      to 7.2, with cluster mode off.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[A-Za-z0-9:][-A-Za-z0-9_.:]*$
+                    type: string
+                  passwordSecret:
+                    description: Takes the source's password from a Secret in this namespace.
+                    nullable: true
+                    properties:
+                      key:
+                        default: password
+                        description: 'The key that holds the password: 1 to 512 bytes, used exactly. The default is `password`.'
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  port:
+                    default: 6379
+                    description: Its port. The default is 6379.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  tlsSecret:
+                    description: |-
+                      Connects with TLS, and trusts the `ca.crt` of this Secret in this namespace. If it also has
+                      `tls.crt` and `tls.key`, they are the client certificate.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  username:
+                    description: |-
+                      The user to sign in as, if not the default one. It needs `+psync +replconf +ping`, and `+info` for
+                      the lag to be shown.
+                    maxLength: 128
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - host
+                type: object
+                x-kubernetes-validations:
+                - message: username needs passwordSecret
+                  rule: '!has(self.username) || has(self.passwordSecret)'
               hibernated:
                 description: Stops every pod and keeps the volumes. Unsetting it brings the cluster back with its data.
                 type: boolean
@@ -105,6 +178,19 @@ spec:
                 x-kubernetes-validations:
                 - message: an image reference holds no white space
                   rule: '!self.matches(''[[:space:]]'')'
+              mode:
+                default: Cluster
+                description: |-
+                  `Cluster`, the default, splits the keys over shards and needs cluster-aware clients. `Replication`
+                  runs with cluster mode off: the Service with this resource's name leads to the primary, and the one
+                  that ends in `-read` to its replicas. It cannot be changed.
+                enum:
+                - Cluster
+                - Replication
+                type: string
+                x-kubernetes-validations:
+                - message: 'mode cannot be changed: create another resource'
+                  rule: self == oldSelf
               modules:
                 description: 'Modules to load from the image, in order: at most 16. Their settings go in `config`.'
                 items:
@@ -2283,13 +2369,11 @@ spec:
               shards:
                 description: |-
                   How many shards the keys are split over: 1 to 100. Each has one primary. A change, also by
-                  `kubectl scale`, moves slots while the cluster serves.
+                  `kubectl scale`, moves slots while the cluster serves. Required in mode `Cluster`.
                 format: uint16
                 maximum: 100.0
                 minimum: 1.0
                 type: integer
-            required:
-            - shards
             type: object
           status:
             default:
@@ -2342,6 +2426,27 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              follow:
+                description: 'While `spec.follow` is set: how the copy gets on.'
+                nullable: true
+                properties:
+                  lagBytes:
+                    description: |-
+                      How many bytes of the source's writes took over a second to arrive. Absent unless streaming
+                      from a source that answers `INFO`.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  state:
+                    description: '`Connecting`, `Copying` all of the data, or `Streaming` changes.'
+                    enum:
+                    - Connecting
+                    - Copying
+                    - Streaming
+                    type: string
+                required:
+                - state
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
@@ -2527,6 +2632,12 @@ spec:
           rule: '!self.metadata.name.endsWith(''-nodes'') && !self.metadata.name.endsWith(''-read'')'
         - message: 'spec.auth.passwordSecret needs another name than this resource: the operator writes that Secret itself'
           rule: '!has(self.spec.auth) || !has(self.spec.auth.passwordSecret) || self.spec.auth.passwordSecret.name != self.metadata.name'
+        - message: spec.shards is required, unless spec.mode is Replication
+          rule: self.spec.mode != 'Cluster' || has(self.spec.shards)
+        - message: 'mode Replication has one shard: leave spec.shards out, and scale with spec.replicas'
+          rule: self.spec.mode == 'Cluster' || !has(self.spec.shards) || self.spec.shards == 1
+        - message: spec.follow and spec.fence need mode Replication
+          rule: self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))
         - message: 'spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data'
           rule: '!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)'
     served: true
