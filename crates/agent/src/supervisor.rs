@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
+use valkey_operator_client::Node;
 use valkey_operator_contract::{Phase, Settings, file};
 use valkey_topology::guard::{Accession, Admission, Disk, Start};
 use valkey_topology::{NodeView, Version};
@@ -30,6 +31,8 @@ pub struct Agent {
     pub pod: Pod,
     pub data: DataDir,
     pub board: Arc<Board>,
+    /// The last connection that was made to the server.
+    pub server: watch::Sender<Option<Arc<Node>>>,
     mounted: watch::Sender<Arc<Mounted>>,
     settings: watch::Sender<Arc<Settings>>,
 }
@@ -127,6 +130,7 @@ fn open() -> Result<Arc<Agent>> {
         pod,
         data,
         board,
+        server: watch::Sender::default(),
         mounted: watch::Sender::new(Arc::new(mounted)),
         settings: watch::Sender::default(),
     };

@@ -108,7 +108,8 @@ impl<'a> Tender<'a> {
 
     async fn connect_and_tend(&mut self) -> Result<Infallible> {
         let address = SocketAddr::new(self.agent.pod.ip, port::TLS);
-        let server = Node::connect(address, &self.in_force.access, PATIENCE).await?;
+        let server = Arc::new(Node::connect(address, &self.in_force.access, PATIENCE).await?);
+        self.agent.server.send_replace(Some(server.clone()));
         loop {
             self.hold_fence(&server).await?;
             let view = server.observe().await?;

@@ -11,11 +11,11 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::{Outcome, Proposal, Settings, Trial, port};
+use valkey_operator_contract::{Outcome, Proposal, Settings, Trial};
 use valkey_topology::guard::Start;
 
 use crate::supervisor::Agent;
@@ -24,7 +24,7 @@ use crate::{crash, fence, render};
 const PATIENCE: Duration = Duration::from_secs(20);
 /// Two turns of the server's timer.
 const AFTERMATH: Duration = Duration::from_millis(200);
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
+const ATTEMPTS: usize = 3;
 
 pub async fn run(agent: &Agent) -> Infallible {
     let mut proposals = agent.board.proposal.subscribe();
@@ -32,23 +32,31 @@ pub async fn run(agent: &Agent) -> Infallible {
         let next =
             proposals.wait_for(Option::is_some).await.ok().and_then(|proposal| proposal.clone());
         let Some(proposal) = next else { continue };
-        let outcome = timeout(PATIENCE, consider(agent, &proposal))
-            .await
-            .context("the scratch server did not answer");
-        let outcome =
-            outcome.flatten().unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
+        let outcome = persistently(agent, &proposal).await;
         tracing::info!(?outcome, "tried new settings");
-        let has_failed = matches!(outcome, Outcome::Failed(_));
         agent.board.lock().status.trial =
             Some(Trial { settings: proposal.settings.digest(), outcome });
-        if has_failed {
-            sleep(PAUSE_AFTER_FAILURE).await;
-        }
         agent
             .board
             .proposal
             .send_if_modified(|waiting| waiting.take_if(|waiting| *waiting == proposal).is_some());
     }
+}
+
+/// Settings that cannot be tried are left to a roll, whose first replica tries them for real.
+async fn persistently(agent: &Agent, proposal: &Proposal) -> Outcome {
+    for _ in 0..ATTEMPTS {
+        match timeout(PATIENCE, consider(agent, proposal))
+            .await
+            .context("the scratch server did not answer")
+            .flatten()
+        {
+            Ok(outcome) => return outcome,
+            Err(error) => tracing::warn!("cannot try the new settings: {error:#}"),
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+    not_live()
 }
 
 async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
@@ -59,16 +67,21 @@ async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
         let scratch = loop {
             match Node::connect(address, &access, PATIENCE).await {
                 Err(Error::Refused) => sleep(Duration::from_millis(10)).await,
-                outcome => {
-                    break outcome.context("cannot sign in to a server with these settings")?;
+                Err(Error::Denied(why) | Error::Transport(why)) => {
+                    // If it is failing to start, it says more in a moment.
+                    sleep(Duration::from_millis(500)).await;
+                    return Ok(Outcome::Refused(format!(
+                        "the operator could not connect to it ({why})"
+                    )));
                 }
+                outcome => break outcome?,
             }
         };
         // Also waits for the modules to load.
         scratch.call("PING", [""; 0]).await?;
         has_started.store(true, Ordering::Relaxed);
-        let live =
-            Node::connect(SocketAddr::new(agent.pod.ip, port::TLS), &access, PATIENCE).await?;
+        // A new connection would be refused by a server that is full, just when `maxclients` is to be raised.
+        let live = agent.server.borrow().clone().context("the server does not answer")?;
         compare(agent, proposal, &scratch, &live).await
     };
     // A server that fails while it loads a module has been listening, so its own words come first.
@@ -80,12 +93,12 @@ async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
         outcome
     };
     tokio::select! {
-        output = server.wait_with_output() => Ok(if has_started.load(Ordering::Relaxed) { crashes() } else { refusal(&output?) }),
+        output = server.wait_with_output() => if has_started.load(Ordering::Relaxed) { Ok(not_live()) } else { refusal(&output?) },
         outcome = comparison => outcome,
     }
 }
 
-fn crashes() -> Outcome {
+fn not_live() -> Outcome {
     Outcome::NeedsRestart("these settings".to_owned())
 }
 
@@ -127,18 +140,18 @@ fn start_scratch_server(
     Ok((command.kill_on_drop(true).spawn()?, address))
 }
 
-fn refusal(output: &std::process::Output) -> Outcome {
+fn refusal(output: &std::process::Output) -> Result<Outcome> {
     let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     let why =
         format!("{:.600}", crash::summary(&text.lines().map(str::to_owned).collect::<Vec<_>>()));
     let lower = why.to_lowercase();
-    if output.status.code().is_none() || lower.contains("address already in use") {
-        Outcome::Failed(format!("the scratch server ended ({}) {why}", output.status))
-    } else if lower.contains("bad directive") || lower.contains("module") {
-        Outcome::Unsupported(why)
-    } else {
-        Outcome::Refused(why)
-    }
+    ensure!(
+        output.status.code().is_some() && !lower.contains("address already in use"),
+        "the scratch server ended ({}) {why}",
+        output.status
+    );
+    let is_unknown = lower.contains("bad directive") || lower.contains("module");
+    Ok(if is_unknown { Outcome::Unsupported(why) } else { Outcome::Refused(why) })
 }
 
 async fn compare(
@@ -192,7 +205,7 @@ async fn compare(
         let mut suspicion = Suspicion(Some((agent, new)));
         let outcome = change(live, &forth).await;
         if outcome.as_ref().is_err_and(|error| !error.keeps_connection()) {
-            return Ok(crashes());
+            return Ok(not_live());
         }
         suspicion.0 = None;
         outcome?;
@@ -222,7 +235,7 @@ impl Drop for Suspicion<'_> {
     fn drop(&mut self) {
         if let Some((agent, settings)) = self.0 {
             agent.board.lock().status.trial =
-                Some(Trial { settings: settings.digest(), outcome: crashes() });
+                Some(Trial { settings: settings.digest(), outcome: not_live() });
             agent.board.proposal.send_replace(None);
         }
     }

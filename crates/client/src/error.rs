@@ -36,6 +36,9 @@ impl Error {
             ErrorKind::Timeout => Self::TimedOut,
             ErrorKind::Auth | ErrorKind::Tls => Self::Denied(text),
             _ if text.contains("ConnectionRefused") => Self::Refused,
+            ErrorKind::IO if text.contains("UnexpectedEof") => {
+                Self::Transport("the server closed the connection".to_owned())
+            }
             ErrorKind::IO if let Some((_, message)) = text.split_once("message: \"") => {
                 Self::Transport(message.trim_end_matches(['"', ' ', '}']).to_lowercase())
             }

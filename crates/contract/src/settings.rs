@@ -67,8 +67,6 @@ pub enum Outcome {
     Refused(String),
     /// Likewise, for a setting or module that another image may have.
     Unsupported(String),
-    /// Something else went wrong, so it is worth another try.
-    Failed(String),
 }
 
 /// Makes any bytes one argument of a `valkey.conf` line.

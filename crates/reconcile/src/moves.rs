@@ -99,7 +99,14 @@ impl Snapshot {
         let is_sized = shard
             .workload()
             .is_some_and(|workload| workload.size == self.blueprint.members_per_shard());
-        if !self.is_whole(shard) || !is_sized || shard.kept().any(|member| self.is_stale(member)) {
+        // A roll that is held may be waiting for this very move, as when shards get more and smaller.
+        let is_rolling = shard.kept().any(|member| self.is_stale(member))
+            && self.rollout().is_some_and(|rollout| rollout.objection.is_none());
+        if !self.is_whole(shard)
+            || !is_sized
+            || is_rolling
+            || shard.kept().any(Member::is_losing_its_volume)
+        {
             return Err("has a member that is away or is to be replaced");
         }
         let has_files = primary

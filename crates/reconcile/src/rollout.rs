@@ -91,13 +91,15 @@ impl Snapshot {
     /// Whether the member's pod must be replaced.
     pub(crate) fn is_stale(&self, member: &Member) -> bool {
         let (Some(pod), Ok(edition)) = (&member.pod, &self.edition) else { return false };
+        let is_mute = member.view().is_none()
+            && self.has_lasted(Sign::Unanswered(member.id), STUCK)
+            && member.agent.is_some();
         let has_old_settings = pod.make.settings != edition.settings_digest;
         pod.make.revision != edition.revision
             || pod.condemned
-// Its volume goes when it does, so it had better go while there is another copy.
-|| (pod.mounts_claim && member.claim.as_ref().is_some_and(|claim| claim.terminating))
+            || member.is_losing_its_volume()
             || matches!(self.verdict_of(member), Some(Outcome::NeedsRestart(_)))
-            || (has_old_settings && (member.cannot_start() || !self.is_formed()))
+            || (has_old_settings && (member.cannot_start() || is_mute || !self.is_formed()))
             || (!self.has_our_agent(&pod.make)
                 && member.cannot_start()
                 && (self.is_stuck(member) || !self.is_formed()))
@@ -241,9 +243,7 @@ impl Snapshot {
             Outcome::Refused(why) | Outcome::Unsupported(why) => {
                 Some(format!("Valkey does not start with the new settings: {why}"))
             }
-            Outcome::Failed(why) => {
-                Some(format!("Pod {} cannot take the new settings: {why}", member.name))
-            }
+
             Outcome::Live | Outcome::NeedsRestart(_) => None,
         };
         let fix = "Correct spec.config or spec.modules. The cluster keeps serving as it is.";
@@ -269,6 +269,12 @@ impl Snapshot {
 }
 
 impl Member {
+    /// The volume goes when the pod does, which had better be while there is another copy.
+    pub(crate) fn is_losing_its_volume(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.mounts_claim)
+            && self.claim.as_ref().is_some_and(|claim| claim.terminating)
+    }
+
     pub(crate) fn cannot_start(&self) -> bool {
         self.view().is_none() && self.pod.as_ref().is_some_and(|pod| pod.trouble.is_some())
     }

@@ -124,11 +124,24 @@ fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, Inva
         let name = typed.to_ascii_lowercase();
         check_name(&name, blueprint.spec.shards == 1).map_err(invalid)?;
         let text = respell(&name, text_of(&value.0).map_err(invalid)?);
+        if name == "maxclients"
+            && text.parse().is_ok_and(|clients: usize| clients < own_connections(blueprint))
+        {
+            return Err(invalid(format!(
+                "must be at least {}: the nodes, agents and operator need connections too",
+                own_connections(blueprint)
+            )));
+        }
         if settings.insert(name, text).is_some() {
             return Err(invalid("is set twice, in different letter case".into()));
         }
     }
     Ok(settings)
+}
+
+/// Two bus links to each node count against `maxclients`, and so do replicas and our own clients.
+fn own_connections(blueprint: &Blueprint) -> usize {
+    32 + 2 * usize::from(blueprint.spec.shards) * usize::from(blueprint.members_per_shard() + 1)
 }
 
 fn check_name(name: &str, lone_shard: bool) -> Result<(), String> {
@@ -180,6 +193,9 @@ fn respell(name: &str, text: String) -> String {
         "no" | "false" | "off" if name == "save" => String::new(),
         "true" | "yes" => "yes".to_owned(),
         "false" | "no" => "no".to_owned(),
+        // A module's setting may well take these words.
+        "on" if !name.contains('.') => "yes".to_owned(),
+        "off" if !name.contains('.') => "no".to_owned(),
         _ => size(&lower).filter(|_| is_odd_size).map_or(text, |bytes| bytes.to_string()),
     }
 }

@@ -41,6 +41,7 @@ fn values_are_taken_as_people_type_them() {
     let spellings = [
         ("lazyfree-lazy-expire", json!("True"), "yes"),
         ("appendfsync", json!(false), "no"),
+        ("activedefrag", json!("Off"), "no"),
         ("save", json!("no"), ""),
         ("maxmemory", json!("1GB"), "1GB"),
         ("maxmemory", json!("1Gi"), "1073741824"),
@@ -114,6 +115,7 @@ fn faults_that_the_schema_cannot_see_are_named() {
             json!({"resources": {"limits": {"memory": "512m"}}}),
             "spec.resources.limits.memory is 512m (0 bytes), below 32Mi",
         ),
+        (json!({"config": {"maxclients": 2}}), "must be at least 50"),
         (json!({"resources": {"limits": {"memory": "1gb"}}}), "not a quantity such as 512Mi"),
     ];
     for (spec, wanted) in faults {

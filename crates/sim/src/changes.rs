@@ -28,7 +28,7 @@ impl World {
     pub fn change(&mut self, change: Change) {
         let (spec, recipe) = (&mut Arc::make_mut(&mut self.blueprint).spec, &mut self.recipe);
         match change {
-            Change::Replicas => spec.replicas = self.rng.u8(1..=2),
+            Change::Replicas => spec.replicas = self.rng.u8(0..=2),
             Change::Shards if spec.mode == Mode::Replication => spec.replicas = self.rng.u8(1..=3),
             Change::Shards => {
                 spec.shards = self.rng.u16(spec.shards.max(3) - 2..=spec.shards.min(3) + 2)

@@ -20,7 +20,14 @@ fn claims(shard: &Shard) -> impl Iterator<Item = (&Member, &Claim)> {
 }
 
 pub fn retention(snapshot: &Snapshot) -> Vec<Verdict> {
-    let owned = snapshot.blueprint.retention().when_deleted == Some(Fate::Delete);
+    // While adding persistence is held, the claims are an earlier cluster's.
+    let are_in_use = snapshot
+        .shards
+        .iter()
+        .filter_map(Shard::workload)
+        .any(|workload| workload.storage.is_some())
+        || snapshot.members().any(|member| member.claim.as_ref().is_some_and(|claim| claim.owned));
+    let owned = snapshot.blueprint.retention().when_deleted == Some(Fate::Delete) && are_in_use;
     let wrong = snapshot.shards.iter().flat_map(claims).filter(|(_, claim)| claim.owned != owned);
     let each = |(member, claim): (&Member, &Claim)| {
         let step = Step::OwnClaim { member: member.id, uid: claim.uid.clone(), owned };

@@ -68,8 +68,10 @@ pub fn restart(snapshot: &Snapshot) -> Vec<Verdict> {
     let Some(value) = snapshot.requests.get(&Request::Restart).map(|value| value.trim()) else {
         return Vec::new();
     };
-    let named: Vec<_> =
-        snapshot.members().filter(|member| value == "all" || member.name == value).collect();
+    let named: Vec<_> = snapshot
+        .members()
+        .filter(|member| member.pod.is_some() && (value == "all" || member.name == value))
+        .collect();
     let mark = |member: &&Member| {
         let pod = member.pod.as_ref().filter(|pod| !pod.condemned && !pod.terminating)?;
         Some(Verdict::act(
@@ -78,9 +80,8 @@ pub fn restart(snapshot: &Snapshot) -> Vec<Verdict> {
         ))
     };
     let marks: Vec<_> = named.iter().filter_map(mark).collect();
-    let refusal = named
-        .is_empty()
-        .then_some("its value must be all, or the name of one of this cluster's pods");
+    let refusal =
+        named.is_empty().then_some("there is no such pod; its value must be all, or a pod's name");
     if marks.is_empty() { vec![close(snapshot, Request::Restart, refusal)] } else { marks }
 }
 

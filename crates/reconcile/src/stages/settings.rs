@@ -52,7 +52,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
                 .then(|| Verdict::act(step, "they are in force"));
         }
         let is_due = match snapshot.verdict_of(member) {
-            None | Some(Outcome::Failed(_)) => true,
+            None => true,
             Some(Outcome::Live) => apply,
             Some(Outcome::NeedsRestart(_) | Outcome::Refused(_) | Outcome::Unsupported(_)) => false,
         };

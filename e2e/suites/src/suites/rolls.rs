@@ -145,5 +145,10 @@ fn a_memory_limit_below_use_is_held(world: &World) -> Result<()> {
     cluster.patch(limit("150Mi"))?;
     cluster.whole()?;
     cluster.has_setting("maxmemory", "94371840")?;
+
+    // More and smaller shards: the roll waits for the move.
+    cluster.patch(json!({"shards": 2, "resources": limit("50Mi")["resources"]}))?;
+    cluster.whole()?;
+    cluster.has_setting("maxmemory", "31457280")?;
     writer.lost_nothing()
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::VALKEY_IMAGES;
-use crate::harness::{Cluster, World, eventually, mentions};
+use crate::harness::{Cluster, World, eventually, mentions, refusal};
 
 crate::runner::cases! {
     shared: [
@@ -14,6 +14,7 @@ crate::runner::cases! {
         a_bad_setting_crashes_nothing,
         what_the_server_cannot_change_takes_a_roll,
         modules_are_loaded,
+        a_full_server_takes_a_higher_maxclients,
         a_change_that_crashes_a_running_server_takes_a_roll,
     ],
     alone: [],
@@ -70,6 +71,24 @@ fn a_change_that_crashes_a_running_server_takes_a_roll(world: &World) -> Result<
     cluster.has_setting("io-threads", "1")?;
     assert!(cluster.status()?.promotions.iter().all(|promotion| !promotion.writes_may_be_lost));
     writer.lost_nothing()
+}
+
+fn a_full_server_takes_a_higher_maxclients(world: &World) -> Result<()> {
+    let cluster = world.create("db", json!({"shards": 1, "replicas": 0, "auth": {"anonymous": true}, "config": {"maxclients": 36}}))?;
+    cluster.ready()?;
+    let pods = cluster.pod_uids()?;
+    cluster.exec(
+        "db-0-0",
+        &["sh", "-c", "for n in $(seq 40); do valkey-cli blpop never 120 >/dev/null 2>&1 & done"],
+    )?;
+    eventually(|| {
+        mentions(&refusal(cluster.cli("db-0-0", &["ping"]))?, &["max number of clients"])
+    })?;
+    cluster.patch(json!({"config": {"maxclients": 1000}}))?;
+    cluster.ready()?;
+    cluster.has_setting("maxclients", "1000")?;
+    assert_eq!(cluster.pod_uids()?, pods);
+    Ok(())
 }
 
 fn a_bad_setting_crashes_nothing(world: &World) -> Result<()> {
