@@ -114,6 +114,9 @@ impl Board {
 
     pub fn set_unready(&self, why: Option<String>) {
         self.lock().was_ready |= why.is_none();
+        if let Some(why) = why.as_ref().filter(|_| self.unready.borrow().is_none()) {
+            tracing::warn!("no longer ready: {why}");
+        }
         self.unready.send_replace(why);
     }
 

@@ -38,10 +38,11 @@ pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {
     Ok(())
 }
 
-async fn ready(State(board): State<Arc<Board>>) -> (StatusCode, String) {
+/// Anyone may ask, so the answer says nothing more.
+async fn ready(State(board): State<Arc<Board>>) -> StatusCode {
     match board.unready(READY_PATIENCE).await {
-        None => (StatusCode::OK, "ready".to_owned()),
-        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
+        None => StatusCode::OK,
+        Some(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
 }
 

@@ -1,6 +1,7 @@
 //! PID 1 of each Valkey pod. It supervises the server and applies the rules of
 //! `valkey_topology::guard`, which must hold while the operator is down.
 
+mod access;
 mod board;
 mod crash;
 mod data_dir;
@@ -11,6 +12,7 @@ mod nodes_file;
 mod peers;
 mod pod;
 mod process;
+mod reload;
 mod render;
 mod setup;
 mod source;
@@ -19,6 +21,7 @@ mod stop;
 mod supervisor;
 mod tend;
 mod tune;
+mod users;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use valkey_operator_client::Access;
 use valkey_operator_contract::{FORMAT, MemberId, NodeConfig, file, user};
-use valkey_operator_pki::{Identity, client_config, server_config};
+use valkey_operator_pki::{Identity, pinning_client_config, server_config};
 
 use crate::pod::Pod;
 
@@ -18,6 +18,7 @@ pub struct Mounted {
     /// To this pod's server and to its peers.
     pub access: Access,
     pub identity: Identity,
+    pub ca: String,
     pub tls_server: Arc<rustls::ServerConfig>,
 }
 
@@ -37,10 +38,14 @@ impl Mounted {
             replication_password: text(pod, file::REPLICATION_PASSWORD)?,
             access: Access {
                 login: Some((user::AGENT.to_owned(), text(pod, file::AGENT_PASSWORD)?)),
-                tls: Some((client_config(&ca, &identity)?.into(), config.server_name.clone())),
+                tls: Some((
+                    pinning_client_config(&ca, &identity, &config.tls.pins)?.into(),
+                    config.server_name.clone(),
+                )),
             },
             tls_server: server_config(&ca, &identity)?.into(),
             identity,
+            ca,
             config,
         })
     }

@@ -18,7 +18,8 @@ pub struct Pod {
     pub memory_bytes: u64,
     pub data: PathBuf,
     pub config: PathBuf,
-    run: PathBuf,
+    /// In memory.
+    pub run: PathBuf,
 }
 
 impl Pod {
@@ -44,11 +45,6 @@ impl Pod {
     /// For the server that settings are tried on.
     pub fn scratch_folder(&self) -> PathBuf {
         self.run.join("scratch")
-    }
-
-    /// For the certificates of an outside primary.
-    pub fn source_file(&self, name: &str) -> PathBuf {
-        self.run.join(format!("source-{name}"))
     }
 
     /// Exists once a server in this pod has been primary.

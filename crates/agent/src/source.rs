@@ -1,22 +1,19 @@
 //! An outside primary: how the server signs in to it, and how that goes.
 
 use std::convert::Infallible;
-use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Access, Node};
-use valkey_operator_contract::{Source, SourceStatus, file};
+use valkey_operator_contract::{Source, SourceStatus};
 use valkey_operator_pki::{Identity, client_config};
 use valkey_topology::NodeView;
 
 use crate::crash;
 use crate::mounted::Mounted;
-use crate::pod::Pod;
 use crate::process::Log;
-use crate::render::{self, Credentials};
 use crate::supervisor::Agent;
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -29,28 +26,6 @@ pub fn followed<'a>(mounted: &'a Mounted, view: &NodeView) -> Option<&'a Source>
         .source
         .as_ref()
         .filter(|source| view.info.source.as_ref() == Some(&source.endpoint))
-}
-
-/// Only the link to its primary changes. The server asks no certificate of those who connect to it.
-pub fn credentials(pod: &Pod, mounted: &Mounted, source: &Source) -> Result<Credentials> {
-    let mut values = render::credentials(pod, mounted);
-    values.extend([
-        ("tls-replication", if source.ca.is_some() { "yes" } else { "no" }.to_owned()),
-        ("primaryuser", source.user.clone().unwrap_or_default()),
-        ("primaryauth", source.password.clone().unwrap_or_default()),
-    ]);
-    let (certificate, key) = source.identity.clone().unzip();
-    let files = [
-        ("tls-ca-cert-file", file::CA, source.ca.clone()),
-        ("tls-client-cert-file", file::CERTIFICATE, certificate),
-        ("tls-client-key-file", file::KEY, key),
-    ];
-    for (setting, name, text) in files {
-        let (Some(text), path) = (text, pod.source_file(name)) else { continue };
-        fs::write(&path, text).context("cannot write the source's certificates")?;
-        values.insert(setting, path.display().to_string());
-    }
-    Ok(values)
 }
 
 /// Asks the source itself, because the server tells neither how far behind it is nor why it cannot connect.

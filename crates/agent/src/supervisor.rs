@@ -9,8 +9,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use valkey_operator_client::Node;
 use valkey_operator_contract::{Phase, Settings, file};
+use valkey_topology::NodeView;
 use valkey_topology::guard::{Accession, Admission, Disk, Start};
-use valkey_topology::{NodeView, Version};
 
 use crate::board::Board;
 use crate::crash::Damage;
@@ -19,7 +19,8 @@ use crate::mounted::{self, Mounted};
 use crate::pod::Pod;
 use crate::process::{Exit, Process};
 use crate::tend::Tender;
-use crate::{crash, endpoints, nodes_file, render, source, start, stop, tune};
+use crate::users::Users;
+use crate::{access, crash, endpoints, nodes_file, render, source, start, stop, tune};
 
 /// The kubelet's back-off reaches minutes, so the agent restarts the server itself, after these
 /// pauses. When they run out it exits, which puts the server's last words in the pod's status.
@@ -164,22 +165,22 @@ async fn serve(
 ) -> Result<Option<Exit>> {
     tracing::info!(rule = ?start, "starting the server");
     let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
-    let config = render::server_config(&agent.pod, &mounted, &agent.settings(), start);
+    let credentials = access::credentials(&agent.pod.run, &mounted, None)?;
+    let config = render::server_config(&agent.pod, &mounted, &agent.settings(), credentials, start);
     std::fs::write(agent.pod.server_config_file(), config)
         .context("cannot write the server's configuration")?;
-    let acl = render::acl(&mounted, Version::default(), admitted);
-    render::write_acl(&agent.pod, &acl)?;
+    let users = Users::write(&agent.pod, &mounted, admitted)?;
     agent.data.notes().complete = false;
     agent.data.save();
     {
         let status = &mut agent.board.lock().status;
         (status.admitted, status.tenure, status.hung) = (admitted, None, false);
-        status.revision.clone_from(&mounted.config.revision);
+        (status.revision, status.certificate) = (String::new(), None);
     }
     agent.board.enter(Phase::Running, last_crash);
 
     let mut process = Process::spawn(&agent.pod)?;
-    let tender = Tender::new(agent, mounted, acl, start, accession);
+    let tender = Tender::new(agent, mounted, users, start, accession);
     let (views, log) = (tender.views(), process.log.clone());
     let mut tending = pin!(tender.run());
     tokio::select! {

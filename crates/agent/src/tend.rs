@@ -8,16 +8,18 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::sync::watch;
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::{Phase, Settings, Source, Tenure, port};
+use valkey_operator_contract::{Phase, Settings, Tenure, port};
 use valkey_topology::guard::{
     Accession, AccessionWatch, Admission, Probation, Start, readiness, replica_buffer,
 };
-use valkey_topology::{Endpoint, NodeView, Operation, RoleChange};
+use valkey_topology::{NodeView, Operation};
 
 use crate::fence::{self, Standing};
 use crate::mounted::Mounted;
+use crate::peers;
+use crate::reload::InForce;
 use crate::supervisor::{Agent, HEALTHY_RUN};
-use crate::{peers, render, source};
+use crate::users::Users;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const HUNG_AFTER: Duration = Duration::from_secs(3);
@@ -30,13 +32,8 @@ const REPLICA_BUFFER: &str = "client-output-buffer-limit";
 pub struct Tender<'a> {
     agent: &'a Agent,
     views: watch::Sender<Option<NodeView>>,
-    /// The files that the server has loaded, which can be older than the mounted ones.
-    in_force: Arc<Mounted>,
+    files: InForce,
     admission: Admission,
-    /// The outside primary whose credentials the server has.
-    source: Option<Source>,
-    /// The users that the server has.
-    acl: String,
     probation: Probation,
     is_lone: bool,
     fence: Option<fence::Values>,
@@ -57,7 +54,7 @@ impl<'a> Tender<'a> {
     pub fn new(
         agent: &'a Agent,
         in_force: Arc<Mounted>,
-        acl: String,
+        users: Users,
         start: &Start,
         accession: Accession,
     ) -> Self {
@@ -65,12 +62,10 @@ impl<'a> Tender<'a> {
             agent,
             views: watch::Sender::new(None),
             admission: Admission::at(start),
-            acl,
             probation: Probation::at(start),
             is_lone: true,
-            source: None,
             fence: None,
-            in_force,
+            files: InForce::new(in_force, users),
             buffer: (0, agent.settings()),
             to_meet: if let Start::Rejoin { primary } = start { Some(*primary) } else { None },
             accessions: AccessionWatch::new(accession),
@@ -108,7 +103,7 @@ impl<'a> Tender<'a> {
 
     async fn connect_and_tend(&mut self) -> Result<Infallible> {
         let address = SocketAddr::new(self.agent.pod.ip, port::TLS);
-        let server = Arc::new(Node::connect(address, &self.in_force.access, PATIENCE).await?);
+        let server = Arc::new(Node::connect(address, &self.files.mounted.access, PATIENCE).await?);
         self.agent.server.send_replace(Some(server.clone()));
         loop {
             self.hold_fence(&server).await?;
@@ -126,7 +121,7 @@ impl<'a> Tender<'a> {
             let is_cut_off = view.is_cut_off()
                 && (!view.info.standalone
                     || !view.info.is_synced_replica()
-                    || peers::is_primary_up(&self.in_force, &view).await);
+                    || peers::is_primary_up(&self.files.mounted, &view).await);
             self.judge(&view, is_cut_off);
             if !is_loading {
                 self.adjust(&server, &view).await?;
@@ -148,7 +143,7 @@ impl<'a> Tender<'a> {
             granted: !self.agent.board.grant_left().is_zero(),
             admitted: self.admission == Admission::Admitted,
         };
-        let wanted = fence::values(&self.agent.settings(), &self.in_force.config, standing);
+        let wanted = fence::values(&self.agent.settings(), &self.files.mounted.config, standing);
         // Taken out first: if the reply is lost, the values are unknown.
         if self.fence.take().as_ref() != Some(&wanted) {
             server
@@ -166,62 +161,11 @@ impl<'a> Tender<'a> {
         if ordered || view.follows().is_some() {
             self.agent.set_in_doubt(false);
         }
-
-        let (mounted, admitted) = (self.agent.mounted(), self.admission == Admission::Admitted);
-        self.load_credentials(server, view, &mounted).await?;
-        self.load_users(server, render::acl(&mounted, view.info.version, admitted)).await?;
-        self.in_force = mounted;
+        let admitted = self.admission == Admission::Admitted;
+        self.files.load(self.agent, server, view, admitted).await?;
         let status = &mut self.agent.board.lock().status;
         status.admitted = admitted;
         status.files.take_if(|_| admitted);
-        status.revision.clone_from(&self.in_force.config.revision);
-        Ok(())
-    }
-
-    async fn load_credentials(
-        &mut self,
-        server: &Node,
-        view: &NodeView,
-        mounted: &Arc<Mounted>,
-    ) -> Result<()> {
-        let (pod, source) = (&self.agent.pod, source::followed(mounted, view));
-        if Arc::ptr_eq(mounted, &self.in_force) && source == self.source.as_ref() {
-            return Ok(());
-        }
-        let values = source.map_or_else(
-            || Ok(render::credentials(pod, mounted)),
-            |source| source::credentials(pod, mounted, source),
-        )?;
-        server
-            .configure(
-                &values.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>(),
-            )
-            .await?;
-        if let Some(source) = source.filter(|source| {
-            Some(*source) != self.source.as_ref() && !view.info.is_linked_replica()
-        }) {
-            // An attempt with the old values can hang for a minute, as TLS does on a plaintext port.
-            server.change_role(&RoleChange::Follow(Endpoint::nowhere())).await?;
-            server.change_role(&RoleChange::Follow(source.endpoint.clone())).await?;
-        }
-        self.source = source.cloned();
-        Ok(())
-    }
-
-    async fn load_users(&mut self, server: &Node, wanted: String) -> Result<()> {
-        if wanted == self.acl {
-            return Ok(());
-        }
-        render::write_acl(&self.agent.pod, &wanted)?;
-        for user in wanted.lines() {
-            server.set_user(user).await?;
-        }
-        for name in self.acl.lines().map(render::user_of) {
-            if wanted.lines().all(|line| render::user_of(line) != name) {
-                server.delete_user(name).await?;
-            }
-        }
-        self.acl = wanted;
         Ok(())
     }
 

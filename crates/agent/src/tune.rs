@@ -19,7 +19,7 @@ use valkey_operator_contract::{Outcome, Proposal, Settings, Trial};
 use valkey_topology::guard::Start;
 
 use crate::supervisor::Agent;
-use crate::{crash, fence, render};
+use crate::{access, crash, fence, render};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 /// Two turns of the server's timer.
@@ -127,7 +127,9 @@ fn start_scratch_server(
             .get(&["unixsocket"])
             .map(|_| ("unixsocket", folder.join("socket").display().to_string())),
     );
-    let config = render::server_config(&agent.pod, &agent.mounted(), settings, &Start::AsPrimary)
+    let (pod, mounted) = (&agent.pod, agent.mounted());
+    let credentials = access::credentials(&folder, &mounted, None)?;
+    let config = render::server_config(pod, &mounted, settings, credentials, &Start::AsPrimary)
         + &render::lines(apart);
     fs::write(folder.join("valkey.conf"), config)?;
     drop((client, bus));

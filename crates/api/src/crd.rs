@@ -10,6 +10,7 @@ use crate::{ValkeyCluster, condition, reason};
 /// client-side apply allows, and `kubectl explain pod.spec` has them.
 const BORROWED: &[&[&str]] = &[
     &["spec", "resources"],
+    &["spec", "networkPolicy", "clients"],
     &["spec", "scheduling", "affinity"],
     &["spec", "scheduling", "tolerations"],
     &["spec", "scheduling", "topologySpreadConstraints"],

@@ -2,6 +2,7 @@
 //!
 //! Doc comments on the spec and status types are what `kubectl explain` prints.
 
+mod access;
 pub mod condition;
 mod crd;
 pub mod label;
@@ -11,15 +12,18 @@ mod request;
 mod spec;
 mod status;
 
+pub use access::{
+    Auth, ExternalAccess, IssuerRef, NetworkPolicy, SecretKeyRef, ServiceKind, Tls, User,
+};
 pub use crd::crds;
 pub use request::Request;
 pub use spec::{
-    Auth, Fate, Follow, Mode, Module, Persistence, PodOptions, Retention, Scheduling, SecretKeyRef,
-    Setting, Spread, ValkeyCluster, ValkeyClusterSpec,
+    Fate, Follow, Mode, Module, Persistence, PodOptions, Retention, Scheduling, Setting, Spread,
+    ValkeyCluster, ValkeyClusterSpec,
 };
 pub use status::{
-    FollowState, FollowStatus, MemberRole, MemberState, MemberStatus, Promotion, PromotionCause,
-    ShardStatus, Survives, ValkeyClusterStatus,
+    CertificateStatus, FollowState, FollowStatus, MemberRole, MemberState, MemberStatus, Promotion,
+    PromotionCause, ShardStatus, Survives, ValkeyClusterStatus,
 };
 
 /// The API group, which is also the prefix of every label and annotation.

@@ -13,10 +13,13 @@ pub enum Request {
     AcceptLoss,
     /// Replace the named pod, or `all` pods in turn, losing nothing.
     Restart,
+    /// Replace the generated password of the named user, the `_internal` passwords, or the `_authority`.
+    Rotate,
 }
 
 impl Request {
-    pub const ALL: &[Self] = &[Self::Switchover, Self::Rebuild, Self::AcceptLoss, Self::Restart];
+    pub const ALL: &[Self] =
+        &[Self::Switchover, Self::Rebuild, Self::AcceptLoss, Self::Restart, Self::Rotate];
 
     pub fn annotation(self) -> &'static str {
         match self {
@@ -24,6 +27,7 @@ impl Request {
             Self::Rebuild => "valkey-operator.rs/rebuild",
             Self::AcceptLoss => "valkey-operator.rs/accept-loss",
             Self::Restart => "valkey-operator.rs/restart",
+            Self::Rotate => "valkey-operator.rs/rotate",
         }
     }
 }

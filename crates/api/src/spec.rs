@@ -10,7 +10,10 @@ use kube::{CustomResource, KubeSchema};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{ValkeyClusterStatus, limit};
+use crate::access::OBJECT_NAME;
+use crate::{
+    Auth, ExternalAccess, NetworkPolicy, SecretKeyRef, Tls, User, ValkeyClusterStatus, limit,
+};
 
 /// The Valkey cluster that you want.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,8 +47,8 @@ use crate::{ValkeyClusterStatus, limit};
         .message("the name must have at most 48 characters, because pod names and labels are made from it"),
     validation = Rule::new("self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
         .message("the name must start with a letter and hold no dot, because it becomes a Service's name"),
-    validation = Rule::new("!self.metadata.name.endsWith('-nodes') && !self.metadata.name.endsWith('-read')")
-        .message("the name must not end in -nodes or -read, which are reserved for a cluster's other Services"),
+    validation = Rule::new("!self.metadata.name.endsWith('-nodes') && !self.metadata.name.endsWith('-read') && !self.metadata.name.endsWith('-ext')")
+        .message("the name must not end in -nodes, -read or -ext, which are reserved for a cluster's other Services"),
     validation = Rule::new(
         "!has(self.spec.auth) || !has(self.spec.auth.passwordSecret) || self.spec.auth.passwordSecret.name != self.metadata.name"
     )
@@ -113,6 +116,26 @@ pub struct ValkeyClusterSpec {
     /// How clients sign in. By default the operator generates a password.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
+
+    /// More users, each with its own rights, password and connection Secret: at most 64.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
+    pub users: Vec<User>,
+
+    /// Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them.
+    /// `{}` is enough. The TLS port is 6380, and is open without this too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+
+    /// Creates a NetworkPolicy that allows only what the pods, the operator and clients need. `{}` is enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPolicy>,
+
+    /// Opens the client ports to the outside: a Service for each pod in mode `Cluster`, and one for the
+    /// primary in mode `Replication`. Redirects then name those addresses, to inside clients too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_access: Option<ExternalAccess>,
 
     /// Where pods run. By default each shard is spread over nodes and zones, where there are any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -193,7 +216,7 @@ pub struct Follow {
     /// Connects with TLS, and trusts the `ca.crt` of this Secret in this namespace. If it also has
     /// `tls.crt` and `tls.key`, they are the client certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
     pub tls_secret: Option<String>,
 }
 
@@ -261,36 +284,6 @@ pub struct Retention {
 pub enum Fate {
     Retain,
     Delete,
-}
-
-#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("!(has(self.passwordSecret) && has(self.anonymous) && self.anonymous)")
-    .message("set either passwordSecret or anonymous, not both"))]
-pub struct Auth {
-    /// Takes the default user's password from your own Secret in this namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password_secret: Option<SecretKeyRef>,
-
-    /// Lets any client that can reach the pods do anything, with no password.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub anonymous: bool,
-}
-
-#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SecretKeyRef {
-    /// The Secret's name.
-    #[schemars(length(min = 1, max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
-    pub name: String,
-
-    /// The key that holds the password: 1 to 512 bytes, used exactly. The default is `password`.
-    #[serde(default = "password")]
-    #[schemars(length(min = 1, max = 253))]
-    pub key: String,
-}
-
-fn password() -> String {
-    "password".to_owned()
 }
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -47,6 +47,10 @@ pub struct ValkeyClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follow: Option<FollowStatus>,
 
+    /// With `spec.externalAccess`: the addresses that outside clients start from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub external_addresses: Vec<String>,
+
     /// Each shard and its members.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<ShardStatus>,
@@ -142,6 +146,19 @@ pub struct MemberStatus {
     /// The Kubernetes node that last ran that ID.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_node: Option<String>,
+
+    /// With `spec.tls`: the certificate that the server presented when it was last asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<CertificateStatus>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CertificateStatus {
+    /// Its SHA-256 digest in hexadecimal.
+    pub fingerprint: String,
+
+    /// When it stops being valid.
+    pub expires: Time,
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -138,7 +138,7 @@ impl Node {
     ///
     /// `ACL LOAD` would do all lines at once, but it crashes a Valkey 8.0.1 replica that is linked.
     pub async fn set_user(&self, line: &str) -> Result<(), Error> {
-        let mut words = line.split_whitespace().skip(1);
+        let mut words = line.split(' ').filter(|word| !word.is_empty()).skip(1);
         let head = ["SETUSER", words.next().unwrap_or_default(), "reset"];
         self.call("ACL", head.into_iter().chain(words).collect::<Vec<_>>()).await.map(drop)
     }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use valkey_topology::Endpoint;
@@ -8,7 +10,7 @@ use crate::MemberId;
 pub const FORMAT: u32 = 1;
 
 /// What every agent of one cluster is told. It changes without a restart.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeConfig {
     pub format: u32,
@@ -35,6 +37,43 @@ pub struct NodeConfig {
     pub unfenced: bool,
     #[serde(default)]
     pub source: Option<Source>,
+    /// The ACL rules that give a shard's replication user its passwords.
+    #[serde(default)]
+    pub replication_login: String,
+    /// ACL lines whose rules no server has accepted yet. If one is refused, that user stays as the ACL file has it.
+    #[serde(default)]
+    pub users_on_trial: Vec<String>,
+    #[serde(default)]
+    pub tls: Tls,
+    /// By pod name.
+    #[serde(default)]
+    pub external: BTreeMap<String, External>,
+}
+
+/// How clients connect. Certificates and keys are in PEM.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Tls {
+    /// Whether redirects name hosts, and not pods' addresses.
+    pub announces_names: bool,
+    pub closes_plaintext: bool,
+    /// The user's certificate and its key, to serve instead of the node's.
+    pub identity: Option<(String, String)>,
+    /// The issuers and fingerprints of the user's certificates that any node may be serving.
+    pub server_ca: String,
+    pub pins: Vec<String>,
+    /// Present if clients need a certificate.
+    pub client_ca: Option<String>,
+}
+
+/// Where a pod is reached from outside Kubernetes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct External {
+    pub host: String,
+    /// Absent when plaintext is closed.
+    pub port: Option<u16>,
+    pub tls_port: u16,
 }
 
 /// An outside primary, and how to sign in to it. It has no `Debug`, so that it cannot reach a log.

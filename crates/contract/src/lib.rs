@@ -9,11 +9,11 @@ mod member;
 mod settings;
 mod status;
 
-pub use config::{FORMAT, NodeConfig, Source};
+pub use config::{External, FORMAT, NodeConfig, Source, Tls};
 pub use digest::digest;
 pub use member::{MemberId, PodIdentity};
 pub use settings::{Outcome, Proposal, Settings, Trial, quote};
-pub use status::{AgentStatus, Command, DiskUsage, Phase, SourceStatus, Tenure};
+pub use status::{AgentStatus, Command, DiskUsage, Phase, Served, SourceStatus, Tenure};
 
 pub mod port {
     /// Plaintext, for clients only.
@@ -75,11 +75,12 @@ pub mod route {
 }
 
 pub mod user {
-    /// Whether this is one of the users below.
+    /// Whether this is the operator's, the agent's or a replication user.
     pub fn is_internal(name: &str) -> bool {
         [OPERATOR, AGENT].contains(&name) || name.starts_with("_repl-")
     }
 
+    pub const DEFAULT: &str = "default";
     pub const OPERATOR: &str = "_operator";
     pub const AGENT: &str = "_agent";
 

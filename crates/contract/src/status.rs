@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use valkey_topology::guard::{Accession, Disk};
 
@@ -41,6 +43,17 @@ pub struct AgentStatus {
     /// Whether a server that started now would start as primary with cluster mode off.
     pub solo: bool,
     pub source: Option<SourceStatus>,
+    /// The users on trial that the server refused, and its words.
+    pub refused_users: BTreeMap<String, String>,
+    pub certificate: Option<Served>,
+}
+
+/// The certificate that the server presented in a handshake.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Served {
+    pub fingerprint: String,
+    /// In seconds since 1970.
+    pub expires: i64,
 }
 
 /// How a server that follows an outside primary gets on.

@@ -79,6 +79,7 @@ async fn run_scope(
         recorder: Recorder::new(client.clone(), reporter),
         client,
         caches,
+        changed: scope.changed.clone(),
         pipeline,
         site: options.site(),
     };

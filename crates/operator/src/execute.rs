@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::json;
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_client::copy_functions;
@@ -20,6 +20,7 @@ use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, workload};
 
 use crate::kubernetes::{ApiError, annotation_path, set, test};
 use crate::links::Links;
+use crate::observe::Due;
 use crate::pass::Context;
 
 #[derive(Debug)]
@@ -34,8 +35,7 @@ type Outcome = Result<(), StepError>;
 pub struct Executor<'a> {
     pub context: &'a Context,
     pub blueprint: &'a Blueprint,
-    /// What [`Step::WriteSecrets`] writes, in order.
-    pub secrets: &'a [Secret],
+    pub secrets: &'a Due,
     pub links: &'a Links,
     pub node_timeout: Duration,
 }

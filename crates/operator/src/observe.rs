@@ -1,8 +1,10 @@
 //! Makes a snapshot from the caches and from what each server and agent says.
 
 mod clues;
+mod given;
+mod objects;
+mod referenced;
 mod secrets;
-mod source;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,19 +12,19 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::try_join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, ResourceExt};
-use serde_json::json;
 use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::{self, Member, ObjectId, ObjectState, Server, Shard};
+use valkey_operator_reconcile::snapshot::{self, Member, ObjectId, Server, Shard};
 use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory};
 use valkey_operator_resources::secrets::Extent;
-use valkey_operator_resources::{Blueprint, annotation, network, workload};
+use valkey_operator_resources::{Blueprint, annotation};
 
+pub use self::secrets::Due;
 use crate::kubernetes::{Namespaced, call};
 use crate::links::Links;
 use crate::pass::Context;
@@ -34,6 +36,8 @@ pub struct Observer {
     pub links: Links,
     secrets: secrets::Reader,
     clues: clues::Clues,
+    /// Whether there is known to be no Certificate to remove.
+    lacks_certificate: bool,
 }
 
 impl Observer {
@@ -44,7 +48,7 @@ impl Observer {
         cluster: &ValkeyCluster,
         previous: ValkeyClusterStatus,
         wants_clues: bool,
-    ) -> Result<(Snapshot, Vec<Secret>)> {
+    ) -> Result<(Snapshot, Due)> {
         let mut blueprint = Blueprint::new(cluster, context.site.clone());
         let source = Source { context, blueprint: &blueprint };
         let extent = source.extent();
@@ -60,12 +64,31 @@ impl Observer {
             shards: in_use.max(cluster.spec.shards),
             solo: shards.len() == 1 && shards[0].is_solo(&blueprint),
         };
-        let (objects, secrets) =
-            tokio::try_join!(source.objects(&workloads), self.secrets.read(&source, extent))?;
-        if let Some(access) = &secrets.access {
+        let stored = secrets::Stored::read(&source).await?;
+        if let Some(access) = self.secrets.access(&blueprint, &stored)? {
             self.links
-                .observe(shards.iter_mut().flat_map(|shard| &mut shard.members).collect(), access)
+                .observe(shards.iter_mut().flat_map(|shard| &mut shard.members).collect(), &access)
                 .await;
+        }
+        blueprint.external = source.external(&shards, stored.external(&blueprint));
+
+        let source = Source { context, blueprint: &blueprint };
+        let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();
+        let rotate = cluster
+            .annotations()
+            .get(Request::Rotate.annotation())
+            .map(|value| value.trim().to_owned());
+        let (mut objects, (mut secrets, due)) = tokio::try_join!(
+            source.objects(&shards),
+            self.secrets.plan(&source, &stored, &members, extent, rotate)
+        )?;
+        if !self.lacks_certificate
+            || blueprint.spec.tls.as_ref().is_some_and(|tls| tls.issuer_ref.is_some())
+        {
+            let (state, complaint) = source.certificate().await?;
+            self.lacks_certificate = state.is_none();
+            objects.extend(state.map(|state| (ObjectId::Certificate, state)));
+            secrets.certificate_problems.splice(..0, complaint);
         }
         let network_policies =
             if wants_clues { self.clues.attach(&source, &mut shards).await } else { Vec::new() };
@@ -106,7 +129,7 @@ impl Observer {
             requests: requests.collect(),
             unknown_requests: cluster.annotations().keys().filter(is_unknown).cloned().collect(),
             previous,
-            secrets: secrets.state,
+            secrets,
             objects,
             shards,
             nodes,
@@ -116,7 +139,7 @@ impl Observer {
             memory: Memory::default(),
             layout: Layout::default(),
         };
-        Ok((snapshot, secrets.due))
+        Ok((snapshot, due))
     }
 }
 
@@ -146,6 +169,9 @@ impl Source<'_> {
     /// How many shards there are, counting any that has an object left.
     fn extent(&self) -> u16 {
         let (blueprint, caches) = (self.blueprint, &self.context.caches);
+        let is_exposed = |id| {
+            self.cached(&caches.services, &blueprint.external_service_name(Some(id))).is_some()
+        };
         let has_remains = |&shard: &u16| {
             let name = blueprint.shard_name(shard);
             let mut members = (0..MemberId::ORDINALS).map(|ordinal| MemberId { shard, ordinal });
@@ -154,7 +180,8 @@ impl Source<'_> {
                 || self
                     .cached(&caches.budgets, &name)
                     .is_some_and(|budget| inventory::is_labelled(&budget.metadata, &blueprint.name))
-                || members.any(|id| self.pod(id).is_some() || self.claim(id).is_some())
+                || members
+                    .any(|id| self.pod(id).is_some() || self.claim(id).is_some() || is_exposed(id))
         };
         (blueprint.spec.shards..limit::SHARDS)
             .rfind(has_remains)
@@ -198,61 +225,6 @@ impl Source<'_> {
             .filter(|member| !member.is_terminating());
         ours.find_map(|set| noted(set.spec.as_ref()?.template.metadata.as_ref()?))
             .or_else(|| staying.find_map(|member| noted(&self.pod(member.id)?.metadata)))
-    }
-
-    async fn objects(
-        &self,
-        workloads: &[Option<Arc<StatefulSet>>],
-    ) -> Result<Vec<(ObjectId, ObjectState)>> {
-        let (blueprint, caches) = (self.blueprint, &self.context.caches);
-        let budget = async |shard| {
-            let is_ours = |budget: Arc<_>| {
-                inventory::obstacle(kube::Resource::meta(&*budget), blueprint).is_none()
-            };
-            let has_pods = shard < blueprint.spec.shards || workloads[usize::from(shard)].is_some();
-            let state = match workload::disruption_budget(blueprint, shard).filter(|_| has_pods) {
-                Some(wanted) => self.compare(&caches.budgets, wanted).await?,
-                None if self
-                    .cached(&caches.budgets, &blueprint.shard_name(shard))
-                    .is_some_and(is_ours) =>
-                {
-                    ObjectState::Unwanted
-                }
-                None => ObjectState::Current,
-            };
-            Ok((ObjectId::Budget(shard), state))
-        };
-        let (client, headless, budgets) = tokio::try_join!(
-            self.compare(&caches.services, network::client_service(blueprint)),
-            self.compare(&caches.services, network::headless_service(blueprint)),
-            try_join_all((0..workloads.len() as u16).map(&budget)),
-        )?;
-        let read = match blueprint.is_standalone() {
-            true => Some((
-                ObjectId::ReadService,
-                self.compare(&caches.services, network::read_service(blueprint)).await?,
-            )),
-            false => None,
-        };
-        Ok([(ObjectId::ClientService, client), (ObjectId::HeadlessService, headless)]
-            .into_iter()
-            .chain(read)
-            .chain(budgets)
-            .collect())
-    }
-
-    async fn compare<K: Namespaced>(&self, store: &Store<K>, wanted: K) -> Result<ObjectState> {
-        Ok(self.state(self.find(store, wanted.name_any()).await?.as_deref(), &wanted))
-    }
-
-    fn state<K: Namespaced>(&self, live: Option<&K>, wanted: &K) -> ObjectState {
-        match live.map(|live| (inventory::obstacle(live.meta(), self.blueprint), live)) {
-            Some((Some(obstacle), _)) => ObjectState::Obstructed(obstacle),
-            Some((None, live)) if inventory::covers(&json!(live), &json!(wanted)) => {
-                ObjectState::Current
-            }
-            _ => ObjectState::Outdated,
-        }
     }
 
     fn shard(&self, index: u16, set: Option<&StatefulSet>) -> Shard {

@@ -25,7 +25,7 @@ pub struct Options {
     #[arg(long, env = "POD_NAME")]
     pub identity: String,
 
-    /// The namespace of the leader election's Lease
+    /// The operator's own namespace, which has the leader election's Lease
     #[arg(long, env = "POD_NAMESPACE", default_value = install::NAMESPACE)]
     pub lease_namespace: String,
 
@@ -75,6 +75,7 @@ impl Options {
             cluster_domain: domain.trim_matches('.').to_owned(),
             agent_image: self.agent_image.clone(),
             default_image: self.default_image.clone(),
+            operator_namespace: self.lease_namespace.clone(),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
+use futures::channel::mpsc::UnboundedSender;
 use kube::runtime::events::Recorder;
 use kube::{Client, Resource};
 use valkey_operator_api::{ValkeyCluster, reason};
@@ -17,7 +18,7 @@ use crate::kubernetes::Guarded;
 use crate::observe::Observer;
 use crate::report::{Audience, Reporter};
 use crate::retries::{Retries, backoff};
-use crate::watches::Caches;
+use crate::watches::{Caches, ClusterRef};
 
 /// After a step, the next pass follows almost at once.
 const AFTER_STEPS: Duration = Duration::from_millis(20);
@@ -29,6 +30,8 @@ const REST_PER_MEMBER: Duration = Duration::from_millis(12);
 pub struct Context {
     pub client: Client,
     pub caches: Caches,
+    /// Asks for a pass.
+    pub changed: UnboundedSender<ClusterRef>,
     pub recorder: Recorder,
     pub pipeline: Arc<Pipeline>,
     pub site: Site,

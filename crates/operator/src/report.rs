@@ -126,11 +126,15 @@ impl<'a> Audience<'a> {
                 );
                 return self.event(EventType::Normal, "RequestDone", note);
             }
-            Step::CloseRequest { request: Request::Restart, value, .. } => {
+            Step::CloseRequest {
+                request: request @ (Request::Restart | Request::Rotate),
+                value,
+                ..
+            } => {
                 return self.event(
                     EventType::Normal,
                     "RequestDone",
-                    format!("The restart of {value:.80} has begun."),
+                    format!("{}={value:.80} has begun.", request.annotation()),
                 );
             }
             Step::CloseRequest { request, value, .. } => {

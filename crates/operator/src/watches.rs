@@ -6,6 +6,7 @@ use futures::channel::mpsc::UnboundedSender;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Node, NodeStatus, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -25,6 +26,7 @@ pub struct Caches {
     pub secrets: Store<Secret>,
     pub services: Store<Service>,
     pub budgets: Store<PodDisruptionBudget>,
+    pub policies: Store<NetworkPolicy>,
     pub workloads: Store<StatefulSet>,
     pub pods: Store<Pod>,
     pub claims: Store<PersistentVolumeClaim>,
@@ -63,7 +65,8 @@ impl Scope {
                 pod_ended(cluster, uid);
             }
         };
-        let (secrets, services, budgets, workloads, pods, claims) = tokio::join!(
+        let (policies, secrets, services, budgets, workloads, pods, claims) = tokio::join!(
+            self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
@@ -71,7 +74,7 @@ impl Scope {
             self.managed(note_end),
             self.managed(|_| ()),
         );
-        Caches { nodes, secrets, services, budgets, workloads, pods, claims }
+        Caches { nodes, policies, secrets, services, budgets, workloads, pods, claims }
     }
 
     async fn managed<K: Namespaced>(&self, inspect: impl Fn(&K) + Send + 'static) -> Store<K> {
@@ -88,10 +91,11 @@ impl Scope {
 pub async fn nodes(client: &Client) -> Store<Node> {
     let slim = |node: &mut Node| {
         node.metadata.annotations = None;
-        node.status = node
-            .status
-            .take()
-            .map(|status| NodeStatus { conditions: status.conditions, ..NodeStatus::default() });
+        node.status = node.status.take().map(|status| NodeStatus {
+            conditions: status.conditions,
+            addresses: status.addresses,
+            ..NodeStatus::default()
+        });
     };
     mirror(Api::all(client.clone()), watcher::Config::default(), slim, |_| ()).await
 }

@@ -1,10 +1,12 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::time::SystemTime;
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
+use serde::{Deserialize, Serialize};
 use time::{Duration, OffsetDateTime};
 use x509_parser::extensions::GeneralName;
 
@@ -18,7 +20,7 @@ const RENEW_BEFORE: Duration = Duration::days(365);
 const BACKDATE: Duration = Duration::hours(1);
 
 /// A certificate and its private key, as PEM.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub certificate: String,
     pub key: String,
@@ -85,10 +87,18 @@ impl Identity {
             let chain = pem::certificates(&self.certificate).ok()?;
             let (_, leaf) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
             let held = &leaf.subject_alternative_name().ok()??.value.general_names;
-            let wanted = names.iter().map(|name| GeneralName::DNSName(name));
+            let spelling = |name: &GeneralName<'_>| match *name {
+                GeneralName::DNSName(name) => Some(name.to_owned()),
+                GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(bytes)
+                    .map(IpAddr::from)
+                    .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+                    .ok()
+                    .map(|ip| ip.to_string()),
+                _ => None,
+            };
             let lasts =
                 leaf.validity().not_after.to_datetime() > OffsetDateTime::from(now) + RENEW_BEFORE;
-            Some(lasts && held.iter().cloned().eq(wanted))
+            Some(lasts && held.iter().filter_map(spelling).eq(names.iter().cloned()))
         };
         is_current() != Some(true)
     }
@@ -119,7 +129,11 @@ mod tests {
     #[test]
     fn a_certificate_is_renewed_for_new_names_and_in_its_last_year() {
         let now = SystemTime::now();
-        let names = ["a.ns.svc".to_owned(), "*.a-nodes.ns.svc.example.test".to_owned()];
+        let names = [
+            "a.ns.svc".to_owned(),
+            "*.a-nodes.ns.svc.example.test".to_owned(),
+            "192.0.2.1".to_owned(),
+        ];
         let leaf = Authority::generate("a", now).unwrap().issue(&names, Usage::Node, now).unwrap();
         assert!(!leaf.needs_renewal(&names, now + Duration::days(8 * 365)));
         assert!(leaf.needs_renewal(&names, now + Duration::days(9 * 365 + 30)));

@@ -2,10 +2,12 @@
 
 mod authority;
 pub mod pem;
+mod supplied;
 mod tls;
 
 pub use authority::{Authority, Identity, Usage};
-pub use tls::{client_config, has_name, install_provider, server_config};
+pub use supplied::{Flaw, Summary, Supplied};
+pub use tls::{client_config, has_name, install_provider, pinning_client_config, server_config};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -1,17 +1,19 @@
 use std::sync::Arc;
 
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use rustls::{ClientConfig, ServerConfig};
+use rustls::{ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme};
 
-use crate::{Error, Identity, pem};
+use crate::{Error, Identity, Summary, pem};
 
 #[expect(
     deprecated,
     reason = "ring lacks post-quantum algorithms, but builds in a fraction of aws-lc's time"
 )]
-fn provider() -> CryptoProvider {
+pub(crate) fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
@@ -29,6 +31,67 @@ pub fn client_config(ca: &str, identity: &Identity) -> Result<ClientConfig, Erro
             pem::certificates(&identity.certificate)?,
             pem::private_key(&identity.key)?,
         )?)
+}
+
+/// Also accepts the very certificates with these [fingerprints](Summary::fingerprint), whoever issued
+/// them and even once they have expired. Their issuer gets no trust.
+pub fn pinning_client_config(
+    ca: &str,
+    identity: &Identity,
+    pins: &[String],
+) -> Result<ClientConfig, Error> {
+    let others =
+        WebPkiServerVerifier::builder_with_provider(pem::roots(ca)?.into(), provider().into())
+            .build()?;
+    let mut config = client_config(ca, identity)?;
+    config.dangerous().set_certificate_verifier(Arc::new(Pinning { pins: pins.to_vec(), others }));
+    // A resumed session would show the certificate of the time when it began.
+    config.resumption = Resumption::disabled();
+    Ok(config)
+}
+
+#[derive(Debug)]
+struct Pinning {
+    pins: Vec<String>,
+    others: Arc<WebPkiServerVerifier>,
+}
+
+impl ServerCertVerifier for Pinning {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        match Summary::of(leaf).is_some_and(|leaf| self.pins.contains(&leaf.fingerprint)) {
+            true => Ok(ServerCertVerified::assertion()),
+            false => self.others.verify_server_cert(leaf, chain, name, ocsp, now),
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.others.verify_tls12_signature(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.others.verify_tls13_signature(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.others.supported_verify_schemes()
+    }
 }
 
 /// Presents `identity`, and admits only clients with a certificate from `ca`.

@@ -232,7 +232,7 @@ impl Member {
         self.agent.as_ref().is_some_and(|agent| agent.admitted)
     }
 
-    pub(crate) fn is_held(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| agent.phase == Phase::Held)
     }
 }

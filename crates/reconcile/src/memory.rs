@@ -7,7 +7,7 @@ use serde::Serialize;
 use valkey_operator_contract::{Command, MemberId, Phase};
 use valkey_topology::{Failover, NodeView, Operation, RoleChange};
 
-use crate::snapshot::{Claim, Member, PodRole, Shard};
+use crate::snapshot::{Claim, Member, ObjectId, PodRole, Shard};
 use crate::{Snapshot, Step};
 
 const WATCH_LAG: Duration = Duration::from_secs(5);
@@ -40,6 +40,8 @@ pub(crate) enum Sign {
     ShortOfCopies(u16),
     /// No primary claims some slots, and none are moving.
     Uncovered,
+    /// Some external Service has no address.
+    Unaddressed,
     /// This operator has sent no grant.
     Ungranted,
     /// With cluster mode off, like the next three: a successor is named, and has not taken over.
@@ -247,6 +249,11 @@ impl Snapshot {
         note(Sign::Uncovered, self.unowned_slots().is_some_and(|slots| !slots.is_empty()));
         note(if degraded { Sign::Degraded } else { Sign::Whole }, true);
         note(Sign::Ungranted, true);
+        let services = self
+            .objects
+            .iter()
+            .filter(|(object, _)| matches!(object, ObjectId::ExternalService(_)));
+        note(Sign::Unaddressed, services.count() > self.blueprint.external.len());
         let is_routed =
             |shard: &Shard| shard.leader().is_some_and(|(primary, _)| shard.is_routed_to(primary));
         note(

@@ -52,11 +52,26 @@ pub struct Secrets {
     pub outdated: bool,
     /// Secrets that bear one of our names and are not ours.
     pub obstacles: Vec<(String, Obstacle)>,
-    /// Why the user's password cannot be used.
-    pub password_problem: Option<String>,
-    /// Why the Secrets of `spec.follow` cannot be used.
+    /// Why passwords in the user's Secrets cannot be used.
+    pub password_problems: Vec<String>,
+    /// Likewise the certificate to serve, and the clients' CA.
+    pub certificate_problems: Vec<String>,
+    /// Likewise the Secrets of `spec.follow`.
     pub source_problem: Option<String>,
     pub authority_lost: bool,
+    /// What is being replaced.
+    pub rotating: Vec<Rotation>,
+    /// The request to rotate, once it has been begun or refused.
+    pub request: Option<Result<(), &'static str>>,
+    /// When the user's certificate expires, once that is near. In seconds since 1970, like the next.
+    pub expiring: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rotation {
+    pub of: String,
+    /// Known once the nodes are ready for it, and only clients are waited for.
+    pub switches_at: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -65,6 +80,10 @@ pub enum ObjectId {
     HeadlessService,
     ReadService,
     Budget(u16),
+    /// To one member or, with cluster mode off, to the primary.
+    ExternalService(Option<MemberId>),
+    NetworkPolicy,
+    Certificate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -248,7 +267,8 @@ pub struct Node {
 impl ObjectId {
     pub fn name(self, blueprint: &Blueprint) -> String {
         match self {
-            Self::ClientService => blueprint.name.clone(),
+            Self::ClientService | Self::NetworkPolicy | Self::Certificate => blueprint.name.clone(),
+            Self::ExternalService(member) => blueprint.external_service_name(member),
             Self::HeadlessService => blueprint.headless_service_name(),
             Self::ReadService => blueprint.read_service_name(),
             Self::Budget(shard) => blueprint.shard_name(shard),
@@ -256,7 +276,15 @@ impl ObjectId {
     }
 
     pub fn describe(self, blueprint: &Blueprint) -> String {
-        let kind = if matches!(self, Self::Budget(_)) { "PodDisruptionBudget" } else { "Service" };
+        let kind = match self {
+            Self::Budget(_) => "PodDisruptionBudget",
+            Self::NetworkPolicy => "NetworkPolicy",
+            Self::Certificate => "Certificate",
+            Self::ClientService
+            | Self::HeadlessService
+            | Self::ReadService
+            | Self::ExternalService(_) => "Service",
+        };
         format!("{kind} {}", self.name(blueprint))
     }
 }
@@ -267,6 +295,10 @@ impl fmt::Display for ObjectId {
             Self::ClientService => f.write_str("the client Service"),
             Self::HeadlessService => f.write_str("the headless Service"),
             Self::ReadService => f.write_str("the read Service"),
+            Self::ExternalService(Some(member)) => write!(f, "the external Service of {member}"),
+            Self::ExternalService(None) => f.write_str("the external Service"),
+            Self::NetworkPolicy => f.write_str("the NetworkPolicy"),
+            Self::Certificate => f.write_str("the Certificate"),
             Self::Budget(shard) => write!(f, "shard {shard}'s PodDisruptionBudget"),
         }
     }

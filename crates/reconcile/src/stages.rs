@@ -1,5 +1,6 @@
 //! The stages, in the order that their findings are shown: causes before their effects.
 
+mod access;
 mod balance;
 mod claims;
 mod fence;
@@ -48,6 +49,7 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
     let standalone = |name, plan| Builtin { mode: Some(Mode::Replication), ..repair(name, plan) };
     Pipeline::new(gate)
         .then(always("objects", objects::plan))
+        .then(always("credentials", access::credentials))
         .then(always("hibernate", hibernate::plan))
         .then(always("retention", claims::retention))
         .then(always("adopt", workloads::adopt))
@@ -59,6 +61,7 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(repair("grow", resize::grow))
         .then(repair("pods", pods::plan))
         .then(repair("paths", paths::plan))
+        .then(repair("external", access::external))
         .then(repair("found", found::plan))
         .then(repair("succeed", succeed::plan))
         .then(standalone("record", lead::record))

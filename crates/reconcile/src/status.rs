@@ -8,7 +8,9 @@ mod survives;
 use std::collections::BTreeSet;
 
 use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus};
+use valkey_operator_contract::External;
 use valkey_operator_plan::Finding;
+use valkey_topology::Endpoint;
 
 pub use promotions::describe_promotion;
 pub(crate) use promotions::reign;
@@ -50,6 +52,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyC
             snapshot.members().filter(|member| snapshot.is_stale(member)).count(),
         ),
         follow: follow(snapshot),
+        external_addresses: external_addresses(snapshot),
         survives: Some(survives::survives(snapshot)),
         shards: snapshot
             .shards
@@ -59,6 +62,14 @@ pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyC
             .collect(),
         promotions,
     }
+}
+
+fn external_addresses(snapshot: &Snapshot) -> Vec<String> {
+    let address = |external: &External| {
+        Endpoint { host: external.host.clone(), port: external.port.unwrap_or(external.tls_port) }
+            .to_string()
+    };
+    snapshot.blueprint.external.values().map(address).collect()
 }
 
 fn follow(snapshot: &Snapshot) -> Option<FollowStatus> {
@@ -90,6 +101,6 @@ pub fn status_of_failure(
     ValkeyClusterStatus { observed_generation: Some(generation), conditions, ..previous.clone() }
 }
 
-fn time(unix_seconds: i64) -> k8s_openapi::apimachinery::pkg::apis::meta::v1::Time {
+pub(crate) fn time(unix_seconds: i64) -> k8s_openapi::apimachinery::pkg::apis::meta::v1::Time {
     k8s_openapi::jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().into()
 }

@@ -1,53 +1,130 @@
 //! The users whose rights do not depend on the node.
 
+use std::collections::BTreeSet;
+
 use sha2::{Digest, Sha256};
+use valkey_operator_api::User;
 use valkey_operator_contract::user;
 
-use crate::secrets::Credentials;
+use crate::Blueprint;
+use crate::keyring::{Account, Internal, Keyring};
 
-const OBSERVE: &str = "+ping +info +client|id +cluster|info +cluster|nodes";
-const OPERATOR: &str = "+cluster|meet +cluster|forget +cluster|replicate +cluster|failover +cluster|addslotsrange \
-                        +cluster|delslotsrange +cluster|set-config-epoch +cluster|bumpepoch";
-const ROLES: &str = "+replicaof +slaveof +failover +acl|users +client|kill";
+const OBSERVE: &str = "+ping +info +client|id";
+const AGENT: &str = "+config|get +config|set +acl|setuser +acl|deluser +client|kill";
+const AGENT_OF_CLUSTER: &str = "+cluster|info +cluster|nodes +cluster|meet +cluster|failover";
+const AGENT_OF_STANDALONE: &str = "+replicaof";
+const OPERATOR_OF_STANDALONE: &str = "+replicaof +slaveof +failover +acl|users +client|kill";
+const OPERATOR_OF_CLUSTER: &str = "+cluster|info +cluster|nodes +cluster|meet +cluster|forget +cluster|replicate \
+    +cluster|failover +cluster|addslotsrange +cluster|delslotsrange +cluster|set-config-epoch +cluster|bumpepoch";
 /// The source of a move signs in to the target as the operator, too.
 const KEY_MOVES: &str = "+cluster|setslot +cluster|getkeysinslot +migrate +restore-asking +select ~* \
-                         +function|dump +function|restore";
+    +function|dump +function|restore";
 const ATOMIC_MOVES: &str =
     "+cluster|migrateslots +cluster|getslotmigrations +cluster|cancelslotmigrations";
-const AGENT: &str =
-    "+cluster|meet +cluster|failover +replicaof +config|get +config|set +acl|setuser +acl|deluser";
 /// With no `psync`, so that another shard's replica cannot copy this one.
 const IMPORT: &str = "+ping +select +cluster|syncslots +@write ~*";
+/// Before a declared user's rules: what client libraries send by themselves.
+const CONNECT: &str =
+    "+@connection -@admin -@dangerous +cluster|slots +cluster|shards +cluster|nodes +cluster|info";
+/// After them, so that no rule gives the means to lock the internal users out.
+const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save";
 
-pub fn render(credentials: &Credentials) -> String {
-    users(credentials, KEY_MOVES)
+pub fn render(blueprint: &Blueprint, keyring: &Keyring) -> String {
+    users(blueprint, keyring, KEY_MOVES)
 }
 
 /// The source of an atomic move signs in as its shard's replication user.
-pub fn render_9(credentials: &Credentials, shards: u16) -> String {
-    let password = hashed(credentials.replication_password.as_bytes());
+pub fn render_9(blueprint: &Blueprint, keyring: &Keyring, shards: u16) -> String {
+    let login = replication_login(keyring);
     let sources = (0..shards)
-        .map(|shard| format!("user {} on {password} {IMPORT}\n", user::replication(shard)));
-    [users(credentials, &format!("{KEY_MOVES} {ATOMIC_MOVES}"))]
+        .filter(|_| !blueprint.is_standalone())
+        .map(|shard| format!("user {} on {login} {IMPORT}\n", user::replication(shard)));
+    [users(blueprint, keyring, &format!("{KEY_MOVES} {ATOMIC_MOVES}"))]
         .into_iter()
         .chain(sources)
         .collect()
 }
 
-/// The `default` line is always written, because without one Valkey lets everyone in.
-fn users(credentials: &Credentials, moves: &str) -> String {
-    let default = credentials.default_password.as_deref().map_or("nopass".to_owned(), hashed);
-    let operator = hashed(credentials.operator_password.as_bytes());
-    let agent = hashed(credentials.agent_password.as_bytes());
-    [
-        format!("user default on {default} ~* &* +@all\n"),
-        format!("user {} on {operator} {OBSERVE} {OPERATOR} {ROLES} {moves}\n", user::OPERATOR),
-        format!("user {} on {agent} {OBSERVE} {AGENT}\n", user::AGENT),
-    ]
-    .concat()
+pub fn replication_login(keyring: &Keyring) -> String {
+    internal_login(keyring, |passwords| &passwords.replication)
 }
 
-/// Passwords appear as hashes, so any bytes are safe here.
-fn hashed(password: &[u8]) -> String {
-    format!("#{}", hex::encode(Sha256::digest(password)))
+/// The lines of declared users whose rules have yet to be accepted.
+pub fn on_trial(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
+    let line = |user: &User| {
+        let (account, rules) = (keyring.accounts.get(&user.name)?, rules(user));
+        (account.rules.as_ref() != Some(&rules))
+            .then(|| format!("user {} on {} {rules}", user.name, login(account)))
+    };
+    blueprint.spec.users.iter().filter_map(line).collect()
+}
+
+/// The schema has kept white space out of each, so each stays one rule.
+pub fn rules(user: &User) -> String {
+    let prefixed = |rule: &String, prefix: char, known: &[&str]| match known
+        .iter()
+        .any(|known| rule.starts_with(known))
+    {
+        true => rule.clone(),
+        false => format!("{prefix}{rule}"),
+    };
+    let keys = user.keys.iter().map(|rule| prefixed(rule, '~', &["~", "%R~", "%W~", "%RW~"]));
+    let channels = user.channels.iter().map(|rule| prefixed(rule, '&', &["&"]));
+    let commands = user.commands.iter().map(|rule| prefixed(rule, '+', &["+", "-"]));
+    let words = ["resetchannels".to_owned()]
+        .into_iter()
+        .chain(keys)
+        .chain(channels)
+        .chain([CONNECT.to_owned()])
+        .chain(commands);
+    words.chain([NEVER.to_owned()]).collect::<Vec<_>>().join(" ")
+}
+
+/// The `default` line is always written, because without one Valkey lets everyone in.
+fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str) -> String {
+    let auth = blueprint.auth();
+    // One that is off keeps its rights, because some versions check them when they load an append-only file.
+    let default = match keyring.accounts.get(user::DEFAULT).filter(|_| !auth.disable_default_user) {
+        _ if auth.anonymous => "on nopass".to_owned(),
+        Some(account) => format!("on {}", login(account)),
+        None => "off".to_owned(),
+    };
+    let (operator, agent) = match blueprint.is_standalone() {
+        true => (OPERATOR_OF_STANDALONE.to_owned(), AGENT_OF_STANDALONE),
+        false => (format!("{OPERATOR_OF_CLUSTER} {moves}"), AGENT_OF_CLUSTER),
+    };
+    let declared = keyring.accounts.iter().filter_map(|(name, account)| {
+        Some(format!("user {name} on {} {}\n", login(account), account.rules.as_ref()?))
+    });
+    [
+        format!("user {} {default} ~* &* +@all\n", user::DEFAULT),
+        format!(
+            "user {} on {} {OBSERVE} {operator}\n",
+            user::OPERATOR,
+            internal_login(keyring, |passwords| &passwords.operator)
+        ),
+        format!(
+            "user {} on {} {OBSERVE} {AGENT} {agent}\n",
+            user::AGENT,
+            internal_login(keyring, |passwords| &passwords.agent)
+        ),
+    ]
+    .into_iter()
+    .chain(declared)
+    .collect()
+}
+
+fn login(account: &Account) -> String {
+    hashed(account.password.all().map(|password| password.0.as_slice()))
+}
+
+fn internal_login(keyring: &Keyring, of: fn(&Internal) -> &String) -> String {
+    hashed(keyring.internal.all().map(|passwords| of(passwords).as_bytes()))
+}
+
+/// Passwords appear as hashes, so any bytes are safe here. They are sorted, so that a switch changes no file.
+fn hashed<'a>(passwords: impl Iterator<Item = &'a [u8]>) -> String {
+    let hashes: BTreeSet<_> =
+        passwords.map(|password| format!("#{}", hex::encode(Sha256::digest(password)))).collect();
+    Vec::from_iter(hashes).join(" ")
 }

@@ -1,10 +1,10 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::Serialize;
-use valkey_operator_api::{GROUP, Mode, Retention, ValkeyCluster, ValkeyClusterSpec, label};
-use valkey_operator_contract::MemberId;
+use valkey_operator_api::{Auth, GROUP, Mode, Retention, ValkeyCluster, ValkeyClusterSpec, label};
+use valkey_operator_contract::{External, MemberId, digest, user};
 use valkey_topology::Endpoint;
 
 pub const DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
@@ -18,6 +18,7 @@ pub struct Site {
     pub cluster_domain: String,
     pub agent_image: String,
     pub default_image: String,
+    pub operator_namespace: String,
 }
 
 /// Everything that a cluster's objects are made from, and their names.
@@ -28,6 +29,8 @@ pub struct Blueprint {
     pub uid: String,
     pub spec: ValkeyClusterSpec,
     pub site: Site,
+    /// The addresses that the external Services have got, by pod name or, with cluster mode off, under the resource's.
+    pub external: BTreeMap<String, External>,
 }
 
 /// A fault in the spec that the schema cannot catch.
@@ -54,6 +57,7 @@ impl Blueprint {
             uid: meta.uid.clone().unwrap_or_default(),
             spec: cluster.spec.clone(),
             site,
+            external: BTreeMap::new(),
         }
     }
 
@@ -67,6 +71,14 @@ impl Blueprint {
             .as_ref()
             .and_then(|pod| pod.agent_image.as_deref())
             .unwrap_or(&self.site.agent_image)
+    }
+
+    pub fn auth(&self) -> Auth {
+        self.spec.auth.clone().unwrap_or_default()
+    }
+
+    pub fn requires_tls(&self) -> bool {
+        self.spec.tls.as_ref().is_some_and(|tls| tls.required)
     }
 
     pub fn retention(&self) -> Retention {
@@ -113,6 +125,30 @@ impl Blueprint {
 
     pub fn read_service_name(&self) -> String {
         format!("{}-read", self.name)
+    }
+
+    pub fn external_service_name(&self, member: Option<MemberId>) -> String {
+        format!("{}-ext", self.external_key(member))
+    }
+
+    /// Its place in [`external`](Self::external).
+    pub fn external_key(&self, member: Option<MemberId>) -> String {
+        member.map_or_else(|| self.name.clone(), |member| self.pod_name(member))
+    }
+
+    pub fn connection_secret_name(&self, user: &str) -> String {
+        match user {
+            user::DEFAULT => self.name.clone(),
+            _ => format!("{}.user.{}", self.name, user.replace('_', ".")),
+        }
+    }
+
+    /// The Secret with the certificate to serve, unless that is from the cluster's own CA.
+    pub fn certificate_secret_name(&self) -> Option<String> {
+        let tls = self.spec.tls.as_ref()?;
+        tls.secret_name
+            .clone()
+            .or_else(|| tls.issuer_ref.as_ref().map(|_| format!("{}.tls", self.name)))
     }
 
     /// The dot keeps it apart from the connection Secret of any other cluster.
@@ -166,7 +202,27 @@ impl Blueprint {
         let services = [self.name.clone()]
             .into_iter()
             .chain(self.is_standalone().then(|| self.read_service_name()));
-        services.flat_map(spellings).chain([format!("*.{}", self.peer_domain())]).collect()
+        let external: BTreeSet<_> =
+            self.external.values().map(|external| external.host.clone()).collect();
+        services
+            .flat_map(spellings)
+            .chain([format!("*.{}", self.peer_domain())])
+            .chain(external)
+            .collect()
+    }
+
+    /// The names that clients are given, by the connection Secret or in a redirect. A spare can be primary too.
+    pub fn announced_names(&self) -> Vec<String> {
+        let shards = (0..self.spec.shards)
+            .filter(|_| !self.is_standalone() && self.spec.external_access.is_none());
+        let members = shards.flat_map(|shard| {
+            (0..=self.members_per_shard()).map(move |ordinal| MemberId { shard, ordinal })
+        });
+        let pods =
+            members.map(|member| format!("{}.{}", self.pod_name(member), self.peer_domain()));
+        let external: BTreeSet<_> =
+            self.external.values().map(|external| external.host.clone()).collect();
+        [self.host()].into_iter().chain(self.read_host()).chain(pods).chain(external).collect()
     }
 
     /// Selects the pods of one shard, or of all. Selectors are immutable, so this never changes.
@@ -197,6 +253,15 @@ impl Blueprint {
             controller: Some(true),
             block_owner_deletion: None,
         }
+    }
+
+    /// A live object may have more than was asked for, so only a digest shows that something was taken out.
+    pub(crate) fn versioned_metadata(&self, name: String, content: &impl Serialize) -> ObjectMeta {
+        let revision = (
+            crate::annotation::REVISION.to_owned(),
+            digest([serde_json::json!(content).to_string()]),
+        );
+        ObjectMeta { annotations: Some([revision].into()), ..self.metadata(name, None) }
     }
 
     pub(crate) fn metadata(&self, name: String, shard: Option<u16>) -> ObjectMeta {

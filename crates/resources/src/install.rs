@@ -48,7 +48,8 @@ pub const RIGHTS: &[Right] = &[
     watched("", "persistentvolumeclaims", &["list", "watch", "patch", "delete"]),
     watched("", "events", &["list"]),
     watched("events.k8s.io", "events", &["create", "patch"]),
-    watched("networking.k8s.io", "networkpolicies", &["list"]),
+    watched("networking.k8s.io", "networkpolicies", MANAGE),
+    watched(crate::certificate::GROUP, "certificates", &["get", "create", "patch", "delete"]),
     Right { reach: Reach::Cluster, group: "", resource: "nodes", verbs: &["list", "watch"] },
     Right {
         reach: Reach::Cluster,

@@ -2,16 +2,21 @@
 
 mod acl;
 mod blueprint;
+pub mod certificate;
 mod edition;
 pub mod install;
+pub mod keyring;
 pub mod network;
 mod placement;
 mod pod;
+pub mod policy;
 mod quantity;
 pub mod secrets;
 mod settings;
+mod staged;
 pub mod workload;
 
+pub use acl::rules as acl_rules;
 pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, MANAGER, Site};
 pub use edition::Edition;
 pub use pod::{AGENT_CONTAINER, DATA_VOLUME, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
@@ -20,7 +25,7 @@ pub use settings::node_timeout;
 
 /// Annotations on the objects that the operator makes.
 pub mod annotation {
-    /// On a StatefulSet's pod template: a digest of the spec fields that it was made from.
+    /// On a pod template, a Service and the like: a digest of what it was made from.
     pub const REVISION: &str = "valkey-operator.rs/revision";
     /// On a pod and its template: the text that the agent starts `valkey.conf` with.
     pub const SETTINGS: &str = "valkey-operator.rs/settings";

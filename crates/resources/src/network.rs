@@ -2,40 +2,21 @@
 
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use valkey_operator_api::label;
-use valkey_operator_contract::port;
+use valkey_operator_contract::{MemberId, port};
 
 use crate::Blueprint;
 
+pub const PLAINTEXT_PORT: &str = "valkey";
+pub const TLS_PORT: &str = "valkey-tls";
+
 /// Where clients start. It leads to any member that holds a full copy or, with cluster mode off, to the primary.
 pub fn client_service(blueprint: &Blueprint) -> Service {
-    let spec = match blueprint.is_standalone() {
-        // Readiness is reported a second or two late, so the label alone decides.
-        true => ServiceSpec {
-            publish_not_ready_addresses: Some(true),
-            ..labelled(blueprint, label::ROLE, "primary")
-        },
-        false => spec(blueprint),
-    };
-    Service {
-        metadata: blueprint.metadata(blueprint.name.clone(), None),
-        spec: Some(spec),
-        status: None,
-    }
+    service(blueprint, blueprint.name.clone(), entry(blueprint))
 }
 
 /// With cluster mode off: it leads to the replicas that are in sync, or else to the primary.
 pub fn read_service(blueprint: &Blueprint) -> Service {
-    Service {
-        metadata: blueprint.metadata(blueprint.read_service_name(), None),
-        spec: Some(labelled(blueprint, label::READS, "true")),
-        status: None,
-    }
-}
-
-fn labelled(blueprint: &Blueprint, key: &str, value: &str) -> ServiceSpec {
-    let mut spec = spec(blueprint);
-    spec.selector.get_or_insert_default().insert(key.to_owned(), value.to_owned());
-    spec
+    service(blueprint, blueprint.read_service_name(), labelled(blueprint, label::READS, "true"))
 }
 
 /// Names each pod, ready or not, so that agents can find their siblings while they start.
@@ -45,22 +26,73 @@ pub fn headless_service(blueprint: &Blueprint) -> Service {
         publish_not_ready_addresses: Some(true),
         ..spec(blueprint)
     };
-    Service {
-        metadata: blueprint.metadata(blueprint.headless_service_name(), None),
-        spec: Some(spec),
-        status: None,
+    service(blueprint, blueprint.headless_service_name(), spec)
+}
+
+/// To one member or, with cluster mode off, to the primary.
+pub fn external_service(blueprint: &Blueprint, member: Option<MemberId>) -> Option<Service> {
+    let wanted = blueprint.spec.external_access.as_ref()?;
+    let spec = member.map_or_else(
+        || entry(blueprint),
+        |member| {
+            labelled(blueprint, "statefulset.kubernetes.io/pod-name", &blueprint.pod_name(member))
+        },
+    );
+    // Redirects lead to a primary before the kubelet has found it ready.
+    let spec = ServiceSpec {
+        type_: Some(format!("{:?}", wanted.kind)),
+        publish_not_ready_addresses: Some(true),
+        ..spec
+    };
+    let mut metadata = blueprint
+        .versioned_metadata(blueprint.external_service_name(member), &(&spec, &wanted.annotations));
+    for (key, value) in &wanted.annotations {
+        metadata
+            .annotations
+            .get_or_insert_default()
+            .entry(key.clone())
+            .or_insert_with(|| value.clone());
+    }
+    Some(Service { metadata, spec: Some(spec), status: None })
+}
+
+pub(crate) fn client_ports(blueprint: &Blueprint) -> impl Iterator<Item = (&'static str, u16)> {
+    (!blueprint.requires_tls())
+        .then_some((PLAINTEXT_PORT, port::CLIENT))
+        .into_iter()
+        .chain([(TLS_PORT, port::TLS)])
+}
+
+fn entry(blueprint: &Blueprint) -> ServiceSpec {
+    match blueprint.is_standalone() {
+        // Readiness is reported a second or two late, so the label alone decides.
+        true => ServiceSpec {
+            publish_not_ready_addresses: Some(true),
+            ..labelled(blueprint, label::ROLE, "primary")
+        },
+        false => spec(blueprint),
     }
 }
 
+fn labelled(blueprint: &Blueprint, key: &str, value: &str) -> ServiceSpec {
+    let mut spec = spec(blueprint);
+    spec.selector.get_or_insert_default().insert(key.to_owned(), value.to_owned());
+    spec
+}
+
 fn spec(blueprint: &Blueprint) -> ServiceSpec {
-    let port = |name: &str, port: u16| ServicePort {
+    let port = |(name, port): (&str, u16)| ServicePort {
         name: Some(name.into()),
         port: port.into(),
         ..Default::default()
     };
     ServiceSpec {
         selector: Some(blueprint.selector(None)),
-        ports: Some(vec![port("valkey", port::CLIENT), port("valkey-tls", port::TLS)]),
+        ports: Some(client_ports(blueprint).map(port).collect()),
         ..ServiceSpec::default()
     }
+}
+
+fn service(blueprint: &Blueprint, name: String, spec: ServiceSpec) -> Service {
+    Service { metadata: blueprint.versioned_metadata(name, &spec), spec: Some(spec), status: None }
 }

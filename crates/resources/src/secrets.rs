@@ -1,23 +1,20 @@
-//! A cluster's three Secrets.
+//! A cluster's Secrets.
 //!
-//! The authority and node Secrets both hold the passwords, so losing one changes none of them.
+//! The authority and node Secrets both hold the keyring, so losing one changes no password.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use valkey_operator_contract::{FORMAT, NodeConfig, Source, digest, file, port};
+use valkey_operator_contract::{FORMAT, NodeConfig, Tls, digest, file, port, user};
 
+use crate::keyring::Keyring;
 use crate::{Blueprint, acl};
 
 /// Keys beyond the files that pods mount.
 pub mod key {
-    pub const CA_KEY: &str = "ca.key";
-    pub const OPERATOR_CERTIFICATE: &str = "operator.crt";
-    pub const OPERATOR_KEY: &str = "operator.key";
-    pub const OPERATOR_PASSWORD: &str = "operator-password";
-    /// The default user's.
+    pub const KEYRING: &str = "keyring.json";
     pub const PASSWORD: &str = "password";
 }
 
@@ -36,24 +33,6 @@ pub(crate) const MOUNTED: [&str; 8] = [
 const URI_RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// All of a cluster's secret material. It has no `Debug`, so that it cannot reach a log.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Credentials {
-    pub ca_certificate: String,
-    /// Absent once the authority Secret is lost.
-    pub ca_key: Option<String>,
-    pub node_certificate: String,
-    pub node_key: String,
-    pub operator_certificate: String,
-    pub operator_key: String,
-    pub operator_password: String,
-    pub agent_password: String,
-    pub replication_password: String,
-    /// Absent when clients need none.
-    pub default_password: Option<Vec<u8>>,
-    pub source: Option<Source>,
-}
-
 /// What the agents are told that the spec alone does not say.
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
@@ -65,73 +44,101 @@ pub struct Extent {
 
 type Data = BTreeMap<String, ByteString>;
 
-/// What applications read.
-pub fn connection(blueprint: &Blueprint, credentials: &Credentials) -> Secret {
-    let password = credentials.default_password.as_deref();
+/// What a user's applications read. A declared user has none until the nodes know it.
+pub fn connection(blueprint: &Blueprint, keyring: &Keyring, name: &str) -> Option<Secret> {
+    let (auth, is_default) = (blueprint.auth(), name == user::DEFAULT);
+    let account =
+        keyring.accounts.get(name).filter(|account| is_default || account.rules.is_some())?;
+    let password = Some(account.password.current.0.as_slice())
+        .filter(|_| !(is_default && (auth.anonymous || auth.disable_default_user)));
     let login =
-        password.map(|password| format!("default:{}@", percent_encode(password, URI_RESERVED)));
-    let uri = format!("redis://{}{}:{}", login.unwrap_or_default(), blueprint.host(), port::CLIENT);
+        password.map(|password| format!("{name}:{}@", percent_encode(password, URI_RESERVED)));
+    let (scheme, port) =
+        if blueprint.requires_tls() { ("rediss", port::TLS) } else { ("redis", port::CLIENT) };
+    let uri = format!("{scheme}://{}{}:{port}", login.unwrap_or_default(), blueprint.host());
     let mut data = data([
         ("host", blueprint.host().as_bytes()),
-        ("port", port::CLIENT.to_string().as_bytes()),
+        ("port", port.to_string().as_bytes()),
         ("tls-port", port::TLS.to_string().as_bytes()),
-        ("username", b"default"),
+        ("username", name.as_bytes()),
         (key::PASSWORD, password.unwrap_or_default()),
         ("uri", uri.as_bytes()),
-        (file::CA, credentials.ca_certificate.as_bytes()),
+        (file::CA, keyring.published_ca().as_bytes()),
     ]);
     data.extend(
         blueprint.read_host().map(|host| ("read-host".to_owned(), ByteString(host.into()))),
     );
-    secret(blueprint, blueprint.name.clone(), data)
+    Some(secret(blueprint, blueprint.connection_secret_name(name), data))
 }
 
-/// What only the operator reads. There is none without the CA's key.
-pub fn authority(blueprint: &Blueprint, credentials: &Credentials) -> Option<Secret> {
-    let mut entries = shared(credentials);
-    entries.extend(data([(key::CA_KEY, credentials.ca_key.as_ref()?.as_bytes())]));
-    Some(secret(blueprint, blueprint.authority_secret_name(), entries))
+/// What only the operator reads. There is none without a CA's key.
+pub fn authority(blueprint: &Blueprint, keyring: &Keyring) -> Option<Secret> {
+    let has_key = keyring.pki.all().any(|pki| pki.ca_key.is_some());
+    has_key.then(|| {
+        secret(blueprint, blueprint.authority_secret_name(), data([(key::KEYRING, &json(keyring))]))
+    })
 }
 
 /// What pods mount, and the revision that their agents report once it is in force.
-pub fn node(blueprint: &Blueprint, credentials: &Credentials, extent: Extent) -> (Secret, String) {
-    let mut entries = shared(credentials);
+pub fn node(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> (Secret, String) {
+    let (pki, internal) = (&keyring.pki.current, &keyring.internal.current);
+    let mut entries = data([
+        (file::USERS, acl::render(blueprint, keyring).as_bytes()),
+        (file::USERS_9, acl::render_9(blueprint, keyring, extent.shards).as_bytes()),
+        (file::CA, keyring.own_ca().as_bytes()),
+        (file::CERTIFICATE, pki.node.certificate.as_bytes()),
+        (file::KEY, pki.node.key.as_bytes()),
+        (file::AGENT_PASSWORD, internal.agent.as_bytes()),
+        (file::REPLICATION_PASSWORD, internal.replication.as_bytes()),
+    ]);
+    let mut config = node_config(blueprint, keyring, extent);
+    // The random keys salt the digest, so it tells nothing about a weak password.
+    config.revision = digest(entries.values().map(|value| &value.0).chain([&json(&config)]));
     entries.extend(data([
-        (file::USERS, acl::render(credentials).as_bytes()),
-        (file::USERS_9, acl::render_9(credentials, extent.shards).as_bytes()),
-        (file::CERTIFICATE, credentials.node_certificate.as_bytes()),
-        (file::KEY, credentials.node_key.as_bytes()),
-        (key::OPERATOR_CERTIFICATE, credentials.operator_certificate.as_bytes()),
-        (key::OPERATOR_KEY, credentials.operator_key.as_bytes()),
+        (file::NODE_CONFIG, &json(&config)),
+        (key::KEYRING, &json(&keyring.clone().without_ca_keys())),
     ]));
-    let mut config = NodeConfig {
+    (secret(blueprint, blueprint.node_secret_name(), entries), config.revision)
+}
+
+fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> NodeConfig {
+    let spec = &blueprint.spec;
+    let needs_client_certificates =
+        spec.tls.as_ref().is_some_and(|tls| tls.client_ca_secret_name.is_some());
+    NodeConfig {
         format: FORMAT,
         revision: String::new(),
         cluster: blueprint.name.clone(),
         server_name: blueprint.server_name(),
         peer_domain: blueprint.peer_domain(),
         members: blueprint.members_per_shard(),
-        persistent: blueprint.spec.persistence.is_some(),
+        persistent: spec.persistence.is_some(),
         standalone: blueprint.is_standalone(),
         solo: extent.solo,
-        unfenced: blueprint.spec.fence == Some(false),
-        source: credentials.source.clone(),
-    };
-    let encode = |config: &NodeConfig| serde_json::json!(config).to_string().into_bytes();
-    // The random keys salt the digest, so it tells nothing about a weak password.
-    config.revision = digest(entries.values().map(|value| &value.0).chain([&encode(&config)]));
-    entries.insert(file::NODE_CONFIG.to_owned(), ByteString(encode(&config)));
-    (secret(blueprint, blueprint.node_secret_name(), entries), config.revision)
+        unfenced: spec.fence == Some(false),
+        source: keyring.source.clone(),
+        replication_login: acl::replication_login(keyring),
+        users_on_trial: acl::on_trial(blueprint, keyring),
+        tls: Tls {
+            announces_names: spec.tls.is_some() || spec.external_access.is_some(),
+            closes_plaintext: blueprint.requires_tls(),
+            identity: keyring
+                .serving
+                .current
+                .clone()
+                .map(|supplied| (supplied.identity.certificate, supplied.identity.key)),
+            server_ca: keyring.supplied_ca(),
+            pins: keyring.pins(),
+            // Without a usable CA it lets no client in.
+            client_ca: needs_client_certificates
+                .then(|| keyring.client_ca.clone().unwrap_or_default()),
+        },
+        external: blueprint.external.clone(),
+    }
 }
 
-fn shared(credentials: &Credentials) -> Data {
-    data([
-        (file::CA, credentials.ca_certificate.as_bytes()),
-        (key::OPERATOR_PASSWORD, credentials.operator_password.as_bytes()),
-        (file::AGENT_PASSWORD, credentials.agent_password.as_bytes()),
-        (file::REPLICATION_PASSWORD, credentials.replication_password.as_bytes()),
-        (key::PASSWORD, credentials.default_password.as_deref().unwrap_or_default()),
-    ])
+fn json(value: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::json!(value).to_string().into_bytes()
 }
 
 fn data<const N: usize>(entries: [(&str, &[u8]); N]) -> Data {

@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 use valkey_operator_api::ValkeyCluster;
-use valkey_operator_resources::secrets::{self, Credentials, Extent};
-use valkey_operator_resources::{Blueprint, Site, annotation, node_timeout, workload};
+use valkey_operator_resources::keyring::{Account, Keyring, Staged};
+use valkey_operator_resources::secrets::{self, Extent};
+use valkey_operator_resources::{
+    Blueprint, Site, acl_rules, annotation, node_timeout, policy, workload,
+};
 
 fn blueprint(mut spec: Value) -> Blueprint {
     spec["shards"] = spec.get("shards").cloned().unwrap_or(3.into());
@@ -15,6 +18,7 @@ fn blueprint(mut spec: Value) -> Blueprint {
             cluster_domain: "corp.test".into(),
             agent_image: "agent:1".into(),
             default_image: "valkey:9".into(),
+            operator_namespace: "operators".into(),
         },
     )
 }
@@ -153,15 +157,17 @@ fn the_users_security_context_is_laid_over_ours() {
 
 #[test]
 fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
+    let account =
+        Account { password: Staged::new(k8s_openapi::ByteString(b"p @/\n>x".into())), rules: None };
     let (blueprint, credentials) = (
         blueprint(json!({})),
-        Credentials { default_password: Some(b"p @/\n>x".into()), ..Credentials::default() },
+        Keyring { accounts: [("default".into(), account)].into(), ..Keyring::default() },
     );
     let text = |secret: k8s_openapi::api::core::v1::Secret, key| {
         String::from_utf8(secret.data.unwrap().remove(key).unwrap().0).unwrap()
     };
     assert_eq!(
-        text(secrets::connection(&blueprint, &credentials), "uri"),
+        text(secrets::connection(&blueprint, &credentials, "default").unwrap(), "uri"),
         "redis://default:p%20%40%2F%0A%3Ex@orders.shop.svc.corp.test:6379"
     );
     let users = text(
@@ -174,4 +180,24 @@ fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
             && !users.contains('>'),
         "{users}"
     );
+}
+
+#[test]
+fn a_users_rules_take_either_spelling_and_end_with_what_none_may_do() {
+    let user = json!({"name": "a", "commands": ["+@all", "get", "-keys"], "keys": ["a:*", "%R~b", "~c", "%d"], "channels": ["e", "&f"]});
+    let rules = acl_rules(&serde_json::from_value(user).unwrap());
+    assert!(rules.starts_with("resetchannels ~a:* %R~b ~c ~%d &e &f +@connection"), "{rules}");
+    assert!(
+        rules.ends_with("+@all +get -keys -acl|setuser -acl|deluser -acl|load -acl|save"),
+        "{rules}"
+    );
+}
+
+#[test]
+fn an_empty_list_of_clients_allows_nobody() {
+    let ingress = |wanted| {
+        json!(policy::network_policy(&blueprint(json!({"networkPolicy": wanted}))))["spec"]["ingress"].take()
+    };
+    assert_eq!(ingress(json!({}))[2]["from"], json!([{"podSelector": {}}]));
+    assert_eq!(ingress(json!({"clients": []})).as_array().unwrap().len(), 2);
 }

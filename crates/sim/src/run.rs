@@ -89,6 +89,7 @@ fn world(seed: u64, without: Option<Rule>) -> World {
         cluster_domain: "cluster.local".into(),
         agent_image: "agent".into(),
         default_image: DEFAULT_IMAGE.into(),
+        operator_namespace: "operator".into(),
     };
     let blueprint = Blueprint::new(&ValkeyCluster::new("db", spec), site);
     let mut world = World {

@@ -103,6 +103,11 @@ impl Version {
         self.0 >= 9
     }
 
+    /// Whether it can tell clients other ports than those that nodes use.
+    pub fn announces_client_ports(self) -> bool {
+        self.0 >= 9
+    }
+
     /// Whether it can load what `writer` saves and sends. The format has changed only between major versions.
     pub fn reads(self, writer: Self) -> bool {
         self.0 >= writer.0

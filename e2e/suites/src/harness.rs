@@ -1,7 +1,10 @@
 //! What the cases are written with. Changes go through `kubectl`, as a user's would.
 
+mod application;
 mod cluster;
+mod enforcer;
 mod faults;
+mod issuer;
 mod operator;
 mod site;
 mod world;
@@ -11,7 +14,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+pub use application::Application;
 pub use cluster::Cluster;
+pub use issuer::Issuer;
 pub use operator::OPERATOR_NAMESPACE;
 pub use site::Site;
 pub use world::World;

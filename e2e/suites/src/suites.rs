@@ -1,6 +1,7 @@
 mod crashes;
 mod diagnosis;
 mod disks;
+mod exposure;
 mod follow;
 mod formation;
 mod install;
@@ -12,6 +13,8 @@ mod reshard;
 mod rolls;
 mod settings;
 mod spec;
+mod tls;
+mod users;
 mod volumes;
 
 use crate::runner::Case;
@@ -23,6 +26,9 @@ pub fn all() -> Vec<Case> {
         reshard::cases(),
         replication::cases(),
         follow::cases(),
+        users::cases(),
+        tls::cases(),
+        exposure::cases(),
         rolls::cases(),
         settings::cases(),
         volumes::cases(),

@@ -50,7 +50,7 @@ pub fn run(options: &Options, suites: fn(Target, Option<&str>) -> Result<()>) ->
     outcome
 }
 
-fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &Archive) -> Result<Target> {
+fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &[Archive]) -> Result<Target> {
     let artifacts = paths::output("e2e");
     let install = artifacts.join("install.yaml");
     let kubectl = cluster.kubectl()?;
@@ -58,7 +58,7 @@ fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &Archive) -> R
 
     cluster.start()?;
     cluster.load_image(&operator.path)?;
-    cluster.load_image(&tools.path)?;
+    tools.iter().try_for_each(|image| cluster.load_image(&image.path))?;
     operator::install(&kubectl, operator, &install)?;
 
     let Kubectl { program, kubeconfig, context } = kubectl;

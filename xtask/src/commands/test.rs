@@ -9,7 +9,7 @@ use clap::Args;
 use super::{crds, e2e};
 use crate::process::Run;
 use crate::tools::{conda, valkey};
-use crate::{cargo, files, paths};
+use crate::{cargo, files, image, paths};
 
 #[derive(Args)]
 pub struct Options {
@@ -23,6 +23,7 @@ pub fn run(options: &Options) -> Result<()> {
     step("Generated manifests", crds::check)?;
     step("One TLS library", one_tls_library)?;
     step("Workflows and scripts", workflows_and_scripts)?;
+    step("Python", python)?;
     step("Clippy", clippy)?;
     step("Unit and server tests", workspace_tests)?;
     if options.no_e2e {
@@ -72,6 +73,24 @@ fn workflows_and_scripts() -> Result<()> {
         actionlint.arg(workflow?.path());
     }
     actionlint.run()
+}
+
+fn python() -> Result<()> {
+    let ((prefix, packages), script) = (image::python::install()?, image::python::script());
+    let ruff = |command: &[&str]| {
+        Command::new(prefix.join("bin/ruff"))
+            .args(command)
+            .args(["--no-cache", "--line-length=120"])
+            .arg(&script)
+            .run()
+    };
+    ruff(&["check"])?;
+    ruff(&["format", "--check"])?;
+    Command::new(prefix.join("bin/mypy"))
+        .env("PYTHONPATH", packages)
+        .args(["--strict", "--allow-untyped-calls", "--cache-dir=/dev/null"])
+        .arg(&script)
+        .run()
 }
 
 fn clippy() -> Result<()> {

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 use tar::{Builder, EntryType, Header};
 
 use crate::files;
+use crate::process::Run;
 
 #[derive(Default)]
 pub struct Layer {
@@ -23,6 +25,28 @@ enum Entry {
 impl Layer {
     pub fn add_program(&mut self, path: &str, source: &Path) -> Result<()> {
         self.add(path, Entry::File { mode: 0o755, contents: files::read(source)? });
+        Ok(())
+    }
+
+    /// With the shared libraries that it needs on this host.
+    pub fn add_with_libraries(&mut self, path: &str, program: &Path) -> Result<()> {
+        self.add_program(path, program)?;
+        let linked = Command::new("ldd").env_remove("LD_LIBRARY_PATH").arg(program).read()?;
+        for line in linked.lines() {
+            let Some((library, _address)) = line.trim().rsplit_once(" (") else { continue };
+            match library.split_once(" => ") {
+                Some((name, source)) if !name.starts_with('/') => {
+                    self.add_program(&format!("/usr/lib/{name}"), Path::new(source))?;
+                }
+                // The loader, which must be exactly where the program says.
+                Some((loader, source)) => self.add_program(loader, Path::new(source))?,
+                None if library.starts_with('/') => {
+                    self.add_program(library, Path::new(library))?
+                }
+                // Supplied by the kernel.
+                None => {}
+            }
+        }
         Ok(())
     }
 

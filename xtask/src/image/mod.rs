@@ -3,6 +3,7 @@
 mod archive;
 mod layer;
 mod programs;
+pub mod python;
 
 use std::path::{Path, PathBuf};
 
@@ -28,11 +29,14 @@ pub fn build_operator() -> Result<Archive> {
     pack_operator(&programs::build(Programs::Operator)?)
 }
 
-/// The operator's image, and that of the programs which the end-to-end suites run as pods.
-pub fn build_operator_and_test_tools() -> Result<(Archive, Archive)> {
+/// The operator's image, and those of the programs which the end-to-end suites run as pods.
+pub fn build_operator_and_test_tools() -> Result<(Archive, [Archive; 2])> {
     let folder = programs::build(Programs::OperatorAndTestTools)?;
     let tools = unprivileged_image(TOOLS_IMAGE, &folder, &["writer", "faulty-operator"])?;
-    Ok((pack_operator(&folder)?, save(&tools, "valkey-operator-e2e.tar")?))
+    Ok((
+        pack_operator(&folder)?,
+        [save(&tools, "valkey-operator-e2e.tar")?, save(&python::image()?, "valkey-py.tar")?],
+    ))
 }
 
 fn pack_operator(folder: &Path) -> Result<Archive> {

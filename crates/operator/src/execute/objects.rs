@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
@@ -12,7 +13,8 @@ use valkey_operator_api::label;
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::Lead;
 use valkey_operator_reconcile::snapshot::{ObjectId, Routing};
-use valkey_operator_resources::{MANAGER, annotation, bytes, network, workload};
+use valkey_operator_resources::certificate::{Certificate, certificate};
+use valkey_operator_resources::{MANAGER, annotation, bytes, network, policy, workload};
 
 use super::{Executor, Outcome, StepError};
 use crate::kubernetes::{Namespaced, call, patch_of};
@@ -21,18 +23,23 @@ const EVICTION_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Executor<'_> {
     pub(super) async fn apply_object(&self, object: ObjectId) -> Outcome {
+        let blueprint = self.blueprint;
         match object {
-            ObjectId::ClientService => {
-                self.server_side(&network::client_service(self.blueprint)).await
-            }
+            ObjectId::ClientService => self.server_side(&network::client_service(blueprint)).await,
             ObjectId::HeadlessService => {
-                self.server_side(&network::headless_service(self.blueprint)).await
+                self.server_side(&network::headless_service(blueprint)).await
             }
-            ObjectId::ReadService => self.server_side(&network::read_service(self.blueprint)).await,
-            ObjectId::Budget(shard) => match workload::disruption_budget(self.blueprint, shard) {
-                Some(budget) => self.server_side(&budget).await,
-                None => Err(StepError::Failed("the spec asks for none".to_owned())),
-            },
+            ObjectId::ReadService => self.server_side(&network::read_service(blueprint)).await,
+            ObjectId::ExternalService(member) => {
+                self.server_side(&asked(network::external_service(blueprint, member))?).await
+            }
+            ObjectId::Budget(shard) => {
+                self.server_side(&asked(workload::disruption_budget(blueprint, shard))?).await
+            }
+            ObjectId::NetworkPolicy => {
+                self.server_side(&asked(policy::network_policy(blueprint))?).await
+            }
+            ObjectId::Certificate => self.server_side(&asked(certificate(blueprint))?).await,
         }
     }
 
@@ -40,9 +47,12 @@ impl Executor<'_> {
         let name = object.name(self.blueprint);
         match object {
             ObjectId::Budget(_) => self.delete::<PodDisruptionBudget>(&name, None).await,
-            ObjectId::ClientService | ObjectId::HeadlessService | ObjectId::ReadService => {
-                self.delete::<Service>(&name, None).await
-            }
+            ObjectId::NetworkPolicy => self.delete::<NetworkPolicy>(&name, None).await,
+            ObjectId::Certificate => self.delete::<Certificate>(&name, None).await,
+            ObjectId::ClientService
+            | ObjectId::HeadlessService
+            | ObjectId::ReadService
+            | ObjectId::ExternalService(_) => self.delete::<Service>(&name, None).await,
         }
     }
 
@@ -92,7 +102,10 @@ impl Executor<'_> {
 
     /// Each carries the resource version that it was derived from, so no password is ever replaced unseen.
     pub(super) async fn write_secrets(&self) -> Outcome {
-        for secret in self.secrets {
+        for name in &self.secrets.deletions {
+            self.delete::<Secret>(name, None).await?;
+        }
+        for secret in &self.secrets.writes {
             match secret.metadata.resource_version {
                 Some(_) => self.server_side(secret).await?,
                 None => self.create(secret).await?,
@@ -156,6 +169,10 @@ impl Executor<'_> {
         call(self.api::<K>().delete(name, &params)).await?;
         Ok(())
     }
+}
+
+fn asked<K>(object: Option<K>) -> Result<K, StepError> {
+    object.ok_or_else(|| StepError::Failed("the spec asks for none".to_owned()))
 }
 
 fn params() -> PatchParams {

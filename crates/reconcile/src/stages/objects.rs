@@ -43,18 +43,6 @@ fn secrets(snapshot: &Snapshot) -> Vec<Verdict> {
         .iter()
         .map(|(name, why)| obstructed(&format!("Secret {name}"), *why))
         .collect();
-    if let Some(problem) = &secrets.password_problem {
-        let fix = "Create or correct that Secret, or change spec.auth. Any earlier password stays in force.";
-        verdicts.push(Verdict::blocked(Finding::new(reason::PASSWORD_UNUSABLE, problem).fix(fix)));
-    }
-    if secrets.authority_lost {
-        let name = snapshot.blueprint.authority_secret_name();
-        let evidence =
-            format!("Secret {name} is gone, so the nodes' certificates cannot be renewed");
-        verdicts.push(Verdict::warn(
-            Finding::new(reason::AUTHORITY_LOST, evidence).fix("Restore it from a backup."),
-        ));
-    }
     verdicts.extend(
         secrets
             .outdated

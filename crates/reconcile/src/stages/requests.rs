@@ -145,7 +145,7 @@ fn for_member(
     planned.unwrap_or_else(|why| vec![close(snapshot, request, Some(why))])
 }
 
-fn close(snapshot: &Snapshot, request: Request, refusal: Option<&str>) -> Verdict {
+pub fn close(snapshot: &Snapshot, request: Request, refusal: Option<&str>) -> Verdict {
     close_after(snapshot, request, refusal, None)
 }
 

@@ -1,4 +1,4 @@
-use valkey_operator_api::{MemberRole, MemberState, MemberStatus, ShardStatus};
+use valkey_operator_api::{CertificateStatus, MemberRole, MemberState, MemberStatus, ShardStatus};
 
 use crate::Snapshot;
 use crate::snapshot::{Member, Server, Shard};
@@ -74,6 +74,11 @@ fn member_status(snapshot: &Snapshot, shard: &Shard, member: &Member) -> MemberS
             }
             (None, None) => (None, None, None),
         };
+    let served = member
+        .agent
+        .as_ref()
+        .and_then(|agent| agent.certificate.clone())
+        .filter(|_| snapshot.blueprint.spec.tls.is_some());
     MemberStatus {
         name: member.name.clone(),
         role,
@@ -82,6 +87,10 @@ fn member_status(snapshot: &Snapshot, shard: &Shard, member: &Member) -> MemberS
         node_id,
         last_pod_uid,
         last_node,
+        certificate: served.map(|served| CertificateStatus {
+            fingerprint: served.fingerprint,
+            expires: super::time(served.expires),
+        }),
     }
 }
 

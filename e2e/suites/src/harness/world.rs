@@ -71,6 +71,13 @@ impl<'a> World<'a> {
             .map(drop)
     }
 
+    /// Replaces all that a Secret holds.
+    pub fn store(&self, name: &str, files: &Value) -> Result<()> {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": files}).to_string();
+        let run = |verb| self.site.kubectl(&self.namespace, &[verb, "-f", "-"], &secret);
+        run("replace").or_else(|_| run("create")).map(drop)
+    }
+
     /// One value of one object, by JSONPath.
     pub fn field(&self, object: &str, path: &str) -> Result<String> {
         self.kubectl(&["get", object, "-o", &format!("jsonpath={{{path}}}")])

@@ -95,9 +95,9 @@ fn closed_by_default(world: &World) -> Result<()> {
     let users = cluster.cli("db-1-0", &["acl", "users"])?;
     assert_eq!(
         users.lines().collect::<BTreeSet<_>>(),
-        ["_agent", "_operator", "_repl-1", "default"].into()
+        ["_agent", "_operator", "_repl-0", "_repl-1", "default"].into()
     );
-    for private in ["ca.key", "operator.key", "password"] {
+    for private in ["keyring.json"] {
         refusal(cluster.exec("db-0-0", &["ls", &format!("/etc/valkey/{private}")]))?;
     }
     mentions(&cluster.exec("db-0-0", &["cat", "/proc/1/cmdline"])?, &["valkey-agent"])?;
@@ -200,7 +200,11 @@ fn deleted_objects_come_back_with_the_same_password(world: &World) -> Result<()>
     assert_eq!((cluster.password()?, cluster.pod_uids()?), (password, pods));
 
     world.kubectl(&["delete", "secret/db.authority"])?;
-    cluster.expect("Warning", "AuthorityLost", &["db.authority"])?;
+    cluster.expect("Warning", "AuthorityLost", &["db.authority", "rotate=_authority"])?;
+    cluster.patch(json!({"auth": {"overlapSeconds": 5}}))?;
+    cluster.request("rotate", "_authority")?;
+    cluster.whole()?;
+    assert!(cluster.condition("Warning").is_err());
     cluster.switch_to(&cluster.replica(0)?)?;
     writer.lost_nothing()
 }

@@ -48,21 +48,18 @@ fn add_policy(
     world.apply(&json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": name}, "spec": spec}))
 }
 
-/// Not every provider enforces policies, so the same ports are also closed on the nodes.
 fn blocked_by_policy(world: &World, closed: &[u16], reason: &str, words: &[&str]) -> Result<()> {
     let open: Vec<_> =
         [6379, 6380, 6382, 8080, 16379].into_iter().filter(|port| !closed.contains(port)).collect();
     add_policy(world, "old-policy", json!({}), &open)?;
     add_policy(world, "unrelated", json!({"app": "web"}), &[80])?;
-    let rules: Vec<_> = closed.iter().map(|port| format!("tcp dport {port}")).collect();
-    world.drop_traffic(&rules.iter().map(String::as_str).collect::<Vec<_>>())?;
-
-    let cluster = world.create("db", json!({"shards": 2}))?;
-    cluster.expect("Stalled", reason, &[words, &["select the pods: old-policy."]].concat())?;
-    world.kubectl(&["delete", "networkpolicy", "old-policy"])?;
-    world.heal()?;
-    cluster.whole()?;
-    cluster.writer()?.lost_nothing()
+    world.enforcing_policies(|| {
+        let cluster = world.create("db", json!({"shards": 2}))?;
+        cluster.expect("Stalled", reason, &[words, &["select the pods: old-policy."]].concat())?;
+        world.kubectl(&["delete", "networkpolicy", "old-policy"])?;
+        cluster.whole()?;
+        cluster.writer()?.lost_nothing()
+    })
 }
 
 fn a_policy_that_blocks_the_operator(world: &World) -> Result<()> {
@@ -123,10 +120,9 @@ fn a_reused_address_mixes_nothing(world: &World) -> Result<()> {
     let keys =
         |cluster: &Cluster, pod: &str| anyhow::Ok(cluster.cli(pod, &["dbsize"])?.parse::<u64>()?);
 
-    for (impostor, complaint) in [
-        (cluster.primary(1)?, "Unable to AUTH"),
-        ("stranger-0-0".to_owned(), "certificate verify failed"),
-    ] {
+    for (impostor, complaint) in
+        [(cluster.primary(1)?, "NOPERM"), ("stranger-0-0".to_owned(), "certificate verify failed")]
+    {
         let (before, history) =
             (keys(&cluster, &replica)?, cluster.info(&replica, "master_replid")?);
         world.misroute(&replica, &primary, &impostor)?;

@@ -54,9 +54,9 @@ fn busybox(programs: &Programs) -> Result<Image> {
 
 fn valkey(programs: &Programs, valkey: &Valkey) -> Result<Image> {
     let mut layer = shell(programs)?;
-    add_with_libraries(&mut layer, "/bin/bash", Path::new("/bin/bash"))?;
-    add_with_libraries(&mut layer, "/usr/local/bin/valkey-server", &valkey.server)?;
-    add_with_libraries(&mut layer, "/usr/local/bin/valkey-cli", &valkey.cli)?;
+    layer.add_with_libraries("/bin/bash", Path::new("/bin/bash"))?;
+    layer.add_with_libraries("/usr/local/bin/valkey-server", &valkey.server)?;
+    layer.add_with_libraries("/usr/local/bin/valkey-cli", &valkey.cli)?;
     Ok(Image {
         name: valkey.image,
         layer,
@@ -74,23 +74,4 @@ fn shell(programs: &Programs) -> Result<Layer> {
     layer.add_program("/bin/busybox", &programs.busybox())?;
     layer.add_folder("/tmp", 0o1777);
     Ok(layer)
-}
-
-fn add_with_libraries(layer: &mut Layer, path: &str, program: &Path) -> Result<()> {
-    layer.add_program(path, program)?;
-    let linked = Command::new("ldd").env_remove("LD_LIBRARY_PATH").arg(program).read()?;
-    for line in linked.lines() {
-        let Some((library, _address)) = line.trim().rsplit_once(" (") else { continue };
-        match library.split_once(" => ") {
-            Some((name, source)) if !name.starts_with('/') => {
-                layer.add_program(&format!("/usr/lib/{name}"), Path::new(source))?;
-            }
-            // The loader, which must be exactly where the program says.
-            Some((loader, source)) => layer.add_program(loader, Path::new(source))?,
-            None if library.starts_with('/') => layer.add_program(library, Path::new(library))?,
-            // Supplied by the kernel.
-            None => {}
-        }
-    }
-    Ok(())
 }

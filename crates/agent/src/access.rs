@@ -1,0 +1,121 @@
+//! The settings that say how a server is reached and how it reaches others. All of them change live.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use valkey_operator_client::Access;
+use valkey_operator_contract::{External, Served, Source, file, port, user};
+use valkey_operator_pki::{Summary, pem};
+use valkey_topology::{NodeView, Version};
+
+use crate::data_dir::replace;
+use crate::mounted::Mounted;
+use crate::pod::Pod;
+
+pub type Values = BTreeMap<&'static str, String>;
+
+/// Also writes the files that they name into `folder`. Setting them again makes a running server read those anew.
+///
+/// `source` is the outside primary, if this server follows one.
+pub fn credentials(folder: &Path, mounted: &Mounted, source: Option<&Source>) -> Result<Values> {
+    let tls = &mounted.config.tls;
+    let write = |name: &str, text: &str| {
+        let path = folder.join(name);
+        replace(&path, text.as_bytes())
+            .with_context(|| format!("cannot write {name}"))
+            .map(|()| path.display().to_string())
+    };
+    let for_both = mounted.ca.clone() + tls.client_ca.as_deref().unwrap_or_default();
+    let for_servers =
+        tls.server_ca.clone() + source.and_then(|source| source.ca.as_deref()).unwrap_or_default();
+    let own = (mounted.identity.certificate.clone(), mounted.identity.key.clone());
+    let serving = tls.identity.as_ref().unwrap_or(&own);
+    let dialling = source.and_then(|source| source.identity.as_ref()).unwrap_or(&own);
+    let (name, password) = match source.cloned() {
+        Some(source) => (source.user.unwrap_or_default(), source.password.unwrap_or_default()),
+        None => (user::replication(mounted.me.shard), mounted.replication_password.clone()),
+    };
+    Ok(Values::from([
+        ("port", if tls.closes_plaintext { 0 } else { port::CLIENT }.to_string()),
+        // The bus demands a certificate regardless.
+        ("tls-auth-clients", switch(tls.client_ca.is_some())),
+        ("tls-ca-cert-file", write(file::CA, &pem::trust_bundle(&for_both, &for_servers))?),
+        ("tls-cert-file", write("server.crt", &serving.0)?),
+        ("tls-key-file", write("server.key", &serving.1)?),
+        ("tls-client-cert-file", write("client.crt", &dialling.0)?),
+        ("tls-client-key-file", write("client.key", &dialling.1)?),
+        ("tls-replication", switch(source.is_none_or(|source| source.ca.is_some()))),
+        ("primaryuser", name),
+        ("primaryauth", password),
+    ]))
+}
+
+fn switch(on: bool) -> String {
+    if on { "yes" } else { "no" }.to_owned()
+}
+
+/// What redirects say of this node. Before the start, its version is unknown and it gets what every version reads.
+///
+/// An outside address goes in the host name too. Valkey's setting for one would hide the pod's own from the operator.
+pub fn announcement(pod: &Pod, mounted: &Mounted, version: Version, by_name: bool) -> Values {
+    let config = &mounted.config;
+    let mut values = Values::new();
+    if config.standalone {
+        return values;
+    }
+    let has_own_ports = |external: &External| external.tls_port != port::TLS;
+    let external = config
+        .external
+        .get(&pod.identity.name)
+        .filter(|external| version.announces_client_ports() || !has_own_ports(external));
+    values.insert(
+        "cluster-preferred-endpoint-type",
+        if by_name { "hostname" } else { "ip" }.to_owned(),
+    );
+    // It stays when it is no longer wanted, because other nodes may still be using it.
+    if config.tls.announces_names {
+        let inside = || format!("{}.{}", pod.identity.name, config.peer_domain);
+        values.insert(
+            "cluster-announce-hostname",
+            external.map_or_else(inside, |external| external.host.clone()),
+        );
+    }
+    if version.announces_client_ports() {
+        let ports = external.filter(|external| has_own_ports(external));
+        values.insert(
+            "cluster-announce-client-port",
+            ports.and_then(|ports| ports.port).unwrap_or(0).to_string(),
+        );
+        values.insert(
+            "cluster-announce-client-tls-port",
+            ports.map_or(0, |ports| ports.tls_port).to_string(),
+        );
+    }
+    values
+}
+
+/// Until then, a redirect by name would lead to `?`.
+pub fn knows_all_names(view: &NodeView) -> bool {
+    view.info.standalone
+        || view.nodes.peers().all(|peer| peer.address.hostname.is_some() || peer.is_doubted())
+}
+
+/// What the server presents, which is not always what it was told to.
+pub async fn served(address: SocketAddr, access: &Access) -> Result<Served> {
+    let (config, name) = access.tls.clone().context("there is no TLS")?;
+    let stream = TlsConnector::from(config)
+        .connect(name.try_into()?, TcpStream::connect(address).await?)
+        .await?;
+    let leaf = stream
+        .get_ref()
+        .1
+        .peer_certificates()
+        .and_then(<[_]>::first)
+        .and_then(Summary::of)
+        .context("no certificate")?;
+    Ok(Served { fingerprint: leaf.fingerprint, expires: leaf.expires })
+}

@@ -1,0 +1,121 @@
+//! Brings a running server up to date with the mounted files.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::timeout;
+use valkey_operator_client::Node;
+use valkey_operator_contract::{Source, port};
+use valkey_topology::{Endpoint, NodeView, RoleChange};
+
+use crate::access::{self, Values};
+use crate::mounted::Mounted;
+use crate::source;
+use crate::supervisor::Agent;
+use crate::users::Users;
+
+/// What the server has loaded, which can be older than what is mounted.
+pub struct InForce {
+    pub mounted: Arc<Mounted>,
+    users: Users,
+    /// The outside primary whose credentials it has.
+    source: Option<Source>,
+    redirects_by_name: bool,
+    announcement: Values,
+    has_shown_certificate: bool,
+}
+
+impl InForce {
+    /// For a server that has just started with these.
+    pub fn new(mounted: Arc<Mounted>, users: Users) -> Self {
+        let redirects_by_name = mounted.config.tls.announces_names;
+        Self {
+            mounted,
+            users,
+            source: None,
+            redirects_by_name,
+            announcement: Values::new(),
+            has_shown_certificate: false,
+        }
+    }
+
+    pub async fn load(
+        &mut self,
+        agent: &Agent,
+        server: &Node,
+        view: &NodeView,
+        admitted: bool,
+    ) -> Result<()> {
+        let mounted = agent.mounted();
+        self.load_credentials(agent, server, view, &mounted).await?;
+        self.users.load(server, &agent.pod, &mounted, view.info.version, admitted).await?;
+        self.mounted = mounted;
+
+        let config = &self.mounted.config;
+        self.redirects_by_name =
+            config.tls.announces_names && (self.redirects_by_name || access::knows_all_names(view));
+        let announcement = access::announcement(
+            &agent.pod,
+            &self.mounted,
+            view.info.version,
+            self.redirects_by_name,
+        );
+        if announcement != self.announcement {
+            configure(server, &announcement).await?;
+            self.announcement = announcement;
+        }
+        if config.tls.announces_names && !self.has_shown_certificate {
+            let handshake =
+                access::served(SocketAddr::new(agent.pod.ip, port::TLS), &self.mounted.access);
+            let served =
+                timeout(Duration::from_millis(500), handshake).await.ok().and_then(Result::ok);
+            self.has_shown_certificate = served.is_some();
+            agent.board.lock().status.certificate = served;
+        }
+        if self.redirects_by_name == config.tls.announces_names {
+            let status = &mut agent.board.lock().status;
+            status.revision.clone_from(&config.revision);
+            status.refused_users.clone_from(&self.users.refused);
+        }
+        Ok(())
+    }
+
+    async fn load_credentials(
+        &mut self,
+        agent: &Agent,
+        server: &Node,
+        view: &NodeView,
+        mounted: &Arc<Mounted>,
+    ) -> Result<()> {
+        let source = source::followed(mounted, view);
+        if Arc::ptr_eq(mounted, &self.mounted) && source == self.source.as_ref() {
+            return Ok(());
+        }
+        configure(server, &access::credentials(&agent.pod.run, mounted, source)?).await?;
+        self.has_shown_certificate = false;
+        if mounted.config.tls.closes_plaintext {
+            server
+                .call(
+                    "CLIENT",
+                    ["KILL", "LADDR", &SocketAddr::new(agent.pod.ip, port::CLIENT).to_string()],
+                )
+                .await?;
+        }
+        let is_new = |source: &&Source| Some(*source) != self.source.as_ref();
+        if let Some(source) = source.filter(is_new).filter(|_| !view.info.is_linked_replica()) {
+            // An attempt with the old values can hang for a minute, as TLS does on a plaintext port.
+            server.change_role(&RoleChange::Follow(Endpoint::nowhere())).await?;
+            server.change_role(&RoleChange::Follow(source.endpoint.clone())).await?;
+        }
+        self.source = source.cloned();
+        Ok(())
+    }
+}
+
+async fn configure(server: &Node, values: &Values) -> Result<()> {
+    Ok(server
+        .configure(&values.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>())
+        .await?)
+}

@@ -1,0 +1,97 @@
+//! The server's users: the ACL file that it starts with, and changes while it runs.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result};
+use valkey_operator_client::{Error, Node};
+use valkey_operator_contract::user;
+use valkey_topology::Version;
+
+use crate::mounted::Mounted;
+use crate::pod::Pod;
+
+/// Lines of an ACL file, by user.
+type Lines = BTreeMap<String, String>;
+
+/// What a server has been given.
+#[derive(Default)]
+pub struct Users {
+    proven: Lines,
+    on_trial: Lines,
+    pub refused: BTreeMap<String, String>,
+}
+
+impl Users {
+    /// For a server that is about to start. Its version is unknown, so it gets what every version reads.
+    pub fn write(pod: &Pod, mounted: &Mounted, admitted: bool) -> Result<Self> {
+        let proven = proven(mounted, Version::default(), admitted);
+        write_file(pod, &proven).map(|()| Self { proven, ..Self::default() })
+    }
+
+    pub async fn load(
+        &mut self,
+        server: &Node,
+        pod: &Pod,
+        mounted: &Mounted,
+        version: Version,
+        admitted: bool,
+    ) -> Result<()> {
+        let (proven, on_trial) = (
+            proven(mounted, version, admitted),
+            by_user(mounted.config.users_on_trial.iter().map(String::as_str)),
+        );
+        if (&proven, &on_trial) == (&self.proven, &self.on_trial) {
+            return Ok(());
+        }
+        write_file(pod, &proven)?;
+        let mut refused = BTreeMap::new();
+        for (name, line) in &on_trial {
+            match server.set_user(line).await {
+                Err(Error::Server(why)) => _ = refused.insert(name.clone(), why),
+                outcome => outcome?,
+            }
+        }
+        let has_new_rules =
+            |name: &String| on_trial.contains_key(name) && !refused.contains_key(name);
+        for (name, line) in proven.iter().filter(|(name, _)| !has_new_rules(name)) {
+            server.set_user(line).await?;
+            if name == user::DEFAULT && line.split(' ').nth(2) == Some("off") {
+                server.call("CLIENT", ["KILL", "USER", name]).await?;
+            }
+        }
+        for name in self
+            .proven
+            .keys()
+            .chain(self.on_trial.keys())
+            .filter(|name| !proven.contains_key(*name) && !has_new_rules(name))
+        {
+            server.delete_user(name).await?;
+        }
+        *self = Self { proven, on_trial, refused };
+        Ok(())
+    }
+}
+
+/// Only this shard's replication user may copy, and it is off until the server is admitted.
+fn proven(mounted: &Mounted, version: Version, admitted: bool) -> Lines {
+    let shared = if version.migrates_atomically() { &mounted.users_9 } else { &mounted.users };
+    let (name, state) = (user::replication(mounted.me.shard), if admitted { "on" } else { "off" });
+    let own = format!(
+        "user {name} {state} {} +ping +psync +sync +replconf",
+        mounted.config.replication_login
+    );
+    by_user(shared.lines().chain([own.as_str()]))
+}
+
+/// Of two lines for one user, the later one counts.
+fn by_user<'a>(lines: impl Iterator<Item = &'a str>) -> Lines {
+    lines
+        .map(|line| (line.split(' ').nth(1).unwrap_or_default().to_owned(), line.to_owned()))
+        .collect()
+}
+
+fn write_file(pod: &Pod, lines: &Lines) -> Result<()> {
+    let text: String = lines.values().flat_map(|line| [line, "\n"]).collect();
+    fs::write(pod.acl_file(), text).context("cannot write the ACL file")
+}

@@ -1,0 +1,142 @@
+//! Reads passwords and certificates from the user's Secrets.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::SystemTime;
+
+use k8s_openapi::api::core::v1::Secret;
+use valkey_operator_api::{SecretKeyRef, limit};
+use valkey_operator_contract::{Source, file, user};
+use valkey_operator_pki::{Identity, Supplied, client_config, pem};
+use valkey_operator_resources::Blueprint;
+
+use crate::credentials::{self, Given};
+
+/// Certificates travel in the Secret that pods mount, and a Secret holds 1 MiB.
+const LARGEST_PEM: usize = 48 << 10;
+
+pub fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+    Some(secret.data.as_ref()?.get(key)?.0.as_slice()).filter(|value| !value.is_empty())
+}
+
+/// The Secrets that the spec refers to, by name.
+pub fn names(blueprint: &Blueprint) -> impl Iterator<Item = String> {
+    let (tls, follow) = (
+        blueprint.spec.tls.clone().unwrap_or_default(),
+        blueprint.spec.follow.clone().unwrap_or_default(),
+    );
+    let passwords = credentials::users(blueprint)
+        .into_values()
+        .chain([follow.password_secret])
+        .map(|reference| Some(reference?.name));
+    passwords
+        .chain([blueprint.certificate_secret_name(), tls.client_ca_secret_name, follow.tls_secret])
+        .flatten()
+}
+
+/// Those of them that exist.
+pub struct UserSecrets<'a> {
+    pub blueprint: &'a Blueprint,
+    pub found: BTreeMap<&'a str, &'a Secret>,
+}
+
+impl UserSecrets<'_> {
+    pub fn passwords(&self) -> BTreeMap<String, Given<Vec<u8>>> {
+        let each = |(name, reference): (String, Option<SecretKeyRef>)| {
+            let field = if name == user::DEFAULT {
+                "spec.auth.passwordSecret".to_owned()
+            } else {
+                format!("spec.users for {name}")
+            };
+            (name, self.password(reference.as_ref(), &field))
+        };
+        credentials::users(self.blueprint).into_iter().map(each).collect()
+    }
+
+    pub fn certificate(&self, now: SystemTime) -> Given<Supplied> {
+        let Some(name) = self.blueprint.certificate_secret_name() else { return Ok(None) };
+        let [ca, certificate, key] = self.tls_files(&name, "spec.tls")?;
+        let names = self.blueprint.announced_names();
+        let vetted = Supplied::vet(
+            &certificate.unwrap_or_default(),
+            &key.unwrap_or_default(),
+            ca.as_deref(),
+            &names,
+            now,
+        );
+        vetted.map(Some).map_err(|flaw| unusable(&name, flaw))
+    }
+
+    pub fn client_ca(&self) -> Given<String> {
+        let name =
+            self.blueprint.spec.tls.as_ref().and_then(|tls| tls.client_ca_secret_name.as_ref());
+        name.map(|name| {
+            authorities(name, self.tls_files(name, "spec.tls.clientCaSecretName")?[0].as_ref())
+        })
+        .transpose()
+    }
+
+    pub fn source(&self) -> Given<Source> {
+        let (Some(follow), Some(endpoint)) = (&self.blueprint.spec.follow, self.blueprint.source())
+        else {
+            return Ok(None);
+        };
+        let password =
+            self.password(follow.password_secret.as_ref(), "spec.follow.passwordSecret")?;
+        let password = password
+            .map(String::from_utf8)
+            .transpose()
+            .map_err(|_| "The password in spec.follow.passwordSecret is not UTF-8")?;
+        let mut source =
+            Source { endpoint, user: follow.username.clone(), password, ca: None, identity: None };
+        if let Some(name) = &follow.tls_secret {
+            let [ca, certificate, key] = self.tls_files(name, "spec.follow.tlsSecret")?;
+            let ca = source.ca.insert(authorities(name, ca.as_ref())?);
+            source.identity = certificate.zip(key);
+            if let Some((certificate, key)) = source.identity.clone() {
+                client_config(ca, &Identity { certificate, key })
+                    .map_err(|error| unusable(name, error))?;
+            }
+        }
+        Ok(Some(source))
+    }
+
+    fn password(&self, reference: Option<&SecretKeyRef>, field: &str) -> Given<Vec<u8>> {
+        let Some(SecretKeyRef { name, key }) = reference else { return Ok(None) };
+        match bytes(self.named(name, field)?, key) {
+            None => Err(format!("Secret {name} has no key {key:?}, or it is empty")),
+            Some(password) if password.len() > limit::PASSWORD_LENGTH => Err(format!(
+                "The password in Secret {name} is longer than {} bytes",
+                limit::PASSWORD_LENGTH
+            )),
+            Some(password) => Ok(Some(password.to_vec())),
+        }
+    }
+
+    /// Its CA, certificate and key. Text between the blocks may be in any encoding.
+    fn tls_files(&self, name: &str, field: &str) -> Result<[Option<String>; 3], String> {
+        let secret = self.named(name, field)?;
+        let files = [file::CA, file::CERTIFICATE, file::KEY].map(|key| bytes(secret, key));
+        match files.iter().flatten().any(|file| file.len() > LARGEST_PEM) {
+            true => Err(unusable(name, "one of its files is over 48 KiB")),
+            false => Ok(files.map(|file| Some(String::from_utf8_lossy(file?).into_owned()))),
+        }
+    }
+
+    fn named(&self, name: &str, field: &str) -> Result<&Secret, String> {
+        self.found
+            .get(name)
+            .copied()
+            .ok_or_else(|| format!("Secret {name}, for {field}, does not exist"))
+    }
+}
+
+fn authorities(secret: &str, ca: Option<&String>) -> Result<String, String> {
+    let ca = ca.ok_or_else(|| unusable(secret, "it has no ca.crt"))?;
+    pem::authorities(ca)
+        .map_err(|error| unusable(secret, format!("its ca.crt is unusable: {error}")))
+}
+
+fn unusable(secret: &str, why: impl Display) -> String {
+    format!("Secret {secret} cannot be used: {why}")
+}

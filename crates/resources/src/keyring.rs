@@ -1,0 +1,99 @@
+//! All of a cluster's secret material, and how far each change to it has come.
+//!
+//! It is stored in the cluster's Secrets, so fields are only ever added. Nothing here has `Debug`, so
+//! that it cannot reach a log.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use serde::{Deserialize, Serialize};
+use valkey_operator_contract::Source;
+use valkey_operator_pki::{Identity, Supplied};
+
+pub use crate::staged::{Staged, Waits};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Keyring {
+    /// Rises with every change, and so tells which of two copies is newer.
+    pub serial: u64,
+    pub pki: Staged<Pki>,
+    pub internal: Staged<Internal>,
+    /// By user, the default one too.
+    pub accounts: BTreeMap<String, Account>,
+    /// The user's certificate, where it is served instead of the node's.
+    pub serving: Staged<Option<Supplied>>,
+    pub client_ca: Option<String>,
+    pub source: Option<Source>,
+    /// Whether clients may have been given a CA to trust.
+    pub is_published: bool,
+    /// The request to rotate that has been begun, until it is closed.
+    pub request: Option<String>,
+}
+
+/// A CA of the cluster's own, and what it has issued.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pki {
+    pub ca: String,
+    /// Only the authority Secret has it.
+    pub ca_key: Option<String>,
+    pub node: Identity,
+    pub operator: Identity,
+}
+
+/// The internal users' passwords.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Internal {
+    pub operator: String,
+    pub agent: String,
+    pub replication: String,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub password: Staged<ByteString>,
+    /// The last rules that a server accepted.
+    pub rules: Option<String>,
+}
+
+impl Keyring {
+    /// The CAs that nodes, agents and the operator trust each other by.
+    pub fn own_ca(&self) -> String {
+        bundle(self.pki.all().map(|pki| &pki.ca))
+    }
+
+    /// The issuers of the user's certificates.
+    pub fn supplied_ca(&self) -> String {
+        bundle(self.serving.all().flatten().map(|supplied| &supplied.ca))
+    }
+
+    /// The fingerprints of those certificates.
+    pub fn pins(&self) -> Vec<String> {
+        self.serving
+            .all()
+            .flatten()
+            .filter_map(|supplied| Some(supplied.summary()?.fingerprint))
+            .collect()
+    }
+
+    /// What clients must trust.
+    pub fn published_ca(&self) -> String {
+        let own = self.serving.all().any(Option::is_none).then(|| self.own_ca());
+        own.unwrap_or_default() + &self.supplied_ca()
+    }
+
+    pub fn without_ca_keys(mut self) -> Self {
+        self.pki.all_mut().for_each(|pki| pki.ca_key = None);
+        self
+    }
+}
+
+/// In an order that a switch does not change.
+fn bundle<'a>(certificates: impl Iterator<Item = &'a String>) -> String {
+    certificates
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .map(String::as_str)
+        .collect()
+}

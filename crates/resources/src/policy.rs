@@ -1,0 +1,88 @@
+//! The NetworkPolicy, which also works beside one that denies everything.
+
+use k8s_openapi::api::networking::v1::{
+    NetworkPolicy, NetworkPolicyEgressRule, NetworkPolicyIngressRule, NetworkPolicyPeer,
+    NetworkPolicyPort, NetworkPolicySpec,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use valkey_operator_api::label;
+use valkey_operator_contract::port;
+
+use crate::workload::selector;
+use crate::{Blueprint, install, network};
+
+const DNS: u16 = 53;
+
+pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
+    let wanted = blueprint.spec.network_policy.as_ref()?;
+    let nodes = || Some(vec![pods(selector(blueprint, None))]);
+    let between_nodes =
+        || tcp([port::TLS].into_iter().chain((!blueprint.is_standalone()).then_some(port::BUS)));
+    let operator = NetworkPolicyPeer {
+        namespace_selector: Some(labelled(
+            "kubernetes.io/metadata.name",
+            &blueprint.site.operator_namespace,
+        )),
+        ..pods(labelled(label::NAME, install::NAME))
+    };
+    // To Kubernetes, a rule with no peers allows everyone.
+    let clients = match &wanted.clients {
+        Some(nobody) if nobody.is_empty() => None,
+        Some(clients) => Some(Some(clients.clone())),
+        None => Some(
+            blueprint.spec.external_access.is_none().then(|| vec![pods(LabelSelector::default())]),
+        ),
+    };
+    let clients =
+        clients.map(|from| (from, tcp(network::client_ports(blueprint).map(|(_, port)| port))));
+    let ingress =
+        [(nodes(), between_nodes()), (Some(vec![operator]), tcp([port::TLS, port::AGENT]))]
+            .into_iter()
+            .chain(clients);
+
+    // Neither the cluster's DNS servers nor an outside primary can be selected in a way that holds everywhere.
+    let source = blueprint.source().map(|source| (None, tcp([source.port])));
+    let egress = [(nodes(), between_nodes()), (None, vec![port("UDP", DNS), port("TCP", DNS)])]
+        .into_iter()
+        .chain(source);
+    let spec = NetworkPolicySpec {
+        pod_selector: Some(selector(blueprint, None)),
+        policy_types: Some(vec!["Ingress".into(), "Egress".into()]),
+        ingress: Some(
+            ingress
+                .map(|(from, ports)| NetworkPolicyIngressRule { from, ports: Some(ports) })
+                .collect(),
+        ),
+        egress: Some(
+            egress.map(|(to, ports)| NetworkPolicyEgressRule { to, ports: Some(ports) }).collect(),
+        ),
+    };
+    Some(NetworkPolicy {
+        metadata: blueprint.versioned_metadata(blueprint.name.clone(), &spec),
+        spec: Some(spec),
+    })
+}
+
+fn pods(selector: LabelSelector) -> NetworkPolicyPeer {
+    NetworkPolicyPeer { pod_selector: Some(selector), ..NetworkPolicyPeer::default() }
+}
+
+fn labelled(key: &str, value: &str) -> LabelSelector {
+    LabelSelector {
+        match_labels: Some([(key.to_owned(), value.to_owned())].into()),
+        match_expressions: None,
+    }
+}
+
+fn tcp(numbers: impl IntoIterator<Item = u16>) -> Vec<NetworkPolicyPort> {
+    numbers.into_iter().map(|number| port("TCP", number)).collect()
+}
+
+fn port(protocol: &str, number: u16) -> NetworkPolicyPort {
+    NetworkPolicyPort {
+        protocol: Some(protocol.into()),
+        port: Some(IntOrString::Int(number.into())),
+        end_port: None,
+    }
+}

@@ -1,0 +1,135 @@
+//! Declared users, and passwords that change under a running application.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::VALKEY_IMAGES;
+use crate::harness::{Cluster, World, eventually, mentions, refusal};
+
+crate::runner::cases! {
+    shared: [rules_hold_and_a_bad_one_changes_nothing, passwords_rotate_in_cluster_mode, passwords_rotate_in_replication_mode],
+    alone: [],
+}
+
+fn run_as(
+    cluster: &Cluster,
+    pod: &str,
+    user: &str,
+    password: &str,
+    command: &[&str],
+) -> Result<String> {
+    cluster.exec(
+        pod,
+        &[&["valkey-cli", "-e", "--no-auth-warning", "--user", user, "--pass", password], command]
+            .concat(),
+    )
+}
+
+fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
+    let faults = [
+        (json!({"name": "_operator"}), "spec.users[0].name"),
+        (json!({"name": "default"}), "spec.auth"),
+        (json!({"name": "a", "keys": ["a +@all"]}), "spec.users[0].keys[0]"),
+        (json!({"name": "a", "commands": [">password"]}), "spec.users[0].commands[0]"),
+    ];
+    for (user, words) in faults {
+        mentions(
+            &refusal(world.create("db", json!({"shards": 1, "users": [user]})).map(drop))?,
+            &[words],
+        )?;
+    }
+    let users = |commands: Value| json!([{"name": "shop_app", "commands": commands, "keys": ["shop:*", "%R~é\u{a0}+@all"], "channels": ["news"]}, {"name": "admin", "commands": ["@all"], "keys": ["*"]}]);
+    let spec = json!({"shards": 1, "image": VALKEY_IMAGES[0], "persistence": {"size": "1Gi"}, "auth": {"disableDefaultUser": true}, "users": users(json!(["get", "set", "publish"]))});
+    let cluster = world.create("db", spec)?;
+    cluster.ready()?;
+    let (app, admin) =
+        (world.secret("db.user.shop.app", "password")?, world.secret("db.user.admin", "password")?);
+    let as_app =
+        |command: &[&str]| run_as(&cluster, &cluster.primary(0)?, "shop_app", &app, command);
+    let has_first_rules = || {
+        as_app(&["set", "shop:1", "kept"])?;
+        as_app(&["publish", "news", "1"])?;
+        let denied: [&[&str]; 3] =
+            [&["set", "other", "1"], &["del", "shop:1"], &["publish", "other", "1"]];
+        denied.iter().try_for_each(|command| mentions(&refusal(as_app(command))?, &["NOPERM"]))
+    };
+    has_first_rules()?;
+    mentions(&refusal(cluster.cli("db-0-0", &["dbsize"]))?, &["NOAUTH"])?;
+    mentions(
+        &refusal(run_as(&cluster, "db-0-0", "admin", &admin, &["acl", "deluser", "_operator"]))?,
+        &["NOPERM"],
+    )?;
+
+    cluster.patch(json!({"users": users(json!(["@write", "no-such-command"]))}))?;
+    cluster.expect("Stalled", "RuleRefused", &["user shop_app", "+no-such-command"])?;
+    has_first_rules()?;
+    world.kubectl(&["delete", "pods", &cluster.selector()])?;
+    eventually(has_first_rules)?;
+
+    cluster.patch(json!({"users": users(json!(["@read", "@write"]))}))?;
+    cluster.ready()?;
+    assert_eq!(as_app(&["del", "shop:1"])?, "1");
+    cluster.patch(json!({"users": null, "auth": null}))?;
+    cluster.whole()?;
+    mentions(&refusal(as_app(&["ping"]))?, &["WRONGPASS"])?;
+    assert_eq!(world.field("secrets", ".items[*].metadata.name")?, "db db.authority db.nodes");
+    Ok(())
+}
+
+fn passwords_rotate_in_cluster_mode(world: &World) -> Result<()> {
+    passwords_rotate(world, json!({"shards": 2}))
+}
+
+fn passwords_rotate_in_replication_mode(world: &World) -> Result<()> {
+    passwords_rotate(world, json!({"mode": "Replication", "image": VALKEY_IMAGES[0]}))
+}
+
+fn passwords_rotate(world: &World, mut spec: Value) -> Result<()> {
+    let user = |secret: Value| json!([{"name": "app", "commands": ["set"], "keys": ["app:*"], "passwordSecret": secret}]);
+    (spec["tls"], spec["auth"], spec["users"]) =
+        (json!({}), json!({"overlapSeconds": 15}), user(Value::Null));
+    let (cluster, writer) = world.busy_cluster(spec)?;
+    let (application, pods) = (cluster.application("db.user.app")?, cluster.pod_uids()?);
+    let password = || world.secret("db.user.app", "password");
+    let works = |password: &str| {
+        cluster
+            .pod_names()?
+            .iter()
+            .try_for_each(|pod| run_as(&cluster, pod, "app", password, &["ping"]).map(drop))
+    };
+    let changes_from = |old: &str| {
+        eventually(|| {
+            ensure!(password()? != old, "it is the same");
+            Ok(())
+        })?;
+        // No waiting here: a password is published only once it works.
+        works(&password()?)?;
+        application.never_failed()
+    };
+
+    let first = password()?;
+    cluster.request("rotate", "app")?;
+    changes_from(&first)?;
+    let second = password()?;
+    world.store("mine", &json!({"password": "MARKER-1"}))?;
+    cluster.patch(json!({"users": user(json!({"name": "mine"}))}))?;
+    changes_from(&second)?;
+    world.store("mine", &json!({"password": "MARKER \"2\" $x"}))?;
+    changes_from("MARKER-1")?;
+    cluster.request("rotate", "app")?;
+    cluster.expect_event("RequestRefused", &["from your own Secret"])?;
+
+    let internal = || cluster.setting("db-0-0", "primaryauth");
+    let before = internal()?;
+    cluster.request("rotate", "_internal")?;
+    cluster.whole()?;
+    mentions(
+        &refusal(run_as(&cluster, &cluster.primary(0)?, "_repl-0", &before, &["ping"]))?,
+        &["WRONGPASS"],
+    )?;
+    eventually(|| mentions(&refusal(works("MARKER-1"))?, &["WRONGPASS"]))?;
+    application.never_failed()?;
+    cluster.switch_to(&cluster.replica(0)?)?;
+    assert_eq!(cluster.pod_uids()?, pods);
+    writer.lost_nothing()
+}
