@@ -175,7 +175,10 @@ async fn serve(
     {
         let status = &mut agent.board.lock().status;
         (status.admitted, status.tenure, status.hung) = (admitted, None, false);
-        (status.revision, status.certificate) = (String::new(), None);
+        // Users on trial are given to it only once it runs.
+        let revision =
+            mounted.config.users_on_trial.is_empty().then(|| mounted.config.revision.clone());
+        (status.revision, status.certificate) = (revision.unwrap_or_default(), None);
     }
     agent.board.enter(Phase::Running, last_crash);
 

@@ -97,9 +97,7 @@ fn closed_by_default(world: &World) -> Result<()> {
         users.lines().collect::<BTreeSet<_>>(),
         ["_agent", "_operator", "_repl-0", "_repl-1", "default"].into()
     );
-    for private in ["keyring.json"] {
-        refusal(cluster.exec("db-0-0", &["ls", &format!("/etc/valkey/{private}")]))?;
-    }
+    refusal(cluster.exec("db-0-0", &["ls", "/etc/valkey/keyring.json"]))?;
     mentions(&cluster.exec("db-0-0", &["cat", "/proc/1/cmdline"])?, &["valkey-agent"])?;
     assert_eq!(
         world.kubectl(&["get", "pdb", "-o", "name"])?,
