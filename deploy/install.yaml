@@ -61,6 +61,18 @@ spec:
                   anonymous:
                     description: Lets any client that can reach the pods do anything, with no password.
                     type: boolean
+                  disableDefaultUser:
+                    description: Turns the default user off and closes its connections, so that only `users` can sign in.
+                    type: boolean
+                  overlapSeconds:
+                    description: |-
+                      How long clients have to read a changed Secret: 5 seconds to 30 days. The default is 300. An old
+                      password works for this long, and a new CA is published this long before it is used.
+                    format: uint32
+                    maximum: 2592000.0
+                    minimum: 5.0
+                    nullable: true
+                    type: integer
                   passwordSecret:
                     description: Takes the default user's password from your own Secret in this namespace.
                     nullable: true
@@ -82,8 +94,8 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set either passwordSecret or anonymous, not both
-                  rule: '!(has(self.passwordSecret) && has(self.anonymous) && self.anonymous)'
+                - message: set only one of passwordSecret, anonymous and disableDefaultUser
+                  rule: '[has(self.passwordSecret), has(self.anonymous) && self.anonymous, has(self.disableDefaultUser) && self.disableDefaultUser].filter(set, set).size() <= 1'
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
@@ -92,6 +104,34 @@ spec:
                   the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A change is
                   tried on a scratch server first, and applies without a restart wherever Valkey allows that.
                 maxProperties: 128
+                type: object
+              externalAccess:
+                description: |-
+                  Opens the client ports to the outside: a Service for each pod in mode `Cluster`, and one for the
+                  primary in mode `Replication`. Redirects then name those addresses, to inside clients too.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations for the Services, such as a cloud''s choice of load balancer: at most 64.'
+                    maxProperties: 64
+                    type: object
+                  domain:
+                    description: Has each pod announce `<pod>.<domain>` instead of its Service's address. You supply the DNS records.
+                    maxLength: 190
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  type:
+                    description: '`NodePort` or `LoadBalancer`. In mode `Cluster`, `NodePort` needs Valkey 9.'
+                    enum:
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                required:
+                - type
                 type: object
               fence:
                 description: |-
@@ -212,6 +252,78 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              networkPolicy:
+                description: Creates a NetworkPolicy that allows only what the pods, the operator and clients need. `{}` is enough.
+                nullable: true
+                properties:
+                  clients:
+                    description: |-
+                      Who may reach the client ports, as in a NetworkPolicy's `from`: at most 32. The default is every
+                      pod in this namespace, and with `externalAccess` every address. An empty list allows nobody.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                type: object
               paused:
                 description: |-
                   Stops the operator from changing anything. Status is still kept, and each pod's agent still
@@ -2374,6 +2486,128 @@ spec:
                 maximum: 100.0
                 minimum: 1.0
                 type: integer
+              tls:
+                description: |-
+                  Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them.
+                  `{}` is enough. The TLS port is 6380, and is open without this too.
+                nullable: true
+                properties:
+                  clientCaSecretName:
+                    description: |-
+                      Requires of every client a certificate from the `ca.crt` of this Secret in this namespace. Such
+                      a certificate also opens the cluster bus, so set `networkPolicy` too.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  issuerRef:
+                    description: Has cert-manager issue the certificate, through a Certificate that the operator creates.
+                    nullable: true
+                    properties:
+                      group:
+                        description: The API group of an external issuer.
+                        nullable: true
+                        type: string
+                      kind:
+                        description: '`Issuer`, the default, `ClusterIssuer`, or an external issuer''s kind.'
+                        nullable: true
+                        type: string
+                      name:
+                        description: The issuer's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  required:
+                    description: Closes the plaintext port and its connections.
+                    type: boolean
+                  secretName:
+                    description: |-
+                      Serves the `tls.crt` and `tls.key` of this Secret in this namespace, which also needs the issuer's
+                      root in `ca.crt`. By default the certificate is from the cluster's own CA.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set either secretName or issuerRef, not both
+                  rule: '!(has(self.secretName) && has(self.issuerRef))'
+                - message: 'clientCaSecretName needs required: true, or clients could do without TLS'
+                  rule: '!has(self.clientCaSecretName) || (has(self.required) && self.required)'
+              users:
+                description: 'More users, each with its own rights, password and connection Secret: at most 64.'
+                items:
+                  properties:
+                    channels:
+                      description: 'Patterns of the Pub/Sub channels that it may use: at most 64. The default is none.'
+                      items:
+                        maxLength: 128
+                        pattern: ^[^\x00-\x20\x7f]+$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    commands:
+                      description: |-
+                        Commands and categories in order, such as `@read`, `set` or `-@dangerous`: at most 64. Every user
+                        starts with what a client needs to connect and find the shards, and none can change ACLs.
+                      items:
+                        maxLength: 128
+                        pattern: ^[+-]?@?[A-Za-z0-9_][-A-Za-z0-9_.|]*$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    keys:
+                      description: |-
+                        Patterns of the keys that it may use, such as `orders:*`: at most 64. `%R~` or `%W~` in front
+                        allows only reading or writing. The default is none.
+                      items:
+                        maxLength: 128
+                        pattern: ^[^\x00-\x20\x7f]+$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    name:
+                      description: |-
+                        Lower-case letters and digits, with `-` or `_` between them. Its connection Secret is
+                        `<resource>.user.<name>`, with a dot for each `_`.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]+([-_][a-z0-9]+)*$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: the default user is set up in spec.auth
+                        rule: self != 'default'
+                    passwordSecret:
+                      description: Takes its password from your own Secret in this namespace. By default one is generated.
+                      nullable: true
+                      properties:
+                        key:
+                          default: password
+                          description: 'The key that holds the password: 1 to 512 bytes, used exactly. The default is `password`.'
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
             type: object
           status:
             default:
@@ -2426,6 +2660,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              externalAddresses:
+                description: 'With `spec.externalAccess`: the addresses that outside clients start from.'
+                items:
+                  type: string
+                type: array
               follow:
                 description: 'While `spec.follow` is set: how the copy gets on.'
                 nullable: true
@@ -2530,6 +2769,21 @@ spec:
                       description: The shard's pods.
                       items:
                         properties:
+                          certificate:
+                            description: 'With `spec.tls`: the certificate that the server presented when it was last asked.'
+                            nullable: true
+                            properties:
+                              expires:
+                                description: When it stops being valid.
+                                format: date-time
+                                type: string
+                              fingerprint:
+                                description: Its SHA-256 digest in hexadecimal.
+                                type: string
+                            required:
+                            - expires
+                            - fingerprint
+                            type: object
                           lastNode:
                             description: The Kubernetes node that last ran that ID.
                             nullable: true
@@ -2628,8 +2882,8 @@ spec:
           rule: size(self.metadata.name) <= 48
         - message: the name must start with a letter and hold no dot, because it becomes a Service's name
           rule: self.metadata.name.matches('^[a-z][-a-z0-9]*$')
-        - message: the name must not end in -nodes or -read, which are reserved for a cluster's other Services
-          rule: '!self.metadata.name.endsWith(''-nodes'') && !self.metadata.name.endsWith(''-read'')'
+        - message: the name must not end in -nodes, -read or -ext, which are reserved for a cluster's other Services
+          rule: '!self.metadata.name.endsWith(''-nodes'') && !self.metadata.name.endsWith(''-read'') && !self.metadata.name.endsWith(''-ext'')'
         - message: 'spec.auth.passwordSecret needs another name than this resource: the operator writes that Secret itself'
           rule: '!has(self.spec.auth) || !has(self.spec.auth.passwordSecret) || self.spec.auth.passwordSecret.name != self.metadata.name'
         - message: spec.shards is required, unless spec.mode is Replication
@@ -2770,7 +3024,21 @@ rules:
   resources:
   - networkpolicies
   verbs:
+  - get
   - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - cert-manager.io
+  resources:
+  - certificates
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
 - apiGroups:
   - ''
   resources:
