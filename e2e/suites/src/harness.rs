@@ -52,7 +52,7 @@ pub fn throughout(seconds: u64, mut check: impl FnMut() -> Result<()>) -> Result
 
 pub fn mentions(text: &str, parts: &[&str]) -> Result<()> {
     for part in parts {
-        ensure!(text.contains(part), "{part:?} is not in {text:?}");
+        ensure!(text.contains(part), "{part:?} is not in {text:.2000}");
     }
     Ok(())
 }

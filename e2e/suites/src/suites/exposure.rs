@@ -29,7 +29,7 @@ fn writes_from_outside(cluster: &Cluster, address: &str) -> Result<()> {
             ensure!(
                 outside
                     .iter()
-                    .any(|address| redirect.to_string().contains(&format!(" {address} "))),
+                    .any(|address| redirect.to_string().contains(&format!(" {address}\n"))),
                 "{redirect} is not to any of {outside:?}"
             );
         }

@@ -19,7 +19,7 @@ crate::runner::cases! {
 
 fn apply_refuses_bad_values(world: &World) -> Result<()> {
     let refusals = [
-        ("db", json!({}), "spec.shards: Required value"),
+        ("db", json!({}), "spec.shards is required"),
         ("db", json!({"shards": 0}), "greater than or equal to 1"),
         ("db", json!({"shards": 101}), "less than or equal to 100"),
         ("db", json!({"shards": 1, "replicas": 6}), "less than or equal to 5"),
@@ -30,7 +30,7 @@ fn apply_refuses_bad_values(world: &World) -> Result<()> {
         (
             "db",
             json!({"shards": 1, "auth": {"anonymous": true, "passwordSecret": {"name": "p"}}}),
-            "not both",
+            "only one of",
         ),
         ("db", json!({"shards": 1, "auth": {"passwordSecret": {"name": "db"}}}), "another name"),
         (

@@ -143,7 +143,8 @@ fn the_users_certificate_is_renewed_and_its_ca_replaced(world: &World) -> Result
     assert_eq!(cluster.pod_uids()?, pods);
 
     // The user's CA is trusted for servers alone, so the bus turns its certificates away.
-    let as_node = [
+    cluster.cli("db-0-0", &["config", "set", "loglevel", "verbose"])?;
+let as_node = [
         "--cert",
         "/run/valkey/server.crt",
         "--key",
