@@ -11,18 +11,18 @@ FROM source AS build
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
     target="$(uname -m)-unknown-linux-gnu" \
-    && cargo build --locked --release --target "$target" -p valkey-operator -p valkey-operator-agent \
+    && cargo build --locked --release --target "$target" -p valkey-operator -p valkey-operator-agent -p valkey-operator-backup \
     && cd "target/$target/release" \
-    && install -D -t /programs valkey-operator valkey-agent
+    && install -D -t /programs valkey-operator valkey-agent valkey-backup
 
 FROM source AS build-e2e
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
     target="$(uname -m)-unknown-linux-gnu" \
-    && cargo build --locked --release --target "$target" -p valkey-operator -p valkey-operator-agent \
+    && cargo build --locked --release --target "$target" -p valkey-operator -p valkey-operator-agent -p valkey-operator-backup \
         -p valkey-operator-e2e-tools \
     && cd "target/$target/release" \
-    && install -D -t /programs valkey-operator valkey-agent writer faulty-operator
+    && install -D -t /programs valkey-operator valkey-agent valkey-backup writer faulty-operator
 
 FROM scratch AS e2e-programs
 COPY --from=build-e2e /programs/ /

@@ -96,6 +96,278 @@ spec:
                 x-kubernetes-validations:
                 - message: set only one of passwordSecret, anonymous and disableDefaultUser
                   rule: '[has(self.passwordSecret), has(self.anonymous) && self.anonymous, has(self.disableDefaultUser) && self.disableDefaultUser].filter(set, set).size() <= 1'
+              backup:
+                description: Where backups go, and when they are taken.
+                nullable: true
+                properties:
+                  destination:
+                    description: Where scheduled backups go, and any ValkeyBackup that names no destination.
+                    properties:
+                      azure:
+                        description: A container of Azure Blob Storage.
+                        nullable: true
+                        properties:
+                          account:
+                            description: The storage account.
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          container:
+                            description: The container's name.
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          endpoint:
+                            description: The account's URL, if it is not in the public cloud.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
+                      claim:
+                        description: A PersistentVolumeClaim in this namespace.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      credentialsSecret:
+                        description: |-
+                          A Secret in this namespace. S3: `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. GCS:
+                          `GOOGLE_SERVICE_ACCOUNT_KEY`. Azure: `AZURE_STORAGE_ACCOUNT_KEY` or `AZURE_STORAGE_SAS_KEY`. Its
+                          `ca.crt`, if it has one, is trusted besides the public CAs.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      gcs:
+                        description: A bucket of Google Cloud Storage.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      path:
+                        description: A folder there, such as `backups/valkey`. The default is the top.
+                        maxLength: 700
+                        pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
+                        type: string
+                      s3:
+                        description: A bucket of Amazon S3, or of a server that is compatible with it.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          endpoint:
+                            description: The URL of a server other than Amazon's, such as `https://minio.example.com:9000`.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                          region:
+                            description: Its region. The default is `us-east-1`.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      serviceAccountName:
+                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of s3, gcs, azure and claim
+                      rule: '[has(self.s3), has(self.gcs), has(self.azure), has(self.claim)].filter(set, set).size() == 1'
+                    - message: a bucket needs credentialsSecret, or serviceAccountName for a workload identity
+                      rule: has(self.claim) || has(self.credentialsSecret) || has(self.serviceAccountName)
+                    - message: a claim takes no credentialsSecret
+                      rule: '!(has(self.claim) && has(self.credentialsSecret))'
+                  keep:
+                    description: 'How many scheduled backups to keep: 1 to 1000. The default is 7.'
+                    format: uint16
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  schedule:
+                    description: |-
+                      When to take one: five cron fields in UTC, such as `0 3 * * *`, or `@daily`. The first is taken at
+                      once. One that is missed is made up for, and none starts while another runs.
+                    maxLength: 128
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - destination
+                type: object
+                x-kubernetes-validations:
+                - message: keep needs schedule
+                  rule: '!has(self.keep) || has(self.schedule)'
+              bootstrap:
+                description: |-
+                  Starts a new cluster from a backup. Nobody can sign in until all of it is there. A cluster that has
+                  data, or finds its old volumes, is never overwritten.
+                nullable: true
+                properties:
+                  backup:
+                    description: A ValkeyBackup in this namespace.
+                    nullable: true
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  files:
+                    description: 'Plain RDB files in that folder, from Valkey or from Redis up to 7.2: at most 256.'
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  location:
+                    description: The folder that holds a backup's `manifest.json`, or else `files`.
+                    nullable: true
+                    properties:
+                      azure:
+                        description: A container of Azure Blob Storage.
+                        nullable: true
+                        properties:
+                          account:
+                            description: The storage account.
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          container:
+                            description: The container's name.
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          endpoint:
+                            description: The account's URL, if it is not in the public cloud.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
+                      claim:
+                        description: A PersistentVolumeClaim in this namespace.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      credentialsSecret:
+                        description: |-
+                          A Secret in this namespace. S3: `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. GCS:
+                          `GOOGLE_SERVICE_ACCOUNT_KEY`. Azure: `AZURE_STORAGE_ACCOUNT_KEY` or `AZURE_STORAGE_SAS_KEY`. Its
+                          `ca.crt`, if it has one, is trusted besides the public CAs.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      gcs:
+                        description: A bucket of Google Cloud Storage.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      path:
+                        description: A folder there, such as `backups/valkey`. The default is the top.
+                        maxLength: 700
+                        pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
+                        type: string
+                      s3:
+                        description: A bucket of Amazon S3, or of a server that is compatible with it.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          endpoint:
+                            description: The URL of a server other than Amazon's, such as `https://minio.example.com:9000`.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                          region:
+                            description: Its region. The default is `us-east-1`.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      serviceAccountName:
+                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of s3, gcs, azure and claim
+                      rule: '[has(self.s3), has(self.gcs), has(self.azure), has(self.claim)].filter(set, set).size() == 1'
+                    - message: a bucket needs credentialsSecret, or serviceAccountName for a workload identity
+                      rule: has(self.claim) || has(self.credentialsSecret) || has(self.serviceAccountName)
+                    - message: a claim takes no credentialsSecret
+                      rule: '!(has(self.claim) && has(self.credentialsSecret))'
+                type: object
+                x-kubernetes-validations:
+                - message: set either backup or location
+                  rule: has(self.backup) != has(self.location)
+                - message: files needs location
+                  rule: '!has(self.files) || has(self.location)'
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
@@ -218,6 +490,47 @@ spec:
                 x-kubernetes-validations:
                 - message: an image reference holds no white space
                   rule: '!self.matches(''[[:space:]]'')'
+              metrics:
+                description: Runs `redis_exporter` in each pod on port 9121, and creates a PodMonitor if that kind exists. `{}` is enough.
+                nullable: true
+                properties:
+                  image:
+                    description: A stock `redis_exporter` image. The default is `oliver006/redis_exporter:v1.80.0`.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  monitorLabels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels for the PodMonitor, such as those that your Prometheus selects by: at most 64.'
+                    maxProperties: 64
+                    type: object
+                  resources:
+                    description: CPU and memory of the exporter.
+                    nullable: true
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                type: object
               mode:
                 default: Cluster
                 description: |-
@@ -260,6 +573,71 @@ spec:
                     description: |-
                       Who may reach the client ports, as in a NetworkPolicy's `from`: at most 32. The default is every
                       pod in this namespace, and with `externalAccess` every address. An empty list allows nobody.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                  scrapers:
+                    description: Likewise for the port of `metrics`. The default is every pod in any namespace.
                     items:
                       properties:
                         ipBlock:
@@ -1007,8 +1385,8 @@ spec:
                     maxItems: 8
                     type: array
                     x-kubernetes-validations:
-                    - message: the container names valkey, install-agent and fix-permissions are taken
-                      rule: self.all(c, !(c.name in ['valkey', 'install-agent', 'fix-permissions']))
+                    - message: the container names valkey, install-agent, fix-permissions and valkey-exporter are taken
+                      rule: self.all(c, !(c.name in ['valkey', 'install-agent', 'fix-permissions', 'valkey-exporter']))
                   imagePullSecrets:
                     description: Secrets in this namespace for pulling the server and agent images.
                     items:
@@ -1940,8 +2318,8 @@ spec:
                     maxItems: 16
                     type: array
                     x-kubernetes-validations:
-                    - message: the volume names data, valkey-agent, valkey-config and valkey-run are taken
-                      rule: self.all(v, !(v.name in ['data', 'valkey-agent', 'valkey-config', 'valkey-run']))
+                    - message: the volume names data, valkey-agent, valkey-config, valkey-run, valkey-socket and valkey-exporter are taken
+                      rule: self.all(v, !(v.name in ['data', 'valkey-agent', 'valkey-config', 'valkey-run', 'valkey-socket', 'valkey-exporter']))
                 type: object
               replicas:
                 default: 1
@@ -2502,7 +2880,9 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   issuerRef:
-                    description: Has cert-manager issue the certificate, through a Certificate that the operator creates.
+                    description: |-
+                      Has cert-manager issue the certificate, through a Certificate that the operator creates. It goes into
+                      `secretName`, by default `<resource>.tls`.
                     nullable: true
                     properties:
                       group:
@@ -2533,10 +2913,26 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                  serverName:
+                    description: |-
+                      The one name that clients verify, whichever node they reach. Nodes then redirect by address, and the
+                      certificate needs no other name.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  servicePort:
+                    description: The TLS port of the client and read Services. The default is 6380, which is also that of the pods.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                 type: object
                 x-kubernetes-validations:
-                - message: set either secretName or issuerRef, not both
-                  rule: '!(has(self.secretName) && has(self.issuerRef))'
+                - message: 'servicePort 6379 needs required: true, because plaintext has that port'
+                  rule: '!has(self.servicePort) || self.servicePort != 6379 || (has(self.required) && self.required)'
                 - message: 'clientCaSecretName needs required: true, or clients could do without TLS'
                   rule: '!has(self.clientCaSecretName) || (has(self.required) && self.required)'
               users:
@@ -2621,6 +3017,25 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              backup:
+                description: The latest backups.
+                nullable: true
+                properties:
+                  lastScheduleTime:
+                    description: When the last scheduled one was created.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  lastSuccess:
+                    description: The newest ValkeyBackup that is complete.
+                    nullable: true
+                    type: string
+                  lastSuccessTime:
+                    description: When it was completed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 description: |-
                   `Ready`: writes work on every shard, every replica is in sync and the spec is in force.
@@ -2677,8 +3092,9 @@ spec:
                     nullable: true
                     type: integer
                   state:
-                    description: '`Connecting`, `Copying` all of the data, or `Streaming` changes.'
+                    description: '`Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, or `Streaming` changes.'
                     enum:
+                    - Held
                     - Connecting
                     - Copying
                     - Streaming
@@ -2747,6 +3163,11 @@ spec:
                   - writesMayBeLost
                   type: object
                 type: array
+              restoredKeys:
+                description: How many keys `spec.bootstrap` brought, once it is done.
+                format: int64
+                nullable: true
+                type: integer
               shardCount:
                 description: How many shards own slots.
                 format: uint16
@@ -2892,6 +3313,8 @@ spec:
           rule: self.spec.mode == 'Cluster' || !has(self.spec.shards) || self.spec.shards == 1
         - message: spec.follow and spec.fence need mode Replication
           rule: self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))
+        - message: 'spec.follow would replace what spec.bootstrap restores: set only one'
+          rule: '!(has(self.spec.follow) && has(self.spec.bootstrap))'
         - message: 'spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data'
           rule: '!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)'
     served: true
@@ -2900,4 +3323,382 @@ spec:
       scale:
         specReplicasPath: .spec.shards
         statusReplicasPath: .status.shardCount
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: valkeybackups.valkey-operator.rs
+spec:
+  group: valkey-operator.rs
+  names:
+    kind: ValkeyBackup
+    plural: valkeybackups
+    shortNames:
+    - vkb
+    singular: valkeybackup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Status
+      type: string
+    - jsonPath: .status.percent
+      name: Percent
+      type: integer
+    - jsonPath: .status.keys
+      name: Keys
+      type: integer
+    - jsonPath: .status.bytes
+      name: Bytes
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One backup of a ValkeyCluster, taken when this is created. Deleting this leaves the files.
+        properties:
+          spec:
+            description: What to back up, and where to.
+            properties:
+              cluster:
+                description: The name of a ValkeyCluster in this namespace.
+                maxLength: 48
+                minLength: 1
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              deadlineSeconds:
+                description: 'How long it may wait and run before it fails: 10 seconds to 7 days. The default is 6 hours.'
+                format: uint32
+                maximum: 604800.0
+                minimum: 10.0
+                nullable: true
+                type: integer
+              destination:
+                description: |-
+                  Where the files go, under `<path>/<namespace>/<cluster>/`. The default is the cluster's
+                  `spec.backup.destination`.
+                nullable: true
+                properties:
+                  azure:
+                    description: A container of Azure Blob Storage.
+                    nullable: true
+                    properties:
+                      account:
+                        description: The storage account.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                      container:
+                        description: The container's name.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                      endpoint:
+                        description: The account's URL, if it is not in the public cloud.
+                        maxLength: 512
+                        nullable: true
+                        pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
+                    required:
+                    - account
+                    - container
+                    type: object
+                  claim:
+                    description: A PersistentVolumeClaim in this namespace.
+                    nullable: true
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  credentialsSecret:
+                    description: |-
+                      A Secret in this namespace. S3: `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. GCS:
+                      `GOOGLE_SERVICE_ACCOUNT_KEY`. Azure: `AZURE_STORAGE_ACCOUNT_KEY` or `AZURE_STORAGE_SAS_KEY`. Its
+                      `ca.crt`, if it has one, is trusted besides the public CAs.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  gcs:
+                    description: A bucket of Google Cloud Storage.
+                    nullable: true
+                    properties:
+                      bucket:
+                        description: The bucket's name.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                  path:
+                    description: A folder there, such as `backups/valkey`. The default is the top.
+                    maxLength: 700
+                    pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
+                    type: string
+                  s3:
+                    description: A bucket of Amazon S3, or of a server that is compatible with it.
+                    nullable: true
+                    properties:
+                      bucket:
+                        description: The bucket's name.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                      endpoint:
+                        description: The URL of a server other than Amazon's, such as `https://minio.example.com:9000`.
+                        maxLength: 512
+                        nullable: true
+                        pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
+                      region:
+                        description: Its region. The default is `us-east-1`.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                  serviceAccountName:
+                    description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of s3, gcs, azure and claim
+                  rule: '[has(self.s3), has(self.gcs), has(self.azure), has(self.claim)].filter(set, set).size() == 1'
+                - message: a bucket needs credentialsSecret, or serviceAccountName for a workload identity
+                  rule: has(self.claim) || has(self.credentialsSecret) || has(self.serviceAccountName)
+                - message: a claim takes no credentialsSecret
+                  rule: '!(has(self.claim) && has(self.credentialsSecret))'
+              keep:
+                description: |-
+                  Makes this one of a series, as scheduled backups are. Once it is complete, all but this many of
+                  the cluster's series at this destination are removed: 1 to 1000.
+                format: uint16
+                maximum: 1000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            required:
+            - cluster
+            type: object
+          status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: No operator has seen this resource yet. If this lasts, check that one is running (kubectl -n valkey-system get pods) and that it watches this namespace.
+                reason: WaitingForOperator
+                status: Unknown
+                type: Ready
+              observedGeneration: 0
+            description: How the backup gets on.
+            nullable: true
+            properties:
+              bytes:
+                description: The size of the files.
+                format: int64
+                nullable: true
+                type: integer
+              conditions:
+                description: It ends with `Complete` or `Failed`, like a Job. `Ready` says what is going on.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              keys:
+                description: How many keys they hold.
+                format: int64
+                nullable: true
+                type: integer
+              location:
+                description: The backup's own folder, as `spec.bootstrap.location` takes it.
+                nullable: true
+                properties:
+                  azure:
+                    description: A container of Azure Blob Storage.
+                    nullable: true
+                    properties:
+                      account:
+                        description: The storage account.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                      container:
+                        description: The container's name.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                      endpoint:
+                        description: The account's URL, if it is not in the public cloud.
+                        maxLength: 512
+                        nullable: true
+                        pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
+                    required:
+                    - account
+                    - container
+                    type: object
+                  claim:
+                    description: A PersistentVolumeClaim in this namespace.
+                    nullable: true
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  credentialsSecret:
+                    description: |-
+                      A Secret in this namespace. S3: `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. GCS:
+                      `GOOGLE_SERVICE_ACCOUNT_KEY`. Azure: `AZURE_STORAGE_ACCOUNT_KEY` or `AZURE_STORAGE_SAS_KEY`. Its
+                      `ca.crt`, if it has one, is trusted besides the public CAs.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  gcs:
+                    description: A bucket of Google Cloud Storage.
+                    nullable: true
+                    properties:
+                      bucket:
+                        description: The bucket's name.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                  path:
+                    description: A folder there, such as `backups/valkey`. The default is the top.
+                    maxLength: 700
+                    pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
+                    type: string
+                  s3:
+                    description: A bucket of Amazon S3, or of a server that is compatible with it.
+                    nullable: true
+                    properties:
+                      bucket:
+                        description: The bucket's name.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                      endpoint:
+                        description: The URL of a server other than Amazon's, such as `https://minio.example.com:9000`.
+                        maxLength: 512
+                        nullable: true
+                        pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
+                      region:
+                        description: Its region. The default is `us-east-1`.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                        type: string
+                    required:
+                    - bucket
+                    type: object
+                  serviceAccountName:
+                    description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of s3, gcs, azure and claim
+                  rule: '[has(self.s3), has(self.gcs), has(self.azure), has(self.claim)].filter(set, set).size() == 1'
+                - message: a bucket needs credentialsSecret, or serviceAccountName for a workload identity
+                  rule: has(self.claim) || has(self.credentialsSecret) || has(self.serviceAccountName)
+                - message: a claim takes no credentialsSecret
+                  rule: '!(has(self.claim) && has(self.credentialsSecret))'
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              percent:
+                description: How many of the keys have been copied.
+                format: uint8
+                maximum: 255.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              shards:
+                description: How many shards they are from.
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ValkeyBackup
+        type: object
+        x-kubernetes-validations:
+        - message: the name must have at most 63 characters, because it becomes a label
+          rule: size(self.metadata.name) <= 63
+        - message: 'a backup cannot be changed: create another'
+          rule: self.spec == oldSelf.spec
+    served: true
+    storage: true
+    subresources:
       status: {}

@@ -51,10 +51,17 @@ pub fn summary(last_lines: &[String]) -> String {
     lines[lines.len().saturating_sub(3)..].join(" ")
 }
 
-/// Each recent complaint once, in an order that holds while they repeat.
-pub fn complaints(last_lines: &[String]) -> Option<String> {
-    let distinct: BTreeSet<_> = warnings(last_lines).collect();
+/// Each recent complaint about a link once, in an order that holds while they repeat.
+pub fn sync_complaints(last_lines: &[String]) -> Option<String> {
+    // What came before the handshake that is now waiting for its snapshot has been overcome.
+    let since =
+        last_lines.iter().rposition(|line| line.contains("resynchronization")).unwrap_or_default();
+    let distinct: BTreeSet<_> = warnings(&last_lines[since..]).collect();
     (!distinct.is_empty()).then(|| Vec::from_iter(distinct).join("; "))
+}
+
+pub fn has_too_few_databases(last_lines: &[String]) -> bool {
+    warnings(last_lines).any(|line| line.contains("databases"))
 }
 
 /// Log lines marked `#`, without their prefix, and lines that are not log lines at all.

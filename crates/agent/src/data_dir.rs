@@ -122,6 +122,11 @@ impl DataDir {
             .is_ok_and(|written| written >= time)
     }
 
+    /// Only for one that an outside primary sent.
+    pub fn discard_snapshot(&self) {
+        let _there_may_be_none = fs::remove_file(self.path.join(SNAPSHOT));
+    }
+
     pub fn set_data_aside(&self) -> Result<()> {
         self.notes().position = None;
         self.set_aside(&[AOF, SNAPSHOT])

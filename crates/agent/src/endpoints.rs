@@ -1,5 +1,6 @@
 //! Probes for the kubelet, and status and commands for the operator.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,10 @@ pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {
         .with_state(board.clone());
     tokio::spawn(axum::serve(listen(port::PROBES).await?, probes).into_future());
     tokio::spawn(accept_operator(listen(port::AGENT).await?, board.clone()));
+    // This is where `kubectl port-forward` arrives.
+    if let Ok(loopback) = TcpListener::bind((Ipv4Addr::LOCALHOST, port::AGENT)).await {
+        tokio::spawn(accept_operator(loopback, board.clone()));
+    }
     Ok(())
 }
 

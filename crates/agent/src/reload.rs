@@ -66,7 +66,7 @@ impl InForce {
             configure(server, &announcement).await?;
             self.announcement = announcement;
         }
-        if config.tls.announces_names && !self.has_shown_certificate {
+        if config.tls.shows_certificate && !self.has_shown_certificate {
             let handshake =
                 access::served(SocketAddr::new(agent.pod.ip, port::TLS), &self.mounted.access);
             let served =

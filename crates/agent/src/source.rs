@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Access, Node};
@@ -17,6 +17,7 @@ use crate::process::Log;
 use crate::supervisor::Agent;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const DEFAULT_DATABASES: u32 = 16;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// The outside primary, if the operator has pointed this server at it.
@@ -36,64 +37,92 @@ pub async fn watch(
 ) -> Infallible {
     let mut connection = None;
     loop {
-        let (mounted, view) = (agent.mounted(), views.borrow().clone());
-        let Some(source) = view.and_then(|view| followed(&mounted, &view)) else {
+        let mounted = agent.mounted();
+        let Some(source) = &mounted.config.source else {
             (connection, agent.board.lock().status.source) = (None, None);
             sleep(INTERVAL).await;
             continue;
         };
-        let theirs = offset(&mounted, source, &mut connection).await;
+        // The operator waits for the primary's answer before it has that follow. Replicas have no need to ask.
+        let leads =
+            |view: &NodeView| view.follows().is_none() || followed(&mounted, view).is_some();
+        let info = if views.borrow().as_ref().is_some_and(leads) {
+            Some(ask(&mounted, source, &mut connection).await)
+        } else {
+            None
+        };
         // By then our own offset has been read again, so a server that keeps up shows no lag.
         sleep(INTERVAL).await;
-        let ours = views
+        let linked = views
             .borrow()
-            .as_ref()
-            .filter(|view| view.info.is_linked_replica())
-            .map(|view| view.info.position.offset);
-        let status = match (theirs, ours) {
-            (theirs, Some(ours)) => SourceStatus {
-                lag_bytes: theirs.ok().map(|theirs| theirs.saturating_sub(ours)),
-                problem: None,
-            },
-            (theirs, None) => {
-                let problem = theirs
+            .clone()
+            .filter(|view| followed(&mounted, view).is_some() && view.info.is_linked_replica());
+        let databases = agent
+            .settings()
+            .get(&["databases"])
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(DEFAULT_DATABASES);
+        agent.board.lock().status.source = info.map(|info| {
+            // A server that does not know a command repeats its arguments.
+            let hidden = |text: String| {
+                source
+                    .password
+                    .iter()
+                    .fold(text, |text, password| text.replace(password, "(the password)"))
+            };
+            let problem = || {
+                info.as_ref()
                     .err()
                     .map(|error| format!("{error:#}"))
-                    .or_else(|| crash::complaints(&log.lines()));
-                // A server that does not know a command repeats its arguments.
-                let hidden = |text: String| {
-                    source
-                        .password
-                        .as_ref()
-                        .map_or(text.clone(), |password| text.replace(password, "(the password)"))
-                };
-                SourceStatus { lag_bytes: None, problem: problem.map(hidden) }
+                    .or_else(|| crash::sync_complaints(&log.lines()))
+            };
+            let theirs = info.as_deref().unwrap_or_default();
+            let offset =
+                field(theirs, "master_repl_offset").and_then(|offset| offset.parse::<u64>().ok());
+            SourceStatus {
+                endpoint: Some(source.endpoint.clone()),
+                misfit: misfit(theirs, databases),
+                lag_bytes: offset
+                    .zip(linked.as_ref())
+                    .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
+                problem: linked.is_none().then(problem).flatten().map(hidden),
             }
-        };
-        agent.board.lock().status.source = Some(status);
+        });
     }
 }
 
-async fn offset(
+fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+}
+
+/// A replica dies of a snapshot with a database that it lacks, and puts later writes to one into the wrong database.
+fn misfit(info: &str, databases: u32) -> Option<String> {
+    let highest = info
+        .lines()
+        .filter_map(|line| line.strip_prefix("db")?.split_once(':')?.0.parse::<u32>().ok())
+        .max();
+    match highest.filter(|&highest| highest >= databases) {
+        Some(highest) => Some(format!(
+            "it has keys in database {highest}, so spec.config needs databases: {} or more",
+            u64::from(highest) + 1
+        )),
+        None => (field(info, "cluster_enabled") == Some("1"))
+            .then(|| "it runs in cluster mode, and so holds only some of the keys".to_owned()),
+    }
+}
+
+async fn ask(
     mounted: &Mounted,
     source: &Source,
     kept: &mut Option<(Source, Node)>,
-) -> Result<u64> {
+) -> Result<String> {
     let node = match kept.take().filter(|(known, _)| known == source) {
         Some((_, node)) => node,
         None => connect(mounted, source).await?,
     };
     let info = node.call("INFO", [""; 0]).await?;
     *kept = Some((source.clone(), node));
-    let field =
-        |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    ensure!(
-        field("cluster_enabled") != Some("1"),
-        "it runs in cluster mode, and so holds only some of the keys"
-    );
-    field("master_repl_offset")
-        .and_then(|offset| offset.parse().ok())
-        .context("it does not tell its offset")
+    Ok(info)
 }
 
 async fn connect(mounted: &Mounted, source: &Source) -> Result<Node> {

@@ -101,6 +101,11 @@ pub async fn run() -> Result<()> {
             &exit.last_lines,
             agent.data.has_valkey_9_header(agent.settings().uses_aof()),
         );
+        // A source that does not answer INFO can send a snapshot that would crash every later start too.
+        if agent.mounted().config.source.is_some() && crash::has_too_few_databases(&exit.last_lines)
+        {
+            agent.data.discard_snapshot();
+        }
         let cause = match damage {
             Some(Damage::NewerFormat) => {
                 "its files were written by a later version of Valkey than this image has".to_owned()

@@ -88,7 +88,8 @@ pub struct User {
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(
-    validation = Rule::new("!(has(self.secretName) && has(self.issuerRef))").message("set either secretName or issuerRef, not both"),
+    validation = Rule::new("!has(self.servicePort) || self.servicePort != 6379 || (has(self.required) && self.required)")
+        .message("servicePort 6379 needs required: true, because plaintext has that port"),
     validation = Rule::new("!has(self.clientCaSecretName) || (has(self.required) && self.required)")
         .message("clientCaSecretName needs required: true, or clients could do without TLS"),
 )]
@@ -103,10 +104,20 @@ pub struct Tls {
     #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
     pub secret_name: Option<String>,
 
-    /// Has cert-manager issue the certificate, through a Certificate that the operator creates.
+    /// Has cert-manager issue the certificate, through a Certificate that the operator creates. It goes into
+    /// `secretName`, by default `<resource>.tls`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer_ref: Option<IssuerRef>,
 
+    /// The one name that clients verify, whichever node they reach. Nodes then redirect by address, and the
+    /// certificate needs no other name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
+    pub server_name: Option<String>,
+    /// The TLS port of the client and read Services. The default is 6380, which is also that of the pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub service_port: Option<u16>,
     /// Requires of every client a certificate from the `ca.crt` of this Secret in this namespace. Such
     /// a certificate also opens the cluster bus, so set `networkPolicy` too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,6 +147,10 @@ pub struct NetworkPolicy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub clients: Option<Vec<NetworkPolicyPeer>>,
+    /// Likewise for the port of `metrics`. The default is every pod in any namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    pub scrapers: Option<Vec<NetworkPolicyPeer>>,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

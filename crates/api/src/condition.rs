@@ -10,3 +10,7 @@ pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 /// Present while there is something to know that holds nothing up.
 pub const WARNING: &str = "Warning";
+/// On a backup: all of its files and its manifest are written.
+pub const COMPLETE: &str = "Complete";
+/// On a backup: it has been given up.
+pub const FAILED: &str = "Failed";

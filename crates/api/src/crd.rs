@@ -4,13 +4,15 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use serde_json::json;
 
-use crate::{ValkeyCluster, condition, reason};
+use crate::{ValkeyBackup, ValkeyCluster, condition, reason};
 
 /// Fields of Kubernetes' own types. Their nested descriptions would push the CRD past the size that
 /// client-side apply allows, and `kubectl explain pod.spec` has them.
 const BORROWED: &[&[&str]] = &[
     &["spec", "resources"],
+    &["spec", "metrics", "resources"],
     &["spec", "networkPolicy", "clients"],
+    &["spec", "networkPolicy", "scrapers"],
     &["spec", "scheduling", "affinity"],
     &["spec", "scheduling", "tolerations"],
     &["spec", "scheduling", "topologySpreadConstraints"],
@@ -21,7 +23,10 @@ const BORROWED: &[&[&str]] = &[
 
 /// Every CustomResourceDefinition, ready to install.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crd = ValkeyCluster::crd();
+    [ValkeyCluster::crd(), ValkeyBackup::crd()].map(finish).into()
+}
+
+fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let schemas = crd
         .spec
         .versions
@@ -37,7 +42,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
             status.default = Some(JSON(unseen_status()));
         }
     }
-    vec![crd]
+    crd
 }
 
 /// The API server itself supplies this, so a resource has a status even where no operator runs.

@@ -9,6 +9,11 @@ pub const ROLE: &str = "valkey-operator.rs/role";
 /// In mode Replication: `true` on the pods that the read Service leads to.
 pub const READS: &str = "valkey-operator.rs/reads";
 
+/// On a backup or restore Job and its pods: the cluster's name. They lack [`CLUSTER`], so that no Service leads to them.
+pub const JOB_OF: &str = "valkey-operator.rs/job-of";
+/// On a backup's Job and its pods: the name of the `ValkeyBackup`.
+pub const BACKUP: &str = "valkey-operator.rs/backup";
+
 pub const NAME: &str = "app.kubernetes.io/name";
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::OBJECT_NAME;
 use crate::{
-    Auth, ExternalAccess, NetworkPolicy, SecretKeyRef, Tls, User, ValkeyClusterStatus, limit,
+    Auth, BackupPolicy, Bootstrap, ExternalAccess, Metrics, NetworkPolicy, SecretKeyRef, Tls, User,
+    ValkeyClusterStatus, limit,
 };
 
 /// The Valkey cluster that you want.
@@ -59,6 +60,8 @@ use crate::{
         .message("mode Replication has one shard: leave spec.shards out, and scale with spec.replicas"),
     validation = Rule::new("self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))")
         .message("spec.follow and spec.fence need mode Replication"),
+    validation = Rule::new("!(has(self.spec.follow) && has(self.spec.bootstrap))")
+        .message("spec.follow would replace what spec.bootstrap restores: set only one"),
     validation = Rule::new("!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)")
         .message("spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data"),
 )]
@@ -145,6 +148,16 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodOptions>,
 
+    /// Runs `redis_exporter` in each pod on port 9121, and creates a PodMonitor if that kind exists. `{}` is enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<Metrics>,
+    /// Where backups go, and when they are taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupPolicy>,
+    /// Starts a new cluster from a backup. Nobody can sign in until all of it is there. A cluster that has
+    /// data, or finds its old volumes, is never overwritten.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bootstrap: Option<Bootstrap>,
     /// In mode `Replication`: makes this a read-only copy of an outside primary. Removing it makes the
     /// copy writable. Keys that are already here are overwritten only on the request `accept-loss`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -384,14 +397,14 @@ pub struct PodOptions {
     /// Containers to run beside `valkey`, as in a Pod: at most 8.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
-    #[x_kube(validation = Rule::new("self.all(c, !(c.name in ['valkey', 'install-agent', 'fix-permissions']))")
-        .message("the container names valkey, install-agent and fix-permissions are taken"))]
+    #[x_kube(validation = Rule::new("self.all(c, !(c.name in ['valkey', 'install-agent', 'fix-permissions', 'valkey-exporter']))")
+        .message("the container names valkey, install-agent, fix-permissions and valkey-exporter are taken"))]
     pub containers: Vec<Container>,
 
     /// Volumes for those containers, as in a Pod: at most 16.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
-    #[x_kube(validation = Rule::new("self.all(v, !(v.name in ['data', 'valkey-agent', 'valkey-config', 'valkey-run']))")
-        .message("the volume names data, valkey-agent, valkey-config and valkey-run are taken"))]
+    #[x_kube(validation = Rule::new("self.all(v, !(v.name in ['data', 'valkey-agent', 'valkey-config', 'valkey-run', 'valkey-socket', 'valkey-exporter']))")
+        .message("the volume names data, valkey-agent, valkey-config, valkey-run, valkey-socket and valkey-exporter are taken"))]
     pub volumes: Vec<Volume>,
 }

@@ -51,6 +51,12 @@ pub struct ValkeyClusterStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub external_addresses: Vec<String>,
 
+    /// The latest backups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<crate::BackupSummary>,
+    /// How many keys `spec.bootstrap` brought, once it is done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_keys: Option<i64>,
     /// Each shard and its members.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<ShardStatus>,
@@ -63,7 +69,7 @@ pub struct ValkeyClusterStatus {
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FollowStatus {
-    /// `Connecting`, `Copying` all of the data, or `Streaming` changes.
+    /// `Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, or `Streaming` changes.
     pub state: FollowState,
 
     /// How many bytes of the source's writes took over a second to arrive. Absent unless streaming
@@ -75,6 +81,7 @@ pub struct FollowStatus {
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum FollowState {
+    Held,
     Connecting,
     Copying,
     Streaming,

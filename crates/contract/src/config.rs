@@ -56,6 +56,8 @@ pub struct NodeConfig {
 pub struct Tls {
     /// Whether redirects name hosts, and not pods' addresses.
     pub announces_names: bool,
+    /// Whether the agent reports what the server presents.
+    pub shows_certificate: bool,
     pub closes_plaintext: bool,
     /// The user's certificate and its key, to serve instead of the node's.
     pub identity: Option<(String, String)>,

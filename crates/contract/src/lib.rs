@@ -5,6 +5,7 @@
 
 mod config;
 mod digest;
+pub mod job;
 mod member;
 mod settings;
 mod status;
@@ -25,6 +26,9 @@ pub mod port {
     /// The agent's status and commands, for the holder of the operator's certificate.
     pub const AGENT: u16 = 6382;
     pub const BUS: u16 = 16379;
+    /// A backup Job answers any connection with its percentage.
+    pub const PROGRESS: u16 = 6383;
+    pub const EXPORTER: u16 = 9121;
 }
 
 pub mod path {
@@ -75,14 +79,16 @@ pub mod route {
 }
 
 pub mod user {
-    /// Whether this is the operator's, the agent's or a replication user.
+    /// Whether this is one of the users below, and not a client's.
     pub fn is_internal(name: &str) -> bool {
-        [OPERATOR, AGENT].contains(&name) || name.starts_with("_repl-")
+        [OPERATOR, AGENT, JOB, EXPORTER].contains(&name) || name.starts_with("_repl-")
     }
 
     pub const DEFAULT: &str = "default";
     pub const OPERATOR: &str = "_operator";
     pub const AGENT: &str = "_agent";
+    pub const JOB: &str = "_backup";
+    pub const EXPORTER: &str = "_metrics";
 
     /// Each shard has its own, so that a replica that dials a reused address cannot copy another shard.
     pub fn replication(shard: u16) -> String {

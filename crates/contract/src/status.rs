@@ -60,6 +60,10 @@ pub struct Served {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SourceStatus {
+    /// The source that this is about. It is asked before it is followed.
+    pub endpoint: Option<valkey_topology::Endpoint>,
+    /// Why a copy of it would be wrong, whatever the link does.
+    pub misfit: Option<String>,
     /// Absent if the source does not tell its offset.
     pub lag_bytes: Option<u64>,
     /// Why the link is down, if that is known.

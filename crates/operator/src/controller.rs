@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::future::{BoxFuture, Shared, join_all};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::controller::{Action, Controller};
@@ -20,7 +20,8 @@ use tracing::Instrument;
 use valkey_operator_reconcile::Pipeline;
 use valkey_operator_resources::MANAGER;
 
-use crate::kubernetes::Guarded;
+use crate::backups;
+use crate::kubernetes::{Guarded, GuardedBackup};
 use crate::options::Options;
 use crate::pass::{self, Context, Tracked};
 use crate::watches::{self, ClusterRef, Scope};
@@ -64,7 +65,8 @@ async fn run_scope(
     stop: Stop,
 ) {
     let (changed, triggers) = futures::channel::mpsc::unbounded();
-    let scope = Scope { client: client.clone(), namespace, changed };
+    let (backup_changed, backup_triggers) = futures::channel::mpsc::unbounded();
+    let scope = Scope { client: client.clone(), namespace, changed, backup_changed };
     let clusters = Arc::new(Clusters::default());
     let known = clusters.clone();
     let pod_ended = move |cluster, uid| {
@@ -99,16 +101,32 @@ async fn run_scope(
 
     tracing::info!(namespace = scope.namespace, domain = context.site.cluster_domain, "watching");
     let reconcile = |resource, context| reconcile(resource, context, clusters.clone());
-    Controller::for_stream(resources, store)
+    let (context, stored) = (Arc::new(context), store.clone());
+    let of_backup = |backup: Arc<GuardedBackup>, context| {
+        let span = tracing::info_span!(
+            "backup",
+            namespace = backup.namespace(),
+            backup = backup.name_any()
+        );
+        backups::reconcile(backup, context, stored.clone())
+            .instrument(span)
+            .map(Ok::<_, Infallible>)
+    };
+    let of_backups = Controller::new(scope.api::<GuardedBackup>(), watcher::Config::default())
+        .reconcile_on(backup_triggers)
+        .graceful_shutdown_on(stop.clone())
+        .run(of_backup, |_, never, _| match *never {}, context.clone())
+        .for_each(async |_| ());
+    let of_clusters = Controller::for_stream(resources, store)
         .reconcile_on(triggers)
         .graceful_shutdown_on(stop)
-        .run(reconcile, |_, never, _| match *never {}, Arc::new(context))
+        .run(reconcile, |_, never, _| match *never {}, context)
         .for_each(async |outcome| {
             if let Err(kube::runtime::controller::Error::QueueError(error)) = outcome {
                 tracing::warn!("cannot watch valkeyclusters: {error}");
             }
-        })
-        .await;
+        });
+    tokio::join!(of_clusters, of_backups);
 }
 
 /// What users change. Our own status writes must not start another pass.

@@ -8,9 +8,10 @@ use k8s_openapi::ByteString;
 use rand::distr::{Alphanumeric, SampleString};
 use valkey_operator_api::SecretKeyRef;
 use valkey_operator_client::Access;
+use valkey_operator_contract::job::Report;
 use valkey_operator_contract::{OPERATOR_NAME, Source, user};
 use valkey_operator_pki::{Authority, Identity, Supplied, Usage, pinning_client_config};
-use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Staged, Waits};
+use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Restore, Staged, Waits};
 use valkey_operator_resources::{Blueprint, acl_rules};
 
 const DEFAULT_OVERLAP_SECONDS: u32 = 300;
@@ -30,6 +31,8 @@ pub struct Inputs {
     pub source: Given<Source>,
     /// The value of the request to rotate.
     pub request: Option<String>,
+    /// The report of a restore that has just been found whole.
+    pub restored: Option<Report>,
 }
 
 /// How far the stored keyring has spread.
@@ -43,10 +46,13 @@ pub struct Spread {
     pub refused: Option<BTreeSet<String>>,
 }
 
-pub fn generate(blueprint: &Blueprint, now: SystemTime) -> Result<Keyring> {
+/// `is_new` if there is no pod or volume that could hold data.
+pub fn generate(blueprint: &Blueprint, is_new: bool, now: SystemTime) -> Result<Keyring> {
     Ok(Keyring {
         pki: Staged::new(new_pki(blueprint, now)?),
         internal: Staged::new(new_internal()),
+        exporter: new_password(),
+        restore: (is_new && blueprint.spec.bootstrap.is_some()).then_some(Restore::Pending),
         ..Keyring::default()
     })
 }
@@ -88,6 +94,9 @@ pub fn evolve(
         None => {}
     }
     keyring.request = request;
+    if let Some(Report { keys, skipped_modules, .. }) = inputs.restored.clone() {
+        keyring.restore = Some(Restore::Done { keys, skipped_modules });
+    }
     keyring.serial += u64::from(keyring != *stored);
     Ok(keyring)
 }
@@ -208,7 +217,12 @@ fn new_pki(blueprint: &Blueprint, now: SystemTime) -> Result<Pki> {
 }
 
 fn new_internal() -> Internal {
-    Internal { operator: new_password(), agent: new_password(), replication: new_password() }
+    Internal {
+        operator: new_password(),
+        agent: new_password(),
+        replication: new_password(),
+        job: new_password(),
+    }
 }
 
 /// Letters and digits only, so that it needs no quoting anywhere: 190 bits.

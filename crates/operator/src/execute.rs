@@ -9,14 +9,16 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::json;
+use tracing::Instrument;
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_client::copy_functions;
 use valkey_operator_contract::{Proposal, user};
 use valkey_operator_plan::Planned;
 use valkey_operator_reconcile::Step;
-use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, workload};
+use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, job, workload};
 
 use crate::kubernetes::{ApiError, annotation_path, set, test};
 use crate::links::Links;
@@ -63,7 +65,8 @@ impl Executor<'_> {
     ) -> Vec<(&'p Planned<Step>, Outcome)> {
         let mut outcomes = Vec::new();
         for planned in sequence {
-            let outcome = self.take(&planned.step).await;
+            let span = tracing::debug_span!("step", stage = planned.stage, step = %planned.step, why = planned.why);
+            let outcome = self.take(&planned.step).instrument(span).await;
             let failed = outcome.is_err();
             outcomes.push((planned, outcome));
             if failed {
@@ -77,6 +80,15 @@ impl Executor<'_> {
         let blueprint = self.blueprint;
         match step {
             Step::WriteSecrets => self.write_secrets().await,
+            Step::CreateRestoreJob(location) => {
+                self.create(&job::restore(blueprint, location)?).await
+            }
+            Step::DeleteRestoreJob { uid } => {
+                self.delete::<Job>(&job::restore_name(blueprint), Some(uid)).await
+            }
+            Step::StartBackup { name } => {
+                self.create(&objects::asked(job::scheduled_backup(blueprint, name))?).await
+            }
             Step::Apply(object) => self.apply_object(*object).await,
             Step::Remove(object) => self.remove_object(*object).await,
             Step::CreateWorkload { shard, size } => {

@@ -9,13 +9,15 @@ use kube::core::DeserializeGuard;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use valkey_operator_api::ValkeyCluster;
+use valkey_operator_api::{ValkeyBackup, ValkeyCluster};
 
 /// The client has no read timeout, and retries for minutes.
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// A resource that may fail to parse without failing the list that it came in.
 pub type Guarded = DeserializeGuard<ValkeyCluster>;
+
+pub type GuardedBackup = DeserializeGuard<ValkeyBackup>;
 
 pub trait Namespaced:
     kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>

@@ -7,6 +7,7 @@
 //! ```
 
 mod agent;
+mod backups;
 mod controller;
 mod credentials;
 mod execute;

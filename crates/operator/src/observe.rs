@@ -1,5 +1,6 @@
 //! Makes a snapshot from the caches and from what each server and agent says.
 
+mod backups;
 mod clues;
 mod given;
 mod objects;
@@ -19,7 +20,7 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, ResourceExt};
 use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::{self, Member, ObjectId, Server, Shard};
+use valkey_operator_reconcile::snapshot::{self, Member, Server, Shard};
 use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory};
 use valkey_operator_resources::secrets::Extent;
 use valkey_operator_resources::{Blueprint, annotation};
@@ -36,8 +37,7 @@ pub struct Observer {
     pub links: Links,
     secrets: secrets::Reader,
     clues: clues::Clues,
-    /// Whether there is known to be no Certificate to remove.
-    lacks_certificate: bool,
+    optional: objects::Optional,
 }
 
 impl Observer {
@@ -78,18 +78,27 @@ impl Observer {
             .annotations()
             .get(Request::Rotate.annotation())
             .map(|value| value.trim().to_owned());
+        let restore = if stored.is_restoring() { Some(source.restoration().await?) } else { None };
+        let has_past = |member: &&Member| {
+            member.pod.as_ref().is_some_and(|pod| !pod.terminating)
+                || member
+                    .claim
+                    .as_ref()
+                    .is_some_and(|claim| claim.bound && !claim.terminating && !claim.retired)
+        };
+        let asked = secrets::Asked {
+            request: rotate,
+            restored: restore.as_ref().and_then(|restore| restore.outcome(&members)).cloned(),
+            is_new: !members.iter().any(has_past),
+        };
+        let backups = source.backups();
         let (mut objects, (mut secrets, due)) = tokio::try_join!(
             source.objects(&shards),
-            self.secrets.plan(&source, &stored, &members, extent, rotate)
+            self.secrets.plan(&source, &stored, &members, extent, asked)
         )?;
-        if !self.lacks_certificate
-            || blueprint.spec.tls.as_ref().is_some_and(|tls| tls.issuer_ref.is_some())
-        {
-            let (state, complaint) = source.certificate().await?;
-            self.lacks_certificate = state.is_none();
-            objects.extend(state.map(|state| (ObjectId::Certificate, state)));
-            secrets.certificate_problems.splice(..0, complaint);
-        }
+        secrets
+            .certificate_problems
+            .splice(..0, self.optional.observe(&source, &mut objects).await?);
         let network_policies =
             if wants_clues { self.clues.attach(&source, &mut shards).await } else { Vec::new() };
 
@@ -132,6 +141,8 @@ impl Observer {
             secrets,
             objects,
             shards,
+            restore,
+            backups,
             nodes,
             network_policies,
             now: Duration::ZERO,

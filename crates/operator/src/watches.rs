@@ -1,13 +1,17 @@
 //! Caches of the objects that we make, filtered on the server, and the triggers that they yield.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use futures::channel::mpsc::UnboundedSender;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, NodeStatus, PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::ListParams;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
@@ -17,7 +21,7 @@ use valkey_operator_api::label;
 use valkey_operator_reconcile::inventory;
 use valkey_operator_resources::MANAGER;
 
-use crate::kubernetes::{Guarded, Namespaced};
+use crate::kubernetes::{Guarded, GuardedBackup, Namespaced, call};
 
 pub type ClusterRef = ObjectRef<Guarded>;
 
@@ -30,6 +34,87 @@ pub struct Caches {
     pub workloads: Store<StatefulSet>,
     pub pods: Store<Pod>,
     pub claims: Store<PersistentVolumeClaim>,
+    pub jobs: Store<Job>,
+    pub backups: Store<GuardedBackup>,
+}
+
+impl Caches {
+    /// As they are now, for one look at one namespace.
+    pub async fn listed(client: &Client, namespace: &str) -> anyhow::Result<Self> {
+        async fn list<K: Mirrored>(api: Api<K>, params: &ListParams) -> anyhow::Result<Store<K>> {
+            let (store, mut writer) = reflector::store();
+            call(api.list(params))
+                .await?
+                .into_iter()
+                .for_each(|object| writer.apply_watcher_event(&Event::Apply(object)));
+            Ok(store)
+        }
+        let (all, ours) = (ListParams::default(), ListParams::default().labels(&managed()));
+        macro_rules! here {
+            ($params:expr) => {
+                list(Api::namespaced(client.clone(), namespace), &$params)
+            };
+        }
+        let (nodes, secrets, services, budgets, policies, workloads, pods, claims, jobs, backups) =
+            tokio::try_join!(
+                list(Api::all(client.clone()), &all),
+                here!(ours),
+                here!(ours),
+                here!(ours),
+                here!(ours),
+                here!(ours),
+                here!(ours),
+                here!(ours),
+                here!(ours),
+                here!(all)
+            )?;
+        Ok(Self {
+            nodes,
+            secrets,
+            services,
+            budgets,
+            policies,
+            workloads,
+            pods,
+            claims,
+            jobs,
+            backups,
+        })
+    }
+
+    pub fn backups_in(&self, namespace: &str) -> Vec<Arc<GuardedBackup>> {
+        self.backups
+            .state()
+            .into_iter()
+            .filter(|backup| backup.meta().namespace.as_deref() == Some(namespace))
+            .collect()
+    }
+
+    pub fn job(&self, job: &Job) -> inventory::Job {
+        let all = self.pods.state();
+        let is_its = |pod: &&Pod| {
+            pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref())
+        };
+        inventory::job(
+            job,
+            &all.iter().map(Arc::as_ref).filter(is_its).collect::<Vec<_>>(),
+            Timestamp::now().as_second(),
+        )
+    }
+}
+
+trait Mirrored:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static>
+    Mirrored for K
+{
+}
+
+fn managed() -> String {
+    format!("{}={MANAGER}", label::MANAGED_BY)
 }
 
 /// One namespace or all, and where to say that a cluster's object has changed.
@@ -37,6 +122,7 @@ pub struct Scope {
     pub client: Client,
     pub namespace: Option<String>,
     pub changed: UnboundedSender<ClusterRef>,
+    pub backup_changed: UnboundedSender<ObjectRef<GuardedBackup>>,
 }
 
 impl Scope {
@@ -65,7 +151,17 @@ impl Scope {
                 pod_ended(cluster, uid);
             }
         };
-        let (policies, secrets, services, budgets, workloads, pods, claims) = tokio::join!(
+        let changed = self.changed.clone();
+        let of_backup = move |backup: &GuardedBackup| {
+            for cluster in backup.0.iter().map(|backup| {
+                ObjectRef::new(&backup.spec.cluster).within(&backup.namespace().unwrap_or_default())
+            }) {
+                let _controller_has_stopped = changed.unbounded_send(cluster);
+            }
+        };
+        let (backups, jobs, policies, secrets, services, budgets, workloads, pods, claims) = tokio::join!(
+            mirror(self.api(), watcher::Config::default(), |_| (), of_backup),
+            self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
@@ -74,15 +170,30 @@ impl Scope {
             self.managed(note_end),
             self.managed(|_| ()),
         );
-        Caches { nodes, policies, secrets, services, budgets, workloads, pods, claims }
+        Caches {
+            nodes,
+            policies,
+            secrets,
+            services,
+            budgets,
+            workloads,
+            pods,
+            claims,
+            jobs,
+            backups,
+        }
     }
 
     async fn managed<K: Namespaced>(&self, inspect: impl Fn(&K) + Send + 'static) -> Store<K> {
-        let config = watcher::Config::default().labels(&format!("{}={MANAGER}", label::MANAGED_BY));
-        let changed = self.changed.clone();
+        let config = watcher::Config::default().labels(&managed());
+        let (changed, backup_changed) = (self.changed.clone(), self.backup_changed.clone());
         let notify = move |object: &K| {
-            let _controller_has_stopped =
-                cluster_of(object).map(|cluster| changed.unbounded_send(cluster).is_err());
+            let _controller_has_stopped = match named_by(object, label::BACKUP) {
+                Some(backup) => backup_changed.unbounded_send(backup).is_err(),
+                None => cluster_of(object)
+                    .or_else(|| named_by(object, label::JOB_OF))
+                    .is_some_and(|cluster| changed.unbounded_send(cluster).is_err()),
+            };
         };
         mirror(self.api(), config, move |object| inspect(object), notify).await
     }
@@ -101,15 +212,12 @@ pub async fn nodes(client: &Client) -> Store<Node> {
 }
 
 /// Keeps a store up to date in the background. `before` and `after` see each object around its update.
-async fn mirror<K>(
+async fn mirror<K: Mirrored>(
     api: Api<K>,
     config: watcher::Config,
     before: impl Fn(&mut K) + Send + 'static,
     after: impl Fn(&K) + Send + 'static,
-) -> Store<K>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-{
+) -> Store<K> {
     let (store, mut writer) = reflector::store();
     let mut events = watcher::watcher(api, config).default_backoff().into_stream().boxed();
     tokio::spawn(async move {
@@ -136,8 +244,12 @@ where
 }
 
 fn cluster_of(object: &impl Resource) -> Option<ClusterRef> {
-    Some(
-        ObjectRef::new(object.labels().get(label::CLUSTER)?)
-            .within(object.meta().namespace.as_ref()?),
-    )
+    named_by(object, label::CLUSTER)
+}
+
+fn named_by<K: Resource<DynamicType = ()>>(
+    object: &impl Resource,
+    label: &str,
+) -> Option<ObjectRef<K>> {
+    Some(ObjectRef::new(object.labels().get(label)?).within(object.meta().namespace.as_ref()?))
 }

@@ -142,7 +142,12 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
             let (shard, member) = find(*member)?;
             may_tell(snapshot, shard, member, *command)
         }
-        Step::WriteSecrets
+        Step::CreateRestoreJob(_) => {
+            require(snapshot.is_restoring(), "clients may have written to this cluster")
+        }
+        Step::DeleteRestoreJob { .. }
+        | Step::StartBackup { .. }
+        | Step::WriteSecrets
         | Step::Apply(_)
         | Step::Remove(_)
         | Step::CreateWorkload { .. }

@@ -1,5 +1,6 @@
 //! Reads Kubernetes objects into the plain values of a snapshot.
 
+mod job;
 mod pod;
 
 use std::collections::BTreeMap;
@@ -10,14 +11,15 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
-use valkey_operator_api::label;
+use valkey_operator_api::{ValkeyBackup, condition, label, reason};
 use valkey_operator_contract::External;
 use valkey_operator_resources::workload::Storage;
 use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes, network};
 
+pub use job::{Job, JobState, job};
 pub use pod::{has_ended, pod};
 
-use crate::snapshot::{Claim, Node, Obstacle, Workload};
+use crate::snapshot::{Backup, Claim, Node, Obstacle, Workload};
 use crate::{Lead, Register};
 
 pub fn annotated(metadata: &ObjectMeta, key: &str) -> Option<String> {
@@ -140,6 +142,25 @@ pub fn external(
 /// Valkey takes no IPv6 address for a host name.
 fn is_ipv4(address: &str) -> bool {
     address.parse::<std::net::Ipv4Addr>().is_ok()
+}
+
+pub fn backup(backup: &ValkeyBackup) -> Backup {
+    let stuck =
+        || backup.condition(condition::READY).filter(|ready| ready.reason == reason::JOB_STUCK);
+    Backup {
+        name: backup.metadata.name.clone().unwrap_or_default(),
+        is_scheduled: backup.spec.keep.is_some(),
+        created: backup.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
+        completed: backup
+            .condition(condition::COMPLETE)
+            .map(|complete| complete.last_transition_time.0.as_second()),
+        is_finished: backup.is_finished(),
+        trouble: backup
+            .condition(condition::FAILED)
+            .or(backup.condition(condition::WARNING))
+            .or_else(stuck)
+            .map(|found| found.message.clone()),
+    }
 }
 
 pub fn register(service: &core::Service) -> Register {

@@ -3,6 +3,7 @@
 //! [`pipeline`] turns a snapshot into a plan of [`Step`]s, and [`status()`] turns both into what the
 //! user sees. There is no I/O, clock or randomness here, so a simulator runs the same code as the operator.
 
+pub mod backup;
 mod evidence;
 mod gate;
 pub mod inventory;

@@ -7,12 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use valkey_operator_api::{Request, ValkeyClusterStatus};
+use valkey_operator_api::{Location, Request, ValkeyClusterStatus};
 use valkey_operator_contract::{AgentStatus, MemberId};
+use valkey_operator_plan::{Finding, Severity};
+use valkey_operator_resources::keyring::Restore;
+use valkey_operator_resources::policy;
 use valkey_operator_resources::workload::Storage;
 use valkey_operator_resources::{Blueprint, Edition, InvalidSpec};
 use valkey_topology::{NodeId, NodeView};
 
+use crate::inventory::Job;
 use crate::{Layout, Lead, Memory, Register};
 
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +34,10 @@ pub struct Snapshot {
     pub objects: Vec<(ObjectId, ObjectState)>,
     /// By index: those of the spec, and any beyond that still have an object.
     pub shards: Vec<Shard>,
+    /// While the cluster is being restored.
+    pub restore: Option<Restoration>,
+    /// The cluster's `ValkeyBackup`s, oldest first.
+    pub backups: Vec<Backup>,
     /// The Kubernetes nodes that members run or ran on. One that is missing here has been deleted.
     pub nodes: BTreeMap<String, Node>,
     /// The NetworkPolicies that select the pods. Listed only while there is trouble.
@@ -59,12 +67,35 @@ pub struct Secrets {
     /// Likewise the Secrets of `spec.follow`.
     pub source_problem: Option<String>,
     pub authority_lost: bool,
+    /// As it is stored.
+    pub restore: Option<Restore>,
     /// What is being replaced.
     pub rotating: Vec<Rotation>,
     /// The request to rotate, once it has been begun or refused.
     pub request: Option<Result<(), &'static str>>,
     /// When the user's certificate expires, once that is near. In seconds since 1970, like the next.
     pub expiring: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Restoration {
+    /// Where the files are, or what is to be said instead.
+    pub source: Result<Location, (Severity, Finding)>,
+    pub job: Result<Option<Job>, Obstacle>,
+    /// Whether the Job is for another spec.
+    pub is_outdated: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Backup {
+    pub name: String,
+    pub is_scheduled: bool,
+    /// In seconds since 1970, like the next.
+    pub created: i64,
+    pub completed: Option<i64>,
+    pub is_finished: bool,
+    /// Why it failed, is stuck, or left old backups behind.
+    pub trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -83,7 +114,9 @@ pub enum ObjectId {
     /// To one member or, with cluster mode off, to the primary.
     ExternalService(Option<MemberId>),
     NetworkPolicy,
+    JobPolicy,
     Certificate,
+    Monitor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -267,7 +300,10 @@ pub struct Node {
 impl ObjectId {
     pub fn name(self, blueprint: &Blueprint) -> String {
         match self {
-            Self::ClientService | Self::NetworkPolicy | Self::Certificate => blueprint.name.clone(),
+            Self::ClientService | Self::NetworkPolicy | Self::Certificate | Self::Monitor => {
+                blueprint.name.clone()
+            }
+            Self::JobPolicy => policy::job_policy_name(blueprint),
             Self::ExternalService(member) => blueprint.external_service_name(member),
             Self::HeadlessService => blueprint.headless_service_name(),
             Self::ReadService => blueprint.read_service_name(),
@@ -278,7 +314,8 @@ impl ObjectId {
     pub fn describe(self, blueprint: &Blueprint) -> String {
         let kind = match self {
             Self::Budget(_) => "PodDisruptionBudget",
-            Self::NetworkPolicy => "NetworkPolicy",
+            Self::NetworkPolicy | Self::JobPolicy => "NetworkPolicy",
+            Self::Monitor => "PodMonitor",
             Self::Certificate => "Certificate",
             Self::ClientService
             | Self::HeadlessService
@@ -298,7 +335,9 @@ impl fmt::Display for ObjectId {
             Self::ExternalService(Some(member)) => write!(f, "the external Service of {member}"),
             Self::ExternalService(None) => f.write_str("the external Service"),
             Self::NetworkPolicy => f.write_str("the NetworkPolicy"),
+            Self::JobPolicy => f.write_str("the NetworkPolicy for Jobs"),
             Self::Certificate => f.write_str("the Certificate"),
+            Self::Monitor => f.write_str("the PodMonitor"),
             Self::Budget(shard) => write!(f, "shard {shard}'s PodDisruptionBudget"),
         }
     }

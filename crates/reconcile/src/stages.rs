@@ -16,8 +16,10 @@ mod pods;
 mod requests;
 mod reshard;
 mod resize;
+mod restore;
 mod roll;
 mod route;
+mod schedule;
 mod settings;
 mod slots;
 mod storage;
@@ -81,6 +83,8 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(always("unknown-requests", requests::unknown))
         .then(repair("capacity", storage::report))
         .then(repair("health", health::plan))
+        .then(repair("restore", restore::plan))
+        .then(repair("schedule", schedule::plan))
         .then(disruptive("leave-bad-disk", storage::leave_bad_disk))
         .then(disruptive("switchover", requests::switchover))
         .then(disruptive("rebuild", requests::rebuild))

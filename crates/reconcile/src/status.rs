@@ -10,8 +10,10 @@ use std::collections::BTreeSet;
 use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus};
 use valkey_operator_contract::External;
 use valkey_operator_plan::Finding;
+use valkey_operator_resources::keyring::Restore;
 use valkey_topology::Endpoint;
 
+pub(crate) use conditions::Stamp;
 pub use promotions::describe_promotion;
 pub(crate) use promotions::reign;
 
@@ -53,6 +55,11 @@ pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyC
         ),
         follow: follow(snapshot),
         external_addresses: external_addresses(snapshot),
+        backup: snapshot.backup_summary(),
+        restored_keys: match &snapshot.secrets.restore {
+            Some(Restore::Done { keys, .. }) => (*keys).try_into().ok(),
+            Some(Restore::Pending) | None => None,
+        },
         survives: Some(survives::survives(snapshot)),
         shards: snapshot
             .shards
@@ -82,6 +89,9 @@ fn follow(snapshot: &Snapshot) -> Option<FollowStatus> {
             member.agent.as_ref().and_then(|agent| agent.source.as_ref()?.lag_bytes),
         ),
         Some((_, view)) if view.is_copying() => (FollowState::Copying, None),
+        None if snapshot.keeps_from_source(snapshot.shard(0)?).is_some() => {
+            (FollowState::Held, None)
+        }
         _ => (FollowState::Connecting, None),
     };
     Some(FollowStatus { state, lag_bytes: lag.and_then(|lag| lag.try_into().ok()) })

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use valkey_operator_api::Request;
+use valkey_operator_api::{Location, Request};
 use valkey_operator_contract::{Command, MemberId};
 use valkey_topology::{NodeId, NodeView, Operation, RoleChange, SlotSet};
 
@@ -155,6 +155,14 @@ pub enum Step {
         member: MemberId,
         command: Command,
     },
+    CreateRestoreJob(Box<Location>),
+    DeleteRestoreJob {
+        uid: String,
+    },
+    /// Creates a `ValkeyBackup`.
+    StartBackup {
+        name: String,
+    },
     /// Removes a request's annotation, if it still has this value and the steps on `after` have succeeded.
     CloseRequest {
         request: Request,
@@ -192,6 +200,7 @@ pub enum Order {
     Workload(u16),
     Member(MemberId),
     Request(Request),
+    Jobs,
 }
 
 impl Step {
@@ -206,6 +215,9 @@ impl Step {
     pub fn order(&self) -> Order {
         match *self {
             Self::WriteSecrets => Order::Secrets,
+            Self::CreateRestoreJob(_)
+            | Self::DeleteRestoreJob { .. }
+            | Self::StartBackup { .. } => Order::Jobs,
             Self::Apply(object) | Self::Remove(object) => Order::Object(object),
             Self::Record { .. } => Order::Object(ObjectId::ClientService),
             Self::CreateWorkload { shard, .. }
@@ -246,6 +258,9 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::WriteSecrets => f.write_str("write the Secrets"),
+            Self::CreateRestoreJob(_) => f.write_str("create the restore Job"),
+            Self::DeleteRestoreJob { .. } => f.write_str("delete the restore Job"),
+            Self::StartBackup { name } => write!(f, "create ValkeyBackup {name}"),
             Self::Apply(object) => write!(f, "apply {object}"),
             Self::Remove(object) => write!(f, "delete {object}"),
             Self::CreateWorkload { shard, .. } => write!(f, "create shard {shard}'s StatefulSet"),

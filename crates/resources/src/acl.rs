@@ -23,6 +23,11 @@ const ATOMIC_MOVES: &str =
     "+cluster|migrateslots +cluster|getslotmigrations +cluster|cancelslotmigrations";
 /// With no `psync`, so that another shard's replica cannot copy this one.
 const IMPORT: &str = "+ping +select +cluster|syncslots +@write ~*";
+const JOB: &str = "+client|info +cluster|info +cluster|nodes +replconf +sync";
+const JOB_WHILE_RESTORING: &str =
+    "+select +flushall +restore +wait +function|flush +function|load ~*";
+const EXPORTER: &str =
+    "+ping +info +client|setname +cluster|info +latency|latest +latency|histogram +slowlog|len";
 /// Before a declared user's rules: what client libraries send by themselves.
 const CONNECT: &str =
     "+@connection -@admin -@dangerous +cluster|slots +cluster|shards +cluster|nodes +cluster|info";
@@ -30,7 +35,7 @@ const CONNECT: &str =
 const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save";
 
 pub fn render(blueprint: &Blueprint, keyring: &Keyring) -> String {
-    users(blueprint, keyring, KEY_MOVES)
+    users(blueprint, keyring, KEY_MOVES, "")
 }
 
 /// The source of an atomic move signs in as its shard's replication user.
@@ -39,10 +44,15 @@ pub fn render_9(blueprint: &Blueprint, keyring: &Keyring, shards: u16) -> String
     let sources = (0..shards)
         .filter(|_| !blueprint.is_standalone())
         .map(|shard| format!("user {} on {login} {IMPORT}\n", user::replication(shard)));
-    [users(blueprint, keyring, &format!("{KEY_MOVES} {ATOMIC_MOVES}"))]
-        .into_iter()
-        .chain(sources)
-        .collect()
+    [users(
+        blueprint,
+        keyring,
+        &format!("{KEY_MOVES} {ATOMIC_MOVES}"),
+        " +cluster|getslotmigrations",
+    )]
+    .into_iter()
+    .chain(sources)
+    .collect()
 }
 
 pub fn replication_login(keyring: &Keyring) -> String {
@@ -54,7 +64,7 @@ pub fn on_trial(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
     let line = |user: &User| {
         let (account, rules) = (keyring.accounts.get(&user.name)?, rules(user));
         (account.rules.as_ref() != Some(&rules))
-            .then(|| format!("user {} on {} {rules}", user.name, login(account)))
+            .then(|| format!("user {} {} {} {rules}", user.name, state(keyring), login(account)))
     };
     blueprint.spec.users.iter().filter_map(line).collect()
 }
@@ -81,10 +91,11 @@ pub fn rules(user: &User) -> String {
 }
 
 /// The `default` line is always written, because without one Valkey lets everyone in.
-fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str) -> String {
+fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str, sees_moves: &str) -> String {
     let auth = blueprint.auth();
     // One that is off keeps its rights, because some versions check them when they load an append-only file.
     let default = match keyring.accounts.get(user::DEFAULT).filter(|_| !auth.disable_default_user) {
+        _ if keyring.is_restoring() => "off".to_owned(),
         _ if auth.anonymous => "on nopass".to_owned(),
         Some(account) => format!("on {}", login(account)),
         None => "off".to_owned(),
@@ -94,7 +105,24 @@ fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str) -> String {
         false => (format!("{OPERATOR_OF_CLUSTER} {moves}"), AGENT_OF_CLUSTER),
     };
     let declared = keyring.accounts.iter().filter_map(|(name, account)| {
-        Some(format!("user {name} on {} {}\n", login(account), account.rules.as_ref()?))
+        Some(format!(
+            "user {name} {} {} {}\n",
+            state(keyring),
+            login(account),
+            account.rules.as_ref()?
+        ))
+    });
+    let job = if keyring.is_restoring() {
+        format!("{JOB} {JOB_WHILE_RESTORING}")
+    } else {
+        JOB.to_owned()
+    };
+    let exporter = blueprint.spec.metrics.as_ref().map(|_| {
+        format!(
+            "user {} on {} {EXPORTER}\n",
+            user::EXPORTER,
+            hashed([keyring.exporter.as_bytes()].into_iter())
+        )
     });
     [
         format!("user {} {default} ~* &* +@all\n", user::DEFAULT),
@@ -108,10 +136,20 @@ fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str) -> String {
             user::AGENT,
             internal_login(keyring, |passwords| &passwords.agent)
         ),
+        format!(
+            "user {} on {} {OBSERVE} {job}{sees_moves}\n",
+            user::JOB,
+            internal_login(keyring, |passwords| &passwords.job)
+        ),
     ]
     .into_iter()
+    .chain(exporter)
     .chain(declared)
     .collect()
+}
+
+fn state(keyring: &Keyring) -> &'static str {
+    if keyring.is_restoring() { "off" } else { "on" }
 }
 
 fn login(account: &Account) -> String {

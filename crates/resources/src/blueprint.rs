@@ -81,6 +81,24 @@ impl Blueprint {
         self.spec.tls.as_ref().is_some_and(|tls| tls.required)
     }
 
+    pub fn tls_service_port(&self) -> u16 {
+        self.spec
+            .tls
+            .as_ref()
+            .and_then(|tls| tls.service_port)
+            .unwrap_or(valkey_operator_contract::port::TLS)
+    }
+
+    fn pinned_name(&self) -> Option<String> {
+        self.spec.tls.as_ref()?.server_name.clone()
+    }
+
+    /// Whether redirects name hosts, and not pods' addresses.
+    pub(crate) fn announces_names(&self) -> bool {
+        (self.spec.tls.is_some() && self.pinned_name().is_none())
+            || self.spec.external_access.is_some()
+    }
+
     pub fn retention(&self) -> Retention {
         self.spec
             .persistence
@@ -204,15 +222,20 @@ impl Blueprint {
             .chain(self.is_standalone().then(|| self.read_service_name()));
         let external: BTreeSet<_> =
             self.external.values().map(|external| external.host.clone()).collect();
-        services
+        let mut names: Vec<_> = services
             .flat_map(spellings)
             .chain([format!("*.{}", self.peer_domain())])
             .chain(external)
-            .collect()
+            .collect();
+        names.extend(self.pinned_name().filter(|pinned| !names.contains(pinned)));
+        names
     }
 
     /// The names that clients are given, by the connection Secret or in a redirect. A spare can be primary too.
     pub fn announced_names(&self) -> Vec<String> {
+        if let Some(name) = self.pinned_name() {
+            return vec![name];
+        }
         let shards = (0..self.spec.shards)
             .filter(|_| !self.is_standalone() && self.spec.external_access.is_none());
         let members = shards.flat_map(|shard| {

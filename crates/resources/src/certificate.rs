@@ -2,27 +2,10 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::Blueprint;
-
-pub const GROUP: &str = "cert-manager.io";
-pub const CRD: &str = "certificates.cert-manager.io";
-
-/// As much of cert-manager's type as is needed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Certificate {
-    api_version: String,
-    kind: String,
-    metadata: ObjectMeta,
-    spec: Value,
-    #[serde(skip_serializing)]
-    status: Value,
-}
+use crate::foreign::Certificate;
 
 pub fn certificate(blueprint: &Blueprint) -> Option<Certificate> {
     let issuer = blueprint.spec.tls.as_ref()?.issuer_ref.as_ref()?;
@@ -32,13 +15,7 @@ pub fn certificate(blueprint: &Blueprint) -> Option<Certificate> {
     if !addresses.is_empty() {
         spec["ipAddresses"] = json!(addresses);
     }
-    Some(Certificate {
-        api_version: <Certificate as k8s_openapi::Resource>::API_VERSION.to_owned(),
-        kind: <Certificate as k8s_openapi::Resource>::KIND.to_owned(),
-        metadata: blueprint.versioned_metadata(blueprint.name.clone(), &spec),
-        spec,
-        status: Value::Null,
-    })
+    Some(Certificate::new(blueprint.versioned_metadata(blueprint.name.clone(), &spec), spec))
 }
 
 impl Certificate {
@@ -46,26 +23,5 @@ impl Certificate {
     pub fn complaint(&self) -> Option<&str> {
         let mut conditions = self.status["conditions"].as_array()?.iter();
         conditions.find(|condition| condition["type"] == "Ready" && condition["status"] != "True")?["message"].as_str()
-    }
-}
-
-impl k8s_openapi::Resource for Certificate {
-    const API_VERSION: &str = "cert-manager.io/v1";
-    const GROUP: &str = GROUP;
-    const KIND: &str = "Certificate";
-    const VERSION: &str = "v1";
-    const URL_PATH_SEGMENT: &str = "certificates";
-    type Scope = NamespaceResourceScope;
-}
-
-impl k8s_openapi::Metadata for Certificate {
-    type Ty = ObjectMeta;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
     }
 }

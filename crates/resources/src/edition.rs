@@ -32,6 +32,7 @@ impl Blueprint {
             spec.persistence.as_ref().map(|persistence| persistence.fix_permissions),
             scheduling,
             spec.pod.clone().unwrap_or_default(),
+            spec.metrics.as_ref().map(|metrics| (&metrics.image, &metrics.resources)),
         ]);
         let max_memory =
             settings.get(&["maxmemory"]).and_then(settings::size).filter(|&bytes| bytes > 0);

@@ -1,7 +1,10 @@
 //! The objects that run the operator itself, and the rights that it needs.
 
+use k8s_openapi::Resource;
 use serde_json::{Value, json};
 use valkey_operator_api::{GROUP, label};
+
+use crate::foreign::{Certificate, PodMonitor};
 
 pub const NAME: &str = "valkey-operator";
 pub const NAMESPACE: &str = "valkey-system";
@@ -39,6 +42,8 @@ const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
 pub const RIGHTS: &[Right] = &[
     watched(GROUP, "valkeyclusters", &["list", "watch", "patch"]),
     watched(GROUP, "valkeyclusters/status", &["patch"]),
+    watched(GROUP, "valkeybackups", &["list", "watch", "create", "delete"]),
+    watched(GROUP, "valkeybackups/status", &["patch"]),
     watched("apps", "statefulsets", MANAGE),
     watched("policy", "poddisruptionbudgets", MANAGE),
     watched("", "services", MANAGE),
@@ -49,7 +54,13 @@ pub const RIGHTS: &[Right] = &[
     watched("", "events", &["list"]),
     watched("events.k8s.io", "events", &["create", "patch"]),
     watched("networking.k8s.io", "networkpolicies", MANAGE),
-    watched(crate::certificate::GROUP, "certificates", &["get", "create", "patch", "delete"]),
+    watched("batch", "jobs", &["get", "list", "watch", "create", "delete"]),
+    watched(
+        Certificate::GROUP,
+        Certificate::URL_PATH_SEGMENT,
+        &["get", "create", "patch", "delete"],
+    ),
+    watched(PodMonitor::GROUP, PodMonitor::URL_PATH_SEGMENT, &["get", "create", "patch", "delete"]),
     Right { reach: Reach::Cluster, group: "", resource: "nodes", verbs: &["list", "watch"] },
     Right {
         reach: Reach::Cluster,

@@ -1,6 +1,6 @@
 //! All of a cluster's secret material, and how far each change to it has come.
 //!
-//! It is stored in the cluster's Secrets, so fields are only ever added. Nothing here has `Debug`, so
+//! It is stored in the cluster's Secrets, so fields are only ever added. No secret here has `Debug`, so
 //! that it cannot reach a log.
 
 use std::collections::BTreeMap;
@@ -29,6 +29,21 @@ pub struct Keyring {
     pub is_published: bool,
     /// The request to rotate that has been begun, until it is closed.
     pub request: Option<String>,
+    /// The exporter's password. It opens only what the exporter shows to anyone, so it is never replaced.
+    pub exporter: String,
+    /// Present if the cluster began from a backup. It is kept here because it decides who may sign in.
+    pub restore: Option<Restore>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Restore {
+    /// No client has ever signed in, so whatever the servers hold can be replaced.
+    Pending,
+    Done {
+        keys: u64,
+        skipped_modules: Vec<String>,
+    },
 }
 
 /// A CA of the cluster's own, and what it has issued.
@@ -48,6 +63,7 @@ pub struct Internal {
     pub operator: String,
     pub agent: String,
     pub replication: String,
+    pub job: String,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +74,10 @@ pub struct Account {
 }
 
 impl Keyring {
+    pub fn is_restoring(&self) -> bool {
+        self.restore == Some(Restore::Pending)
+    }
+
     /// The CAs that nodes, agents and the operator trust each other by.
     pub fn own_ca(&self) -> String {
         bundle(self.pki.all().map(|pki| &pki.ca))

@@ -1,6 +1,7 @@
 //! Services.
 
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use valkey_operator_api::label;
 use valkey_operator_contract::{MemberId, port};
 
@@ -11,12 +12,16 @@ pub const TLS_PORT: &str = "valkey-tls";
 
 /// Where clients start. It leads to any member that holds a full copy or, with cluster mode off, to the primary.
 pub fn client_service(blueprint: &Blueprint) -> Service {
-    service(blueprint, blueprint.name.clone(), entry(blueprint))
+    service(blueprint, blueprint.name.clone(), with_service_port(blueprint, entry(blueprint)))
 }
 
 /// With cluster mode off: it leads to the replicas that are in sync, or else to the primary.
 pub fn read_service(blueprint: &Blueprint) -> Service {
-    service(blueprint, blueprint.read_service_name(), labelled(blueprint, label::READS, "true"))
+    service(
+        blueprint,
+        blueprint.read_service_name(),
+        with_service_port(blueprint, labelled(blueprint, label::READS, "true")),
+    )
 }
 
 /// Names each pod, ready or not, so that agents can find their siblings while they start.
@@ -61,6 +66,16 @@ pub(crate) fn client_ports(blueprint: &Blueprint) -> impl Iterator<Item = (&'sta
         .then_some((PLAINTEXT_PORT, port::CLIENT))
         .into_iter()
         .chain([(TLS_PORT, port::TLS)])
+}
+
+fn with_service_port(blueprint: &Blueprint, mut spec: ServiceSpec) -> ServiceSpec {
+    for tls in
+        spec.ports.iter_mut().flatten().filter(|found| found.name.as_deref() == Some(TLS_PORT))
+    {
+        (tls.port, tls.target_port) =
+            (blueprint.tls_service_port().into(), Some(IntOrString::Int(port::TLS.into())));
+    }
+    spec
 }
 
 fn entry(blueprint: &Blueprint) -> ServiceSpec {

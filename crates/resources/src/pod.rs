@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use valkey_operator_api::PodOptions;
 use valkey_operator_contract::{env, file, path, port, route};
 
-use crate::{Blueprint, InvalidSpec, annotation, placement, secrets};
+use crate::{Blueprint, InvalidSpec, annotation, exporter, placement, secrets};
 
 pub const SERVER_CONTAINER: &str = "valkey";
 pub const AGENT_CONTAINER: &str = "install-agent";
@@ -31,7 +31,7 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
     let options = blueprint.spec.pod.clone().unwrap_or_default();
     let scheduling = blueprint.spec.scheduling.clone().unwrap_or_default();
     let grace = options.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
-    let security = pod_security(&options);
+    let security = security(&options);
 
     let (mut labels, mut annotations) = (options.labels, options.annotations);
     labels.extend(blueprint.labels(Some(shard)));
@@ -45,7 +45,7 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
         .entry("kubectl.kubernetes.io/default-container".into())
         .or_insert(SERVER_CONTAINER.into());
 
-    let spec = PodSpec {
+    let mut spec = PodSpec {
         init_containers: Some(
             fix_permissions(blueprint, &security)
                 .into_iter()
@@ -67,6 +67,7 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
         priority_class_name: scheduling.priority_class_name,
         ..PodSpec::default()
     };
+    exporter::attach(blueprint, &mut spec);
     let metadata = ObjectMeta {
         labels: Some(labels),
         annotations: Some(annotations),
@@ -179,7 +180,7 @@ fn agent_task(
 
 /// Init containers get the server's resources too: that costs nothing, keeps the pod's QoS class,
 /// and satisfies quotas that demand them of every container.
-fn restricted(blueprint: &Blueprint) -> Container {
+pub(crate) fn restricted(blueprint: &Blueprint) -> Container {
     Container {
         resources: blueprint.spec.resources.clone(),
         termination_message_policy: Some("FallbackToLogsOnError".into()),
@@ -193,7 +194,7 @@ fn restricted(blueprint: &Blueprint) -> Container {
     }
 }
 
-fn pod_security(options: &PodOptions) -> PodSecurityContext {
+pub(crate) fn security(options: &PodOptions) -> PodSecurityContext {
     let user = (!options.platform_assigns_user).then_some(VALKEY_USER);
     let mut security = PodSecurityContext {
         run_as_non_root: Some(true),
@@ -212,11 +213,6 @@ fn pod_security(options: &PodOptions) -> PodSecurityContext {
 }
 
 fn volumes(blueprint: &Blueprint) -> Vec<Volume> {
-    let scratch = |name: &str, medium: Option<&str>| Volume {
-        name: name.into(),
-        empty_dir: Some(EmptyDirVolumeSource { medium: medium.map(Into::into), size_limit: None }),
-        ..Volume::default()
-    };
     let secret = SecretProjection {
         name: blueprint.node_secret_name(),
         items: Some(
@@ -250,6 +246,14 @@ fn volumes(blueprint: &Blueprint) -> Vec<Volume> {
         .collect()
 }
 
+pub(crate) fn scratch(name: &str, medium: Option<&str>) -> Volume {
+    Volume {
+        name: name.into(),
+        empty_dir: Some(EmptyDirVolumeSource { medium: medium.map(Into::into), size_limit: None }),
+        ..Volume::default()
+    }
+}
+
 fn probe(route: &str, period: i32, failures: i32) -> Probe {
     Probe {
         http_get: Some(HTTPGetAction {
@@ -264,7 +268,7 @@ fn probe(route: &str, period: i32, failures: i32) -> Probe {
     }
 }
 
-fn mount(name: &str, path: &str) -> VolumeMount {
+pub(crate) fn mount(name: &str, path: &str) -> VolumeMount {
     VolumeMount { name: name.into(), mount_path: path.into(), ..VolumeMount::default() }
 }
 

@@ -19,13 +19,7 @@ pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
     let nodes = || Some(vec![pods(selector(blueprint, None))]);
     let between_nodes =
         || tcp([port::TLS].into_iter().chain((!blueprint.is_standalone()).then_some(port::BUS)));
-    let operator = NetworkPolicyPeer {
-        namespace_selector: Some(labelled(
-            "kubernetes.io/metadata.name",
-            &blueprint.site.operator_namespace,
-        )),
-        ..pods(labelled(label::NAME, install::NAME))
-    };
+
     // To Kubernetes, a rule with no peers allows everyone.
     let clients = match &wanted.clients {
         Some(nobody) if nobody.is_empty() => None,
@@ -36,10 +30,27 @@ pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
     };
     let clients =
         clients.map(|from| (from, tcp(network::client_ports(blueprint).map(|(_, port)| port))));
-    let ingress =
-        [(nodes(), between_nodes()), (Some(vec![operator]), tcp([port::TLS, port::AGENT]))]
-            .into_iter()
-            .chain(clients);
+    let any_pod = || {
+        vec![NetworkPolicyPeer {
+            namespace_selector: Some(LabelSelector::default()),
+            ..NetworkPolicyPeer::default()
+        }]
+    };
+    let scrapers = blueprint
+        .spec
+        .metrics
+        .as_ref()
+        .map(|_| wanted.scrapers.clone().unwrap_or_else(any_pod))
+        .filter(|peers| !peers.is_empty());
+    let scrapers = scrapers.map(|from| (Some(from), tcp([port::EXPORTER])));
+    let ingress = [
+        (nodes(), between_nodes()),
+        (Some(vec![operator(blueprint)]), tcp([port::TLS, port::AGENT])),
+        (Some(vec![pods(jobs(blueprint))]), tcp([port::TLS])),
+    ]
+    .into_iter()
+    .chain(clients)
+    .chain(scrapers);
 
     // Neither the cluster's DNS servers nor an outside primary can be selected in a way that holds everywhere.
     let source = blueprint.source().map(|source| (None, tcp([source.port])));
@@ -62,6 +73,42 @@ pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
         metadata: blueprint.versioned_metadata(blueprint.name.clone(), &spec),
         spec: Some(spec),
     })
+}
+
+/// For backup and restore Jobs. A store or a cloud's token service can be anywhere, so they may dial anything.
+pub fn job_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
+    blueprint.spec.network_policy.as_ref()?;
+    let spec = NetworkPolicySpec {
+        pod_selector: Some(jobs(blueprint)),
+        policy_types: Some(vec!["Ingress".into(), "Egress".into()]),
+        ingress: Some(vec![NetworkPolicyIngressRule {
+            from: Some(vec![operator(blueprint)]),
+            ports: Some(tcp([port::PROGRESS])),
+        }]),
+        egress: Some(vec![NetworkPolicyEgressRule::default()]),
+    };
+    Some(NetworkPolicy {
+        metadata: blueprint.versioned_metadata(job_policy_name(blueprint), &spec),
+        spec: Some(spec),
+    })
+}
+
+pub fn job_policy_name(blueprint: &Blueprint) -> String {
+    format!("{}.jobs", blueprint.name)
+}
+
+fn jobs(blueprint: &Blueprint) -> LabelSelector {
+    labelled(label::JOB_OF, &blueprint.name)
+}
+
+fn operator(blueprint: &Blueprint) -> NetworkPolicyPeer {
+    NetworkPolicyPeer {
+        namespace_selector: Some(labelled(
+            "kubernetes.io/metadata.name",
+            &blueprint.site.operator_namespace,
+        )),
+        ..pods(labelled(label::NAME, install::NAME))
+    }
 }
 
 fn pods(selector: LabelSelector) -> NetworkPolicyPeer {

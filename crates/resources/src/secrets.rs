@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use valkey_operator_contract::{FORMAT, NodeConfig, Tls, digest, file, port, user};
+use valkey_operator_contract::{FORMAT, NodeConfig, Tls, digest, file, job, port, user};
 
 use crate::keyring::Keyring;
-use crate::{Blueprint, acl};
+use crate::{Blueprint, acl, exporter};
 
 /// Keys beyond the files that pods mount.
 pub mod key {
@@ -44,22 +44,27 @@ pub struct Extent {
 
 type Data = BTreeMap<String, ByteString>;
 
-/// What a user's applications read. A declared user has none until the nodes know it.
+/// What a user's applications read. There is none during a restore, and for a declared user until the nodes know it.
 pub fn connection(blueprint: &Blueprint, keyring: &Keyring, name: &str) -> Option<Secret> {
     let (auth, is_default) = (blueprint.auth(), name == user::DEFAULT);
-    let account =
-        keyring.accounts.get(name).filter(|account| is_default || account.rules.is_some())?;
+    let account = keyring
+        .accounts
+        .get(name)
+        .filter(|account| (is_default || account.rules.is_some()) && !keyring.is_restoring())?;
     let password = Some(account.password.current.0.as_slice())
         .filter(|_| !(is_default && (auth.anonymous || auth.disable_default_user)));
     let login =
         password.map(|password| format!("{name}:{}@", percent_encode(password, URI_RESERVED)));
-    let (scheme, port) =
-        if blueprint.requires_tls() { ("rediss", port::TLS) } else { ("redis", port::CLIENT) };
+    let (scheme, port) = if blueprint.requires_tls() {
+        ("rediss", blueprint.tls_service_port())
+    } else {
+        ("redis", port::CLIENT)
+    };
     let uri = format!("{scheme}://{}{}:{port}", login.unwrap_or_default(), blueprint.host());
     let mut data = data([
         ("host", blueprint.host().as_bytes()),
         ("port", port.to_string().as_bytes()),
-        ("tls-port", port::TLS.to_string().as_bytes()),
+        ("tls-port", blueprint.tls_service_port().to_string().as_bytes()),
         ("username", name.as_bytes()),
         (key::PASSWORD, password.unwrap_or_default()),
         ("uri", uri.as_bytes()),
@@ -96,9 +101,23 @@ pub fn node(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> (Secret
     config.revision = digest(entries.values().map(|value| &value.0).chain([&json(&config)]));
     entries.extend(data([
         (file::NODE_CONFIG, &json(&config)),
+        (job::LOGIN.1, &json(&job_login(blueprint, keyring))),
+        (exporter::PASSWORDS, &json(&exporter::passwords(&keyring.exporter))),
         (key::KEYRING, &json(&keyring.clone().without_ca_keys())),
     ]));
     (secret(blueprint, blueprint.node_secret_name(), entries), config.revision)
+}
+
+fn job_login(blueprint: &Blueprint, keyring: &Keyring) -> job::Login {
+    let identity = keyring.pki.current.node.clone();
+    job::Login {
+        password: keyring.internal.current.job.clone(),
+        server_name: blueprint.server_name(),
+        ca: keyring.own_ca(),
+        certificate: identity.certificate,
+        key: identity.key,
+        pins: keyring.pins(),
+    }
 }
 
 fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> NodeConfig {
@@ -120,7 +139,8 @@ fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> Node
         replication_login: acl::replication_login(keyring),
         users_on_trial: acl::on_trial(blueprint, keyring),
         tls: Tls {
-            announces_names: spec.tls.is_some() || spec.external_access.is_some(),
+            announces_names: blueprint.announces_names(),
+            shows_certificate: spec.tls.is_some(),
             closes_plaintext: blueprint.requires_tls(),
             identity: keyring
                 .serving

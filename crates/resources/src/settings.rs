@@ -86,6 +86,18 @@ pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
         settings.insert("maxmemory".into(), (limit / 5 * 3).to_string());
         settings.insert("repl-backlog-size".into(), (limit / 50).clamp(MIB, 512 * MIB).to_string());
     }
+    if blueprint.spec.metrics.is_some() {
+        if user_settings(blueprint)?.contains_key("unixsocket") {
+            return Err(InvalidSpec {
+                field: "spec.config[\"unixsocket\"]".into(),
+                problem: "cannot be set: spec.metrics uses the socket".into(),
+            });
+        }
+        settings.extend([
+            ("unixsocket".into(), crate::exporter::SOCKET.into()),
+            ("unixsocketperm".into(), "660".into()),
+        ]);
+    }
     // The user's lines come last, so they win even where a setting has two names.
     let lines = settings.into_iter().chain(user_settings(blueprint)?);
     let modules = blueprint.spec.modules.iter().map(|module| {

@@ -129,6 +129,8 @@ impl Operator {
             },
             objects: Vec::new(),
             shards: (0..self.extent(world)).map(|shard| self.shard(world, shard)).collect(),
+            restore: None,
+            backups: Vec::new(),
             nodes: nodes.collect(),
             network_policies: Vec::new(),
             now: Duration::from_millis(world.now()),

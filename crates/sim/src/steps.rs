@@ -128,6 +128,9 @@ impl World {
             | Step::AdoptWorkload { .. }
             | Step::GrowClaim { .. }
             | Step::OwnClaim { .. }
+            | Step::CreateRestoreJob(_)
+            | Step::DeleteRestoreJob { .. }
+            | Step::StartBackup { .. }
             | Step::Nudge { .. } => panic!("the model never gives cause to {step}"),
         }
     }

@@ -1,5 +1,6 @@
 //! Timings, each printed beside its target. They fail only on lost data, never on time.
 
+mod backups;
 mod changes;
 mod faults;
 mod forming;
@@ -11,7 +12,10 @@ use crate::runner::Case;
 const RUNS: usize = 3;
 
 pub fn all() -> Vec<Case> {
-    [forming::cases(), faults::cases(), changes::cases()].into_iter().flatten().collect()
+    [forming::cases(), faults::cases(), changes::cases(), backups::cases()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Prints the runs, and returns their median.

@@ -1,11 +1,13 @@
 //! What the cases are written with. Changes go through `kubectl`, as a user's would.
 
 mod application;
+mod backups;
 mod cluster;
 mod enforcer;
 mod faults;
 mod issuer;
 mod operator;
+mod pods;
 mod site;
 mod world;
 mod writer;

@@ -14,6 +14,8 @@ pub const TOOLS_IMAGE: &str = "valkey-operator-e2e:dev";
 /// The image whose entry point is an application that uses valkey-py.
 pub const PYTHON_IMAGE: &str = "valkey-operator-e2e-python:dev";
 
+/// The image that holds `/weed` of SeaweedFS, `/prometheus`, and `/redis-server` 7.2.
+pub const SERVICES_IMAGE: &str = "valkey-operator-e2e-services:dev";
 /// The stock images that the suites run.
 pub const VALKEY_IMAGES: [&str; 3] =
     ["valkey/valkey:8.0.1", "valkey/valkey:9.0.3", "valkey/valkey:9.1.0"];

@@ -1,3 +1,4 @@
+mod backups;
 mod crashes;
 mod diagnosis;
 mod disks;
@@ -21,6 +22,7 @@ use crate::runner::Case;
 
 pub fn all() -> Vec<Case> {
     let suites = [
+        backups::cases(),
         formation::cases(),
         spec::cases(),
         reshard::cases(),

@@ -1,5 +1,6 @@
 //! `cargo xtask e2e` and `cargo xtask bench`: sets up a cluster and hands it to the suites.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -50,7 +51,7 @@ pub fn run(options: &Options, suites: fn(Target, Option<&str>) -> Result<()>) ->
     outcome
 }
 
-fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &[Archive]) -> Result<Target> {
+fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &[PathBuf]) -> Result<Target> {
     let artifacts = paths::output("e2e");
     let install = artifacts.join("install.yaml");
     let kubectl = cluster.kubectl()?;
@@ -58,7 +59,7 @@ fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &[Archive]) ->
 
     cluster.start()?;
     cluster.load_image(&operator.path)?;
-    tools.iter().try_for_each(|image| cluster.load_image(&image.path))?;
+    tools.iter().try_for_each(|image| cluster.load_image(image))?;
     operator::install(&kubectl, operator, &install)?;
 
     let Kubectl { program, kubeconfig, context } = kubectl;

@@ -31,7 +31,10 @@ impl Layer {
     /// With the shared libraries that it needs on this host.
     pub fn add_with_libraries(&mut self, path: &str, program: &Path) -> Result<()> {
         self.add_program(path, program)?;
-        let linked = Command::new("ldd").env_remove("LD_LIBRARY_PATH").arg(program).read()?;
+        let linked = match Command::new("ldd").env_remove("LD_LIBRARY_PATH").arg(program).read() {
+            Err(error) if error.to_string().contains("not a dynamic executable") => return Ok(()),
+            linked => linked?,
+        };
         for line in linked.lines() {
             let Some((library, _address)) = line.trim().rsplit_once(" (") else { continue };
             match library.split_once(" => ") {

@@ -4,6 +4,7 @@ mod archive;
 mod layer;
 mod programs;
 pub mod python;
+pub mod services;
 
 use std::path::{Path, PathBuf};
 
@@ -30,17 +31,25 @@ pub fn build_operator() -> Result<Archive> {
 }
 
 /// The operator's image, and those of the programs which the end-to-end suites run as pods.
-pub fn build_operator_and_test_tools() -> Result<(Archive, [Archive; 2])> {
+pub fn build_operator_and_test_tools() -> Result<(Archive, [PathBuf; 3])> {
     let folder = programs::build(Programs::OperatorAndTestTools)?;
     let tools = unprivileged_image(TOOLS_IMAGE, &folder, &["writer", "faulty-operator"])?;
     Ok((
         pack_operator(&folder)?,
-        [save(&tools, "valkey-operator-e2e.tar")?, save(&python::image()?, "valkey-py.tar")?],
+        [
+            save(&tools, "valkey-operator-e2e.tar")?.path,
+            save(&python::image()?, "valkey-py.tar")?.path,
+            services::archive()?,
+        ],
     ))
 }
 
 fn pack_operator(folder: &Path) -> Result<Archive> {
-    let image = unprivileged_image(install::IMAGE, folder, &["valkey-operator", "valkey-agent"])?;
+    let image = unprivileged_image(
+        install::IMAGE,
+        folder,
+        &["valkey-operator", "valkey-agent", "valkey-backup"],
+    )?;
     save(&Image { entrypoint: &["/valkey-operator"], ..image }, "valkey-operator.tar")
 }
 

@@ -40,7 +40,14 @@ fn build_on_host(programs: Programs) -> Result<PathBuf> {
     let mut build = cargo::command();
     build.env("RUSTFLAGS", "-C target-feature=+crt-static").env_remove("CARGO_ENCODED_RUSTFLAGS");
     build.args(["build", "--release", "--target", &target]);
-    build.args(["-p", "valkey-operator", "-p", "valkey-operator-agent"]);
+    build.args([
+        "-p",
+        "valkey-operator",
+        "-p",
+        "valkey-operator-agent",
+        "-p",
+        "valkey-operator-backup",
+    ]);
     if let Programs::OperatorAndTestTools = programs {
         build.args(["-p", "valkey-operator-e2e-tools"]);
     }

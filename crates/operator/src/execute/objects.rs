@@ -13,8 +13,9 @@ use valkey_operator_api::label;
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::Lead;
 use valkey_operator_reconcile::snapshot::{ObjectId, Routing};
-use valkey_operator_resources::certificate::{Certificate, certificate};
-use valkey_operator_resources::{MANAGER, annotation, bytes, network, policy, workload};
+use valkey_operator_resources::certificate::certificate;
+use valkey_operator_resources::foreign::{Certificate, PodMonitor};
+use valkey_operator_resources::{MANAGER, annotation, bytes, exporter, network, policy, workload};
 
 use super::{Executor, Outcome, StepError};
 use crate::kubernetes::{Namespaced, call, patch_of};
@@ -39,6 +40,8 @@ impl Executor<'_> {
             ObjectId::NetworkPolicy => {
                 self.server_side(&asked(policy::network_policy(blueprint))?).await
             }
+            ObjectId::JobPolicy => self.server_side(&asked(policy::job_policy(blueprint))?).await,
+            ObjectId::Monitor => self.server_side(&asked(exporter::monitor(blueprint))?).await,
             ObjectId::Certificate => self.server_side(&asked(certificate(blueprint))?).await,
         }
     }
@@ -47,7 +50,10 @@ impl Executor<'_> {
         let name = object.name(self.blueprint);
         match object {
             ObjectId::Budget(_) => self.delete::<PodDisruptionBudget>(&name, None).await,
-            ObjectId::NetworkPolicy => self.delete::<NetworkPolicy>(&name, None).await,
+            ObjectId::Monitor => self.delete::<PodMonitor>(&name, None).await,
+            ObjectId::NetworkPolicy | ObjectId::JobPolicy => {
+                self.delete::<NetworkPolicy>(&name, None).await
+            }
             ObjectId::Certificate => self.delete::<Certificate>(&name, None).await,
             ObjectId::ClientService
             | ObjectId::HeadlessService
@@ -171,7 +177,7 @@ impl Executor<'_> {
     }
 }
 
-fn asked<K>(object: Option<K>) -> Result<K, StepError> {
+pub(super) fn asked<K>(object: Option<K>) -> Result<K, StepError> {
     object.ok_or_else(|| StepError::Failed("the spec asks for none".to_owned()))
 }
 

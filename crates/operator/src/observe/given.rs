@@ -81,6 +81,14 @@ impl UserSecrets<'_> {
         else {
             return Ok(None);
         };
+        if self
+            .blueprint
+            .certificate_names()
+            .iter()
+            .any(|own| own.eq_ignore_ascii_case(follow.host.trim_end_matches('.')))
+        {
+            return Err(format!("spec.follow.host {} is this cluster itself", follow.host));
+        }
         let password =
             self.password(follow.password_secret.as_ref(), "spec.follow.passwordSecret")?;
         let password = password
@@ -109,6 +117,12 @@ impl UserSecrets<'_> {
                 "The password in Secret {name} is longer than {} bytes",
                 limit::PASSWORD_LENGTH
             )),
+            // Taken as it is, the hash would become the password.
+            Some([b'#', digits @ ..])
+                if digits.len() == 64 && digits.iter().all(u8::is_ascii_hexdigit) =>
+            {
+                Err(format!("Secret {name} holds a password's hash, and must hold the password"))
+            }
             Some(password) => Ok(Some(password.to_vec())),
         }
     }

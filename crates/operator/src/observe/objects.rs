@@ -11,13 +11,48 @@ use serde_json::json;
 use valkey_operator_contract::{External, MemberId};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{Member, ObjectId, ObjectState, Shard};
-use valkey_operator_resources::certificate::{self, Certificate};
-use valkey_operator_resources::{network, policy, workload};
+use valkey_operator_resources::foreign::Certificate;
+use valkey_operator_resources::{certificate, exporter, network, policy, workload};
 
 use super::Source;
 use crate::kubernetes::{Namespaced, call};
 
 pub type States = Vec<(ObjectId, ObjectState)>;
+
+/// The objects of other projects' kinds, which are asked for only while there may be one.
+#[derive(Default)]
+pub struct Optional {
+    lacks_certificate: bool,
+    lacks_monitor: bool,
+}
+
+impl Optional {
+    /// Adds their states, and returns why cert-manager has issued nothing.
+    pub(super) async fn observe(
+        &mut self,
+        source: &Source<'_>,
+        states: &mut States,
+    ) -> Result<Option<String>> {
+        let (certificate, monitor) =
+            (certificate::certificate(source.blueprint), exporter::monitor(source.blueprint));
+        if monitor.is_some() || !self.lacks_monitor {
+            let (state, _) = source.compare_foreign(monitor).await?;
+            self.lacks_monitor = state.is_none();
+            states.extend(state.map(|state| (ObjectId::Monitor, state)));
+        }
+        let is_wanted = certificate.is_some();
+        if !is_wanted && self.lacks_certificate {
+            return Ok(None);
+        }
+        let (state, live) = source.compare_foreign(certificate).await?;
+        self.lacks_certificate = state.is_none();
+        states.extend(state.map(|state| (ObjectId::Certificate, state)));
+        Ok(match state {
+            None if is_wanted => Some("spec.tls.issuerRef needs cert-manager, and its CRD certificates.cert-manager.io is not installed".to_owned()),
+            _ => live.as_ref().and_then(Certificate::complaint).map(|why| format!("cert-manager says of Certificate {}: {why}", source.blueprint.name)),
+        })
+    }
+}
 
 impl Source<'_> {
     pub(super) async fn objects(&self, shards: &[Shard]) -> Result<States> {
@@ -47,7 +82,7 @@ impl Source<'_> {
             workload::disruption_budget(blueprint, shard.index)
                 .filter(|_| shard.wanted || !matches!(shard.workload, Ok(None)))
         };
-        let (services, budgets, policy) = tokio::try_join!(
+        let (services, budgets, policy, job_policy) = tokio::try_join!(
             try_join_all(services.map(|(id, wanted)| self.compare(&caches.services, id, wanted))),
             try_join_all(shards.iter().map(|shard| self.compare(
                 &caches.budgets,
@@ -59,8 +94,9 @@ impl Source<'_> {
                 ObjectId::NetworkPolicy,
                 policy::network_policy(blueprint)
             ),
+            self.compare(&caches.policies, ObjectId::JobPolicy, policy::job_policy(blueprint)),
         )?;
-        Ok(services.into_iter().chain(budgets).chain([policy]).flatten().collect())
+        Ok(services.into_iter().chain(budgets).chain([policy, job_policy]).flatten().collect())
     }
 
     /// Who is to have an external Service.
@@ -115,30 +151,24 @@ impl Source<'_> {
         self.exposed(shards).into_iter().filter_map(each).collect()
     }
 
-    /// The Certificate's state, and why cert-manager has issued nothing. Its kind may not exist, so it is not watched.
-    pub(super) async fn certificate(&self) -> Result<(Option<ObjectState>, Option<String>)> {
-        let live = call(self.api::<Certificate>().get_opt(&self.blueprint.name)).await?;
-        let Some(wanted) = certificate::certificate(self.blueprint) else {
+    /// For a kind that may not exist, and so is not watched. Also returns the live object.
+    async fn compare_foreign<K: Namespaced>(
+        &self,
+        wanted: Option<K>,
+    ) -> Result<(Option<ObjectState>, Option<K>)> {
+        let live = call(self.api::<K>().get_opt(&self.blueprint.name)).await?;
+        let Some(wanted) = wanted else {
             return Ok((
                 live.filter(|live| self.is_ours(live)).map(|_| ObjectState::Unwanted),
                 None,
             ));
         };
         let definitions = Api::<CustomResourceDefinition>::all(self.context.client.clone());
-        if live.is_none() && call(definitions.get_metadata_opt(certificate::CRD)).await?.is_none() {
-            return Ok((
-                None,
-                Some(format!(
-                    "spec.tls.issuerRef needs cert-manager, and its CRD {} is not installed",
-                    certificate::CRD
-                )),
-            ));
-        }
-        let complaint = live
-            .as_ref()
-            .and_then(Certificate::complaint)
-            .map(|why| format!("cert-manager says of Certificate {}: {why}", self.blueprint.name));
-        Ok((Some(self.state(live.as_ref(), &wanted)), complaint))
+        let exists = live.is_some()
+            || call(definitions.get_metadata_opt(&format!("{}.{}", K::plural(&()), K::group(&()))))
+                .await?
+                .is_some();
+        Ok((exists.then(|| self.state(live.as_ref(), &wanted)), live))
     }
 
     /// Nothing for an object that is neither wanted nor there.

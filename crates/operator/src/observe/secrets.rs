@@ -11,6 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use valkey_operator_api::limit;
 use valkey_operator_client::Access;
+use valkey_operator_contract::job::Report;
 use valkey_operator_contract::{External, NodeConfig, file, user};
 use valkey_operator_pki::Supplied;
 use valkey_operator_reconcile::inventory;
@@ -37,6 +38,14 @@ pub struct Due {
 pub struct Stored {
     secrets: BTreeMap<String, Arc<Secret>>,
     keyring: Option<Keyring>,
+}
+
+/// What the keyring depends on, besides the spec and the Secrets.
+pub struct Asked {
+    pub request: Option<String>,
+    pub restored: Option<Report>,
+    /// Whether there is no pod or volume that could hold data.
+    pub is_new: bool,
 }
 
 #[derive(Default)]
@@ -77,6 +86,10 @@ impl Stored {
         };
         stored.keyring = newer(parse(&authority)?, parse(&node)?);
         Ok(stored)
+    }
+
+    pub(super) fn is_restoring(&self) -> bool {
+        self.keyring.as_ref().is_some_and(Keyring::is_restoring)
     }
 
     fn ours(&self, blueprint: &Blueprint, name: &str) -> Option<&Secret> {
@@ -133,7 +146,7 @@ impl Reader {
         stored: &Stored,
         members: &[&Member],
         extent: Extent,
-        request: Option<String>,
+        Asked { request, restored, is_new }: Asked,
     ) -> Result<(Secrets, Due)> {
         let (blueprint, now) = (source.blueprint, SystemTime::now());
         let given = UserSecrets {
@@ -147,6 +160,7 @@ impl Reader {
             client_ca: given.client_ca(),
             source: given.source(),
             request,
+            restored,
         };
         let mut state = Secrets {
             obstacles: stored
@@ -176,11 +190,12 @@ impl Reader {
             None if !state.obstacles.is_empty() || inputs.passwords[user::DEFAULT].is_err() => {
                 return Ok((state, Due::default()));
             }
-            None => credentials::generate(blueprint, now)?,
+            None => credentials::generate(blueprint, is_new, now)?,
         };
         let node = stored.ours(blueprint, &blueprint.node_secret_name());
         let (as_stored, revision) = secrets::node(blueprint, &old, extent);
         state.mountable = node.is_some();
+        state.restore = old.restore.clone();
         state.revision =
             (source.state(node, &as_stored) == ObjectState::Current).then_some(revision);
         let spread =

@@ -20,6 +20,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         .unwrap_or(true);
     if !wanted
         || snapshot.blueprint.spec.paused
+        || snapshot.is_restoring()
         || !snapshot.has_lasted(Sign::Whole, INTERVAL)
         || snapshot.switched_within(INTERVAL)
     {

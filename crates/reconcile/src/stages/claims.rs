@@ -27,11 +27,14 @@ pub fn retention(snapshot: &Snapshot) -> Vec<Verdict> {
         .filter_map(Shard::workload)
         .any(|workload| workload.storage.is_some())
         || snapshot.members().any(|member| member.claim.as_ref().is_some_and(|claim| claim.owned));
-    let owned = snapshot.blueprint.retention().when_deleted == Some(Fate::Delete) && are_in_use;
+    // Volumes with half of a restore must not be found by the next resource of this name, and taken for its data.
+    let owned = (snapshot.blueprint.retention().when_deleted == Some(Fate::Delete)
+        || snapshot.is_restoring())
+        && are_in_use;
     let wrong = snapshot.shards.iter().flat_map(claims).filter(|(_, claim)| claim.owned != owned);
     let each = |(member, claim): (&Member, &Claim)| {
         let step = Step::OwnClaim { member: member.id, uid: claim.uid.clone(), owned };
-        Verdict::act(step, "spec.persistence.retention.whenDeleted asks for it")
+        Verdict::act(step, "spec.persistence.retention.whenDeleted or a restore asks for it")
     };
     wrong.map(each).collect()
 }

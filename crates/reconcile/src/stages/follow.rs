@@ -21,7 +21,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         let lead = shard.stored_lead().filter(|lead| lead.heir.is_none())?.clone();
         match snapshot.blueprint.source() {
             Some(source) => follow(snapshot, shard, primary, view, lead, source),
-            None => leave(shard, primary, view, lead),
+            None => leave(snapshot, shard, primary, view, lead),
         }
     };
     problem.or_else(next).into_iter().collect()
@@ -35,6 +35,14 @@ fn follow(
     lead: Lead,
     source: Endpoint,
 ) -> Option<Verdict> {
+    let asked = primary
+        .agent
+        .as_ref()
+        .and_then(|agent| agent.source.as_ref())
+        .filter(|asked| asked.endpoint.as_ref() == Some(&source));
+    if let Some(misfit) = asked.and_then(|asked| asked.misfit.as_ref()) {
+        return Some(unusable(primary, &source, misfit));
+    }
     if view.info.source.as_ref() == Some(&source) {
         return (!view.info.is_linked_replica()).then(|| unlinked(primary, view, &source));
     }
@@ -46,6 +54,12 @@ fn follow(
             accept_loss_command(snapshot, shard.index)
         );
         return Some(Verdict::blocked(Finding::new(reason::CHANGE_HELD, evidence).fix(fix)));
+    }
+    if asked.is_none() {
+        return Some(Verdict::wait(Finding::new(
+            reason::SYNCING,
+            format!("Pod {} is asking {source} what it holds", primary.name),
+        )));
     }
     // A copy of another source stops counting as primary with this record, and is then chosen again.
     let step = match lead.source.as_ref() == Some(&source) {
@@ -60,13 +74,7 @@ fn unlinked(primary: &Member, view: &NodeView, source: &Endpoint) -> Verdict {
     let is_first_copy = view.is_copying() && agent.is_none_or(|agent| agent.sync_attempts < 2);
     match agent.and_then(|agent| agent.source.as_ref()?.problem.as_ref()).filter(|_| !is_first_copy)
     {
-        Some(problem) => Verdict::blocked(
-            Finding::new(
-                reason::SOURCE_UNUSABLE,
-                format!("Pod {} cannot follow {source}: {problem}", primary.name),
-            )
-            .fix("Correct spec.follow, or the source. It is tried again every second."),
-        ),
+        Some(problem) => unusable(primary, source, problem),
         None => Verdict::wait(Finding::new(
             reason::SYNCING,
             format!("Pod {} is catching up with {source}", primary.name),
@@ -74,7 +82,30 @@ fn unlinked(primary: &Member, view: &NodeView, source: &Endpoint) -> Verdict {
     }
 }
 
-fn leave(shard: &Shard, primary: &Member, view: &NodeView, lead: Lead) -> Option<Verdict> {
+fn unusable(primary: &Member, source: &Endpoint, why: &str) -> Verdict {
+    let finding = Finding::new(
+        reason::SOURCE_UNUSABLE,
+        format!("Pod {} cannot follow {source}: {why}", primary.name),
+    );
+    Verdict::blocked(
+        finding.fix("Correct the spec, or the source. It is tried again every second."),
+    )
+}
+
+impl Snapshot {
+    /// Whether the primary has lost the outside one that it follows. It feeds no replica meanwhile.
+    pub(crate) fn awaits_source(&self, shard: &Shard) -> bool {
+        shard.leader().is_some_and(|(_, view)| !view.owns_slots() && !view.info.is_linked_replica())
+    }
+}
+
+fn leave(
+    snapshot: &Snapshot,
+    shard: &Shard,
+    primary: &Member,
+    view: &NodeView,
+    lead: Lead,
+) -> Option<Verdict> {
     let source = lead.source.as_ref()?;
     let step = if view.owns_slots() {
         shard.record(Lead { source: None, ..lead })?
@@ -86,6 +117,16 @@ fn leave(shard: &Shard, primary: &Member, view: &NodeView, lead: Lead) -> Option
                 primary.name
             ),
         )));
+    } else if !view.info.is_synced_replica() && view.info.keys == 0 && !snapshot.accepts_loss(shard)
+    {
+        let finding = Finding::new(
+            reason::CHANGE_HELD,
+            format!("spec.follow was removed before pod {} had a copy of {source}", primary.name),
+        );
+        return Some(Verdict::blocked(finding.fix(format!(
+            "Set it again, or start empty with: {}",
+            accept_loss_command(snapshot, shard.index)
+        ))));
     } else {
         Step::change_role(primary, view, RoleChange::Promote)
     };

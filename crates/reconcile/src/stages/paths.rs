@@ -94,7 +94,7 @@ fn replication(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Ve
         .primary(shard)
         .filter(|_| snapshot.has_lasted(Sign::Unlinked(member.id), PATIENCE))?;
     // A primary that is forking has heard the replica, and one that is not admitted refuses it on purpose.
-    if view.info.syncing_replicas > 0 || !primary.is_admitted() {
+    if view.info.syncing_replicas > 0 || !primary.is_admitted() || snapshot.awaits_source(shard) {
         return None;
     }
     let evidence = format!(

@@ -121,8 +121,11 @@ fn is_decided(snapshot: &Snapshot, shard: &Shard) -> bool {
                 || !snapshot.is_whole(shard)
                 || !view.info.is_linked_replica()
         });
+        let is_to_leave = snapshot.blueprint.source().is_none()
+            && shard.lead().is_some_and(|lead| lead.source.is_some());
         !needs_grant
             && !is_to_follow
+            && !is_to_leave
             && primary.is_admitted()
             && snapshot.unowned_slots().is_none_or(|slots| slots.is_empty())
     })

@@ -53,9 +53,12 @@ fn outdated<'a>(snapshot: &Snapshot, shard: &'a Shard) -> impl Iterator<Item = &
 }
 
 fn next<'a>(snapshot: &Snapshot, rollout: &Rollout<'_>, shard: &'a Shard) -> Option<Turn<'a>> {
-    let (primary, _) = snapshot
+    let (primary, view) = snapshot
         .primary(shard)
         .filter(|_| rollout.reaches(shard) && !snapshot.is_switching(shard.index))?;
+    if snapshot.awaits_source(shard) && view.info.keys > 0 {
+        return None;
+    }
     let others = || shard.kept().filter(|member| member.id != primary.id);
     let all_in_sync =
         shard.kept().all(|member| snapshot.is_in_sync(shard, member) && !member.is_terminating());

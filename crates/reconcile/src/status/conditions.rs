@@ -7,7 +7,7 @@ use valkey_operator_plan::{Finding, Severity};
 use super::{Failure, time};
 use crate::memory::Sign;
 use crate::stages::OVERDUE_SECONDS;
-use crate::{Plan, Snapshot};
+use crate::{Plan, Snapshot, Step};
 
 /// A step can fail once or twice just because the world moved on.
 const LASTING_FAILURES: u32 = 3;
@@ -21,7 +21,12 @@ pub struct Stamp<'a> {
 }
 
 impl Stamp<'_> {
-    fn condition(&self, kind: &str, status: &str, (reason, message): (&str, String)) -> Condition {
+    pub fn condition(
+        &self,
+        kind: &str,
+        status: &str,
+        (reason, message): (&str, String),
+    ) -> Condition {
         let unchanged = self.previous.iter().find(|old| old.type_ == kind && old.status == status);
         Condition {
             type_: kind.to_owned(),
@@ -51,9 +56,14 @@ pub fn of_plan(
         .filter(|failure| failure.count >= LASTING_FAILURES)
         .map(step_failed)
         .collect();
-    let applying = plan.steps.first().map(|planned| {
-        Finding::new(reason::APPLYING, format!("About to {}: {}", planned.step, planned.why))
-    });
+    // A scheduled backup changes nothing about the cluster, so Ready must not flicker.
+    let applying = plan
+        .steps
+        .iter()
+        .find(|planned| !matches!(planned.step, Step::StartBackup { .. }))
+        .map(|planned| {
+            Finding::new(reason::APPLYING, format!("About to {}: {}", planned.step, planned.why))
+        });
 
     // The gate cannot tell whether a refusal will pass. One that outlasts every timer will not.
     let is_overdue = snapshot.has_lasted(Sign::Degraded, Duration::from_secs(OVERDUE_SECONDS));
@@ -97,6 +107,13 @@ pub fn of_failure(stamp: &Stamp<'_>, finding: &Finding) -> Vec<Condition> {
 fn available(snapshot: &Snapshot, stamp: &Stamp<'_>) -> Condition {
     if snapshot.is_hibernating() {
         return stamp.condition(condition::AVAILABLE, "False", hibernated());
+    }
+    if snapshot.is_restoring() {
+        return stamp.condition(
+            condition::AVAILABLE,
+            "False",
+            (reason::RESTORING, "Nobody can sign in until the restore is complete.".to_owned()),
+        );
     }
     let outages: Vec<_> =
         snapshot.voters().filter_map(|shard| Some((shard, snapshot.outage(shard)?))).collect();

@@ -34,12 +34,10 @@ pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
         status.tenure = Some(reign.tenure.id.clone());
         status.replication_id = Some(reign.view.info.position.replication_id.clone());
     } else if snapshot.is_standalone() {
-        // A copy of an outside primary has no reign.
-        status.primary = shard
-            .leader()
-            .filter(|(_, view)| !view.owns_slots())
-            .map(|(member, _)| member.name.clone())
-            .or(status.primary);
+        // A copy of an outside primary has no reign, so making it writable replaces no primary.
+        if let Some((member, _)) = shard.leader().filter(|(_, view)| !view.owns_slots()) {
+            (status.primary, status.tenure) = (Some(member.name.clone()), None);
+        }
     } else if status.tenure.is_none() && snapshot.primary(shard).is_none() {
         // A first primary that was never seen is known by its ID, so that its loss is not taken for a founding.
         status.tenure = snapshot.claimant(shard).map(|claim| claim.id.to_string());

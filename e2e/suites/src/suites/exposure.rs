@@ -4,19 +4,11 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::VALKEY_IMAGES;
-use crate::harness::{Cluster, World, eventually, idle_container, mentions, refusal};
+use crate::harness::{Cluster, World, eventually, mentions, refusal};
 
 crate::runner::cases! {
     shared: [node_ports_lead_to_every_shard, load_balancers_are_announced_on_8_0, the_primary_is_reached_from_outside],
     alone: [the_policy_works_where_all_else_is_denied],
-}
-
-fn visitor(world: &World, name: &str) -> Result<()> {
-    let spec = json!({"securityContext": {"runAsNonRoot": true, "runAsUser": 999, "seccompProfile": {"type": "RuntimeDefault"}}, "containers": [idle_container("valkey")]});
-    world.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec}))?;
-    world
-        .kubectl(&["wait", "--for=condition=Ready", &format!("pod/{name}"), "--timeout=120s"])
-        .map(drop)
 }
 
 /// Writes a key on each shard by way of `address`, and checks that no redirect leads anywhere but outside.
@@ -39,7 +31,7 @@ fn writes_from_outside(cluster: &Cluster, address: &str) -> Result<()> {
 }
 
 fn node_ports_lead_to_every_shard(world: &World) -> Result<()> {
-    visitor(world, "visitor")?;
+    world.visitor("visitor")?;
     let (cluster, writer) = world.busy_cluster(json!({"shards": 2}))?;
     writer.lost_nothing()?;
     let pods = cluster.pod_uids()?;
@@ -68,7 +60,7 @@ fn node_ports_lead_to_every_shard(world: &World) -> Result<()> {
 
 /// No provider here has load balancers. kube-proxy serves an address that is written into a Service's status.
 fn load_balancers_are_announced_on_8_0(world: &World) -> Result<()> {
-    visitor(world, "visitor")?;
+    world.visitor("visitor")?;
     let cluster = world.create("db", json!({"shards": 2, "replicas": 0, "image": VALKEY_IMAGES[0], "externalAccess": {"type": "NodePort"}}))?;
     cluster.expect("Stalled", "NoExternalAddress", &["8.0.1", "LoadBalancer"])?;
     cluster.patch(json!({"externalAccess": {"type": "LoadBalancer", "annotations": {"example.com/kind": "internal"}}}))?;
@@ -93,7 +85,7 @@ fn load_balancers_are_announced_on_8_0(world: &World) -> Result<()> {
 }
 
 fn the_primary_is_reached_from_outside(world: &World) -> Result<()> {
-    visitor(world, "visitor")?;
+    world.visitor("visitor")?;
     let cluster = world
         .create("db", json!({"mode": "Replication", "externalAccess": {"type": "NodePort"}}))?;
     cluster.ready()?;
@@ -133,7 +125,7 @@ fn the_policy_works_where_all_else_is_denied(world: &World) -> Result<()> {
         "visitors",
         json!({"podSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}, "policyTypes": ["Egress"], "egress": [{}]}),
     )?;
-    ["friend", "stranger"].iter().try_for_each(|name| visitor(world, name))?;
+    ["friend", "stranger"].iter().try_for_each(|name| world.visitor(name))?;
     world.enforcing_policies(|| {
         let clients = json!([{"podSelector": {"matchLabels": {"app": "friend"}}}]);
         let cluster =
@@ -147,6 +139,13 @@ fn the_policy_works_where_all_else_is_denied(world: &World) -> Result<()> {
             eventually(|| cluster.cli("friend", &["-c", "-h", "db", "get", "key"]))?,
             "kept"
         );
+
+        world.claim("backups")?;
+        world.back_up(
+            "first",
+            json!({"cluster": "db", "destination": {"claim": {"name": "backups"}}}),
+        )?;
+        assert_eq!(world.finished("first")?.keys, Some(1));
 
         let address = world.ip_of("db-0-0")?;
         let reaches = |from, address: &str, port| {

@@ -1,15 +1,15 @@
-//! Moving in from an outside primary, which another resource stands in for.
+//! Moving in from an outside primary.
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use valkey_operator_api::{FollowState, FollowStatus};
 
 use super::replication::replication;
 use crate::VALKEY_IMAGES;
-use crate::harness::{Cluster, World, eventually, mentions, refusal};
+use crate::harness::{Cluster, World, eventually, mentions, refusal, throughout};
 
 crate::runner::cases! {
-    shared: [moving_in_over_tls, keys_are_not_overwritten_unasked],
+    shared: [moving_in_over_tls, keys_are_not_overwritten_unasked, a_plain_source_with_many_databases],
     alone: [],
 }
 
@@ -80,6 +80,7 @@ fn keys_are_not_overwritten_unasked(world: &World) -> Result<()> {
         "ChangeHeld",
         &["old:6379", "would replace the keys", "accept-loss=0"],
     )?;
+    assert_eq!(cluster.status()?.follow.map(|follow| follow.state), Some(FollowState::Held));
     cluster.kill_server(&cluster.primary(0)?)?;
     writer.lost_only_last_writes()?;
 
@@ -90,4 +91,46 @@ fn keys_are_not_overwritten_unasked(world: &World) -> Result<()> {
     // Another name may be another server.
     cluster.patch(json!({"follow": {"host": "old-read"}}))?;
     cluster.expect("Stalled", "ChangeHeld", &["old-read:6379"])
+}
+
+fn a_plain_source_with_many_databases(world: &World) -> Result<()> {
+    let copy = world.create("db", replication(json!({"follow": {"host": "db-read"}})))?;
+    copy.expect("Stalled", "SourceUnusable", &["this cluster itself"])?;
+    world.store("old", &json!({"password": "secret"}))?;
+    let follow = json!({"host": "old", "port": 7000, "username": "copier", "passwordSecret": {"name": "old"}});
+    copy.patch(json!({"follow": follow}))?;
+    copy.expect("Stalled", "SourceUnusable", &["old:7000", "does not resolve"])?;
+    copy.patch(json!({"follow": null}))?;
+    copy.expect("Stalled", "ChangeHeld", &["before pod", "had a copy"])?;
+
+    let command = "valkey-server --port 7000 --dir /tmp --protected-mode no --databases 32 --user copier on >secret +psync +replconf +ping +info";
+    world.start_server(
+        "old",
+        7000,
+        json!({"image": VALKEY_IMAGES[1], "command": Vec::from_iter(command.split(' '))}),
+        Value::Null,
+    )?;
+    let at_source = |command: &[&str]| {
+        world.kubectl(&[&["exec", "old", "--", "valkey-cli", "-e", "-p", "7000"], command].concat())
+    };
+    copy.patch(json!({"follow": follow}))?;
+    has_caught_up(&copy)?;
+    at_source(&["-n", "20", "set", "far", "1"])?;
+    copy.expect("Stalled", "SourceUnusable", &["database 20", "databases: 21"])?;
+    copy.patch(json!({"config": {"databases": 32}}))?;
+    has_caught_up(&copy)?;
+    assert_eq!(copy.cli(&copy.replica(0)?, &["-n", "20", "get", "far"])?, "1");
+    assert_eq!(copy.cli(&copy.replica(0)?, &["dbsize"])?, "0");
+
+    // No replica could sync while the source is away, so none is replaced.
+    world.kubectl(&["delete", "pod", "old"])?;
+    copy.expect("Stalled", "SourceUnusable", &[])?;
+    let pods = copy.pod_uids()?;
+    copy.request("restart", "all")?;
+    throughout(4, || mentions(&copy.pod_uids()?, &[&pods]))?;
+    copy.patch(json!({"follow": null}))?;
+    copy.whole()?;
+    assert_eq!(copy.cli(&copy.primary(0)?, &["-n", "20", "incr", "far"])?, "2");
+    assert!(copy.status()?.promotions.iter().all(|promotion| !promotion.writes_may_be_lost));
+    Ok(())
 }

@@ -144,7 +144,7 @@ fn the_users_certificate_is_renewed_and_its_ca_replaced(world: &World) -> Result
 
     // The user's CA is trusted for servers alone, so the bus turns its certificates away.
     cluster.cli("db-0-0", &["config", "set", "loglevel", "verbose"])?;
-let as_node = [
+    let as_node = [
         "--cert",
         "/run/valkey/server.crt",
         "--key",

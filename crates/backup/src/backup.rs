@@ -1,0 +1,120 @@
+//! Streams each shard's snapshot into the store, and then writes the manifest.
+//!
+//! Shards are captured at different instants. Each must own exactly its slots of one map at its own
+//! instant, with none moving, so every slot is captured whole and once.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use valkey_operator_contract::job::Origin;
+use valkey_topology::SlotSet;
+
+use crate::layout::{self, Valkey, patiently};
+use crate::manifest::{FORMAT, Manifest, Snapshot};
+use crate::rdb::{Entry, Keep, Reader};
+use crate::store::Folder;
+use crate::{parallel, progress};
+
+/// Longer than a failover takes.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// S3 takes up to 10,000 parts of at least this size.
+const SMALLEST_PART: u64 = 5 << 20;
+const MOST_PARTS: u64 = 9000;
+/// For all uploads together, each of which holds two parts.
+const BUFFERS: u64 = 30 << 20;
+
+pub fn take(
+    valkey: &Valkey,
+    folder: &Folder,
+    origin: &Origin,
+    scheduled: bool,
+) -> Result<Manifest> {
+    // An attempt may have been killed after its last write.
+    if let Some(manifest) = folder.manifest()? {
+        return Ok(manifest);
+    }
+    folder.remove_drafts();
+    let primaries = patiently(PATIENCE, || valkey.primaries())?;
+    let copied = progress::serve(primaries.iter().map(|view| view.info.keys).sum());
+    let part_size = primaries
+        .iter()
+        .map(|view| view.info.used_memory / MOST_PARTS)
+        .fold(SMALLEST_PART, u64::max);
+    let (cluster_mode, map): (_, Vec<_>) = (
+        primaries.iter().any(|view| !view.info.standalone),
+        primaries.iter().map(layout::slots).collect(),
+    );
+    drop(primaries);
+    let capture = Capture { valkey, folder, part_size: part_size as usize, copied: &copied };
+    let shards = parallel::each(&map, (BUFFERS / 2 / part_size).max(1) as usize, |index, slots| {
+        capture
+            .shard(file_name(index), slots)
+            .with_context(|| format!("slots {:.40}", slots.to_string()))
+    });
+    let shards = shards.inspect_err(|_| {
+        let _the_first_error_says_more =
+            (0..map.len()).try_for_each(|index| folder.delete(&file_name(index)));
+    })?;
+    let manifest =
+        Manifest { format: FORMAT, cluster: origin.clone(), cluster_mode, scheduled, shards };
+    folder.write_manifest(&manifest).map(|()| manifest)
+}
+
+fn file_name(index: usize) -> String {
+    format!("shard-{index}.rdb")
+}
+
+struct Capture<'a> {
+    valkey: &'a Valkey,
+    folder: &'a Folder,
+    part_size: usize,
+    copied: &'a AtomicU64,
+}
+
+impl Capture<'_> {
+    fn shard(&self, file: String, slots: &SlotSet) -> Result<Snapshot> {
+        let primary = patiently(PATIENCE, || self.valkey.primary_of(slots))?
+            .context("they have moved since the backup began")?;
+        let replica = self.valkey.replica_of(&primary)?;
+        let source = replica.as_ref().unwrap_or(&primary);
+        let valkey_version = source.info.version.to_string();
+        let (rdb_version, content) = self.folder.upload(&file, self.part_size, |upload| {
+            let stream = self
+                .valkey
+                .wire(source.ip)?
+                .snapshot(&valkey_version)
+                .context("the server gives no snapshot")?;
+            let now = self.valkey.view(primary.ip)?;
+            layout::check_settled(&now)?;
+            ensure!(
+                now.info.run_id == primary.info.run_id && layout::slots(&now) == *slots,
+                "they moved or changed primary as the snapshot began"
+            );
+            let read = || {
+                let mut reader = Reader::open(stream, upload, Keep::Nothing)?;
+                while let Some(entry) = reader.next_entry()? {
+                    self.copied.fetch_add(matches!(entry, Entry::Key(_)).into(), Ordering::Relaxed);
+                }
+                anyhow::Ok((reader.version, reader.content()))
+            };
+            // What is final for a file is worth another attempt from a server.
+            read()
+                .map_err(|error| anyhow!("copying the snapshot of {} failed: {error:#}", source.ip))
+        })?;
+        ensure!(
+            self.folder.size(&file)? == Some(content.bytes),
+            "the store does not have all of {file}"
+        );
+        tracing::info!(file, from = %source.ip, content.keys, content.bytes, "copied");
+        Ok(Snapshot {
+            file,
+            slots: slots.clone(),
+            taken_at: source.info.clock_ms,
+            from_replica: replica.is_some(),
+            valkey_version,
+            rdb_version,
+            content,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! What a backup or restore Job runs. It finds the servers by itself, so Kubernetes can retry it while no operator runs.
+
+mod backup;
+mod layout;
+mod load;
+mod manifest;
+mod parallel;
+mod progress;
+mod rdb;
+mod restore;
+mod retention;
+mod store;
+mod wire;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+use valkey_operator_contract::job::{self, Report, Task, Work};
+
+use crate::layout::Valkey;
+use crate::store::{Credentials, Folder};
+
+/// Kubernetes copies this file into the pod's status, where the operator reads it.
+const TERMINATION_LOG: &str = "/dev/termination-log";
+
+/// A failure that another attempt would repeat.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(String);
+
+fn refuse<T>(why: impl Into<String>) -> Result<T> {
+    Err(Refusal(why.into()).into())
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() {
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_target(false)
+        .with_env_filter("warn,fred=off,valkey_backup=info")
+        .init();
+    valkey_operator_pki::install_provider();
+    let (began, credentials) =
+        (Instant::now(), Arc::new(Credentials::read(Path::new(job::CREDENTIALS))));
+    let (message, code) = match until_stopped(credentials.clone()).await {
+        Ok(report) => (serde_json::json!(report).to_string(), 0),
+        Err(error) => (
+            format!("{:.1000}", credentials.hide(&format!("{error:#}"))),
+            if error.is::<Refusal>() { job::REFUSED } else { 1 },
+        ),
+    };
+    tracing::info!(seconds = began.elapsed().as_secs_f32(), peak_kib = peak_memory(), "{message}");
+    if Path::new(TERMINATION_LOG).exists() {
+        let _already_logged = std::fs::write(TERMINATION_LOG, message);
+    }
+    // Returning would wait for threads that a signal has left at work.
+    std::process::exit(code)
+}
+
+/// Streams are read on plain threads, which call into the runtime for the rest.
+async fn until_stopped(credentials: Arc<Credentials>) -> Result<Report> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        outcome = tokio::task::spawn_blocking(move || run(&credentials)) => outcome?,
+        _ = terminate.recv() => bail!("its pod was stopped"),
+    }
+}
+
+fn run(credentials: &Credentials) -> Result<Report> {
+    let task: Task =
+        serde_json::from_str(&std::env::var(job::TASK).context(job::TASK)?).context(job::TASK)?;
+    let folder =
+        Folder::open(&task.store, &task.folder, task.has_credentials.then_some(credentials))?;
+    let valkey = Valkey::new(&task.host, task.port);
+    match &task.work {
+        Work::Backup { origin, keep } => {
+            let manifest = backup::take(&valkey, &folder, origin, keep.is_some())?;
+            let mut report = manifest.report();
+            if let Some(Err(error)) = keep
+                .map(|keep| retention::prune(&folder, &manifest, keep.into(), &mut report.removed))
+            {
+                report.retention_error =
+                    Some(format!("{:.300}", credentials.hide(&format!("{error:#}"))));
+            }
+            Ok(report)
+        }
+        Work::Restore { files, target } => restore::run(&valkey, &folder, files, *target),
+    }
+}
+
+fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}

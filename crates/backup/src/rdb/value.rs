@@ -1,0 +1,70 @@
+//! Where each type of value ends. Nothing is decoded: a server does that.
+
+use std::io::{Read, Write};
+
+use anyhow::Result;
+
+use super::input::Input;
+
+/// The type that Valkey 9 gives a hash whose fields have times to live.
+pub const HASH_WITH_TTLS: u8 = 22;
+
+pub fn skip<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> {
+    match kind {
+        // A string, or a collection that is packed into one.
+        0 | 9..=13 | 16 | 17 | 20 => input.skip_string(),
+        // A list or a set.
+        1 | 2 | 14 => input.repeat(Input::skip_string),
+        // A sorted set whose scores are text. The three highest lengths stand for NaN and the infinities.
+        3 => input.repeat(|input| {
+            input.skip_string()?;
+            let length = input.byte()?;
+            input.skip(if length < 253 { length.into() } else { 0 })
+        }),
+        4 => input.repeat(pair),
+        // A sorted set.
+        5 => input.repeat(|input| input.skip_string().and_then(|()| input.skip(8))),
+        7 => input.length().and_then(|_| skip_module_data(input)),
+        // A list of packed and plain nodes.
+        18 => input.repeat(|input| input.length().and_then(|_| input.skip_string())),
+        15 | 19 | 21 => stream(input, kind),
+        HASH_WITH_TTLS => input.repeat(|input| pair(input).and_then(|()| input.skip(8))),
+        _ => input.corrupt(format_args!("the unknown type {kind}")),
+    }
+}
+
+pub fn pair<R: Read, W: Write>(input: &mut Input<R, W>) -> Result<()> {
+    input.skip_string().and_then(|()| input.skip_string())
+}
+
+/// Modules tag each thing that they write, so it can be skipped without them.
+pub fn skip_module_data<R: Read, W: Write>(input: &mut Input<R, W>) -> Result<()> {
+    loop {
+        match input.length()? {
+            0 => return Ok(()),
+            1 | 2 => input.skip_lengths(1)?,
+            3 => input.skip(4)?,
+            4 => input.skip(8)?,
+            5 => input.skip_string()?,
+            _ => return input.corrupt("an unknown tag in a module's data"),
+        }
+    }
+}
+
+fn stream<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> {
+    const ID: u64 = 16;
+    const TIME: u64 = 8;
+    let (has_counters, has_active_times) = (kind >= 19, kind >= 21);
+    input.repeat(pair)?;
+    input.skip_lengths(if has_counters { 8 } else { 3 })?;
+    input.repeat(|group| {
+        group.skip_string()?;
+        group.skip_lengths(if has_counters { 3 } else { 2 })?;
+        group.repeat(|pending| pending.skip(ID + TIME).and_then(|()| pending.skip_lengths(1)))?;
+        group.repeat(|consumer| {
+            consumer.skip_string()?;
+            consumer.skip(if has_active_times { 2 * TIME } else { TIME })?;
+            consumer.repeat(|pending| pending.skip(ID))
+        })
+    })
+}

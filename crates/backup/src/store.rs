@@ -1,0 +1,181 @@
+//! One folder of an object store or a volume, as blocking streams.
+
+mod connect;
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{Error, ObjectStore, ObjectStoreExt, WriteMultipart};
+use valkey_operator_contract::job::Store;
+
+pub use self::connect::Credentials;
+use crate::manifest::{self, Manifest};
+use crate::parallel::wait;
+use crate::{Refusal, refuse};
+
+const LARGEST_MANIFEST: u64 = 4 << 20;
+
+#[derive(Clone)]
+pub struct Folder {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    /// Where the store is mounted, if it is a volume.
+    root: Option<std::path::PathBuf>,
+}
+
+impl Folder {
+    pub fn open(store: &Store, path: &str, credentials: Option<&Credentials>) -> Result<Self> {
+        let root = if let Store::Folder { path } = store { Some(path.into()) } else { None };
+        Ok(Self { store: connect::connect(store, credentials)?, path: Path::parse(path)?, root })
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.filename().unwrap_or_default()
+    }
+
+    /// The folders beside this one, and itself.
+    pub fn siblings(&self) -> Result<Vec<Self>> {
+        let parent: Path =
+            self.path.parts().take(self.path.parts().count().saturating_sub(1)).collect();
+        let listing = wait(self.store.list_with_delimiter(Some(&parent))).map_err(explain)?;
+        Ok(listing.common_prefixes.into_iter().map(|path| Self { path, ..self.clone() }).collect())
+    }
+
+    fn file(&self, name: &str) -> Result<Path> {
+        Ok(self.path.parts().chain(Path::parse(name)?.parts()).collect())
+    }
+
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        let Some(download) = self.download(manifest::NAME)? else { return Ok(None) };
+        let mut text = Vec::new();
+        download.take(LARGEST_MANIFEST).read_to_end(&mut text)?;
+        Manifest::parse(&text).map(Some)
+    }
+
+    pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
+        wait(
+            self.store
+                .put(&self.file(manifest::NAME)?, serde_json::to_vec_pretty(manifest)?.into()),
+        )
+        .map(drop)
+        .map_err(explain)
+    }
+
+    pub fn size(&self, name: &str) -> Result<Option<u64>> {
+        Ok(found(wait(self.store.head(&self.file(name)?)))?.map(|file| file.size))
+    }
+
+    pub fn download(&self, name: &str) -> Result<Option<impl Read + use<>>> {
+        let reply = found(wait(self.store.get(&self.file(name)?)))?;
+        Ok(reply.map(|reply| Download {
+            chunks: reply.into_stream().map_ok(io::Cursor::new).boxed(),
+            chunk: None,
+        }))
+    }
+
+    /// The file appears only if `write` succeeds. At most two parts are in memory.
+    pub fn upload<T>(
+        &self,
+        name: &str,
+        part_size: usize,
+        write: impl FnOnce(&mut Upload) -> Result<T>,
+    ) -> Result<T> {
+        let parts = wait(self.store.put_multipart(&self.file(name)?)).map_err(explain)?;
+        let mut upload = Upload(WriteMultipart::new_with_chunk_size(parts, part_size));
+        match write(&mut upload) {
+            Ok(outcome) => wait(upload.0.finish()).map(|_| outcome).map_err(explain),
+            Err(error) => {
+                let _the_first_error_says_more = wait(upload.0.abort());
+                Err(error)
+            }
+        }
+    }
+
+    pub fn delete(&self, name: &str) -> Result<()> {
+        found(wait(self.store.delete(&self.file(name)?))).map(drop)
+    }
+
+    /// On a volume: removes the drafts of an attempt that was killed, which the store neither lists nor deletes.
+    pub fn remove_drafts(&self) {
+        let files = self
+            .root
+            .iter()
+            .flat_map(|root| std::fs::read_dir(root.join(self.path.as_ref())))
+            .flatten()
+            .flatten();
+        for draft in files.filter(|file| file.file_name().to_string_lossy().contains(".rdb#")) {
+            let _it_only_takes_room = std::fs::remove_file(draft.path());
+        }
+    }
+}
+
+impl std::fmt::Display for Folder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "folder /{}", self.path)
+    }
+}
+
+fn found<T>(outcome: object_store::Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(Error::NotFound { .. }) => Ok(None),
+        outcome => outcome.map(Some).map_err(explain),
+    }
+}
+
+/// The library's errors repeat their causes, so only the text is kept.
+fn explain(error: Error) -> anyhow::Error {
+    let text = error.to_string();
+    match error {
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
+            Refusal(format!("the store refuses the credentials: {text}")).into()
+        }
+        _ if text.contains("Permission denied") => {
+            Refusal(format!("the volume is closed to the pod's user: {text}")).into()
+        }
+        _ => anyhow!("the store fails: {text}"),
+    }
+}
+
+pub fn missing<T>(name: &str, folder: &Folder) -> Result<T> {
+    refuse(format!("{name} is missing from {folder}"))
+}
+
+struct Download<B> {
+    chunks: BoxStream<'static, object_store::Result<io::Cursor<B>>>,
+    chunk: Option<io::Cursor<B>>,
+}
+
+impl<B: AsRef<[u8]>> Read for Download<B> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if let Some(count @ 1..) =
+                self.chunk.as_mut().map(|chunk| chunk.read(buffer)).transpose()?
+            {
+                return Ok(count);
+            }
+            self.chunk =
+                wait(self.chunks.try_next()).map_err(|error| io::Error::other(explain(error)))?;
+            if self.chunk.is_none() {
+                return Ok(0);
+            }
+        }
+    }
+}
+
+pub struct Upload(WriteMultipart);
+
+impl Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        wait(self.0.wait_for_capacity(2)).map_err(|error| io::Error::other(explain(error)))?;
+        self.0.write(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

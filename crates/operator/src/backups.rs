@@ -1,0 +1,145 @@
+//! One pass over one `ValkeyBackup`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DeleteParams, PatchParams, PostParams, Preconditions};
+use kube::runtime::controller::Action as Next;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::{Api, ResourceExt};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use valkey_operator_api::{ValkeyBackup, ValkeyBackupStatus, condition};
+use valkey_operator_contract::port;
+use valkey_operator_reconcile::backup::{Action, Decision, Facts, decide};
+use valkey_operator_reconcile::inventory::{self, JobState};
+use valkey_operator_resources::{MANAGER, job};
+
+use crate::kubernetes::{ApiError, Guarded, GuardedBackup, Namespaced, call, patch_of, set, test};
+use crate::pass::Context;
+
+/// For its progress, its deadline and its cluster, none of which is watched.
+const INTERVAL: Duration = Duration::from_secs(2);
+
+pub async fn reconcile(
+    resource: Arc<GuardedBackup>,
+    context: Arc<Context>,
+    clusters: Store<Guarded>,
+) -> Next {
+    let backup = match &resource.0 {
+        Ok(backup) if !backup.is_finished() && backup.metadata.deletion_timestamp.is_none() => {
+            backup
+        }
+        Ok(_) => return Next::await_change(),
+        Err(unreadable) => {
+            tracing::warn!("the backup cannot be read: {}", unreadable.error);
+            return Next::await_change();
+        }
+    };
+    if let Err(ApiError::Failed(error)) = (Pass { context: &context, backup }).run(&clusters).await
+    {
+        tracing::warn!("cannot go on with the backup: {error}");
+    }
+    Next::requeue(INTERVAL)
+}
+
+struct Pass<'a> {
+    context: &'a Context,
+    backup: &'a ValkeyBackup,
+}
+
+impl Pass<'_> {
+    async fn run(&self, clusters: &Store<Guarded>) -> Result<(), ApiError> {
+        let (caches, namespace) =
+            (&self.context.caches, self.backup.namespace().unwrap_or_default());
+        let job = caches
+            .jobs
+            .get(&ObjectRef::new(&job::backup_name(self.backup)).within(&namespace))
+            .map(|job| caches.job(&job));
+        let (cluster, others) = (
+            clusters.get(&ObjectRef::new(&self.backup.spec.cluster).within(&namespace)),
+            caches.backups_in(&namespace),
+        );
+        let others: Vec<_> = others.iter().flat_map(|other| &other.0).collect();
+        let Decision { action, obsolete, mut status } = decide(&Facts {
+            backup: self.backup,
+            cluster: cluster.as_ref().and_then(|cluster| cluster.0.as_ref().ok()),
+            site: &self.context.site,
+            job: job.as_ref(),
+            percent: percent(job.as_ref()).await,
+            others: &others,
+            unix_seconds: Timestamp::now().as_second(),
+        });
+        for old in obsolete {
+            self.delete::<ValkeyBackup>(&old.name_any(), old.uid()).await?;
+        }
+        match action {
+            Some(Action::DeleteJob { uid }) => {
+                self.delete::<Job>(&job::backup_name(self.backup), Some(uid)).await?
+            }
+            Some(Action::CreateJob(job)) => {
+                if let Err(ApiError::Failed(why)) =
+                    call(self.api::<Job>().create(&PostParams::default(), &job)).await
+                {
+                    status.conditions.iter_mut().for_each(|condition| {
+                        condition.message = format!("Its Job cannot be created: {why}")
+                    });
+                }
+            }
+            None => {}
+        }
+        self.write(status).await
+    }
+
+    fn api<K: Namespaced>(&self) -> Api<K> {
+        Api::namespaced(self.context.client.clone(), &self.backup.namespace().unwrap_or_default())
+    }
+
+    async fn delete<K: Namespaced>(&self, name: &str, uid: Option<String>) -> Result<(), ApiError> {
+        match call(
+            self.api::<K>().delete(
+                name,
+                &DeleteParams::background()
+                    .preconditions(Preconditions { uid, resource_version: None }),
+            ),
+        )
+        .await
+        {
+            Ok(_) | Err(ApiError::Outdated(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// With the resource version, so that a stale copy never takes an outcome back.
+    async fn write(&self, status: ValkeyBackupStatus) -> Result<(), ApiError> {
+        if self.backup.status.as_ref() == Some(&status) {
+            return Ok(());
+        }
+        let operations = [
+            test("/metadata/resourceVersion", self.backup.resource_version()),
+            set("/status", &status),
+        ];
+        let patch = patch_of(&self.backup.uid().unwrap_or_default(), operations)?;
+        let written = call(self.api::<ValkeyBackup>().patch_status(
+            &self.backup.name_any(),
+            &PatchParams::apply(MANAGER),
+            &patch,
+        ))
+        .await?;
+        if let Some(outcome) = written.condition(condition::READY).filter(|_| written.is_finished())
+        {
+            tracing::info!(reason = outcome.reason, "{}", outcome.message);
+        }
+        Ok(())
+    }
+}
+
+async fn percent(job: Option<&inventory::Job>) -> Option<u8> {
+    let JobState::Working { ip: Some(ip), .. } = job?.state else { return None };
+    let ask =
+        async { TcpStream::connect(SocketAddr::new(ip, port::PROGRESS)).await?.read_u8().await };
+    tokio::time::timeout(Duration::from_millis(500), ask).await.ok()?.ok()
+}

@@ -1,0 +1,203 @@
+//! The decisions about one `ValkeyBackup`.
+
+use valkey_operator_api::{
+    Location, ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition, reason,
+};
+use valkey_operator_contract::job::Report;
+use valkey_operator_plan::Finding;
+use valkey_operator_resources::{Blueprint, Site, job};
+
+use crate::inventory::{Job, JobState};
+use crate::status::Stamp;
+
+const DEFAULT_DEADLINE_SECONDS: u32 = 6 * 3600;
+/// Of a series, for their messages.
+const FAILURES_KEPT: usize = 3;
+
+pub struct Facts<'a> {
+    pub backup: &'a ValkeyBackup,
+    pub cluster: Option<&'a ValkeyCluster>,
+    pub site: &'a Site,
+    pub job: Option<&'a Job>,
+    /// What its Job has just said.
+    pub percent: Option<u8>,
+    /// The namespace's backups.
+    pub others: &'a [&'a ValkeyBackup],
+    pub unix_seconds: i64,
+}
+
+/// The action comes first, and the status is written only if it succeeds.
+pub struct Decision<'a> {
+    pub action: Option<Action>,
+    /// Backups whose files are gone, or that never had any.
+    pub obsolete: Vec<&'a ValkeyBackup>,
+    pub status: ValkeyBackupStatus,
+}
+
+pub enum Action {
+    CreateJob(Box<k8s_openapi::api::batch::v1::Job>),
+    DeleteJob { uid: String },
+}
+
+enum Stage<'a> {
+    Waiting(Finding),
+    Complete(&'a Report),
+    Failed(String),
+}
+
+/// For a backup that is not finished.
+pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
+    let mut status = facts.backup.status.clone().unwrap_or_default();
+    let delete = || facts.job.map(|job| Action::DeleteJob { uid: job.uid.clone() });
+    let working = |text: String| Stage::Waiting(Finding::new(reason::BACKING_UP, text));
+    let (stage, action) = match facts.job.map(|job| &job.state) {
+        None => start(facts, &mut status.location),
+        Some(JobState::Succeeded(report)) => (Stage::Complete(report), None),
+        Some(JobState::Failed(why)) => (Stage::Failed(format!("The backup failed: {why}")), None),
+        Some(JobState::Void) => (working("Its Job is being replaced".into()), delete()),
+        Some(JobState::Stuck(finding)) => (Stage::Waiting(finding.clone()), None),
+        Some(JobState::Working { setback: Some(why), .. }) => {
+            (working(format!("It is being tried again, after this: {why}")), None)
+        }
+        Some(JobState::Working { .. }) => {
+            (working(format!("Job {} is copying the shards", job::backup_name(facts.backup))), None)
+        }
+    };
+    let deadline = facts.backup.spec.deadline_seconds.unwrap_or(DEFAULT_DEADLINE_SECONDS);
+    let age = facts
+        .backup
+        .metadata
+        .creation_timestamp
+        .as_ref()
+        .map_or(0, |time| facts.unix_seconds - time.0.as_second());
+    let (stage, action) = match stage {
+        Stage::Waiting(finding) if age > deadline.into() => (
+            Stage::Failed(format!(
+                "It did not finish within {deadline} seconds. {}",
+                finding.evidence
+            )),
+            delete(),
+        ),
+        stage => (stage, action),
+    };
+    status.percent = facts.percent.or(status.percent);
+    Decision { action, obsolete: obsolete(facts, &stage), status: describe(facts, status, &stage) }
+}
+
+/// The location is stored before the Job is made, so that status never names another than the Job's.
+fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Option<Action>) {
+    let name = &facts.backup.spec.cluster;
+    let pending = |why: &str| {
+        (
+            Stage::Waiting(
+                Finding::new(reason::BACKUP_PENDING, format!("ValkeyCluster {name} {why}"))
+                    .fix("The backup begins once that has changed."),
+            ),
+            None,
+        )
+    };
+    let Some(cluster) = facts.cluster else { return pending("does not exist in this namespace") };
+    let (blueprint, status) =
+        (Blueprint::new(cluster, facts.site.clone()), cluster.status.clone().unwrap_or_default());
+    let Some(location) = stored.clone().or_else(|| job::location(&blueprint, facts.backup)) else {
+        return pending("has no spec.backup.destination, and this backup names none");
+    };
+    // One that is out of memory or disk takes no writes, and is all the more worth saving.
+    let outage = status
+        .conditions
+        .iter()
+        .find(|found| found.type_ == condition::AVAILABLE)
+        .map(|found| found.reason.as_str());
+    if status.shard_count.unwrap_or_default() == 0
+        || matches!(outage, None | Some(reason::HIBERNATED | reason::RESTORING))
+    {
+        return pending("is not serving");
+    } else if status.slots_to_move.is_some()
+        && status.conditions.iter().all(|found| found.type_ != condition::STALLED)
+    {
+        return pending("is moving slots");
+    }
+    match job::backup(&blueprint, facts.backup, &location) {
+        Err(invalid) => (Stage::Failed(invalid.to_string()), None),
+        Ok(job) => (
+            Stage::Waiting(Finding::new(reason::BACKING_UP, "Its Job is starting")),
+            stored.replace(location).map(|_| Action::CreateJob(job.into())),
+        ),
+    }
+}
+
+fn obsolete<'a>(facts: &Facts<'a>, stage: &Stage<'_>) -> Vec<&'a ValkeyBackup> {
+    let removed = match stage {
+        Stage::Waiting(_) => return Vec::new(),
+        Stage::Complete(report) => report.removed.as_slice(),
+        Stage::Failed(_) => &[],
+    };
+    let series = facts.others.iter().copied().filter(|other| {
+        other.spec.cluster == facts.backup.spec.cluster
+            && other.spec.keep.and(facts.backup.spec.keep).is_some()
+    });
+    let mut failed: Vec<_> =
+        series.clone().filter(|other| other.condition(condition::FAILED).is_some()).collect();
+    failed.sort_by_key(|other| std::cmp::Reverse(&other.metadata.creation_timestamp));
+    series
+        .filter(|other| removed.contains(&job::folder_name(other)))
+        .chain(failed.into_iter().skip(FAILURES_KEPT))
+        .collect()
+}
+
+fn describe(
+    facts: &Facts<'_>,
+    mut status: ValkeyBackupStatus,
+    stage: &Stage<'_>,
+) -> ValkeyBackupStatus {
+    let previous = std::mem::take(&mut status.conditions);
+    let stamp = Stamp {
+        previous: &previous,
+        generation: facts.backup.metadata.generation.unwrap_or_default(),
+        unix_seconds: facts.unix_seconds,
+    };
+    let (finding, held): (_, &[_]) = match stage {
+        Stage::Waiting(finding) => (finding.clone(), &[condition::RECONCILING]),
+        Stage::Failed(why) => {
+            status.location = None;
+            (
+                Finding::new(reason::BACKUP_FAILED, why)
+                    .fix("Correct that, and create another backup."),
+                &[condition::FAILED, condition::STALLED],
+            )
+        }
+        Stage::Complete(report) => {
+            (status.percent, status.keys, status.bytes, status.shards) = (
+                Some(100),
+                report.keys.try_into().ok(),
+                report.bytes.try_into().ok(),
+                Some(report.shards),
+            );
+            (
+                Finding::new(
+                    reason::BACKUP_COMPLETE,
+                    format!("{} keys are saved, in {} bytes", report.keys, report.bytes),
+                ),
+                &[condition::READY, condition::COMPLETE],
+            )
+        }
+    };
+    let said = || (finding.reason, finding.to_string());
+    let unready = (!held.contains(&condition::READY))
+        .then(|| stamp.condition(condition::READY, "False", said()));
+    let retention =
+        if let Stage::Complete(report) = stage { report.retention_error.as_ref() } else { None };
+    let warning = retention.map(|why| {
+        stamp.condition(
+            condition::WARNING,
+            "True",
+            (reason::BACKUP_FAILED, format!("Old backups were not removed: {why}")),
+        )
+    });
+    let conditions = unready
+        .into_iter()
+        .chain(held.iter().map(|kind| stamp.condition(kind, "True", said())))
+        .chain(warning)
+        .collect();
+    ValkeyBackupStatus { observed_generation: Some(stamp.generation), conditions, ..status }
+}

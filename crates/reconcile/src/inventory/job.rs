@@ -1,0 +1,155 @@
+use std::net::IpAddr;
+
+use k8s_openapi::api::batch::v1 as batch;
+use k8s_openapi::api::core::v1 as core;
+use serde::Serialize;
+use valkey_operator_api::reason;
+use valkey_operator_contract::job::{REFUSED, Report};
+use valkey_operator_plan::Finding;
+
+use crate::snapshot::Trouble;
+
+/// Longer than a pod takes to start.
+const START_SECONDS: i64 = 15;
+
+/// A backup or restore Job.
+#[derive(Clone, Debug, Serialize)]
+pub struct Job {
+    pub uid: String,
+    pub state: JobState,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum JobState {
+    Working {
+        /// That of its running pod.
+        ip: Option<IpAddr>,
+        /// Why the last attempt failed.
+        setback: Option<String>,
+    },
+    /// Its pod does not start.
+    Stuck(Finding),
+    Succeeded(Report),
+    Failed(String),
+    /// It is being deleted, or has succeeded and lost the pod that had its report.
+    Void,
+}
+
+pub fn job(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> Job {
+    Job { uid: job.metadata.uid.clone().unwrap_or_default(), state: state(job, pods, unix_seconds) }
+}
+
+fn exit(pod: &core::Pod) -> Option<&core::ContainerStateTerminated> {
+    pod.status
+        .as_ref()?
+        .container_statuses
+        .as_ref()?
+        .iter()
+        .find(|status| status.name == valkey_operator_contract::job::PROGRAM)?
+        .state
+        .as_ref()?
+        .terminated
+        .as_ref()
+}
+
+fn state(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> JobState {
+    let exits = || pods.iter().filter_map(|pod| exit(pod));
+    let condition = |kind: &str| {
+        job.status
+            .iter()
+            .flat_map(|status| status.conditions.iter().flatten())
+            .find(|found| found.type_ == kind && found.status == "True")
+    };
+    let report = exits()
+        .filter(|exit| exit.exit_code == 0)
+        .find_map(|exit| serde_json::from_str(exit.message.as_ref()?).ok());
+    let last =
+        exits().filter(|exit| exit.exit_code != 0).max_by_key(|exit| exit.finished_at.clone());
+    let setback = last.map(|exit| {
+        match exit.message.as_deref().filter(|_| [1, REFUSED].contains(&exit.exit_code)) {
+            Some(message) => message.trim().to_owned(),
+            None => format!(
+                "its pod ended with {} and exit code {}",
+                exit.reason.as_deref().unwrap_or("Error"),
+                exit.exit_code
+            ),
+        }
+    });
+    let is_old = |time: Option<&k8s_openapi::apimachinery::pkg::apis::meta::v1::Time>| {
+        time.is_some_and(|time| unix_seconds - time.0.as_second() > START_SECONDS)
+    };
+    let has_lost_its_report = condition("Complete")
+        .is_some_and(|complete| is_old(complete.last_transition_time.as_ref()));
+    match report {
+        _ if job.metadata.deletion_timestamp.is_some() => return JobState::Void,
+        Some(report) => return JobState::Succeeded(report),
+        None if has_lost_its_report => return JobState::Void,
+        None => {}
+    }
+    // Pods are watched apart from Jobs, so the cause may be a moment late.
+    let given_up = condition("Failed")
+        .filter(|failed| setback.is_some() || is_old(failed.last_transition_time.as_ref()));
+    if given_up.is_some() || last.is_some_and(|exit| exit.exit_code == REFUSED) {
+        return JobState::Failed(setback.or_else(|| given_up?.message.clone()).unwrap_or_default());
+    }
+    let current =
+        pods.iter().find(|pod| exit(pod).is_none() && pod.metadata.deletion_timestamp.is_none());
+    let ip = current.and_then(|pod| {
+        pod.status
+            .as_ref()
+            .filter(|status| status.phase.as_deref() == Some("Running"))?
+            .pod_ip
+            .as_ref()?
+            .parse()
+            .ok()
+    });
+    let is_late = match current {
+        Some(pod) => ip.is_none() && is_old(pod.metadata.creation_timestamp.as_ref()),
+        None => {
+            pods.is_empty()
+                && is_old(job.metadata.creation_timestamp.as_ref())
+                && job
+                    .status
+                    .as_ref()
+                    .is_none_or(|status| status.failed.or(status.succeeded).is_none())
+        }
+    };
+    if is_late {
+        JobState::Stuck(obstacle(job, current.copied()))
+    } else {
+        JobState::Working { ip, setback }
+    }
+}
+
+fn obstacle(job: &batch::Job, pod: Option<&core::Pod>) -> Finding {
+    let name = job.metadata.name.as_deref().unwrap_or_default();
+    let Some(pod) = pod else {
+        return Finding::new(reason::JOB_STUCK, format!("Job {name} has no pod")).fix(format!("See kubectl describe job {name}: its ServiceAccount may be missing, or a quota may refuse it."));
+    };
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).skip(1);
+    let needs = volumes.filter_map(|volume| {
+        let claim = || {
+            Some(format!(
+                "; it needs claim {}",
+                volume.persistent_volume_claim.as_ref()?.claim_name
+            ))
+        };
+        volume
+            .secret
+            .as_ref()
+            .and_then(|secret| Some(format!("; it needs Secret {}", secret.secret_name.as_ref()?)))
+            .or_else(claim)
+    });
+    let why = match super::pod(pod).trouble {
+        Some(
+            Trouble::Unschedulable(why)
+            | Trouble::NotWritable(why)
+            | Trouble::ImagePull { message: why, .. }
+            | Trouble::Failing { message: why, .. },
+        ) => format!(": {why}"),
+        None => needs.collect(),
+    };
+    let fix =
+        format!("See kubectl describe pod {}.", pod.metadata.name.as_deref().unwrap_or_default());
+    Finding::new(reason::JOB_STUCK, format!("The pod of Job {name} has not started{why}")).fix(fix)
+}

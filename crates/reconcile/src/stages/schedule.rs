@@ -1,0 +1,138 @@
+//! Starts scheduled backups, and says when they go wrong.
+
+use chrono::{DateTime, Datelike, Timelike};
+use croner::parser::{CronParser, Seconds, Year};
+use valkey_operator_api::{BackupSummary, reason};
+use valkey_operator_plan::Finding;
+
+use crate::snapshot::Backup;
+use crate::status::time;
+use crate::{Snapshot, Step, Verdict};
+
+pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
+    let spec = &snapshot.blueprint.spec;
+    let Some(schedule) = spec.backup.as_ref().and_then(|policy| policy.schedule.as_ref()) else {
+        return Vec::new();
+    };
+    let (due, stamp) = match last_due(schedule, snapshot.unix_seconds) {
+        Ok(due) => due,
+        Err(why) => {
+            let finding = Finding::new(
+                reason::INVALID_SPEC,
+                format!("spec.backup.schedule {schedule:?} is unusable: {why}"),
+            );
+            return vec![Verdict::blocked(
+                finding.fix("Give five cron fields, such as \"0 3 * * *\"."),
+            )];
+        }
+    };
+    let latest =
+        snapshot.scheduled().rfind(|backup| backup.is_finished || backup.trouble.is_some());
+    let warning = latest.and_then(|backup| {
+        Some(Finding::new(
+            reason::BACKUP_FAILED,
+            format!("ValkeyBackup {}: {}", backup.name, backup.trouble.as_ref()?),
+        ))
+    });
+    let name = format!("{}-{stamp}", snapshot.blueprint.name);
+    let is_due = snapshot.last_scheduled().is_none_or(|last| last < due)
+        && snapshot.scheduled().all(|backup| backup.is_finished && backup.name != name);
+    let start = (is_due && snapshot.is_formed() && !snapshot.is_restoring() && !spec.paused)
+        .then(|| Verdict::act(Step::StartBackup { name }, "spec.backup.schedule asks for it"));
+    warning.map(Verdict::warn).into_iter().chain(start).collect()
+}
+
+/// The latest time that the schedule names, in seconds and as it appears in a name.
+fn last_due(schedule: &str, now: i64) -> Result<(i64, String), String> {
+    let cron = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .sloppy_ranges(true)
+        .build()
+        .parse(schedule)
+        .map_err(|error| error.to_string())?;
+    let now = DateTime::from_timestamp(now, 0).unwrap_or_default().naive_utc();
+    let due =
+        cron.find_previous_occurrence(&now, true).map_err(|_| "it names no time that exists")?;
+    Ok((
+        due.and_utc().timestamp(),
+        format!(
+            "{}{:02}{:02}{:02}{:02}",
+            due.year(),
+            due.month(),
+            due.day(),
+            due.hour(),
+            due.minute()
+        ),
+    ))
+}
+
+impl Snapshot {
+    fn scheduled(&self) -> impl DoubleEndedIterator<Item = &Backup> {
+        self.backups.iter().filter(|backup| backup.is_scheduled)
+    }
+
+    /// Status remembers one that has been deleted, so that it is not taken again.
+    fn last_scheduled(&self) -> Option<i64> {
+        let remembered = self
+            .previous
+            .backup
+            .as_ref()
+            .and_then(|summary| Some(summary.last_schedule_time.as_ref()?.0.as_second()));
+        self.scheduled().map(|backup| backup.created).chain(remembered).max()
+    }
+
+    pub(crate) fn backup_summary(&self) -> Option<BackupSummary> {
+        let mut summary = BackupSummary {
+            last_schedule_time: self.last_scheduled().map(time),
+            ..self.previous.backup.clone().unwrap_or_default()
+        };
+        let newest = self
+            .backups
+            .iter()
+            .filter_map(|backup| Some((Some(time(backup.completed?)), &backup.name)))
+            .max();
+        if let Some((completed, name)) =
+            newest.filter(|(completed, _)| *completed >= summary.last_success_time)
+        {
+            (summary.last_success_time, summary.last_success) = (completed, Some(name.clone()));
+        }
+        (summary != BackupSummary::default()).then_some(summary)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::last_due;
+
+    /// Friday 2026-12-25 12:00:30.
+    const NOW: i64 = 1_798_200_030;
+
+    #[test]
+    fn the_latest_time_is_found() {
+        let cases = [
+            ("* * * * *", "202612251200"),
+            ("0 3 * * *", "202612250300"),
+            (" 0/20  13 * * mon", "202612211340"),
+            ("@daily", "202612250000"),
+            ("0 0 29 2 *", "202402290000"),
+        ];
+        for (schedule, stamp) in cases {
+            assert_eq!(last_due(schedule, NOW).unwrap().1, stamp, "{schedule}");
+        }
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        for schedule in [
+            "nightly",
+            "* * * * * *",
+            "61 * * * *",
+            "0 0 30 2 *",
+            "TZ=Europe/Paris 0 3 * * *",
+            "é * * * *",
+        ] {
+            assert!(last_due(schedule, NOW).is_err(), "{schedule}");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The `redis_exporter` sidecar, and the PodMonitor that finds it.
+//!
+//! It reaches the server through a Unix socket, so no change to TLS concerns it.
+
+use k8s_openapi::api::core::v1::{
+    Container, ContainerPort, EnvVar, KeyToPath, PodSpec, SecretVolumeSource, Volume,
+};
+use serde_json::json;
+use valkey_operator_api::label;
+use valkey_operator_contract::{port, user};
+
+use crate::foreign::PodMonitor;
+use crate::{Blueprint, pod};
+
+pub const IMAGE: &str = "oliver006/redis_exporter:v1.80.0";
+pub const CONTAINER: &str = "valkey-exporter";
+/// Its key in the node Secret.
+pub(crate) const PASSWORDS: &str = "exporter.json";
+pub(crate) const SOCKET: &str = "/run/valkey-socket/valkey.sock";
+const SOCKET_FOLDER: &str = "/run/valkey-socket";
+const SOCKET_VOLUME: &str = "valkey-socket";
+const PASSWORD_FOLDER: &str = "/etc/exporter";
+const PORT_NAME: &str = "metrics";
+
+/// Later exporters look a password up by an address that has the user in it.
+pub(crate) fn passwords(password: &str) -> serde_json::Value {
+    json!({format!("unix://{SOCKET}"): password, format!("unix://{}@{SOCKET}", user::EXPORTER): password})
+}
+
+/// Adds it to a pod whose first container is the server, if the spec asks for it.
+pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
+    let Some(metrics) = &blueprint.spec.metrics else { return };
+    let environment = [
+        ("REDIS_ADDR", format!("unix://{SOCKET}")),
+        ("REDIS_USER", user::EXPORTER.to_owned()),
+        ("REDIS_PASSWORD_FILE", format!("{PASSWORD_FOLDER}/{PASSWORDS}")),
+        // CONFIG GET would show it the replication password.
+        ("REDIS_EXPORTER_CONFIG_COMMAND", "-".to_owned()),
+    ];
+    let socket = pod::mount(SOCKET_VOLUME, SOCKET_FOLDER);
+    spec.containers[0].volume_mounts.get_or_insert_default().push(socket.clone());
+    spec.containers.push(Container {
+        name: CONTAINER.into(),
+        image: Some(metrics.image.as_deref().unwrap_or(IMAGE).into()),
+        env: Some(
+            environment
+                .map(|(name, value)| EnvVar {
+                    name: name.into(),
+                    value: Some(value),
+                    value_from: None,
+                })
+                .into(),
+        ),
+        ports: Some(vec![ContainerPort {
+            name: Some(PORT_NAME.into()),
+            container_port: port::EXPORTER.into(),
+            ..ContainerPort::default()
+        }]),
+        volume_mounts: Some(vec![socket, pod::mount(CONTAINER, PASSWORD_FOLDER)]),
+        resources: metrics.resources.clone(),
+        ..pod::restricted(blueprint)
+    });
+    let secret = SecretVolumeSource {
+        secret_name: Some(blueprint.node_secret_name()),
+        items: Some(vec![KeyToPath { key: PASSWORDS.into(), path: PASSWORDS.into(), mode: None }]),
+        ..SecretVolumeSource::default()
+    };
+    let passwords = Volume { name: CONTAINER.into(), secret: Some(secret), ..Volume::default() };
+    spec.volumes
+        .get_or_insert_default()
+        .extend([pod::scratch(SOCKET_VOLUME, Some("Memory")), passwords]);
+}
+
+pub fn monitor(blueprint: &Blueprint) -> Option<PodMonitor> {
+    let labels = &blueprint.spec.metrics.as_ref()?.monitor_labels;
+    let spec = json!({
+        "selector": {"matchLabels": blueprint.selector(None)},
+        "podMetricsEndpoints": [{"port": PORT_NAME}],
+        "podTargetLabels": [label::CLUSTER, label::SHARD],
+    });
+    let mut metadata = blueprint.versioned_metadata(blueprint.name.clone(), &(&spec, labels));
+    metadata.labels = Some(labels.clone().into_iter().chain(blueprint.labels(None)).collect());
+    Some(PodMonitor::new(metadata, spec))
+}
