@@ -22,7 +22,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     && cargo build --locked --release --target "$target" -p valkey-operator -p valkey-operator-agent -p valkey-operator-backup \
         -p valkey-operator-e2e-tools \
     && cd "target/$target/release" \
-    && install -D -t /programs valkey-operator valkey-agent valkey-backup writer faulty-operator
+    && install -D -t /programs valkey-operator valkey-agent valkey-backup writer faulty-operator trace-receiver
 
 FROM scratch AS e2e-programs
 COPY --from=build-e2e /programs/ /

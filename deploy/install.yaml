@@ -3988,6 +3988,8 @@ spec:
         ports:
         - containerPort: 8081
           name: health
+        - containerPort: 8080
+          name: metrics
         readinessProbe:
           httpGet:
             path: /readyz

@@ -9,17 +9,19 @@ mod operator;
 mod paths;
 mod process;
 mod provider;
+mod reference;
+mod registry;
 mod tools;
 mod wait;
-mod yaml;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use valkey_operator_yaml as yaml;
 
-use crate::commands::{crds, demo, deploy, e2e, sim, test, undeploy};
+use crate::commands::{crds, demo, deploy, e2e, sim, soak, test, undeploy};
 use crate::provider::local::Daemon;
 
 /// Builds, deploys and tests valkey-operator.
@@ -34,7 +36,7 @@ enum Task {
     Demo(deploy::Destination),
     /// Run every check and test
     Test(test::Options),
-    /// Generate deploy/crds.yaml and deploy/install.yaml
+    /// Generate the manifests in deploy/, and the API reference
     Crds {
         /// Write nothing, and fail if the files are out of date
         #[arg(long)]
@@ -46,6 +48,8 @@ enum Task {
     E2e(e2e::Options),
     /// Run the benchmarks on the end-to-end cluster
     Bench(e2e::Options),
+    /// Run writers on the end-to-end cluster under random changes and faults
+    Soak(soak::Options),
     /// Run seeded fault schedules in the simulator
     Sim(sim::Options),
     /// Run kubectl against the cluster of the last `deploy`
@@ -78,6 +82,7 @@ fn run(task: Task) -> Result<()> {
         Task::Crds { check: false } => crds::write(),
         Task::Image => image::build_operator().map(drop),
         Task::E2e(options) => e2e::run(&options, valkey_operator_e2e::test),
+        Task::Soak(options) => soak::run(&options),
         Task::Bench(options) => e2e::run(&options, valkey_operator_e2e::bench),
         Task::Sim(options) => sim::run(&options),
         Task::Kubectl { args } => commands::kubectl::run(&args),

@@ -23,7 +23,12 @@ pub fn objects() -> Result<Vec<Value>> {
 }
 
 /// Writes the manifest for this build of the image to `manifest`, applies it, and waits.
-pub fn install(kubectl: &Kubectl, image: &Archive, manifest: &Path) -> Result<()> {
+pub fn install(
+    kubectl: &Kubectl,
+    image: &Archive,
+    pushed_as: Option<&str>,
+    manifest: &Path,
+) -> Result<()> {
     println!("Installing the operator in the namespace {NAMESPACE}");
     let mut objects = objects()?;
     // The tag is the same for every build, so it is the digest that replaces the pods.
@@ -31,7 +36,10 @@ pub fn install(kubectl: &Kubectl, image: &Archive, manifest: &Path) -> Result<()
         deployment["spec"]["template"]["metadata"]["annotations"][DIGEST_ANNOTATION] =
             image.digest.as_str().into();
     }
-    files::write(manifest, yaml::documents(&objects)?)?;
+    files::write(
+        manifest,
+        yaml::documents(&objects)?.replace(install::IMAGE, pushed_as.unwrap_or(install::IMAGE)),
+    )?;
     kubectl.apply(manifest)?;
 
     for crd in valkey_operator_api::crds().into_iter().filter_map(|crd| crd.metadata.name) {

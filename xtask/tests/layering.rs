@@ -38,6 +38,7 @@ const RULES: &[Rule] = &[
     rule("agent", &[KUBERNETES]),
     rule("backup", &[KUBERNETES]),
     rule("compat", IO),
+    rule("yaml", IO),
     rule("plugin", &[]),
     rule("api", IO),
     rule("sim", IO),

@@ -35,7 +35,7 @@ pub async fn watch(
     views: watch::Receiver<Option<NodeView>>,
     log: Log,
 ) -> Infallible {
-    let mut connection = None;
+    let (mut connection, mut failures_before) = (None, 0);
     loop {
         let mounted = agent.mounted();
         let Some(source) = &mounted.config.source else {
@@ -43,14 +43,7 @@ pub async fn watch(
             sleep(INTERVAL).await;
             continue;
         };
-        // The operator waits for the primary's answer before it has that follow. Replicas have no need to ask.
-        let leads =
-            |view: &NodeView| view.follows().is_none() || followed(&mounted, view).is_some();
-        let info = if views.borrow().as_ref().is_some_and(leads) {
-            Some(ask(&mounted, source, &mut connection).await)
-        } else {
-            None
-        };
+        let info = ask(&mounted, source, &mut connection).await;
         // By then our own offset has been read again, so a server that keeps up shows no lag.
         sleep(INTERVAL).await;
         let linked = views
@@ -62,7 +55,12 @@ pub async fn watch(
             .get(&["databases"])
             .and_then(|count| count.parse().ok())
             .unwrap_or(DEFAULT_DATABASES);
-        agent.board.lock().status.source = info.map(|info| {
+        let failures = failed_writes(agent).await;
+        if linked.is_none() {
+            failures_before = failures.unwrap_or(failures_before);
+        }
+        let has_diverged = failures.is_some_and(|failures| failures > failures_before);
+        let status = {
             // A server that does not know a command repeats its arguments.
             let hidden = |text: String| {
                 source
@@ -81,14 +79,23 @@ pub async fn watch(
                 field(theirs, "master_repl_offset").and_then(|offset| offset.parse::<u64>().ok());
             SourceStatus {
                 endpoint: Some(source.endpoint.clone()),
-                misfit: misfit(theirs, databases),
+                misfit: misfit(theirs, databases).or(has_diverged.then(|| {
+                    "this server cannot run some of its writes; its log names them".to_owned()
+                })),
                 lag_bytes: offset
                     .zip(linked.as_ref())
                     .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
                 problem: linked.is_none().then(problem).flatten().map(hidden),
             }
-        });
+        };
+        agent.board.lock().status.source = Some(status);
     }
+}
+
+/// Valkey goes on after a write from its primary fails, with data that differs.
+async fn failed_writes(agent: &Agent) -> Option<u64> {
+    let server = agent.server.borrow().clone()?;
+    field(&server.call("INFO", ["stats"]).await.ok()?, "unexpected_error_replies")?.parse().ok()
 }
 
 fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {

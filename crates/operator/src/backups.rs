@@ -54,7 +54,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(&self, clusters: &Store<Guarded>) -> Result<(), ApiError> {
         let (caches, namespace) =
-            (&self.context.caches, self.backup.namespace().unwrap_or_default());
+            (&self.context.cache.caches, self.backup.namespace().unwrap_or_default());
         let job = caches
             .jobs
             .get(&ObjectRef::new(&job::backup_name(self.backup)).within(&namespace))
@@ -67,7 +67,7 @@ impl Pass<'_> {
         let Decision { action, obsolete, mut status } = decide(&Facts {
             backup: self.backup,
             cluster: cluster.as_ref().and_then(|cluster| cluster.0.as_ref().ok()),
-            site: &self.context.site,
+            site: &self.context.cache.site,
             job: job.as_ref(),
             percent: percent(job.as_ref()).await,
             others: &others,
@@ -95,7 +95,10 @@ impl Pass<'_> {
     }
 
     fn api<K: Namespaced>(&self) -> Api<K> {
-        Api::namespaced(self.context.client.clone(), &self.backup.namespace().unwrap_or_default())
+        Api::namespaced(
+            self.context.cache.client.clone(),
+            &self.backup.namespace().unwrap_or_default(),
+        )
     }
 
     async fn delete<K: Namespaced>(&self, name: &str, uid: Option<String>) -> Result<(), ApiError> {

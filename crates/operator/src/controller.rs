@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use futures::future::{BoxFuture, Shared, join_all};
+use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::WatchStreamExt;
@@ -22,11 +22,21 @@ use valkey_operator_resources::MANAGER;
 
 use crate::backups;
 use crate::kubernetes::{Guarded, GuardedBackup};
+use crate::metrics::Metrics;
+use crate::observe::Cache;
 use crate::options::Options;
 use crate::pass::{self, Context, Tracked};
+use crate::telemetry::with_trace_id;
 use crate::watches::{self, ClusterRef, Scope};
 
-type Stop = Shared<BoxFuture<'static, ()>>;
+pub type Stop = futures::future::Shared<BoxFuture<'static, ()>>;
+
+/// What all scopes share.
+#[derive(Clone)]
+pub struct Shared {
+    pub pipeline: Arc<Pipeline>,
+    pub metrics: Arc<Metrics>,
+}
 
 /// What is kept between passes, for each cluster that exists.
 #[derive(Default)]
@@ -44,10 +54,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Returns after `stop`, once the passes under way have finished.
-pub async fn run(client: Client, options: &Options, pipeline: Arc<Pipeline>, stop: Stop) {
+pub async fn run(client: Client, options: &Options, shared: Shared, stop: Stop) {
     let Some(nodes) = unless(stop.clone(), watches::nodes(&client)).await else { return };
     let each = |namespace| {
-        run_scope(client.clone(), namespace, nodes.clone(), options, pipeline.clone(), stop.clone())
+        run_scope(client.clone(), namespace, nodes.clone(), options, shared.clone(), stop.clone())
     };
     join_all(options.scopes().into_iter().map(each)).await;
 }
@@ -61,7 +71,7 @@ async fn run_scope(
     namespace: Option<String>,
     nodes: Store<Node>,
     options: &Options,
-    pipeline: Arc<Pipeline>,
+    Shared { pipeline, metrics }: Shared,
     stop: Stop,
 ) {
     let (changed, triggers) = futures::channel::mpsc::unbounded();
@@ -79,27 +89,35 @@ async fn run_scope(
         Reporter { controller: MANAGER.to_owned(), instance: Some(options.identity.clone()) };
     let context = Context {
         recorder: Recorder::new(client.clone(), reporter),
-        client,
-        caches,
-        changed: scope.changed.clone(),
+        cache: Cache { client, caches, changed: scope.changed.clone(), site: options.site() },
         pipeline,
-        site: options.site(),
+        metrics: metrics.clone(),
     };
 
     let (store, writer) = reflector::store();
-    let (known, existing) = (clusters.clone(), store.clone());
+    let (known, existing, watched) = (clusters.clone(), store.clone(), scope.namespace.clone());
     let resources = watcher::watcher(scope.api::<Guarded>(), watcher::Config::default())
         .default_backoff()
         .reflect(writer)
         .inspect_ok(move |event| {
             if matches!(event, Event::Delete(_) | Event::InitDone) {
                 lock(&known.0).retain(|cluster, _| existing.get(cluster).is_some());
+                metrics.retain(|cluster| {
+                    existing.get(cluster).is_some()
+                        || watched
+                            .as_ref()
+                            .is_some_and(|ours| cluster.namespace.as_ref() != Some(ours))
+                });
             }
         })
         .applied_objects()
         .predicate_filter(intent, Default::default());
 
-    tracing::info!(namespace = scope.namespace, domain = context.site.cluster_domain, "watching");
+    tracing::info!(
+        namespace = scope.namespace,
+        domain = context.cache.site.cluster_domain,
+        "watching"
+    );
     let reconcile = |resource, context| reconcile(resource, context, clusters.clone());
     let (context, stored) = (Arc::new(context), store.clone());
     let of_backup = |backup: Arc<GuardedBackup>, context| {
@@ -153,10 +171,13 @@ async fn reconcile(
     let mut tracked =
         tracked.filter(|tracked| tracked.uid == uid).unwrap_or_else(|| Tracked::new(uid));
 
-    let span = tracing::info_span!("reconcile", namespace = key.namespace, cluster = key.name);
+    let span = with_trace_id(
+        tracing::info_span!(parent: None, "reconcile", namespace = key.namespace, cluster = key.name, trace_id = tracing::field::Empty),
+    );
     let ended = move || std::mem::take(&mut *lock(&ended_pods));
     let pause = pass::run(&context, &resource, &mut tracked, &ended).instrument(span).await;
     if let Some(entry) = lock(&clusters.0).get_mut(&key) {
+        context.metrics.set(key, std::mem::take(&mut tracked.samples));
         entry.tracked = Some(tracked);
     }
     Ok(Action::requeue(pause))

@@ -22,8 +22,7 @@ use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, job, workloa
 
 use crate::kubernetes::{ApiError, annotation_path, set, test};
 use crate::links::Links;
-use crate::observe::Due;
-use crate::pass::Context;
+use crate::observe::{Cache, Due};
 
 #[derive(Debug)]
 pub enum StepError {
@@ -35,7 +34,7 @@ pub enum StepError {
 type Outcome = Result<(), StepError>;
 
 pub struct Executor<'a> {
-    pub context: &'a Context,
+    pub context: &'a Cache,
     pub blueprint: &'a Blueprint,
     pub secrets: &'a Due,
     pub links: &'a Links,

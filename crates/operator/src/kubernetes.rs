@@ -94,3 +94,14 @@ pub fn set(path: &str, value: impl Serialize) -> Value {
 pub fn test(path: &str, value: impl Serialize) -> Value {
     serde_json::json!({"op": "test", "path": path, "value": value})
 }
+
+/// For one namespace, or for all.
+pub fn scoped<K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+    client: &kube::Client,
+    namespace: Option<&str>,
+) -> kube::Api<K> {
+    namespace.map_or_else(
+        || kube::Api::all(client.clone()),
+        |namespace| kube::Api::namespaced(client.clone(), namespace),
+    )
+}

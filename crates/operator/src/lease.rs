@@ -12,7 +12,6 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use valkey_operator_resources::install::NAME;
 
 use crate::kubernetes::{ApiError, call};
 use crate::options::Options;
@@ -25,6 +24,7 @@ const POLL: Duration = Duration::from_secs(1);
 
 pub struct Lease {
     api: Api<Object>,
+    name: &'static str,
     identity: String,
     /// The version last seen, and when it was first seen.
     seen: (Option<String>, Instant),
@@ -34,7 +34,13 @@ pub struct Lease {
 impl Lease {
     pub fn new(client: Client, options: &Options) -> Self {
         let (api, now) = (Api::namespaced(client, &options.lease_namespace), Instant::now());
-        Self { api, identity: options.identity.clone(), seen: (None, now), renewed: now }
+        Self {
+            api,
+            name: options.program().name,
+            identity: options.identity.clone(),
+            seen: (None, now),
+            renewed: now,
+        }
     }
 
     pub async fn acquire(&mut self) {
@@ -63,7 +69,7 @@ impl Lease {
     /// Lets the next leader start at once.
     pub async fn release(&self) {
         let release = async {
-            let mut lease = call(self.api.get(NAME)).await?;
+            let mut lease = call(self.api.get(self.name)).await?;
             if lease
                 .spec
                 .get_or_insert_default()
@@ -71,7 +77,7 @@ impl Lease {
                 .take_if(|holder| *holder == self.identity)
                 .is_some()
             {
-                call(self.api.replace(NAME, &PostParams::default(), &lease)).await?;
+                call(self.api.replace(self.name, &PostParams::default(), &lease)).await?;
             }
             Ok::<_, ApiError>(())
         };
@@ -91,9 +97,9 @@ impl Lease {
 
     async fn claim(&mut self) -> Result<bool, ApiError> {
         let began = Instant::now();
-        let stored = call(self.api.get_opt(NAME)).await?;
+        let stored = call(self.api.get_opt(self.name)).await?;
         let fresh = || Object {
-            metadata: ObjectMeta { name: Some(NAME.to_owned()), ..ObjectMeta::default() },
+            metadata: ObjectMeta { name: Some(self.name.to_owned()), ..ObjectMeta::default() },
             spec: None,
         };
         let (exists, mut lease) = (stored.is_some(), stored.unwrap_or_else(fresh));
@@ -114,7 +120,7 @@ impl Lease {
         }
         (spec.renew_time, spec.lease_duration_seconds) = (now, Some(DURATION.as_secs() as i32));
         match exists {
-            true => call(self.api.replace(NAME, &PostParams::default(), &lease)).await?,
+            true => call(self.api.replace(self.name, &PostParams::default(), &lease)).await?,
             false => call(self.api.create(&PostParams::default(), &lease)).await?,
         };
         self.renewed = began;

@@ -8,19 +8,23 @@
 
 mod agent;
 mod backups;
+mod compat;
 mod controller;
 mod credentials;
 mod execute;
 mod health;
+pub mod inspect;
 mod kubernetes;
 mod lease;
 mod links;
+mod metrics;
 mod observe;
 mod options;
 mod pass;
 mod preflight;
 mod report;
 mod retries;
+mod telemetry;
 mod watches;
 
 use std::process::ExitCode;
@@ -30,26 +34,27 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use futures::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
+
 pub use {valkey_operator_plan as plan, valkey_operator_reconcile as reconcile};
 
+use crate::controller::Shared;
 use crate::lease::Lease;
-use crate::options::{LogFormat, Options};
+use crate::options::Options;
 use crate::reconcile::Pipeline;
 
 /// The whole program: reads flags and environment, and runs `pipeline` until it is told to stop.
 pub fn main(pipeline: Pipeline) -> ExitCode {
     valkey_operator_pki::install_provider();
     let options = Options::parse();
-    let logs = tracing_subscriber::fmt().with_env_filter(EnvFilter::new(&options.log_filter));
-    match options.log_format {
-        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
-        LogFormat::Text => logs.with_ansi(false).init(),
-    }
+    let traces = telemetry::start(&options);
     // The work is mostly waiting, so a node with many cores gains nothing from more threads.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(options, pipeline))) {
+    let outcome =
+        runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(options, pipeline)));
+    let _the_collector_may_be_down =
+        traces.map(|traces| traces.shutdown_with_timeout(std::time::Duration::from_secs(2)));
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error:#}");
@@ -70,6 +75,13 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     let client =
         kube::Client::try_default().await.context("cannot configure a Kubernetes client")?;
     preflight::check(&client, &options).await?;
+    if options.compat {
+        compat::install_crds(&client).await?;
+    }
+    let metrics = Arc::new(metrics::Metrics::default());
+    if options.metrics_port != 0 && !options.compat {
+        health::serve_metrics(options.metrics_port, metrics.clone()).await?;
+    }
     ready.set();
 
     let mut lease = Lease::new(client.clone(), &options);
@@ -77,8 +89,19 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
         () = lease.acquire() => tracing::info!("leading"),
         () = stop.clone() => return Ok(()),
     }
+    metrics.leader.set(1);
+    let work = match options.compat {
+        true => compat::run(client, &options, stop).left_future(),
+        false => controller::run(
+            client,
+            &options,
+            Shared { pipeline: Arc::new(pipeline), metrics },
+            stop,
+        )
+        .right_future(),
+    };
     tokio::select! {
-        () = controller::run(client, &options, Arc::new(pipeline), stop) => {}
+        () = work => {}
         error = lease.hold() => return Err(error),
     }
     lease.release().await;

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -16,12 +17,19 @@ use valkey_topology::{NodeView, Version};
 use crate::agent::Agent;
 
 const PATIENCE: Duration = Duration::from_secs(1);
+const TUNNEL_PATIENCE: Duration = Duration::from_secs(8);
 /// How long a pass waits for an address that was silent last time. The dial goes on without it.
 const GLANCE: Duration = Duration::from_millis(30);
 const OLDEST_VERSION: Version = Version(8, 0, 0);
 
+/// Gives the address that leads to a pod's port, for a caller outside the pods' network.
+pub type Tunnel = Arc<dyn Fn(&str, u16) -> SocketAddr + Send + Sync>;
+
 #[derive(Default)]
-pub struct Links(BTreeMap<MemberId, Link>);
+pub struct Links {
+    open: BTreeMap<MemberId, Link>,
+    pub tunnel: Option<Tunnel>,
+}
 
 struct Link {
     uid: String,
@@ -33,7 +41,8 @@ struct Link {
 impl Links {
     /// Fills in what each member's server and agent say.
     pub async fn observe(&mut self, members: Vec<&mut Member>, access: &Access) {
-        let mut old = std::mem::take(&mut self.0);
+        let mut old = std::mem::take(&mut self.open);
+        let tunnel = self.tunnel.as_ref();
         let mut work = Vec::new();
         for member in members {
             let Some(pod) = member
@@ -52,28 +61,34 @@ impl Links {
                 agent: Channel::new(),
             });
             work.push(async move {
-                link.observe(member, access).await;
+                link.observe(member, access, tunnel).await;
                 (member.id, link)
             });
         }
-        self.0 = join_all(work).await.into_iter().collect();
+        self.open = join_all(work).await.into_iter().collect();
     }
 
     pub fn server(&self, member: MemberId) -> Option<&Node> {
-        self.0.get(&member)?.server.open.as_ref()
+        self.open.get(&member)?.server.open.as_ref()
     }
 
     pub fn agent(&self, member: MemberId) -> Option<&Agent> {
-        self.0.get(&member)?.agent.open.as_ref()
+        self.open.get(&member)?.agent.open.as_ref()
     }
 }
 
 impl Link {
-    async fn observe(&mut self, member: &mut Member, access: &Access) {
-        let (view, status) = tokio::join!(
-            self.server.ask(SocketAddr::new(self.ip, port::TLS), access),
-            self.agent.ask(SocketAddr::new(self.ip, port::AGENT), access),
-        );
+    async fn observe(&mut self, member: &mut Member, access: &Access, tunnel: Option<&Tunnel>) {
+        let address = |port| {
+            tunnel.map_or(SocketAddr::new(self.ip, port), |tunnel| tunnel(&member.name, port))
+        };
+        let dial = |port| Dial {
+            address: address(port),
+            access: access.clone(),
+            patience: if tunnel.is_some() { TUNNEL_PATIENCE } else { PATIENCE },
+        };
+        let (server, agent) = (dial(port::TLS), dial(port::AGENT));
+        let (view, status) = tokio::join!(self.server.ask(&server), self.agent.ask(&agent));
         member.agent = status.ok().filter(|status| status.pod_uid == self.uid);
         let is_ours = |view: &NodeView| {
             PodIdentity::from_config_file(&view.info.config_file)
@@ -87,7 +102,10 @@ impl Link {
             Ok(view) if view.info.version < OLDEST_VERSION => {
                 Server::Unusable(format!("it is version {}", view.info.version))
             }
-            Ok(view) => Server::Up(Box::new(view)),
+            Ok(view) if view.info.standalone && view.ip != self.ip => {
+                Server::Up(Box::new(NodeView::standalone(self.ip, view.info)))
+            }
+            Ok(view) => Server::Up(Box::new(NodeView { ip: self.ip, ..view })),
             Err(Error::Refused) => Server::Refused,
             Err(error @ (Error::TimedOut | Error::Transport(_))) => {
                 Server::Silent(error.to_string())
@@ -100,21 +118,25 @@ impl Link {
     }
 }
 
+#[derive(Clone)]
+struct Dial {
+    address: SocketAddr,
+    access: Access,
+    patience: Duration,
+}
+
 trait Connection: Sized + Send + Sync + 'static {
     type Answer;
 
-    fn dial(
-        address: SocketAddr,
-        access: Access,
-    ) -> impl Future<Output = Result<Self, Error>> + Send;
+    fn dial(to: Dial) -> impl Future<Output = Result<Self, Error>> + Send;
     fn ask(&self) -> impl Future<Output = Result<Self::Answer, Error>> + Send;
 }
 
 impl Connection for Node {
     type Answer = NodeView;
 
-    async fn dial(address: SocketAddr, access: Access) -> Result<Self, Error> {
-        Self::connect(address, &access, PATIENCE).await
+    async fn dial(to: Dial) -> Result<Self, Error> {
+        Self::connect(to.address, &to.access, to.patience).await
     }
 
     async fn ask(&self) -> Result<NodeView, Error> {
@@ -125,8 +147,8 @@ impl Connection for Node {
 impl Connection for Agent {
     type Answer = valkey_operator_contract::AgentStatus;
 
-    async fn dial(address: SocketAddr, access: Access) -> Result<Self, Error> {
-        Self::connect(address, &access, PATIENCE).await
+    async fn dial(to: Dial) -> Result<Self, Error> {
+        Self::connect(to.address, &to.access, to.patience).await
     }
 
     async fn ask(&self) -> Result<Self::Answer, Error> {
@@ -146,12 +168,12 @@ impl<C: Connection> Channel<C> {
         Self { open: None, dialling: None, silence: None }
     }
 
-    async fn ask(&mut self, address: SocketAddr, access: &Access) -> Result<C::Answer, Error> {
+    async fn ask(&mut self, to: &Dial) -> Result<C::Answer, Error> {
         let was_open = self.open.is_some();
-        let mut answer = self.ask_once(address, access).await;
+        let mut answer = self.ask_once(to).await;
         // A kept connection also breaks when the server merely restarts.
         if was_open && matches!(answer, Err(Error::Transport(_))) {
-            answer = self.ask_once(address, access).await;
+            answer = self.ask_once(to).await;
         }
         self.silence = answer
             .as_ref()
@@ -161,19 +183,18 @@ impl<C: Connection> Channel<C> {
         answer
     }
 
-    async fn ask_once(&mut self, address: SocketAddr, access: &Access) -> Result<C::Answer, Error> {
+    async fn ask_once(&mut self, to: &Dial) -> Result<C::Answer, Error> {
         let connection = match self.open.take() {
             Some(connection) => connection,
-            None => self.connect(address, access).await?,
+            None => self.connect(to).await?,
         };
         let answer = connection.ask().await;
         self.open = answer.as_ref().err().is_none_or(Error::keeps_connection).then_some(connection);
         answer
     }
 
-    async fn connect(&mut self, address: SocketAddr, access: &Access) -> Result<C, Error> {
-        let dial =
-            self.dialling.get_or_insert_with(|| tokio::spawn(C::dial(address, access.clone())));
+    async fn connect(&mut self, to: &Dial) -> Result<C, Error> {
+        let dial = self.dialling.get_or_insert_with(|| tokio::spawn(C::dial(to.clone())));
         let outcome = match &self.silence {
             Some(silence) => {
                 tokio::time::timeout(GLANCE, dial).await.map_err(|_| silence.clone())?

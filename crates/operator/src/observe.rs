@@ -11,26 +11,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::channel::mpsc::UnboundedSender;
 use futures::future::try_join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::{ObjectRef, Store};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{self, Member, Server, Shard};
 use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory};
 use valkey_operator_resources::secrets::Extent;
-use valkey_operator_resources::{Blueprint, annotation};
+use valkey_operator_resources::{Blueprint, Site, annotation};
 
 pub use self::secrets::Due;
 use crate::kubernetes::{Namespaced, call};
 use crate::links::Links;
-use crate::pass::Context;
+use crate::watches::{Caches, ClusterRef};
 
 const _: () = assert!(MemberId::ORDINALS == limit::REPLICAS + 2);
+
+/// The view of Kubernetes that observations are made from.
+pub struct Cache {
+    pub client: Client,
+    pub caches: Caches,
+    /// Asks for a pass.
+    pub changed: UnboundedSender<ClusterRef>,
+    pub site: Site,
+}
 
 #[derive(Default)]
 pub struct Observer {
@@ -44,7 +54,7 @@ impl Observer {
     /// Also returns the Secrets that are due to be written, which a snapshot must not hold.
     pub async fn observe(
         &mut self,
-        context: &Context,
+        context: &Cache,
         cluster: &ValkeyCluster,
         previous: ValkeyClusterStatus,
         wants_clues: bool,
@@ -156,7 +166,7 @@ impl Observer {
 
 /// Reads one cluster's Kubernetes objects.
 struct Source<'a> {
-    context: &'a Context,
+    context: &'a Cache,
     blueprint: &'a Blueprint,
 }
 

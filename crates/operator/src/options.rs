@@ -33,6 +33,12 @@ pub struct Options {
     #[arg(long, env = "HEALTH_PORT", default_value_t = install::HEALTH_PORT)]
     pub health_port: u16,
 
+    /// The port of /metrics, or 0 for none
+    #[arg(long, env = "METRICS_PORT", default_value_t = install::METRICS_PORT)]
+    pub metrics_port: u16,
+    /// Translate other operators' resources, and do nothing else
+    #[arg(long)]
+    pub compat: bool,
     /// What to log, such as `info,valkey_operator=debug`
     #[arg(long, env = "LOG_FILTER", default_value = "info,kube_runtime::controller=warn,fred=off")]
     pub log_filter: String,
@@ -49,6 +55,10 @@ pub enum LogFormat {
 }
 
 impl Options {
+    pub fn program(&self) -> &'static install::Program {
+        if self.compat { &install::COMPAT } else { &install::OPERATOR }
+    }
+
     /// Each namespace to watch, or one `None` for all of them.
     pub fn scopes(&self) -> Vec<Option<String>> {
         let named: std::collections::BTreeSet<_> = self

@@ -5,20 +5,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use futures::channel::mpsc::UnboundedSender;
+
+use kube::Resource;
 use kube::runtime::events::Recorder;
-use kube::{Client, Resource};
+use tracing::Instrument;
 use valkey_operator_api::{ValkeyCluster, reason};
 use valkey_operator_plan::{Finding, panic_message};
-use valkey_operator_reconcile::{Memory, Pipeline, pace, status};
-use valkey_operator_resources::Site;
+use valkey_operator_reconcile::{Memory, Pipeline, pace, status, status_of_failure};
 
-use crate::execute::Executor;
+use crate::execute::{Executor, StepError};
 use crate::kubernetes::Guarded;
-use crate::observe::Observer;
+use crate::metrics::{self, Metrics, Sample};
+use crate::observe::{Cache, Observer};
 use crate::report::{Audience, Reporter};
 use crate::retries::{Retries, backoff};
-use crate::watches::{Caches, ClusterRef};
 
 /// After a step, the next pass follows almost at once.
 const AFTER_STEPS: Duration = Duration::from_millis(20);
@@ -28,18 +28,17 @@ const REST_PER_MEMBER: Duration = Duration::from_millis(12);
 
 /// What all the clusters of one scope share.
 pub struct Context {
-    pub client: Client,
-    pub caches: Caches,
-    /// Asks for a pass.
-    pub changed: UnboundedSender<ClusterRef>,
+    pub cache: Cache,
     pub recorder: Recorder,
     pub pipeline: Arc<Pipeline>,
-    pub site: Site,
+    pub metrics: Arc<Metrics>,
 }
 
 /// What is kept about one cluster between passes. All of it may be lost at any time.
 pub struct Tracked {
     pub uid: String,
+    /// Of the last pass.
+    pub samples: Vec<Sample>,
     born: Instant,
     memory: Memory,
     observer: Observer,
@@ -54,6 +53,7 @@ impl Tracked {
     pub fn new(uid: String) -> Self {
         Self {
             uid,
+            samples: Vec::new(),
             born: Instant::now(),
             memory: Memory::default(),
             observer: Observer::default(),
@@ -71,7 +71,7 @@ pub async fn run(
     tracked: &mut Tracked,
     ended: EndedPods<'_>,
 ) -> Duration {
-    let audience = Audience::new(context, resource);
+    let (audience, began) = (Audience::new(context, resource), Instant::now());
     let outcome = match &resource.0 {
         // In a foreground deletion the garbage collector removes our objects first. They must stay gone.
         _ if resource.meta().deletion_timestamp.is_some() => return backoff(u32::MAX),
@@ -95,9 +95,12 @@ pub async fn run(
     };
     tracked.failed_passes =
         if outcome.is_ok() { 0 } else { tracked.failed_passes.saturating_add(1) };
+    context.metrics.pass(outcome.is_ok(), began.elapsed());
     match outcome {
         Ok(pause) => pause,
         Err(finding) => {
+            tracked.samples =
+                metrics::of_conditions(&status_of_failure(&Default::default(), 0, 0, &finding));
             tracked.reporter.failure(&audience, &finding).await;
             backoff(tracked.failed_passes)
         }
@@ -113,16 +116,18 @@ async fn reconcile(
 ) -> Result<Duration, Finding> {
     let wants_clues = tracked.memory.wants_clues(tracked.born.elapsed());
     let previous = tracked.reporter.previous(cluster);
-    let (mut snapshot, secrets) =
-        tracked.observer.observe(context, cluster, previous, wants_clues).await.map_err(
-            |error| {
-                Finding::new(
-                    reason::OBSERVATION_FAILED,
-                    format!("The operator cannot observe this cluster: {error:#}"),
-                )
-                .fix("It is retried. Check the API server and the operator's RBAC.")
-            },
-        )?;
+    let (mut snapshot, secrets) = tracked
+        .observer
+        .observe(&context.cache, cluster, previous, wants_clues)
+        .instrument(tracing::debug_span!("observe"))
+        .await
+        .map_err(|error| {
+            Finding::new(
+                reason::OBSERVATION_FAILED,
+                format!("The operator cannot observe this cluster: {error:#}"),
+            )
+            .fix("It is retried. Check the API server and the operator's RBAC.")
+        })?;
     snapshot.now = tracked.born.elapsed();
     snapshot.memory = tracked.memory.clone();
     // After the pods were read, so that the end of any that is gone is already here.
@@ -136,7 +141,7 @@ async fn reconcile(
     tracked.memory = snapshot.memory.clone();
 
     let executor = Executor {
-        context,
+        context: &context.cache,
         blueprint: &snapshot.blueprint,
         secrets: &secrets,
         links: &tracked.observer.links,
@@ -145,16 +150,23 @@ async fn reconcile(
     let outcomes = executor.apply(&due).await;
     let progressed = outcomes.iter().any(|(_, outcome)| outcome.is_ok());
     for (planned, outcome) in outcomes {
+        context.metrics.step(
+            planned.stage,
+            match outcome {
+                Ok(()) => "ok",
+                Err(StepError::Outdated(_)) => "overtaken",
+                Err(StepError::Failed(_)) => "failed",
+            },
+        );
         if outcome.is_ok() {
             audience.step_taken(planned);
         }
         tracked.retries.record(&planned.step, outcome);
     }
 
-    tracked
-        .reporter
-        .status(audience, cluster, status(&snapshot, &plan, &tracked.retries.failures()))
-        .await;
+    let status = status(&snapshot, &plan, &tracked.retries.failures());
+    tracked.samples = metrics::of_snapshot(&snapshot, &status);
+    tracked.reporter.status(audience, cluster, status).await;
     let is_new_work = progressed && tracked.retries.is_new(&plan);
     if !is_new_work && !plan.is_settled() {
         // Every change to a pod asks for another pass, and looking must not slow a large cluster down.

@@ -10,7 +10,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
-use valkey_operator_resources::install::{RIGHTS, Reach, Right};
+use valkey_operator_resources::install::{Reach, Right};
 
 use crate::kubernetes::call;
 use crate::options::Options;
@@ -20,6 +20,9 @@ const REMEDY: &str =
 
 pub async fn check(client: &Client, options: &Options) -> Result<()> {
     check_rights(client, options).await?;
+    if options.compat {
+        return Ok(());
+    }
     for wanted in valkey_operator_api::crds() {
         let name = wanted.name_any();
         let installed =
@@ -38,7 +41,7 @@ pub async fn check(client: &Client, options: &Options) -> Result<()> {
 
 async fn check_rights(client: &Client, options: &Options) -> Result<()> {
     let mut checks = Vec::new();
-    for right in RIGHTS {
+    for right in options.program().rights() {
         let namespaces = match right.reach {
             Reach::Cluster => vec![None],
             Reach::WatchedNamespaces => options.scopes(),
@@ -58,15 +61,20 @@ async fn check_rights(client: &Client, options: &Options) -> Result<()> {
         .collect();
     ensure!(
         denied.is_empty(),
-        "The operator's ServiceAccount may not {:.600}. {REMEDY}",
-        denied.join(", ")
+        "The operator's ServiceAccount may not {:.600}. {}",
+        denied.join(", "),
+        if options.compat {
+            REMEDY.replace("install.yaml", "compat.yaml")
+        } else {
+            REMEDY.to_owned()
+        }
     );
     Ok(())
 }
 
 async fn denial(
     client: &Client,
-    right: &Right,
+    right: Right,
     verb: &str,
     namespace: Option<String>,
 ) -> Result<Option<String>> {
@@ -77,6 +85,7 @@ async fn denial(
         resource: path.next(),
         subresource: path.next(),
         verb: Some(verb.to_owned()),
+        name: right.name.map(|kind| kind.crd_name()),
         namespace,
         ..ResourceAttributes::default()
     };

@@ -246,7 +246,7 @@ impl<'a> Audience<'a> {
     async fn write<const N: usize>(&self, fields: [(&str, Value); N]) -> bool {
         let resource = self.resource;
         let api = Api::<Guarded>::namespaced(
-            self.context.client.clone(),
+            self.context.cache.client.clone(),
             &resource.namespace().unwrap_or_default(),
         );
         let operations = fields.map(|(path, value)| set(path, value));

@@ -21,7 +21,7 @@ use valkey_operator_api::label;
 use valkey_operator_reconcile::inventory;
 use valkey_operator_resources::MANAGER;
 
-use crate::kubernetes::{Guarded, GuardedBackup, Namespaced, call};
+use crate::kubernetes::{Guarded, GuardedBackup, Namespaced, call, scoped};
 
 pub type ClusterRef = ObjectRef<Guarded>;
 
@@ -129,11 +129,7 @@ impl Scope {
     pub fn api<K: Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>>(
         &self,
     ) -> Api<K> {
-        let client = self.client.clone();
-        match &self.namespace {
-            Some(namespace) => Api::namespaced(client, namespace),
-            None => Api::all(client),
-        }
+        scoped(&self.client, self.namespace.as_deref())
     }
 
     /// Returns once every cache is filled: an empty one would look like "no pods".

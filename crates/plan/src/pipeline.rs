@@ -86,6 +86,7 @@ impl<Snapshot, Step> Pipeline<Snapshot, Step> {
             if disruptive && lane_taken {
                 continue;
             }
+            let _span = tracing::debug_span!("stage", stage = stage.name()).entered();
             for verdict in verdicts_of(stage.as_ref(), snapshot) {
                 lane_taken |= disruptive
                     && matches!(

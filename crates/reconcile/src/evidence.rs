@@ -107,6 +107,15 @@ impl Snapshot {
         shard.live().filter(move |(_, view)| holds_copy(view)).map(|(member, _)| member)
     }
 
+    /// How many bytes a replica is behind its primary. They are asked at slightly different moments.
+    pub fn lag(&self, shard: &Shard, member: &Member) -> Option<u64> {
+        let (_, primary) = self.primary(shard)?;
+        let replica = member
+            .view()
+            .filter(|view| view.follows() == Some(primary.id()) && view.info.is_synced_replica())?;
+        Some(primary.info.position.offset.saturating_sub(replica.info.position.offset))
+    }
+
     /// Whether every member that the spec asks for is in sync and staying.
     pub fn is_whole(&self, shard: &Shard) -> bool {
         let wanted = self.blueprint.members_per_shard();

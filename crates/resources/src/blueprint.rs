@@ -48,6 +48,13 @@ impl fmt::Display for InvalidSpec {
 
 impl std::error::Error for InvalidSpec {}
 
+pub fn connection_secret_name(cluster: &str, user: &str) -> String {
+    match user {
+        user::DEFAULT => cluster.to_owned(),
+        _ => format!("{cluster}.user.{}", user.replace('_', ".")),
+    }
+}
+
 impl Blueprint {
     pub fn new(cluster: &ValkeyCluster, site: Site) -> Self {
         let meta = &cluster.metadata;
@@ -155,10 +162,7 @@ impl Blueprint {
     }
 
     pub fn connection_secret_name(&self, user: &str) -> String {
-        match user {
-            user::DEFAULT => self.name.clone(),
-            _ => format!("{}.user.{}", self.name, user.replace('_', ".")),
-        }
+        connection_secret_name(&self.name, user)
     }
 
     /// The Secret with the certificate to serve, unless that is from the cluster's own CA.

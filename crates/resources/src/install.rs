@@ -3,6 +3,7 @@
 use k8s_openapi::Resource;
 use serde_json::{Value, json};
 use valkey_operator_api::{GROUP, label};
+use valkey_operator_compat::Kind;
 
 use crate::foreign::{Certificate, PodMonitor};
 
@@ -10,6 +11,16 @@ pub const NAME: &str = "valkey-operator";
 pub const NAMESPACE: &str = "valkey-system";
 pub const IMAGE: &str = concat!("valkey-operator:", env!("CARGO_PKG_VERSION"));
 pub const HEALTH_PORT: u16 = 8081;
+pub const METRICS_PORT: u16 = 8080;
+
+/// One of the two things that the operator's binary can run as. Its name is that of all of its objects.
+pub struct Program {
+    pub name: &'static str,
+    is_compat: bool,
+}
+
+pub const OPERATOR: Program = Program { name: NAME, is_compat: false };
+pub const COMPAT: Program = Program { name: Kind::MANAGER, is_compat: true };
 
 /// Where a right is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +36,8 @@ pub struct Right {
     pub group: &'static str,
     pub resource: &'static str,
     pub verbs: &'static [&'static str],
+    /// Limits it to this kind's CRD.
+    pub name: Option<Kind>,
 }
 
 const fn watched(
@@ -32,14 +45,26 @@ const fn watched(
     resource: &'static str,
     verbs: &'static [&'static str],
 ) -> Right {
-    Right { reach: Reach::WatchedNamespaces, group, resource, verbs }
+    Right { reach: Reach::WatchedNamespaces, group, resource, verbs, name: None }
 }
+
+const fn definitions(verbs: &'static [&'static str], name: Option<Kind>) -> Right {
+    Right {
+        reach: Reach::Cluster,
+        name,
+        ..watched("apiextensions.k8s.io", "customresourcedefinitions", verbs)
+    }
+}
+
+const LEASES: Right = Right {
+    reach: Reach::OwnNamespace,
+    ..watched("coordination.k8s.io", "leases", &["get", "create", "update"])
+};
 
 /// `delete` is also what Kubernetes demands for setting an owner on an object restored without one.
 const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
 
-/// The install grants exactly these, and the operator checks them when it starts.
-pub const RIGHTS: &[Right] = &[
+const RIGHTS: &[Right] = &[
     watched(GROUP, "valkeyclusters", &["list", "watch", "patch"]),
     watched(GROUP, "valkeyclusters/status", &["patch"]),
     watched(GROUP, "valkeybackups", &["list", "watch", "create", "delete"]),
@@ -61,69 +86,106 @@ pub const RIGHTS: &[Right] = &[
         &["get", "create", "patch", "delete"],
     ),
     watched(PodMonitor::GROUP, PodMonitor::URL_PATH_SEGMENT, &["get", "create", "patch", "delete"]),
-    Right { reach: Reach::Cluster, group: "", resource: "nodes", verbs: &["list", "watch"] },
-    Right {
-        reach: Reach::Cluster,
-        group: "apiextensions.k8s.io",
-        resource: "customresourcedefinitions",
-        verbs: &["get"],
-    },
-    Right {
-        reach: Reach::OwnNamespace,
-        group: "coordination.k8s.io",
-        resource: "leases",
-        verbs: &["get", "create", "update"],
-    },
+    Right { reach: Reach::Cluster, ..watched("", "nodes", &["list", "watch"]) },
+    definitions(&["get"], None),
+    LEASES,
 ];
 
-/// Everything but the CRDs, in the order to apply it.
+const COMPAT_RIGHTS: &[Right] = &[
+    watched(GROUP, "valkeyclusters", &["get", "list", "watch", "create", "patch"]),
+    watched("", "services", &["list", "watch", "create", "patch", "delete"]),
+    watched("", "persistentvolumeclaims", &["get"]),
+    watched("apps", "statefulsets", &["list"]),
+    watched("events.k8s.io", "events", &["create", "patch"]),
+    watched("hyperspike.io", "valkeys/status", &["patch"]),
+    watched("valkey.io", "valkeyclusters/status", &["patch"]),
+    watched("redisoperator.k8s.io", "redisclusters/status", &["patch"]),
+    // Its own CRD has no status subresource.
+    watched("redisoperator.k8s.io", "redisclusters", &["patch"]),
+    definitions(&["create"], None),
+    LEASES,
+];
+
+/// Everything in deploy/install.yaml but the CRDs, in the order to apply it.
 pub fn objects() -> Vec<Value> {
     let namespace = json!({
         "apiVersion": "v1",
         "kind": "Namespace",
         "metadata": {"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}},
     });
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(true)});
-    [namespace, account]
-        .into_iter()
-        .chain(role(false))
-        .chain(role(true))
-        .chain([deployment()])
-        .collect()
+    [vec![namespace], OPERATOR.objects()].concat()
 }
 
-fn metadata(namespaced: bool) -> Value {
-    let mut metadata = json!({"name": NAME, "labels": {label::NAME: NAME}});
-    if namespaced {
-        metadata["namespace"] = NAMESPACE.into();
+impl Program {
+    /// The install grants exactly these, and the program checks them when it starts.
+    pub fn rights(&self) -> Vec<Right> {
+        let of_kind = |&kind: &Kind| {
+            [
+                watched(kind.group(), kind.plural(), &["list", "watch"]),
+                definitions(&["get", "list", "watch", "patch"], Some(kind)),
+            ]
+        };
+        if self.is_compat {
+            COMPAT_RIGHTS.iter().copied().chain(Kind::ALL.iter().flat_map(of_kind)).collect()
+        } else {
+            RIGHTS.to_vec()
+        }
     }
-    metadata
+
+    /// Those with this reach, as a Role has them.
+    pub fn rules(&self, reach: Reach) -> Vec<Value> {
+        let rule = |right: Right| {
+            let mut rule = json!({"apiGroups": [right.group], "resources": [right.resource], "verbs": right.verbs});
+            right
+                .name
+                .into_iter()
+                .for_each(|kind| rule["resourceNames"] = json!([kind.crd_name()]));
+            rule
+        };
+        self.rights().into_iter().filter(|right| right.reach == reach).map(rule).collect()
+    }
+
+    pub fn objects(&self) -> Vec<Value> {
+        let account =
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": self.metadata(true)});
+        let everywhere =
+            [self.rules(Reach::WatchedNamespaces), self.rules(Reach::Cluster)].concat();
+        [account]
+            .into_iter()
+            .chain(self.role(false, everywhere))
+            .chain(self.role(true, self.rules(Reach::OwnNamespace)))
+            .chain([deployment(self)])
+            .collect()
+    }
+
+    fn metadata(&self, namespaced: bool) -> Value {
+        let mut metadata = json!({"name": self.name, "labels": {label::NAME: self.name}});
+        if namespaced {
+            metadata["namespace"] = NAMESPACE.into();
+        }
+        metadata
+    }
+
+    fn role(&self, namespaced: bool, rules: Vec<Value>) -> [Value; 2] {
+        const RBAC: &str = "rbac.authorization.k8s.io";
+        let kind = if namespaced { "Role" } else { "ClusterRole" };
+        [
+            json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": self.metadata(namespaced), "rules": rules}),
+            json!({
+                "apiVersion": format!("{RBAC}/v1"),
+                "kind": format!("{kind}Binding"),
+                "metadata": self.metadata(namespaced),
+                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": self.name},
+                "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": NAMESPACE}],
+            }),
+        ]
+    }
 }
 
-fn role(namespaced: bool) -> [Value; 2] {
-    const RBAC: &str = "rbac.authorization.k8s.io";
-    let kind = if namespaced { "Role" } else { "ClusterRole" };
-    let rules: Vec<_> = RIGHTS
-        .iter()
-        .filter(|right| (right.reach == Reach::OwnNamespace) == namespaced)
-        .map(|right| json!({"apiGroups": [right.group], "resources": [right.resource], "verbs": right.verbs}))
-        .collect();
-    [
-        json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata(namespaced), "rules": rules}),
-        json!({
-            "apiVersion": format!("{RBAC}/v1"),
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata(namespaced),
-            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": NAME},
-            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}],
-        }),
-    ]
-}
-
-fn deployment() -> Value {
-    let labels = json!({label::NAME: NAME});
+fn deployment(program: &Program) -> Value {
+    let labels = json!({label::NAME: program.name});
     let from_pod = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    let container = json!({
+    let mut container = json!({
         "name": "operator",
         "image": IMAGE,
         "env": [
@@ -138,22 +200,29 @@ fn deployment() -> Value {
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
     });
+    match program.is_compat {
+        true => container["args"] = json!(["--compat"]),
+        false => {
+            container["ports"] =
+                json!([container["ports"][0], {"name": "metrics", "containerPort": METRICS_PORT}])
+        }
+    }
     let apart =
         json!({"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"});
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": metadata(true),
+        "metadata": program.metadata(true),
         "spec": {
             // One stands by, because the node that fails may be the operator's own.
-            "replicas": 2,
+            "replicas": if program.is_compat { 1 } else { 2 },
             "selector": {"matchLabels": labels},
             // An old pod leaves first, so that its replacement is not pushed onto its sibling's node.
             "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
             "template": {
                 "metadata": {"labels": labels},
                 "spec": {
-                    "serviceAccountName": NAME,
+                    "serviceAccountName": program.name,
                     "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
                     "affinity": {"podAntiAffinity": {
                         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}],

@@ -20,7 +20,7 @@ mod staged;
 pub mod workload;
 
 pub use acl::rules as acl_rules;
-pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, MANAGER, Site};
+pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, MANAGER, Site, connection_secret_name};
 pub use edition::Edition;
 pub use pod::{AGENT_CONTAINER, DATA_VOLUME, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
 pub use quantity::bytes;

@@ -1,8 +1,10 @@
 //! Timings, each printed beside its target. They fail only on lost data, never on time.
 
+mod access;
 mod backups;
 mod changes;
 mod faults;
+mod fleet;
 mod forming;
 
 use std::time::Duration;
@@ -12,10 +14,17 @@ use crate::runner::Case;
 const RUNS: usize = 3;
 
 pub fn all() -> Vec<Case> {
-    [forming::cases(), faults::cases(), changes::cases(), backups::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        forming::cases(),
+        faults::cases(),
+        changes::cases(),
+        access::cases(),
+        backups::cases(),
+        fleet::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// Prints the runs, and returns their median.

@@ -9,6 +9,7 @@ mod issuer;
 mod operator;
 mod pods;
 mod site;
+mod tools;
 mod world;
 mod writer;
 
@@ -21,6 +22,7 @@ pub use cluster::Cluster;
 pub use issuer::Issuer;
 pub use operator::OPERATOR_NAMESPACE;
 pub use site::Site;
+pub use tools::run;
 pub use world::World;
 pub use writer::Writer;
 

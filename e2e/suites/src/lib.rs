@@ -3,12 +3,13 @@
 mod benchmarks;
 mod harness;
 mod runner;
+mod soak;
 mod suites;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// The image that holds `/writer` and `/faulty-operator`.
+/// The image that holds `/writer`, `/faulty-operator` and `/trace-receiver`.
 pub const TOOLS_IMAGE: &str = "valkey-operator-e2e:dev";
 
 /// The image whose entry point is an application that uses valkey-py.
@@ -43,6 +44,12 @@ pub struct Target {
     /// Where a failed test leaves logs and object dumps.
     pub artifacts: PathBuf,
     pub provider: Arc<dyn Provider>,
+    /// The source tree, for what is in deploy/ and docs/.
+    pub workspace: PathBuf,
+    /// Programs on this machine, like the next two.
+    pub plugin: PathBuf,
+    pub helm: PathBuf,
+    pub lua: PathBuf,
 }
 
 /// Runs the tests whose name contains `filter`, or any of its parts between commas.
@@ -53,4 +60,14 @@ pub fn test(target: Target, filter: Option<&str>) -> anyhow::Result<()> {
 /// Runs the benchmarks likewise.
 pub fn bench(target: Target, filter: Option<&str>) -> anyhow::Result<()> {
     runner::run(target, &benchmarks::all(), filter)
+}
+
+/// Mixes random changes and faults for that long.
+pub fn soak(target: Target, duration: std::time::Duration, seed: u64) -> anyhow::Result<()> {
+    let site = harness::Site::connect(target)?;
+    anyhow::ensure!(
+        runner::passes(&site, "soak", true, |world| soak::run(world, duration, seed)),
+        "seed {seed} has failed"
+    );
+    Ok(())
 }

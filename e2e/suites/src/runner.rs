@@ -44,7 +44,7 @@ pub fn run(target: Target, cases: &[Case], filter: Option<&str>) -> Result<()> {
         let queue = Mutex::new(cases.into_iter());
         let work = || {
             while let Some(case) = queue.lock().ok().and_then(|mut queue| queue.next()) {
-                if !passes(&site, case) {
+                if !passes(&site, &case.name, case.alone, case.run) {
                     failed.lock().iter_mut().for_each(|failed| failed.push(case.name.as_str()));
                 }
             }
@@ -57,19 +57,19 @@ pub fn run(target: Target, cases: &[Case], filter: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-fn passes(site: &Site, case: &Case) -> bool {
+pub fn passes(site: &Site, name: &str, alone: bool, run: impl Fn(&World) -> Result<()>) -> bool {
     let began = Instant::now();
-    let outcome = World::enter(site, case.alone).and_then(|world| {
-        let outcome = catch_unwind(AssertUnwindSafe(|| (case.run)(&world)))
+    let outcome = World::enter(site, alone).and_then(|world| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| run(&world)))
             .unwrap_or_else(|_| Err(anyhow!("an assertion failed")));
         if outcome.is_err() {
-            world.keep_evidence(&case.name);
+            world.keep_evidence(name);
         }
         outcome.and(world.leave())
     });
     match &outcome {
-        Ok(()) => println!("ok      {} ({:.0?})", case.name, began.elapsed()),
-        Err(error) => println!("FAILED  {} ({:.0?}): {error:#}", case.name, began.elapsed()),
+        Ok(()) => println!("ok      {name} ({:.0?})", began.elapsed()),
+        Err(error) => println!("FAILED  {name} ({:.0?}): {error:#}", began.elapsed()),
     }
     outcome.is_ok()
 }

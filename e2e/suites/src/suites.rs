@@ -1,19 +1,24 @@
 mod backups;
+mod compat;
 mod crashes;
 mod diagnosis;
 mod disks;
 mod exposure;
 mod follow;
 mod formation;
+mod gitops;
 mod install;
+mod manual;
 mod network;
 mod nodes;
+mod plugin;
 mod replication;
 mod requests;
 mod reshard;
 mod rolls;
 mod settings;
 mod spec;
+mod telemetry;
 mod tls;
 mod users;
 mod volumes;
@@ -26,6 +31,11 @@ pub fn all() -> Vec<Case> {
         formation::cases(),
         spec::cases(),
         reshard::cases(),
+        plugin::cases(),
+        compat::cases(),
+        gitops::cases(),
+        telemetry::cases(),
+        manual::cases(),
         replication::cases(),
         follow::cases(),
         users::cases(),

@@ -7,7 +7,7 @@ use crate::image::{self, Archive};
 use crate::kubectl::Kubectl;
 use crate::provider::existing::Existing;
 use crate::provider::{Provider, Purpose};
-use crate::{operator, paths};
+use crate::{operator, paths, registry};
 
 #[derive(Args)]
 pub struct Destination {
@@ -17,17 +17,25 @@ pub struct Destination {
     /// Use this context of your kubeconfig, and create no cluster
     #[arg(long)]
     context: Option<String>,
+    /// Push the image here, such as registry.example.com/platform, and install it from there
+    #[arg(long, requires = "context")]
+    registry: Option<String>,
 }
 
 pub fn run(destination: &Destination) -> Result<Kubectl> {
     let (kubectl, image) = match &destination.context {
-        Some(context) => prepare_existing_cluster(context)?,
+        Some(context) => prepare_existing_cluster(context, destination.registry.is_none())?,
         None => prepare_own_cluster(destination.provider)?,
     };
     // Before the install, so that it is there to look into a failed one.
     let wrapper = paths::kubectl_wrapper();
     kubectl.write_wrapper(&wrapper)?;
-    operator::install(&kubectl, &image, &paths::output("deploy/install.yaml"))?;
+    let pushed = destination
+        .registry
+        .as_ref()
+        .map(|registry| registry::push(&image.path, registry))
+        .transpose()?;
+    operator::install(&kubectl, &image, pushed.as_deref(), &paths::output("deploy/install.yaml"))?;
 
     println!("\nThe operator is running. To use the cluster, either of these will do:");
     println!("  cargo xtask kubectl get pods --all-namespaces");
@@ -40,10 +48,12 @@ pub fn run(destination: &Destination) -> Result<Kubectl> {
     Ok(kubectl)
 }
 
-fn prepare_existing_cluster(context: &str) -> Result<(Kubectl, Archive)> {
+fn prepare_existing_cluster(context: &str, loads_image: bool) -> Result<(Kubectl, Archive)> {
     let cluster = Existing::find(context)?;
     let image = image::build_operator()?;
-    cluster.load_image(&image.path)?;
+    if loads_image {
+        cluster.load_image(&image.path)?;
+    }
     Ok((cluster.kubectl, image))
 }
 

@@ -9,8 +9,10 @@ use valkey_operator_e2e::Target;
 
 use crate::image::{self, Archive};
 use crate::kubectl::Kubectl;
+use crate::process::Run;
 use crate::provider::{Cluster, Provider, Purpose};
-use crate::{files, operator, paths};
+use crate::tools::{self, conda};
+use crate::{cargo, files, operator, paths};
 
 const PURPOSE: Purpose = Purpose::EndToEnd;
 
@@ -18,6 +20,12 @@ const PURPOSE: Purpose = Purpose::EndToEnd;
 pub struct Options {
     /// Run only what has this in its name
     filter: Option<String>,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+#[derive(Args, Default)]
+pub struct Setup {
     /// What makes the cluster [default: the first that this machine can run]
     #[arg(long)]
     provider: Option<Provider>,
@@ -27,14 +35,17 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, suites: fn(Target, Option<&str>) -> Result<()>) -> Result<()> {
+    on_cluster(&options.setup, |target| suites(target, options.filter.as_deref()))
+}
+
+pub fn on_cluster(options: &Setup, work: impl FnOnce(Target) -> Result<()>) -> Result<()> {
     let _lock = PURPOSE.lock()?;
     let cluster = Provider::choose(options.provider, PURPOSE)?.cluster(PURPOSE)?;
     let (operator, tools) = image::build_operator_and_test_tools()?;
     let artifacts = paths::output("e2e");
     files::remove(&artifacts)?;
 
-    let outcome = prepare(&cluster, &operator, &tools)
-        .and_then(|target| suites(target, options.filter.as_deref()));
+    let outcome = prepare(&cluster, &operator, &tools).and_then(work);
     if outcome.is_ok() && !options.keep {
         return cluster.remove();
     }
@@ -60,7 +71,7 @@ fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &[PathBuf]) ->
     cluster.start()?;
     cluster.load_image(&operator.path)?;
     tools.iter().try_for_each(|image| cluster.load_image(image))?;
-    operator::install(&kubectl, operator, &install)?;
+    operator::install(&kubectl, operator, None, &install)?;
 
     let Kubectl { program, kubeconfig, context } = kubectl;
     Ok(Target {
@@ -71,5 +82,15 @@ fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &[PathBuf]) ->
         install,
         artifacts,
         provider: cluster.clone(),
+        workspace: paths::workspace(),
+        plugin: plugin()?,
+        helm: tools::helm()?,
+        lua: conda::program("lua", "lua=5.4")?,
     })
+}
+
+fn plugin() -> Result<PathBuf> {
+    // With the whole workspace's features, so that it shares what the tests have built.
+    cargo::command().args(["build", "--quiet", "--workspace", "--bin", "kubectl-valkey"]).run()?;
+    Ok(cargo::target_folder()?.join("debug/kubectl-valkey"))
 }

@@ -6,7 +6,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::{crds, e2e};
+use super::{crds, deploy_files, e2e};
 use crate::process::Run;
 use crate::tools::{conda, valkey};
 use crate::{cargo, files, image, paths};
@@ -21,6 +21,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     step("Formatting", formatting)?;
     step("Generated manifests", crds::check)?;
+    step("Chart, kustomize base and alert rules", deploy_files::check)?;
     step("One TLS library", one_tls_library)?;
     step("Workflows and scripts", workflows_and_scripts)?;
     step("Python", python)?;

@@ -33,7 +33,8 @@ pub fn build_operator() -> Result<Archive> {
 /// The operator's image, and those of the programs which the end-to-end suites run as pods.
 pub fn build_operator_and_test_tools() -> Result<(Archive, [PathBuf; 3])> {
     let folder = programs::build(Programs::OperatorAndTestTools)?;
-    let tools = unprivileged_image(TOOLS_IMAGE, &folder, &["writer", "faulty-operator"])?;
+    let tools =
+        unprivileged_image(TOOLS_IMAGE, &folder, &["writer", "faulty-operator", "trace-receiver"])?;
     Ok((
         pack_operator(&folder)?,
         [

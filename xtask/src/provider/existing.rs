@@ -47,7 +47,7 @@ impl Existing {
                 println!(
                     "The image was NOT loaded, because `{}` is neither a kind nor a minikube \
                      cluster. The operator starts only if every node can reach {}: import {} on \
-                     the nodes, or serve it from their registry mirror.",
+                     the nodes, or run this again with --registry.",
                     self.kubectl.context,
                     install::IMAGE,
                     archive.display()

@@ -41,3 +41,7 @@ pub fn kubectl() -> Result<PathBuf> {
     let own = process::find_all("kubectl").into_iter().find(|path| !is_wrapper(path));
     own.map_or_else(|| conda::program("kubectl", "kubernetes-client=1.34.3"), Ok)
 }
+
+pub fn helm() -> Result<PathBuf> {
+    conda::program("helm", "kubernetes-helm=4.2.0")
+}

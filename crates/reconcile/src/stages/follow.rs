@@ -41,7 +41,15 @@ fn follow(
         .and_then(|agent| agent.source.as_ref())
         .filter(|asked| asked.endpoint.as_ref() == Some(&source));
     if let Some(misfit) = asked.and_then(|asked| asked.misfit.as_ref()) {
-        return Some(unusable(primary, &source, misfit));
+        // The copy may be wrong by now. Ending its history makes the next sync a full one, which waits for accept-loss.
+        let why = format!("it cannot follow {source}: {misfit}");
+        return Some(match lead.source {
+            None => unusable(primary, &source, misfit),
+            Some(_) if view.owns_slots() => {
+                Verdict::act(shard.record(Lead { source: None, ..lead })?, why)
+            }
+            Some(_) => Verdict::act(Step::change_role(primary, view, RoleChange::Promote), why),
+        });
     }
     if view.info.source.as_ref() == Some(&source) {
         return (!view.info.is_linked_replica()).then(|| unlinked(primary, view, &source));

@@ -34,7 +34,7 @@ fn compare(world: &World, shards: usize, target: fn(Duration) -> Duration) -> Re
     Ok(())
 }
 
-fn timed(world: &World, work: impl Fn() -> Result<()>) -> Result<Duration> {
+pub fn timed(world: &World, work: impl Fn() -> Result<()>) -> Result<Duration> {
     let began = Instant::now();
     work()?;
     let time = began.elapsed();
@@ -45,7 +45,7 @@ fn timed(world: &World, work: impl Fn() -> Result<()>) -> Result<Duration> {
     Ok(time)
 }
 
-fn bare(world: &World, servers: usize) -> Result<()> {
+pub fn bare(world: &World, servers: usize) -> Result<()> {
     let labels = json!({"app": "bare"});
     let container = json!({
         "name": "valkey",

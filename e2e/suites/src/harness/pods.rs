@@ -11,7 +11,7 @@ impl World<'_> {
         container["securityContext"] =
             json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
         let spec = json!({
-            "nodeSelector": {"kubernetes.io/hostname": self.site.nodes[0]}, "terminationGracePeriodSeconds": 1,
+            "nodeSelector": {"kubernetes.io/hostname": self.site.nodes[0]}, "terminationGracePeriodSeconds": 1, "enableServiceLinks": false,
             "securityContext": {"runAsNonRoot": true, "runAsUser": 999, "fsGroup": 999, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [container], "volumes": volumes,
         });

@@ -117,7 +117,11 @@ fn a_plain_source_with_many_databases(world: &World) -> Result<()> {
     has_caught_up(&copy)?;
     at_source(&["-n", "20", "set", "far", "1"])?;
     copy.expect("Stalled", "SourceUnusable", &["database 20", "databases: 21"])?;
+    let pods = copy.pod_uids()?;
     copy.patch(json!({"config": {"databases": 32}}))?;
+    eventually(|| copy.has_replaced(&pods))?;
+    copy.expect("Stalled", "ChangeHeld", &["would replace the keys"])?;
+    copy.request("accept-loss", "0")?;
     has_caught_up(&copy)?;
     assert_eq!(copy.cli(&copy.replica(0)?, &["-n", "20", "get", "far"])?, "1");
     assert_eq!(copy.cli(&copy.replica(0)?, &["dbsize"])?, "0");

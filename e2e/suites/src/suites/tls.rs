@@ -188,13 +188,7 @@ fn client_certificates_in_replication_mode(world: &World) -> Result<()> {
 fn cert_manager_is_asked(world: &World) -> Result<()> {
     let cluster = world.create("db", json!({"mode": "Replication", "replicas": 0, "tls": {"issuerRef": {"name": "corp", "kind": "ClusterIssuer"}}}))?;
     cluster.expect("Stalled", "CertificateUnusable", &["needs cert-manager", "not installed"])?;
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
-    let spec = json!({"group": "cert-manager.io", "scope": "Namespaced", "names": {"kind": "Certificate", "plural": "certificates"}, "versions": [version]});
-    world.afterwards(|site| {
-        site.kubectl("", &["delete", "crd", "certificates.cert-manager.io"], "").map(drop)
-    });
-    world.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "certificates.cert-manager.io"}, "spec": spec}))?;
-
+    world.install_kind("cert-manager.io", "Certificate")?;
     let asked: Value = serde_json::from_str(&eventually(|| {
         world.field("certificates.cert-manager.io/db", ".spec")
     })?)?;

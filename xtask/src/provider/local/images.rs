@@ -6,12 +6,13 @@ use std::process::Command;
 
 use anyhow::Result;
 use valkey_operator_e2e::VALKEY_IMAGES;
+use valkey_operator_resources::exporter::IMAGE as EXPORTER;
 
 use super::programs::Programs;
 use crate::image::{Image, Layer};
 use crate::process::Run;
 use crate::tools::valkey::Valkey;
-use crate::tools::{self, valkey};
+use crate::tools::{self, debian, valkey};
 
 pub const PAUSE: &str = "registry.k8s.io/pause:3.10";
 const BUSYBOX: &str = "busybox:1.35";
@@ -19,13 +20,24 @@ const BUSYBOX: &str = "busybox:1.35";
 /// Returns the archives that every node starts with.
 pub fn install(programs: &Programs) -> Result<Vec<PathBuf>> {
     let servers = valkey::install_all()?;
-    let contents = format!("stand-ins for {PAUSE}, {BUSYBOX}, {}", VALKEY_IMAGES.join(", "));
+    let exporter = debian::unpack("exporter", &["prometheus-redis-exporter/bookworm"])?
+        .join("usr/bin/prometheus-redis-exporter");
+    let contents =
+        format!("stand-ins for {PAUSE}, {BUSYBOX}, {EXPORTER}, {}", VALKEY_IMAGES.join(", "));
     let folder = tools::install_once("images", &contents, |folder| {
         let save = |image: Image| {
             image.save(folder.join(format!("{}.tar", image.name.replace(['/', ':'], "_"))))
         };
         save(pause(programs)?)?;
         save(busybox(programs)?)?;
+        let mut layer = Layer::default();
+        layer.add_with_libraries("/redis_exporter", &exporter)?;
+        save(Image {
+            name: EXPORTER,
+            layer,
+            entrypoint: &["/redis_exporter"],
+            ..Image::default()
+        })?;
         servers.iter().try_for_each(|server| save(valkey(programs, server)?).map(drop))
     })?;
     let mut archives = Vec::new();

@@ -1,0 +1,168 @@
+//! `valkey.io/v1alpha1 ValkeyCluster`, in every spelling that it has had.
+
+mod placement;
+mod users;
+
+use serde_json::{Map, Value, json};
+
+use crate::draft::Draft;
+
+/// That operator writes these after the user's settings, so they never had any effect.
+const OVERRIDDEN: &[&str] = &[
+    "cluster-enabled",
+    "protected-mode",
+    "cluster-node-timeout",
+    "cluster-allow-replica-migration",
+    "cluster-replica-validity-factor",
+    "shutdown-on-sigterm",
+    "dir",
+    "aclfile",
+    "cluster-config-file",
+];
+
+pub fn translate(draft: &mut Draft<'_>) {
+    let (shards, replicas): (Option<u16>, u8) =
+        (draft.take("shards"), draft.take("replicas").unwrap_or(0));
+    if shards.is_none() {
+        draft.block("shards", "is required");
+    }
+    draft.ours = json!({"shards": shards.unwrap_or(1), "replicas": replicas, "pod": {"labels": {"valkey.io/cluster": draft.name}}});
+    draft.copy("image", "image");
+    draft.copy("resources", "resources");
+    draft.copy("podSecurityContext", "pod.securityContext");
+    for field in ["imagePullSecrets", "serviceAccountName", "terminationGracePeriodSeconds"] {
+        draft.copy(field, &format!("pod.{field}"));
+    }
+    for kind in ["labels", "annotations"] {
+        let marks = draft.take(&format!("podMetadata.{kind}"));
+        draft.mark_pods(kind, marks);
+    }
+    if draft.take::<String>("workloadType").is_some_and(|kind| kind != "StatefulSet") {
+        draft.note("workloadType", "is always StatefulSet");
+    }
+    for (name, value) in draft.take::<Map<String, Value>>("config").unwrap_or_default() {
+        match OVERRIDDEN.contains(&name.as_str()) {
+            true => draft.note(&format!("config.{name}"), "is the operator's to set"),
+            false => draft.ours["config"][name] = value,
+        }
+    }
+    persistence(draft);
+    exporter(draft);
+    containers(draft);
+    tls(draft);
+    placement::translate(draft);
+    users::translate(draft);
+}
+
+fn persistence(draft: &mut Draft<'_>) {
+    draft.old_claim = Some(format!("valkey-{}-0-0-data", draft.name));
+    if draft.has("persistence") {
+        draft.set("persistence", json!({}));
+        draft.copy("persistence.size", "persistence.size");
+        draft.copy("persistence.storageClassName", "persistence.storageClassName");
+        if let Some(fate) = draft.take::<String>("persistence.reclaimPolicy") {
+            draft.set("persistence.retention", json!({"whenDeleted": fate, "whenScaled": fate}));
+        }
+    }
+}
+
+/// There it is on by default. Here an image that was never named is never pulled.
+fn exporter(draft: &mut Draft<'_>) {
+    let fields = ["exporter.image", "exporter.resources", "exporterImage", "exporterResources"];
+    let is_named = fields.iter().any(|field| draft.has(field));
+    match draft.take("exporter.enabled") {
+        None if !is_named => {
+            draft.note("exporter", "runs only if it sets enabled: true or an image")
+        }
+        Some(false) => {}
+        Some(true) | None => {
+            draft.set("metrics", json!({}));
+            for (from, to) in
+                fields.into_iter().zip(["metrics.image", "metrics.resources"].into_iter().cycle())
+            {
+                draft.copy(from, to);
+            }
+            draft.ignore("exporter.args", "is not passed on");
+        }
+    }
+    draft.ignore(
+        "exporter.securityContext",
+        "is replaced by one that passes the restricted Pod Security level",
+    );
+    for unused in fields.into_iter().chain(["exporter.args"]) {
+        draft.take::<Value>(unused);
+    }
+}
+
+fn containers(draft: &mut Draft<'_>) {
+    let mut others = Vec::new();
+    for path in (0..draft.count("containers")).map(|index| format!("containers.{index}")) {
+        match draft.peek(&format!("{path}.name")).and_then(Value::as_str) {
+            Some("server") => {
+                draft.take::<Value>(&format!("{path}.name"));
+                draft.copy(&format!("{path}.image"), "image");
+                draft.copy(&format!("{path}.resources"), "resources");
+                for field in ["command", "args", "volumeMounts"] {
+                    draft.refuse(
+                        &format!("{path}.{field}"),
+                        "cannot be changed, and may concern security or data",
+                    );
+                }
+            }
+            Some("metrics-exporter") => {
+                draft.ignore(&path, "patches the exporter, which cannot be patched")
+            }
+            _ => others.extend(draft.take::<Value>(&path)),
+        }
+    }
+    if !others.is_empty() {
+        draft.set("pod.containers", others);
+    }
+}
+
+fn tls(draft: &mut Draft<'_>) {
+    let spellings = [
+        "networking.tls.certificates.server.secretName",
+        "networking.tls.certificate.secretName",
+        "tls.certificate.secretName",
+    ];
+    let is_wanted = ["tls", "networking.tls"].iter().any(|field| draft.has(field));
+    let secret = spellings.map(|path| draft.take::<String>(path)).into_iter().flatten().next();
+    let domain = draft.take("networking.clusterDomain").unwrap_or("cluster.local".to_owned());
+    let by_name = draft
+        .take::<String>("networking.discovery.preferredEndpointType")
+        .is_some_and(|kind| kind == "Hostname");
+    let service = format!("valkey-{}", draft.name);
+    let usual_name = format!(
+        "{service}.{}.svc.{domain}",
+        draft.metadata["namespace"].as_str().unwrap_or("default")
+    );
+    let server_name = draft.take("networking.tls.serverName").unwrap_or(usual_name);
+    match &secret {
+        Some(secret) => draft.set("tls", json!({"required": true, "servicePort": 6379, "secretName": secret, "serverName": (!by_name).then_some(server_name)})),
+        None if is_wanted => draft.block("networking.tls", "names no Secret"),
+        None if by_name => draft.set("tls", json!({})),
+        None => {}
+    }
+    if by_name {
+        draft.ours["tls"].as_object_mut().and_then(|tls| tls.remove("serverName"));
+        draft.note(
+            "networking.discovery",
+            format!("announces names under {}-nodes, and not under {service}", draft.name),
+        );
+    }
+    if draft.take::<String>("networking.tls.clientAuth.mode").is_some_and(|mode| mode == "Required")
+    {
+        draft.set("tls.clientCaSecretName", secret.clone());
+    }
+    if draft
+        .take::<String>("networking.tls.clientAuth.certificateUser")
+        .is_some_and(|source| source != "Disabled")
+    {
+        draft.block(
+            "networking.tls.clientAuth.certificateUser",
+            "is not offered: users sign in with passwords",
+        );
+    }
+    draft.alias(service, &[("valkey", 6379, if secret.is_some() { 6380 } else { 6379 })]);
+}

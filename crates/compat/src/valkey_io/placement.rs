@@ -1,0 +1,68 @@
+use serde_json::{Value, json};
+use valkey_operator_api::label;
+
+use crate::draft::Draft;
+
+pub fn translate(draft: &mut Draft<'_>) {
+    // At the top level, a constraint was scoped to its shard.
+    let scoped = draft
+        .take::<Vec<serde_json::Map<String, Value>>>("topologySpreadConstraints")
+        .into_iter()
+        .flatten()
+        .map(|mut constraint| {
+            constraint
+                .entry("labelSelector")
+                .or_insert(json!({"matchLabels": {label::CLUSTER: draft.name}}));
+            constraint.insert("matchLabelKeys".into(), json!([label::SHARD]));
+            Value::Object(constraint)
+        });
+    let mut constraints: Vec<_> = scoped.collect();
+    constraints.extend(
+        draft.take::<Vec<Value>>("scheduling.topologySpreadConstraints").into_iter().flatten(),
+    );
+    for field in ["tolerations", "nodeSelector", "affinity", "priorityClassName"] {
+        let ours = format!("scheduling.{field}");
+        draft.copy(field, &ours);
+        draft.copy(&ours, &ours);
+    }
+    for (domain, key, spread) in [
+        ("node", "kubernetes.io/hostname", "RequireNodes"),
+        ("zone", "topology.kubernetes.io/zone", "RequireZones"),
+    ] {
+        let path = |of: &str| format!("scheduling.{domain}.spread.{of}.mode");
+        let [shard, primaries, pods] = ["shard", "primaries", "pods"].map(|of| {
+            draft
+                .take::<String>(&path(of))
+                .filter(|mode| mode != "Disabled")
+                .map(|mode| mode == "Required")
+        });
+        if shard == Some(true) {
+            draft.set("scheduling.spread", spread);
+        }
+        if primaries == Some(true) {
+            draft.note(
+                &path("primaries"),
+                "is a preference here: the operator spreads primaries by switching over",
+            );
+        }
+        constraints.extend(pods.map(|is_required| {
+            let otherwise = if is_required { "DoNotSchedule" } else { "ScheduleAnyway" };
+            json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": otherwise, "labelSelector": {"matchLabels": {label::CLUSTER: draft.name}}})
+        }));
+    }
+    if !constraints.is_empty() {
+        draft.set("scheduling.topologySpreadConstraints", constraints);
+    }
+    draft.refuse(
+        "scheduling.zone.pinning",
+        "is not offered, and decides where data lives: use scheduling.affinity and zone.spread",
+    );
+    let path = if draft.peek("podDisruptionBudget").is_some_and(Value::is_string) {
+        "podDisruptionBudget"
+    } else {
+        "podDisruptionBudget.mode"
+    };
+    if draft.take::<String>(path).is_some_and(|mode| mode == "Disabled") {
+        draft.set("scheduling.disruptionBudget", false);
+    }
+}

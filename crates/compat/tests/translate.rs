@@ -1,0 +1,196 @@
+#![cfg(test)]
+
+use serde_json::{Value, json};
+use valkey_operator_compat::{Kind, Outcome, Translation};
+
+fn resource(kind: Kind, spec: &str) -> Value {
+    json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": {"name": "db", "namespace": "shop"}, "spec": serde_yaml::from_str::<Value>(spec).unwrap()})
+}
+
+fn translate(kind: Kind, spec: &str) -> Translation {
+    kind.translate(&resource(kind, spec), "cluster.local")
+}
+
+fn noted(translation: &Translation, blocks: bool) -> Vec<&str> {
+    translation
+        .notes
+        .iter()
+        .filter(|note| note.blocks == blocks)
+        .map(|note| note.field.as_str())
+        .collect()
+}
+
+#[test]
+fn defaults_are_theirs_and_so_is_the_need_for_a_password() {
+    let shape = |kind, spec| {
+        ["shards", "replicas", "auth"]
+            .map(|field| translate(kind, spec).cluster["spec"][field].clone())
+    };
+    assert_eq!(shape(Kind::Hyperspike, "null"), [json!(3), json!(0), Value::Null]);
+    assert_eq!(
+        shape(Kind::ValkeyIo, "shards: 2"),
+        [json!(2), json!(0), json!({"anonymous": true})]
+    );
+    assert_eq!(shape(Kind::Amadeus, "{}"), [json!(3), json!(1), json!({"anonymous": true})]);
+}
+
+#[test]
+fn every_spelling_of_tls_closes_plaintext() {
+    for spelling in [
+        "tls: {certificate: {secretName: s}}",
+        "networking: {tls: {certificate: {secretName: s}}}",
+        "networking: {tls: {certificates: {server: {secretName: s}}}}",
+    ] {
+        let translation = translate(Kind::ValkeyIo, &format!("{{shards: 1, {spelling}}}"));
+        assert_eq!(
+            translation.cluster["spec"]["tls"],
+            json!({"required": true, "servicePort": 6379, "secretName": "s", "serverName": "valkey-db.shop.svc.cluster.local"})
+        );
+        assert_eq!(
+            translation.services[0]["spec"]["ports"],
+            json!([{"name": "valkey", "port": 6379, "targetPort": 6380}])
+        );
+        assert_eq!(noted(&translation, true), [""; 0]);
+    }
+    let tls = &translate(
+        Kind::Hyperspike,
+        "{tls: true, certIssuer: ca, clusterPreferredEndpointType: hostname}",
+    )
+    .cluster["spec"]["tls"];
+    assert_eq!(
+        *tls,
+        json!({"required": true, "servicePort": 6379, "secretName": "db-tls", "issuerRef": {"name": "ca", "kind": "ClusterIssuer"}})
+    );
+}
+
+#[test]
+fn old_and_new_placement_mean_the_same() {
+    let old = translate(
+        Kind::ValkeyIo,
+        "{shards: 1, nodeSelector: {a: b}, podDisruptionBudget: Disabled, exporterImage: e}",
+    );
+    let new = translate(
+        Kind::ValkeyIo,
+        "{shards: 1, scheduling: {nodeSelector: {a: b}}, podDisruptionBudget: {mode: Disabled}, exporter: {image: e}}",
+    );
+    assert_eq!((&old.cluster, &old.notes, &new.notes), (&new.cluster, &vec![], &vec![]));
+    assert_eq!(
+        new.cluster["spec"]["scheduling"],
+        json!({"nodeSelector": {"a": "b"}, "disruptionBudget": false})
+    );
+    let scoped = translate(
+        Kind::ValkeyIo,
+        "{shards: 1, topologySpreadConstraints: [{maxSkew: 1, topologyKey: z, whenUnsatisfiable: DoNotSchedule}]}",
+    );
+    assert_eq!(
+        scoped.cluster["spec"]["scheduling"]["topologySpreadConstraints"][0]["matchLabelKeys"],
+        json!(["valkey-operator.rs/shard"])
+    );
+}
+
+#[test]
+fn users_keep_their_rights() {
+    let app = "{name: app, keys: {readOnly: ['a:*']}, commands: {allow: ['@read'], deny: [keys]}, permissions: '+set &news'}";
+    let old = translate(
+        Kind::ValkeyIo,
+        &format!(
+            "{{shards: 1, users: [{app}, {{name: default, enabled: false}}, {{name: gone, resetpass: true, nopass: true}}]}}"
+        ),
+    );
+    let new = translate(
+        Kind::ValkeyIo,
+        &format!("{{shards: 1, acl: {{users: [{app}, {{name: default, state: Disabled}}]}}}}"),
+    );
+    let user = json!({"name": "app", "commands": ["+@read", "-keys", "+set"], "keys": ["%R~a:*"], "channels": ["&news"], "passwordSecret": {"name": "db-users", "key": "app"}});
+    assert_eq!(
+        (&old.cluster["spec"]["users"], &old.cluster["spec"]["auth"]),
+        (&json!([user]), &json!({"disableDefaultUser": true}))
+    );
+    assert_eq!((old.cluster, noted(&new, true)), (new.cluster.clone(), vec![]));
+}
+
+#[test]
+fn what_concerns_security_or_data_blocks() {
+    let cases = [
+        (Kind::ValkeyIo, "{shards: 1, networking: {tls: {later: x}}}", "spec.networking.tls"),
+        (Kind::ValkeyIo, "{shards: 1, users: [{name: a, nopass: true}]}", "spec.users.0"),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, users: [{name: a, permissions: '>MARKER'}]}",
+            "spec.users.0.permissions",
+        ),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, users: [{name: default, permissions: '+get ~*'}]}",
+            "spec.users.0",
+        ),
+        (Kind::ValkeyIo, "{shards: 1, users: yes}", "spec.users"),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, persistence: {size: 1Gi, later: x}}",
+            "spec.persistence.later",
+        ),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, containers: [{name: server, args: [--requirepass, MARKER]}]}",
+            "spec.containers.0.args",
+        ),
+        (Kind::ValkeyIo, "{shards: three}", "spec.shards"),
+        (Kind::Hyperspike, "{tls: true}", "spec.tls"),
+        (Kind::Hyperspike, "{anonymousAuth: 'false'}", "spec.anonymousAuth"),
+        (
+            Kind::Hyperspike,
+            "{storage: {spec: {dataSource: {name: snapshot}}}}",
+            "spec.storage.spec.dataSource.name",
+        ),
+        (Kind::Hyperspike, "{resources: [1]}", "spec"),
+        (
+            Kind::Amadeus,
+            "{podTemplate: {spec: {containers: [{name: redis-node, args: [--requirepass, MARKER]}]}}}",
+            "spec.podTemplate.spec.containers.0.args",
+        ),
+    ];
+    for (kind, spec, field) in cases {
+        let translation = translate(kind, spec);
+        assert_eq!(noted(&translation, true).first(), Some(&field), "{spec}");
+        let status = kind.status(
+            &resource(kind, spec),
+            &Outcome { notes: &translation.notes, obstacle: None, cluster: None },
+            "now",
+        );
+        assert!(
+            status["conditions"][0]["message"].as_str().unwrap().contains(field)
+                && !status.to_string().contains("MARKER"),
+            "{status}"
+        );
+    }
+}
+
+#[test]
+fn anything_else_that_is_dropped_is_named() {
+    assert_eq!(
+        noted(
+            &translate(
+                Kind::Hyperspike,
+                "{colour: red, prometheus: false, externalAccess: {enabled: true}}"
+            ),
+            false
+        ),
+        ["spec.externalAccess", "spec.colour"]
+    );
+    let translation = translate(
+        Kind::Amadeus,
+        "{serviceName: s, AdditionalLabels: {a: b}, podTemplate: {spec: {hostNetwork: true, containers: [{image: i}]}}}",
+    );
+    assert_eq!(
+        noted(&translation, false),
+        ["spec.podTemplate.spec.containers.0.image", "spec.podTemplate.spec.hostNetwork"]
+    );
+    assert_eq!(
+        (
+            &translation.services[0]["metadata"]["name"],
+            &translation.cluster["spec"]["pod"]["labels"]["a"]
+        ),
+        (&json!("s"), &json!("b"))
+    );
+}

@@ -1,0 +1,198 @@
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::storage::v1::StorageClass;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use valkey_operator::plan::Severity;
+use valkey_operator::reconcile::{inventory, pipeline};
+use valkey_operator_api::{ValkeyCluster, condition, label};
+use valkey_operator_resources::install;
+
+use crate::Exit;
+use crate::session::{self, Session, explain};
+use crate::style::{BAD, GOOD, NOTABLE, paint, say};
+
+/// That of the API types that the operator is built with.
+const OLDEST_MINOR: u32 = 33;
+
+enum Check {
+    Fine(String),
+    Notable(String),
+    Broken(String),
+}
+
+pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
+    let mut is_well = true;
+    let mut show = |check: Result<Check>| {
+        // A user may well lack the right to look.
+        let (colour, word, text) = match check
+            .unwrap_or_else(|error| Check::Notable(format!("Not checked: {}", explain(&error))))
+        {
+            Check::Fine(text) => (GOOD, "ok  ", text),
+            Check::Notable(text) => (NOTABLE, "note", text),
+            Check::Broken(text) => (BAD, "FAIL", text),
+        };
+        is_well &= colour != BAD;
+        say(format_args!("{} {}", paint(colour, word), text.replace('\n', "\n     ")))
+    };
+    show(Ok(kubernetes(session).await?))?;
+    let definitions = definitions(session).await;
+    let has_kinds = !matches!(definitions, Ok(Check::Broken(_)));
+    [definitions, operator(session).await, nodes(session).await, storage(session).await]
+        .into_iter()
+        .try_for_each(&mut show)?;
+    for cluster in if has_kinds { session.clusters(name.as_deref()).await? } else { Vec::new() } {
+        diagnose(session, &cluster).await.into_iter().try_for_each(&mut show)?;
+    }
+    Ok(is_well.into())
+}
+
+async fn kubernetes(session: &Session) -> Result<Check> {
+    let version = session.client.apiserver_version().await?;
+    Ok(
+        match version
+            .minor
+            .trim_end_matches('+')
+            .parse::<u32>()
+            .is_ok_and(|minor| minor < OLDEST_MINOR)
+        {
+            true => Check::Notable(format!(
+                "Kubernetes {} is older than 1.{OLDEST_MINOR}, which the operator is built for.",
+                version.git_version
+            )),
+            false => Check::Fine(format!("Kubernetes {} answers.", version.git_version)),
+        },
+    )
+}
+
+async fn definitions(session: &Session) -> Result<Check> {
+    for name in valkey_operator_api::crds().iter().map(ResourceExt::name_any) {
+        if Api::<CustomResourceDefinition>::all(session.client.clone())
+            .get_metadata_opt(&name)
+            .await?
+            .is_none()
+        {
+            return Ok(Check::Broken(format!("The CRD {name} is missing. Install the operator.")));
+        }
+    }
+    Ok(Check::Fine("The CRDs are installed.".to_owned()))
+}
+
+pub fn operator_selector() -> ListParams {
+    ListParams::default().labels(&format!("{}={}", label::NAME, install::NAME))
+}
+
+async fn operator(session: &Session) -> Result<Check> {
+    let deployments =
+        Api::<Deployment>::all(session.client.clone()).list(&operator_selector()).await?;
+    let watches_here = |deployment: &&Deployment| {
+        let containers = deployment
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.template.spec)
+            .flat_map(|pod| &pod.containers);
+        let list = containers
+            .flat_map(|container| container.env.iter().flatten())
+            .find(|variable| variable.name == "WATCH_NAMESPACES")
+            .and_then(|variable| variable.value.as_deref());
+        list.is_none_or(|list| {
+            list.is_empty()
+                || list.split(',').any(|namespace| namespace.trim() == session.namespace)
+        })
+    };
+    let Some(deployment) = deployments.iter().find(watches_here) else {
+        return Ok(Check::Broken(format!(
+            "No operator watches namespace {}. Install one, or add the namespace to its list.",
+            session.namespace
+        )));
+    };
+    let home = deployment.namespace().unwrap_or_default();
+    Ok(
+        match deployment
+            .status
+            .as_ref()
+            .and_then(|status| status.ready_replicas)
+            .unwrap_or_default()
+        {
+            0 => Check::Broken(format!(
+                "The operator has no pod that is ready. See kubectl -n {home} describe pods."
+            )),
+            1 => Check::Notable(format!(
+                "The operator runs in {home} with no standby, so losing its node delays failovers."
+            )),
+            ready => Check::Fine(format!("The operator runs in {home} with {ready} pods.")),
+        },
+    )
+}
+
+async fn nodes(session: &Session) -> Result<Check> {
+    let nodes = Api::<Node>::all(session.client.clone()).list(&ListParams::default()).await?;
+    let usable: Vec<_> =
+        nodes.iter().map(inventory::node).filter(|node| node.ready && !node.cordoned).collect();
+    let zones = usable
+        .iter()
+        .filter_map(|node| node.zone.as_ref())
+        .collect::<std::collections::BTreeSet<_>>()
+        .len();
+    let text =
+        format!("{} of {} nodes take pods, in {zones} zones.", usable.len(), nodes.items.len());
+    Ok(if usable.len() < 3 {
+        Check::Notable(format!("{text} Surviving the loss of one takes three."))
+    } else {
+        Check::Fine(text)
+    })
+}
+
+async fn storage(session: &Session) -> Result<Check> {
+    let classes =
+        Api::<StorageClass>::all(session.client.clone()).list(&ListParams::default()).await?;
+    let default = classes.iter().find(|class| {
+        class
+            .annotations()
+            .get("storageclass.kubernetes.io/is-default-class")
+            .is_some_and(|value| value == "true")
+    });
+    Ok(match default {
+        Some(class) => Check::Fine(format!("The default StorageClass is {}.", class.name_any())),
+        None => Check::Notable(
+            "There is no default StorageClass, so spec.persistence needs storageClassName."
+                .to_owned(),
+        ),
+    })
+}
+
+async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Check>> {
+    let name = cluster.name_any();
+    let said = |kind| {
+        session::condition(cluster, kind)
+            .map(|found| format!("{name} ({}): {}", found.reason, found.message))
+    };
+    let (ready, warning) =
+        (said(condition::READY).unwrap_or_default(), said(condition::WARNING).map(Check::Notable));
+    if session::is_ready(cluster) {
+        return [Check::Fine(ready)].into_iter().chain(warning).map(Ok).collect();
+    }
+    let is_stale = cluster.status.as_ref().and_then(|status| status.observed_generation)
+        != cluster.metadata.generation;
+    let stale = is_stale
+        .then(|| Check::Broken(format!("{name}: the operator has not seen its present spec.")));
+    // Status has room for only the first of each kind, and none at all while no operator runs.
+    let further = match session.inspector().snapshot(cluster).await {
+        Err(error) => vec![Err(error)],
+        Ok(snapshot) => {
+            let plan = pipeline().plan(&snapshot);
+            let findings = plan
+                .findings_of(Severity::Blocked)
+                .chain(plan.findings_of(Severity::Waiting))
+                .filter(|finding| !ready.contains(&finding.evidence));
+            findings
+                .map(|finding| {
+                    Ok(Check::Notable(format!("{name} ({}): {finding}", finding.reason)))
+                })
+                .collect()
+        }
+    };
+    stale.into_iter().chain([Check::Broken(ready)]).chain(warning).map(Ok).chain(further).collect()
+}

@@ -1,0 +1,165 @@
+//! `kubectl valkey`. It needs only the API server, so it works from outside the cluster's network.
+
+mod backup;
+mod cli;
+mod convert;
+mod doctor;
+mod input;
+mod plan;
+mod report;
+mod requests;
+mod session;
+mod status;
+mod style;
+mod tunnel;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use valkey_operator_api::Request;
+
+use crate::requests::Waiting;
+use crate::session::{Connection, Session};
+
+/// Looks at and operates the Valkey clusters of valkey-operator.
+#[derive(Parser)]
+#[command(
+    name = "kubectl-valkey",
+    version,
+    after_help = "Exit codes: 0 all is well, 1 an error, 2 wrong usage, 3 not Ready, refused or failed."
+)]
+struct Arguments {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show shards, roles, slots, lag, memory and zones
+    Status(status::Options),
+    /// Check the install, and say why a cluster is not Ready
+    Doctor {
+        /// [default: every cluster in the namespace]
+        cluster: Option<String>,
+    },
+    /// Run valkey-cli in a pod, signed in
+    Cli(cli::Options),
+    /// Make a pod its shard's primary, losing nothing
+    Switchover {
+        cluster: String,
+        pod: String,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Replace one pod, or all in turn, losing nothing
+    Restart {
+        cluster: String,
+        #[arg(default_value = "all")]
+        pod: String,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Throw away a pod and its volume, and copy the shard to it again
+    Rebuild {
+        cluster: String,
+        pod: String,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Stop the operator from changing a cluster
+    Pause { cluster: String },
+    /// Let the operator go on
+    Resume { cluster: String },
+    /// Take a backup now
+    Backup(backup::Options),
+    /// Show what applying a manifest would do, and change nothing
+    Plan(input::Files),
+    /// Turn other operators' manifests into ours, offline
+    Convert(convert::Options),
+    /// Write a support bundle that holds no secret
+    Report {
+        cluster: String,
+        /// [default: CLUSTER-report.tar.gz]
+        #[arg(short, long)]
+        output: Option<PathBuf>,
+    },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// How a command ended that met no error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Well = 0,
+    Unwell = 3,
+}
+
+impl From<bool> for Exit {
+    fn from(is_well: bool) -> Self {
+        if is_well { Self::Well } else { Self::Unwell }
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    valkey_operator_pki::install_provider();
+    let code = match run(Arguments::parse()).await {
+        Ok(exit) => exit as u8,
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            0
+        }
+        Err(error) => {
+            eprintln!("error: {}", session::explain(&error));
+            1
+        }
+    };
+    // Returning would wait for a read of the standard input that may never end.
+    std::process::exit(code.into())
+}
+
+async fn run(Arguments { connection, command }: Arguments) -> Result<Exit> {
+    let session = async || Session::open(&connection).await;
+    match command {
+        Command::Status(options) => status::run(&session().await?, &options).await,
+        Command::Doctor { cluster } => doctor::run(&session().await?, cluster).await,
+        Command::Cli(options) => cli::run(&session().await?, &options).await,
+        Command::Switchover { cluster, pod, waiting } => {
+            requests::ask(&session().await?, &cluster, Request::Switchover, &pod, waiting).await
+        }
+        Command::Restart { cluster, pod, waiting } => {
+            requests::ask(&session().await?, &cluster, Request::Restart, &pod, waiting).await
+        }
+        Command::Rebuild { cluster, pod, waiting } => {
+            requests::ask(&session().await?, &cluster, Request::Rebuild, &pod, waiting).await
+        }
+        Command::Pause { cluster } => requests::set_paused(&session().await?, &cluster, true).await,
+        Command::Resume { cluster } => {
+            requests::set_paused(&session().await?, &cluster, false).await
+        }
+        Command::Backup(options) => backup::run(&session().await?, options).await,
+        Command::Plan(files) => plan::run(&session().await?, &files).await,
+        Command::Convert(options) => convert::run(&options, connection.namespace.as_deref()),
+        Command::Report { cluster, output } => {
+            report::run(&session().await?, &cluster, output).await
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut Arguments::command(),
+                "kubectl-valkey",
+                &mut script,
+            );
+            Ok(std::io::stdout().write_all(&script).map(|()| Exit::Well)?)
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs the operator's own pipeline on the live cluster and a spec that is only proposed.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use kube::api::PostParams;
+use kube::core::Request;
+use kube::{Resource, ResourceExt};
+use serde_json::Value;
+use valkey_operator::inspect::Inspector;
+use valkey_operator::plan::Severity;
+use valkey_operator::reconcile::{Plan, Snapshot, pipeline, status};
+use valkey_operator_api::ValkeyCluster;
+
+use crate::Exit;
+use crate::input::Files;
+use crate::session::Session;
+use crate::style::{BAD, GOOD, NOTABLE, paint, say};
+
+pub async fn run(session: &Session, files: &Files) -> Result<Exit> {
+    let mut objects = files.objects()?;
+    objects.retain(|object| {
+        object["kind"] == *ValkeyCluster::kind(&())
+            && object["apiVersion"] == *ValkeyCluster::api_version(&())
+    });
+    ensure!(
+        !objects.is_empty(),
+        "there is no ValkeyCluster of {} in it; convert turns other operators' into one",
+        valkey_operator_api::GROUP
+    );
+    let mut is_accepted = true;
+    for object in objects {
+        let namespace =
+            object["metadata"]["namespace"].as_str().unwrap_or(&session.namespace).to_owned();
+        is_accepted &= one(&Session { namespace, ..session.clone() }, object).await?;
+    }
+    Ok(is_accepted.into())
+}
+
+async fn one(session: &Session, object: Value) -> Result<bool> {
+    let name =
+        object["metadata"]["name"].as_str().context("a ValkeyCluster has no name")?.to_owned();
+    let verdict =
+        |colour, word, text: &str| say(format_args!("{name}: {}. {text}", paint(colour, word)));
+    let live = session.api::<ValkeyCluster>().get_opt(&name).await?;
+    let mut proposed = match dry_run(session, object, live.as_ref()).await? {
+        Ok(proposed) => proposed,
+        Err(why) => return verdict(BAD, "refused", &why).map(|()| false),
+    };
+    if live.as_ref().is_some_and(|live| live.spec == proposed.spec) {
+        return verdict(GOOD, "unchanged", "The spec is the same.").map(|()| true);
+    }
+    let mut inspector = session.inspector();
+    let before = match &live {
+        Some(live) => pipeline().plan(&inspector.snapshot(live).await?),
+        None => Plan::default(),
+    };
+    // While it is paused the gate refuses every step, which would hide them.
+    let is_paused = std::mem::take(&mut proposed.spec.paused);
+    let snapshot = with_settings_tried(&mut inspector, &proposed).await?;
+    let plan = pipeline().plan(&snapshot);
+    let is_refused = plan
+        .findings_of(Severity::Blocked)
+        .any(|finding| before.findings_of(Severity::Blocked).all(|old| old != finding));
+    let outlook = status(&snapshot, &plan, &[]);
+    let moves =
+        outlook.slots_to_move.map(|slots| format!(" {slots} slots move.")).unwrap_or_default();
+    match () {
+        () if is_refused => {
+            verdict(BAD, "refused", "The operator would hold it, for the reason below.")?
+        }
+        () if live.is_none() => verdict(GOOD, "new", "It is created.")?,
+        () if proposed.spec.hibernated => {
+            verdict(NOTABLE, "stopping", "Every pod is stopped, and the volumes are kept.")?
+        }
+        () if outlook.pods_to_replace.is_some() => verdict(
+            NOTABLE,
+            "rolling",
+            &format!("Pods are replaced in turn, replicas first.{moves}"),
+        )?,
+        () => verdict(GOOD, "live", &format!("No pod restarts.{moves}"))?,
+    }
+    say(if is_paused {
+        "Once it is no longer paused, the first steps are:"
+    } else {
+        "The first steps, after which the operator looks again:"
+    })?;
+    plan.to_string().lines().try_for_each(|line| say(format_args!("  {line}")))?;
+    Ok(!is_refused)
+}
+
+/// The resource as the API server would store it, or why it would not.
+async fn dry_run(
+    session: &Session,
+    mut object: Value,
+    live: Option<&ValkeyCluster>,
+) -> Result<Result<ValkeyCluster, String>> {
+    let (path, params) = (
+        Request::new(session.api::<ValkeyCluster>().resource_url()),
+        PostParams { dry_run: true, field_manager: None },
+    );
+    object["metadata"]["resourceVersion"] = live.and_then(ResourceExt::resource_version).into();
+    let body = serde_json::to_vec(&object)?;
+    let mut request = match live {
+        Some(live) => path.replace(&live.name_any(), &params, body)?,
+        None => path.create(&params, body)?,
+    };
+    *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
+    match session.client.request(request).await {
+        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 422) => {
+            Ok(Err(status.message))
+        }
+        // The operator has written its status meanwhile.
+        Err(kube::Error::Api(status))
+            if status.code == 409
+                && let Some(live) = live =>
+        {
+            Box::pin(dry_run(session, object, Some(&session.cluster(&live.name_any()).await?)))
+                .await
+        }
+        outcome => Ok(Ok(outcome?)),
+    }
+}
+
+/// Only a server knows whether it takes a setting, and whether that needs a restart.
+async fn with_settings_tried(
+    inspector: &mut Inspector,
+    proposed: &ValkeyCluster,
+) -> Result<Snapshot> {
+    let snapshot = inspector.snapshot(proposed).await?;
+    let Ok(digest) = snapshot.edition.as_ref().map(|edition| edition.settings_digest.clone())
+    else {
+        return Ok(snapshot);
+    };
+    let able = snapshot.members().filter(|member| {
+        member.view().is_some()
+            && member.agent.as_ref().is_some_and(|agent| agent.settings != digest)
+    });
+    let Some(member) = able
+        .min_by_key(|member| member.view().is_some_and(|view| view.owns_slots()))
+        .map(|member| member.id)
+    else {
+        return Ok(snapshot);
+    };
+    inspector.try_settings(&snapshot, member).await?;
+    for _ in 0..60 {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let snapshot = inspector.snapshot(proposed).await?;
+        if snapshot
+            .member(member)
+            .and_then(|member| member.agent.as_ref()?.trial.as_ref())
+            .is_some_and(|trial| trial.settings == digest)
+        {
+            return Ok(snapshot);
+        }
+    }
+    anyhow::bail!("the agent has not tried the new settings within 30 s")
+}

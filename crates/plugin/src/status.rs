@@ -1,0 +1,68 @@
+mod overview;
+
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use kube::ResourceExt;
+use valkey_operator::inspect::Inspector;
+
+use self::overview::Overview;
+use crate::Exit;
+use crate::session::{Session, explain};
+use crate::style::say;
+
+#[derive(Args)]
+pub struct Options {
+    /// [default: every cluster in the namespace]
+    cluster: Option<String>,
+    /// Go on showing it, with the progress of any change
+    #[arg(short, long)]
+    watch: bool,
+    /// With json: one line for each cluster
+    #[arg(short, long, default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
+    let (mut inspectors, mut shown) =
+        (std::collections::HashMap::<_, (Inspector, u16)>::new(), None);
+    loop {
+        let (mut pages, mut all_ready) = (Vec::new(), true);
+        for cluster in session.clusters(options.cluster.as_deref()).await? {
+            let (inspector, most_slots) =
+                inspectors.entry(cluster.name_any()).or_insert_with(|| (session.inspector(), 0));
+            let overview = Overview::of(
+                &cluster,
+                inspector.snapshot(&cluster).await.map_err(|error| explain(&error)),
+            );
+            *most_slots = overview.slots_to_move.map_or(0, |left| left.max(*most_slots));
+            all_ready &= overview.ready;
+            pages.push(if options.output == Format::Json {
+                serde_json::to_string(&overview)?
+            } else {
+                overview.render(*most_slots)?
+            });
+        }
+        if shown.as_ref() != Some(&pages) {
+            if options.watch && options.output == Format::Text && std::io::stdout().is_terminal() {
+                write!(std::io::stdout(), "\x1b[H\x1b[2J")?;
+            }
+            if pages.is_empty() {
+                eprintln!("Namespace {} has no ValkeyCluster.", session.namespace);
+            }
+            shown.insert(pages).iter().try_for_each(say)?;
+        }
+        if !options.watch {
+            return Ok(all_ready.into());
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,63 @@
+//! What works with no Kubernetes.
+#![cfg(test)]
+
+use std::io::{Seek, Write};
+use std::process::Command;
+
+/// The exit code, the output and the errors.
+fn run(arguments: &[&str], input: &str) -> (i32, String, String) {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_kubectl-valkey"))
+        .args(arguments)
+        .stdin(file)
+        .output()
+        .unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+const THEIRS: &str = "apiVersion: valkey.io/v1alpha1\nkind: ValkeyCluster\nmetadata: {name: db}\nspec:\n  shards: 2\n  config: {appendonly: 'no'}\n";
+
+#[test]
+fn convert_keeps_other_objects_and_quotes_what_kubectl_would_misread() {
+    let (code, output, errors) = run(
+        &["convert", "-f", "-"],
+        &format!("{THEIRS}  colour: red\n---\n{{apiVersion: v1, kind: ConfigMap}}"),
+    );
+    let kinds: Vec<_> = valkey_operator_yaml::objects(output.as_bytes())
+        .unwrap()
+        .iter()
+        .map(|object| object["kind"].clone())
+        .collect();
+    assert_eq!(
+        (code, kinds),
+        (0, vec!["ValkeyCluster".into(), "Service".into(), "ConfigMap".into()])
+    );
+    assert!(
+        output.contains("appendonly: \"no\"") && errors.contains("warning: db: spec.colour"),
+        "{output}{errors}"
+    );
+}
+
+#[test]
+fn convert_prints_nothing_if_a_field_blocks() {
+    let (code, output, errors) = run(&["convert", "-f", "-"], &format!("{THEIRS}  tls: {{}}"));
+    assert!(
+        code == 3 && output.is_empty() && errors.contains("refused: db: spec.networking.tls"),
+        "{errors}"
+    );
+}
+
+#[test]
+fn exit_codes_tell_errors_from_wrong_usage() {
+    assert_eq!(
+        [&["convert", "-f", "-"][..], &["convert"], &["status", "--kubeconfig=/nowhere"]]
+            .map(|arguments| run(arguments, "").0),
+        [1, 2, 1]
+    );
+    assert!(run(&["completions", "bash"], "").1.contains("switchover"));
+}

@@ -1,0 +1,60 @@
+{{/* A role and its binding. With no namespace, they are cluster-wide. */}}
+{{- define "valkey-operator.role" }}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" .name "labels" (dict "app.kubernetes.io/name" .account) }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{ toJson $metadata }}
+rules: {{ toJson .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects: [{kind: ServiceAccount, name: {{ .account }}, namespace: {{ quote .home }}}]
+{{- end }}
+
+{{/* One program of generated/programs.json, with the values laid over it. */}}
+{{- define "valkey-operator.program" }}
+{{- $values := .root.Values }}
+{{- $home := .root.Release.Namespace }}
+{{- $program := get (.root.Files.Get "generated/programs.json" | fromJson) .name }}
+{{- $role := dict "account" .name "home" $home }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ .name }}, namespace: {{ quote $home }}, labels: {app.kubernetes.io/name: {{ .name }}}}
+{{- include "valkey-operator.role" (merge (dict "name" .name "namespace" $home "rules" $program.own) $role) }}
+{{- if $values.watchNamespaces }}
+{{- $name := printf "%s-%s" .name $home }}
+{{- include "valkey-operator.role" (merge (dict "name" $name "rules" $program.cluster) $role) }}
+{{- range $values.watchNamespaces }}
+{{- include "valkey-operator.role" (merge (dict "name" $name "namespace" . "rules" $program.watched) $role) }}
+{{- end }}
+{{- else }}
+{{- include "valkey-operator.role" (merge (dict "name" .name "rules" (concat $program.watched $program.cluster)) $role) }}
+{{- end }}
+
+{{- $image := list (trimSuffix "/" $values.image.registry) $values.image.repository | compact | join "/" }}
+{{- $image = empty $values.image.digest | ternary (printf "%s:%s" $image ($values.image.tag | default .root.Chart.AppVersion)) (printf "%s@%s" $image $values.image.digest) }}
+{{- $deployment := $program.deployment }}
+{{- $pod := $deployment.spec.template.spec }}
+{{- $container := first $pod.containers }}
+{{- $env := $container.env }}
+{{- range $env }}{{ if eq .name "AGENT_IMAGE" }}{{ $_ := set . "value" $image }}{{ end }}{{ end }}
+{{- range $name, $value := dict "WATCH_NAMESPACES" (join "," $values.watchNamespaces) "DEFAULT_VALKEY_IMAGE" $values.defaultValkeyImage }}
+{{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
+{{- end }}
+{{- $_ := set $container "env" (concat $env $values.env) }}
+{{- $_ = set $container "image" $image }}
+{{- $_ = set $container "resources" $values.resources }}
+{{- $_ = set $deployment.metadata "namespace" $home }}
+{{- $_ = set $deployment.spec "replicas" .replicas }}
+{{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- with get $values $field }}{{ $_ = set $pod $field . }}{{ end }}
+{{- end }}
+---
+{{ toYaml $deployment }}
+{{- end }}

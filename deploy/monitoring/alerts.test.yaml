@@ -1,0 +1,75 @@
+rule_files: [alerts.yaml]
+tests:
+  - name: each alert fires on its trouble
+    interval: 1m
+    input_series:
+      - {series: 'valkey_operator_leader{}', values: 0x60}
+      - {series: 'valkey_cluster_available{namespace="shop", name="sick"}', values: 0x60}
+      - {series: 'valkey_cluster_condition{namespace="shop", name="sick", type="Stalled", reason="NodeDown"}', values: 1x60}
+      - {series: 'valkey_cluster_pods_in_sync{namespace="shop", name="sick"}', values: 5x60}
+      - {series: 'valkey_cluster_last_lossy_promotion_timestamp_seconds{namespace="shop", name="sick"}', values: 600x60}
+      - {series: 'valkey_cluster_memory_used_bytes{namespace="shop", name="sick", shard="0"}', values: 95x60}
+      - {series: 'valkey_cluster_disk_used_ratio{namespace="shop", name="sick", shard="0"}', values: 0.9x60}
+      - {series: 'valkey_cluster_condition{namespace="shop", name="sick", type="Warning", reason="BackupFailed"}', values: 1x60}
+      - {series: 'valkey_cluster_certificate_expiry_timestamp_seconds{namespace="shop", name="sick"}', values: 86400x60}
+      - {series: 'valkey_cluster_pods_wanted{namespace="shop", name="sick"}', values: 6x60}
+      - {series: 'valkey_cluster_memory_limit_bytes{namespace="shop", name="sick", shard="0"}', values: 100x60}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: ValkeyOperatorDown
+        exp_alerts:
+          - exp_labels: {severity: "critical"}
+            exp_annotations: {summary: 'No replica of the operator leads, so nothing is repaired and mode Replication does not fail over.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyUnavailable
+        exp_alerts:
+          - exp_labels: {severity: "critical", namespace: "shop", name: "sick"}
+            exp_annotations: {summary: 'shop/sick takes no writes on some shard.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyStalled
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick", type: "Stalled", reason: "NodeDown"}
+            exp_annotations: {summary: 'shop/sick needs a person: NodeDown.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyDegraded
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
+            exp_annotations: {summary: 'shop/sick has fewer copies than its spec asks for.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyWritesMayBeLost
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
+            exp_annotations: {summary: 'shop/sick replaced a primary in a way that can lose writes.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyMemoryFilling
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick", shard: "0"}
+            exp_annotations: {summary: 'Shard 0 of shop/sick is near maxmemory, where writes stop.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyDiskFilling
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick", shard: "0"}
+            exp_annotations: {summary: 'A volume of shard 0 of shop/sick is over 80% full.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyBackupFailing
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick", type: "Warning", reason: "BackupFailed"}
+            exp_annotations: {summary: 'The last scheduled backup of shop/sick has failed or is stuck.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - eval_time: 20m
+        alertname: ValkeyCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
+            exp_annotations: {summary: 'A certificate of shop/sick ends within a week.', runbook_url: 'docs/troubleshooting.md#alerts'}
+  - name: none fires on a failover, a roll or a restore
+    interval: 1m
+    input_series:
+      - {series: 'valkey_operator_leader{}', values: 1x60}
+      - {series: 'valkey_cluster_available{namespace="shop", name="well"}', values: 1 1 0 1x60}
+      - {series: 'valkey_cluster_pods_in_sync{namespace="shop", name="well"}', values: 5x9 6x60}
+      - {series: 'valkey_cluster_pods_wanted{namespace="shop", name="well"}', values: 6x60}
+      - {series: 'valkey_cluster_memory_used_bytes{namespace="shop", name="well"}', values: 50x60}
+      - {series: 'valkey_cluster_memory_limit_bytes{namespace="shop", name="well"}', values: 100x60}
+      - {series: 'valkey_cluster_available{namespace="shop", name="new"}', values: 0x60}
+      - {series: 'valkey_cluster_condition{namespace="shop", name="new", type="Reconciling", reason="Restoring"}', values: 1x60}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}

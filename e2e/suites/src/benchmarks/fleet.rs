@@ -1,0 +1,154 @@
+//! What many clusters cost, and whether some can hold another up.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use kube::Api;
+use serde_json::{Value, json};
+use valkey_operator_api::ValkeyCluster;
+
+use super::{RUNS, forming, show};
+use crate::harness::{World, eventually, run};
+
+crate::runner::cases! {
+    shared: [],
+    alone: [fifty_clusters, failover_beside_unreachable_clusters],
+}
+
+const QUIET: Duration = Duration::from_secs(60);
+
+fn serve(world: &World, count: usize) -> Result<()> {
+    let each = |number| json!({"apiVersion": "valkey-operator.rs/v1alpha1", "kind": "ValkeyCluster", "metadata": {"name": format!("small-{number}")}, "spec": {"shards": 1, "replicas": 0}});
+    world.apply(&json!({"apiVersion": "v1", "kind": "List", "items": (0..count).map(each).collect::<Value>()}))?;
+    eventually(|| {
+        let clusters = world.site.call(
+            Api::<ValkeyCluster>::namespaced(world.site.client.clone(), &world.namespace)
+                .list(&Default::default()),
+        )?;
+        let conditions = clusters
+            .iter()
+            .flat_map(|cluster| &cluster.status)
+            .flat_map(|status| &status.conditions);
+        let serving =
+            conditions.filter(|found| found.type_ == "Available" && found.status == "True").count();
+        ensure!(serving == count, "{serving} are serving");
+        Ok(())
+    })
+}
+
+fn fifty_clusters(world: &World) -> Result<()> {
+    let floor =
+        show("50 bare pods", vec![forming::timed(world, || forming::bare(world, 50))?], None);
+    // One that has served other cases has their memory.
+    world.stop_operator()?;
+    world.start_operator()?;
+    let began = Instant::now();
+    serve(world, 50)?;
+    show("50 clusters serving", vec![began.elapsed()], Some(floor.mul_f64(2.5)));
+
+    std::thread::sleep(Duration::from_secs(20));
+    let (before, writes_before) = (operator_usage(world)?, writes(world)?);
+    std::thread::sleep(QUIET);
+    let (after, writes_after) = (operator_usage(world)?, writes(world)?);
+    // The kernel counts hundredths of a second.
+    let millicores = (after.ticks - before.ticks) as f64 * 10.0 / QUIET.as_secs_f64();
+    println!(
+        "        the settled operator: {}, target 25 MiB; {millicores:.1} millicores, target 10; {} API writes, target 0",
+        after.memory,
+        writes_after - writes_before
+    );
+    println!(
+        "        an agent: {}, target 8 MiB",
+        memory(&world.kubectl(&["exec", "small-0-0-0", "--", "cat", "/proc/1/status"])?)?
+    );
+    let packed: f64 = run(
+        Command::new("sh").args([
+            "-c",
+            "gzip -c \"$0\" | wc -c",
+            &world.site.file("target/image/valkey-operator.tar"),
+        ]),
+        "",
+    )?
+    .parse()?;
+    println!("        the image: {:.1} MB with gzip, target 25", packed / 1e6);
+    Ok(())
+}
+
+struct Usage {
+    ticks: u64,
+    memory: String,
+}
+
+fn operator_usage(world: &World) -> Result<Usage> {
+    let leader = world.leader()?;
+    let node =
+        world.in_operator_namespace(&["get", "pod", &leader, "-o", "jsonpath={.spec.nodeName}"])?;
+    let text = world.site.node_shell(
+        &node,
+        &format!(
+            "cd $(dirname $(grep -ls 'POD_NAM[E]={leader}' /proc/[0-9]*/environ)); cat stat status"
+        ),
+    )?;
+    let ticks = text.split(' ').skip(13).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+    Ok(Usage { ticks, memory: memory(&text)? })
+}
+
+fn memory(status: &str) -> Result<String> {
+    let mebibytes = |name: &str| {
+        Some(
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name))?
+                .split_whitespace()
+                .next()?
+                .parse::<f64>()
+                .ok()?
+                / 1024.0,
+        )
+    };
+    let (resident, own) =
+        mebibytes("VmRSS:").zip(mebibytes("RssAnon:")).context("no such fields")?;
+    Ok(format!("{resident:.1} MiB resident, {own:.1} without its program's file"))
+}
+
+/// By anyone, to anything but leases and nodes.
+fn writes(world: &World) -> Result<u64> {
+    let metrics = world.kubectl(&["get", "--raw", "/metrics"])?;
+    let is_write = |line: &&str| {
+        line.starts_with("apiserver_request_total{")
+            && ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
+                .iter()
+                .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+            && !["leases", "nodes", "serviceaccounts"]
+                .iter()
+                .any(|resource| line.contains(&format!("resource=\"{resource}\"")))
+    };
+    Ok(metrics
+        .lines()
+        .filter(is_write)
+        .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
+        .sum())
+}
+
+/// In mode Replication, where the operator is what fails over.
+fn failover_beside_unreachable_clusters(world: &World) -> Result<()> {
+    serve(world, 10)?;
+    let (cluster, writer) = world.busy_cluster(json!({"mode": "Replication", "replicas": 2}))?;
+    let pause = || {
+        std::thread::sleep(Duration::from_secs(10));
+        writer.reset()?;
+        cluster.kill_server(&cluster.primary(0)?)?;
+        writer.progresses()?;
+        cluster.whole()?;
+        anyhow::Ok(Duration::from_secs_f64(writer.report()?.longest_pause))
+    };
+    let pauses = || (0..2 * RUNS - 1).map(|_| pause()).collect::<Result<Vec<_>>>();
+    show("pause beside 10 healthy clusters", pauses()?, None);
+    let others = (0..10)
+        .map(|number| world.ip_of(&format!("small-{number}-0-0")))
+        .collect::<Result<Vec<_>>>()?;
+    world.drop_traffic(&[&format!("ip daddr {{ {} }}", others.join(","))])?;
+    show("pause beside 10 unreachable ones", pauses()?, None);
+    Ok(())
+}

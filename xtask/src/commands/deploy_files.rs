@@ -1,0 +1,99 @@
+//! Holds the chart and the kustomize base against the manifests, with the real tools, and tests the alert rules.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use valkey_operator_resources::install::{self, COMPAT, NAME, NAMESPACE};
+
+use crate::image::services::PROMETHEUS;
+use crate::process::Run;
+use crate::tools::{self, conda};
+use crate::{files, operator, paths, yaml};
+
+pub fn check() -> Result<()> {
+    let deploy = paths::workspace().join("deploy");
+    let helm = |arguments: &[&str]| {
+        Command::new(tools::helm()?)
+            .args(arguments)
+            .arg(deploy.join("chart"))
+            .args(["--kube-version=1.34.0", "--namespace", NAMESPACE])
+            .read()
+    };
+    helm(&[
+        "lint",
+        "--strict",
+        "--set=compat.enabled=true,monitoring.podMonitor=true,monitoring.rules=true,watchNamespaces={a,b}",
+    ])?;
+    ensure!(
+        helm(&["template", "--set=replica=1"]).is_err(),
+        "the values schema takes a misspelt value"
+    );
+    // Helm makes the namespace itself.
+    let wanted = [operator::objects()?, COMPAT.objects()]
+        .concat()
+        .into_iter()
+        .filter(|object| object["kind"] != "Namespace")
+        .collect();
+    let rendered = helm(&["template", "--set=compat.enabled=true"])?;
+    same("the chart", &rendered, wanted)?;
+    names_only(&helm(&["template", "--set=image.registry=example.com/team"])?)?;
+
+    let kustomize = |folder| {
+        Command::new(conda::program("kustomize", "kustomize=5.8.1")?)
+            .arg("build")
+            .arg(folder)
+            .read()
+    };
+    same("the kustomize base", &kustomize(deploy.clone())?, operator::objects()?)?;
+    let overlay = paths::output("overlay");
+    files::write(&overlay.join("kustomization.yaml"), json!({"resources": ["../../deploy"], "images": [{"name": NAME, "newName": format!("example.com/team/{NAME}")}]}).to_string())?;
+    names_only(&kustomize(overlay)?)?;
+
+    let promtool = conda::program("prometheus", PROMETHEUS)?.with_file_name("promtool");
+    Command::new(promtool)
+        .args(["test", "rules"])
+        .arg(deploy.join("monitoring/alerts.test.yaml"))
+        .run_quietly()?;
+    let page =
+        String::from_utf8(files::read(&paths::workspace().join("docs/troubleshooting.md"))?)?;
+    let rules = String::from_utf8(files::read(&deploy.join("monitoring/alerts.yaml"))?)?;
+    rules.lines().filter_map(|line| line.split_once("- alert: ")).try_for_each(|(_, alert)| {
+        ensure!(
+            page.contains(&format!("`{alert}`")),
+            "docs/troubleshooting.md does not explain the alert {alert}"
+        );
+        Ok(())
+    })
+}
+
+fn same(what: &str, rendered: &str, wanted: Vec<Value>) -> Result<()> {
+    let mut found = yaml::objects(rendered.as_bytes())?;
+    for crd in found.iter_mut().filter(|object| object["kind"] == "CustomResourceDefinition") {
+        crd["metadata"].as_object_mut().and_then(|metadata| metadata.remove("annotations"));
+    }
+    let odd = wanted
+        .iter()
+        .find(|object| !found.contains(object))
+        .or(found.iter().find(|object| !wanted.contains(object)));
+    odd.map_or(Ok(()), |object| {
+        anyhow::bail!(
+            "{what} and the manifests in deploy/ differ in {} {}",
+            object["kind"],
+            object["metadata"]["name"]
+        )
+    })
+}
+
+/// Both the container and AGENT_IMAGE must follow an override.
+fn names_only(rendered: &str) -> Result<()> {
+    let (all, overridden) = (
+        rendered.matches(install::IMAGE).count(),
+        rendered.matches(&format!("example.com/team/{}", install::IMAGE)).count(),
+    );
+    ensure!(
+        (all, overridden) == (2, 2),
+        "an override reaches {overridden} of the {all} places that name the image"
+    );
+    Ok(())
+}
