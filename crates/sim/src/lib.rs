@@ -21,7 +21,7 @@ mod world;
 pub use invariants::Violation;
 pub use keys::Keys;
 pub use rules::Rule;
-pub use run::{Outcome, Setup, first_failure};
+pub use run::{Outcome, Setup, first_failure, settled_snapshot};
 
 /// Time in the model, in milliseconds.
 pub type Millis = u64;

@@ -103,7 +103,7 @@ impl Operator {
         }
     }
 
-    fn observe(&mut self, world: &World) -> Snapshot {
+    pub fn observe(&mut self, world: &World) -> Snapshot {
         let nodes = self.cache.nodes.iter().enumerate().map(|(machine, node)| {
             (
                 format!("node{machine}"),

@@ -62,7 +62,7 @@ pub fn first_failure(seeds: Range<u64>, setup: &Setup) -> Option<Outcome> {
 
 impl Setup {
     pub fn run(&self, seed: u64) -> Outcome {
-        let mut world = world(seed, self.without);
+        let mut world = world(seed, self.without, |_| ());
         let admit_all = |_: &Snapshot, _: &[&Step], _: &Step| Ok::<(), Finding>(());
         let stages = if world.has(Rule::Gate) { pipeline() } else { pipeline_behind(admit_all) };
         let mut operator = Operator::new(self.plug_in.unwrap_or(|stages| stages)(stages));
@@ -74,7 +74,22 @@ impl Setup {
     }
 }
 
-fn world(seed: u64, without: Option<Rule>) -> World {
+/// What the operator sees of a cluster of this many shards with a replica each, once it has formed.
+pub fn settled_snapshot(shards: u16) -> Result<Snapshot, Violation> {
+    let (mut world, mut operator) = (
+        world(0, None, |spec| (spec.shards, spec.replicas) = (shards, 1)),
+        Operator::new(pipeline()),
+    );
+    while !operator.last_plan.as_ref().is_some_and(Plan::is_settled) {
+        tick(&mut world, &mut operator, false, false)?;
+        if world.now() > BOUND {
+            return Err(Violation::NoConvergence);
+        }
+    }
+    Ok(operator.observe(&world))
+}
+
+fn world(seed: u64, without: Option<Rule>, adjust: impl FnOnce(&mut ValkeyClusterSpec)) -> World {
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut spec = ValkeyClusterSpec {
         shards: [1, 1, 2, 2, 3, 3, 4, 5][rng.usize(..8)],
@@ -84,6 +99,7 @@ fn world(seed: u64, without: Option<Rule>) -> World {
     if seed % 3 == 2 {
         (spec.mode, spec.shards) = (Mode::Replication, 1);
     }
+    adjust(&mut spec);
     let recipe = Recipe { major: rng.u32(8..=9), persistent: rng.bool(), ..Recipe::default() };
     let site = Site {
         cluster_domain: "cluster.local".into(),

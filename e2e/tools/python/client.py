@@ -1,6 +1,7 @@
 """An application that uses valkey-py, verifies names, and reads its mounted connection Secret.
 
-It writes without pause over one client that it keeps, and over a new one each time. It never retries.
+It writes without pause over one client that it keeps, and over a new one each time. It never retries,
+unless RETRIES is set: then it keeps one client, with the settings that docs/connecting.md gives.
 Each second it prints how many writes have worked and failed, and which password and CA it has.
 """
 
@@ -9,22 +10,36 @@ import json
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 from valkey import Valkey, ValkeyCluster
-from valkey.backoff import NoBackoff
+from valkey.backoff import ExponentialBackoff, NoBackoff
+from valkey.exceptions import MasterDownError, ReadOnlyError
 from valkey.retry import Retry
 
 SECRET = Path("/connection")
 IDENTITY = Path("/identity")
+IS_CLUSTER = os.environ["MODE"] == "Cluster"
+RETRIES = bool(os.environ["RETRIES"])
 
 
 def read(key: str) -> str:
     return (SECRET / key).read_text()
 
 
+def patience() -> dict[str, Any]:
+    if not RETRIES:
+        return {"socket_timeout": 10, "retry": Retry(NoBackoff(), 0)}
+    timeouts = {"socket_timeout": 1, "socket_connect_timeout": 1}
+    if IS_CLUSTER:
+        return timeouts | {"cluster_error_retry_attempts": 100}
+    retry = Retry(ExponentialBackoff(cap=0.5, base=0.05), 30)
+    return timeouts | {"retry": retry, "retry_on_error": [ReadOnlyError, MasterDownError]}
+
+
 def connect() -> Valkey | ValkeyCluster:
     has_identity = (IDENTITY / "tls.key").exists()
-    kind = ValkeyCluster if os.environ["MODE"] == "Cluster" else Valkey
+    kind = ValkeyCluster if IS_CLUSTER else Valkey
     return kind(
         host=read("host"),
         port=int(read("tls-port")),
@@ -35,8 +50,7 @@ def connect() -> Valkey | ValkeyCluster:
         ssl_ca_certs=str(SECRET / "ca.crt"),
         ssl_certfile=str(IDENTITY / "tls.crt") if has_identity else None,
         ssl_keyfile=str(IDENTITY / "tls.key") if has_identity else None,
-        socket_timeout=10,
-        retry=Retry(NoBackoff(), 0),
+        **patience(),
     )
 
 
@@ -46,13 +60,14 @@ def main() -> None:
     while True:
         secret = hashlib.sha256((read("password") + read("ca.crt")).encode()).hexdigest()
         try:
-            fresh = connect()
+            fresh = kept if RETRIES else connect()
             for number in range(20):
                 for client in (kept, fresh):
                     client.set(f"app:{number}", written)
                     written += 1
                 time.sleep(0.03)
-            fresh.close()
+            if fresh is not kept:
+                fresh.close()
         except Exception as error:  # noqa: BLE001 - whatever it is, an application would see it
             failures.append(repr(error))
             time.sleep(0.5)

@@ -25,10 +25,19 @@ struct Report {
 impl<'a> Cluster<'a> {
     /// It presents the certificate in Secret `identity`, if that exists.
     pub fn application(&self, secret: &str) -> Result<Application<'a>> {
+        self.start_application(secret, "")
+    }
+
+    /// With the client settings that the manual gives.
+    pub fn retrying_application(&self) -> Result<Application<'a>> {
+        self.start_application(&self.name, "yes")
+    }
+
+    fn start_application(&self, secret: &str, retries: &str) -> Result<Application<'a>> {
         let container = json!({
             "name": "client",
             "image": PYTHON_IMAGE,
-            "env": [{"name": "MODE", "value": self.get()?.spec.mode}, {"name": "PYTHONHOME", "value": "/usr"}],
+            "env": [{"name": "MODE", "value": self.get()?.spec.mode}, {"name": "RETRIES", "value": retries}, {"name": "PYTHONHOME", "value": "/usr"}],
             "volumeMounts": [{"name": "connection", "mountPath": "/connection"}, {"name": "identity", "mountPath": "/identity"}],
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
         });

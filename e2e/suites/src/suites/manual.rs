@@ -1,4 +1,4 @@
-//! The manifests that the manual shows.
+//! The manifests and client settings that the manual shows.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::harness::{Cluster, World};
 
 crate::runner::cases! {
-    shared: [every_example_is_accepted],
+    shared: [every_example_is_accepted, the_cluster_client_settings_ride_out_failovers, the_plain_client_settings_ride_out_failovers],
     alone: [],
 }
 
@@ -56,4 +56,24 @@ fn examples(block: &str) -> Result<Vec<Value>> {
         object["spec"]["shards"] = json!(1);
     }
     Ok(objects)
+}
+
+fn the_cluster_client_settings_ride_out_failovers(world: &World) -> Result<()> {
+    rides_out_failovers(world, json!({"shards": 2, "tls": {}}))
+}
+
+fn the_plain_client_settings_ride_out_failovers(world: &World) -> Result<()> {
+    rides_out_failovers(world, json!({"mode": "Replication", "tls": {}}))
+}
+
+fn rides_out_failovers(world: &World, spec: Value) -> Result<()> {
+    let cluster = world.create("db", spec)?;
+    cluster.ready()?;
+    let application = cluster.retrying_application()?;
+    cluster.kill_server(&cluster.primary(0)?)?;
+    application.never_failed()?;
+    cluster.whole()?;
+    cluster.delete_pods(&[&cluster.primary(0)?])?;
+    cluster.whole()?;
+    application.never_failed()
 }
