@@ -1,10 +1,12 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
 /// Every object in YAML or JSON, in UTF-8 or UTF-16. Lists are unpacked, and empty documents are left out.
 pub fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
-    let (text, mut objects) = (decode(bytes)?, Vec::new());
+    // A byte order mark overrides UTF-8, and PowerShell redirects into UTF-16.
+    let ((text, _, is_malformed), mut objects) = (encoding_rs::UTF_8.decode(bytes), Vec::new());
+    ensure!(!is_malformed, "it is not text in UTF-8 or UTF-16");
     let json: Result<Vec<Value>, _> =
         serde_json::Deserializer::from_str(&text).into_iter().collect();
     for (number, mut document) in
@@ -31,19 +33,6 @@ fn yaml(text: &str) -> Result<Vec<Value>> {
         Ok(serde_json::to_value(value)?)
     };
     serde_yaml::Deserializer::from_str(text).map(each).collect()
-}
-
-/// PowerShell redirects into UTF-16.
-fn decode(bytes: &[u8]) -> Result<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    }
-    .context("it is not text in UTF-8 or UTF-16")
 }
 
 #[cfg(test)]

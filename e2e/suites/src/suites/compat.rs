@@ -20,6 +20,9 @@ const AMADEUS: &str = "redisclusters.redisoperator.k8s.io";
 /// One case, because the controller and the kinds are the whole cluster's.
 fn their_manifests_apply_unchanged(world: &World) -> Result<()> {
     world.install_kind("hyperspike.io", "Valkey")?;
+    let with_status =
+        json!([{"op": "add", "path": "/spec/versions/0/subresources", "value": {"status": {}}}]);
+    world.kubectl(&["patch", "crd", HYPERSPIKE, "--type=json", "-p", &with_status.to_string()])?;
     let theirs = world.field(&format!("crd/{HYPERSPIKE}"), ".metadata.generation")?;
     let manifest = world.site.file("deploy/compat.yaml");
     world.site.kubectl("", &["apply", "-f", &manifest], "")?;
