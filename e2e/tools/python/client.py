@@ -34,7 +34,7 @@ def patience() -> dict[str, Any]:
     if IS_CLUSTER:
         return timeouts | {"cluster_error_retry_attempts": 100}
     retry = Retry(ExponentialBackoff(cap=0.5, base=0.05), 30)
-    return timeouts | {"retry": retry, "retry_on_error": [ReadOnlyError, MasterDownError]}
+    return timeouts | {"retry": retry, "retry_on_error": [OSError, ReadOnlyError, MasterDownError]}
 
 
 def connect() -> Valkey | ValkeyCluster:

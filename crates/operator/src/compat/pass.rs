@@ -172,13 +172,18 @@ impl Pass<'_> {
             *cluster = Some(applied);
         }
         for wanted in &translation.services {
-            // Whether a Service is headless cannot be changed.
-            if let Err(error) = self.server_side::<Service>(wanted, live(wanted)).await {
-                if let Some(old) = live(wanted).filter(|_| error.to_string().contains("clusterIP"))
-                {
-                    self.delete_service(old).await?;
-                }
-                return Err(error);
+            // Whether a Service is headless cannot be changed: one way is refused, and the other is ignored.
+            let outcome = self.server_side::<Service>(wanted, live(wanted)).await;
+            let must_go = match &outcome {
+                Ok(applied) => applied.iter().flat_map(|service| &service.spec).any(|spec| {
+                    spec.cluster_ip.as_deref() == Some("None")
+                        && wanted["spec"]["clusterIP"].is_null()
+                }),
+                Err(error) => error.to_string().contains("clusterIP"),
+            };
+            match live(wanted).filter(|_| must_go) {
+                Some(old) => self.delete_service(old).await?,
+                None => outcome.map(drop)?,
             }
         }
         for unwanted in services.iter().filter(|service| {
