@@ -40,7 +40,7 @@ def patience() -> dict[str, Any]:
 def connect() -> Valkey | ValkeyCluster:
     has_identity = (IDENTITY / "tls.key").exists()
     kind = ValkeyCluster if IS_CLUSTER else Valkey
-    return kind(
+    return kind(  # type: ignore[abstract]  # valkey-py declares a pool that its cluster client lacks
         host=read("host"),
         port=int(read("tls-port")),
         username=read("username"),

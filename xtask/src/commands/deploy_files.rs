@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use valkey_operator_resources::install::{self, COMPAT, NAME, NAMESPACE};
 
-use crate::image::services::PROMETHEUS;
 use crate::process::Run;
 use crate::tools::{self, conda};
 use crate::{files, operator, paths, yaml};
@@ -50,8 +49,7 @@ pub fn check() -> Result<()> {
     files::write(&overlay.join("kustomization.yaml"), json!({"resources": ["../../deploy"], "images": [{"name": NAME, "newName": format!("example.com/team/{NAME}")}]}).to_string())?;
     names_only(&kustomize(overlay)?)?;
 
-    let promtool = conda::program("prometheus", PROMETHEUS)?.with_file_name("promtool");
-    Command::new(promtool)
+    Command::new(tools::promtool()?)
         .args(["test", "rules"])
         .arg(deploy.join("monitoring/alerts.test.yaml"))
         .run_quietly()?;
@@ -67,11 +65,12 @@ pub fn check() -> Result<()> {
     })
 }
 
-fn same(what: &str, rendered: &str, wanted: Vec<Value>) -> Result<()> {
+fn same(what: &str, rendered: &str, mut wanted: Vec<Value>) -> Result<()> {
     let mut found = yaml::objects(rendered.as_bytes())?;
     for crd in found.iter_mut().filter(|object| object["kind"] == "CustomResourceDefinition") {
         crd["metadata"].as_object_mut().and_then(|metadata| metadata.remove("annotations"));
     }
+    found.iter_mut().chain(&mut wanted).for_each(level_numbers);
     let odd = wanted
         .iter()
         .find(|object| !found.contains(object))
@@ -83,6 +82,16 @@ fn same(what: &str, rendered: &str, wanted: Vec<Value>) -> Result<()> {
             object["metadata"]["name"]
         )
     })
+}
+
+/// Go writes 1.0 as 1.
+fn level_numbers(value: &mut Value) {
+    match value {
+        Value::Number(number) => *value = number.as_f64().into(),
+        Value::Array(items) => items.iter_mut().for_each(level_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(level_numbers),
+        _ => {}
+    }
 }
 
 /// Both the container and AGENT_IMAGE must follow an override.

@@ -4,7 +4,7 @@ mod archive;
 mod layer;
 mod programs;
 pub mod python;
-pub mod services;
+mod services;
 
 use std::path::{Path, PathBuf};
 

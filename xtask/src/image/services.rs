@@ -8,9 +8,11 @@ use valkey_operator_e2e::SERVICES_IMAGE;
 use super::{Image, Layer, UNPRIVILEGED_USER};
 use crate::tools::{self, conda};
 
-pub const PROMETHEUS: &str = "prometheus=2.34.0";
-const PROGRAMS: [(&str, &str); 3] =
-    [("weed", "seaweedfs=4.18"), ("prometheus", PROMETHEUS), ("redis-server", "redis-server=7.2")];
+const PROGRAMS: [(&str, &str); 3] = [
+    ("weed", "seaweedfs=4.18"),
+    ("prometheus", "prometheus=2.34.0"),
+    ("redis-server", "redis-server=7.2"),
+];
 const ARCHIVE: &str = "image.tar";
 
 /// It is large and holds nothing of ours, so it is made once.

@@ -42,6 +42,17 @@ pub fn kubectl() -> Result<PathBuf> {
     own.map_or_else(|| conda::program("kubectl", "kubernetes-client=1.34.3"), Ok)
 }
 
+/// conda-forge's Prometheus lacks it.
+pub fn promtool() -> Result<PathBuf> {
+    match process::find("promtool") {
+        Some(own) => Ok(own),
+        None if debian::is_host() => {
+            Ok(debian::unpack("promtool", &["prometheus/bookworm"])?.join("usr/bin/promtool"))
+        }
+        None => anyhow::bail!("promtool is not in PATH; install Prometheus, then run this again"),
+    }
+}
+
 pub fn helm() -> Result<PathBuf> {
     conda::program("helm", "kubernetes-helm=4.2.0")
 }
