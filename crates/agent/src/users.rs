@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use valkey_operator_client::{Error, Node};
@@ -10,6 +11,9 @@ use valkey_topology::Version;
 
 use crate::mounted::Mounted;
 use crate::pod::Pod;
+
+/// The users are given again this often, which undoes changes that were made by hand.
+const REPEAT: Duration = Duration::from_secs(15);
 
 /// Lines of an ACL file, by user.
 type Lines = BTreeMap<String, String>;
@@ -20,6 +24,7 @@ pub struct Users {
     proven: Lines,
     on_trial: Lines,
     pub refused: BTreeMap<String, String>,
+    given_at: Option<Instant>,
 }
 
 impl Users {
@@ -41,7 +46,9 @@ impl Users {
             proven(mounted, version, admitted),
             by_user(mounted.config.users_on_trial.iter().map(String::as_str)),
         );
-        if (&proven, &on_trial) == (&self.proven, &self.on_trial) {
+        if (&proven, &on_trial) == (&self.proven, &self.on_trial)
+            && self.given_at.get_or_insert_with(Instant::now).elapsed() < REPEAT
+        {
             return Ok(());
         }
         write_file(pod, &proven)?;
@@ -56,7 +63,9 @@ impl Users {
             |name: &String| on_trial.contains_key(name) && !refused.contains_key(name);
         for (name, line) in proven.iter().filter(|(name, _)| !has_new_rules(name)) {
             server.set_user(line).await?;
-            if name == user::DEFAULT && line.split(' ').nth(2) == Some("off") {
+            if name == user::DEFAULT
+                && self.proven.get(name).is_some_and(|old| is_stricter(line, old))
+            {
                 server.call("CLIENT", ["KILL", "USER", name]).await?;
             }
         }
@@ -68,9 +77,15 @@ impl Users {
         {
             server.delete_user(name).await?;
         }
-        *self = Self { proven, on_trial, refused };
+        *self = Self { proven, on_trial, refused, given_at: Some(Instant::now()) };
         Ok(())
     }
+}
+
+/// Whether those who signed in under the old line must go: the user is now off, or now needs a password.
+fn is_stricter(new: &str, old: &str) -> bool {
+    let has = |line: &str, rule| line.split(' ').any(|word| word == rule);
+    (has(new, "off") && !has(old, "off")) || (has(old, "nopass") && !has(new, "nopass"))
 }
 
 /// Only this shard's replication user may copy, and it is off until the server is admitted.

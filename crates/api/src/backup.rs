@@ -117,7 +117,7 @@ pub struct Location {
     pub claim: Option<NameRef>,
     /// A folder there, such as `backups/valkey`. The default is the top.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 700), regex(pattern = PATH))]
+    #[schemars(length(max = crate::limit::PATH_LENGTH), regex(pattern = PATH))]
     pub path: String,
     /// A Secret in this namespace. S3: `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. GCS:
     /// `GOOGLE_SERVICE_ACCOUNT_KEY`. Azure: `AZURE_STORAGE_ACCOUNT_KEY` or `AZURE_STORAGE_SAS_KEY`. Its

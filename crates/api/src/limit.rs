@@ -12,3 +12,5 @@ pub const SETTING_LENGTH: usize = 1024;
 pub const SETTINGS_TEXT: usize = 32 << 10;
 /// In bytes. The operator enforces this one, because the password is in a Secret.
 pub const PASSWORD_LENGTH: usize = 512;
+/// Of a path in a store. That of a backup's own folder counts too.
+pub const PATH_LENGTH: usize = 700;

@@ -72,7 +72,7 @@ reasons! {
     RESTORING = "Restoring",
     RESTORE_FAILED = "RestoreFailed",
     BOOTSTRAP_IGNORED = "BootstrapIgnored",
-    MODULE_DATA_SKIPPED = "ModuleDataSkipped",
+    PARTLY_RESTORED = "PartlyRestored",
     JOB_STUCK = "JobStuck",
     BACKUP_PENDING = "BackupPending",
     BACKING_UP = "BackingUp",

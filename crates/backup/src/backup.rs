@@ -3,6 +3,7 @@
 //! Shards are captured at different instants. Each must own exactly its slots of one map at its own
 //! instant, with none moving, so every slot is captured whole and once.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use valkey_operator_contract::job::Origin;
 use valkey_topology::SlotSet;
 
 use crate::layout::{self, Valkey, patiently};
-use crate::manifest::{FORMAT, Manifest, Snapshot};
+use crate::manifest::{self, FORMAT, Manifest, Snapshot};
 use crate::rdb::{Entry, Keep, Reader};
 use crate::store::Folder;
 use crate::{parallel, progress};
@@ -24,6 +25,9 @@ const MOST_PARTS: u64 = 9000;
 /// For all uploads together, each of which holds two parts.
 const BUFFERS: u64 = 30 << 20;
 
+/// Held while the manifest is written, and for ever once the backup is given up.
+static OUTCOME: Mutex<()> = Mutex::new(());
+
 pub fn take(
     valkey: &Valkey,
     folder: &Folder,
@@ -34,7 +38,7 @@ pub fn take(
     if let Some(manifest) = folder.manifest()? {
         return Ok(manifest);
     }
-    folder.remove_drafts();
+    folder.remove_snapshots()?;
     let primaries = patiently(PATIENCE, || valkey.primaries())?;
     let copied = progress::serve(primaries.iter().map(|view| view.info.keys).sum());
     let part_size = primaries
@@ -52,13 +56,17 @@ pub fn take(
             .shard(file_name(index), slots)
             .with_context(|| format!("slots {:.40}", slots.to_string()))
     });
-    let shards = shards.inspect_err(|_| {
-        let _the_first_error_says_more =
-            (0..map.len()).try_for_each(|index| folder.delete(&file_name(index)));
-    })?;
+    let shards = shards?;
     let manifest =
         Manifest { format: FORMAT, cluster: origin.clone(), cluster_mode, scheduled, shards };
+    let _not_given_up = OUTCOME.lock();
     folder.write_manifest(&manifest).map(|()| manifest)
+}
+
+/// Removes the files of a backup that has no manifest, and keeps this process from writing one.
+pub fn give_up(folder: &Folder) -> Result<()> {
+    std::mem::forget(OUTCOME.lock());
+    if folder.size(manifest::NAME)?.is_none() { folder.remove_snapshots() } else { Ok(()) }
 }
 
 fn file_name(index: usize) -> String {

@@ -1,6 +1,7 @@
 //! What a backup or restore Job runs. It finds the servers by itself, so Kubernetes can retry it while no operator runs.
 
 mod backup;
+mod functions;
 mod layout;
 mod load;
 mod manifest;
@@ -14,10 +15,11 @@ mod wire;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_blocking;
 use valkey_operator_contract::job::{self, Report, Task, Work};
 
 use crate::layout::Valkey;
@@ -25,6 +27,8 @@ use crate::store::{Credentials, Folder};
 
 /// Kubernetes copies this file into the pod's status, where the operator reads it.
 const TERMINATION_LOG: &str = "/dev/termination-log";
+
+const CLEANUP: Duration = Duration::from_secs(5);
 
 /// A failure that another attempt would repeat.
 #[derive(Debug, thiserror::Error)]
@@ -63,31 +67,37 @@ async fn main() {
 /// Streams are read on plain threads, which call into the runtime for the rest.
 async fn until_stopped(credentials: Arc<Credentials>) -> Result<Report> {
     let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        outcome = tokio::task::spawn_blocking(move || run(&credentials)) => outcome?,
-        _ = terminate.recv() => bail!("its pod was stopped"),
-    }
-}
-
-fn run(credentials: &Credentials) -> Result<Report> {
     let task: Task =
         serde_json::from_str(&std::env::var(job::TASK).context(job::TASK)?).context(job::TASK)?;
     let folder =
-        Folder::open(&task.store, &task.folder, task.has_credentials.then_some(credentials))?;
+        Folder::open(&task.store, &task.folder, task.has_credentials.then_some(&credentials))?;
+    let written = matches!(task.work, Work::Backup { .. }).then(|| folder.clone());
+    let outcome = tokio::select! {
+        outcome = spawn_blocking(move || run(&task, &folder, &credentials)) => outcome?,
+        _ = terminate.recv() => Err(anyhow!("its pod was stopped")),
+    };
+    if let Some(folder) = written.filter(|_| outcome.is_err()) {
+        let _the_store_may_be_down =
+            tokio::time::timeout(CLEANUP, spawn_blocking(move || backup::give_up(&folder))).await;
+    }
+    outcome
+}
+
+fn run(task: &Task, folder: &Folder, credentials: &Credentials) -> Result<Report> {
     let valkey = Valkey::new(&task.host, task.port);
     match &task.work {
-        Work::Backup { origin, keep } => {
-            let manifest = backup::take(&valkey, &folder, origin, keep.is_some())?;
+        Work::Backup { origin, keep, losses } => {
+            let manifest = backup::take(&valkey, folder, origin, keep.is_some())?;
             let mut report = manifest.report();
-            if let Some(Err(error)) = keep
-                .map(|keep| retention::prune(&folder, &manifest, keep.into(), &mut report.removed))
-            {
+            if let Some(Err(error)) = keep.map(|keep| {
+                retention::prune(folder, &manifest, keep.into(), losses, &mut report.removed)
+            }) {
                 report.retention_error =
                     Some(format!("{:.300}", credentials.hide(&format!("{error:#}"))));
             }
             Ok(report)
         }
-        Work::Restore { files, target } => restore::run(&valkey, &folder, files, *target),
+        Work::Restore { files, target } => restore::run(&valkey, folder, files, *target),
     }
 }
 

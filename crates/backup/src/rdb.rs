@@ -41,6 +41,8 @@ pub struct Key {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
     Nothing,
+    Functions,
+    /// And functions.
     Values,
 }
 
@@ -79,7 +81,11 @@ impl<R: Read, W: Write> Reader<R, W> {
                     let name = module_name(input.length()?);
                     return value::skip_module_data(input).map(|()| Some(Entry::ModuleData(name)));
                 }
-                0xf5 => return self.text().map(|code| Some(Entry::Functions(code))),
+                0xf5 => {
+                    return self
+                        .text(self.keep != Keep::Nothing)
+                        .map(|code| Some(Entry::Functions(code)));
+                }
                 // The sizes of a slot.
                 0xf4 => input.skip_lengths(3)?,
                 0xf3 => {
@@ -105,15 +111,12 @@ impl<R: Read, W: Write> Reader<R, W> {
         }
     }
 
-    fn text(&mut self) -> Result<Vec<u8>> {
-        match self.keep {
-            Keep::Values => self.input.string(),
-            Keep::Nothing => self.input.skip_string().map(|()| Vec::new()),
-        }
+    fn text(&mut self, is_kept: bool) -> Result<Vec<u8>> {
+        if is_kept { self.input.string() } else { self.input.skip_string().map(|()| Vec::new()) }
     }
 
     fn key(&mut self, kind: u8, expires_at: Option<i64>) -> Result<Key> {
-        let name = self.text()?;
+        let name = self.text(self.keep == Keep::Values)?;
         let start = self.input.offset();
         self.input.kept = (self.keep == Keep::Values).then(|| {
             let mut dump = Vec::with_capacity(256);

@@ -15,10 +15,11 @@ use crate::manifest::{self, Content};
 use crate::rdb::{Entry, Keep, Reader, SHARED_VERSION};
 use crate::store::{Folder, missing};
 use crate::wire::Rejection;
-use crate::{parallel, refuse};
+use crate::{functions, parallel, refuse};
 
 const FILES_AT_ONCE: usize = 4;
-const MOST_MODULES_NAMED: usize = 16;
+/// They must fit a termination message.
+const MOST_SKIPPED_NAMED: usize = 8;
 
 struct File {
     name: String,
@@ -35,6 +36,7 @@ struct Needs {
     database: u64,
     largest_value: u64,
     modules: BTreeSet<String>,
+    libraries: Vec<Vec<u8>>,
 }
 
 pub fn run(valkey: &Valkey, folder: &Folder, names: &[String], target: Target) -> Result<Report> {
@@ -50,6 +52,19 @@ pub fn run(valkey: &Valkey, folder: &Folder, names: &[String], target: Target) -
     let primaries = patiently(Duration::MAX, || formed(valkey, target))?;
     let evictions =
         parallel::each(&primaries, FILES_AT_ONCE, |_, primary| prepare(valkey, primary, &needs))?;
+    let conflicts = parallel::each(&primaries, FILES_AT_ONCE, |_, primary| {
+        let (mut wire, libraries) = (
+            valkey.wire(primary.ip)?,
+            files.iter().zip(&needs).map(|(file, needs)| (&file.slots, needs.libraries.as_slice())),
+        );
+        let refused = functions::load(&mut wire, &layout::slots(primary), libraries.collect())?;
+        Load::new(wire).finish(target.replicas).map(|_| refused)
+    })?;
+    let modules = needs
+        .iter()
+        .flat_map(|needs| &needs.modules)
+        .map(|name| format!("the data that module {name} keeps outside any key"));
+    let skipped = BTreeSet::from_iter(conflicts.concat().iter().map(|library| format!("library {library:?} on each shard, because it conflicts with another or does not load")).chain(modules));
     let tallies = parallel::each(&files, FILES_AT_ONCE, |_, file| {
         load(valkey, folder, file, &primaries, target)
     })?;
@@ -68,10 +83,7 @@ pub fn run(valkey: &Valkey, folder: &Folder, names: &[String], target: Target) -
             .iter()
             .map(|view| format!("{:.10}", view.info.position.replication_id))
             .collect(),
-        skipped_modules: BTreeSet::from_iter(needs.into_iter().flat_map(|needs| needs.modules))
-            .into_iter()
-            .take(MOST_MODULES_NAMED)
-            .collect(),
+        skipped: skipped.into_iter().take(MOST_SKIPPED_NAMED).collect(),
         ..Report::default()
     })
 }
@@ -125,14 +137,14 @@ fn read(
 
 fn inspect(folder: &Folder, file: &File, target: Target) -> Result<(File, Needs)> {
     let mut needs = Needs::default();
-    let (version, content) = read(folder, file, Keep::Nothing, |entry| {
+    let (version, content) = read(folder, file, Keep::Functions, |entry| {
         match entry {
             Entry::Key(key) => {
                 (needs.database, needs.largest_value) =
                     (needs.database.max(key.database), needs.largest_value.max(key.size))
             }
             Entry::ModuleData(name) => _ = needs.modules.insert(name),
-            Entry::Functions(_) => {}
+            Entry::Functions(code) => needs.libraries.push(code),
         }
         Ok(())
     })?;
@@ -184,7 +196,7 @@ fn prepare(valkey: &Valkey, primary: &NodeView, needs: &[Needs]) -> Result<u64> 
             let cure = match primary.info.standalone {
                 true => format!("set databases to {} in spec.config", database.saturating_add(1)),
                 false => format!(
-                    "use mode Replication, or Valkey 9 with cluster-databases set to {} in spec.config",
+                    "use Valkey 9 with cluster-databases set to {} in spec.config, or another resource in mode Replication",
                     database.saturating_add(1)
                 ),
             };
@@ -231,14 +243,7 @@ fn load(
                 none => none.insert(Load::new(valkey.wire(primaries[owner].ip)?)).add(key),
             }
         }
-        // They belong to no slot, so every shard gets them.
-        Entry::Functions(code) => primaries.iter().try_for_each(|primary| {
-            let mut wire = valkey.wire(primary.ip)?;
-            wire.call(&[&b"FUNCTION"[..], b"LOAD", b"REPLACE", &code])
-                .context("cannot load a library of functions")?;
-            Load::new(wire).finish(target.replicas).map(drop)
-        }),
-        Entry::ModuleData(_) => Ok(()),
+        Entry::Functions(_) | Entry::ModuleData(_) => Ok(()),
     })?;
     loads
         .into_iter()

@@ -16,6 +16,7 @@ pub fn prune(
     folder: &Folder,
     newest: &Manifest,
     keep: usize,
+    losses: &[u64],
     removed: &mut Vec<String>,
 ) -> Result<()> {
     let mut series = Vec::new();
@@ -30,14 +31,19 @@ pub fn prune(
         }
     }
     series.sort_by_key(|(_, manifest)| Reverse(manifest.taken_at()));
-    let has_keys = |manifest: &Manifest| manifest.report().keys > 0;
-    let last_with_keys =
-        series.iter().position(|(_, manifest)| has_keys(manifest)).filter(|_| !has_keys(newest));
+    // Backups of a cluster that has lost a shard must not push out the last one that has it.
+    let empty_shards = |manifest: &Manifest| {
+        manifest.shards.iter().filter(|shard| shard.content.keys == 0).count()
+    };
+    let fuller =
+        series.iter().position(|(_, manifest)| empty_shards(manifest) < empty_shards(newest));
+    let before = |loss: &u64| series.iter().position(|(_, manifest)| manifest.taken_at() < *loss);
+    let spared: Vec<_> = losses.iter().filter_map(before).chain(fuller).collect();
     let old = series
         .iter()
         .enumerate()
         .skip(keep.saturating_sub(1))
-        .filter(|(index, _)| Some(*index) != last_with_keys);
+        .filter(|(index, _)| !spared.contains(index));
     for (_, (other, manifest)) in old.rev().take(MOST_AT_ONCE) {
         // The manifest first, so that what is left at any moment does not look complete.
         other.delete(manifest::NAME)?;
@@ -55,7 +61,7 @@ mod tests {
     use crate::manifest::tests::FIRST_FORMAT;
 
     #[test]
-    fn only_its_own_old_files_go_and_never_the_last_with_keys() {
+    fn only_its_own_old_files_go_and_never_the_last_good_one() {
         let (runtime, volume) =
             (tokio::runtime::Runtime::new().unwrap(), tempfile::tempdir().unwrap());
         let _entered = runtime.enter();
@@ -85,13 +91,15 @@ mod tests {
             .for_each(|name| std::fs::write(file(name), "").unwrap());
 
         let ((folder, manifest), mut removed) = (write("newest", 5, emptied), Vec::new());
-        prune(&folder, &manifest, 1, &mut removed).unwrap();
-        assert_eq!(removed, ["old", "empty"]);
+        prune(&folder, &manifest, 1, &[3], &mut removed).unwrap();
+        assert_eq!(removed, ["empty"]);
+        prune(&folder, &manifest, 1, &[], &mut removed).unwrap();
+        assert_eq!(removed, ["empty", "old"]);
         assert!(file("notes.txt").exists() && !file("shard-0.rdb").exists());
 
         // A clock that has gone back does not make the new one old.
         let ((folder, manifest), mut removed) = (write("refilled", 0, |_| ()), Vec::new());
-        prune(&folder, &manifest, 2, &mut removed).unwrap();
+        prune(&folder, &manifest, 2, &[], &mut removed).unwrap();
         assert_eq!(removed, ["last-with-keys"]);
     }
 }

@@ -99,8 +99,9 @@ impl Folder {
         found(wait(self.store.delete(&self.file(name)?))).map(drop)
     }
 
-    /// On a volume: removes the drafts of an attempt that was killed, which the store neither lists nor deletes.
-    pub fn remove_drafts(&self) {
+    /// Those of an attempt that did not finish.
+    pub fn remove_snapshots(&self) -> Result<()> {
+        // On a volume a killed attempt leaves drafts, which the store neither lists nor deletes.
         let files = self
             .root
             .iter()
@@ -110,6 +111,11 @@ impl Folder {
         for draft in files.filter(|file| file.file_name().to_string_lossy().contains(".rdb#")) {
             let _it_only_takes_room = std::fs::remove_file(draft.path());
         }
+        let listing = wait(self.store.list_with_delimiter(Some(&self.path))).map_err(explain)?;
+        let names = listing.objects.iter().filter_map(|file| file.location.filename());
+        names
+            .filter(|name| name.starts_with("shard-") && name.ends_with(".rdb"))
+            .try_for_each(|name| self.delete(name))
     }
 }
 

@@ -21,8 +21,7 @@ pub fn translate(draft: &mut Draft<'_>) {
         ("podTemplate.metadata.labels", "labels"),
         ("podTemplate.metadata.annotations", "annotations"),
     ] {
-        let marks = draft.take(path);
-        draft.mark_pods(kind, marks);
+        draft.copy_marks(path, kind);
     }
     for field in [
         "nodeSelector",
@@ -51,10 +50,16 @@ fn containers(draft: &mut Draft<'_>) {
     let count = draft.count(&format!("{POD}.containers"));
     let is_server = |index: &usize| {
         draft.peek(&path(*index)).is_some_and(|container| {
-            container["name"] == "redis-node" || container["name"] == "redis"
+            container["name"] == "redis-node"
+                || container["name"] == "redis"
+                || container["image"].as_str().is_some_and(|image| image.contains("redisnode"))
         })
     };
-    let server = (0..count).find(is_server).unwrap_or_default();
+    let server = (0..count).find(is_server);
+    if server.is_none() && count > 1 {
+        draft.block(&format!("{POD}.containers"), "has several, and none is named redis-node");
+    }
+    let server = server.unwrap_or_default();
     let others: Vec<Value> = (0..count)
         .filter(|&index| index != server)
         .filter_map(|index| draft.take(&path(index)))

@@ -65,6 +65,16 @@ impl<'a> Draft<'a> {
             .ok()
     }
 
+    /// One of `options`. Anything else blocks, because it may be a misspelt demand.
+    pub fn choice(&mut self, path: &str, options: &[&'static str]) -> Option<&'static str> {
+        let typed: String = self.take(path)?;
+        let found = options.iter().copied().find(|option| *option == typed);
+        if found.is_none() {
+            self.block(path, format!("must be one of {}", options.join(", ")));
+        }
+        found
+    }
+
     pub fn flag(&mut self, path: &str) -> bool {
         self.take(path).unwrap_or(false)
     }
@@ -99,17 +109,31 @@ impl<'a> Draft<'a> {
         self.notes.push(Note { field: format!("spec.{path}"), why: why.into(), blocks: true });
     }
 
-    /// Adds labels or annotations to the pods, but for those that the operator or a deployment tool owns.
-    pub fn mark_pods(&mut self, kind: &str, marks: Option<Map<String, Value>>) {
+    /// Adds the labels or annotations at `path` to the pods.
+    pub fn copy_marks(&mut self, path: &str, kind: &str) {
+        let marks = self.take(path);
+        for key in self.mark_pods(kind, marks) {
+            self.note(
+                &format!("{path}[{key:.80}]"),
+                "belongs to the operator or to a deployment tool",
+            );
+        }
+    }
+
+    /// Returns the keys that it leaves out.
+    pub fn mark_pods(&mut self, kind: &str, marks: Option<Map<String, Value>>) -> Vec<String> {
         let is_owned = |key: &str| {
             [label::NAME, label::INSTANCE, label::MANAGED_BY].contains(&key)
                 || [GROUP, "kubectl.kubernetes.io/", "argoproj.io/", "fluxcd.io/", "helm.sh/"]
                     .iter()
                     .any(|owner| key.contains(owner))
         };
-        for (key, value) in marks.into_iter().flatten().filter(|(key, _)| !is_owned(key)) {
+        let (owned, free): (Vec<_>, Vec<_>) =
+            marks.into_iter().flatten().partition(|(key, _)| is_owned(key));
+        for (key, value) in free {
             self.ours["pod"][kind][key] = value;
         }
+        owned.into_iter().map(|(key, _)| key).collect()
     }
 
     /// A headless Service with ports given as name, number and the pods' number.

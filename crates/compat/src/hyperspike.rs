@@ -76,7 +76,8 @@ fn access(draft: &mut Draft<'_>) {
         .filter(|reference| reference["name"].as_str().is_some_and(|name| !name.is_empty()));
     match password {
         _ if draft.flag("anonymousAuth") => draft.set("auth.anonymous", true),
-        Some(reference) => draft.set("auth.passwordSecret", json!({"name": reference["name"], "key": reference["key"].as_str().unwrap_or("password")})),
+        Some(reference) if reference["name"] == name => draft.block("servicePassword", format!("names Secret {name}, which the operator writes: copy it to another name, and name that")),
+Some(reference) => draft.set("auth.passwordSecret", json!({"name": reference["name"], "key": reference["key"].as_str().unwrap_or("password")})),
         None => {}
     }
     let (has_tls, issuer) = (draft.flag("tls"), draft.take::<String>("certIssuer"));
@@ -122,11 +123,14 @@ fn external_access(draft: &mut Draft<'_>) {
             draft.set("externalAccess.type", "LoadBalancer");
             draft.copy("externalAccess.loadBalancer.annotations", "externalAccess.annotations");
             draft.note("externalAccess", "makes Services named <pod>-ext, with new addresses");
+// These are the proxy's, or were never read. Anything else that is left may restrict who gets in.
+for unused in ["proxy", "certIssuer", "certIssuerType", "externalDNS"] { draft.take::<Value>(&format!("externalAccess.{unused}")); }
+return;
         }
         (true, _) => draft.note("externalAccess", "asks for a proxy, and none is offered, so nothing is opened to the outside: use type LoadBalancer"),
         (false, _) => {}
     }
-    // The rest is the proxy's, or was never read.
+    // Nothing is opened, so the rest has no effect.
     draft.take::<Value>("externalAccess");
 }
 

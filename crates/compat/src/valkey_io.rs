@@ -34,8 +34,7 @@ pub fn translate(draft: &mut Draft<'_>) {
         draft.copy(field, &format!("pod.{field}"));
     }
     for kind in ["labels", "annotations"] {
-        let marks = draft.take(&format!("podMetadata.{kind}"));
-        draft.mark_pods(kind, marks);
+        draft.copy_marks(&format!("podMetadata.{kind}"), kind);
     }
     if draft.take::<String>("workloadType").is_some_and(|kind| kind != "StatefulSet") {
         draft.note("workloadType", "is always StatefulSet");
@@ -102,7 +101,7 @@ fn containers(draft: &mut Draft<'_>) {
                 draft.take::<Value>(&format!("{path}.name"));
                 draft.copy(&format!("{path}.image"), "image");
                 draft.copy(&format!("{path}.resources"), "resources");
-                for field in ["command", "args", "volumeMounts"] {
+                for field in ["command", "args", "env", "envFrom", "volumeMounts"] {
                     draft.refuse(
                         &format!("{path}.{field}"),
                         "cannot be changed, and may concern security or data",
@@ -129,9 +128,8 @@ fn tls(draft: &mut Draft<'_>) {
     let is_wanted = ["tls", "networking.tls"].iter().any(|field| draft.has(field));
     let secret = spellings.map(|path| draft.take::<String>(path)).into_iter().flatten().next();
     let domain = draft.take("networking.clusterDomain").unwrap_or("cluster.local".to_owned());
-    let by_name = draft
-        .take::<String>("networking.discovery.preferredEndpointType")
-        .is_some_and(|kind| kind == "Hostname");
+    let by_name = draft.choice("networking.discovery.preferredEndpointType", &["IP", "Hostname"])
+        == Some("Hostname");
     let service = format!("valkey-{}", draft.name);
     let usual_name = format!(
         "{service}.{}.svc.{domain}",
@@ -151,7 +149,8 @@ fn tls(draft: &mut Draft<'_>) {
             format!("announces names under {}-nodes, and not under {service}", draft.name),
         );
     }
-    if draft.take::<String>("networking.tls.clientAuth.mode").is_some_and(|mode| mode == "Required")
+    if draft.choice("networking.tls.clientAuth.mode", &["Required", "Optional", "Disabled"])
+        == Some("Required")
     {
         draft.set("tls.clientCaSecretName", secret.clone());
     }

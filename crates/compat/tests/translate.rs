@@ -78,6 +78,15 @@ fn old_and_new_placement_mean_the_same() {
         new.cluster["spec"]["scheduling"],
         json!({"nodeSelector": {"a": "b"}, "disruptionBudget": false})
     );
+    let zones = &translate(
+        Kind::ValkeyIo,
+        "{shards: 1, scheduling: {zone: {spread: {shard: {mode: Required}}}}}",
+    )
+    .cluster["spec"]["scheduling"];
+    assert_eq!(
+        (&zones["spread"], &zones["topologySpreadConstraints"][0]["whenUnsatisfiable"]),
+        (&Value::Null, &json!("DoNotSchedule"))
+    );
     let scoped = translate(
         Kind::ValkeyIo,
         "{shards: 1, topologySpreadConstraints: [{maxSkew: 1, topologyKey: z, whenUnsatisfiable: DoNotSchedule}]}",
@@ -136,6 +145,27 @@ fn what_concerns_security_or_data_blocks() {
             "spec.containers.0.args",
         ),
         (Kind::ValkeyIo, "{shards: three}", "spec.shards"),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, networking: {tls: {certificate: {secretName: s}, clientAuth: {mode: required}}}}",
+            "spec.networking.tls.clientAuth.mode",
+        ),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, containers: [{name: server, env: [{name: A, value: MARKER}]}]}",
+            "spec.containers.0.env",
+        ),
+        (
+            Kind::Hyperspike,
+            "{externalAccess: {enabled: true, type: LoadBalancer, loadBalancer: {sourceRanges: [a]}}}",
+            "spec.externalAccess.loadBalancer.sourceRanges",
+        ),
+        (Kind::Hyperspike, "{servicePassword: {name: db, key: password}}", "spec.servicePassword"),
+        (
+            Kind::Amadeus,
+            "{podTemplate: {spec: {containers: [{name: a}, {name: b}]}}}",
+            "spec.podTemplate.spec.containers",
+        ),
         (Kind::Hyperspike, "{tls: true}", "spec.tls"),
         (Kind::Hyperspike, "{anonymousAuth: 'false'}", "spec.anonymousAuth"),
         (

@@ -41,6 +41,8 @@ pub enum Work {
     Backup {
         origin: Origin,
         keep: Option<u16>,
+        /// When a shard lost its data, in milliseconds since 1970.
+        losses: Vec<u64>,
     },
     Restore {
         /// Plain RDB files. With none, the manifest lists them.
@@ -93,6 +95,6 @@ pub struct Report {
     pub retention_error: Option<String>,
     /// Of a restore: how each primary's replication ID begins, which shows whether it still has the keys.
     pub histories: Vec<String>,
-    /// Of a restore: the modules that had data of their own, outside any key.
-    pub skipped_modules: Vec<String>,
+    /// Of a restore: what was left out, besides keys that have expired.
+    pub skipped: Vec<String>,
 }

@@ -46,13 +46,12 @@ pub struct Spread {
     pub refused: Option<BTreeSet<String>>,
 }
 
-/// `is_new` if there is no pod or volume that could hold data.
-pub fn generate(blueprint: &Blueprint, is_new: bool, now: SystemTime) -> Result<Keyring> {
+pub fn generate(blueprint: &Blueprint, begins_restore: bool, now: SystemTime) -> Result<Keyring> {
     Ok(Keyring {
         pki: Staged::new(new_pki(blueprint, now)?),
         internal: Staged::new(new_internal()),
         exporter: new_password(),
-        restore: (is_new && blueprint.spec.bootstrap.is_some()).then_some(Restore::Pending),
+        restore: begins_restore.then_some(Restore::Pending),
         ..Keyring::default()
     })
 }
@@ -79,7 +78,12 @@ pub fn evolve(
         Ok(certificate) => keyring.serving.aim(certificate),
         Err(_) => {}
     }
-    keyring.client_ca = inputs.client_ca.clone().unwrap_or(keyring.client_ca);
+    // A new cluster lets no client in until its CA is usable. One that serves goes on as it is.
+    keyring.client_ca = inputs.client_ca.clone().unwrap_or(if stored.serial == 0 {
+        Some(String::new())
+    } else {
+        keyring.client_ca
+    });
     keyring.source = inputs.source.clone().unwrap_or(keyring.source);
     keyring.pki.all_mut().try_for_each(|pki| renew(blueprint, pki, now))?;
     let request = inputs.request.clone().filter(|value| refusal(blueprint, value).is_none());
@@ -94,8 +98,8 @@ pub fn evolve(
         None => {}
     }
     keyring.request = request;
-    if let Some(Report { keys, skipped_modules, .. }) = inputs.restored.clone() {
-        keyring.restore = Some(Restore::Done { keys, skipped_modules });
+    if let Some(Report { keys, skipped, .. }) = inputs.restored.clone() {
+        keyring.restore = Some(Restore::Done { keys, skipped });
     }
     keyring.serial += u64::from(keyring != *stored);
     Ok(keyring)
@@ -178,17 +182,21 @@ fn take_passwords(keyring: &mut Keyring, inputs: &Inputs) {
                 .or(published.clone())
                 .unwrap_or_else(|| ByteString(new_password().into()))
         };
-        let password = &mut keyring
-            .accounts
-            .entry(name.clone())
-            .or_insert_with(|| Account { password: Staged::new(first()), rules: None })
-            .password;
-        match (supplied, published) {
+        let Account { password, shown, .. } =
+            keyring.accounts.entry(name.clone()).or_insert_with(|| Account {
+                password: Staged::new(first()),
+                rules: None,
+                shown: Some(first()),
+            });
+        // A Secret that merely lags behind a rotation has not changed.
+        let edited = published.filter(|published| {
+            shown.replace(published.clone()).as_ref() != Some(published)
+                && *published != password.current
+        });
+        match (supplied, edited) {
             (Some(supplied), _) => password.aim(supplied),
-            (None, Some(edited)) if password.all().all(|known| *known != edited) => {
-                password.switch_to(edited)
-            }
-            (None, _) => {}
+            (None, Some(edited)) => password.switch_to(edited),
+            (None, None) => {}
         }
     }
 }

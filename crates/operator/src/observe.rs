@@ -19,7 +19,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, Client, ResourceExt};
-use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
+use valkey_operator_api::{
+    GROUP, Request, ValkeyCluster, ValkeyClusterStatus, condition, limit, reason,
+};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{self, Member, Server, Shard};
 use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory};
@@ -96,12 +98,20 @@ impl Observer {
                     .as_ref()
                     .is_some_and(|claim| claim.bound && !claim.terminating && !claim.retired)
         };
+        // Status remembers an unfinished restore if the keyring is lost.
+        let was_restoring = previous
+            .conditions
+            .iter()
+            .any(|found| found.type_ == condition::AVAILABLE && found.reason == reason::RESTORING);
         let asked = secrets::Asked {
             request: rotate,
             restored: restore.as_ref().and_then(|restore| restore.outcome(&members)).cloned(),
-            is_new: !members.iter().any(has_past),
+            begins_restore: was_restoring
+                || (blueprint.spec.bootstrap.is_some() && !members.iter().any(has_past)),
         };
-        let backups = source.backups();
+        let backups = source.backups(
+            cluster.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
+        );
         let (mut objects, (mut secrets, due)) = tokio::try_join!(
             source.objects(&shards),
             self.secrets.plan(&source, &stored, &members, extent, asked)

@@ -35,6 +35,10 @@ pub enum Flaw {
     NotYetValid(OffsetDateTime),
     #[error("its certificate is not a server's from its ca.crt: {0}")]
     Untrusted(rustls::Error),
+    #[error("the CA in its ca.crt has expired, is not valid yet, or may not sign certificates")]
+    UnfitAuthority,
+    #[error("its ca.crt holds no root certificate that is valid now")]
+    NoRoot,
     #[error("its certificate lacks the names {:.300}", .0.join(", "))]
     MissingNames(Vec<String>),
 }
@@ -105,9 +109,51 @@ impl Supplied {
         }
     }
 
+    /// Of its leaf, but it expires when anything that it depends on does.
     pub fn summary(&self) -> Option<Summary> {
-        Summary::of(pem::certificates(&self.identity.certificate).ok()?.first()?)
+        let summaries = |text| {
+            pem::certificates(text)
+                .into_iter()
+                .flatten()
+                .filter_map(|certificate| Summary::of(&certificate))
+        };
+        let authority = summaries(&self.ca).map(|summary| summary.expires).max();
+        let expires = summaries(&self.identity.certificate)
+            .map(|summary| summary.expires)
+            .chain(authority)
+            .min()?;
+        Some(Summary { expires, ..summaries(&self.identity.certificate).next()? })
     }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        pem::certificates(&self.identity.certificate).is_ok_and(|chain| has_name(&chain[0], name))
+    }
+}
+
+/// The certificates of a CA for clients. OpenSSL takes a client's chain only if it ends in a root.
+pub fn vet_client_authority(ca: &str, now: SystemTime) -> Result<String, Flaw> {
+    let ca = pem::authorities(ca).map_err(|error| Flaw::Unreadable("ca.crt", error))?;
+    let has_root = pem::certificates(&ca)
+        .into_iter()
+        .flatten()
+        .any(|certificate| is_root(&certificate) && is_valid(&certificate, now));
+    if has_root { Ok(ca) } else { Err(Flaw::NoRoot) }
+}
+
+fn is_valid(certificate: &CertificateDer<'_>, now: SystemTime) -> bool {
+    let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed();
+    Summary::of(certificate)
+        .is_some_and(|summary| (summary.begins..=summary.expires).contains(&now))
+}
+
+/// OpenSSL, which Valkey uses, checks this of a trusted CA. webpki does not.
+fn may_sign(certificate: &CertificateDer<'_>) -> bool {
+    x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| {
+        let is_allowed = parsed
+            .key_usage()
+            .is_ok_and(|usage| usage.is_none_or(|usage| usage.value.key_cert_sign()));
+        is_allowed && (parsed.is_ca() || parsed.extensions().is_empty())
+    })
 }
 
 fn is_root(certificate: &CertificateDer<'_>) -> bool {
@@ -131,17 +177,22 @@ fn check_issuer(chain: &[CertificateDer<'_>], ca: &str, now: SystemTime) -> Resu
     if pem::certificates(ca).is_ok_and(|authorities| authorities.contains(leaf)) {
         return Ok(());
     }
-    let roots = pem::roots(ca).map_err(|error| Flaw::Unreadable("ca.crt", error))?;
+    let all = pem::roots(ca).map_err(|error| Flaw::Unreadable("ca.crt", error))?;
+    let mut fit = rustls::RootCertStore::empty();
+    fit.add_parsable_certificates(
+        pem::certificates(ca).into_iter().flatten().filter(|ca| is_valid(ca, now) && may_sign(ca)),
+    );
     let algorithms = provider().signature_verification_algorithms.all;
-    ParsedCertificate::try_from(leaf)
-        .and_then(|leaf| {
-            verify_server_cert_signed_by_trust_anchor(
-                &leaf,
-                &roots,
-                &chain[1..],
-                UnixTime::since_unix_epoch(since_1970),
-                algorithms,
-            )
-        })
-        .map_err(Flaw::Untrusted)
+    let leaf = ParsedCertificate::try_from(leaf).map_err(Flaw::Untrusted)?;
+    let verify = |roots| {
+        verify_server_cert_signed_by_trust_anchor(
+            &leaf,
+            roots,
+            &chain[1..],
+            UnixTime::since_unix_epoch(since_1970),
+            algorithms,
+        )
+    };
+    verify(&all).map_err(Flaw::Untrusted)?;
+    verify(&fit).map_err(|_| Flaw::UnfitAuthority)
 }

@@ -71,3 +71,46 @@ fn a_ca_that_clients_use_too_is_not_limited_to_servers() {
     assert_eq!(pem::trust_bundle(ROOT, ROOT), ROOT);
     assert!(pem::trust_bundle(ROOT, SELF_SIGNED).ends_with("-----END TRUSTED CERTIFICATE-----\n"));
 }
+
+#[test]
+fn an_authority_that_openssl_would_refuse_is_refused() {
+    use rcgen::{
+        BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
+    };
+
+    let now = std::time::SystemTime::now();
+    let issue = |is_ca, last_year| {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, "issuer");
+        (params.is_ca, params.not_after) = (is_ca, date_time_ymd(last_year, 1, 1));
+        let (issuer, key) = (
+            CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(),
+            KeyPair::generate().unwrap(),
+        );
+        let leaf = CertificateParams::new(["db".to_owned()])
+            .unwrap()
+            .signed_by(&key, &issuer)
+            .unwrap()
+            .pem();
+        (
+            Supplied::vet(&leaf, &key.serialize_pem(), Some(&issuer.pem()), &[], now),
+            issuer.pem(),
+            leaf,
+        )
+    };
+    let authority = IsCa::Ca(BasicConstraints::Unconstrained);
+    let ((sound, root, leaf), (expired, old_root, _)) =
+        (issue(authority, 2200), issue(authority, 2001));
+    assert_eq!(
+        sound.unwrap().summary().unwrap().expires,
+        date_time_ymd(2200, 1, 1).unix_timestamp()
+    );
+    for flawed in [expired, issue(IsCa::ExplicitNoCa, 2200).0] {
+        assert!(flawed.unwrap_err().to_string().contains("may not sign"));
+    }
+    assert_eq!(
+        [root, old_root, leaf]
+            .map(|ca| valkey_operator_pki::vet_client_authority(&ca, now).is_ok()),
+        [true, false, false]
+    );
+}

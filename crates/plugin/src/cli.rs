@@ -25,12 +25,19 @@ pub struct Options {
     /// One of spec.users
     #[arg(long, default_value = user::DEFAULT)]
     user: String,
-    /// A command and its arguments. With none, commands are read from the standard input
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    /// A command and its arguments, after -- if any starts with a dash. With none, commands are read from the standard input
+    #[arg(allow_negative_numbers = true)]
     command: Vec<String>,
 }
 
 pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
+    // They would find the input taken by the password, and write an empty value.
+    let has_flags = options.command.first().is_some_and(|word| word.starts_with('-'));
+    ensure!(
+        !(has_flags
+            && options.command.iter().any(|word| ["-x", "-X", "--pipe"].contains(&word.as_str()))),
+        "valkey-cli's -x, -X and --pipe are not offered: pipe whole commands in, one a line"
+    );
     let cluster = session.cluster(&options.cluster).await?;
     let (pod, password) = (pod(&cluster, options)?, password(session, options).await?);
     let is_interactive = options.command.is_empty() && std::io::stdin().is_terminal();

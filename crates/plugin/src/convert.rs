@@ -50,8 +50,17 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<Exit> {
             eprintln!("{}: {name}: {note}", if note.blocks { "refused" } else { "warning" });
             is_usable &= !note.blocks;
         }
-        if let Some(labels) = object["metadata"].get("labels") {
-            translation.cluster["metadata"]["labels"] = labels.clone();
+        for (kind, marks) in ["labels", "annotations"]
+            .into_iter()
+            .filter_map(|kind| Some((kind, object["metadata"][kind].as_object()?)))
+        {
+            let is_kept = |key: &str| {
+                ["kubectl.kubernetes.io/", valkey_operator_api::GROUP]
+                    .iter()
+                    .all(|owner| !key.starts_with(owner))
+            };
+            translation.cluster["metadata"][kind] =
+                marks.clone().into_iter().filter(|(key, _)| is_kept(key)).collect();
         }
         converted
             .extend([translation.cluster].into_iter().chain::<Vec<Value>>(translation.services));

@@ -2,6 +2,7 @@
 
 mod backup;
 mod cli;
+mod complete;
 mod convert;
 mod doctor;
 mod input;
@@ -107,6 +108,9 @@ impl From<bool> for Exit {
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    if let Some(reply) = complete::reply(Arguments::command()) {
+        return if style::say(reply).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     valkey_operator_pki::install_provider();
     let code = match run(Arguments::parse()).await {
         Ok(exit) => exit as u8,

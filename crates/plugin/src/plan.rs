@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kube::api::PostParams;
+use kube::api::{ObjectMeta, PostParams};
 use kube::core::Request;
 use kube::{Resource, ResourceExt};
 use serde_json::Value;
@@ -11,6 +11,7 @@ use valkey_operator::inspect::Inspector;
 use valkey_operator::plan::Severity;
 use valkey_operator::reconcile::{Plan, Snapshot, pipeline, status};
 use valkey_operator_api::ValkeyCluster;
+use valkey_operator_resources::workload;
 
 use crate::Exit;
 use crate::input::Files;
@@ -19,6 +20,11 @@ use crate::style::{BAD, GOOD, NOTABLE, paint, say};
 
 pub async fn run(session: &Session, files: &Files) -> Result<Exit> {
     let mut objects = files.objects()?;
+    let secrets: Vec<_> = objects
+        .iter()
+        .filter(|object| object["kind"] == "Secret")
+        .filter_map(|object| Some(format!("Secret {}, ", object["metadata"]["name"].as_str()?)))
+        .collect();
     objects.retain(|object| {
         object["kind"] == *ValkeyCluster::kind(&())
             && object["apiVersion"] == *ValkeyCluster::api_version(&())
@@ -32,12 +38,13 @@ pub async fn run(session: &Session, files: &Files) -> Result<Exit> {
     for object in objects {
         let namespace =
             object["metadata"]["namespace"].as_str().unwrap_or(&session.namespace).to_owned();
-        is_accepted &= one(&Session { namespace, ..session.clone() }, object).await?;
+        is_accepted &= one(&Session { namespace, ..session.clone() }, object, &secrets).await?;
     }
     Ok(is_accepted.into())
 }
 
-async fn one(session: &Session, object: Value) -> Result<bool> {
+/// `coming` is how a finding about each Secret in the same files would begin.
+async fn one(session: &Session, object: Value, coming: &[String]) -> Result<bool> {
     let name =
         object["metadata"]["name"].as_str().context("a ValkeyCluster has no name")?.to_owned();
     let verdict =
@@ -59,8 +66,12 @@ async fn one(session: &Session, object: Value) -> Result<bool> {
     let is_paused = std::mem::take(&mut proposed.spec.paused);
     let snapshot = with_settings_tried(&mut inspector, &proposed).await?;
     let plan = pipeline().plan(&snapshot);
+    if let Some(why) = refusal_of_pods(session, &snapshot).await {
+        return verdict(BAD, "refused", &why).map(|()| false);
+    }
     let is_refused = plan
         .findings_of(Severity::Blocked)
+        .filter(|finding| coming.iter().all(|secret| !finding.evidence.starts_with(secret)))
         .any(|finding| before.findings_of(Severity::Blocked).all(|old| old != finding));
     let outlook = status(&snapshot, &plan, &[]);
     let moves =
@@ -86,6 +97,21 @@ async fn one(session: &Session, object: Value) -> Result<bool> {
         "The first steps, after which the operator looks again:"
     })?;
     plan.to_string().lines().try_for_each(|line| say(format_args!("  {line}")))?;
+    let old = live.as_ref().map(|live| &live.spec);
+    let untried = [
+        (
+            "config and modules",
+            old.is_none() && !(proposed.spec.config.is_empty() && proposed.spec.modules.is_empty()),
+        ),
+        (
+            "the users' rules",
+            !proposed.spec.users.is_empty()
+                && old.is_none_or(|old| old.users != proposed.spec.users),
+        ),
+    ];
+    for (what, _) in untried.iter().filter(|(_, is_untried)| *is_untried) {
+        say(format_args!("Not checked: {what}, which only a server can judge."))?;
+    }
     Ok(!is_refused)
 }
 
@@ -119,6 +145,16 @@ async fn dry_run(
                 .await
         }
         outcome => Ok(Ok(outcome?)),
+    }
+}
+
+/// What the API server has against the pods. A user who may not create StatefulSets learns nothing.
+async fn refusal_of_pods(session: &Session, snapshot: &Snapshot) -> Option<String> {
+    let mut set = workload::stateful_set(&snapshot.blueprint, 0, 1).ok()?;
+    set.metadata = ObjectMeta { generate_name: Some("plan-".to_owned()), ..ObjectMeta::default() };
+    match session.api().create(&PostParams { dry_run: true, field_manager: None }, &set).await {
+        Err(kube::Error::Api(status)) if status.code == 422 => Some(status.message),
+        _ => None,
     }
 }
 

@@ -214,7 +214,11 @@ fn scrub(value: &mut Value) {
                     // A module's settings can hold a password, and their names have a dot.
                     ("config", Value::Object(settings)) => settings
                         .iter_mut()
-                        .filter(|(name, _)| name.contains('.'))
+                        .filter(|(name, _)| {
+                            [".", "pass", "auth", "secret"]
+                                .iter()
+                                .any(|part| name.to_lowercase().contains(part))
+                        })
                         .for_each(|(_, value)| *value = HIDDEN.into()),
                     ("settings", text @ Value::String(_))
                         if text.as_str().is_some_and(|text| text.contains('\n')) =>

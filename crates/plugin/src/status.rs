@@ -36,7 +36,19 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
         (std::collections::HashMap::<_, (Inspector, u16)>::new(), None);
     loop {
         let (mut pages, mut all_ready) = (Vec::new(), true);
-        for cluster in session.clusters(options.cluster.as_deref()).await? {
+        let clusters = match session.clusters(options.cluster.as_deref()).await {
+            // Once it has worked, a watch outlasts an API server that restarts.
+            Err(error) if shown.is_some() => {
+                pages.push(if options.output == Format::Json {
+                    serde_json::json!({"error": explain(&error)}).to_string()
+                } else {
+                    explain(&error)
+                });
+                Vec::new()
+            }
+            clusters => clusters?,
+        };
+        for cluster in clusters {
             let (inspector, most_slots) =
                 inspectors.entry(cluster.name_any()).or_insert_with(|| (session.inspector(), 0));
             let overview = Overview::of(

@@ -61,3 +61,14 @@ fn exit_codes_tell_errors_from_wrong_usage() {
     );
     assert!(run(&["completions", "bash"], "").1.contains("switchover"));
 }
+
+#[test]
+fn kubectl_gets_completions_through_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("kubectl_complete-valkey");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kubectl-valkey"), &link).unwrap();
+    let reply = |words: &[&str]| {
+        String::from_utf8(Command::new(&link).args(words).output().unwrap().stdout).unwrap()
+    };
+    assert_eq!([reply(&["sw"]), reply(&["status", "--w"])], ["switchover\n:0\n", "--watch\n:0\n"]);
+}

@@ -1,7 +1,8 @@
 //! The decisions about one `ValkeyBackup`.
 
 use valkey_operator_api::{
-    Location, ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition, reason,
+    Location, PromotionCause, ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition, limit,
+    reason,
 };
 use valkey_operator_contract::job::Report;
 use valkey_operator_plan::Finding;
@@ -117,7 +118,22 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
     {
         return pending("is moving slots");
     }
-    match job::backup(&blueprint, facts.backup, &location) {
+    if location.path.len() > limit::PATH_LENGTH {
+        return (
+            Stage::Failed(format!(
+                "Its folder's path has {} characters, and the limit is {}",
+                location.path.len(),
+                limit::PATH_LENGTH
+            )),
+            None,
+        );
+    }
+    let losses = status
+        .promotions
+        .iter()
+        .filter(|promotion| promotion.cause == PromotionCause::DataLost)
+        .filter_map(|promotion| promotion.time.0.as_millisecond().try_into().ok());
+    match job::backup(&blueprint, facts.backup, &location, losses.collect()) {
         Err(invalid) => (Stage::Failed(invalid.to_string()), None),
         Ok(job) => (
             Stage::Waiting(Finding::new(reason::BACKING_UP, "Its Job is starting")),

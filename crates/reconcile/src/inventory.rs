@@ -150,6 +150,7 @@ pub fn backup(backup: &ValkeyBackup) -> Backup {
     Backup {
         name: backup.metadata.name.clone().unwrap_or_default(),
         is_scheduled: backup.spec.keep.is_some(),
+        destination: backup.spec.destination.clone(),
         created: backup.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
         completed: backup
             .condition(condition::COMPLETE)

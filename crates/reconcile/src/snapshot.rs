@@ -90,6 +90,7 @@ pub struct Restoration {
 pub struct Backup {
     pub name: String,
     pub is_scheduled: bool,
+    pub destination: Option<Location>,
     /// In seconds since 1970, like the next.
     pub created: i64,
     pub completed: Option<i64>,

@@ -29,10 +29,11 @@ const JOB_WHILE_RESTORING: &str =
 const EXPORTER: &str =
     "+ping +info +client|setname +cluster|info +latency|latest +latency|histogram +slowlog|len";
 /// Before a declared user's rules: what client libraries send by themselves.
-const CONNECT: &str =
-    "+@connection -@admin -@dangerous +cluster|slots +cluster|shards +cluster|nodes +cluster|info";
-/// After them, so that no rule gives the means to lock the internal users out.
-const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save";
+const CONNECT: &str = "+@connection -@admin -@dangerous";
+/// After them, so that `-@all` leaves a client able to find the shards.
+const ALWAYS: &str = "+ping +asking +readonly +client|setinfo +client|setname +cluster|slots +cluster|shards +cluster|nodes +cluster|info";
+/// No rule may give the means to lock the internal users out, and `requirepass` is a setting.
+const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save -config|set";
 
 pub fn render(blueprint: &Blueprint, keyring: &Keyring) -> String {
     users(blueprint, keyring, KEY_MOVES, "")
@@ -87,7 +88,7 @@ pub fn rules(user: &User) -> String {
         .chain(channels)
         .chain([CONNECT.to_owned()])
         .chain(commands);
-    words.chain([NEVER.to_owned()]).collect::<Vec<_>>().join(" ")
+    words.chain([ALWAYS, NEVER].map(str::to_owned)).collect::<Vec<_>>().join(" ")
 }
 
 /// The `default` line is always written, because without one Valkey lets everyone in.

@@ -96,7 +96,7 @@ impl Blueprint {
             .unwrap_or(valkey_operator_contract::port::TLS)
     }
 
-    fn pinned_name(&self) -> Option<String> {
+    pub(crate) fn pinned_name(&self) -> Option<String> {
         self.spec.tls.as_ref()?.server_name.clone()
     }
 
@@ -235,21 +235,18 @@ impl Blueprint {
         names
     }
 
-    /// The names that clients are given, by the connection Secret or in a redirect. A spare can be primary too.
+    /// The inside names that clients are given, by the connection Secret or in a redirect. A spare can be primary too.
     pub fn announced_names(&self) -> Vec<String> {
         if let Some(name) = self.pinned_name() {
             return vec![name];
         }
-        let shards = (0..self.spec.shards)
-            .filter(|_| !self.is_standalone() && self.spec.external_access.is_none());
+        let shards = (0..self.spec.shards).filter(|_| !self.is_standalone());
         let members = shards.flat_map(|shard| {
             (0..=self.members_per_shard()).map(move |ordinal| MemberId { shard, ordinal })
         });
         let pods =
             members.map(|member| format!("{}.{}", self.pod_name(member), self.peer_domain()));
-        let external: BTreeSet<_> =
-            self.external.values().map(|external| external.host.clone()).collect();
-        [self.host()].into_iter().chain(self.read_host()).chain(pods).chain(external).collect()
+        [self.host()].into_iter().chain(self.read_host()).chain(pods).collect()
     }
 
     /// Selects the pods of one shard, or of all. Selectors are immutable, so this never changes.

@@ -83,6 +83,7 @@ pub fn backup(
     blueprint: &Blueprint,
     backup: &ValkeyBackup,
     location: &Location,
+    losses: Vec<u64>,
 ) -> Result<Job, InvalidSpec> {
     let origin = Origin {
         namespace: blueprint.namespace.clone(),
@@ -93,7 +94,7 @@ pub fn backup(
         blueprint,
         backup_name(backup),
         location,
-        Work::Backup { origin, keep: backup.spec.keep },
+        Work::Backup { origin, keep: backup.spec.keep, losses },
     )?;
     let (name, uid) = identity(backup);
     job.metadata.owner_references = Some(vec![OwnerReference {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use valkey_operator_contract::Source;
 use valkey_operator_pki::{Identity, Supplied};
 
+use crate::Blueprint;
 pub use crate::staged::{Staged, Waits};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -42,7 +43,7 @@ pub enum Restore {
     Pending,
     Done {
         keys: u64,
-        skipped_modules: Vec<String>,
+        skipped: Vec<String>,
     },
 }
 
@@ -71,9 +72,17 @@ pub struct Account {
     pub password: Staged<ByteString>,
     /// The last rules that a server accepted.
     pub rules: Option<String>,
+    /// The password that its connection Secret was last seen with.
+    pub shown: Option<ByteString>,
 }
 
 impl Keyring {
+    /// Whether clients that are redirected to this outside host could verify it.
+    pub fn may_announce(&self, blueprint: &Blueprint, host: &str) -> bool {
+        blueprint.pinned_name().is_some()
+            || self.serving.current.as_ref().is_none_or(|served| served.has_name(host))
+    }
+
     pub fn is_restoring(&self) -> bool {
         self.restore == Some(Restore::Pending)
     }

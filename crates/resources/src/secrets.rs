@@ -122,8 +122,7 @@ fn job_login(blueprint: &Blueprint, keyring: &Keyring) -> job::Login {
 
 fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> NodeConfig {
     let spec = &blueprint.spec;
-    let needs_client_certificates =
-        spec.tls.as_ref().is_some_and(|tls| tls.client_ca_secret_name.is_some());
+
     NodeConfig {
         format: FORMAT,
         revision: String::new(),
@@ -149,11 +148,14 @@ fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> Node
                 .map(|supplied| (supplied.identity.certificate, supplied.identity.key)),
             server_ca: keyring.supplied_ca(),
             pins: keyring.pins(),
-            // Without a usable CA it lets no client in.
-            client_ca: needs_client_certificates
-                .then(|| keyring.client_ca.clone().unwrap_or_default()),
+            client_ca: keyring.client_ca.clone(),
         },
-        external: blueprint.external.clone(),
+        external: blueprint
+            .external
+            .clone()
+            .into_iter()
+            .filter(|(_, external)| keyring.may_announce(blueprint, &external.host))
+            .collect(),
     }
 }
 

@@ -132,7 +132,7 @@ fn faults_that_the_schema_cannot_see_are_named() {
 fn the_revision_changes_only_with_what_pods_are_made_from() {
     let revision = |spec| blueprint(spec).edition().unwrap().revision;
     // If this value changes, every running cluster looks out of date after an upgrade.
-    assert_eq!(revision(json!({})), "d12266fb0585ad95");
+    assert_eq!(revision(json!({})), "ab5291e9d365c09c");
     let harmless = json!({"replicas": 3, "shards": 9, "config": {"hz": 20}, "resources": {}, "paused": true, "auth": {"anonymous": true}, "pod": {}, "scheduling": {"disruptionBudget": false}});
     assert_eq!(revision(harmless), revision(json!({})));
     assert_ne!(revision(json!({"persistence": {"size": "1Gi"}})), revision(json!({})));
@@ -157,8 +157,10 @@ fn the_users_security_context_is_laid_over_ours() {
 
 #[test]
 fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
-    let account =
-        Account { password: Staged::new(k8s_openapi::ByteString(b"p @/\n>x".into())), rules: None };
+    let account = Account {
+        password: Staged::new(k8s_openapi::ByteString(b"p @/\n>x".into())),
+        ..Account::default()
+    };
     let (blueprint, credentials) = (
         blueprint(json!({})),
         Keyring { accounts: [("default".into(), account)].into(), ..Keyring::default() },
@@ -176,7 +178,7 @@ fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
     );
     assert!(
         users.starts_with("user default on #")
-            && users.lines().count() == 3
+            && users.lines().count() == 4
             && !users.contains('>'),
         "{users}"
     );
@@ -188,7 +190,8 @@ fn a_users_rules_take_either_spelling_and_end_with_what_none_may_do() {
     let rules = acl_rules(&serde_json::from_value(user).unwrap());
     assert!(rules.starts_with("resetchannels ~a:* %R~b ~c ~%d &e &f +@connection"), "{rules}");
     assert!(
-        rules.ends_with("+@all +get -keys -acl|setuser -acl|deluser -acl|load -acl|save"),
+        rules.contains("+@all +get -keys +ping ")
+            && rules.ends_with("-acl|load -acl|save -config|set"),
         "{rules}"
     );
 }
@@ -198,6 +201,6 @@ fn an_empty_list_of_clients_allows_nobody() {
     let ingress = |wanted| {
         json!(policy::network_policy(&blueprint(json!({"networkPolicy": wanted}))))["spec"]["ingress"].take()
     };
-    assert_eq!(ingress(json!({}))[2]["from"], json!([{"podSelector": {}}]));
-    assert_eq!(ingress(json!({"clients": []})).as_array().unwrap().len(), 2);
+    assert_eq!(ingress(json!({}))[3]["from"], json!([{"podSelector": {}}]));
+    assert_eq!(ingress(json!({"clients": []})).as_array().unwrap().len(), 3);
 }

@@ -37,8 +37,8 @@ metadata: {name: {{ .name }}, namespace: {{ quote $home }}, labels: {app.kuberne
 {{- include "valkey-operator.role" (merge (dict "name" .name "rules" (concat $program.watched $program.cluster)) $role) }}
 {{- end }}
 
-{{- $image := list (trimSuffix "/" $values.image.registry) $values.image.repository | compact | join "/" }}
-{{- $image = empty $values.image.digest | ternary (printf "%s:%s" $image ($values.image.tag | default .root.Chart.AppVersion)) (printf "%s@%s" $image $values.image.digest) }}
+{{- $image := list (default "" $values.image.registry | trimSuffix "/") $values.image.repository | compact | join "/" }}
+{{- $image = empty $values.image.digest | ternary (printf "%s:%s" $image (kindIs "float64" $values.image.tag | ternary (int64 $values.image.tag) $values.image.tag | default .root.Chart.AppVersion | toString)) (printf "%s@%s" $image $values.image.digest) }}
 {{- $deployment := $program.deployment }}
 {{- $pod := $deployment.spec.template.spec }}
 {{- $container := first $pod.containers }}
@@ -47,7 +47,7 @@ metadata: {name: {{ .name }}, namespace: {{ quote $home }}, labels: {app.kuberne
 {{- range $name, $value := dict "WATCH_NAMESPACES" (join "," $values.watchNamespaces) "DEFAULT_VALKEY_IMAGE" $values.defaultValkeyImage }}
 {{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
 {{- end }}
-{{- $_ := set $container "env" (concat $env $values.env) }}
+{{- $_ := set $container "env" (concat $env (default list $values.env)) }}
 {{- $_ = set $container "image" $image }}
 {{- $_ = set $container "resources" $values.resources }}
 {{- $_ = set $deployment.metadata "namespace" $home }}

@@ -16,7 +16,7 @@ pub fn translate(draft: &mut Draft<'_>) {
             constraint.insert("matchLabelKeys".into(), json!([label::SHARD]));
             Value::Object(constraint)
         });
-    let mut constraints: Vec<_> = scoped.collect();
+    let (mut constraints, name): (Vec<_>, _) = (scoped.collect(), draft.name);
     constraints.extend(
         draft.take::<Vec<Value>>("scheduling.topologySpreadConstraints").into_iter().flatten(),
     );
@@ -25,19 +25,25 @@ pub fn translate(draft: &mut Draft<'_>) {
         draft.copy(field, &ours);
         draft.copy(&ours, &ours);
     }
-    for (domain, key, spread) in [
-        ("node", "kubernetes.io/hostname", "RequireNodes"),
-        ("zone", "topology.kubernetes.io/zone", "RequireZones"),
-    ] {
+    for (domain, key) in
+        [("node", "kubernetes.io/hostname"), ("zone", "topology.kubernetes.io/zone")]
+    {
         let path = |of: &str| format!("scheduling.{domain}.spread.{of}.mode");
         let [shard, primaries, pods] = ["shard", "primaries", "pods"].map(|of| {
             draft
-                .take::<String>(&path(of))
-                .filter(|mode| mode != "Disabled")
+                .choice(&path(of), &["Required", "Preferred", "Disabled"])
+                .filter(|mode| *mode != "Disabled")
                 .map(|mode| mode == "Required")
         });
-        if shard == Some(true) {
-            draft.set("scheduling.spread", spread);
+        let evenly = |is_required, within: &[&str]| {
+            let otherwise = if is_required { "DoNotSchedule" } else { "ScheduleAnyway" };
+            json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": otherwise, "labelSelector": {"matchLabels": {label::CLUSTER: name}}, "matchLabelKeys": within})
+        };
+        match (shard, domain) {
+            (Some(true), "node") => draft.set("scheduling.spread", "RequireNodes"),
+            // A shard may have more pods than there are zones.
+            (Some(true), _) => constraints.push(evenly(true, &[label::SHARD])),
+            _ => {}
         }
         if primaries == Some(true) {
             draft.note(
@@ -45,10 +51,7 @@ pub fn translate(draft: &mut Draft<'_>) {
                 "is a preference here: the operator spreads primaries by switching over",
             );
         }
-        constraints.extend(pods.map(|is_required| {
-            let otherwise = if is_required { "DoNotSchedule" } else { "ScheduleAnyway" };
-            json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": otherwise, "labelSelector": {"matchLabels": {label::CLUSTER: draft.name}}})
-        }));
+        constraints.extend(pods.map(|is_required| evenly(is_required, &[])));
     }
     if !constraints.is_empty() {
         draft.set("scheduling.topologySpreadConstraints", constraints);
@@ -62,7 +65,7 @@ pub fn translate(draft: &mut Draft<'_>) {
     } else {
         "podDisruptionBudget.mode"
     };
-    if draft.take::<String>(path).is_some_and(|mode| mode == "Disabled") {
+    if draft.choice(path, &["Managed", "Cluster", "Disabled"]) == Some("Disabled") {
         draft.set("scheduling.disruptionBudget", false);
     }
 }

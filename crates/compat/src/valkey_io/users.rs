@@ -58,8 +58,9 @@ pub fn translate(draft: &mut Draft<'_>) {
 
 fn password(draft: &mut Draft<'_>, user: &str, name: &str) -> Password {
     let at = |field: &str| format!("{user}.{field}");
-    let [state, kind] = ["state", "password.type"]
-        .map(|field| draft.take::<String>(&at(field)).unwrap_or_default());
+    let state = draft.choice(&at("state"), &["Enabled", "Disabled"]).unwrap_or_default();
+    let kind =
+        draft.choice(&at("password.type"), &["Secret", "Any", "Disabled"]).unwrap_or_default();
     let is_off = !draft.take(&at("enabled")).unwrap_or(true)
         | draft.flag(&at("resetpass"))
         | (state == "Disabled")

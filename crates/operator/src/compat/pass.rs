@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use valkey_operator_api::{ValkeyCluster, label, reason};
 use valkey_operator_compat::{Kind, Outcome, Translation};
 use valkey_operator_contract::digest;
-use valkey_operator_reconcile::inventory::annotated;
+use valkey_operator_reconcile::inventory::{annotated, covers};
 
 use super::is_ours;
 use crate::kubernetes::{ApiError, Namespaced, call, patch_of, set};
@@ -57,7 +57,7 @@ impl Pass<'_> {
         if self.object.metadata.deletion_timestamp.is_some() {
             return Ok(Action::await_change());
         }
-        let services = call(self.api::<Service>().list_metadata(&ListParams::default())).await?;
+        let services = call(self.api::<Service>().list(&ListParams::default())).await?;
         let workloads =
             call(self.api::<StatefulSet>().list_metadata(&ListParams::default())).await?;
         let mut children = services
@@ -81,14 +81,7 @@ impl Pass<'_> {
             call(self.api::<ValkeyCluster>().get_opt(&self.object.name_any())).await?;
         let obstacle = match translation.notes.iter().any(|note| note.blocks) {
             true => None,
-            false => match self
-                .apply(
-                    &translation,
-                    &mut cluster,
-                    &services.iter().map(|service| &service.metadata).collect::<Vec<_>>(),
-                )
-                .await
-            {
+            false => match self.apply(&translation, &mut cluster, &services.items).await {
                 Ok(()) => None,
                 Err(error) => Some(error.to_string()),
             },
@@ -123,7 +116,7 @@ impl Pass<'_> {
         &self,
         translation: &Translation,
         cluster: &mut Option<ValkeyCluster>,
-        services: &[&ObjectMeta],
+        services: &[Service],
     ) -> Result<(), ApiError> {
         if let Some(claim) = translation
             .old_claim
@@ -135,12 +128,12 @@ impl Pass<'_> {
                 "Claim {claim} has the other operator's data, which a new cluster would not have. Move the data as docs/moving-in.md says, or annotate this resource with {START_EMPTY}=true."
             )));
         }
-        let live = |wanted: &Value| {
+        let find = |wanted: &Value| {
             services
                 .iter()
-                .copied()
-                .find(|service| wanted["metadata"]["name"] == json!(service.name))
+                .find(|service| wanted["metadata"]["name"] == json!(service.metadata.name))
         };
+        let live = |wanted: &Value| find(wanted).map(Resource::meta);
         let all = translation
             .services
             .iter()
@@ -157,10 +150,7 @@ impl Pass<'_> {
         }
         // One of our fields that was edited by hand is put back. Fields that were added stay.
         let is_intact = cluster.as_ref().is_some_and(|live| {
-            valkey_operator_reconcile::inventory::covers(
-                &json!(live.spec),
-                &normalized(&translation.cluster["spec"]),
-            )
+            covers(&json!(live.spec), &normalized(&translation.cluster["spec"]))
         });
         if let Some(applied) = self
             .server_side(
@@ -173,7 +163,10 @@ impl Pass<'_> {
         }
         for wanted in &translation.services {
             // Whether a Service is headless cannot be changed: one way is refused, and the other is ignored.
-            let outcome = self.server_side::<Service>(wanted, live(wanted)).await;
+            let intact = find(wanted)
+                .filter(|live| covers(&json!(live.spec), &wanted["spec"]))
+                .map(Resource::meta);
+            let outcome = self.server_side::<Service>(wanted, intact).await;
             let must_go = match &outcome {
                 Ok(applied) => applied.iter().flat_map(|service| &service.spec).any(|spec| {
                     spec.cluster_ip.as_deref() == Some("None")
@@ -186,7 +179,7 @@ impl Pass<'_> {
                 None => outcome.map(drop)?,
             }
         }
-        for unwanted in services.iter().filter(|service| {
+        for unwanted in services.iter().map(Resource::meta).filter(|service| {
             self.owns(service)
                 && translation
                     .services

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use k8s_openapi::api::core::v1::Secret;
 use valkey_operator_api::{SecretKeyRef, limit};
 use valkey_operator_contract::{Source, file, user};
-use valkey_operator_pki::{Identity, Supplied, client_config, pem};
+use valkey_operator_pki::{Identity, Supplied, client_config, pem, vet_client_authority};
 use valkey_operator_resources::Blueprint;
 
 use crate::credentials::{self, Given};
@@ -67,11 +67,15 @@ impl UserSecrets<'_> {
         vetted.map(Some).map_err(|flaw| unusable(&name, flaw))
     }
 
-    pub fn client_ca(&self) -> Given<String> {
+    pub fn client_ca(&self, now: SystemTime) -> Given<String> {
         let name =
             self.blueprint.spec.tls.as_ref().and_then(|tls| tls.client_ca_secret_name.as_ref());
         name.map(|name| {
-            authorities(name, self.tls_files(name, "spec.tls.clientCaSecretName")?[0].as_ref())
+            let ca = authorities(
+                name,
+                self.tls_files(name, "spec.tls.clientCaSecretName")?[0].as_ref(),
+            )?;
+            vet_client_authority(&ca, now).map_err(|flaw| unusable(name, flaw))
         })
         .transpose()
     }

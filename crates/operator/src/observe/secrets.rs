@@ -1,6 +1,6 @@
 //! Reads a cluster's Secrets, and works out what they should hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -44,8 +44,8 @@ pub struct Stored {
 pub struct Asked {
     pub request: Option<String>,
     pub restored: Option<Report>,
-    /// Whether there is no pod or volume that could hold data.
-    pub is_new: bool,
+    /// Whether a new keyring is to keep clients out until a restore is done.
+    pub begins_restore: bool,
 }
 
 #[derive(Default)]
@@ -146,7 +146,7 @@ impl Reader {
         stored: &Stored,
         members: &[&Member],
         extent: Extent,
-        Asked { request, restored, is_new }: Asked,
+        Asked { request, restored, begins_restore }: Asked,
     ) -> Result<(Secrets, Due)> {
         let (blueprint, now) = (source.blueprint, SystemTime::now());
         let given = UserSecrets {
@@ -157,7 +157,7 @@ impl Reader {
             passwords: given.passwords(),
             published: published(blueprint, stored),
             certificate: given.certificate(now),
-            client_ca: given.client_ca(),
+            client_ca: given.client_ca(now),
             source: given.source(),
             request,
             restored,
@@ -190,7 +190,7 @@ impl Reader {
             None if !state.obstacles.is_empty() || inputs.passwords[user::DEFAULT].is_err() => {
                 return Ok((state, Due::default()));
             }
-            None => credentials::generate(blueprint, is_new, now)?,
+            None => credentials::generate(blueprint, begins_restore, now)?,
         };
         let node = stored.ours(blueprint, &blueprint.node_secret_name());
         let (as_stored, revision) = secrets::node(blueprint, &old, extent);
@@ -232,6 +232,18 @@ impl Reader {
         };
         state.outdated = !due.writes.is_empty();
         state.authority_lost = keyring.pki.all().all(|pki| pki.ca_key.is_none());
+        let unnamed: BTreeSet<_> = blueprint
+            .external
+            .values()
+            .map(|external| external.host.as_str())
+            .filter(|host| !keyring.may_announce(blueprint, host))
+            .collect();
+        if !unnamed.is_empty() && !keyring.serving.is_changing() {
+            state.certificate_problems.push(format!(
+                "The certificate lacks {:.300}, so no node announces that to the outside",
+                Vec::from_iter(unnamed).join(", ")
+            ));
+        }
         state.rotating = rotating(&keyring);
         state.expiring = keyring.serving.current.as_ref().and_then(expiring);
         state.request = inputs.request.as_ref().and_then(|value| {

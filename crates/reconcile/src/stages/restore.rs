@@ -15,9 +15,9 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let verdict = match (&snapshot.restore, &snapshot.secrets.restore) {
         (Some(restoration), _) => Some(advance(snapshot, restoration)),
         _ if snapshot.blueprint.spec.bootstrap.is_none() => None,
-        (None, Some(Restore::Done { skipped_modules, .. })) => (!skipped_modules.is_empty()).then(|| {
-            let evidence = format!("Modules {} had data outside any key, such as the definitions of indexes, and it was not restored", skipped_modules.join(", "));
-            Verdict::warn(Finding::new(reason::MODULE_DATA_SKIPPED, evidence).fix("Create it again, and remove spec.bootstrap."))
+        (None, Some(Restore::Done { skipped, .. })) => (!skipped.is_empty()).then(|| {
+            let evidence = format!("Every key was restored, but not {}", skipped.join(", nor "));
+            Verdict::warn(Finding::new(reason::PARTLY_RESTORED, evidence).fix("Create it again, and remove spec.bootstrap."))
         }),
         (None, _) => snapshot.secrets.mountable.then(|| {
             let finding = Finding::new(reason::BOOTSTRAP_IGNORED, "Nothing was restored, because this cluster already had pods or volumes");

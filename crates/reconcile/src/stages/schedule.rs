@@ -35,8 +35,13 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         ))
     });
     let name = format!("{}-{stamp}", snapshot.blueprint.name);
+    // One that is stuck on a destination that has since been corrected must not hold up the next.
+    let is_over = |backup: &Backup| {
+        backup.is_finished
+            || backup.destination.as_ref() != spec.backup.as_ref().map(|policy| &policy.destination)
+    };
     let is_due = snapshot.last_scheduled().is_none_or(|last| last < due)
-        && snapshot.scheduled().all(|backup| backup.is_finished && backup.name != name);
+        && snapshot.scheduled().all(|backup| is_over(backup) && backup.name != name);
     let start = (is_due && snapshot.is_formed() && !snapshot.is_restoring() && !spec.paused)
         .then(|| Verdict::act(Step::StartBackup { name }, "spec.backup.schedule asks for it"));
     warning.map(Verdict::warn).into_iter().chain(start).collect()

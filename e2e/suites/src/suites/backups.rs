@@ -121,6 +121,8 @@ fn a_flawed_backup_never_opens(world: &World) -> Result<()> {
     let copy =
         world.create("second", json!({"shards": 2, "replicas": 0, "bootstrap": from(&folder)}))?;
     is_refused(&copy, &["database 3", "cluster-databases"])?;
+    world.kubectl(&["delete", "secrets", "second.authority", "second.nodes"])?;
+    eventually(|| world.field("secret/second.nodes", ".metadata.name"))?;
     let flaws = [
         (
             "truncated",
@@ -214,7 +216,15 @@ fn the_schedule_keeps_the_newest(world: &World) -> Result<()> {
     mentions(&objects, &["manual", &second])?;
     mentions(&files, &["/manual.", &second])?;
     assert!(!objects.contains(&first) && !files.contains(&first), "{objects} {files}");
-    Ok(())
+
+    // A new resource of this name has no backup yet, so it takes its own.
+    cluster.apply(json!({"shards": 1, "replicas": 0, "backup": {"destination": destination, "schedule": "@yearly"}}))?;
+    eventually(|| {
+        mentions(
+            &cluster.status()?.backup.and_then(|summary| summary.last_success).context("none")?,
+            &["01010000"],
+        )
+    })
 }
 
 fn during_a_reshard_and_a_failover(world: &World) -> Result<()> {
@@ -222,6 +232,18 @@ fn during_a_reshard_and_a_failover(world: &World) -> Result<()> {
     let (source, writer) =
         world.busy_cluster(json!({"shards": 2, "backup": {"destination": destination}}))?;
     writer.preload(50_000)?;
+    for shard in 0..2 {
+        source.cli(
+            &source.primary(shard)?,
+            &[
+                "function",
+                "load",
+                &format!(
+                    "#!lua name=own\nredis.register_function('own', function() return {shard} end)"
+                ),
+            ],
+        )?;
+    }
     world.back_up("resharding", json!({"cluster": "db"}))?;
     source.scale(3)?;
     world.finished("resharding")?;
@@ -236,6 +258,7 @@ fn during_a_reshard_and_a_failover(world: &World) -> Result<()> {
         )?;
         copy.ready()?;
         assert_eq!(copy.count("p:*")?, 50_000);
+        copy.expect("Warning", "PartlyRestored", &["name=own"])?;
     }
     Ok(())
 }

@@ -71,6 +71,13 @@ fn hyperspike(world: &World) -> Result<()> {
     // An edit of what we own is undone, and the native resource goes with the foreign one.
     world.kubectl(&["patch", "vkc/stock", "--type=merge", "-p", r#"{"spec": {"replicas": 3}}"#])?;
     shows(world, "vkc/stock", ".spec.replicas", &["0"])?;
+    world.kubectl(&[
+        "patch",
+        "service/stock-headless",
+        "-p",
+        r#"{"spec": {"selector": {"valkey-operator.rs/cluster": "other"}}}"#,
+    ])?;
+    shows(world, "service/stock-headless", ".spec.selector", &["stock"])?;
     world.kubectl(&["delete", &object])?;
     world
         .kubectl(&["wait", "--for=delete", "vkc/stock", "service/stock-headless", "--timeout=120s"])
@@ -158,7 +165,35 @@ fn amadeus(world: &World) -> Result<()> {
         ])?,
         &["prices-1-0"],
     )?;
-    eventually(|| visit(world, &["-h", "price-cache", "set", "key", "1"])).map(drop)
+    eventually(|| visit(world, &["-h", "price-cache", "set", "key", "1"]))?;
+
+    // The manual's way from a translated resource to one of the user's own.
+    let prices = Cluster { world, name: "prices".into() };
+    let (pods, converted) = (
+        prices.pod_uids()?,
+        world.plugin(
+            &["convert", "-f", &world.site.file("deploy/examples/compat/amadeus.yaml")],
+            "",
+        )?,
+    );
+    let converted = converted.split("warning:").next().unwrap_or_default();
+    let apply = |manager: &str, text: &str| {
+        world.site.kubectl(
+            &world.namespace,
+            &["apply", "--server-side", "--force-conflicts", "--field-manager", manager, "-f", "-"],
+            text,
+        )
+    };
+    world.kubectl(&["delete", &object, "--cascade=orphan"])?;
+    apply("kubectl", converted)?;
+    apply(
+        "valkey-operator-compat",
+        "apiVersion: valkey-operator.rs/v1alpha1\nkind: ValkeyCluster\nmetadata: {name: prices}",
+    )?;
+    apply("kubectl", &converted.replace("  auth:\n    anonymous: true\n", ""))?;
+    prices.ready()?;
+    assert_eq!((prices.get()?.spec.auth, prices.pod_uids()?), (None, pods));
+    Ok(())
 }
 
 fn others_objects_are_left_alone(world: &World) -> Result<()> {

@@ -85,7 +85,8 @@ fn killed_primary_keeps_what_only_its_disk_has(world: &World) -> Result<()> {
     )?;
     let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
     // The replica drops off its link, and the primary goes on acknowledging.
-    cluster.cli(&primary, &["acl", "setuser", "_repl-0", "off"])?;
+    let password = cluster.setting(&replica, "primaryauth")?;
+    cluster.cli(&replica, &["config", "set", "primaryauth", "wrong"])?;
     cluster.cli(&replica, &["client", "kill", "type", "master"])?;
     let behind: u64 = cluster.info(&replica, "master_repl_offset")?.parse()?;
     eventually(|| {
@@ -99,6 +100,7 @@ fn killed_primary_keeps_what_only_its_disk_has(world: &World) -> Result<()> {
     })?;
     cluster.kill_server(&primary)?;
     assert_eq!(cluster.expect_promotion(0, &[PromotionCause::Restart])?.primary, primary);
+    cluster.cli(&replica, &["config", "set", "primaryauth", &password])?;
     cluster.whole()?;
     writer.lost_nothing()
 }

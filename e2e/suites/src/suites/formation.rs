@@ -95,7 +95,7 @@ fn closed_by_default(world: &World) -> Result<()> {
     let users = cluster.cli("db-1-0", &["acl", "users"])?;
     assert_eq!(
         users.lines().collect::<BTreeSet<_>>(),
-        ["_agent", "_operator", "_repl-0", "_repl-1", "default"].into()
+        ["_agent", "_backup", "_operator", "_repl-0", "_repl-1", "default"].into()
     );
     refusal(cluster.exec("db-0-0", &["ls", "/etc/valkey/keyring.json"]))?;
     mentions(&cluster.exec("db-0-0", &["cat", "/proc/1/cmdline"])?, &["valkey-agent"])?;

@@ -36,7 +36,12 @@ fn it_shows_and_operates(world: &World) -> Result<()> {
     )?;
 
     let key = cluster.key_in(1)?;
-    assert_eq!(valkey(&["cli", "db", "set", &key, "-two words"])?, "OK");
+    assert_eq!(valkey(&["cli", "db", "--", "set", &key, "-two words"])?, "OK");
+    mentions(&refusal(valkey(&["cli", "db", "--", "-x", "set", &key]))?, &["not offered"])?;
+    mentions(
+        &refusal(valkey(&["cli", "db", "del", &key, "--namespace", "other"]))?,
+        &["namespace other has no"],
+    )?;
     mentions(
         &world.plugin(&["cli", "--user", "reader", "db"], &format!("get {key}\n"))?,
         &["-two words"],
@@ -106,6 +111,7 @@ fn plan_foretells_and_changes_nothing(world: &World) -> Result<()> {
     let refused = [
         (json!({"shards": 2, "replica": 2}), "unknown field"),
         (json!({"mode": "Replication"}), "cannot be changed"),
+        (json!({"shards": 2, "pod": {"labels": {"a": "b c"}}}), "spec.template.labels"),
         (json!({"shards": 2, "image": VALKEY_IMAGES[0]}), "DowngradeRefused"),
         (json!({"shards": 2, "config": {"maxmemory-policy": "sometimes"}}), "SettingRefused"),
     ];

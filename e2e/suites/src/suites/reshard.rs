@@ -126,11 +126,16 @@ fn an_open_slot_is_closed(world: &World) -> Result<()> {
 
 fn a_failing_move_is_named_and_tried_again(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 2, "replicas": 0}))?;
-    cluster.cli("db-0-0", &["acl", "setuser", "_repl-1", "-cluster|syncslots"])?;
+    let password = cluster.setting("db-1-0", "primaryauth")?;
+    cluster.cli("db-1-0", &["config", "set", "primaryauth", "wrong"])?;
     cluster.scale(1)?;
-    cluster.expect("Stalled", "MigrationFailed", &["db-1-0", "db-0-0", "NOPERM", "tried again"])?;
+    cluster.expect(
+        "Stalled",
+        "MigrationFailed",
+        &["db-1-0", "db-0-0", "WRONGPASS", "tried again"],
+    )?;
     writer.lost_nothing()?;
-    cluster.cli("db-0-0", &["acl", "setuser", "_repl-1", "+cluster|syncslots"])?;
+    cluster.cli("db-1-0", &["config", "set", "primaryauth", &password])?;
     balanced(&cluster)?;
     writer.lost_nothing()
 }

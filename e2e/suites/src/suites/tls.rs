@@ -133,6 +133,10 @@ fn the_users_certificate_is_renewed_and_its_ca_replaced(world: &World) -> Result
     world.store("mine", &with("tls.crt", &json!(untidy.replace('\n', "\r\n"))))?;
     serves(&cluster, &renewed_fingerprint)?;
     assert!(cluster.condition("Warning").is_err());
+    cluster.patch(json!({"externalAccess": {"type": "NodePort"}}))?;
+    cluster.expect("Stalled", "CertificateUnusable", &["no node announces"])?;
+    application.never_failed()?;
+    cluster.patch(json!({"externalAccess": null}))?;
 
     let (files, fingerprint) = Issuer::new("second")?.issue(&names, 80)?;
     world.store("mine", &files)?;
@@ -173,6 +177,10 @@ fn client_certificates_in_replication_mode(world: &World) -> Result<()> {
         &refusal(cluster.patch(json!({"tls": {"clientCaSecretName": "identity"}})))?,
         &["needs required"],
     )?;
+    cluster.patch(json!({"tls": {"required": true, "clientCaSecretName": "misspelt"}}))?;
+    cluster.expect("Stalled", "CertificateUnusable", &["Secret misspelt"])?;
+    eventually(|| refusal(cluster.cli("db-0-0", &["ping"])))?;
+    cluster.cli("db-0-0", &[WITH_TLS, &["ping"]].concat())?;
     cluster.patch(json!({"tls": {"required": true, "clientCaSecretName": "identity"}}))?;
     cluster.ready()?;
     refusal(cluster.cli("db-0-0", &[WITH_TLS, &["ping"]].concat()))?;

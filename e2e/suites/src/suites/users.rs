@@ -7,7 +7,7 @@ use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, eventually, mentions, refusal};
 
 crate::runner::cases! {
-    shared: [rules_hold_and_a_bad_one_changes_nothing, passwords_rotate_in_cluster_mode, passwords_rotate_in_replication_mode],
+    shared: [rules_hold_and_a_bad_one_changes_nothing, changes_by_hand_are_followed_or_undone, passwords_rotate_in_cluster_mode, passwords_rotate_in_replication_mode],
     alone: [],
 }
 
@@ -39,7 +39,7 @@ fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
         )?;
     }
     let users = |commands: Value| json!([{"name": "shop_app", "commands": commands, "keys": ["shop:*", "%R~é\u{a0}+@all"], "channels": ["news"]}, {"name": "admin", "commands": ["@all"], "keys": ["*"]}]);
-    let spec = json!({"shards": 1, "image": VALKEY_IMAGES[0], "persistence": {"size": "1Gi"}, "auth": {"disableDefaultUser": true}, "users": users(json!(["get", "set", "publish"]))});
+    let spec = json!({"shards": 1, "image": VALKEY_IMAGES[0], "persistence": {"size": "1Gi"}, "auth": {"disableDefaultUser": true}, "users": users(json!(["-@all", "get", "set", "publish"]))});
     let cluster = world.create("db", spec)?;
     cluster.ready()?;
     let (app, admin) =
@@ -49,6 +49,7 @@ fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
     let has_first_rules = || {
         as_app(&["set", "shop:1", "kept"])?;
         as_app(&["publish", "news", "1"])?;
+        as_app(&["cluster", "slots"])?;
         let denied: [&[&str]; 3] =
             [&["set", "other", "1"], &["del", "shop:1"], &["publish", "other", "1"]];
         denied.iter().try_for_each(|command| mentions(&refusal(as_app(command))?, &["NOPERM"]))
@@ -57,6 +58,17 @@ fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
     mentions(&refusal(cluster.cli("db-0-0", &["dbsize"]))?, &["NOAUTH"])?;
     mentions(
         &refusal(run_as(&cluster, "db-0-0", "admin", &admin, &["acl", "deluser", "_operator"]))?,
+        &["NOPERM"],
+    )?;
+
+    mentions(
+        &refusal(run_as(
+            &cluster,
+            "db-0-0",
+            "admin",
+            &admin,
+            &["config", "set", "requirepass", "mine"],
+        ))?,
         &["NOPERM"],
     )?;
 
@@ -132,4 +144,34 @@ fn passwords_rotate(world: &World, mut spec: Value) -> Result<()> {
     cluster.switch_to(&cluster.replica(0)?)?;
     assert_eq!(cluster.pod_uids()?, pods);
     writer.lost_nothing()
+}
+
+fn changes_by_hand_are_followed_or_undone(world: &World) -> Result<()> {
+    let cluster = world
+        .create("db", json!({"mode": "Replication", "replicas": 0, "auth": {"anonymous": true}}))?;
+    cluster.ready()?;
+    cluster.exec("db-0-0", &["sh", "-c", "valkey-cli subscribe news >/dev/null 2>&1 &"])?;
+    let listeners = |count| {
+        eventually(|| mentions(&cluster.cli("db-0-0", &["pubsub", "numsub", "news"])?, &[count]))
+    };
+    listeners("1")?;
+    cluster.patch(json!({"auth": null}))?;
+    cluster.ready()?;
+    listeners("0")?;
+
+    let first = cluster.password()?;
+    for password in ["edited", &first] {
+        world.kubectl(&[
+            "patch",
+            "secret/db",
+            "-p",
+            &json!({"stringData": {"password": password}}).to_string(),
+        ])?;
+        eventually(|| mentions(&world.secret("db", "uri")?, &[password]))?;
+        assert_eq!(cluster.password()?, password);
+    }
+
+    cluster.cli("db-0-0", &["acl", "deluser", "_operator"])?;
+    eventually(|| mentions(&cluster.cli("db-0-0", &["acl", "users"])?, &["_operator"]))?;
+    cluster.whole()
 }
