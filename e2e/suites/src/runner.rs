@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use crate::Target;
 use crate::harness::{Site, World};
 
-const SIDE_BY_SIDE: usize = 3;
+const SIDE_BY_SIDE: usize = 4;
 
 pub struct Case {
     pub name: String,
