@@ -16,6 +16,7 @@ use crate::refuse;
 pub const SHARED_VERSION: u16 = 11;
 /// That of Valkey 9.
 const NEWEST_VERSION: u16 = 80;
+const LONGEST_TEXT: u64 = 4 << 10;
 
 pub enum Entry {
     Key(Key),
@@ -29,13 +30,20 @@ pub struct Key {
     pub database: u64,
     /// Empty unless the reader [keeps](Keep) values, like the next.
     pub name: Vec<u8>,
-    /// As `DUMP` gives it.
-    pub dump: Vec<u8>,
+    pub value: Value,
     pub size: u64,
     /// In milliseconds since 1970.
     pub expires_at: Option<i64>,
     /// Whether time alone can take it away.
     pub is_volatile: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Value {
+    /// A short string that does not expire.
+    Text(Vec<u8>),
+    /// As `DUMP` gives it.
+    Dump(Vec<u8>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,28 +126,34 @@ impl<R: Read, W: Write> Reader<R, W> {
     fn key(&mut self, kind: u8, expires_at: Option<i64>) -> Result<Key> {
         let name = self.text(self.keep == Keep::Values)?;
         let start = self.input.offset();
-        self.input.kept = (self.keep == Keep::Values).then(|| {
-            let mut dump = Vec::with_capacity(256);
-            dump.push(kind);
-            dump
-        });
-        value::skip(&mut self.input, kind)?;
-        let seal = |mut dump: Vec<u8>| {
-            dump.extend(self.version.to_le_bytes());
-            dump.extend(CRC.checksum(&dump).to_le_bytes());
-            dump
-        };
-        let dump = self.input.kept.take().map(seal).unwrap_or_default();
+        let value = self.value(kind, expires_at.is_some())?;
         self.keys += 1;
         let is_volatile = expires_at.is_some() || kind == value::HASH_WITH_TTLS;
         Ok(Key {
             database: self.database,
             name,
-            dump,
+            value,
             size: self.input.offset() - start,
             expires_at,
             is_volatile,
         })
+    }
+
+    fn value(&mut self, kind: u8, expires: bool) -> Result<Value> {
+        if self.keep != Keep::Values {
+            return value::skip(&mut self.input, kind).map(|()| Value::Dump(Vec::new()));
+        }
+        self.input.kept.insert(Vec::with_capacity(256)).push(kind);
+        let text = match kind {
+            value::STRING if !expires => self.input.string_up_to(LONGEST_TEXT)?,
+            _ => value::skip(&mut self.input, kind).map(|()| None)?,
+        };
+        let mut dump = self.input.kept.take().unwrap_or_default();
+        Ok(text.map(Value::Text).unwrap_or_else(|| {
+            dump.extend(self.version.to_le_bytes());
+            dump.extend(CRC.checksum(&dump).to_le_bytes());
+            Value::Dump(dump)
+        }))
     }
 
     fn check_sum(&mut self) -> Result<()> {
@@ -254,6 +268,25 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn only_short_lasting_strings_are_decoded() {
+        let long = [&b"\x00\x01d\x50\x01"[..], &[b'x'; 4097]].concat();
+        let file = [
+            &b"REDIS0011\x00\x01a\x02hi\x00\x01b\xc1\x18\xfc"[..],
+            b"\x00\x01c\xc3\x04\x05\x00z\x40\x00",
+            &long,
+            b"\xfc12345678\x00\x01e\x02hi\xff",
+            &[0; 8],
+        ];
+        let text = |entry| match entry {
+            Entry::Key(Key { value: Value::Text(text), .. }) => String::from_utf8(text).unwrap(),
+            _ => "a dump".to_owned(),
+        };
+        let values: Vec<_> =
+            read(file.concat().as_slice()).unwrap().1.into_iter().map(text).collect();
+        assert_eq!(values, ["hi", "-1000", "zzzzz", "a dump", "a dump"]);
     }
 
     #[test]

@@ -235,12 +235,13 @@ fn load(
     let mut loads: Vec<Option<Load>> = primaries.iter().map(|_| None).collect();
     read(folder, file, Keep::Values, |entry| match entry {
         Entry::Key(key) => {
-            let Some(owner) = owners[usize::from(Slot::of_key(&key.name).number())] else {
+            let slot = Slot::of_key(&key.name);
+            let Some(owner) = owners[usize::from(slot.number())] else {
                 return Ok(());
             };
             match &mut loads[owner] {
-                Some(load) => load.add(key),
-                none => none.insert(Load::new(valkey.wire(primaries[owner].ip)?)).add(key),
+                Some(load) => load.add(key, slot),
+                none => none.insert(Load::new(valkey.wire(primaries[owner].ip)?)).add(key, slot),
             }
         }
         Entry::Functions(_) | Entry::ModuleData(_) => Ok(()),

@@ -155,27 +155,31 @@ impl<R: Read, W: Write> Input<R, W> {
     }
 
     pub fn string(&mut self) -> Result<Vec<u8>> {
+        self.string_up_to(LONGEST_STRING)?
+            .map_or_else(|| self.corrupt("a name of over 512 MiB"), Ok)
+    }
+
+    /// A longer one is skipped.
+    pub fn string_up_to(&mut self, longest: u64) -> Result<Option<Vec<u8>>> {
         let number = match self.header()? {
-            Header::Length(length) => return self.bytes(length),
+            Header::Length(length) if length > longest => return self.skip(length).map(|()| None),
+            Header::Length(length) => return self.bytes(length).map(Some),
             Header::Encoding(0) => i8::from_le_bytes(self.array()?).into(),
             Header::Encoding(1) => i16::from_le_bytes(self.array()?).into(),
             Header::Encoding(2) => i32::from_le_bytes(self.array()?),
             Header::Encoding(_) => {
                 let (packed, unpacked) = (self.length()?, self.length()?);
-                let packed = self.bytes(packed)?;
-                let text = (unpacked <= LONGEST_STRING)
-                    .then(|| lzf::decompress(&packed, unpacked as usize).ok())
-                    .flatten();
-                return text.map_or_else(|| self.corrupt("a string that does not unpack"), Ok);
+                if packed.max(unpacked) > longest {
+                    return self.skip(packed).map(|()| None);
+                }
+                let text = lzf::decompress(&self.bytes(packed)?, unpacked as usize);
+                return text.map(Some).or_else(|_| self.corrupt("a string that does not unpack"));
             }
         };
-        Ok(number.to_string().into_bytes())
+        Ok(Some(number.to_string().into_bytes()))
     }
 
     fn bytes(&mut self, count: u64) -> Result<Vec<u8>> {
-        if count > LONGEST_STRING {
-            return self.corrupt("a name of over 512 MiB");
-        }
         let mut text = Vec::new();
         self.consume(count, |bytes| text.extend_from_slice(bytes)).map(|()| text)
     }

@@ -6,13 +6,14 @@ use anyhow::Result;
 
 use super::input::Input;
 
+pub const STRING: u8 = 0;
 /// The type that Valkey 9 gives a hash whose fields have times to live.
 pub const HASH_WITH_TTLS: u8 = 22;
 
 pub fn skip<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> {
     match kind {
         // A string, or a collection that is packed into one.
-        0 | 9..=13 | 16 | 17 | 20 => input.skip_string(),
+        STRING | 9..=13 | 16 | 17 | 20 => input.skip_string(),
         // A list or a set.
         1 | 2 | 14 => input.repeat(Input::skip_string),
         // A sorted set whose scores are text. The three highest lengths stand for NaN and the infinities.
