@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::ParseError;
 
 /// Forty hexadecimal digits that name a node or a replication history.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct NodeId([u8; 40]);
 
 impl NodeId {
@@ -22,6 +23,23 @@ impl NodeId {
             IpAddr::V6(ip) => ip,
         };
         format!("{:040x}", bits.to_bits()).parse().unwrap_or(Self([b'0'; 40]))
+    }
+}
+
+/// That of the text. Maps of nodes compare all the time, and the first digits nearly always settle it.
+impl Ord for NodeId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let head = |id: &Self| id.0.first_chunk().copied().map(u64::from_be_bytes);
+        let rest = || if self == other { Ordering::Equal } else { self.0.cmp(&other.0) };
+        head(self).cmp(&head(other)).then_with(rest)
+    }
+}
+
+impl PartialOrd for NodeId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

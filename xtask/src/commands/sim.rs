@@ -19,7 +19,7 @@ pub struct Options {
 pub fn run(Options { seeds, from }: &Options) -> Result<()> {
     let arguments = [format!("--seeds={seeds}"), format!("--from={from}")];
     cargo::command()
-        .args(["run", "--quiet", "--package", "valkey-operator-sim", "--"])
+        .args(["run", "--quiet", "--profile", "sweep", "--package", "valkey-operator-sim", "--"])
         .args(arguments)
         .run()
 }

@@ -38,12 +38,11 @@ impl Network {
 
     /// A ping and its pong.
     pub(super) fn exchange(&mut self, ip: IpAddr, other: IpAddr) {
-        let now = self.now;
-        for (from, to) in [(ip, other), (other, ip)] {
-            let mut receiver = self.servers.remove(&to).expect("a running server");
-            receiver.receive(&self.servers[&from].file, &self.servers[&from].failed, now);
-            self.servers.insert(to, receiver);
-        }
+        let mut between = self.servers.range_mut(ip.min(other)..=ip.max(other));
+        let ((_, low), (_, high)) = between.next().zip(between.next_back()).expect("two servers");
+        let (caller, called) = if ip < other { (low, high) } else { (high, low) };
+        called.receive(&caller.file, &caller.failed, self.now);
+        caller.receive(&called.file, &called.failed, self.now);
     }
 
     /// Fails a node once most owners in reach suspect it, and clears it once it answers.
@@ -212,6 +211,15 @@ impl Server {
         if collides && self.file.id < sender.id {
             self.file.current_epoch += 1;
             self.file.me_mut().epoch = self.file.current_epoch;
+        }
+        let knows_as_much = self.file.entries.keys().eq(sender.entries.keys())
+            && self
+                .file
+                .entries
+                .iter()
+                .all(|(id, known)| known.ip.is_some() || !self.suspects(*id, now));
+        if knows_as_much {
+            return;
         }
         for (&id, other) in sender
             .entries
