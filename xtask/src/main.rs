@@ -21,7 +21,7 @@ use anyhow::Result;
 use clap::Parser;
 use valkey_operator_yaml as yaml;
 
-use crate::commands::{crds, demo, deploy, e2e, sim, soak, test, undeploy};
+use crate::commands::{bench, crds, demo, deploy, e2e, sim, soak, test, undeploy};
 use crate::provider::local::Daemon;
 
 /// Builds, deploys and tests valkey-operator.
@@ -46,7 +46,7 @@ enum Task {
     Image,
     /// Run the end-to-end suites on a cluster of their own
     E2e(e2e::Options),
-    /// Run the benchmarks on the end-to-end cluster
+    /// Run the benchmarks, all but `planning` on the end-to-end cluster
     Bench(e2e::Options),
     /// Run writers on the end-to-end cluster under random changes and faults
     Soak(soak::Options),
@@ -83,7 +83,7 @@ fn run(task: Task) -> Result<()> {
         Task::Image => image::build_operator().map(drop),
         Task::E2e(options) => e2e::run(&options, valkey_operator_e2e::test),
         Task::Soak(options) => soak::run(&options),
-        Task::Bench(options) => e2e::run(&options, valkey_operator_e2e::bench),
+        Task::Bench(options) => bench::run(&options),
         Task::Sim(options) => sim::run(&options),
         Task::Kubectl { args } => commands::kubectl::run(&args),
         Task::LocalDaemon(daemon) => daemon.run(),

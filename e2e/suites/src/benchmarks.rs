@@ -5,9 +5,12 @@ mod backups;
 mod changes;
 mod faults;
 mod fleet;
+mod floors;
 mod forming;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
 
 use crate::runner::Case;
 
@@ -25,6 +28,20 @@ pub fn all() -> Vec<Case> {
     .into_iter()
     .flatten()
     .collect()
+}
+
+fn runs(mut run: impl FnMut() -> Result<Duration>) -> Result<Vec<Duration>> {
+    (0..RUNS).map(|_| run()).collect()
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+    let began = Instant::now();
+    work().map(|_| began.elapsed())
+}
+
+/// Valkey's primaries do not vote twice in quick succession for one shard.
+fn await_votes() {
+    std::thread::sleep(Duration::from_secs(5));
 }
 
 /// Prints the runs, and returns their median.

@@ -1,4 +1,4 @@
-//! `cargo xtask e2e` and `cargo xtask bench`: sets up a cluster and hands it to the suites.
+//! `cargo xtask e2e`: sets up a cluster and hands it to the suites.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const PURPOSE: Purpose = Purpose::EndToEnd;
 #[derive(Args, Default)]
 pub struct Options {
     /// Run only what has this in its name
-    filter: Option<String>,
+    pub filter: Option<String>,
     #[command(flatten)]
     setup: Setup,
 }

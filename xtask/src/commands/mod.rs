@@ -1,5 +1,6 @@
 //! One module for each task.
 
+pub mod bench;
 pub mod crds;
 pub mod demo;
 pub mod deploy;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{RUNS, show};
+use super::{RUNS, floors, show};
 use crate::harness::{World, eventually, mentions};
 
 crate::runner::cases! {
@@ -29,5 +29,5 @@ fn password_change(world: &World) -> Result<()> {
         (0..RUNS).map(change).collect::<Result<_>>()?,
         Some(Duration::from_secs(5)),
     );
-    Ok(())
+    floors::mounted_secret(world)
 }

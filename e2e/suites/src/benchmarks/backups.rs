@@ -1,11 +1,11 @@
 //! A backup beside `valkey-cli --rdb`, and a restore beside forming a cluster and loading the files.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{RUNS, show};
+use super::{RUNS, show, timed};
 use crate::harness::{Cluster, World};
 
 crate::runner::cases! {
@@ -14,11 +14,6 @@ crate::runner::cases! {
 }
 
 const KEYS: u64 = 3_000_000;
-
-fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
-    let began = Instant::now();
-    work().map(|_| began.elapsed())
-}
 
 fn backup_and_restore(world: &World) -> Result<()> {
     let destination = world.backup_volume()?;
@@ -50,7 +45,7 @@ fn backup_and_restore(world: &World) -> Result<()> {
         world.finished("run-0")?.bytes,
         peak >> 10
     );
-    let floor = show("valkey-cli --rdb of each replica at once", floors, None);
+    let floor = show("floor: valkey-cli --rdb of each replica at once", floors, None);
     show("the Job's run", copies, Some(floor.mul_f64(1.3)));
     show("from apply until Complete", totals, None);
     discard(world, "db")?;
@@ -69,7 +64,7 @@ fn backup_and_restore(world: &World) -> Result<()> {
         ensure!(copy.status()?.restored_keys >= Some(KEYS.try_into()?), "keys are gone");
         discard(world, &copy.name)?;
     }
-    let floor = show("forming, and six servers loading the files", floors, None);
+    let floor = show("floor: forming, and six servers loading the files", floors, None);
     show("restore", restores, Some(floor.mul_f64(1.5)));
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{RUNS, show};
+use super::{RUNS, await_votes, floors, show};
 use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, Writer};
 
@@ -30,14 +30,13 @@ impl Runs {
         writer: &Writer,
         change: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        // Valkey's primaries do not vote twice in quick succession for one shard.
-        std::thread::sleep(Duration::from_secs(5));
+        await_votes();
         writer.reset()?;
         let began = Instant::now();
         change()?;
         cluster.ready()?;
         self.times.push(began.elapsed());
-        self.pauses.push(Duration::from_secs_f64(writer.report()?.longest_pause));
+        self.pauses.push(writer.longest_pause()?);
         cluster.whole()
     }
 
@@ -71,6 +70,12 @@ fn there_and_back(
     }
     up.show("3 to 4 shards", targets[0]);
     down.show("4 to 3 shards", targets[1]);
+    if targets[0].is_some() {
+        cluster.scale(4)?;
+        cluster.whole()?;
+        floors::migration(&cluster, &writer)?;
+        floors::new_pods(world, 2)?;
+    }
     writer.lost_nothing()
 }
 
@@ -84,5 +89,7 @@ fn roll(world: &World) -> Result<()> {
         })?;
     }
     runs.show("roll", Some((20.0, 0.25)));
+    floors::failover(&cluster, &writer)?;
+    floors::new_pods(world, 3)?;
     writer.lost_nothing()
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{RUNS, show};
+use super::{RUNS, floors, show};
 use crate::harness::{Cluster, World, Writer, eventually};
 
 crate::runner::cases! {
@@ -22,6 +22,7 @@ struct Fault {
     lossless: bool,
     /// The longest pause, and the time until whole, in seconds.
     targets: (f64, Option<f64>),
+    floor: fn(&Cluster, &Writer) -> Result<()>,
 }
 
 fn kill(cluster: &Cluster, _: &Writer) -> Result<Instant> {
@@ -36,6 +37,7 @@ fn killed_primary(world: &World) -> Result<()> {
             strike: kill,
             lossless: false,
             targets: (1.0, Some(5.0)),
+            floor: floors::failover,
         },
     )
 }
@@ -48,6 +50,7 @@ fn replication_killed_primary(world: &World) -> Result<()> {
             strike: kill,
             lossless: false,
             targets: (3.0, None),
+            floor: floors::rerouting,
         },
     )
 }
@@ -64,6 +67,7 @@ fn replication_switchover(world: &World) -> Result<()> {
             strike,
             lossless: true,
             targets: (1.5, None),
+            floor: floors::rerouting,
         },
     )
 }
@@ -74,7 +78,15 @@ fn deleted_primary(world: &World) -> Result<()> {
     };
     measure(
         world,
-        Fault { spec: json!({"shards": 3}), strike, lossless: true, targets: (0.25, Some(8.0)) },
+        Fault {
+            spec: json!({"shards": 3}),
+            strike,
+            lossless: true,
+            targets: (0.25, Some(8.0)),
+            floor: |cluster, writer| {
+                floors::failover(cluster, writer).and_then(|()| floors::new_pods(cluster.world, 1))
+            },
+        },
     )
 }
 
@@ -89,6 +101,7 @@ fn every_pod_deleted(world: &World) -> Result<()> {
             strike,
             lossless: true,
             targets: (5.0, Some(10.0)),
+            floor: |cluster, _| floors::new_pods(cluster.world, 6),
         },
     )
 }
@@ -109,12 +122,30 @@ fn cut_power(cluster: &Cluster, writer: &Writer) -> Result<Instant> {
 
 fn power_cut(world: &World) -> Result<()> {
     let spec = json!({"shards": 3, "scheduling": world.on_two_nodes()});
-    measure(world, Fault { spec, strike: cut_power, lossless: false, targets: (4.0, Some(15.0)) })
+    measure(
+        world,
+        Fault {
+            spec,
+            strike: cut_power,
+            lossless: false,
+            targets: (4.0, Some(15.0)),
+            floor: floors::election,
+        },
+    )
 }
 
 fn replication_power_cut(world: &World) -> Result<()> {
     let spec = json!({"mode": "Replication", "scheduling": world.on_two_nodes()});
-    measure(world, Fault { spec, strike: cut_power, lossless: false, targets: (10.0, None) })
+    measure(
+        world,
+        Fault {
+            spec,
+            strike: cut_power,
+            lossless: false,
+            targets: (10.0, None),
+            floor: floors::rerouting,
+        },
+    )
 }
 
 fn measure(world: &World, fault: Fault) -> Result<()> {
@@ -142,12 +173,12 @@ fn measure(world: &World, fault: Fault) -> Result<()> {
         recoveries.push(began.elapsed());
         cluster.whole()?;
         writer.progresses()?;
-        pauses.push(Duration::from_secs_f64(writer.report()?.longest_pause));
+        pauses.push(writer.longest_pause()?);
     }
     show("longest pause", pauses, Some(Duration::from_secs_f64(fault.targets.0)));
     show("whole again", recoveries, fault.targets.1.map(Duration::from_secs_f64));
     let lost = writer.lost()?;
     println!("        {lost:?}");
     ensure!(lost.preloaded == 0 && (lost.acknowledged == 0 || !fault.lossless), "keys are gone");
-    Ok(())
+    (fault.floor)(&cluster, &writer)
 }

@@ -8,7 +8,7 @@ use kube::Api;
 use serde_json::{Value, json};
 use valkey_operator_api::ValkeyCluster;
 
-use super::{RUNS, forming, show};
+use super::{RUNS, floors, forming, show};
 use crate::harness::{World, eventually, run};
 
 crate::runner::cases! {
@@ -38,8 +38,11 @@ fn serve(world: &World, count: usize) -> Result<()> {
 }
 
 fn fifty_clusters(world: &World) -> Result<()> {
-    let floor =
-        show("50 bare pods", vec![forming::timed(world, || forming::bare(world, 50))?], None);
+    let floor = show(
+        "floor: 50 bare pods",
+        vec![forming::timed_once(world, || floors::servers(world, 50))?],
+        None,
+    );
     // One that has served other cases has their memory.
     world.stop_operator()?;
     world.start_operator()?;
@@ -47,17 +50,14 @@ fn fifty_clusters(world: &World) -> Result<()> {
     serve(world, 50)?;
     show("50 clusters serving", vec![began.elapsed()], Some(floor.mul_f64(2.5)));
 
-    std::thread::sleep(Duration::from_secs(20));
-    let (before, writes_before) = (operator_usage(world)?, writes(world)?);
-    std::thread::sleep(QUIET);
-    let (after, writes_after) = (operator_usage(world)?, writes(world)?);
-    // The kernel counts hundredths of a second.
-    let millicores = (after.ticks - before.ticks) as f64 * 10.0 / QUIET.as_secs_f64();
-    println!(
-        "        the settled operator: {}, target 25 MiB; {millicores:.1} millicores, target 10; {} API writes, target 0",
-        after.memory,
-        writes_after - writes_before
-    );
+    show_settled(world, "50 clusters, targets 25 MiB, 10 millicores and 0 writes")?;
+    let most: Vec<_> = (5..50).map(|number| format!("vkc/small-{number}")).collect();
+    world.kubectl(
+        &["delete"].into_iter().chain(most.iter().map(String::as_str)).collect::<Vec<_>>(),
+    )?;
+    world.stop_operator()?;
+    world.start_operator()?;
+    show_settled(world, "5 clusters")?;
     println!(
         "        an agent: {}, target 8 MiB",
         memory(&world.kubectl(&["exec", "small-0-0-0", "--", "cat", "/proc/1/status"])?)?
@@ -72,6 +72,21 @@ fn fifty_clusters(world: &World) -> Result<()> {
     )?
     .parse()?;
     println!("        the image: {:.1} MB with gzip, target 25", packed / 1e6);
+    Ok(())
+}
+
+fn show_settled(world: &World, what: &str) -> Result<()> {
+    std::thread::sleep(Duration::from_secs(20));
+    let (before, writes_before) = (operator_usage(world)?, writes(world)?);
+    std::thread::sleep(QUIET);
+    let (after, writes_after) = (operator_usage(world)?, writes(world)?);
+    // The kernel counts hundredths of a second.
+    let millicores = (after.ticks - before.ticks) as f64 * 10.0 / QUIET.as_secs_f64();
+    println!(
+        "        the settled operator with {what}: {}; {millicores:.1} millicores; {} API writes",
+        after.memory,
+        writes_after - writes_before
+    );
     Ok(())
 }
 
@@ -141,7 +156,7 @@ fn failover_beside_unreachable_clusters(world: &World) -> Result<()> {
         cluster.kill_server(&cluster.primary(0)?)?;
         writer.progresses()?;
         cluster.whole()?;
-        anyhow::Ok(Duration::from_secs_f64(writer.report()?.longest_pause))
+        writer.longest_pause()
     };
     let pauses = || (0..2 * RUNS - 1).map(|_| pause()).collect::<Result<Vec<_>>>();
     show("pause beside 10 healthy clusters", pauses()?, None);

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use kube::core::Request;
 use serde::Deserialize;
@@ -82,6 +84,11 @@ impl Writer<'_> {
 
     pub fn report(&self) -> Result<Report> {
         self.ask("report")
+    }
+
+    /// Since the last reset.
+    pub fn longest_pause(&self) -> Result<Duration> {
+        Ok(Duration::from_secs_f64(self.report()?.longest_pause))
     }
 
     pub fn reset(&self) -> Result<()> {
