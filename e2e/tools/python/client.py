@@ -21,6 +21,7 @@ SECRET = Path("/connection")
 IDENTITY = Path("/identity")
 IS_CLUSTER = os.environ["MODE"] == "Cluster"
 RETRIES = bool(os.environ["RETRIES"])
+RETRY = Retry(ExponentialBackoff(cap=0.5, base=0.05), 30)
 
 
 def read(key: str) -> str:
@@ -33,8 +34,7 @@ def patience() -> dict[str, Any]:
     timeouts = {"socket_timeout": 1, "socket_connect_timeout": 1}
     if IS_CLUSTER:
         return timeouts | {"cluster_error_retry_attempts": 100}
-    retry = Retry(ExponentialBackoff(cap=0.5, base=0.05), 30)
-    return timeouts | {"retry": retry, "retry_on_error": [OSError, ReadOnlyError, MasterDownError]}
+    return timeouts | {"retry": RETRY, "retry_on_error": [OSError, ReadOnlyError, MasterDownError]}
 
 
 def connect() -> Valkey | ValkeyCluster:
@@ -54,6 +54,13 @@ def connect() -> Valkey | ValkeyCluster:
     )
 
 
+def write(client: Valkey | ValkeyCluster, key: str, value: int) -> None:
+    if RETRIES and not IS_CLUSTER:
+        RETRY.call_with_retry(lambda: client.set(key, value), lambda _: None)
+    else:
+        client.set(key, value)
+
+
 def main() -> None:
     kept = connect()
     written, failures = 0, list[str]()
@@ -63,7 +70,7 @@ def main() -> None:
             fresh = kept if RETRIES else connect()
             for number in range(20):
                 for client in (kept, fresh):
-                    client.set(f"app:{number}", written)
+                    write(client, f"app:{number}", written)
                     written += 1
                 time.sleep(0.03)
             if fresh is not kept:
