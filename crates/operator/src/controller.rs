@@ -76,7 +76,13 @@ async fn run_scope(
 ) {
     let (changed, triggers) = futures::channel::mpsc::unbounded();
     let (backup_changed, backup_triggers) = futures::channel::mpsc::unbounded();
-    let scope = Scope { client: client.clone(), namespace, changed, backup_changed };
+    let scope = Scope {
+        client: client.clone(),
+        namespace,
+        changed,
+        backup_changed,
+        shard_bound: Arc::default(),
+    };
     let clusters = Arc::new(Clusters::default());
     let known = clusters.clone();
     let pod_ended = move |cluster, uid| {

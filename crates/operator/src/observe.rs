@@ -8,6 +8,7 @@ mod referenced;
 mod secrets;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -214,7 +215,7 @@ impl Source<'_> {
                 || members
                     .any(|id| self.pod(id).is_some() || self.claim(id).is_some() || is_exposed(id))
         };
-        (blueprint.spec.shards..limit::SHARDS)
+        (blueprint.spec.shards..caches.shard_bound.load(Ordering::SeqCst))
             .rfind(has_remains)
             .map_or(blueprint.spec.shards, |last| last + 1)
     }

@@ -165,7 +165,7 @@ async fn reconcile(
     }
 
     let status = status(&snapshot, &plan, &tracked.retries.failures());
-    tracked.samples = metrics::of_snapshot(&snapshot, &status);
+    tracked.samples = metrics::of_snapshot(&snapshot, &plan, &status);
     tracked.reporter.status(audience, cluster, status).await;
     let is_new_work = progressed && tracked.retries.is_new(&plan);
     if !is_new_work && !plan.is_settled() {

@@ -15,8 +15,7 @@ use valkey_operator_resources::install::{Reach, Right};
 use crate::kubernetes::call;
 use crate::options::Options;
 
-const REMEDY: &str =
-    "Apply the manifest of this version: kubectl apply --server-side -f deploy/install.yaml";
+const REMEDY: &str = "Install this version's CRDs and RBAC in the way that you installed the operator: with its chart, its kustomize base or deploy/install.yaml";
 
 pub async fn check(client: &Client, options: &Options) -> Result<()> {
     check_rights(client, options).await?;

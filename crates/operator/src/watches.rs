@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use futures::channel::mpsc::UnboundedSender;
 use futures::{StreamExt, TryStreamExt};
@@ -17,7 +18,7 @@ use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use valkey_operator_api::label;
+use valkey_operator_api::{label, limit};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_resources::MANAGER;
 
@@ -36,6 +37,8 @@ pub struct Caches {
     pub claims: Store<PersistentVolumeClaim>,
     pub jobs: Store<Job>,
     pub backups: Store<GuardedBackup>,
+    /// No object in these caches has been of this shard or a later one, so none need be looked for.
+    pub shard_bound: Arc<AtomicU16>,
 }
 
 impl Caches {
@@ -79,6 +82,7 @@ impl Caches {
             claims,
             jobs,
             backups,
+            shard_bound: Arc::new(limit::SHARDS.into()),
         })
     }
 
@@ -123,6 +127,7 @@ pub struct Scope {
     pub namespace: Option<String>,
     pub changed: UnboundedSender<ClusterRef>,
     pub backup_changed: UnboundedSender<ObjectRef<GuardedBackup>>,
+    pub shard_bound: Arc<AtomicU16>,
 }
 
 impl Scope {
@@ -177,6 +182,7 @@ impl Scope {
             claims,
             jobs,
             backups,
+            shard_bound: self.shard_bound.clone(),
         }
     }
 
@@ -191,7 +197,17 @@ impl Scope {
                     .is_some_and(|cluster| changed.unbounded_send(cluster).is_err()),
             };
         };
-        mirror(self.api(), config, move |object| inspect(object), notify).await
+        let shard_bound = self.shard_bound.clone();
+        let note = move |object: &mut K| {
+            let shard =
+                object.labels().get(label::SHARD).and_then(|shard| shard.parse::<u16>().ok());
+            shard_bound.fetch_max(
+                shard.map_or(0, |shard| shard.min(limit::SHARDS - 1) + 1),
+                Ordering::SeqCst,
+            );
+            inspect(object);
+        };
+        mirror(self.api(), config, note, notify).await
     }
 }
 

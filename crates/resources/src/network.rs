@@ -51,6 +51,7 @@ pub fn external_service(blueprint: &Blueprint, member: Option<MemberId>) -> Opti
     };
     let mut metadata = blueprint
         .versioned_metadata(blueprint.external_service_name(member), &(&spec, &wanted.annotations));
+    metadata.labels = Some(blueprint.labels(member.map(|member| member.shard)));
     for (key, value) in &wanted.annotations {
         metadata
             .annotations

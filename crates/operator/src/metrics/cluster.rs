@@ -1,8 +1,11 @@
 //! The gauges of one cluster.
 
+use std::collections::BTreeSet;
+
 use valkey_operator_api::{ValkeyClusterStatus, condition};
-use valkey_operator_reconcile::Snapshot;
+use valkey_operator_plan::Severity;
 use valkey_operator_reconcile::snapshot::Shard;
+use valkey_operator_reconcile::{Plan, Snapshot};
 
 /// Each name follows `valkey_cluster_`.
 pub const GAUGES: &[(&str, &str)] = &[
@@ -72,7 +75,25 @@ pub fn of_conditions(status: &ValkeyClusterStatus) -> Vec<Sample> {
     status.conditions.iter().filter_map(each).collect()
 }
 
-pub fn of_snapshot(snapshot: &Snapshot, status: &ValkeyClusterStatus) -> Vec<Sample> {
+/// A condition has only the first reason, and one warning must not hide another from an alert.
+fn of_further_warnings(plan: &Plan, status: &ValkeyClusterStatus) -> impl Iterator<Item = Sample> {
+    let is_first = |reason: &str| {
+        status
+            .conditions
+            .iter()
+            .any(|found| found.type_ == condition::WARNING && found.reason == reason)
+    };
+    let reasons = plan.findings_of(Severity::Warning).map(|finding| finding.reason);
+    BTreeSet::from_iter(reasons.filter(|reason| !is_first(reason))).into_iter().map(|reason| {
+        Sample {
+            name: "condition",
+            labels: vec![("type", condition::WARNING.to_owned()), ("reason", reason.to_owned())],
+            value: 1.0,
+        }
+    })
+}
+
+pub fn of_snapshot(snapshot: &Snapshot, plan: &Plan, status: &ValkeyClusterStatus) -> Vec<Sample> {
     let spec = &snapshot.blueprint.spec;
     let wanted = if spec.hibernated {
         0
@@ -118,6 +139,7 @@ pub fn of_snapshot(snapshot: &Snapshot, status: &ValkeyClusterStatus) -> Vec<Sam
     ];
     of_conditions(status)
         .into_iter()
+        .chain(of_further_warnings(plan, status))
         .chain(present(whole, Vec::new()))
         .chain(snapshot.shards.iter().flat_map(|shard| of_shard(snapshot, shard)))
         .collect()
@@ -151,6 +173,33 @@ fn of_shard(snapshot: &Snapshot, shard: &Shard) -> impl Iterator<Item = Sample> 
         ("disk_used_ratio", disks.reduce(f64::max)),
     ];
     present(values, vec![("shard", shard.index.to_string())])
+}
+
+#[test]
+fn each_warning_has_one_sample() {
+    use valkey_operator_plan::{Finding, Pipeline, Stage};
+    use valkey_operator_reconcile::{Step, Verdict};
+
+    struct Warns;
+    impl Stage<(), Step> for Warns {
+        fn name(&self) -> &'static str {
+            "warns"
+        }
+
+        fn plan(&self, (): &()) -> Vec<Verdict> {
+            ["First", "Second", "Second"]
+                .map(|reason| Verdict::warn(Finding::new(reason, "")))
+                .into()
+        }
+    }
+    let plan = Pipeline::new(|_: &(), _: &[&Step], _: &Step| Ok(())).then(Warns).plan(&());
+    let first = serde_json::json!({"type": "Warning", "status": "True", "reason": "First", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let status = serde_json::from_value(serde_json::json!({"conditions": [first]})).unwrap();
+    let samples = of_conditions(&status).into_iter().chain(of_further_warnings(&plan, &status));
+    assert_eq!(
+        Vec::from_iter(samples.map(|sample| sample.labels[1].1.clone())),
+        ["First", "Second"]
+    );
 }
 
 #[test]

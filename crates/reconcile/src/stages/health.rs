@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
+use valkey_operator_resources::exporter;
 
 use super::blocked_after;
 use crate::memory::Sign;
@@ -69,11 +70,12 @@ fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
             reason::CONTAINER_FAILING,
             format!("Container {sidecar} is not ready, which keeps pod {name} out of the Service"),
         );
+        let field = if sidecar == exporter::CONTAINER { "metrics" } else { "pod.containers" };
         Some(blocked_after(
             snapshot,
             Sign::Whole,
             15,
-            finding.fix("Correct it in spec.pod.containers."),
+            finding.fix(format!("Correct it in spec.{field}.")),
         ))
     } else if member.pod.as_ref().is_some_and(|pod| !pod.ready)
         || !snapshot.has_lasted(Sign::Routable, PROXY_LAG)

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
-use valkey_operator_resources::{AGENT_CONTAINER, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
+use valkey_operator_resources::{
+    AGENT_CONTAINER, PERMISSIONS_CONTAINER, SERVER_CONTAINER, exporter,
+};
 
 use super::{OVERDUE_SECONDS, blocked_after};
 use crate::memory::Sign;
@@ -123,6 +125,7 @@ fn explain(snapshot: &Snapshot, pod: &str, trouble: &Trouble) -> Finding {
             let field = match container.as_str() {
                 SERVER_CONTAINER => "spec.image",
                 AGENT_CONTAINER | PERMISSIONS_CONTAINER => "spec.pod.agentImage",
+                exporter::CONTAINER => "spec.metrics.image",
                 _ => "spec.pod.containers",
             };
             Finding::new(

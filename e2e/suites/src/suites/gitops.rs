@@ -47,6 +47,9 @@ fn any_order_converges_with_no_drift(world: &World) -> Result<()> {
         .collect();
     assert_eq!((stored.generation, managers), (Some(1), vec!["gitops"]));
 
+    let claim = world.field("pvc/data-db-0-0", ".metadata.annotations")?;
+    mentions(&claim, &["Prune=false,Delete=false", "IgnoreExtraneous"])?;
+
     // Pruned, and created again while its pods are still stopping.
     world.kubectl(&["delete", "vkc/db"])?;
     gitops("apply")?;

@@ -10,7 +10,7 @@ crate::runner::cases! {
     alone: [],
 }
 
-/// Most name Secrets or servers that are not there, so the API server only checks them. The first example also runs.
+/// Most name Secrets or servers that are not there, so the API server only checks them. Other cases run those in `deploy/examples`.
 fn every_example_is_accepted(world: &World) -> Result<()> {
     let pages = std::fs::read_dir(world.site.file("docs"))?
         .map(|page| Ok(page?.path()))
