@@ -2,6 +2,7 @@
 //! `valkey_topology::guard`, which must hold while the operator is down.
 
 mod access;
+mod agent;
 mod board;
 mod crash;
 mod data_dir;

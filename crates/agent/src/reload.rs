@@ -11,9 +11,9 @@ use valkey_operator_contract::{Source, port};
 use valkey_topology::{Endpoint, NodeView, RoleChange};
 
 use crate::access::{self, Values};
+use crate::agent::Agent;
 use crate::mounted::Mounted;
 use crate::source;
-use crate::supervisor::Agent;
 use crate::users::Users;
 
 /// What the server has loaded, which can be older than what is mounted.

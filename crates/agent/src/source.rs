@@ -11,10 +11,10 @@ use valkey_operator_contract::{Source, SourceStatus};
 use valkey_operator_pki::{Identity, client_config};
 use valkey_topology::NodeView;
 
+use crate::agent::Agent;
 use crate::crash;
 use crate::mounted::Mounted;
 use crate::process::Log;
-use crate::supervisor::Agent;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const DEFAULT_DATABASES: u32 = 16;

@@ -8,8 +8,8 @@ use valkey_operator_contract::Phase;
 use valkey_topology::ClusterNodes;
 use valkey_topology::guard::{Accession, Disk, Peer, Start, StartFacts, decide_start};
 
+use crate::agent::Agent;
 use crate::crash::Damage;
-use crate::supervisor::Agent;
 use crate::{nodes_file, peers};
 
 const VOTE_PATIENCE: Duration = Duration::from_secs(2);

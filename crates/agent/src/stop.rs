@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use valkey_topology::guard::{Peer, heir};
 use valkey_topology::{Failover, NodeEntry, NodeView, Version};
 
+use crate::agent::Agent;
 use crate::peers;
-use crate::supervisor::Agent;
 
 /// The primary may have been told to stop at the same moment, and needs its replica a little longer.
 const REPLICA_LINGER: Duration = Duration::from_secs(1);

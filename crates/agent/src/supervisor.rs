@@ -1,22 +1,16 @@
 //! Starts the server, starts it again when it dies, and stops it on SIGTERM.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::watch;
-use valkey_operator_client::Node;
-use valkey_operator_contract::{Phase, Settings, file};
+use valkey_operator_contract::Phase;
 use valkey_topology::NodeView;
 use valkey_topology::guard::{Accession, Admission, Disk, Start};
 
-use crate::board::Board;
+use crate::agent::Agent;
 use crate::crash::Damage;
-use crate::data_dir::DataDir;
-use crate::mounted::{self, Mounted};
-use crate::pod::Pod;
 use crate::process::{Exit, Process};
 use crate::tend::Tender;
 use crate::users::Users;
@@ -28,56 +22,9 @@ const RESTART_PAUSES_MS: [u64; 5] = [0, 0, 100, 300, 1000];
 /// A server that ran this long had started successfully.
 pub const HEALTHY_RUN: Duration = Duration::from_secs(10);
 
-pub struct Agent {
-    pub pod: Pod,
-    pub data: DataDir,
-    pub board: Arc<Board>,
-    /// The last connection that was made to the server.
-    pub server: watch::Sender<Option<Arc<Node>>>,
-    mounted: watch::Sender<Arc<Mounted>>,
-    settings: watch::Sender<Arc<Settings>>,
-}
-
-impl Agent {
-    pub fn mounted(&self) -> Arc<Mounted> {
-        self.mounted.borrow().clone()
-    }
-
-    /// Those in force. The mounted ones follow, once the operator has seen that these work.
-    pub fn settings(&self) -> Arc<Settings> {
-        self.settings.borrow().clone()
-    }
-
-    pub fn adopt(&self, settings: Settings) {
-        self.board.lock().status.settings = settings.digest();
-        self.settings.send_replace(Arc::new(settings));
-    }
-
-    /// Unusable new files leave the old ones in force, and the operator sees the revision lag.
-    pub fn refresh_mounted(&self) {
-        match self.mounted().newer(&self.pod) {
-            Ok(None) => {}
-            Ok(Some(newer)) => {
-                let mut state = self.board.lock();
-                (state.tls, state.status.solo) = (newer.tls_server.clone(), newer.is_solo());
-                self.mounted.send_replace(Arc::new(newer));
-            }
-            Err(error) => tracing::warn!("keeping the old configuration: {error:#}"),
-        }
-    }
-
-    /// Saved at once, because the request that raises the doubt may be this process's last act.
-    pub fn set_in_doubt(&self, in_doubt: bool) {
-        self.board.lock().status.in_doubt = in_doubt;
-        if std::mem::replace(&mut self.data.notes().in_doubt, in_doubt) != in_doubt {
-            self.data.save();
-        }
-    }
-}
-
 pub async fn run() -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
-    let agent = open()?;
+    let agent = Agent::open()?;
     endpoints::serve(&agent.pod, &agent.board).await?;
     std::thread::spawn({
         let agent = agent.clone();
@@ -124,24 +71,6 @@ pub async fn run() -> Result<()> {
         last_crash = Some(cause);
         tokio::time::sleep(Duration::from_millis(pause)).await;
     }
-}
-
-fn open() -> Result<Arc<Agent>> {
-    let pod = Pod::from_environment()?;
-    let (mounted, data) = (Mounted::read(&pod)?, DataDir::open(&pod.data)?);
-    let board = Arc::new(Board::new(pod.identity.uid.clone(), mounted.tls_server.clone()));
-    board.lock().status.in_doubt = data.notes().in_doubt;
-    board.lock().status.solo = mounted.is_solo();
-    let agent = Agent {
-        pod,
-        data,
-        board,
-        server: watch::Sender::default(),
-        mounted: watch::Sender::new(Arc::new(mounted)),
-        settings: watch::Sender::default(),
-    };
-    agent.adopt(Settings(mounted::text(&agent.pod, file::SETTINGS)?));
-    Ok(Arc::new(agent))
 }
 
 /// On a thread of its own, so that a hung disk stalls neither the probes nor the fence.

@@ -14,11 +14,12 @@ use valkey_topology::guard::{
 };
 use valkey_topology::{NodeView, Operation};
 
+use crate::agent::Agent;
 use crate::fence::{self, Standing};
 use crate::mounted::Mounted;
 use crate::peers;
 use crate::reload::InForce;
-use crate::supervisor::{Agent, HEALTHY_RUN};
+use crate::supervisor::HEALTHY_RUN;
 use crate::users::Users;
 
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -18,7 +18,7 @@ use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{Outcome, Proposal, Settings, Trial};
 use valkey_topology::guard::Start;
 
-use crate::supervisor::Agent;
+use crate::agent::Agent;
 use crate::{access, crash, fence, render};
 
 const PATIENCE: Duration = Duration::from_secs(20);

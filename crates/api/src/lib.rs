@@ -6,11 +6,15 @@ mod access;
 mod backup;
 pub mod condition;
 mod crd;
+mod follow;
 pub mod label;
 pub mod limit;
 mod metrics;
+mod persistence;
+mod pod;
 pub mod reason;
 mod request;
+mod settings;
 mod spec;
 mod status;
 
@@ -22,12 +26,13 @@ pub use backup::{
     ValkeyBackupSpec, ValkeyBackupStatus,
 };
 pub use crd::crds;
+pub use follow::Follow;
 pub use metrics::Metrics;
+pub use persistence::{Fate, Persistence, Retention};
+pub use pod::{PodOptions, Scheduling, Spread};
 pub use request::Request;
-pub use spec::{
-    Fate, Follow, Mode, Module, Persistence, PodOptions, Retention, Scheduling, Setting, Spread,
-    ValkeyCluster, ValkeyClusterSpec,
-};
+pub use settings::{Module, Setting};
+pub use spec::{Mode, ValkeyCluster, ValkeyClusterSpec};
 pub use status::{
     CertificateStatus, FollowState, FollowStatus, MemberRole, MemberState, MemberStatus, Promotion,
     PromotionCause, ShardStatus, Survives, ValkeyClusterStatus,

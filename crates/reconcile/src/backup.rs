@@ -8,7 +8,7 @@ use valkey_operator_contract::job::Report;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::{Blueprint, Site, job};
 
-use crate::inventory::{Job, JobState};
+use crate::snapshot::{Job, JobState};
 use crate::status::Stamp;
 
 const DEFAULT_DEADLINE_SECONDS: u32 = 6 * 3600;

@@ -1,10 +1,12 @@
+//! The last word on every step.
+
+mod cluster;
 mod standalone;
 
 use valkey_operator_api::reason;
 use valkey_operator_contract::{Command, MemberId};
 use valkey_operator_plan::{Finding, Gate};
-use valkey_topology::planner::{Move, is_succeeded};
-use valkey_topology::{Failover, NodeEntry, NodeView, Operation, SlotSet};
+use valkey_topology::{Failover, NodeView, Operation};
 
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
@@ -87,7 +89,7 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
         ),
         Step::Resize { to: 0, .. } if snapshot.is_hibernating() => Ok(()),
         Step::MoveKeys { from: (from, _), to: (to, _), slots } => {
-            may_move(snapshot, *from, *to, slots)
+            cluster::may_move(snapshot, *from, *to, slots)
         }
         Step::Resize { shard, from, to, .. } => (*to..*from).try_for_each(|ordinal| {
             let (shard, member) = find(MemberId { shard: *shard, ordinal })?;
@@ -130,7 +132,7 @@ fn rule_on(snapshot: &Snapshot, step: &Step) -> Ruling {
         Step::Operate { member, operation, .. } => {
             require(!snapshot.is_standalone(), "cluster mode is off")?;
             let (shard, member) = find(*member)?;
-            may_operate(
+            cluster::may_operate(
                 snapshot,
                 shard,
                 member,
@@ -196,119 +198,6 @@ pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -
         others_are_well || !snapshot.is_in_sync(shard, member),
         "another member of the shard is away",
     )
-}
-
-/// Finishing open slots is a repair, and asks less than opening more.
-fn may_move(snapshot: &Snapshot, from: MemberId, to: MemberId, slots: &SlotSet) -> Ruling {
-    let end = |id: MemberId| {
-        let shard = snapshot.shard(id.shard).ok_or("there is no such shard")?;
-        let (_, view) = snapshot
-            .primary(shard)
-            .filter(|(primary, _)| primary.id == id)
-            .ok_or("slots move only between primaries")?;
-        Ok::<_, &str>((shard, view))
-    };
-    let ((giver, source), (taker, target)) = (end(from)?, end(to)?);
-    let open = source.myself().open_slots.iter().chain(&target.myself().open_slots);
-    if slots.difference(&open.map(|open| open.slot()).collect()).is_empty() {
-        return Ok(());
-    }
-    require(snapshot.is_layout_certain(), "other slots are moving, or have no primary")?;
-    require(
-        snapshot.end_of_move(giver).and(snapshot.end_of_move(taker)).is_ok(),
-        "one of the shards is not whole",
-    )?;
-    require(target.info.version.reads(source.info.version), "the target's version is too old")?;
-    let planned = Move { from: from.shard, to: to.shard, slots: slots.clone() };
-    require(snapshot.shortage(&[planned]).is_none(), "the data would not fit")
-}
-
-fn may_operate(
-    snapshot: &Snapshot,
-    shard: &Shard,
-    member: &Member,
-    view: &NodeView,
-    operation: &Operation,
-) -> Ruling {
-    let primary = snapshot.primary(shard);
-    let is_successor = || {
-        primary.is_none()
-            && matches!(snapshot.succession(shard), Succession::Crown(heir, _) if heir.id == member.id)
-    };
-    match operation {
-        Operation::Meet { ip, .. } => {
-            require(snapshot.views().any(|other| other.ip == *ip), "that address is not a member's")
-        }
-        Operation::AddSlots(slots) | Operation::DropSlots(slots)
-            if primary.is_some() && snapshot.is_formed() =>
-        {
-            require(
-                snapshot.adoption().is_ok_and(|(heir, _, unowned)| {
-                    heir.id == member.id && slots.difference(&unowned).is_empty()
-                }),
-                "another member may hold those slots' data",
-            )
-        }
-        Operation::SetEpoch(_)
-        | Operation::BumpEpoch
-        | Operation::AddSlots(_)
-        | Operation::DropSlots(_) => require(
-            !snapshot.is_formed()
-                || is_successor()
-                || snapshot.adoption().is_ok_and(|(heir, ..)| heir.id == member.id),
-            "another member may hold those slots' data",
-        ),
-        Operation::Failover(Failover::Coordinated) => {
-            require(
-                !view.owns_slots()
-                    && snapshot.is_in_sync(shard, member)
-                    && !member.is_terminating(),
-                "it is not a replica in sync",
-            )?;
-            require(
-                primary.is_some_and(|(_, primary)| view.knows_voters_of(primary)),
-                "it has not met every primary",
-            )
-        }
-        Operation::Failover(Failover::Force | Failover::Takeover) => require(
-            is_successor(),
-            "the primary may be alive, or another member may have a better copy",
-        ),
-        Operation::Replicate(id) => {
-            let (_, source) = primary
-                .filter(|(_, source)| source.id() == *id)
-                .ok_or("that is not the shard's primary")?;
-            require(!view.owns_slots(), "it owns slots")?;
-            may_copy(snapshot, shard, view, source)
-        }
-        Operation::Migrate { slots, to } => may_move(
-            snapshot,
-            member.id,
-            snapshot.member_with(*to).ok_or("the target does not answer")?.0.id,
-            slots,
-        ),
-        Operation::CancelMigrations => Ok(()),
-        Operation::Stabilize(_) => require(
-            snapshot.standing().all(|shard| {
-                snapshot.primary(shard).is_some()
-                    || shard
-                        .members
-                        .iter()
-                        .all(|member| member.view().is_none() && !snapshot.may_hide_data(member))
-            }),
-            "a shard with no primary may have some of the slot's keys",
-        ),
-        Operation::Forget(id) => {
-            require(snapshot.views().all(|other| other.id() != *id), "that node is alive")?;
-            let has_passed_on = |entry: &NodeEntry| {
-                !entry.owns_slots() || is_succeeded(entry, &snapshot.views().collect::<Vec<_>>())
-            };
-            require(
-                view.nodes.get(*id).is_none_or(has_passed_on) || is_successor(),
-                "that node owns slots",
-            )
-        }
-    }
 }
 
 fn may_copy(snapshot: &Snapshot, shard: &Shard, replica: &NodeView, primary: &NodeView) -> Ruling {

@@ -16,10 +16,11 @@ use valkey_operator_contract::External;
 use valkey_operator_resources::workload::Storage;
 use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes, network};
 
-pub use job::{Job, JobState, job};
+pub use job::job;
 pub use pod::{has_ended, pod};
 
 use crate::snapshot::{Backup, Claim, Node, Obstacle, Workload};
+pub use crate::snapshot::{Job, JobState};
 use crate::{Lead, Register};
 
 pub fn annotated(metadata: &ObjectMeta, key: &str) -> Option<String> {

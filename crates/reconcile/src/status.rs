@@ -114,3 +114,10 @@ pub fn status_of_failure(
 pub(crate) fn time(unix_seconds: i64) -> k8s_openapi::apimachinery::pkg::apis::meta::v1::Time {
     k8s_openapi::jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().into()
 }
+
+/// To two digits, so that a message does not change with every write.
+pub(crate) fn mebibytes(bytes: u64) -> String {
+    let exact = bytes.div_ceil(1 << 20);
+    let unit = 10u64.pow(exact.max(10).ilog10() - 1);
+    format!("about {} MiB", exact.div_ceil(unit) * unit)
+}

@@ -1,6 +1,7 @@
 //! Pure builders from a `ValkeyCluster` to Kubernetes objects, `valkey.conf` and ACL text.
 
 mod acl;
+pub mod annotation;
 mod blueprint;
 pub mod certificate;
 mod edition;
@@ -9,6 +10,8 @@ pub mod foreign;
 pub mod install;
 pub mod job;
 pub mod keyring;
+mod metadata;
+mod names;
 pub mod network;
 mod placement;
 mod pod;
@@ -20,37 +23,10 @@ mod staged;
 pub mod workload;
 
 pub use acl::rules as acl_rules;
-pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, MANAGER, Site, connection_secret_name};
+pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, Site};
 pub use edition::Edition;
+pub use metadata::MANAGER;
+pub use names::connection_secret_name;
 pub use pod::{AGENT_CONTAINER, DATA_VOLUME, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
 pub use quantity::bytes;
 pub use settings::node_timeout;
-
-/// Annotations on the objects that the operator makes.
-pub mod annotation {
-    /// On a pod template, a Service and the like: a digest of what it was made from.
-    pub const REVISION: &str = "valkey-operator.rs/revision";
-    /// On a pod and its template: the text that the agent starts `valkey.conf` with.
-    pub const SETTINGS: &str = "valkey-operator.rs/settings";
-    /// On a pod template: the images as they were asked for. Admission webhooks rewrite those of pods.
-    pub const IMAGE: &str = "valkey-operator.rs/image";
-    pub const AGENT_IMAGE: &str = "valkey-operator.rs/agent-image";
-    /// On a pod template: the image to use while the spec names none.
-    pub const DEFAULT_IMAGE: &str = "valkey-operator.rs/default-image";
-    /// On a claim: the class that the spec named when it was made. Kubernetes fills in one that is left out.
-    pub const CLASS: &str = "valkey-operator.rs/class";
-    /// On a claim: its member has left, and it must never be used again.
-    pub const RETIRED: &str = "valkey-operator.rs/retired";
-    /// On a StatefulSet: the pod template to go back to, while another is on trial.
-    pub const FALLBACK: &str = "valkey-operator.rs/fallback";
-    /// On a StatefulSet: the ordinal that was last added as a spare, whose claim nobody wants kept.
-    pub const SPARE: &str = "valkey-operator.rs/spare";
-    /// On a pod: a restart was requested.
-    pub const RESTART: &str = "valkey-operator.rs/restart";
-    /// On a StatefulSet: primaries up to this epoch are being replaced, and get no more grants.
-    pub const DEPOSED: &str = "valkey-operator.rs/deposed";
-    /// With cluster mode off, on the client Service and a primary's claim: who is primary, in which term.
-    pub const LEAD: &str = "valkey-operator.rs/lead";
-    /// On a pod: changing it makes the kubelet refresh the mounted files at once.
-    pub const CONFIG_REVISION: &str = "valkey-operator.rs/config-revision";
-}

@@ -1,39 +1,13 @@
-use std::net::IpAddr;
-
 use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
-use serde::Serialize;
 use valkey_operator_api::reason;
-use valkey_operator_contract::job::{REFUSED, Report};
+use valkey_operator_contract::job::REFUSED;
 use valkey_operator_plan::Finding;
 
-use crate::snapshot::Trouble;
+use crate::snapshot::{Job, JobState, Trouble};
 
 /// Longer than a pod takes to start.
 const START_SECONDS: i64 = 15;
-
-/// A backup or restore Job.
-#[derive(Clone, Debug, Serialize)]
-pub struct Job {
-    pub uid: String,
-    pub state: JobState,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub enum JobState {
-    Working {
-        /// That of its running pod.
-        ip: Option<IpAddr>,
-        /// Why the last attempt failed.
-        setback: Option<String>,
-    },
-    /// Its pod does not start.
-    Stuck(Finding),
-    Succeeded(Report),
-    Failed(String),
-    /// It is being deleted, or has succeeded and lost the pod that had its report.
-    Void,
-}
 
 pub fn job(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> Job {
     Job { uid: job.metadata.uid.clone().unwrap_or_default(), state: state(job, pods, unix_seconds) }

@@ -8,7 +8,7 @@ use valkey_topology::{NodeView, Operation, SlotSet};
 use super::blocked_after;
 use crate::memory::Sign;
 use crate::moves::{End, bytes_in};
-use crate::rollout::mebibytes;
+use crate::status::mebibytes;
 use crate::{Expected, Snapshot, Step, Verdict};
 
 /// An atomic move starts again from nothing when it fails, and buffers writes while it runs.

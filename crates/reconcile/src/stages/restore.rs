@@ -7,8 +7,7 @@ use valkey_operator_resources::job::restore_name;
 use valkey_operator_resources::keyring::Restore;
 
 use super::obstructed;
-use crate::inventory::{Job, JobState};
-use crate::snapshot::{Member, Restoration};
+use crate::snapshot::{Job, JobState, Member, Restoration};
 use crate::{Snapshot, Step, Verdict};
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {

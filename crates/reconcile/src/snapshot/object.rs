@@ -1,0 +1,86 @@
+//! The objects that are applied whole: Services, budgets, policies and the like.
+
+use std::fmt;
+
+use serde::Serialize;
+use valkey_operator_contract::MemberId;
+use valkey_operator_resources::Blueprint;
+use valkey_operator_resources::policy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum ObjectId {
+    ClientService,
+    HeadlessService,
+    ReadService,
+    Budget(u16),
+    /// To one member or, with cluster mode off, to the primary.
+    ExternalService(Option<MemberId>),
+    NetworkPolicy,
+    JobPolicy,
+    Certificate,
+    Monitor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum ObjectState {
+    Current,
+    /// Missing, or not as the spec has it.
+    Outdated,
+    Unwanted,
+    Obstructed(Obstacle),
+}
+
+/// Why an object with the name that we need cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Obstacle {
+    /// Someone else's.
+    Foreign,
+    /// Being deleted, or left by an earlier resource of this name.
+    Departing,
+}
+
+impl ObjectId {
+    pub fn name(self, blueprint: &Blueprint) -> String {
+        match self {
+            Self::ClientService | Self::NetworkPolicy | Self::Certificate | Self::Monitor => {
+                blueprint.name.clone()
+            }
+            Self::JobPolicy => policy::job_policy_name(blueprint),
+            Self::ExternalService(member) => blueprint.external_service_name(member),
+            Self::HeadlessService => blueprint.headless_service_name(),
+            Self::ReadService => blueprint.read_service_name(),
+            Self::Budget(shard) => blueprint.shard_name(shard),
+        }
+    }
+
+    pub fn describe(self, blueprint: &Blueprint) -> String {
+        let kind = match self {
+            Self::Budget(_) => "PodDisruptionBudget",
+            Self::NetworkPolicy | Self::JobPolicy => "NetworkPolicy",
+            Self::Monitor => "PodMonitor",
+            Self::Certificate => "Certificate",
+            Self::ClientService
+            | Self::HeadlessService
+            | Self::ReadService
+            | Self::ExternalService(_) => "Service",
+        };
+        format!("{kind} {}", self.name(blueprint))
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ClientService => f.write_str("the client Service"),
+            Self::HeadlessService => f.write_str("the headless Service"),
+            Self::ReadService => f.write_str("the read Service"),
+            Self::ExternalService(Some(member)) => write!(f, "the external Service of {member}"),
+            Self::ExternalService(None) => f.write_str("the external Service"),
+            Self::NetworkPolicy => f.write_str("the NetworkPolicy"),
+            Self::JobPolicy => f.write_str("the NetworkPolicy for Jobs"),
+            Self::Certificate => f.write_str("the Certificate"),
+            Self::Monitor => f.write_str("the PodMonitor"),
+            Self::Budget(shard) => write!(f, "shard {shard}'s PodDisruptionBudget"),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! What every Job is made of, whichever work it does.
+
+use k8s_openapi::api::batch::v1::{
+    Job, JobSpec, PodFailurePolicy, PodFailurePolicyOnExitCodesRequirement, PodFailurePolicyRule,
+};
+use k8s_openapi::api::core::v1::{
+    Container, EnvVar, KeyToPath, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec,
+    ResourceRequirements, SecretVolumeSource, Volume,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use valkey_operator_api::{Location, label};
+use valkey_operator_contract::job::{self, Store, Task, Work};
+
+use crate::{Blueprint, InvalidSpec, MANAGER, install, pod, settings};
+
+/// Kubernetes waits 10 s before the first, and twice as long each time.
+const RETRIES: i32 = 4;
+/// Long enough to read the log. A restore that has failed is tried again then.
+const KEPT_SECONDS: i32 = 3600;
+
+pub fn build(
+    blueprint: &Blueprint,
+    name: String,
+    location: &Location,
+    work: Work,
+) -> Result<Job, InvalidSpec> {
+    if blueprint.namespace == blueprint.site.operator_namespace
+        && location.service_account_name.as_deref() == Some(install::NAME)
+    {
+        return Err(InvalidSpec {
+            field: "serviceAccountName".into(),
+            problem: "is the operator's own, which no Job may use".into(),
+        });
+    }
+    let (options, scheduling) = (
+        blueprint.spec.pod.clone().unwrap_or_default(),
+        blueprint.spec.scheduling.clone().unwrap_or_default(),
+    );
+    let is_restore = matches!(work, Work::Restore { .. });
+    let (volumes, mounts): (Vec<_>, Vec<_>) = volumes(blueprint, location, is_restore)
+        .map(|(volume, path)| (volume.clone(), pod::mount(&volume.name, path)))
+        .unzip();
+    let task = Task {
+        host: blueprint.host(),
+        port: blueprint.tls_service_port(),
+        store: store(location),
+        has_credentials: location.credentials_secret.is_some(),
+        folder: location.path.trim_matches('/').to_owned(),
+        work,
+    };
+    let container = Container {
+        name: job::PROGRAM.into(),
+        image: Some(blueprint.agent_image().into()),
+        command: Some(vec![format!("/{}", job::PROGRAM)]),
+        env: Some(vec![EnvVar {
+            name: job::TASK.into(),
+            value: Some(serde_json::json!(task).to_string()),
+            value_from: None,
+        }]),
+        volume_mounts: Some(mounts),
+        resources: Some(resources(blueprint, is_restore)),
+        ..pod::restricted(blueprint)
+    };
+    let pod = PodSpec {
+        containers: vec![container],
+        volumes: Some(volumes),
+        restart_policy: Some("Never".into()),
+        security_context: Some(pod::security(&options)),
+        service_account_name: location.service_account_name.clone(),
+        // Clouds mount a token of their own.
+        automount_service_account_token: Some(false),
+        enable_service_links: Some(false),
+        image_pull_secrets: options.image_pull_secrets,
+        node_selector: scheduling.node_selector,
+        tolerations: scheduling.tolerations,
+        ..PodSpec::default()
+    };
+    let labels = [
+        (label::NAME, job::PROGRAM),
+        (label::MANAGED_BY, MANAGER),
+        (label::JOB_OF, &blueprint.name),
+    ]
+    .into_iter()
+    .chain(
+        (location.azure.is_some() && !task.has_credentials)
+            .then_some(("azure.workload.identity/use", "true")),
+    );
+    let labels = Some(labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect());
+    let template = PodTemplateSpec {
+        metadata: Some(ObjectMeta { labels: Clone::clone(&labels), ..ObjectMeta::default() }),
+        spec: Some(pod),
+    };
+    // A newer operator's image is no reason to begin again.
+    let metadata = blueprint.versioned_metadata(name, &(&task, location, &options.agent_image));
+    Ok(Job {
+        metadata: ObjectMeta { labels, ..metadata },
+        spec: Some(with_retries(template)),
+        status: None,
+    })
+}
+
+fn with_retries(template: PodTemplateSpec) -> JobSpec {
+    let refused = PodFailurePolicyOnExitCodesRequirement {
+        container_name: None,
+        operator: "In".into(),
+        values: vec![job::REFUSED],
+    };
+    JobSpec {
+        template,
+        backoff_limit: Some(RETRIES),
+        pod_failure_policy: Some(PodFailurePolicy {
+            rules: vec![PodFailurePolicyRule {
+                action: "FailJob".into(),
+                on_exit_codes: Some(refused),
+                on_pod_conditions: None,
+            }],
+        }),
+        ttl_seconds_after_finished: Some(KEPT_SECONDS),
+        ..JobSpec::default()
+    }
+}
+
+/// A restore holds whole values, so it may need as much as a server.
+fn resources(blueprint: &Blueprint, is_restore: bool) -> ResourceRequirements {
+    let amounts = |cpu: &str, memory: Quantity| {
+        [("cpu".to_owned(), Quantity(cpu.into())), ("memory".to_owned(), memory)].into()
+    };
+    let servers = || {
+        settings::memory_limit(blueprint)
+            .ok()
+            .flatten()
+            .map(|bytes| Quantity(bytes.max(256 << 20).to_string()))
+    };
+    let limit = if is_restore { servers() } else { Some(Quantity("128Mi".into())) };
+    ResourceRequirements {
+        requests: Some(amounts("100m", Quantity("64Mi".into()))),
+        limits: limit.map(|memory| amounts("2", memory)),
+        claims: None,
+    }
+}
+
+fn volumes(
+    blueprint: &Blueprint,
+    location: &Location,
+    read_only: bool,
+) -> impl Iterator<Item = (Volume, &'static str)> {
+    let secret = |name: &str, secret: String, items| Volume {
+        name: name.into(),
+        secret: Some(SecretVolumeSource {
+            secret_name: Some(secret),
+            items,
+            ..SecretVolumeSource::default()
+        }),
+        ..Volume::default()
+    };
+    let (folder, file) = job::LOGIN;
+    let login = secret(
+        "login",
+        blueprint.node_secret_name(),
+        Some(vec![KeyToPath { key: file.into(), path: file.into(), mode: None }]),
+    );
+    let credentials = location
+        .credentials_secret
+        .clone()
+        .map(|name| (secret("store", name, None), job::CREDENTIALS));
+    let claim = location.claim.clone().map(|claim| {
+        let source = PersistentVolumeClaimVolumeSource {
+            claim_name: claim.name,
+            read_only: read_only.then_some(true),
+        };
+        (
+            Volume {
+                name: "backups".into(),
+                persistent_volume_claim: Some(source),
+                ..Volume::default()
+            },
+            job::CLAIM,
+        )
+    });
+    [(login, folder)].into_iter().chain(credentials).chain(claim)
+}
+
+fn store(location: &Location) -> Store {
+    match location.clone() {
+        Location { s3: Some(s3), .. } => {
+            Store::S3 { bucket: s3.bucket, region: s3.region, endpoint: s3.endpoint }
+        }
+        Location { gcs: Some(gcs), .. } => Store::Gcs { bucket: gcs.bucket },
+        Location { azure: Some(azure), .. } => Store::Azure {
+            account: azure.account,
+            container: azure.container,
+            endpoint: azure.endpoint,
+        },
+        _ => Store::Folder { path: job::CLAIM.into() },
+    }
+}

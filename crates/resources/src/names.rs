@@ -1,0 +1,134 @@
+//! The names of a cluster's objects and hosts.
+
+use std::collections::BTreeSet;
+
+use valkey_operator_contract::{MemberId, user};
+
+use crate::Blueprint;
+
+pub fn connection_secret_name(cluster: &str, user: &str) -> String {
+    match user {
+        user::DEFAULT => cluster.to_owned(),
+        _ => format!("{cluster}.user.{}", user.replace('_', ".")),
+    }
+}
+
+impl Blueprint {
+    /// Names the shard's StatefulSet and its disruption budget.
+    pub fn shard_name(&self, shard: u16) -> String {
+        format!("{}-{shard}", self.name)
+    }
+
+    pub fn pod_name(&self, member: MemberId) -> String {
+        member.pod_name(&self.name)
+    }
+
+    pub fn claim_name(&self, member: MemberId) -> String {
+        format!("{}-{}", crate::pod::DATA_VOLUME, self.pod_name(member))
+    }
+
+    pub fn headless_service_name(&self) -> String {
+        format!("{}-nodes", self.name)
+    }
+
+    pub fn read_service_name(&self) -> String {
+        format!("{}-read", self.name)
+    }
+
+    pub fn external_service_name(&self, member: Option<MemberId>) -> String {
+        format!("{}-ext", self.external_key(member))
+    }
+
+    /// Its place in [`external`](Self::external).
+    pub fn external_key(&self, member: Option<MemberId>) -> String {
+        member.map_or_else(|| self.name.clone(), |member| self.pod_name(member))
+    }
+
+    pub fn connection_secret_name(&self, user: &str) -> String {
+        connection_secret_name(&self.name, user)
+    }
+
+    /// The Secret with the certificate to serve, unless that is from the cluster's own CA.
+    pub fn certificate_secret_name(&self) -> Option<String> {
+        let tls = self.spec.tls.as_ref()?;
+        tls.secret_name
+            .clone()
+            .or_else(|| tls.issuer_ref.as_ref().map(|_| format!("{}.tls", self.name)))
+    }
+
+    /// The dot keeps it apart from the connection Secret of any other cluster.
+    pub fn authority_secret_name(&self) -> String {
+        format!("{}.authority", self.name)
+    }
+
+    pub fn node_secret_name(&self) -> String {
+        format!("{}.nodes", self.name)
+    }
+
+    pub fn host(&self) -> String {
+        format!("{}.{}", self.server_name(), self.site.cluster_domain)
+    }
+
+    pub fn read_host(&self) -> Option<String> {
+        self.is_standalone().then(|| {
+            format!(
+                "{}.{}.svc.{}",
+                self.read_service_name(),
+                self.namespace,
+                self.site.cluster_domain
+            )
+        })
+    }
+
+    /// The name that the operator and the agents verify. It holds whatever the cluster's domain is.
+    pub fn server_name(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    pub fn peer_domain(&self) -> String {
+        format!(
+            "{}.{}.svc.{}",
+            self.headless_service_name(),
+            self.namespace,
+            self.site.cluster_domain
+        )
+    }
+
+    pub fn certificate_names(&self) -> Vec<String> {
+        let spellings = |service: String| {
+            let in_namespace = format!("{service}.{}", self.namespace);
+            [
+                format!("{in_namespace}.svc.{}", self.site.cluster_domain),
+                format!("{in_namespace}.svc"),
+                in_namespace,
+                service,
+            ]
+        };
+        let services = [self.name.clone()]
+            .into_iter()
+            .chain(self.is_standalone().then(|| self.read_service_name()));
+        let external: BTreeSet<_> =
+            self.external.values().map(|external| external.host.clone()).collect();
+        let mut names: Vec<_> = services
+            .flat_map(spellings)
+            .chain([format!("*.{}", self.peer_domain())])
+            .chain(external)
+            .collect();
+        names.extend(self.pinned_name().filter(|pinned| !names.contains(pinned)));
+        names
+    }
+
+    /// The inside names that clients are given, by the connection Secret or in a redirect. A spare can be primary too.
+    pub fn announced_names(&self) -> Vec<String> {
+        if let Some(name) = self.pinned_name() {
+            return vec![name];
+        }
+        let shards = (0..self.spec.shards).filter(|_| !self.is_standalone());
+        let members = shards.flat_map(|shard| {
+            (0..=self.members_per_shard()).map(move |ordinal| MemberId { shard, ordinal })
+        });
+        let pods =
+            members.map(|member| format!("{}.{}", self.pod_name(member), self.peer_domain()));
+        [self.host()].into_iter().chain(self.read_host()).chain(pods).collect()
+    }
+}
