@@ -15,6 +15,7 @@ const PATTERN: &str = r"^[^\x00-\x20\x7f]+$";
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("[has(self.passwordSecret), has(self.anonymous) && self.anonymous, has(self.disableDefaultUser) && self.disableDefaultUser].filter(set, set).size() <= 1")
     .message("set only one of passwordSecret, anonymous and disableDefaultUser"))]
+#[non_exhaustive]
 pub struct Auth {
     /// Takes the default user's password from your own Secret in this namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,6 +54,7 @@ fn password() -> String {
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct User {
     /// Lower-case letters and digits, with `-` or `_` between them. Its connection Secret is
     /// `<resource>.user.<name>`, with a dot for each `_`.
@@ -93,6 +95,7 @@ pub struct User {
     validation = Rule::new("!has(self.clientCaSecretName) || (has(self.required) && self.required)")
         .message("clientCaSecretName needs required: true, or clients could do without TLS"),
 )]
+#[non_exhaustive]
 pub struct Tls {
     /// Closes the plaintext port and its connections.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -126,6 +129,7 @@ pub struct Tls {
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct IssuerRef {
     /// The issuer's name.
     #[schemars(length(min = 1, max = 253))]
@@ -141,6 +145,7 @@ pub struct IssuerRef {
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct NetworkPolicy {
     /// Who may reach the client ports, as in a NetworkPolicy's `from`: at most 32. The default is every
     /// pod in this namespace, and with `externalAccess` every address. An empty list allows nobody.
@@ -171,6 +176,7 @@ pub struct ExternalAccess {
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum ServiceKind {
     NodePort,
     LoadBalancer,

@@ -132,6 +132,7 @@ pub struct Location {
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct S3 {
     /// The bucket's name.
     #[schemars(length(max = 255), regex(pattern = BUCKET))]
@@ -147,6 +148,7 @@ pub struct S3 {
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Gcs {
     /// The bucket's name.
     #[schemars(length(max = 255), regex(pattern = BUCKET))]
@@ -154,6 +156,7 @@ pub struct Gcs {
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Azure {
     /// The storage account.
     #[schemars(length(max = 63), regex(pattern = BUCKET))]
@@ -176,6 +179,7 @@ pub struct NameRef {
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[x_kube(validation = Rule::new("!has(self.keep) || has(self.schedule)").message("keep needs schedule"))]
+#[non_exhaustive]
 pub struct BackupPolicy {
     /// Where scheduled backups go, and any ValkeyBackup that names no destination.
     pub destination: Location,
@@ -195,6 +199,7 @@ pub struct BackupPolicy {
     validation = Rule::new("has(self.backup) != has(self.location)").message("set either backup or location"),
     validation = Rule::new("!has(self.files) || has(self.location)").message("files needs location"),
 )]
+#[non_exhaustive]
 pub struct Bootstrap {
     /// A ValkeyBackup in this namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -9,6 +9,7 @@ use crate::access::OBJECT_NAME;
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("!has(self.username) || has(self.passwordSecret)").message("username needs passwordSecret"))]
+#[non_exhaustive]
 pub struct Follow {
     /// The source's DNS name or IP address. It must run Valkey no later than this cluster's, or Redis up
     /// to 7.2, with cluster mode off.

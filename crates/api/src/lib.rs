@@ -1,6 +1,9 @@
 //! The custom resources of valkey-operator, with their validation rules and conditions.
 //!
 //! Doc comments on the spec and status types are what `kubectl explain` prints.
+//!
+//! Any struct here may gain fields, whether or not it is marked `non_exhaustive`. Deserialize one, as the
+//! API server's defaults then apply, or start from its `Default` and set what you need.
 
 mod access;
 mod backup;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Metrics {
     /// A stock `redis_exporter` image. The default is `oliver006/redis_exporter:v1.80.0`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Persistence {
     /// The size of each pod's volume, such as `8Gi`. Allow three times the data, for file rewrites.
     /// Raising it expands the volumes, if their class allows that.
@@ -33,6 +34,7 @@ pub struct Persistence {
 
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Retention {
     /// When this resource is deleted: `Retain`, the default, or `Delete`. Creating the resource again
     /// adopts retained volumes and their data.

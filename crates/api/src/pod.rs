@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Scheduling {
     /// How firmly a shard's pods are kept apart. `Preferred`, the default, spreads them over nodes
     /// and zones and still fits one node. `RequireNodes` and `RequireZones` leave a pod Pending
@@ -62,6 +63,7 @@ pub enum Spread {
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PodOptions {
     /// Labels for the pods: at most 64. The operator's own cannot be replaced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -22,6 +22,7 @@ impl JsonSchema for Setting {
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Module {
     /// The module's file in the image, such as `/usr/lib/valkey/libjson.so`.
     #[schemars(length(min = 2, max = 512), regex(pattern = "^/"))]

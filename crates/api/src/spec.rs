@@ -60,6 +60,7 @@ use crate::{
         .message("spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data"),
 )]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ValkeyClusterSpec {
     /// `Cluster`, the default, splits the keys over shards and needs cluster-aware clients. `Replication`
     /// runs with cluster mode off: the Service with this resource's name leads to the primary, and the one

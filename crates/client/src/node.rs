@@ -85,8 +85,10 @@ impl Node {
         // One that ended between the two questions would look neither done nor under way.
         let has_just_ended =
             |job: &Migration| !job.is_running() && job.updated >= view.info.clock_ms / 1000;
-        let view = if migrations.iter().any(has_just_ended) { self.observe().await? } else { view };
-        Ok(NodeView { migrations, ..view })
+        let mut view =
+            if migrations.iter().any(has_just_ended) { self.observe().await? } else { view };
+        view.migrations = migrations;
+        Ok(view)
     }
 
     async fn read_view(&self) -> Result<NodeView, Error> {

@@ -16,6 +16,7 @@ pub enum Kind {
 impl Kind {
     pub const ALL: &[Self] = &[Self::Hyperspike, Self::ValkeyIo, Self::Amadeus];
     /// The `managed-by` label of what the compatibility controller creates.
+    #[doc(hidden)]
     pub const MANAGER: &str = "valkey-operator-compat";
 
     pub fn of(resource: &Value) -> Option<Self> {

@@ -2,6 +2,9 @@
 //!
 //! Upgrading the operator restarts no pod, so a new operator talks to old agents for a long time.
 //! Everything here only grows: readers ignore fields that they do not know, and new fields have defaults.
+//!
+//! That promise is about what is sent and stored. The Rust API is public only for the other crates of
+//! valkey-operator, and may change in any release.
 
 mod config;
 mod digest;

@@ -105,7 +105,10 @@ impl Link {
             Ok(view) if view.info.standalone && view.ip != self.ip => {
                 Server::Up(Box::new(NodeView::standalone(self.ip, view.info)))
             }
-            Ok(view) => Server::Up(Box::new(NodeView { ip: self.ip, ..view })),
+            Ok(mut view) => {
+                view.ip = self.ip;
+                Server::Up(Box::new(view))
+            }
             Err(Error::Refused) => Server::Refused,
             Err(error @ (Error::TimedOut | Error::Transport(_))) => {
                 Server::Silent(error.to_string())

@@ -111,7 +111,7 @@ impl<'a> Audience<'a> {
         Self { context, resource }
     }
 
-    pub fn step_taken(&self, Planned { stage, step, why }: &Planned<Step>) {
+    pub fn step_taken(&self, Planned { stage, step, why, .. }: &Planned<Step>) {
         let (kind, reason) = match step {
             Step::CloseRequest { request, value, refusal: Some(why), .. } => {
                 return self.event(

@@ -1,4 +1,6 @@
 //! A certificate authority for each Valkey cluster, and TLS configurations made from its certificates.
+//!
+//! This crate is public only for the other crates of valkey-operator. Its Rust API may change in any release.
 
 mod authority;
 pub mod pem;

@@ -19,14 +19,14 @@ pub fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
     chain.ok().filter(|chain| !chain.is_empty()).ok_or(Error::Pem("certificate"))
 }
 
-pub fn private_key(text: &str) -> Result<PrivateKeyDer<'static>, Error> {
+pub(crate) fn private_key(text: &str) -> Result<PrivateKeyDer<'static>, Error> {
     rustls_pemfile::private_key(&mut tidy(text).as_bytes())
         .ok()
         .flatten()
         .ok_or(Error::Pem("private key without a passphrase"))
 }
 
-pub fn roots(text: &str) -> Result<RootCertStore, Error> {
+pub(crate) fn roots(text: &str) -> Result<RootCertStore, Error> {
     let mut roots = RootCertStore::empty();
     certificates(text)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
     Ok(roots)

@@ -19,6 +19,7 @@ pub trait Stage<Snapshot, Step>: Send + Sync {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Lane {
     /// Runs on every pass, whatever other stages wait for.
     Repair,
@@ -137,12 +138,14 @@ fn verdicts_of<Snapshot, Step>(
     })
 }
 
-/// The text of a caught panic.
+/// The text of a caught panic. It is public only for the operator.
+#[doc(hidden)]
 pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let owned = panic.downcast_ref::<String>().map(String::as_str);
     owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
+/// The error of [`Pipeline::insert_before`].
 #[derive(Debug)]
 pub struct UnknownStage {
     wanted: String,

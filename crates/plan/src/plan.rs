@@ -6,12 +6,14 @@ use crate::{Finding, Severity};
 
 /// What to do about one snapshot. It is never queued or resumed: observe again and plan again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Plan<Step> {
     pub steps: Vec<Planned<Step>>,
     pub findings: Vec<Reported>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Planned<Step> {
     pub stage: &'static str,
     pub step: Step,
@@ -19,6 +21,7 @@ pub struct Planned<Step> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Reported {
     pub stage: &'static str,
     pub severity: Severity,

@@ -41,6 +41,7 @@ pub enum Severity {
 
 /// What stands in the way, the evidence for it, and what a person can do about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Finding {
     /// A stable CamelCase word for programs to match on.
     pub reason: &'static str,

@@ -26,14 +26,14 @@ impl Snapshot {
     }
 
     /// A shard that is new or has been drained.
-    pub fn is_vacant(&self, shard: &Shard) -> bool {
+    pub(crate) fn is_vacant(&self, shard: &Shard) -> bool {
         self.slots_of(shard).is_empty()
             && !self.layout.is_unsure
             && !shard.live().any(|(_, view)| view.owns_slots())
     }
 
     /// The shards that have data to serve and to protect.
-    pub fn holders(&self) -> impl Iterator<Item = &Shard> {
+    pub(crate) fn holders(&self) -> impl Iterator<Item = &Shard> {
         self.shards.iter().filter(|shard| !self.is_vacant(shard))
     }
 

@@ -106,6 +106,7 @@ impl Shard {
     }
 
     /// Whether member 0 may start as primary by itself: nothing else has, or could be, a better copy.
+    #[doc(hidden)]
     pub fn is_solo(&self, blueprint: &Blueprint) -> bool {
         blueprint.is_standalone()
             && blueprint.spec.replicas == 0

@@ -1,11 +1,19 @@
 //! Every decision that valkey-operator makes, as pure functions of a [`Snapshot`].
 //!
-//! [`pipeline`] turns a snapshot into a plan of [`Step`]s, and [`status()`] turns both into what the
+//! [`pipeline`] turns a snapshot into a plan of [`Step`]s, and `status` turns both into what the
 //! user sees. There is no I/O, clock or randomness here, so a simulator runs the same code as the operator.
+//!
+//! A custom stage reads a [`Snapshot`], answers with [`Verdict`]s, and is inserted into [`pipeline`].
+//! The types in [`snapshot`] gain fields and [`Step`] gains variants, so a stage should not build the
+//! former, and should match either with a wildcard. They are not `non_exhaustive` only because the
+//! executor and the simulator must handle every one. What is hidden from these pages is public only for
+//! the other crates of valkey-operator, and may change in any release.
 
+#[doc(hidden)]
 pub mod backup;
 mod evidence;
 mod gate;
+#[doc(hidden)]
 pub mod inventory;
 mod layout;
 mod lead;
@@ -20,14 +28,20 @@ mod step;
 mod succession;
 
 pub use gate::SafetyGate;
+#[doc(hidden)]
 pub use layout::Layout;
 pub use lead::{Lead, Register};
+#[doc(hidden)]
 pub use memory::Memory;
+#[doc(hidden)]
 pub use pace::pace;
 pub use snapshot::Snapshot;
 pub use stages::{pipeline, pipeline_behind};
+#[doc(hidden)]
 pub use status::{Failure, describe_promotion, status, status_of_failure};
-pub use step::{Expected, Order, Step};
+#[doc(hidden)]
+pub use step::Order;
+pub use step::{Expected, Step};
 
 pub type Pipeline = valkey_operator_plan::Pipeline<Snapshot, Step>;
 pub type Plan = valkey_operator_plan::Plan<Step>;

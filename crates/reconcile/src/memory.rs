@@ -54,6 +54,7 @@ impl Memory {
 
 impl Snapshot {
     /// Notes a step that is about to be taken, whatever comes of it.
+    #[doc(hidden)]
     pub fn attempted(&mut self, step: &Step) {
         let leaving: Vec<_> = match *step {
             Step::Operate {
@@ -90,6 +91,7 @@ impl Snapshot {
     }
 
     /// Brings the memory up to date with this snapshot. Call it once, before planning.
+    #[doc(hidden)]
     pub fn remember(&mut self) {
         self.memory.dismissed.retain(|_, when| self.now.saturating_sub(*when) < WATCH_LAG);
         for pod in self

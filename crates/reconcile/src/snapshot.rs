@@ -50,8 +50,10 @@ pub struct Snapshot {
     /// A monotonic clock.
     pub now: Duration,
     pub unix_seconds: i64,
+    #[doc(hidden)]
     pub memory: Memory,
     /// Worked out by [`Snapshot::remember`].
+    #[doc(hidden)]
     pub layout: Layout,
 }
 
@@ -89,7 +91,7 @@ impl Snapshot {
     }
 
     /// The member whose server answers with this node ID.
-    pub fn member_with(&self, id: NodeId) -> Option<(&Member, &NodeView)> {
+    pub(crate) fn member_with(&self, id: NodeId) -> Option<(&Member, &NodeView)> {
         self.shards.iter().flat_map(Shard::live).find(|(_, view)| view.id() == id)
     }
 

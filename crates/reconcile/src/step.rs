@@ -212,6 +212,7 @@ impl Step {
         Self::ChangeRole { member: member.id, expected: Expected::of(view), change }
     }
 
+    #[doc(hidden)]
     pub fn order(&self) -> Order {
         match *self {
             Self::WriteSecrets => Order::Secrets,

@@ -6,6 +6,7 @@ use valkey_operator_api::{Auth, Mode, Retention, ValkeyCluster, ValkeyClusterSpe
 use valkey_operator_contract::External;
 use valkey_topology::Endpoint;
 
+#[doc(hidden)]
 pub const DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
 
 /// What the builders need besides the resource.
@@ -73,11 +74,11 @@ impl Blueprint {
         self.spec.auth.clone().unwrap_or_default()
     }
 
-    pub fn requires_tls(&self) -> bool {
+    pub(crate) fn requires_tls(&self) -> bool {
         self.spec.tls.as_ref().is_some_and(|tls| tls.required)
     }
 
-    pub fn tls_service_port(&self) -> u16 {
+    pub(crate) fn tls_service_port(&self) -> u16 {
         self.spec
             .tls
             .as_ref()

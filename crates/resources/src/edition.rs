@@ -6,6 +6,7 @@ use crate::{Blueprint, InvalidSpec, settings};
 
 /// What a valid spec asks of every pod.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Edition {
     /// A digest of the fields that only a new pod can change.
     ///

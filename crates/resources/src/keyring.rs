@@ -93,7 +93,7 @@ impl Keyring {
     }
 
     /// The issuers of the user's certificates.
-    pub fn supplied_ca(&self) -> String {
+    pub(crate) fn supplied_ca(&self) -> String {
         bundle(self.serving.all().flatten().map(|supplied| &supplied.ca))
     }
 
@@ -107,12 +107,12 @@ impl Keyring {
     }
 
     /// What clients must trust.
-    pub fn published_ca(&self) -> String {
+    pub(crate) fn published_ca(&self) -> String {
         let own = self.serving.all().any(Option::is_none).then(|| self.own_ca());
         own.unwrap_or_default() + &self.supplied_ca()
     }
 
-    pub fn without_ca_keys(mut self) -> Self {
+    pub(crate) fn without_ca_keys(mut self) -> Self {
         self.pki.all_mut().for_each(|pki| pki.ca_key = None);
         self
     }

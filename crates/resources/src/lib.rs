@@ -1,32 +1,52 @@
 //! Pure builders from a `ValkeyCluster` to Kubernetes objects, `valkey.conf` and ACL text.
+//!
+//! A custom stage may read the [`Blueprint`] and the [`Edition`] in its snapshot. The rest is public only
+//! for the other crates of valkey-operator, and may change in any release.
 
 mod acl;
+#[doc(hidden)]
 pub mod annotation;
 mod blueprint;
+#[doc(hidden)]
 pub mod certificate;
 mod edition;
+#[doc(hidden)]
 pub mod exporter;
+#[doc(hidden)]
 pub mod foreign;
+#[doc(hidden)]
 pub mod install;
+#[doc(hidden)]
 pub mod job;
+#[doc(hidden)]
 pub mod keyring;
 mod metadata;
 mod names;
+#[doc(hidden)]
 pub mod network;
 mod placement;
 mod pod;
+#[doc(hidden)]
 pub mod policy;
 mod quantity;
+#[doc(hidden)]
 pub mod secrets;
 mod settings;
 mod staged;
+#[doc(hidden)]
 pub mod workload;
 
+#[doc(hidden)]
 pub use acl::rules as acl_rules;
 pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, Site};
 pub use edition::Edition;
+#[doc(hidden)]
 pub use metadata::MANAGER;
+#[doc(hidden)]
 pub use names::connection_secret_name;
+#[doc(hidden)]
 pub use pod::{AGENT_CONTAINER, DATA_VOLUME, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
+#[doc(hidden)]
 pub use quantity::bytes;
+#[doc(hidden)]
 pub use settings::node_timeout;

@@ -69,7 +69,7 @@ impl Blueprint {
         format!("{}.{}", self.server_name(), self.site.cluster_domain)
     }
 
-    pub fn read_host(&self) -> Option<String> {
+    pub(crate) fn read_host(&self) -> Option<String> {
         self.is_standalone().then(|| {
             format!(
                 "{}.{}.svc.{}",

@@ -91,11 +91,9 @@ pub fn settled_snapshot(shards: u16) -> Result<Snapshot, Violation> {
 
 fn world(seed: u64, without: Option<Rule>, adjust: impl FnOnce(&mut ValkeyClusterSpec)) -> World {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let mut spec = ValkeyClusterSpec {
-        shards: [1, 1, 2, 2, 3, 3, 4, 5][rng.usize(..8)],
-        replicas: [0, 1, 1, 1, 1, 2, 2][rng.usize(..7)],
-        ..ValkeyClusterSpec::default()
-    };
+    let mut spec = ValkeyClusterSpec::default();
+    spec.shards = [1, 1, 2, 2, 3, 3, 4, 5][rng.usize(..8)];
+    spec.replicas = [0, 1, 1, 1, 1, 2, 2][rng.usize(..7)];
     if seed % 3 == 2 {
         (spec.mode, spec.shards) = (Mode::Replication, 1);
     }

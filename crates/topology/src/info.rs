@@ -86,6 +86,7 @@ pub struct Upstream {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Persistence {
     pub aof: bool,
     /// A rewrite is running or due.

@@ -21,6 +21,7 @@ pub struct Migration {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub enum MigrationState {
     #[default]
     Running,

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, Slot, SlotSet};
 
-/// One change to one node.
+/// One change to one node. It is not `non_exhaustive`, so that a program that models or reviews
+/// operations cannot overlook a new one.
 ///
 /// ```
 /// use valkey_topology::{Operation, SlotSet};

@@ -43,6 +43,7 @@ pub enum Refusal {
 /// An atomic migration that a plan would repeat. The slots stayed with the source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("moving slots {slots} from {from:.8} to {to:.8} failed: {reason}")]
+#[non_exhaustive]
 pub struct FailedMigration {
     /// To try again, give this to [`Cluster::retrying`](crate::Cluster::retrying).
     pub job: String,

@@ -17,6 +17,7 @@ use crate::{ClusterNodes, Info, Liveness, Migration, NodeEntry, NodeId, Role};
 /// # Ok::<(), valkey_topology::ParseError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct NodeView {
     /// Where it answered.
     pub ip: IpAddr,

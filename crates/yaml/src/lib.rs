@@ -1,4 +1,6 @@
 //! Reads and writes manifests as kubectl does.
+//!
+//! This crate is public only for the other crates of valkey-operator. Its Rust API may change in any release.
 
 mod read;
 mod write;

@@ -45,7 +45,7 @@ impl Member {
             || self.pod.as_ref().is_some_and(|pod| pod.container == Container::Running)
     }
 
-    pub fn has_volume(&self) -> bool {
+    pub(crate) fn has_volume(&self) -> bool {
         let is_in_use =
             |claim: &Claim| self.pod.as_ref().map_or(!claim.retired, |pod| pod.mounts_claim);
         self.claim.as_ref().is_some_and(|claim| claim.bound && is_in_use(claim))
@@ -155,7 +155,7 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn is_growing(&self) -> bool {
+    pub(crate) fn is_growing(&self) -> bool {
         self.capacity.is_some_and(|capacity| capacity < self.request.bytes)
     }
 }

@@ -76,6 +76,7 @@ fn is_held_by(report: &Report, members: &[&Member]) -> bool {
 
 impl Restoration {
     /// The Job's report, once clients may be let in.
+    #[doc(hidden)]
     pub fn outcome(&self, members: &[&Member]) -> Option<&Report> {
         let Ok(Some(Job { state: JobState::Succeeded(report), .. })) = &self.job else {
             return None;

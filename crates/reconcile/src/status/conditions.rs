@@ -13,6 +13,8 @@ use crate::{Plan, Snapshot, Step};
 const LASTING_FAILURES: u32 = 3;
 const SHOWN_REASONS: usize = 3;
 const EVIDENCE_LENGTH: usize = 600;
+/// Room after clipped evidence to say how many more there are like it.
+const COUNT_LENGTH: usize = 40;
 
 pub struct Stamp<'a> {
     pub previous: &'a [Condition],
@@ -171,10 +173,10 @@ fn summarize<'a>(
     }
     let text = |&(finding, more): &(&Finding, usize)| match more {
         0 => sentence(finding),
-        _ => sentence(&Finding {
-            evidence: format!("{} (and {more} more like it)", clip(&finding.evidence)),
-            ..finding.clone()
-        }),
+        _ => sentence(&reworded(
+            finding,
+            format!("{} (and {more} more like it)", clip(&finding.evidence)),
+        )),
     };
     Some((
         groups.first()?.0.reason,
@@ -183,11 +185,14 @@ fn summarize<'a>(
 }
 
 fn sentence(finding: &Finding) -> String {
-    Finding {
-        evidence: format!("{:.*}", EVIDENCE_LENGTH + 40, finding.evidence),
-        ..finding.clone()
-    }
-    .to_string()
+    reworded(finding, format!("{:.*}", EVIDENCE_LENGTH + COUNT_LENGTH, finding.evidence))
+        .to_string()
+}
+
+fn reworded(finding: &Finding, evidence: String) -> Finding {
+    let mut finding = finding.clone();
+    finding.evidence = evidence;
+    finding
 }
 
 fn clip(evidence: &str) -> String {

@@ -336,10 +336,9 @@ impl Server {
             (false, false) => Liveness::Alive,
         };
         let nodes = self.file.describe(|id| (liveness(id), self.last_heard(id)));
-        NodeView {
-            migrations: self.jobs.iter().map(|job| job.told.clone()).collect(),
-            ..NodeView::new(self.ip, info, nodes)
-        }
+        let mut view = NodeView::new(self.ip, info, nodes);
+        view.migrations = self.jobs.iter().map(|job| job.told.clone()).collect();
+        view
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{Liveness, NodeView};
 const LINK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum NotReady {
     Loading(u8),
     NotJoined,

@@ -70,6 +70,7 @@ pub enum Start {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Hold {
     PeerUnknown,
     PeerHasData,
