@@ -11,6 +11,10 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
+pub fn read_text(path: &Path) -> Result<String> {
+    Ok(String::from_utf8(read(path)?)?)
+}
+
 /// Writes a file, and creates the folders above it.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     path.parent().map_or(Ok(()), create_folder)?;

@@ -43,8 +43,8 @@ impl Kubectl {
 
     /// Writes a script that behaves as this kubectl.
     pub fn write_wrapper(&self, path: &Path) -> Result<()> {
-        let (program, kubeconfig) =
-            (self.program.to_string_lossy(), self.kubeconfig.to_string_lossy());
+        let program = self.program.to_string_lossy();
+        let kubeconfig = self.kubeconfig.to_string_lossy();
         let words = [&program, "--kubeconfig", &kubeconfig, "--context", &self.context];
         files::write_program(path, format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words)?))
     }

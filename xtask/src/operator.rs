@@ -17,6 +17,10 @@ pub fn crds() -> Result<Vec<Value>> {
     valkey_operator_api::crds().iter().map(|crd| Ok(serde_json::to_value(crd)?)).collect()
 }
 
+pub fn crd_names() -> impl Iterator<Item = String> {
+    valkey_operator_api::crds().into_iter().filter_map(|crd| crd.metadata.name)
+}
+
 /// Everything in deploy/install.yaml.
 pub fn objects() -> Result<Vec<Value>> {
     Ok([crds()?, install::objects()].concat())
@@ -42,7 +46,7 @@ pub fn install(
     )?;
     kubectl.apply(manifest)?;
 
-    for crd in valkey_operator_api::crds().into_iter().filter_map(|crd| crd.metadata.name) {
+    for crd in crd_names() {
         kubectl.command(&["wait", "--for=condition=Established", "crd", &crd]).run_quietly()?;
     }
     kubectl

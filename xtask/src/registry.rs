@@ -35,10 +35,8 @@ mod tests {
     #[test]
     #[ignore = "installs crane"]
     fn a_registry_takes_the_archive() {
-        let (folder, address) = (
-            tempfile::tempdir().unwrap(),
-            TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap(),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let mut layer = Layer::default();
         layer.add_file("/file", b"text".to_vec());
         let archive = Image { name: install::IMAGE, layer, user: "7", ..Image::default() }

@@ -11,6 +11,9 @@ pub const SETTINGS: [([&str; 2], &str); 4] = [
     (["replica-serve-stale-data", "slave-serve-stale-data"], "yes"),
 ];
 
+/// Demanding this many stops writes altogether.
+const TOO_MANY_REPLICAS: &str = "1000";
+
 pub type Values = [(&'static str, String); 4];
 
 /// What the values depend on, besides the files.
@@ -33,8 +36,7 @@ pub fn values(settings: &Settings, config: &NodeConfig, standing: Standing) -> V
             (u8::from(!is_open).to_string(), FENCE_LAG.as_secs().to_string(), "1".to_owned());
     }
     if standing.probation != Probation::Over {
-        // An impossible number stops writes altogether.
-        (*replicas, *lag) = ("1000".to_owned(), FENCE_LAG.as_secs().to_string());
+        (*replicas, *lag) = (TOO_MANY_REPLICAS.to_owned(), FENCE_LAG.as_secs().to_string());
     }
     if config.standalone && !standing.admitted {
         // The Service still leads to a primary that has restarted, and it must not say that keys are missing.

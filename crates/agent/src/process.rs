@@ -14,6 +14,9 @@ use tokio::task::JoinHandle;
 use crate::pod::Pod;
 
 const KEPT_LINES: usize = 30;
+const KEPT_CHARACTERS: usize = 300;
+/// Those that are kept after its heading.
+const CRASH_REPORT_LINES: usize = 3;
 
 /// One run of `valkey-server`.
 pub struct Process {
@@ -35,14 +38,18 @@ impl Log {
     fn keep(&self, line: &str) {
         self.0.send_modify(|kept| {
             // A crash report names the cause at once, and then goes on for pages.
-            if kept.iter().rev().nth(3).is_some_and(|earlier| earlier.contains("BUG REPORT START"))
+            if kept
+                .iter()
+                .rev()
+                .nth(CRASH_REPORT_LINES)
+                .is_some_and(|earlier| earlier.contains("BUG REPORT START"))
             {
                 return;
             }
             if kept.len() == KEPT_LINES {
                 kept.pop_front();
             }
-            kept.push_back(line.chars().take(300).collect());
+            kept.push_back(line.chars().take(KEPT_CHARACTERS).collect());
         });
     }
 }

@@ -16,6 +16,8 @@ use crate::mounted::Mounted;
 use crate::source;
 use crate::users::Users;
 
+const HANDSHAKE_PATIENCE: Duration = Duration::from_millis(500);
+
 /// What the server has loaded, which can be older than what is mounted.
 pub struct InForce {
     pub mounted: Arc<Mounted>,
@@ -69,8 +71,7 @@ impl InForce {
         if config.tls.shows_certificate && !self.has_shown_certificate {
             let handshake =
                 access::served(SocketAddr::new(agent.pod.ip, port::TLS), &self.mounted.access);
-            let served =
-                timeout(Duration::from_millis(500), handshake).await.ok().and_then(Result::ok);
+            let served = timeout(HANDSHAKE_PATIENCE, handshake).await.ok().and_then(Result::ok);
             self.has_shown_certificate = served.is_some();
             agent.board.lock().status.certificate = served;
         }

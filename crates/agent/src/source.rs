@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Access, Node};
-use valkey_operator_contract::{Source, SourceStatus};
+use valkey_operator_contract::{Source, SourceStatus, user};
 use valkey_operator_pki::{Identity, client_config};
 use valkey_topology::NodeView;
 
@@ -146,7 +146,7 @@ async fn connect(mounted: &Mounted, source: &Source) -> Result<Node> {
         .transpose()?;
     let access = Access {
         login: source.password.clone().map(|password| {
-            (source.user.clone().unwrap_or_else(|| "default".to_owned()), password)
+            (source.user.clone().unwrap_or_else(|| user::DEFAULT.to_owned()), password)
         }),
         tls: tls.map(|tls| (tls.into(), source.endpoint.host.clone())),
     };

@@ -103,9 +103,8 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                     _ => {}
                 }
                 // With cluster mode off it is the operator that may make it primary, with these files.
-                let accession = match if standalone { &Start::AsPrimary } else { &start }
-                    .accession(&facts.disk)
-                {
+                let as_if = if standalone { &Start::AsPrimary } else { &start };
+                let accession = match as_if.accession(&facts.disk) {
                     // Files on a volume that are merely behind are still loaded, so the shard is not lost.
                     Accession::Emptied if agent.pod.persistent && agent.data.has_data() => {
                         Accession::Recovered

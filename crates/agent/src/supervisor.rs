@@ -76,8 +76,8 @@ pub async fn run() -> Result<()> {
 /// On a thread of its own, so that a hung disk stalls neither the probes nor the fence.
 fn keep_house(agent: &Agent) {
     loop {
-        let (disk, set_aside) =
-            (agent.data.usage().filter(|_| agent.pod.persistent), agent.data.set_aside_folder());
+        let disk = agent.data.usage().filter(|_| agent.pod.persistent);
+        let set_aside = agent.data.set_aside_folder();
         {
             let status = &mut agent.board.lock().status;
             (status.disk, status.set_aside) = (disk, set_aside);

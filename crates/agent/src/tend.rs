@@ -39,7 +39,8 @@ pub struct Tender<'a> {
     is_lone: bool,
     fence: Option<fence::Values>,
     /// The replica buffer that was last set, and the settings that were in force then.
-    buffer: (u64, Arc<Settings>),
+    buffer_bytes: u64,
+    buffer_settings: Arc<Settings>,
     to_meet: Option<IpAddr>,
     accessions: AccessionWatch,
     tenures: u32,
@@ -67,7 +68,8 @@ impl<'a> Tender<'a> {
             is_lone: true,
             fence: None,
             files: InForce::new(in_force, users),
-            buffer: (0, agent.settings()),
+            buffer_bytes: 0,
+            buffer_settings: agent.settings(),
             to_meet: if let Start::Rejoin { primary } = start { Some(*primary) } else { None },
             accessions: AccessionWatch::new(accession),
             tenures: 0,
@@ -236,17 +238,15 @@ impl<'a> Tender<'a> {
             server.run(&Operation::Meet { ip, port: port::TLS, bus_port: port::BUS }).await?;
             self.to_meet = None;
         }
-        let (wanted, settings) = (
-            replica_buffer(view.info.used_memory, self.agent.pod.memory_bytes),
-            self.agent.settings(),
-        );
-        let is_due =
-            wanted.abs_diff(self.buffer.0) > self.buffer.0 / 10 || settings != self.buffer.1;
+        let wanted = replica_buffer(view.info.used_memory, self.agent.pod.memory_bytes);
+        let settings = self.agent.settings();
+        let is_due = wanted.abs_diff(self.buffer_bytes) > self.buffer_bytes / 10
+            || settings != self.buffer_settings;
         if is_due && settings.get(&[REPLICA_BUFFER]).is_none() {
             server.configure(&[(REPLICA_BUFFER, &format!("replica {wanted} 0 0"))]).await?;
-            self.buffer.0 = wanted;
+            self.buffer_bytes = wanted;
         }
-        self.buffer.1 = settings;
+        self.buffer_settings = settings;
         Ok(())
     }
 }

@@ -25,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Two turns of the server's timer.
 const AFTERMATH: Duration = Duration::from_millis(200);
 const ATTEMPTS: usize = 3;
+/// How long a server that is failing to start gets to say why.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub async fn run(agent: &Agent) -> Infallible {
     let mut proposals = agent.board.proposal.subscribe();
@@ -69,7 +71,7 @@ async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
                 Err(Error::Refused) => sleep(Duration::from_millis(10)).await,
                 Err(Error::Denied(why) | Error::Transport(why)) => {
                     // If it is failing to start, it says more in a moment.
-                    sleep(Duration::from_millis(500)).await;
+                    sleep(LAST_WORDS).await;
                     return Ok(Outcome::Refused(format!(
                         "the operator could not connect to it ({why})"
                     )));
@@ -88,7 +90,7 @@ async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
     let comparison = async {
         let outcome = comparison.await;
         if outcome.is_err() {
-            sleep(Duration::from_millis(500)).await;
+            sleep(LAST_WORDS).await;
         }
         outcome
     };
@@ -110,10 +112,8 @@ fn start_scratch_server(
     let folder = agent.pod.scratch_folder();
     let _none_at_first = fs::remove_dir_all(&folder);
     fs::create_dir(&folder)?;
-    let (client, bus) = (
-        TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
-        TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
-    );
+    let client = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let bus = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = client.local_addr()?;
     let mut apart = vec![
         ("bind", address.ip().to_string()),

@@ -42,10 +42,8 @@ impl Users {
         version: Version,
         admitted: bool,
     ) -> Result<()> {
-        let (proven, on_trial) = (
-            proven(mounted, version, admitted),
-            by_user(mounted.config.users_on_trial.iter().map(String::as_str)),
-        );
+        let proven = proven(mounted, version, admitted);
+        let on_trial = by_user(mounted.config.users_on_trial.iter().map(String::as_str));
         if (&proven, &on_trial) == (&self.proven, &self.on_trial)
             && self.given_at.get_or_insert_with(Instant::now).elapsed() < REPEAT
         {

@@ -9,6 +9,7 @@ use crate::{Error, Limits, Node, copy_functions, move_keys};
 
 /// After this long the server gives up a failover that it was asked for.
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -48,7 +49,7 @@ async fn operate(node: &Node, operation: &Operation) -> Result<(), Error> {
     if matches!(operation, Operation::Failover(_)) {
         let deadline = Instant::now() + FAILOVER_TIMEOUT;
         while node.observe().await?.myself().role != Role::Primary && Instant::now() < deadline {
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            tokio::time::sleep(POLL).await;
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::draft::Draft;
+use crate::draft::{Draft, REPLACED_SECURITY_CONTEXT};
 
 const POD: &str = "podTemplate.spec";
 
@@ -13,7 +13,7 @@ pub fn translate(draft: &mut Draft<'_>) {
     if let Some(service) =
         draft.take::<String>("serviceName").filter(|service| service != draft.name)
     {
-        draft.alias(service, &[("redis", 6379, 6379)]);
+        draft.client_alias(service, "redis", false);
     }
     for (path, kind) in [
         ("AdditionalLabels", "labels"),
@@ -118,10 +118,7 @@ fn containers(draft: &mut Draft<'_>) {
             "belongs to the wrapper, which the stock Valkey image replaces",
         );
     }
-    draft.ignore(
-        &format!("{server}.securityContext"),
-        "is replaced by one that passes the restricted Pod Security level",
-    );
+    draft.ignore(&format!("{server}.securityContext"), REPLACED_SECURITY_CONTEXT);
 }
 
 fn mounts(container: &Value) -> impl Iterator<Item = &Value> {

@@ -11,6 +11,13 @@ const SENSITIVE: &[&str] = &[
     "tls", "cert", "auth", "acl", "user", "password", "secret", "security", "persist", "storage",
     "volume", "external",
 ];
+/// The pods' plaintext port, and the one that other operators' clients dial, with TLS too.
+pub const PORT: u16 = 6379;
+const TLS_PORT: u16 = 6380;
+pub const EXPORTER_PORT: u16 = 9121;
+
+pub const REPLACED_SECURITY_CONTEXT: &str =
+    "is replaced by one that passes the restricted Pod Security level";
 
 pub struct Draft<'a> {
     pub name: &'a str,
@@ -37,6 +44,10 @@ impl<'a> Draft<'a> {
             services: Vec::new(),
             notes: Vec::new(),
         }
+    }
+
+    pub fn namespace(&self) -> &'a str {
+        self.metadata["namespace"].as_str().unwrap_or("default")
     }
 
     pub fn has(&self, path: &str) -> bool {
@@ -148,6 +159,11 @@ impl<'a> Draft<'a> {
             spec["clusterIP"] = "None".into();
         }
         self.services.push(json!({"apiVersion": "v1", "kind": "Service", "metadata": self.metadata_of(&name), "spec": spec}));
+    }
+
+    /// An [alias](Self::alias) for clients, on the port that they know.
+    pub fn client_alias(&mut self, name: String, port_name: &str, has_tls: bool) {
+        self.alias(name, &[(port_name, PORT, if has_tls { TLS_PORT } else { PORT })]);
     }
 
     fn metadata_of(&self, name: &str) -> Value {

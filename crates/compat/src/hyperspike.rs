@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::draft::Draft;
+use crate::draft::{Draft, EXPORTER_PORT, PORT};
 
 /// The user of that operator's images.
 const USER: u32 = 1001;
@@ -84,17 +84,14 @@ Some(reference) => draft.set("auth.passwordSecret", json!({"name": reference["na
     let kind = draft.take("certIssuerType").unwrap_or("ClusterIssuer".to_owned());
     let endpoints = draft.take("clusterPreferredEndpointType").unwrap_or("ip".to_owned());
     if has_tls {
-        draft.set("tls", json!({"required": true, "servicePort": 6379, "secretName": format!("{name}-tls"), "issuerRef": {"name": issuer, "kind": kind}}));
+        draft.set("tls", json!({"required": true, "servicePort": PORT, "secretName": format!("{name}-tls"), "issuerRef": {"name": issuer, "kind": kind}}));
         if issuer.is_none() {
             draft.ours["tls"]["issuerRef"].take();
             draft.block("tls", "needs certIssuer");
         }
     }
     match endpoints.as_str() {
-        "ip" if has_tls => draft.set(
-            "tls.serverName",
-            format!("{name}.{}.svc", draft.metadata["namespace"].as_str().unwrap_or("default")),
-        ),
+        "ip" if has_tls => draft.set("tls.serverName", format!("{name}.{}.svc", draft.namespace())),
         "hostname" if !has_tls => draft.set("tls", json!({})),
         "ip" | "hostname" => {}
         _ => draft.note(
@@ -109,10 +106,7 @@ Some(reference) => draft.set("auth.passwordSecret", json!({"name": reference["na
             format!("is replaced by this Kubernetes cluster's, {}", draft.domain),
         );
     }
-    draft.alias(
-        format!("{name}-headless"),
-        &[("tcp-valkey", 6379, if has_tls { 6380 } else { 6379 })],
-    );
+    draft.client_alias(format!("{name}-headless"), "tcp-valkey", has_tls);
 
     external_access(draft);
 }
@@ -138,7 +132,10 @@ fn metrics(draft: &mut Draft<'_>) {
     if draft.flag("prometheus") | draft.flag("serviceMonitor") {
         draft.set("metrics", json!({}));
         draft.copy("prometheusLabels", "metrics.monitorLabels");
-        draft.alias(format!("{}-metrics", draft.name), &[("valkey-metrics", 9121, 9121)]);
+        draft.alias(
+            format!("{}-metrics", draft.name),
+            &[("valkey-metrics", EXPORTER_PORT, EXPORTER_PORT)],
+        );
         draft.ignore("exporterImage", "is replaced by the stock redis_exporter");
     }
     for unused in ["prometheusLabels", "exporterImage"] {

@@ -13,6 +13,13 @@ pub enum Kind {
     Amadeus,
 }
 
+struct Names {
+    group: &'static str,
+    version: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+}
+
 impl Kind {
     pub const ALL: &[Self] = &[Self::Hyperspike, Self::ValkeyIo, Self::Amadeus];
     /// The `managed-by` label of what the compatibility controller creates.
@@ -25,28 +32,29 @@ impl Kind {
         })
     }
 
-    fn names(self) -> [&'static str; 4] {
-        match self {
-            Self::Hyperspike => ["hyperspike.io", "v1", "Valkey", "valkeys"],
-            Self::ValkeyIo => ["valkey.io", "v1alpha1", "ValkeyCluster", "valkeyclusters"],
-            Self::Amadeus => ["redisoperator.k8s.io", "v1alpha1", "RedisCluster", "redisclusters"],
-        }
+    fn names(self) -> Names {
+        let (group, version, kind, plural) = match self {
+            Self::Hyperspike => ("hyperspike.io", "v1", "Valkey", "valkeys"),
+            Self::ValkeyIo => ("valkey.io", "v1alpha1", "ValkeyCluster", "valkeyclusters"),
+            Self::Amadeus => ("redisoperator.k8s.io", "v1alpha1", "RedisCluster", "redisclusters"),
+        };
+        Names { group, version, kind, plural }
     }
 
     pub fn group(self) -> &'static str {
-        self.names()[0]
+        self.names().group
     }
 
     pub fn version(self) -> &'static str {
-        self.names()[1]
+        self.names().version
     }
 
     pub fn name(self) -> &'static str {
-        self.names()[2]
+        self.names().kind
     }
 
     pub fn plural(self) -> &'static str {
-        self.names()[3]
+        self.names().plural
     }
 
     pub fn api_version(self) -> String {

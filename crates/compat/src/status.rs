@@ -27,6 +27,7 @@ struct Summary {
     message: String,
 }
 
+/// Its type, whether it holds, its reason and its message.
 type Condition = (&'static str, bool, String, String);
 
 impl Kind {
@@ -163,8 +164,8 @@ impl Summary {
         let nodes: Vec<_> = shards.iter().flat_map(amadeus_nodes).collect();
         let in_sync: usize = shards.iter().map(copies).sum();
         let factors = || shards.iter().map(|shard| copies(shard).saturating_sub(1));
-        let (is_moving, is_rolling) =
-            (self.status.slots_to_move.is_some(), self.status.pods_to_replace.is_some());
+        let is_moving = self.status.slots_to_move.is_some();
+        let is_rolling = self.status.pods_to_replace.is_some();
         let is_scaling = !self.is_ready
             && !self.is_stalled
             && (nodes.len() != usize::from(self.wanted_shards) * self.members_per_shard

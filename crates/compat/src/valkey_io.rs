@@ -5,7 +5,7 @@ mod users;
 
 use serde_json::{Map, Value, json};
 
-use crate::draft::Draft;
+use crate::draft::{Draft, PORT, REPLACED_SECURITY_CONTEXT};
 
 /// That operator writes these after the user's settings, so they never had any effect.
 const OVERRIDDEN: &[&str] = &[
@@ -84,10 +84,7 @@ fn exporter(draft: &mut Draft<'_>) {
             draft.ignore("exporter.args", "is not passed on");
         }
     }
-    draft.ignore(
-        "exporter.securityContext",
-        "is replaced by one that passes the restricted Pod Security level",
-    );
+    draft.ignore("exporter.securityContext", REPLACED_SECURITY_CONTEXT);
     for unused in fields.into_iter().chain(["exporter.args"]) {
         draft.take::<Value>(unused);
     }
@@ -131,13 +128,10 @@ fn tls(draft: &mut Draft<'_>) {
     let by_name = draft.choice("networking.discovery.preferredEndpointType", &["IP", "Hostname"])
         == Some("Hostname");
     let service = format!("valkey-{}", draft.name);
-    let usual_name = format!(
-        "{service}.{}.svc.{domain}",
-        draft.metadata["namespace"].as_str().unwrap_or("default")
-    );
+    let usual_name = format!("{service}.{}.svc.{domain}", draft.namespace());
     let server_name = draft.take("networking.tls.serverName").unwrap_or(usual_name);
     match &secret {
-        Some(secret) => draft.set("tls", json!({"required": true, "servicePort": 6379, "secretName": secret, "serverName": (!by_name).then_some(server_name)})),
+        Some(secret) => draft.set("tls", json!({"required": true, "servicePort": PORT, "secretName": secret, "serverName": (!by_name).then_some(server_name)})),
         None if is_wanted => draft.block("networking.tls", "names no Secret"),
         None if by_name => draft.set("tls", json!({})),
         None => {}
@@ -163,5 +157,5 @@ fn tls(draft: &mut Draft<'_>) {
             "is not offered: users sign in with passwords",
         );
     }
-    draft.alias(service, &[("valkey", 6379, if secret.is_some() { 6380 } else { 6379 })]);
+    draft.client_alias(service, "valkey", secret.is_some());
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const TASK: &str = "TASK";
 pub const PROGRAM: &str = "valkey-backup";
 /// The folder with the [`Login`], and its file's name there and in the node Secret.
-pub const LOGIN: (&str, &str) = ("/etc/valkey", "job.json");
+pub const LOGIN: (&str, &str) = (crate::path::CONFIG, "job.json");
 /// Where the store's credentials are mounted.
 pub const CREDENTIALS: &str = "/etc/store";
 /// Where a claim is mounted.

@@ -84,7 +84,7 @@ pub mod route {
 pub mod user {
     /// Whether this is one of the users below, and not a client's.
     pub fn is_internal(name: &str) -> bool {
-        [OPERATOR, AGENT, JOB, EXPORTER].contains(&name) || name.starts_with("_repl-")
+        [OPERATOR, AGENT, JOB, EXPORTER].contains(&name) || name.starts_with(REPLICATION_PREFIX)
     }
 
     pub const DEFAULT: &str = "default";
@@ -92,10 +92,11 @@ pub mod user {
     pub const AGENT: &str = "_agent";
     pub const JOB: &str = "_backup";
     pub const EXPORTER: &str = "_metrics";
+    const REPLICATION_PREFIX: &str = "_repl-";
 
     /// Each shard has its own, so that a replica that dials a reused address cannot copy another shard.
     pub fn replication(shard: u16) -> String {
-        format!("_repl-{shard}")
+        format!("{REPLICATION_PREFIX}{shard}")
     }
 }
 

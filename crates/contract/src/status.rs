@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use valkey_topology::Endpoint;
 use valkey_topology::guard::{Accession, Disk};
 
 use crate::Trial;
@@ -61,7 +62,7 @@ pub struct Served {
 #[serde(rename_all = "camelCase", default)]
 pub struct SourceStatus {
     /// The source that this is about. It is asked before it is followed.
-    pub endpoint: Option<valkey_topology::Endpoint>,
+    pub endpoint: Option<Endpoint>,
     /// Why a copy of it would be wrong, whatever the link does.
     pub misfit: Option<String>,
     /// Absent if the source does not tell its offset.

@@ -11,6 +11,7 @@ use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, stderr, stdin, stdout};
 use valkey_operator_api::{MemberRole, MemberState, Mode, ValkeyCluster};
 use valkey_operator_contract::{file, path, port, user};
+use valkey_operator_resources::secrets::key;
 use valkey_operator_resources::{SERVER_CONTAINER, connection_secret_name};
 
 use crate::Exit;
@@ -50,12 +51,10 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
         .api::<Pod>()
         .exec(&pod, command(&cluster, options, !password.is_empty()), &params)
         .await?;
-    let (mut input, mut output, errors, status) = (
-        process.stdin().context("no input")?,
-        process.stdout().context("no output")?,
-        process.stderr(),
-        process.take_status(),
-    );
+    let mut input = process.stdin().context("no input")?;
+    let mut output = process.stdout().context("no output")?;
+    let errors = process.stderr();
+    let status = process.take_status();
 
     let _raw = is_interactive.then(RawTerminal::enter).transpose()?;
     if let (Some(mut sizes), Ok(size)) =
@@ -117,7 +116,7 @@ async fn password(session: &Session, options: &Options) -> Result<Vec<u8>> {
         .get_opt(&name)
         .await?
         .with_context(|| format!("user {} has no Secret {name}", options.user))?;
-    let password = secret.data.unwrap_or_default().remove("password").unwrap_or_default().0;
+    let password = secret.data.unwrap_or_default().remove(key::PASSWORD).unwrap_or_default().0;
     ensure!(
         !password.iter().any(u8::is_ascii_control),
         "the password has a line end or another control character, which valkey-cli cannot be given safely"

@@ -36,10 +36,8 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<Exit> {
         if let Some(namespace) = namespace.filter(|_| object["metadata"]["namespace"].is_null()) {
             object["metadata"]["namespace"] = namespace.into();
         }
-        let (mut translation, name) = (
-            kind.translate(&object, &options.cluster_domain),
-            object["metadata"]["name"].as_str().unwrap_or_default(),
-        );
+        let mut translation = kind.translate(&object, &options.cluster_domain);
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
         let needs_namespace = translation.cluster["spec"]["tls"]["serverName"].is_string()
             && object["metadata"]["namespace"].is_null();
         ensure!(

@@ -169,8 +169,8 @@ async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Chec
         session::condition(cluster, kind)
             .map(|found| format!("{name} ({}): {}", found.reason, found.message))
     };
-    let (ready, warning) =
-        (said(condition::READY).unwrap_or_default(), said(condition::WARNING).map(Check::Notable));
+    let ready = said(condition::READY).unwrap_or_default();
+    let warning = said(condition::WARNING).map(Check::Notable);
     if session::is_ready(cluster) {
         return [Check::Fine(ready)].into_iter().chain(warning).map(Ok).collect();
     }

@@ -18,6 +18,9 @@ use crate::input::Files;
 use crate::session::Session;
 use crate::style::{BAD, GOOD, NOTABLE, paint, say};
 
+const TRIAL_PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(500);
+
 pub async fn run(session: &Session, files: &Files) -> Result<Exit> {
     let mut objects = files.objects()?;
     let secrets: Vec<_> = objects
@@ -121,10 +124,8 @@ async fn dry_run(
     mut object: Value,
     live: Option<&ValkeyCluster>,
 ) -> Result<Result<ValkeyCluster, String>> {
-    let (path, params) = (
-        Request::new(session.api::<ValkeyCluster>().resource_url()),
-        PostParams { dry_run: true, field_manager: None },
-    );
+    let path = Request::new(session.api::<ValkeyCluster>().resource_url());
+    let params = PostParams { dry_run: true, field_manager: None };
     object["metadata"]["resourceVersion"] = live.and_then(ResourceExt::resource_version).into();
     let body = serde_json::to_vec(&object)?;
     let mut request = match live {
@@ -179,8 +180,8 @@ async fn with_settings_tried(
         return Ok(snapshot);
     };
     inspector.try_settings(&snapshot, member).await?;
-    for _ in 0..60 {
-        tokio::time::sleep(Duration::from_millis(500)).await;
+    for _ in 0..TRIAL_PATIENCE.as_millis() / POLL.as_millis() {
+        tokio::time::sleep(POLL).await;
         let snapshot = inspector.snapshot(proposed).await?;
         if snapshot
             .member(member)
@@ -190,5 +191,5 @@ async fn with_settings_tried(
             return Ok(snapshot);
         }
     }
-    anyhow::bail!("the agent has not tried the new settings within 30 s")
+    anyhow::bail!("the agent has not tried the new settings within {} s", TRIAL_PATIENCE.as_secs())
 }

@@ -1,5 +1,6 @@
 mod overview;
 
+use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ use self::overview::Overview;
 use crate::Exit;
 use crate::session::{Session, explain};
 use crate::style::say;
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(Args)]
 pub struct Options {
@@ -32,8 +35,9 @@ enum Format {
 }
 
 pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
-    let (mut inspectors, mut shown) =
-        (std::collections::HashMap::<_, (Inspector, u16)>::new(), None);
+    // With each cluster's inspector: the most slots that were seen waiting to move.
+    let mut inspectors = HashMap::<_, (Inspector, u16)>::new();
+    let mut shown = None;
     loop {
         let (mut pages, mut all_ready) = (Vec::new(), true);
         let clusters = match session.clusters(options.cluster.as_deref()).await {
@@ -65,7 +69,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
         }
         if shown.as_ref() != Some(&pages) {
             if options.watch && options.output == Format::Text && std::io::stdout().is_terminal() {
-                write!(std::io::stdout(), "\x1b[H\x1b[2J")?;
+                write!(std::io::stdout(), "{CLEAR_SCREEN}")?;
             }
             if pages.is_empty() {
                 eprintln!("Namespace {} has no ValkeyCluster.", session.namespace);

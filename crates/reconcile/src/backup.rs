@@ -98,8 +98,8 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
         )
     };
     let Some(cluster) = facts.cluster else { return pending("does not exist in this namespace") };
-    let (blueprint, status) =
-        (Blueprint::new(cluster, facts.site.clone()), cluster.status.clone().unwrap_or_default());
+    let blueprint = Blueprint::new(cluster, facts.site.clone());
+    let status = cluster.status.clone().unwrap_or_default();
     let Some(location) = stored.clone().or_else(|| job::location(&blueprint, facts.backup)) else {
         return pending("has no spec.backup.destination, and this backup names none");
     };

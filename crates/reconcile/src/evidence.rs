@@ -16,6 +16,8 @@ use crate::snapshot::{Container, Member, Pod, Server, Shard};
 /// A node that is still Ready this long after a pod was deleted has stopped that pod: Kubernetes
 /// marks a node that it has not heard from within 50 s.
 pub const KUBELET_CONTACT: Duration = Duration::from_secs(60);
+/// How many primaries are asked whether they know of a newer claim.
+const WITNESSES: usize = 8;
 
 impl Snapshot {
     /// Whether the cluster may ever have taken a write.
@@ -47,7 +49,7 @@ impl Snapshot {
         let mut witnesses = shard
             .live()
             .map(|(_, view)| view)
-            .chain(self.views().filter(|view| view.owns_slots()).take(8));
+            .chain(self.views().filter(|view| view.owns_slots()).take(WITNESSES));
         (!witnesses.any(|witness| witness.nodes.owners().any(outranks))).then_some((member, view))
     }
 
@@ -93,6 +95,11 @@ impl Snapshot {
     /// Whether the member is the primary, or is following it with a full copy.
     pub fn is_in_sync(&self, shard: &Shard, member: &Member) -> bool {
         self.in_sync(shard).any(|other| other.id == member.id)
+    }
+
+    /// Whether the member is in sync and staying.
+    pub(crate) fn is_well(&self, shard: &Shard, member: &Member) -> bool {
+        self.is_in_sync(shard, member) && !member.is_terminating()
     }
 
     pub fn in_sync<'a>(&self, shard: &'a Shard) -> impl Iterator<Item = &'a Member> + use<'a> {
@@ -151,6 +158,11 @@ impl Snapshot {
             && self.former_pod(member).is_none_or(|past| self.is_over(member, past))
     }
 
+    /// How many members are not [accounted for](Self::is_accounted_for).
+    pub(crate) fn unseen(&self, shard: &Shard) -> usize {
+        shard.members.iter().filter(|member| !self.is_accounted_for(member)).count()
+    }
+
     /// Whether the member may hold data that we cannot see.
     pub(crate) fn may_hide_data(&self, member: &Member) -> bool {
         // A held agent has found that its own files are not worth starting from.
@@ -158,6 +170,10 @@ impl Snapshot {
         unread_volume
             || member.view().is_some_and(|view| view.info.loading.is_some())
             || !self.is_accounted_for(member)
+    }
+
+    pub(crate) fn may_have_hidden_data(&self, shard: &Shard) -> bool {
+        shard.members.iter().any(|member| self.may_hide_data(member))
     }
 
     /// Whether a person has given up the members of this shard that do not answer.

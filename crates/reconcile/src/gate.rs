@@ -21,6 +21,9 @@ pub struct SafetyGate;
 
 type Ruling = Result<(), &'static str>;
 
+const NOT_THE_SUCCESSOR: &str =
+    "the primary may be alive, or another member may have a better copy";
+
 impl Gate<Snapshot, Step> for SafetyGate {
     fn review(&self, snapshot: &Snapshot, admitted: &[&Step], step: &Step) -> Result<(), Finding> {
         if snapshot.blueprint.spec.paused {
@@ -191,9 +194,8 @@ pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -
         primary.is_admitted() && !shard.questions(primary, view),
         "the primary may have been replaced",
     )?;
-    let others_are_well = shard.kept().all(|other| {
-        other.id == member.id || (snapshot.is_in_sync(shard, other) && !other.is_terminating())
-    });
+    let others_are_well =
+        shard.kept().all(|other| other.id == member.id || snapshot.is_well(shard, other));
     require(
         others_are_well || !snapshot.is_in_sync(shard, member),
         "another member of the shard is away",

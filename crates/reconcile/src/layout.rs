@@ -102,13 +102,12 @@ impl Snapshot {
             return Layout { slots, ..Layout::default() };
         }
 
-        let may_hide =
-            |shard: &Shard| shard.members.iter().any(|member| self.may_hide_data(member));
         let blank: Vec<_> = self
             .shards
             .iter()
             .filter(|shard| {
-                slots[usize::from(shard.index)].is_empty() && (shard.wanted || may_hide(shard))
+                slots[usize::from(shard.index)].is_empty()
+                    && (shard.wanted || self.may_have_hidden_data(shard))
             })
             .collect();
         // With kept volumes and no status, the nodes that are up know the others only by ID.
@@ -125,7 +124,7 @@ impl Snapshot {
         }
         Layout {
             slots,
-            is_unsure: blank.iter().any(|shard| may_hide(shard)),
+            is_unsure: blank.iter().any(|shard| self.may_have_hidden_data(shard)),
             guessed: blank.iter().map(|shard| shard.index).collect(),
         }
     }

@@ -95,7 +95,7 @@ impl Shard {
         Some(Step::Record { version: self.register.as_ref()?.version.clone(), lead })
     }
 
-    /// The step that names the successor, unless it is named already.
+    /// The record that names the successor, unless it is named already.
     pub(crate) fn name_heir(&self, heir: &Member) -> Option<Lead> {
         let ordinal = heir.id.ordinal;
         let lead = Lead {
@@ -129,6 +129,15 @@ impl Snapshot {
     /// Whether cluster mode is off.
     pub fn is_standalone(&self) -> bool {
         self.blueprint.is_standalone()
+    }
+
+    /// A member beyond the first shard that has a volume, which cluster mode must have left behind.
+    pub(crate) fn stray(&self) -> Option<&Member> {
+        self.shards
+            .iter()
+            .skip(1)
+            .flat_map(|shard| &shard.members)
+            .find(|member| member.has_volume())
     }
 
     /// Why the spec's source may not replace what the shard holds, if it may not.

@@ -4,10 +4,11 @@
 //! user sees. There is no I/O, clock or randomness here, so a simulator runs the same code as the operator.
 //!
 //! A custom stage reads a [`Snapshot`], answers with [`Verdict`]s, and is inserted into [`pipeline`].
-//! The types in [`snapshot`] gain fields and [`Step`] gains variants, so a stage should not build the
-//! former, and should match either with a wildcard. They are not `non_exhaustive` only because the
-//! executor and the simulator must handle every one. What is hidden from these pages is public only for
-//! the other crates of valkey-operator, and may change in any release.
+//! [`Step`] and the types in [`snapshot`] grow, so match them with wildcards. They are not marked
+//! `non_exhaustive`, because the observer, the executor and the simulator must not overlook an addition.
+//!
+//! What is hidden from these pages is public only for the other crates of valkey-operator, and may
+//! change in any release.
 
 #[doc(hidden)]
 pub mod backup;

@@ -15,6 +15,9 @@ use crate::snapshot::{Member, Shard};
 use crate::{Snapshot, Step};
 
 const WATCH_LAG: Duration = Duration::from_secs(5);
+const CLUES_AFTER: Duration = Duration::from_secs(4);
+/// Longer than Valkey waits for a replica to catch up.
+pub(crate) const HAND_OVER: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Memory {
@@ -44,7 +47,7 @@ impl Memory {
     pub fn wants_clues(&self, now: Duration) -> bool {
         self.since
             .get(&Sign::Degraded)
-            .is_some_and(|since| now.saturating_sub(*since) >= Duration::from_secs(4))
+            .is_some_and(|since| now.saturating_sub(*since) >= CLUES_AFTER)
     }
 
     pub(crate) fn has_ended(&self, uid: &str) -> bool {
@@ -136,7 +139,7 @@ impl Snapshot {
                     .member(heir)
                     .and_then(Member::view)
                     .is_none_or(|view| view.follows().is_some());
-                is_pending && self.now.saturating_sub(asked) < Duration::from_secs(6)
+                is_pending && self.now.saturating_sub(asked) < HAND_OVER
             })
     }
 

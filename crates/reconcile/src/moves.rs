@@ -80,10 +80,8 @@ impl Snapshot {
                 )
             }
         };
-        let shard = shard.filter(|shard| {
-            self.accepts_loss(shard)
-                || !shard.members.iter().any(|member| self.may_hide_data(member))
-        });
+        let shard =
+            shard.filter(|shard| self.accepts_loss(shard) || !self.may_have_hidden_data(shard));
         let (member, view) = shard.and_then(|shard| self.primary(shard)).ok_or(None)?;
         Ok((member, view, slots))
     }

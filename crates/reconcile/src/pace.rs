@@ -5,26 +5,32 @@ use valkey_operator_plan::Severity;
 use crate::memory::Sign;
 use crate::{Plan, Snapshot};
 
+const BUSY: Duration = Duration::from_millis(100);
+const WATCHFUL: Duration = Duration::from_secs(1);
+const SETTLED: Duration = Duration::from_secs(2);
+const IDLE: Duration = Duration::from_secs(10);
+/// Trouble that is this old is no longer worth the busy pace.
+const LASTING: Duration = Duration::from_secs(30);
+
 /// How soon to look again. Kubernetes reports its own changes, but Valkey must be asked.
 pub fn pace(snapshot: &Snapshot, plan: &Plan) -> Duration {
     let is_waiting = plan.findings_of(Severity::Waiting).next().is_some();
-    let is_lasting = snapshot.has_lasted(Sign::Degraded, Duration::from_secs(30))
-        || snapshot.blueprint.spec.paused;
+    let is_lasting = snapshot.has_lasted(Sign::Degraded, LASTING) || snapshot.blueprint.spec.paused;
     let is_failing_over = snapshot
         .shards
         .iter()
         .any(|shard| snapshot.has_lasted(Sign::Deserted(shard.index), Duration::ZERO));
     if !plan.steps.is_empty() || is_failing_over || (is_waiting && !is_lasting) {
-        Duration::from_millis(100)
+        BUSY
     } else if !plan.is_settled()
         || (snapshot.is_standalone() && snapshot.blueprint.spec.replicas > 0)
     {
         // With cluster mode off, nobody else would replace a primary that has crashed.
-        Duration::from_secs(1)
+        WATCHFUL
     } else if snapshot.blueprint.spec.replicas > 0 {
-        Duration::from_secs(2)
+        SETTLED
     } else {
         // With no replica to promote, nothing needs us that Kubernetes does not report.
-        Duration::from_secs(10)
+        IDLE
     }
 }

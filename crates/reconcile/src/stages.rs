@@ -27,9 +27,10 @@ mod succeed;
 mod templates;
 mod workloads;
 
+use std::fmt::Display;
 use std::time::Duration;
 
-use valkey_operator_api::{Mode, reason};
+use valkey_operator_api::{Mode, Request, reason};
 use valkey_operator_plan::{Finding, Gate, Lane, Stage};
 use valkey_topology::{Failover, Operation};
 
@@ -97,7 +98,9 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
 }
 
 /// Longer than any wait that the operator itself imposes.
-pub(crate) const OVERDUE_SECONDS: u64 = 90;
+pub(crate) const OVERDUE: Duration = Duration::from_secs(90);
+/// Long enough for a pod to be re-created.
+const POD_RETURN: Duration = Duration::from_secs(20);
 
 struct Builtin {
     name: &'static str,
@@ -130,8 +133,8 @@ impl Stage<Snapshot, Step> for Builtin {
 }
 
 /// Many troubles pass by themselves, so they need a person only once they have lasted.
-fn blocked_after(snapshot: &Snapshot, sign: Sign, seconds: u64, finding: Finding) -> Verdict {
-    if snapshot.has_lasted(sign, Duration::from_secs(seconds)) {
+fn blocked_after(snapshot: &Snapshot, sign: Sign, patience: Duration, finding: Finding) -> Verdict {
+    if snapshot.has_lasted(sign, patience) {
         Verdict::blocked(finding)
     } else {
         Verdict::wait(finding)
@@ -176,7 +179,10 @@ fn switch_to(snapshot: &Snapshot, heir: &Member, why: String) -> Verdict {
 
 /// The command that gives up the members of a shard that do not answer.
 fn accept_loss_command(snapshot: &Snapshot, shard: u16) -> String {
-    let (blueprint, key) =
-        (&snapshot.blueprint, valkey_operator_api::Request::AcceptLoss.annotation());
-    format!("kubectl -n {} annotate vkc {} {key}={shard}", blueprint.namespace, blueprint.name)
+    request_command(snapshot, Request::AcceptLoss, shard)
+}
+
+fn request_command(snapshot: &Snapshot, request: Request, value: impl Display) -> String {
+    let (blueprint, key) = (&snapshot.blueprint, request.annotation());
+    format!("kubectl -n {} annotate vkc {} {key}={value}", blueprint.namespace, blueprint.name)
 }

@@ -7,6 +7,7 @@ mod survives;
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus};
 use valkey_operator_contract::External;
 use valkey_operator_plan::Finding;
@@ -111,7 +112,7 @@ pub fn status_of_failure(
     ValkeyClusterStatus { observed_generation: Some(generation), conditions, ..previous.clone() }
 }
 
-pub(crate) fn time(unix_seconds: i64) -> k8s_openapi::apimachinery::pkg::apis::meta::v1::Time {
+pub(crate) fn time(unix_seconds: i64) -> Time {
     k8s_openapi::jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().into()
 }
 

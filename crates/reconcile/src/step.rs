@@ -6,6 +6,7 @@ use valkey_operator_contract::{Command, MemberId};
 use valkey_topology::{NodeId, NodeView, Operation, RoleChange, SlotSet};
 
 use crate::Lead;
+use crate::moves::End;
 use crate::snapshot::{Member, ObjectId, Routing};
 
 /// One thing to do. Steps name secrets and never hold them.
@@ -116,7 +117,7 @@ pub enum Step {
         expected: Expected,
         operation: Operation,
     },
-    /// The next five are for cluster mode off. This stores the lead, if its register still has this version.
+    /// With cluster mode off, like the next four: stores the lead, if its register still has this version.
     Record {
         version: String,
         lead: Lead,
@@ -210,6 +211,14 @@ impl Step {
 
     pub fn change_role(member: &Member, view: &NodeView, change: RoleChange) -> Self {
         Self::ChangeRole { member: member.id, expected: Expected::of(view), change }
+    }
+
+    pub(crate) fn move_keys((giver, from): End<'_>, (taker, to): End<'_>, slots: SlotSet) -> Self {
+        Self::MoveKeys {
+            from: (giver.id, Expected::of(from)),
+            to: (taker.id, Expected::of(to)),
+            slots,
+        }
     }
 
     #[doc(hidden)]

@@ -57,9 +57,7 @@ impl Snapshot {
 
         // The claim is a member's that answers, so gossip is merely late.
         let is_stale = |claim: &NodeEntry| shard.live().any(|(_, view)| view.id() == claim.id);
-        if claimant.is_some_and(is_stale)
-            && !self.has_lasted(Sign::Leaderless(shard.index), 2 * self.node_timeout() + ELECTION)
-        {
+        if claimant.is_some_and(is_stale) && !self.is_election_overdue(shard) {
             return Succession::Pending;
         }
         if !accepted {
@@ -123,8 +121,7 @@ impl Snapshot {
         {
             return Succession::MayHaveMore(member);
         }
-        let is_due =
-            self.has_lasted(Sign::Leaderless(shard.index), 2 * self.node_timeout() + ELECTION);
+        let is_due = self.is_election_overdue(shard);
         let heir = shard.live().find(|(_, view)| {
             is_due && view.follows().is_some() && Some(view.id()) == best.map(NodeView::id)
         });
@@ -161,8 +158,9 @@ impl Snapshot {
             && !self.has_lasted(Sign::Leaderless(shard.index), KUBELET_CONTACT);
         // A primary that returns from its volume in time has writes that its replica lacks. One that
         // returns beyond a partition may find a majority there.
-        let may_return = shard.members.iter().any(|member| self.may_hide_data(member))
-            && !if self.is_lone() { self.is_abandoned(shard) } else { self.is_deserted(shard) };
+        let is_given_up =
+            || if self.is_lone() { self.is_abandoned(shard) } else { self.is_deserted(shard) };
+        let may_return = self.may_have_hidden_data(shard) && !is_given_up();
         // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
         let is_heard = shard.followers_of_the_absent().any(NodeView::is_fed);
         (unexplained || may_return || is_heard).then_some(Succession::Pending)
@@ -211,19 +209,24 @@ impl Snapshot {
             return false;
         }
         let Some(claim) = self.claimant(shard) else { return false };
-        let unseen = |shard: &Shard| {
-            shard.members.iter().filter(|member| !self.is_accounted_for(member)).count()
-        };
+
         if self.is_lone() {
             // Two unseen members could be a primary and the replica that keeps its fence open.
-            return self.is_fenced() && shard.deposed() >= Some(claim.epoch) && unseen(shard) <= 1;
+            return self.is_fenced()
+                && shard.deposed() >= Some(claim.epoch)
+                && self.unseen(shard) <= 1;
         }
         // A primary needs a majority of primaries in touch. Any that we cannot see may be on its side.
         let may_support = |other: &&Shard| match self.primary(other) {
             Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| !entry.is_doubted()),
-            None => other.index == shard.index || unseen(other) > 0,
+            None => other.index == shard.index || self.unseen(other) > 0,
         };
         !self.are_most(may_support)
+    }
+
+    /// Whether Valkey has had its time to notice the loss of the primary, and to elect another.
+    fn is_election_overdue(&self, shard: &Shard) -> bool {
+        self.has_lasted(Sign::Leaderless(shard.index), 2 * self.node_timeout() + ELECTION)
     }
 
     fn can_elect(&self) -> bool {
@@ -291,6 +294,11 @@ impl Shard {
         let term = || self.lead().filter(|_| self.is_recorded(primary)).map(|lead| lead.term);
         let epoch = if view.info.standalone { term() } else { Some(view.myself().epoch) };
         epoch.is_some() && self.deposed() >= epoch
+    }
+
+    /// Whether a successor to this deposed primary is still named, and so could be promoted at any moment.
+    pub(crate) fn is_contested(&self, primary: &Member, view: &NodeView) -> bool {
+        self.is_deposed(primary, view) && self.lead().is_some_and(|lead| lead.heir.is_some())
     }
 
     pub(crate) fn deposed(&self) -> Option<u64> {

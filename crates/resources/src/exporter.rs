@@ -2,15 +2,13 @@
 //!
 //! It reaches the server through a Unix socket, so no change to TLS concerns it.
 
-use k8s_openapi::api::core::v1::{
-    Container, ContainerPort, EnvVar, KeyToPath, PodSpec, SecretVolumeSource, Volume,
-};
+use k8s_openapi::api::core::v1::{Container, PodSpec};
 use serde_json::json;
 use valkey_operator_api::label;
 use valkey_operator_contract::{port, user};
 
 use crate::foreign::PodMonitor;
-use crate::{Blueprint, pod};
+use crate::{Blueprint, parts};
 
 pub const IMAGE: &str = "oliver006/redis_exporter:v1.80.0";
 const CONTAINER: &str = "valkey-exporter";
@@ -37,38 +35,22 @@ pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
         // CONFIG GET would show it the replication password.
         ("REDIS_EXPORTER_CONFIG_COMMAND", "-".to_owned()),
     ];
-    let socket = pod::mount(SOCKET_VOLUME, SOCKET_FOLDER);
+    let socket = parts::mount(SOCKET_VOLUME, SOCKET_FOLDER);
     spec.containers[0].volume_mounts.get_or_insert_default().push(socket.clone());
     spec.containers.push(Container {
         name: CONTAINER.into(),
         image: Some(metrics.image.as_deref().unwrap_or(IMAGE).into()),
-        env: Some(
-            environment
-                .map(|(name, value)| EnvVar {
-                    name: name.into(),
-                    value: Some(value),
-                    value_from: None,
-                })
-                .into(),
-        ),
-        ports: Some(vec![ContainerPort {
-            name: Some(PORT_NAME.into()),
-            container_port: port::EXPORTER.into(),
-            ..ContainerPort::default()
-        }]),
-        volume_mounts: Some(vec![socket, pod::mount(CONTAINER, PASSWORD_FOLDER)]),
+        env: Some(environment.map(|(name, value)| parts::variable(name, value)).into()),
+        ports: Some(vec![parts::named_port(PORT_NAME, port::EXPORTER)]),
+        volume_mounts: Some(vec![socket, parts::mount(CONTAINER, PASSWORD_FOLDER)]),
         resources: metrics.resources.clone(),
-        ..pod::restricted(blueprint)
+        ..parts::restricted(blueprint)
     });
-    let secret = SecretVolumeSource {
-        secret_name: Some(blueprint.node_secret_name()),
-        items: Some(vec![KeyToPath { key: PASSWORDS.into(), path: PASSWORDS.into(), mode: None }]),
-        ..SecretVolumeSource::default()
-    };
-    let passwords = Volume { name: CONTAINER.into(), secret: Some(secret), ..Volume::default() };
+    let files = vec![parts::secret_file(PASSWORDS)];
+    let passwords = parts::secret_volume(CONTAINER, blueprint.node_secret_name(), Some(files));
     spec.volumes
         .get_or_insert_default()
-        .extend([pod::scratch(SOCKET_VOLUME, Some("Memory")), passwords]);
+        .extend([parts::scratch(SOCKET_VOLUME, Some("Memory")), passwords]);
 }
 
 pub fn monitor(blueprint: &Blueprint) -> Option<PodMonitor> {

@@ -11,6 +11,9 @@ use self::build::build;
 use crate::{Blueprint, InvalidSpec, settings};
 
 const DEFAULT_KEEP: u16 = 7;
+/// Valkey's own default, like the next.
+const DEFAULT_BULK_LIMIT: u64 = 512 << 20;
+const DEFAULT_QUERY_LIMIT: u64 = 1 << 30;
 
 pub fn restore_name(blueprint: &Blueprint) -> String {
     format!("{}-restore", blueprint.name)
@@ -109,8 +112,8 @@ pub fn restore(blueprint: &Blueprint, location: &Location) -> Result<Job, Invali
     let target = Target {
         shards: blueprint.spec.shards,
         replicas: blueprint.spec.replicas,
-        largest_value: limit("proto-max-bulk-len", 512 << 20)
-            .min(limit("client-query-buffer-limit", 1 << 30)),
+        largest_value: limit("proto-max-bulk-len", DEFAULT_BULK_LIMIT)
+            .min(limit("client-query-buffer-limit", DEFAULT_QUERY_LIMIT)),
     };
     let files =
         blueprint.spec.bootstrap.iter().flat_map(|bootstrap| bootstrap.files.clone()).collect();

@@ -24,6 +24,7 @@ mod metadata;
 mod names;
 #[doc(hidden)]
 pub mod network;
+mod parts;
 mod placement;
 mod pod;
 #[doc(hidden)]

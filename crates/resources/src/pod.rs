@@ -1,19 +1,19 @@
 //! The pod template.
 
-use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, ContainerPort, DownwardAPIProjection, DownwardAPIVolumeFile,
-    EmptyDirVolumeSource, EnvVar, EnvVarSource, HTTPGetAction, KeyToPath, ObjectFieldSelector,
-    PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ProjectedVolumeSource,
-    ResourceFieldSelector, SeccompProfile, SecretProjection, SecurityContext, Volume, VolumeMount,
+    Container, DownwardAPIProjection, DownwardAPIVolumeFile, EnvVar, EnvVarSource, HTTPGetAction,
+    ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec, Probe,
+    ProjectedVolumeSource, ResourceFieldSelector, SecretProjection, Volume, VolumeMount,
     VolumeProjection,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use valkey_operator_api::PodOptions;
 use valkey_operator_contract::{env, file, path, port, route};
 
-use crate::{Blueprint, InvalidSpec, annotation, exporter, placement, secrets};
+use crate::parts::{
+    VALKEY_USER, mount, named_port, restricted, scratch, secret_file, security, variable,
+};
+use crate::{Blueprint, InvalidSpec, annotation, exporter, network, placement, secrets};
 
 pub const SERVER_CONTAINER: &str = "valkey";
 pub const AGENT_CONTAINER: &str = "install-agent";
@@ -23,8 +23,6 @@ const AGENT_VOLUME: &str = "valkey-agent";
 const CONFIG_VOLUME: &str = "valkey-config";
 const RUN_VOLUME: &str = "valkey-run";
 
-/// The `valkey` user of the stock images.
-const VALKEY_USER: i64 = 999;
 const DEFAULT_GRACE_SECONDS: u16 = 60;
 
 pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, InvalidSpec> {
@@ -77,22 +75,17 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
 }
 
 fn server(blueprint: &Blueprint, grace: u16) -> Container {
-    let port = |name: &str, port: u16| ContainerPort {
-        name: Some(name.into()),
-        container_port: port.into(),
-        ..Default::default()
-    };
     Container {
         name: SERVER_CONTAINER.into(),
         image: Some(blueprint.image().into()),
         command: Some(vec![format!("{}/{}", path::AGENT, path::AGENT_PROGRAM), "run".into()]),
         env: Some(environment(blueprint, grace)),
         ports: Some(vec![
-            port("valkey", port::CLIENT),
-            port("valkey-tls", port::TLS),
-            port("probes", port::PROBES),
-            port("agent", port::AGENT),
-            port("bus", port::BUS),
+            named_port(network::PLAINTEXT_PORT, port::CLIENT),
+            named_port(network::TLS_PORT, port::TLS),
+            named_port("probes", port::PROBES),
+            named_port("agent", port::AGENT),
+            named_port("bus", port::BUS),
         ]),
         readiness_probe: Some(probe(route::READY, 1, 2)),
         liveness_probe: Some(probe(route::LIVE, 10, 6)),
@@ -107,11 +100,6 @@ fn server(blueprint: &Blueprint, grace: u16) -> Container {
 }
 
 fn environment(blueprint: &Blueprint, grace: u16) -> Vec<EnvVar> {
-    let literal = |name: &str, value: String| EnvVar {
-        name: name.into(),
-        value: Some(value),
-        value_from: None,
-    };
     let sourced =
         |name: &str, source| EnvVar { name: name.into(), value: None, value_from: Some(source) };
     let from_pod = |name, path: &str| {
@@ -122,14 +110,14 @@ fn environment(blueprint: &Blueprint, grace: u16) -> Vec<EnvVar> {
         from_pod(env::POD_NAME, "metadata.name"),
         from_pod(env::POD_UID, "metadata.uid"),
         from_pod(env::POD_IP, "status.podIP"),
-        literal(env::GRACE_SECONDS, grace.to_string()),
+        variable(env::GRACE_SECONDS, grace.to_string()),
         sourced(
             env::MEMORY_BYTES,
             EnvVarSource { resource_field_ref: Some(limit), ..Default::default() },
         ),
     ];
     if blueprint.spec.persistence.is_some() {
-        variables.push(literal(env::PERSISTENT, "true".into()));
+        variables.push(variable(env::PERSISTENT, "true".into()));
     }
     variables
 }
@@ -178,48 +166,10 @@ fn agent_task(
     }
 }
 
-/// Init containers get the server's resources too: that costs nothing, keeps the pod's QoS class,
-/// and satisfies quotas that demand them of every container.
-pub(crate) fn restricted(blueprint: &Blueprint) -> Container {
-    Container {
-        resources: blueprint.spec.resources.clone(),
-        termination_message_policy: Some("FallbackToLogsOnError".into()),
-        security_context: Some(SecurityContext {
-            allow_privilege_escalation: Some(false),
-            read_only_root_filesystem: Some(true),
-            capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".into()]) }),
-            ..SecurityContext::default()
-        }),
-        ..Container::default()
-    }
-}
-
-pub(crate) fn security(options: &PodOptions) -> PodSecurityContext {
-    let user = (!options.platform_assigns_user).then_some(VALKEY_USER);
-    let mut security = PodSecurityContext {
-        run_as_non_root: Some(true),
-        run_as_user: user,
-        run_as_group: user,
-        fs_group: user,
-        fs_group_change_policy: Some("OnRootMismatch".into()),
-        seccomp_profile: Some(SeccompProfile {
-            type_: "RuntimeDefault".into(),
-            localhost_profile: None,
-        }),
-        ..PodSecurityContext::default()
-    };
-    security.merge_from(options.security_context.clone().unwrap_or_default());
-    security
-}
-
 fn volumes(blueprint: &Blueprint) -> Vec<Volume> {
     let secret = SecretProjection {
         name: blueprint.node_secret_name(),
-        items: Some(
-            secrets::MOUNTED
-                .map(|key| KeyToPath { key: key.into(), path: key.into(), mode: None })
-                .into(),
-        ),
+        items: Some(secrets::MOUNTED.map(secret_file).into()),
         optional: None,
     };
     let settings = DownwardAPIVolumeFile {
@@ -246,14 +196,6 @@ fn volumes(blueprint: &Blueprint) -> Vec<Volume> {
         .collect()
 }
 
-pub(crate) fn scratch(name: &str, medium: Option<&str>) -> Volume {
-    Volume {
-        name: name.into(),
-        empty_dir: Some(EmptyDirVolumeSource { medium: medium.map(Into::into), size_limit: None }),
-        ..Volume::default()
-    }
-}
-
 fn probe(route: &str, period: i32, failures: i32) -> Probe {
     Probe {
         http_get: Some(HTTPGetAction {
@@ -266,10 +208,6 @@ fn probe(route: &str, period: i32, failures: i32) -> Probe {
         failure_threshold: Some(failures),
         ..Probe::default()
     }
-}
-
-pub(crate) fn mount(name: &str, path: &str) -> VolumeMount {
-    VolumeMount { name: name.into(), mount_path: path.into(), ..VolumeMount::default() }
 }
 
 fn pod_field(path: &str) -> ObjectFieldSelector {

@@ -11,6 +11,7 @@ use crate::{Blueprint, InvalidSpec, quantity};
 
 const MIB: u64 = 1 << 20;
 const SMALLEST_LIMIT: u64 = 32 * MIB;
+const LARGEST_BACKLOG: u64 = 512 * MIB;
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
 /// Where we differ from Valkey's defaults. The user may set any of them.
@@ -83,8 +84,11 @@ pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
         }
     }
     if let Some(limit) = memory_limit(blueprint)? {
-        settings.insert("maxmemory".into(), (limit / 5 * 3).to_string());
-        settings.insert("repl-backlog-size".into(), (limit / 50).clamp(MIB, 512 * MIB).to_string());
+        // 60% leaves room for forks and replication buffers.
+        let max_memory = limit / 5 * 3;
+        let backlog = (limit / 50).clamp(MIB, LARGEST_BACKLOG);
+        settings.insert("maxmemory".into(), max_memory.to_string());
+        settings.insert("repl-backlog-size".into(), backlog.to_string());
     }
     if blueprint.spec.metrics.is_some() {
         if user_settings(blueprint)?.contains_key("unixsocket") {
@@ -153,7 +157,9 @@ fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, Inva
 
 /// Two bus links to each node count against `maxclients`, and so do replicas and our own clients.
 fn own_connections(blueprint: &Blueprint) -> usize {
-    32 + 2 * usize::from(blueprint.spec.shards) * usize::from(blueprint.members_per_shard() + 1)
+    const REPLICAS_AND_CLIENTS: usize = 32;
+    let members_with_spare = usize::from(blueprint.members_per_shard() + 1);
+    REPLICAS_AND_CLIENTS + 2 * usize::from(blueprint.spec.shards) * members_with_spare
 }
 
 fn check_name(name: &str, lone_shard: bool) -> Result<(), String> {

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Address, ClusterNodes, Info, Liveness, NodeEntry, NodeId, NodeView, Role, SlotSet};
 
+/// As long as a cluster gives a coordinated failover.
+const HAND_OVER_MS: &str = "5000";
+
 /// A host and a port to replicate from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -65,7 +68,13 @@ impl RoleChange {
             Self::Follow(source) => ("REPLICAOF", words(&[&source.host, &source.port.to_string()])),
             Self::HandOver(heir) => (
                 "FAILOVER",
-                words(&["TO", &heir.ip().to_string(), &heir.port().to_string(), "TIMEOUT", "5000"]),
+                words(&[
+                    "TO",
+                    &heir.ip().to_string(),
+                    &heir.port().to_string(),
+                    "TIMEOUT",
+                    HAND_OVER_MS,
+                ]),
             ),
             Self::AbortHandOver => ("FAILOVER", words(&["ABORT"])),
         }

@@ -31,8 +31,7 @@ pub fn check() -> Result<()> {
 fn manifests() -> Result<Vec<(&'static str, String)>> {
     let generated =
         |objects: &[Value]| anyhow::Ok(format!("{HEADER}{}", yaml::documents(objects)?));
-    let source =
-        |path: &str| anyhow::Ok(String::from_utf8(files::read(&paths::workspace().join(path))?)?);
+    let source = |path: &str| files::read_text(&paths::workspace().join(path));
     let health = source("deploy/argocd/health.lua")?;
     let rules = valkey_operator_api::crds().into_iter().map(|crd| {
         (

@@ -1,5 +1,6 @@
 //! Holds the chart and the kustomize base against the manifests, with the real tools, and tests the alert rules.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -12,6 +13,12 @@ use crate::{files, operator, paths, yaml};
 
 pub fn check() -> Result<()> {
     let deploy = paths::workspace().join("deploy");
+    check_chart(&deploy)?;
+    check_kustomize_base(&deploy)?;
+    check_alerts(&deploy)
+}
+
+fn check_chart(deploy: &Path) -> Result<()> {
     let helm = |arguments: &[&str]| {
         Command::new(tools::helm()?)
             .args(arguments)
@@ -36,26 +43,29 @@ pub fn check() -> Result<()> {
         .collect();
     let rendered = helm(&["template", "--set=compat.enabled=true"])?;
     same("the chart", &rendered, wanted)?;
-    names_only(&helm(&["template", "--set=image.registry=example.com/team"])?)?;
+    names_only(&helm(&["template", "--set=image.registry=example.com/team"])?)
+}
 
+fn check_kustomize_base(deploy: &Path) -> Result<()> {
     let kustomize = |folder| {
         Command::new(conda::program("kustomize", "kustomize=5.8.1")?)
             .arg("build")
             .arg(folder)
             .read()
     };
-    same("the kustomize base", &kustomize(deploy.clone())?, operator::objects()?)?;
+    same("the kustomize base", &kustomize(deploy.to_owned())?, operator::objects()?)?;
     let overlay = paths::output("overlay");
     files::write(&overlay.join("kustomization.yaml"), json!({"resources": ["../../deploy"], "images": [{"name": NAME, "newName": format!("example.com/team/{NAME}")}]}).to_string())?;
-    names_only(&kustomize(overlay)?)?;
+    names_only(&kustomize(overlay)?)
+}
 
+fn check_alerts(deploy: &Path) -> Result<()> {
     Command::new(tools::promtool()?)
         .args(["test", "rules"])
         .arg(deploy.join("monitoring/alerts.test.yaml"))
         .run_quietly()?;
-    let page =
-        String::from_utf8(files::read(&paths::workspace().join("docs/troubleshooting.md"))?)?;
-    let rules = String::from_utf8(files::read(&deploy.join("monitoring/alerts.yaml"))?)?;
+    let page = files::read_text(&paths::workspace().join("docs/troubleshooting.md"))?;
+    let rules = files::read_text(&deploy.join("monitoring/alerts.yaml"))?;
     rules.lines().filter_map(|line| line.split_once("- alert: ")).try_for_each(|(_, alert)| {
         ensure!(
             page.contains(&format!("`{alert}`")),
@@ -96,10 +106,8 @@ fn level_numbers(value: &mut Value) {
 
 /// Both the container and AGENT_IMAGE must follow an override.
 fn names_only(rendered: &str) -> Result<()> {
-    let (all, overridden) = (
-        rendered.matches(install::IMAGE).count(),
-        rendered.matches(&format!("example.com/team/{}", install::IMAGE)).count(),
-    );
+    let all = rendered.matches(install::IMAGE).count();
+    let overridden = rendered.matches(&format!("example.com/team/{}", install::IMAGE)).count();
     ensure!(
         (all, overridden) == (2, 2),
         "an override reaches {overridden} of the {all} places that name the image"

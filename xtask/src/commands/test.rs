@@ -50,7 +50,7 @@ fn formatting() -> Result<()> {
 /// With a second crypto provider, rustls cannot pick one and panics at the first connection.
 /// OpenSSL would get in the way of the static build.
 fn one_tls_library() -> Result<()> {
-    let lock = String::from_utf8(files::read(&paths::workspace().join("Cargo.lock"))?)?;
+    let lock = files::read_text(&paths::workspace().join("Cargo.lock"))?;
     for package in ["aws-lc-rs", "aws-lc-sys", "openssl-sys"] {
         ensure!(
             !lock.contains(&format!("name = \"{package}\"")),

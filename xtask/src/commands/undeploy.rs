@@ -68,7 +68,7 @@ fn remove_operator(kubectl: &Kubectl) -> Result<()> {
 fn custom_resources(kubectl: &Kubectl) -> Result<Vec<String>> {
     const ONE_A_LINE: &str = r#"--output=jsonpath={range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name}{"\n"}{end}"#;
     let mut found = Vec::new();
-    for crd in valkey_operator_api::crds().into_iter().filter_map(|crd| crd.metadata.name) {
+    for crd in operator::crd_names() {
         if !kubectl.command(&["get", "crd", &crd, "--ignore-not-found"]).read()?.is_empty() {
             let list = kubectl.command(&["get", &crd, "--all-namespaces", ONE_A_LINE]).read()?;
             found.extend(list.lines().map(str::to_owned));

@@ -4,10 +4,12 @@ use valkey_operator_contract::MemberId;
 use valkey_topology::planner::{Move, is_succeeded};
 use valkey_topology::{Failover, NodeEntry, NodeView, Operation, SlotSet};
 
-use super::{Ruling, may_copy, require};
+use super::{NOT_THE_SUCCESSOR, Ruling, may_copy, require};
 use crate::Snapshot;
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
+
+const MAY_HOLD_DATA: &str = "another member may hold those slots' data";
 
 /// Finishing open slots is a repair, and asks less than opening more.
 pub fn may_move(snapshot: &Snapshot, from: MemberId, to: MemberId, slots: &SlotSet) -> Ruling {
@@ -57,7 +59,7 @@ pub fn may_operate(
                 snapshot.adoption().is_ok_and(|(heir, _, unowned)| {
                     heir.id == member.id && slots.difference(&unowned).is_empty()
                 }),
-                "another member may hold those slots' data",
+                MAY_HOLD_DATA,
             )
         }
         Operation::SetEpoch(_)
@@ -67,13 +69,11 @@ pub fn may_operate(
             !snapshot.is_formed()
                 || is_successor()
                 || snapshot.adoption().is_ok_and(|(heir, ..)| heir.id == member.id),
-            "another member may hold those slots' data",
+            MAY_HOLD_DATA,
         ),
         Operation::Failover(Failover::Coordinated) => {
             require(
-                !view.owns_slots()
-                    && snapshot.is_in_sync(shard, member)
-                    && !member.is_terminating(),
+                !view.owns_slots() && snapshot.is_well(shard, member),
                 "it is not a replica in sync",
             )?;
             require(
@@ -81,10 +81,9 @@ pub fn may_operate(
                 "it has not met every primary",
             )
         }
-        Operation::Failover(Failover::Force | Failover::Takeover) => require(
-            is_successor(),
-            "the primary may be alive, or another member may have a better copy",
-        ),
+        Operation::Failover(Failover::Force | Failover::Takeover) => {
+            require(is_successor(), NOT_THE_SUCCESSOR)
+        }
         Operation::Replicate(id) => {
             let (_, source) = primary
                 .filter(|(_, source)| source.id() == *id)

@@ -2,18 +2,17 @@
 
 use valkey_topology::{Endpoint, RoleChange};
 
-use super::{Ruling, may_copy, require};
+use super::{NOT_THE_SUCCESSOR, Ruling, may_copy, require};
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
 use crate::{Lead, Snapshot};
 
+const WOULD_REPLACE_KEYS: &str = "that source would replace keys";
+
 /// Whether the member may be the next primary: by a switchover, or as the best copy that is left.
 fn may_succeed(snapshot: &Snapshot, shard: &Shard, member: &Member) -> bool {
     match shard.leader() {
-        Some((primary, _)) => {
-            member.id == primary.id
-                || (snapshot.is_in_sync(shard, member) && !member.is_terminating())
-        }
+        Some((primary, _)) => member.id == primary.id || snapshot.is_well(shard, member),
         None => {
             matches!(snapshot.succession(shard), Succession::Crown(heir, _) if heir.id == member.id)
         }
@@ -33,16 +32,10 @@ pub fn may_record(snapshot: &Snapshot, shard: &Shard, lead: &Lead) -> Ruling {
         lead.heir == old.heir
             || shard.member_at(ordinal).is_some_and(|heir| may_succeed(snapshot, shard, heir))
     };
-    require(
-        lead.heir.is_none_or(is_heir_fit),
-        "the primary may be alive, or another member may have a better copy",
-    )?;
+    require(lead.heir.is_none_or(is_heir_fit), NOT_THE_SUCCESSOR)?;
     let may_overwrite =
         lead.source == snapshot.blueprint.source() && snapshot.keeps_from_source(shard).is_none();
-    require(
-        lead.source.is_none() || lead.source == old.source || may_overwrite,
-        "that source would replace keys",
-    )
+    require(lead.source.is_none() || lead.source == old.source || may_overwrite, WOULD_REPLACE_KEYS)
 }
 
 pub fn may_change_role(
@@ -60,10 +53,9 @@ pub fn may_change_role(
     let is_heir =
         |heir: &Member| lead.heir == Some(heir.id.ordinal) && may_succeed(snapshot, shard, heir);
     match change {
-        RoleChange::Promote => require(
-            leads || (leader.is_none() && is_heir(member)),
-            "the primary may be alive, or another member may have a better copy",
-        ),
+        RoleChange::Promote => {
+            require(leads || (leader.is_none() && is_heir(member)), NOT_THE_SUCCESSOR)
+        }
         RoleChange::HandOver(address) => {
             let is_target = |heir: &Member| heir.view().is_some_and(|view| view.ip == address.ip());
             require(
@@ -85,7 +77,7 @@ pub fn may_change_role(
             };
             require(
                 is_next && !(view.owns_slots() && snapshot.keeps_from_source(shard).is_some()),
-                "that source would replace keys",
+                WOULD_REPLACE_KEYS,
             )
         }
         RoleChange::Follow(source) => {

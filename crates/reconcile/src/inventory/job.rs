@@ -1,7 +1,8 @@
 use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use valkey_operator_api::reason;
-use valkey_operator_contract::job::REFUSED;
+use valkey_operator_contract::job::{PROGRAM, REFUSED};
 use valkey_operator_plan::Finding;
 
 use crate::snapshot::{Job, JobState, Trouble};
@@ -19,7 +20,7 @@ fn exit(pod: &core::Pod) -> Option<&core::ContainerStateTerminated> {
         .container_statuses
         .as_ref()?
         .iter()
-        .find(|status| status.name == valkey_operator_contract::job::PROGRAM)?
+        .find(|status| status.name == PROGRAM)?
         .state
         .as_ref()?
         .terminated
@@ -49,7 +50,7 @@ fn state(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> JobState {
             ),
         }
     });
-    let is_old = |time: Option<&k8s_openapi::apimachinery::pkg::apis::meta::v1::Time>| {
+    let is_old = |time: Option<&Time>| {
         time.is_some_and(|time| unix_seconds - time.0.as_second() > START_SECONDS)
     };
     let has_lost_its_report = condition("Complete")
@@ -98,8 +99,12 @@ fn state(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> JobState {
 fn obstacle(job: &batch::Job, pod: Option<&core::Pod>) -> Finding {
     let name = job.metadata.name.as_deref().unwrap_or_default();
     let Some(pod) = pod else {
-        return Finding::new(reason::JOB_STUCK, format!("Job {name} has no pod")).fix(format!("See kubectl describe job {name}: its ServiceAccount may be missing, or a quota may refuse it."));
+        let fix = format!(
+            "See kubectl describe job {name}: its ServiceAccount may be missing, or a quota may refuse it."
+        );
+        return Finding::new(reason::JOB_STUCK, format!("Job {name} has no pod")).fix(fix);
     };
+    // The first volume is our own Secret.
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).skip(1);
     let needs = volumes.filter_map(|volume| {
         let claim = || {

@@ -19,7 +19,12 @@ pub fn credentials(snapshot: &Snapshot) -> Vec<Verdict> {
     let blocked = |reason, evidence: &String, fix: &str| {
         Verdict::blocked(Finding::new(reason, evidence).fix(fix))
     };
-    let passwords = secrets.password_problems.iter().map(|problem| blocked(reason::PASSWORD_UNUSABLE, problem, "Create or correct that Secret, or change the spec. Any earlier password stays in force."));
+    let fix =
+        "Create or correct that Secret, or change the spec. Any earlier password stays in force.";
+    let passwords = secrets
+        .password_problems
+        .iter()
+        .map(|problem| blocked(reason::PASSWORD_UNUSABLE, problem, fix));
     let certificates = secrets.certificate_problems.iter().map(|problem| {
         blocked(
             reason::CERTIFICATE_UNUSABLE,
@@ -73,7 +78,8 @@ fn warnings(snapshot: &Snapshot) -> impl Iterator<Item = Verdict> {
         ))
     });
     let expiring = secrets.expiring.map(|expiry| {
-        Finding::new(reason::CERTIFICATE_EXPIRING, format!("The certificate that is served ends at {}, and nodes cannot connect to each other after that", time(expiry).0)).fix("Renew it in its Secret.")
+        let evidence = format!("The certificate that is served ends at {}, and nodes cannot connect to each other after that", time(expiry).0);
+Finding::new(reason::CERTIFICATE_EXPIRING, evidence).fix("Renew it in its Secret.")
     });
     lost.into_iter().chain(expiring).map(Verdict::warn)
 }
@@ -102,7 +108,11 @@ pub fn external(snapshot: &Snapshot) -> Vec<Verdict> {
             return None;
         }
         let name = object.name(blueprint);
-        let finding = Finding::new(reason::NO_EXTERNAL_ADDRESS, format!("Service {name} has no outside address yet")).fix(format!("See kubectl describe service {name}. A LoadBalancer needs a cloud or a controller that provides one."));
+        let evidence = format!("Service {name} has no outside address yet");
+        let fix = format!(
+            "See kubectl describe service {name}. A LoadBalancer needs a cloud or a controller that provides one."
+        );
+        let finding = Finding::new(reason::NO_EXTERNAL_ADDRESS, evidence).fix(fix);
         Some(if snapshot.has_lasted(Sign::Unaddressed, ADDRESS_PATIENCE) {
             Verdict::blocked(finding)
         } else {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use valkey_operator_api::{Fate, reason};
+use valkey_operator_api::{Fate, Request, reason};
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::workload::{Storage, storage};
 
+use super::request_command;
 use crate::memory::Sign;
 use crate::snapshot::{Claim, Member, Shard};
 use crate::{Snapshot, Step, Verdict};
@@ -86,10 +87,8 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
 fn fit(snapshot: &Snapshot, member: &Member, claim: &Claim, wanted: &Storage) -> Option<Verdict> {
     let name = snapshot.blueprint.claim_name(member.id);
     let held = |evidence: String| {
-        let fix = format!(
-            "To replace it: kubectl -n {} annotate vkc {} valkey-operator.rs/rebuild={}",
-            snapshot.blueprint.namespace, snapshot.blueprint.name, member.name
-        );
+        let fix =
+            format!("To replace it: {}", request_command(snapshot, Request::Rebuild, &member.name));
         Verdict::warn(Finding::new(reason::CHANGE_HELD, evidence).fix(fix))
     };
     if claim.request.bytes < wanted.bytes {

@@ -6,19 +6,19 @@ use valkey_operator_plan::Finding;
 use valkey_topology::NodeView;
 use valkey_topology::guard::GRANT;
 
-use super::{accept_loss_command, blocked_after};
+use super::{POD_RETURN, accept_loss_command, blocked_after};
 use crate::memory::Sign;
 use crate::snapshot::{Member, Shard};
 use crate::{Snapshot, Step, Verdict};
+
+/// A grant is renewed once a quarter of it has passed.
+const RENEW_BELOW_MS: u128 = GRANT.as_millis() * 3 / 4;
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let each = |shard| {
         let (primary, view) =
             snapshot.primary(shard).filter(|(_, view)| view.info.loading.is_none())?;
-        // A successor that is still named could be promoted at any moment.
-        let is_contested =
-            shard.is_deposed(primary, view) && shard.lead().is_some_and(|lead| lead.heir.is_some());
-        let agent = primary.agent.as_ref().filter(|_| !is_contested)?;
+        let agent = primary.agent.as_ref().filter(|_| !shard.is_contested(primary, view))?;
         confirm(snapshot, shard, primary, view, agent)
             .or_else(|| grant(snapshot, shard, primary, view, agent))
     };
@@ -81,7 +81,7 @@ fn grant(
         return Some(unconfirmed(snapshot, shard, primary));
     }
     let command = Command::Grant { boot: agent.boot, clock_ms: agent.clock_ms };
-    let is_due = u128::from(agent.grant_left_ms) < GRANT.as_millis() * 3 / 4;
+    let is_due = u128::from(agent.grant_left_ms) < RENEW_BELOW_MS;
     is_due
         .then(|| Verdict::act(Step::Tell { member: primary.id, command }, "no replica is in sync"))
 }
@@ -98,7 +98,7 @@ fn unconfirmed(snapshot: &Snapshot, shard: &Shard, primary: &Member) -> Verdict 
     blocked_after(
         snapshot,
         Sign::ShortOfCopies(shard.index),
-        20,
+        POD_RETURN,
         Finding::new(reason::PRIMARY_UNCONFIRMED, evidence).fix(fix),
     )
 }

@@ -5,7 +5,7 @@ use valkey_operator_plan::Finding;
 use valkey_topology::{SlotSet, planner};
 
 use super::lead;
-use crate::snapshot::{Member, Shard};
+use crate::snapshot::Shard;
 use crate::succession::Succession;
 use crate::{Snapshot, Step, Verdict};
 
@@ -19,7 +19,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         shard
             .workload()
             .is_some_and(|workload| workload.size == snapshot.blueprint.members_per_shard())
-            && !shard.members.iter().any(|member| snapshot.may_hide_data(member))
+            && !snapshot.may_have_hidden_data(shard)
             && shard.kept().all(|member| member.view().is_some() && snapshot.is_fresh(member))
     });
     if !all_up {
@@ -35,8 +35,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
             let Succession::Crown(member, view) = snapshot.succession(shard) else { return None };
             Some(Verdict::act(lead::promote(shard, member, view)?, "the cluster is new"))
         };
-        let has_strays =
-            snapshot.shards.iter().skip(1).flat_map(|shard| &shard.members).any(Member::has_volume);
+        let has_strays = snapshot.stray().is_some();
         return snapshot.shard(0).filter(|_| !has_strays).and_then(each).into_iter().collect();
     }
     let place = |member| (snapshot.zone_of(member), member.node_name());

@@ -14,6 +14,10 @@ use crate::{Snapshot, Verdict};
 /// kube-proxy programs a new endpoint up to this long after its pod is Ready.
 const PROXY_LAG: Duration = Duration::from_secs(1);
 const REPEATED_SYNCS: u32 = 3;
+const SIDECAR_PATIENCE: Duration = Duration::from_secs(15);
+const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
+/// Progress is rounded, so that status is not written on every pass.
+const PERCENT_STEP: u8 = 5;
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let mut verdicts: Vec<_> = snapshot
@@ -50,7 +54,10 @@ fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
         return Some(Verdict::blocked(repeating_sync(snapshot, shard, member)));
     }
     if let Some(percent) = view.info.loading {
-        wait(reason::LOADING, &format!("is loading its data: {}%", percent / 5 * 5))
+        wait(
+            reason::LOADING,
+            &format!("is loading its data: {}%", percent / PERCENT_STEP * PERCENT_STEP),
+        )
     } else if !snapshot.is_in_sync(shard, member) {
         match view.follows() {
             Some(_) => wait(reason::SYNCING, "is catching up with its primary"),
@@ -72,7 +79,7 @@ fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
         Some(blocked_after(
             snapshot,
             Sign::Whole,
-            15,
+            SIDECAR_PATIENCE,
             finding.fix("Correct it in spec.pod.containers."),
         ))
     } else if member.pod.as_ref().is_some_and(|pod| !pod.ready)
@@ -114,9 +121,7 @@ fn drain_blocked(snapshot: &Snapshot, shard: &Shard) -> Option<Verdict> {
     );
     let finding = Finding::new(reason::DRAIN_BLOCKED, evidence)
         .fix("The drain goes on once that member is in sync.");
-    snapshot
-        .has_lasted(Sign::ShortOfCopies(index), Duration::from_secs(5))
-        .then(|| Verdict::warn(finding))
+    snapshot.has_lasted(Sign::ShortOfCopies(index), DRAIN_PATIENCE).then(|| Verdict::warn(finding))
 }
 
 impl Snapshot {

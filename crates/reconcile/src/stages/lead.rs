@@ -1,28 +1,29 @@
 //! With cluster mode off: keeps the record true, and the replicas with the recorded primary.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_contract::port;
 use valkey_operator_plan::Finding;
 use valkey_topology::{Endpoint, NodeView, RoleChange};
 
-use crate::memory::Sign;
+use crate::memory::{HAND_OVER, Sign};
 use crate::snapshot::{Member, Shard};
 use crate::{Lead, Snapshot, Step, Verdict};
-
-/// Longer than Valkey waits for a replica to catch up.
-const HAND_OVER: Duration = Duration::from_secs(6);
 
 pub fn record(snapshot: &Snapshot) -> Vec<Verdict> {
     let each = |shard: &Shard| match shard.leader() {
         Some((primary, view)) => settle(snapshot, shard, primary, view),
         None => abort_hand_over(snapshot, shard),
     };
-    let strays = snapshot.shards.iter().skip(1).flat_map(|shard| &shard.members).find(|member| member.has_volume()).map(|member| {
-        let evidence = format!("Claim {} is from a cluster with several shards", snapshot.blueprint.claim_name(member.id));
-        Verdict::blocked(Finding::new(reason::LAYOUT_MISMATCH, evidence).fix("Create this resource in mode Cluster or under another name, or delete the old claims."))
+    let strays = snapshot.stray().map(|member| {
+        let evidence = format!(
+            "Claim {} is from a cluster with several shards",
+            snapshot.blueprint.claim_name(member.id)
+        );
+        Verdict::blocked(Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(
+            "Create this resource in mode Cluster or under another name, or delete the old claims.",
+        ))
     });
     strays.into_iter().chain(snapshot.shard(0).and_then(each)).collect()
 }
@@ -70,11 +71,7 @@ pub fn repoint(snapshot: &Snapshot) -> Vec<Verdict> {
     };
     // One that would restart as primary would then wipe its replica.
     let may_feed = primary.agent.as_ref().is_some_and(|agent| agent.admitted && !agent.solo);
-    if !may_feed
-        || !shard.is_recorded(primary)
-        || (shard.is_deposed(primary, source)
-            && shard.lead().is_some_and(|lead| lead.heir.is_some()))
-    {
+    if !may_feed || !shard.is_recorded(primary) || shard.is_contested(primary, source) {
         return Vec::new();
     }
     let address = SocketAddr::new(source.ip, port::TLS);

@@ -12,6 +12,8 @@ use crate::snapshot::{Member, Server, Shard};
 use crate::{Snapshot, Verdict};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const BUS_TIME_PER_MEMBER: Duration = Duration::from_millis(300);
+const MOST_MEMBERS_COUNTED: usize = 50;
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let members =
@@ -29,7 +31,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
 impl Snapshot {
     /// How long the bus may take to link every pair. It grows with their number.
     pub(super) fn bus_patience(&self) -> Duration {
-        PATIENCE + Duration::from_millis(300) * self.members().take(50).count() as u32
+        PATIENCE + BUS_TIME_PER_MEMBER * self.members().take(MOST_MEMBERS_COUNTED).count() as u32
     }
 }
 
@@ -47,7 +49,7 @@ fn from_operator(snapshot: &Snapshot, member: &Member) -> Option<Verdict> {
             return Some(blocked_after(
                 snapshot,
                 sign,
-                PATIENCE.as_secs(),
+                PATIENCE,
                 finding.fix("Look at its log, then delete the pod."),
             ));
         }
@@ -57,7 +59,7 @@ fn from_operator(snapshot: &Snapshot, member: &Member) -> Option<Verdict> {
                 format!("The server of pod {name} cannot be used: {why}"),
             );
             let fix = "spec.image must be Valkey 8.0 or later, and nothing else may change its ACL or certificates.";
-            return Some(blocked_after(snapshot, sign, PATIENCE.as_secs(), finding.fix(fix)));
+            return Some(blocked_after(snapshot, sign, PATIENCE, finding.fix(fix)));
         }
         Server::Silent(why) => (port::TLS, why.as_str()),
         Server::Refused => (port::TLS, "connection refused"),

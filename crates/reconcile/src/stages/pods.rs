@@ -6,10 +6,16 @@ use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::{AGENT_CONTAINER, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
 
-use super::{OVERDUE_SECONDS, blocked_after};
+use super::{OVERDUE, blocked_after};
 use crate::memory::Sign;
 use crate::snapshot::{Claim, Member, Pod, Shard, Trouble};
 use crate::{Snapshot, Verdict};
+
+/// For a pod or a claim that Kubernetes has warned of.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(4);
+const SCHEDULING_PATIENCE: Duration = Duration::from_secs(5);
+const START_PATIENCE: Duration = Duration::from_secs(20);
+const BINDING_PATIENCE: Duration = Duration::from_secs(25);
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let members =
@@ -30,7 +36,7 @@ fn diagnose(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
                 blocked_after(
                     snapshot,
                     sign,
-                    4,
+                    REFUSAL_PATIENCE,
                     finding.fix("Change the spec, or the quota or policy that refuses it."),
                 )
             }
@@ -49,10 +55,8 @@ fn diagnose(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
             .as_ref()
             .and_then(|pod| pod.termination_grace_period_seconds)
             .unwrap_or_default();
-        let is_overdue = snapshot.has_lasted(
-            Sign::Terminating(member.id),
-            Duration::from_secs(u64::from(grace) + OVERDUE_SECONDS),
-        );
+        let is_overdue = snapshot
+            .has_lasted(Sign::Terminating(member.id), Duration::from_secs(grace.into()) + OVERDUE);
         let stuck = Finding::new(
             reason::POD_STUCK,
             format!("Pod {name} has not gone within its grace period"),
@@ -69,9 +73,12 @@ fn diagnose(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
         return Some(verdict);
     }
     match (&pod.trouble, pod.event.as_ref().filter(|event| event.warning)) {
-        (Some(trouble @ Trouble::Unschedulable(_)), _) => {
-            Some(blocked_after(snapshot, sign, 5, explain(snapshot, name, trouble)))
-        }
+        (Some(trouble @ Trouble::Unschedulable(_)), _) => Some(blocked_after(
+            snapshot,
+            sign,
+            SCHEDULING_PATIENCE,
+            explain(snapshot, name, trouble),
+        )),
         (Some(trouble), _) => Some(Verdict::blocked(explain(snapshot, name, trouble))),
         (None, _) if member.is_running() => None,
         (None, Some(event)) => {
@@ -82,7 +89,7 @@ fn diagnose(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
             Some(blocked_after(
                 snapshot,
                 sign,
-                20,
+                START_PATIENCE,
                 finding.fix(format!("See kubectl describe pod {name}.")),
             ))
         }
@@ -104,7 +111,7 @@ fn unbound(snapshot: &Snapshot, member: &Member, pod: &Pod, claim: &Claim) -> Op
         event.message
     );
     let fix = "Set spec.persistence.storageClassName to a working class (kubectl get storageclass), or provide a volume.";
-    let patience = if event.warning { 4 } else { 25 };
+    let patience = if event.warning { REFUSAL_PATIENCE } else { BINDING_PATIENCE };
     Some(blocked_after(
         snapshot,
         Sign::NotRunning(member.id),

@@ -13,9 +13,7 @@ pub fn switchover(snapshot: &Snapshot) -> Vec<Verdict> {
     for_member(snapshot, Request::Switchover, |shard, member| {
         if snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
             Ok(vec![close(snapshot, Request::Switchover, None)])
-        } else if snapshot.is_switching(shard.index)
-            || (snapshot.is_in_sync(shard, member) && !member.is_terminating())
-        {
+        } else if snapshot.is_switching(shard.index) || snapshot.is_well(shard, member) {
             Ok(vec![switch_to(snapshot, member, "it was requested".to_owned())])
         } else {
             Err("it is not a replica in sync")

@@ -5,11 +5,11 @@ use valkey_operator_plan::Finding;
 use valkey_topology::planner::Move;
 use valkey_topology::{NodeView, Operation, SlotSet};
 
-use super::blocked_after;
+use super::{POD_RETURN, blocked_after};
 use crate::memory::Sign;
 use crate::moves::{End, bytes_in};
 use crate::status::mebibytes;
-use crate::{Expected, Snapshot, Step, Verdict};
+use crate::{Snapshot, Step, Verdict};
 
 /// An atomic move starts again from nothing when it fails, and buffers writes while it runs.
 const BYTES_PER_JOB: u64 = 1 << 30;
@@ -90,7 +90,7 @@ fn hindered(snapshot: &Snapshot, planned: &Move<u16>, index: u16, why: &str) -> 
     );
     let finding = Finding::new(reason::RESHARDING, evidence)
         .fix("They move once it is whole. Nothing is deleted meanwhile.");
-    blocked_after(snapshot, Sign::Leaderless(index), 20, finding)
+    blocked_after(snapshot, Sign::Leaderless(index), POD_RETURN, finding)
 }
 
 fn begin(
@@ -106,11 +106,7 @@ fn begin(
                 from,
                 Operation::Migrate { slots: one_job(from, &planned.slots), to: to.id() },
             ),
-            false => Step::MoveKeys {
-                from: (giver.id, Expected::of(from)),
-                to: (taker.id, Expected::of(to)),
-                slots: planned.slots.clone(),
-            },
+            false => Step::move_keys((giver, from), (taker, to), planned.slots.clone()),
         };
     let functions =
         (!to.owns_slots()).then_some(Step::CopyFunctions { from: giver.id, to: taker.id });
@@ -143,7 +139,7 @@ fn setback((giver, source): End<'_>, (taker, target): End<'_>) -> Option<(Findin
         taker.name,
         at_target.or(last.failure())?
     );
-    let pause = (1 << failed.len().min(8)).min(LONGEST_PAUSE_SECONDS);
+    let pause = 2u64.saturating_pow(failed.len() as u32).min(LONGEST_PAUSE_SECONDS);
     Some((
         Finding::new(reason::MIGRATION_FAILED, evidence)
             .fix("It is tried again. The slots stay where they are meanwhile."),

@@ -93,11 +93,11 @@ fn is_stranded(snapshot: &Snapshot, member: &Member) -> bool {
 
 fn remove_highest(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> Option<Verdict> {
     let leaving = shard.kept().last()?;
-    let is_well = |member: &Member| snapshot.is_in_sync(shard, member) && !member.is_terminating();
-    let others_are_well = shard.kept().all(|member| member.id == leaving.id || is_well(member));
+    let others_are_well =
+        shard.kept().all(|member| member.id == leaving.id || snapshot.is_well(shard, member));
     let primary = snapshot.primary(shard).map(|(primary, _)| primary.id);
     if !snapshot.holds_nothing(shard)
-        && (primary.is_none() || (is_well(leaving) && !others_are_well))
+        && (primary.is_none() || (snapshot.is_well(shard, leaving) && !others_are_well))
     {
         let evidence = format!(
             "Pod {} is removed once the other members of shard {} are in sync",

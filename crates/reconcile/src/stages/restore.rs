@@ -16,14 +16,20 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         _ if snapshot.blueprint.spec.bootstrap.is_none() => None,
         (None, Some(Restore::Done { skipped, .. })) => (!skipped.is_empty()).then(|| {
             let evidence = format!("Every key was restored, but not {}", skipped.join(", nor "));
-            Verdict::warn(Finding::new(reason::PARTLY_RESTORED, evidence).fix("Create it again, and remove spec.bootstrap."))
+            Verdict::warn(
+                Finding::new(reason::PARTLY_RESTORED, evidence)
+                    .fix("Create it again, and remove spec.bootstrap."),
+            )
         }),
-        (None, _) => snapshot.secrets.mountable.then(|| {
-            let finding = Finding::new(reason::BOOTSTRAP_IGNORED, "Nothing was restored, because this cluster already had pods or volumes");
-            Verdict::warn(finding.fix("Remove spec.bootstrap. To restore, use another name, or delete the resource and its claims first."))
-        }),
+        (None, _) => snapshot.secrets.mountable.then(ignored),
     };
     Vec::from_iter(verdict)
+}
+
+fn ignored() -> Verdict {
+    let evidence = "Nothing was restored, because this cluster already had pods or volumes";
+    let fix = "Remove spec.bootstrap. To restore, use another name, or delete the resource and its claims first.";
+    Verdict::warn(Finding::new(reason::BOOTSTRAP_IGNORED, evidence).fix(fix))
 }
 
 fn advance(snapshot: &Snapshot, restoration: &Restoration) -> Verdict {
@@ -48,15 +54,31 @@ fn advance(snapshot: &Snapshot, restoration: &Restoration) -> Verdict {
         _ if restoration.is_outdated => again(job, "the spec has changed"),
         JobState::Void => again(job, "its report is gone"),
         JobState::Stuck(finding) => Verdict::blocked(finding.clone()),
-        JobState::Failed(why) => Verdict::blocked(
-            Finding::new(reason::RESTORE_FAILED, format!("The restore failed: {why}")).fix(format!("Correct the spec, or the cause and then delete Job {name}. Nobody can sign in meanwhile.")),
-        ),
-        JobState::Succeeded(report) if snapshot.is_layout_certain() && !is_held_by(report, &snapshot.members().collect::<Vec<_>>()) => again(job, "a primary has lost what it was given"),
-        JobState::Succeeded(_) => wait("The keys are loaded, and the cluster is about to open".to_owned()),
-        JobState::Working { setback: Some(why), .. } => wait(format!("The restore is being tried again, after this: {why}")),
+        JobState::Failed(why) => {
+            let evidence = format!("The restore failed: {why}");
+            let fix = format!(
+                "Correct the spec, or the cause and then delete Job {name}. Nobody can sign in meanwhile."
+            );
+            Verdict::blocked(Finding::new(reason::RESTORE_FAILED, evidence).fix(fix))
+        }
+        JobState::Succeeded(report)
+            if snapshot.is_layout_certain()
+                && !is_held_by(report, &snapshot.members().collect::<Vec<_>>()) =>
+        {
+            again(job, "a primary has lost what it was given")
+        }
+        JobState::Succeeded(_) => {
+            wait("The keys are loaded, and the cluster is about to open".to_owned())
+        }
+        JobState::Working { setback: Some(why), .. } => {
+            wait(format!("The restore is being tried again, after this: {why}"))
+        }
         JobState::Working { .. } => {
-            let keys: u64 = snapshot.views().filter(|view| view.owns_slots()).map(|view| view.info.keys).sum();
-            wait(format!("Job {name} checks the files and then loads them, with {keys} keys so far"))
+            let keys: u64 =
+                snapshot.views().filter(|view| view.owns_slots()).map(|view| view.info.keys).sum();
+            wait(format!(
+                "Job {name} checks the files and then loads them, with {keys} keys so far"
+            ))
         }
     }
 }

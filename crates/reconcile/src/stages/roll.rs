@@ -60,8 +60,7 @@ fn next<'a>(snapshot: &Snapshot, rollout: &Rollout<'_>, shard: &'a Shard) -> Opt
         return None;
     }
     let others = || shard.kept().filter(|member| member.id != primary.id);
-    let all_in_sync =
-        shard.kept().all(|member| snapshot.is_in_sync(shard, member) && !member.is_terminating());
+    let all_in_sync = shard.kept().all(|member| snapshot.is_well(shard, member));
     if snapshot.changes_persistence(shard) {
         let last = shard.kept().last().filter(|last| last.id != primary.id);
         return last.filter(|_| all_in_sync && snapshot.lacks_claims(shard)).map(Turn::SwitchTo);

@@ -9,9 +9,8 @@ use valkey_topology::{NodeId, Operation, Role};
 
 use super::accept_loss_command;
 use crate::memory::Sign;
-use crate::moves::End;
 use crate::snapshot::Shard;
-use crate::{Expected, Snapshot, Step, Verdict};
+use crate::{Snapshot, Step, Verdict};
 
 const SILENT_TARGET: Duration = Duration::from_secs(10);
 
@@ -21,19 +20,17 @@ pub fn close(snapshot: &Snapshot) -> Vec<Verdict> {
     let end = |id: NodeId| {
         primaries.iter().copied().find(|(_, view)| view.id() == id && view.info.loading.is_none())
     };
-    let finish = |(giver, from): End<'_>, (taker, to): End<'_>, slots| Step::MoveKeys {
-        from: (giver.id, Expected::of(from)),
-        to: (taker.id, Expected::of(to)),
-        slots,
-    };
+
     let each = |closing| match closing {
-        Closing::Finish(Move { from, to, slots }) => Some(finish(end(from)?, end(to)?, slots)),
+        Closing::Finish(Move { from, to, slots }) => {
+            Some(Step::move_keys(end(from)?, end(to)?, slots))
+        }
         Closing::Orphaned(from, slot, to)
             if let Some(home) = snapshot
                 .home_of(to)
                 .filter(|home| home.exists() && home.live().all(|(_, view)| view.id() != from)) =>
         {
-            Some(finish(end(from)?, snapshot.primary(home)?, [slot].into_iter().collect()))
+            Some(Step::move_keys(end(from)?, snapshot.primary(home)?, [slot].into_iter().collect()))
         }
         Closing::Stabilize(node, slot) | Closing::Orphaned(node, slot, _) => {
             end(node).map(|(member, view)| Step::operate(member, view, Operation::Stabilize(slot)))

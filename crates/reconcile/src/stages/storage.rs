@@ -9,14 +9,18 @@ use crate::snapshot::{Member, Shard};
 use crate::{Snapshot, Verdict};
 
 const WARN_PERCENT: u64 = 80;
+const FULL_PERCENT: u64 = 99;
 
 pub fn report(snapshot: &Snapshot) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for member in snapshot.members() {
         let name = &member.name;
         if is_failing(member) {
-            let cause =
-                if is_above(member, 99) { "its volume is full" } else { "its log has the error" };
+            let cause = if is_above(member, FULL_PERCENT) {
+                "its volume is full"
+            } else {
+                "its log has the error"
+            };
             let evidence = format!("Pod {name} cannot write its data to disk: {cause}");
             let fix = "Raise spec.persistence.size, or rebuild the member if its disk is broken.";
             verdicts.push(Verdict::blocked(Finding::new(reason::DISK_FAILING, evidence).fix(fix)));
@@ -68,6 +72,6 @@ fn is_above(member: &Member, percent: u64) -> bool {
 impl Member {
     /// Whether the member, if in sync, would be a good choice of primary.
     pub(super) fn can_lead(&self) -> bool {
-        !self.is_terminating() && !is_failing(self) && !is_above(self, 99)
+        !self.is_terminating() && !is_failing(self) && !is_above(self, FULL_PERCENT)
     }
 }

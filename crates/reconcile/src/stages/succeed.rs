@@ -5,14 +5,11 @@ use valkey_operator_contract::Command;
 use valkey_operator_plan::Finding;
 use valkey_topology::{Failover, NodeView, Operation, planner};
 
-use super::{OVERDUE_SECONDS, accept_loss_command, blocked_after, lead};
+use super::{OVERDUE, POD_RETURN, accept_loss_command, blocked_after, lead};
 use crate::memory::Sign;
 use crate::snapshot::{Member, Shard};
 use crate::succession::Succession;
 use crate::{Snapshot, Step, Verdict};
-
-/// Long enough for a pod to be re-created.
-const PATIENCE_SECONDS: u64 = 20;
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     if !snapshot.is_formed() {
@@ -41,7 +38,7 @@ fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
         blocked_after(
             snapshot,
             Sign::Leaderless(index),
-            PATIENCE_SECONDS,
+            POD_RETURN,
             Finding::new(reason, evidence).fix(fix),
         )
     };
@@ -91,7 +88,7 @@ fn succeed(snapshot: &Snapshot, shard: &Shard) -> Vec<Verdict> {
     if verdicts.is_empty() && !snapshot.is_vacant(shard) {
         let finding =
             Finding::new(reason::FAILING_OVER, format!("Shard {index} is waiting for a primary"));
-        return vec![blocked_after(snapshot, Sign::Leaderless(index), OVERDUE_SECONDS, finding)];
+        return vec![blocked_after(snapshot, Sign::Leaderless(index), OVERDUE, finding)];
     }
     verdicts
 }

@@ -127,9 +127,7 @@ fn may_release(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> bool 
     };
     let is_lined_up = shard.kept().count() > 1
         && shard.kept().last().is_some_and(|last| last.id == primary.id)
-        && shard
-            .kept()
-            .all(|member| snapshot.is_in_sync(shard, member) && !member.is_terminating());
+        && shard.kept().all(|member| snapshot.is_well(shard, member));
     !shard.questions(primary, view)
         && (is_lined_up || workload.storage.is_some() || !snapshot.lacks_claims(shard))
 }

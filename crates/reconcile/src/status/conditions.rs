@@ -1,12 +1,10 @@
-use std::time::Duration;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use valkey_operator_api::{condition, reason};
 use valkey_operator_plan::{Finding, Severity};
 
 use super::{Failure, time};
 use crate::memory::Sign;
-use crate::stages::OVERDUE_SECONDS;
+use crate::stages::OVERDUE;
 use crate::{Plan, Snapshot, Step};
 
 /// A step can fail once or twice just because the world moved on.
@@ -68,7 +66,7 @@ pub fn of_plan(
         });
 
     // The gate cannot tell whether a refusal will pass. One that outlasts every timer will not.
-    let is_overdue = snapshot.has_lasted(Sign::Degraded, Duration::from_secs(OVERDUE_SECONDS));
+    let is_overdue = snapshot.has_lasted(Sign::Degraded, OVERDUE);
     let refused = plan
         .findings_of(Severity::Waiting)
         .filter(|finding| is_overdue && finding.reason == reason::UNSAFE_STEP);

@@ -50,7 +50,7 @@ impl Snapshot {
     /// What remains to be done before `old` is sure to take no more writes.
     fn fence_off<'a>(&self, shard: &'a Shard, old: &'a Member) -> Option<Succession<'a>> {
         let term = shard.lead().map_or(0, |lead| lead.term);
-        let unseen = shard.members.iter().filter(|member| !self.is_accounted_for(member)).count();
+        let unseen = self.unseen(shard);
         // Two unseen members could be a primary and the replica that keeps its fence open.
         let can_fence = self.blueprint.spec.replicas > 0 && (unseen <= 1 || !self.is_fenced());
         let has_run_out = self.has_lasted(Sign::Deserted(shard.index), FENCE)
@@ -77,7 +77,7 @@ impl Snapshot {
 
     /// Whether no replica that we see would keep the old primary's fence open, should it return.
     pub(super) fn is_detached(&self, shard: &Shard) -> bool {
-        let unseen = shard.members.iter().filter(|member| !self.is_accounted_for(member)).count();
+        let unseen = self.unseen(shard);
         (unseen <= 1 || !self.is_fenced())
             && shard.deposed() >= Some(shard.lead().map_or(0, |lead| lead.term))
             && shard.live().all(|(_, view)| view.is_detached())

@@ -4,20 +4,21 @@ use k8s_openapi::api::batch::v1::{
     Job, JobSpec, PodFailurePolicy, PodFailurePolicyOnExitCodesRequirement, PodFailurePolicyRule,
 };
 use k8s_openapi::api::core::v1::{
-    Container, EnvVar, KeyToPath, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec,
-    ResourceRequirements, SecretVolumeSource, Volume,
+    Container, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec, ResourceRequirements,
+    Volume,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_api::{Location, label};
 use valkey_operator_contract::job::{self, Store, Task, Work};
 
-use crate::{Blueprint, InvalidSpec, MANAGER, install, pod, settings};
+use crate::{Blueprint, InvalidSpec, MANAGER, install, parts, settings};
 
 /// Kubernetes waits 10 s before the first, and twice as long each time.
 const RETRIES: i32 = 4;
 /// Long enough to read the log. A restore that has failed is tried again then.
 const KEPT_SECONDS: i32 = 3600;
+const SMALLEST_RESTORE_MEMORY: u64 = 256 << 20;
 
 pub fn build(
     blueprint: &Blueprint,
@@ -33,13 +34,11 @@ pub fn build(
             problem: "is the operator's own, which no Job may use".into(),
         });
     }
-    let (options, scheduling) = (
-        blueprint.spec.pod.clone().unwrap_or_default(),
-        blueprint.spec.scheduling.clone().unwrap_or_default(),
-    );
+    let options = blueprint.spec.pod.clone().unwrap_or_default();
+    let scheduling = blueprint.spec.scheduling.clone().unwrap_or_default();
     let is_restore = matches!(work, Work::Restore { .. });
     let (volumes, mounts): (Vec<_>, Vec<_>) = volumes(blueprint, location, is_restore)
-        .map(|(volume, path)| (volume.clone(), pod::mount(&volume.name, path)))
+        .map(|(volume, path)| (volume.clone(), parts::mount(&volume.name, path)))
         .unzip();
     let task = Task {
         host: blueprint.host(),
@@ -53,20 +52,16 @@ pub fn build(
         name: job::PROGRAM.into(),
         image: Some(blueprint.agent_image().into()),
         command: Some(vec![format!("/{}", job::PROGRAM)]),
-        env: Some(vec![EnvVar {
-            name: job::TASK.into(),
-            value: Some(serde_json::json!(task).to_string()),
-            value_from: None,
-        }]),
+        env: Some(vec![parts::variable(job::TASK, serde_json::json!(task).to_string())]),
         volume_mounts: Some(mounts),
         resources: Some(resources(blueprint, is_restore)),
-        ..pod::restricted(blueprint)
+        ..parts::restricted(blueprint)
     };
     let pod = PodSpec {
         containers: vec![container],
         volumes: Some(volumes),
         restart_policy: Some("Never".into()),
-        security_context: Some(pod::security(&options)),
+        security_context: Some(parts::security(&options)),
         service_account_name: location.service_account_name.clone(),
         // Clouds mount a token of their own.
         automount_service_account_token: Some(false),
@@ -130,7 +125,7 @@ fn resources(blueprint: &Blueprint, is_restore: bool) -> ResourceRequirements {
         settings::memory_limit(blueprint)
             .ok()
             .flatten()
-            .map(|bytes| Quantity(bytes.max(256 << 20).to_string()))
+            .map(|bytes| Quantity(bytes.max(SMALLEST_RESTORE_MEMORY).to_string()))
     };
     let limit = if is_restore { servers() } else { Some(Quantity("128Mi".into())) };
     ResourceRequirements {
@@ -145,25 +140,16 @@ fn volumes(
     location: &Location,
     read_only: bool,
 ) -> impl Iterator<Item = (Volume, &'static str)> {
-    let secret = |name: &str, secret: String, items| Volume {
-        name: name.into(),
-        secret: Some(SecretVolumeSource {
-            secret_name: Some(secret),
-            items,
-            ..SecretVolumeSource::default()
-        }),
-        ..Volume::default()
-    };
     let (folder, file) = job::LOGIN;
-    let login = secret(
+    let login = parts::secret_volume(
         "login",
         blueprint.node_secret_name(),
-        Some(vec![KeyToPath { key: file.into(), path: file.into(), mode: None }]),
+        Some(vec![parts::secret_file(file)]),
     );
     let credentials = location
         .credentials_secret
         .clone()
-        .map(|name| (secret("store", name, None), job::CREDENTIALS));
+        .map(|name| (parts::secret_volume("store", name, None), job::CREDENTIALS));
     let claim = location.claim.clone().map(|claim| {
         let source = PersistentVolumeClaimVolumeSource {
             claim_name: claim.name,

@@ -66,12 +66,10 @@ async fn watch_claims(client: &Client, state: &State) -> Result<()> {
     let mut claims = pin!(watcher(claims, watcher::Config::default()).applied_objects());
     while let Some(claim) = claims.try_next().await? {
         if let Some((volume, size)) = growth_of(&claim) {
-            let (params, claims) = (
-                PatchParams::default(),
-                Api::<PersistentVolumeClaim>::namespaced(
-                    client.clone(),
-                    &claim.namespace().unwrap_or_default(),
-                ),
+            let params = PatchParams::default();
+            let claims = Api::<PersistentVolumeClaim>::namespaced(
+                client.clone(),
+                &claim.namespace().unwrap_or_default(),
             );
             volumes
                 .patch(volume, &params, &Patch::Merge(json!({"spec": {"capacity": size}})))
@@ -99,8 +97,8 @@ fn growth_of(claim: &PersistentVolumeClaim) -> Option<(&str, Value)> {
     let spec = claim.spec.as_ref().filter(|spec| {
         CLASSES.iter().any(|it| spec.storage_class_name.as_deref() == Some(it.name))
     })?;
-    let (asked, has) =
-        (spec.resources.as_ref()?.requests.as_ref()?, claim.status.as_ref()?.capacity.as_ref()?);
+    let asked = spec.resources.as_ref()?.requests.as_ref()?;
+    let has = claim.status.as_ref()?.capacity.as_ref()?;
     (asked != has).then_some((spec.volume_name.as_deref()?, json!(asked)))
 }
 
