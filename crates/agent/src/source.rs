@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Access, Node};
-use valkey_operator_contract::{Source, SourceStatus};
+use valkey_operator_contract::{Source, SourceStatus, user};
 use valkey_operator_pki::{Identity, client_config};
 use valkey_topology::NodeView;
 
+use crate::agent::Agent;
 use crate::crash;
 use crate::mounted::Mounted;
 use crate::process::Log;
-use crate::supervisor::Agent;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const DEFAULT_DATABASES: u32 = 16;
@@ -146,7 +146,7 @@ async fn connect(mounted: &Mounted, source: &Source) -> Result<Node> {
         .transpose()?;
     let access = Access {
         login: source.password.clone().map(|password| {
-            (source.user.clone().unwrap_or_else(|| "default".to_owned()), password)
+            (source.user.clone().unwrap_or_else(|| user::DEFAULT.to_owned()), password)
         }),
         tls: tls.map(|tls| (tls.into(), source.endpoint.host.clone())),
     };

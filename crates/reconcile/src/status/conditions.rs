@@ -1,18 +1,18 @@
-use std::time::Duration;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use valkey_operator_api::{condition, reason};
 use valkey_operator_plan::{Finding, Severity};
 
 use super::{Failure, time};
 use crate::memory::Sign;
-use crate::stages::OVERDUE_SECONDS;
+use crate::stages::OVERDUE;
 use crate::{Plan, Snapshot, Step};
 
 /// A step can fail once or twice just because the world moved on.
 const LASTING_FAILURES: u32 = 3;
 const SHOWN_REASONS: usize = 3;
 const EVIDENCE_LENGTH: usize = 600;
+/// Room after clipped evidence to say how many more there are like it.
+const COUNT_LENGTH: usize = 40;
 
 pub struct Stamp<'a> {
     pub previous: &'a [Condition],
@@ -66,7 +66,7 @@ pub fn of_plan(
         });
 
     // The gate cannot tell whether a refusal will pass. One that outlasts every timer will not.
-    let is_overdue = snapshot.has_lasted(Sign::Degraded, Duration::from_secs(OVERDUE_SECONDS));
+    let is_overdue = snapshot.has_lasted(Sign::Degraded, OVERDUE);
     let refused = plan
         .findings_of(Severity::Waiting)
         .filter(|finding| is_overdue && finding.reason == reason::UNSAFE_STEP);
@@ -171,10 +171,10 @@ fn summarize<'a>(
     }
     let text = |&(finding, more): &(&Finding, usize)| match more {
         0 => sentence(finding),
-        _ => sentence(&Finding {
-            evidence: format!("{} (and {more} more like it)", clip(&finding.evidence)),
-            ..finding.clone()
-        }),
+        _ => sentence(&reworded(
+            finding,
+            format!("{} (and {more} more like it)", clip(&finding.evidence)),
+        )),
     };
     Some((
         groups.first()?.0.reason,
@@ -183,11 +183,14 @@ fn summarize<'a>(
 }
 
 fn sentence(finding: &Finding) -> String {
-    Finding {
-        evidence: format!("{:.*}", EVIDENCE_LENGTH + 40, finding.evidence),
-        ..finding.clone()
-    }
-    .to_string()
+    reworded(finding, format!("{:.*}", EVIDENCE_LENGTH + COUNT_LENGTH, finding.evidence))
+        .to_string()
+}
+
+fn reworded(finding: &Finding, evidence: String) -> Finding {
+    let mut finding = finding.clone();
+    finding.evidence = evidence;
+    finding
 }
 
 fn clip(evidence: &str) -> String {
