@@ -40,7 +40,13 @@ pub struct Follow {
 
 impl Default for Follow {
     fn default() -> Self {
-        Self { host: String::new(), port: client_port(), username: None, password_secret: None, tls_secret: None }
+        Self {
+            host: String::new(),
+            port: client_port(),
+            username: None,
+            password_secret: None,
+            tls_secret: None,
+        }
     }
 }
 

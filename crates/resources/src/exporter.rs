@@ -11,7 +11,7 @@ use crate::foreign::PodMonitor;
 use crate::{Blueprint, parts};
 
 pub const IMAGE: &str = "oliver006/redis_exporter:v1.80.0";
-const CONTAINER: &str = "valkey-exporter";
+pub const CONTAINER: &str = "valkey-exporter";
 /// Its key in the node Secret.
 pub(crate) const PASSWORDS: &str = "exporter.json";
 pub(crate) const SOCKET: &str = "/run/valkey-socket/valkey.sock";

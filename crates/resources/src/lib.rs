@@ -46,7 +46,9 @@ pub use metadata::MANAGER;
 #[doc(hidden)]
 pub use names::connection_secret_name;
 #[doc(hidden)]
-pub use pod::{AGENT_CONTAINER, DATA_VOLUME, DEFAULT_GRACE_SECONDS, PERMISSIONS_CONTAINER, SERVER_CONTAINER};
+pub use pod::{
+    AGENT_CONTAINER, DATA_VOLUME, DEFAULT_GRACE_SECONDS, PERMISSIONS_CONTAINER, SERVER_CONTAINER,
+};
 #[doc(hidden)]
 pub use quantity::bytes;
 #[doc(hidden)]

@@ -16,6 +16,11 @@ impl NodeId {
         str::from_utf8(&self.0).unwrap_or_default()
     }
 
+    #[inline]
+    fn words(&self) -> impl Iterator<Item = u64> {
+        self.0.as_chunks().0.iter().map(|digits| u64::from_be_bytes(*digits))
+    }
+
     /// What stands in for an ID where cluster mode is off.
     pub fn of_address(ip: IpAddr) -> Self {
         let bits = match ip {
@@ -26,13 +31,11 @@ impl NodeId {
     }
 }
 
-/// That of the text. Maps of nodes compare all the time, and the first digits nearly always settle it.
+/// That of the text. Maps of nodes compare all the time, and eight digits at once beat a call to `memcmp`.
 impl Ord for NodeId {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let head = |id: &Self| id.0.first_chunk().copied().map(u64::from_be_bytes);
-        let rest = || if self == other { Ordering::Equal } else { self.0.cmp(&other.0) };
-        head(self).cmp(&head(other)).then_with(rest)
+        self.words().cmp(other.words())
     }
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
-use valkey_operator_resources::{AGENT_CONTAINER, DEFAULT_GRACE_SECONDS, PERMISSIONS_CONTAINER, SERVER_CONTAINER, exporter,
+use valkey_operator_resources::{
+    AGENT_CONTAINER, DEFAULT_GRACE_SECONDS, PERMISSIONS_CONTAINER, SERVER_CONTAINER, exporter,
 };
 
 use super::{OVERDUE, blocked_after};
@@ -54,7 +55,8 @@ fn diagnose(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
             .spec
             .pod
             .as_ref()
-            .and_then(|pod| pod.termination_grace_period_seconds).unwrap_or(DEFAULT_GRACE_SECONDS);
+            .and_then(|pod| pod.termination_grace_period_seconds)
+            .unwrap_or(DEFAULT_GRACE_SECONDS);
         let is_overdue = snapshot
             .has_lasted(Sign::Terminating(member.id), Duration::from_secs(grace.into()) + OVERDUE);
         let stuck = Finding::new(
