@@ -1,6 +1,7 @@
 //! Calls cargo from inside `cargo run`.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -11,7 +12,21 @@ use crate::paths;
 use crate::process::Run;
 
 pub fn command() -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    in_workspace(Command::new(program()))
+}
+
+/// Takes only processor time that nothing else wants.
+pub fn idle_command() -> Command {
+    let mut nice = Command::new("nice");
+    nice.args(["-n", "19"]).arg(program());
+    in_workspace(nice)
+}
+
+fn program() -> OsString {
+    env::var_os("CARGO").unwrap_or("cargo".into())
+}
+
+fn in_workspace(mut cargo: Command) -> Command {
     cargo.current_dir(paths::workspace());
     // These describe the xtask. Some build scripts watch them, and would rebuild on every switch
     // between `cargo` and `cargo xtask`.

@@ -35,6 +35,9 @@ pub struct NodeConfig {
     /// Whether a primary goes on taking writes when it loses its replicas.
     #[serde(default)]
     pub unfenced: bool,
+    /// The spec has no replica any more, and one has yet to leave. It may have replaced the primary.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_fence: bool,
     #[serde(default)]
     pub source: Option<Source>,
     /// The ACL rules that give a shard's replication user its passwords.
@@ -92,6 +95,11 @@ pub struct Source {
 }
 
 impl NodeConfig {
+    /// Whether a lone shard's primary has a fence, be it open or closed.
+    pub fn has_fence(&self) -> bool {
+        self.members > 1 || self.keeps_fence
+    }
+
     /// The other members of `me`'s shard.
     pub fn siblings(&self, me: MemberId) -> impl Iterator<Item = MemberId> + use<> {
         (0..self.members)

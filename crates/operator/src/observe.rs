@@ -73,17 +73,20 @@ impl Observer {
             .zip(&workloads)
             .map(|(index, workload)| source.shard(index, workload.as_deref()))
             .collect();
+        let stored = secrets::Stored::read(&source).await?;
+        let told = stored.node_config(&blueprint);
         let extent = Extent {
             shards: in_use.max(cluster.spec.shards),
             solo: shards.len() == 1 && shards[0].is_solo(&blueprint),
+            keeps_fence: told.has_fence() && shards[0].is_losing_its_replicas(&blueprint),
         };
-        let stored = secrets::Stored::read(&source).await?;
+
         if let Some(access) = self.secrets.access(&blueprint, &stored)? {
             self.links
                 .observe(shards.iter_mut().flat_map(|shard| &mut shard.members).collect(), &access)
                 .await;
         }
-        blueprint.external = source.external(&shards, stored.external(&blueprint));
+        blueprint.external = source.external(&shards, told.external);
 
         let source = Source { context, blueprint: &blueprint };
         let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();

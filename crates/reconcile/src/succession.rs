@@ -61,11 +61,15 @@ impl Snapshot {
             return Succession::Pending;
         }
         if !accepted {
+            // One that is about to stop would serve nobody, and still cost the writes that it lacks.
+            let is_leaving = |view: &NodeView| {
+                self.member_with(view.id()).is_some_and(|(member, _)| member.is_terminating())
+            };
             let worth_waiting_for = |member: &&Member| match best {
                 Some(best) if is_synced => {
                     member.has_volume()
                         && self.may_hide_data(member)
-                        && self.is_far_behind(best, claimant)
+                        && (is_leaving(best) || self.is_far_behind(best, claimant))
                 }
                 _ => self.may_hide_data(member),
             };

@@ -40,6 +40,8 @@ pub struct Extent {
     pub shards: u16,
     /// [`NodeConfig::solo`].
     pub solo: bool,
+    /// [`NodeConfig::keeps_fence`].
+    pub keeps_fence: bool,
 }
 
 type Data = BTreeMap<String, ByteString>;
@@ -133,6 +135,7 @@ fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> Node
         persistent: spec.persistence.is_some(),
         standalone: blueprint.is_standalone(),
         solo: extent.solo,
+        keeps_fence: extent.keeps_fence,
         unfenced: spec.fence == Some(false),
         source: keyring.source.clone(),
         replication_login: acl::replication_login(keyring),

@@ -258,11 +258,8 @@ impl World {
     }
 
     fn configure(&mut self, ip: IpAddr, agent: &mut Agent, is_lone: bool) {
-        let spec = &self.blueprint.spec;
-        let fenced = is_lone
-            && spec.replicas > 0
-            && self.has(Rule::Fence)
-            && agent.granted_until <= self.now();
+        let fenced =
+            is_lone && self.has_fence && self.has(Rule::Fence) && agent.granted_until <= self.now();
         let on_probation = agent.probation != Probation::Over && self.has(Rule::Probation);
         let min_replicas = if on_probation { usize::MAX } else { fenced.into() };
         agent.status.admitted = agent.admission == Admission::Admitted;

@@ -72,12 +72,18 @@ impl World {
     fn copies(&self, counts: fn(Option<bool>) -> bool) -> Keys {
         let running = self.sandboxes.iter().filter(|(uid, sandbox)| {
             let object = self.api.pods.get(&sandbox.member).filter(|pod| pod.uid == **uid);
-            counts(object.map_or(Some(true), |pod| pod.deleted))
+            let is_surplus = self
+                .api
+                .workloads
+                .get(&sandbox.member.shard)
+                .is_some_and(|workload| sandbox.member.ordinal >= workload.size);
+            counts(object.map_or(Some(true), |pod| pod.deleted.or(is_surplus.then_some(false))))
         });
         let in_memory = running
             .filter_map(|(_, sandbox)| self.network.servers.get(&sandbox.ip?))
             .map(|server| server.keys);
-        let volumes = self.api.claims.values().filter(|claim| {
+        // A retired claim is never used again, so retiring one must already lose nothing.
+        let volumes = self.api.claims.values().filter(|claim| !claim.retired).filter(|claim| {
             counts(claim.terminating.then(|| self.ledger.doomed_disks.contains(&claim.uid)))
         });
         let on_disk = volumes
@@ -117,10 +123,19 @@ impl World {
                 .filter(|(_, sandbox)| sandbox.member.shard == shard)
                 .map(|(uid, _)| Some(*uid));
             let members = pods.map(|pod| Some(pod?.uid)).chain(leaving);
+            // The operator brings a member back for a volume that it has not retired yet.
+            let in_reserve = self.api.claims.iter().filter(|(member, claim)| {
+                member.shard == shard
+                    && member.ordinal >= workload.size
+                    && !claim.retired
+                    && !claim.terminating
+            });
+            let on_disks = in_reserve
+                .filter_map(|(_, claim)| self.disks.get(&claim.uid))
+                .fold(self.ledger.acknowledged, |common, disk| common & disk.synced_keys);
             protected = protected
-                | members.fold(self.ledger.acknowledged, |common, uid| {
-                    common & uid.and_then(held).unwrap_or_default()
-                });
+                | members
+                    .fold(on_disks, |common, uid| common & uid.and_then(held).unwrap_or_default());
         }
         self.ledger.protected = protected;
     }
@@ -140,11 +155,16 @@ impl World {
         self.note_moves();
         let surviving = self.copies(|_| true);
         self.ledger.given_up = self.ledger.given_up | (self.ledger.at_risk - surviving);
-        self.ledger.at_risk =
-            self.copies(|leaving| leaving == Some(true)) - self.copies(|leaving| leaving.is_none());
+        self.ledger.at_risk = (self.ledger.at_risk | self.copies(|leaving| leaving == Some(true))) - self.copies(|leaving| leaving.is_none());
         let destroyed = self.ledger.protected - self.ledger.given_up - surviving;
         if !destroyed.is_empty() {
-            self.tell(format_args!("the last copies of {} writes are gone", destroyed.count()));
+            let held =
+                self.ledger.ever_held.iter().filter(|(_, keys)| !(**keys & destroyed).is_empty());
+            let shards: Vec<_> = held.map(|(shard, _)| *shard).collect();
+            self.tell(format_args!(
+                "the last copies of {} writes of shards {shards:?} are gone",
+                destroyed.count()
+            ));
             return Err(Violation::BestCopyDestroyed);
         }
         // If a partition flaps, Valkey can vote a primary out just after it was last heard. That one

@@ -36,6 +36,8 @@ pub struct Operator {
     next_pass: Millis,
     /// A plan that is slow to be applied.
     pending: Option<(Millis, Snapshot, Recipe, Plan)>,
+    /// Whether a fault has struck since that plan was made.
+    is_overtaken: bool,
     pub last_plan: Option<Plan>,
 }
 
@@ -52,6 +54,7 @@ impl Operator {
             down_until: 0,
             next_pass: 0,
             pending: None,
+            is_overtaken: false,
             last_plan: None,
         }
     }
@@ -62,6 +65,10 @@ impl Operator {
         world.tell(format_args!("the operator crashes, for {downtime} ms"));
         (self.memory, self.latest, self.pending) = (Memory::default(), self.stored.clone(), None);
         self.down_until = world.now() + downtime;
+    }
+
+    pub fn note_fault(&mut self) {
+        self.is_overtaken = true;
     }
 
     pub fn wake(&mut self) {
@@ -81,6 +88,9 @@ impl Operator {
         if self.pending.is_none() && now >= self.next_pass {
             let snapshot = self.observe(world);
             world.solo = snapshot.shards[0].is_solo(&world.blueprint);
+            world.has_fence = world.blueprint.spec.replicas > 0
+                || (world.has_fence && snapshot.shards[0].is_losing_its_replicas(&world.blueprint));
+            self.is_overtaken = false;
             let plan = self.pipeline.plan(&snapshot);
             let delay = if stormy && world.chance(15) { world.rng.u64(..1000) } else { 0 };
             self.next_pass = now + pace(&snapshot, &plan).as_millis() as Millis;
@@ -268,6 +278,10 @@ impl Operator {
             if done && is_worth_telling(&planned.step) {
                 world.tell(format_args!("the operator has to {}: {}", planned.step, planned.why));
             }
+            // No operator can tell a fault just before it removes a replica from one just after.
+            if self.is_overtaken && removes_a_copy(&planned.step) {
+                world.excuse_losses();
+            }
             world.check()?;
             failed.extend((!done || lost_reply).then(|| planned.step.order()));
             if stormy && world.chance(2) {
@@ -282,6 +296,19 @@ impl Operator {
         }
         (self.memory, self.last_plan) = (snapshot.memory, Some(plan));
         Ok(())
+    }
+}
+
+fn removes_a_copy(step: &Step) -> bool {
+    match step {
+        Step::Resize { from, to, .. } => to < from,
+        _ => matches!(
+            step,
+            Step::EvictPod { .. }
+                | Step::DeletePod { .. }
+                | Step::RetireClaim { .. }
+                | Step::DeleteClaim { .. }
+        ),
     }
 }
 

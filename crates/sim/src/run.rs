@@ -116,6 +116,7 @@ fn world(seed: u64, without: Option<Rule>, adjust: impl FnOnce(&mut ValkeyCluste
         makes: Default::default(),
         requests: BTreeMap::new(),
         solo: false,
+        has_fence: false,
         machines: Default::default(),
         api: Default::default(),
         sandboxes: BTreeMap::new(),
@@ -143,6 +144,7 @@ fn play(world: &mut World, operator: &mut Operator) -> Result<(), Violation> {
             world.strike(fault);
             if !only_planned_work {
                 world.excuse_losses();
+                operator.note_fault();
             }
             operator.wake();
         }

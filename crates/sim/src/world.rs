@@ -31,6 +31,8 @@ pub struct World {
     pub requests: BTreeMap<Request, String>,
     /// Whether the Secret says that member 0 is the only one.
     pub solo: bool,
+    /// Whether it says that a lone primary has a fence.
+    pub has_fence: bool,
     pub network: Network,
     pub machines: [Machine; MACHINES],
     pub api: Api,

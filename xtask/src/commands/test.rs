@@ -1,15 +1,18 @@
-//! `cargo xtask test`: every check and test, the quickest first.
+//! `cargo xtask test`: every check and test.
 
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use valkey_operator_e2e::Target;
 
 use super::{crds, deploy_files, e2e};
 use crate::process::Run;
 use crate::tools::{conda, valkey};
 use crate::{cargo, files, image, paths};
+
+const CLIPPY: &[&str] = &["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
 
 #[derive(Args)]
 pub struct Options {
@@ -25,17 +28,27 @@ pub fn run(options: &Options) -> Result<()> {
     step("One TLS library", one_tls_library)?;
     step("Workflows and scripts", workflows_and_scripts)?;
     step("Python", python)?;
-    step("Clippy", clippy)?;
+    if !options.no_e2e {
+        step("End-to-end suites", || e2e::run(&e2e::Options::default(), suites_while_compiling))?;
+    }
+    step("Clippy", || cargo::command().args(CLIPPY).run())?;
     step("Unit and server tests", workspace_tests)?;
-    if options.no_e2e {
-        println!("\nPassed, but the end-to-end suites were NOT run (--no-e2e).");
-    } else {
-        step("End-to-end suites", || {
-            e2e::run(&e2e::Options::default(), valkey_operator_e2e::test)
-        })?;
-        println!("\nEverything passed.");
+    match options.no_e2e {
+        true => println!("\nPassed, but the end-to-end suites were NOT run (--no-e2e)."),
+        false => println!("\nEverything passed."),
     }
     Ok(())
+}
+
+/// The cases that run alone mostly wait, so the later steps are compiled in the time that they leave.
+fn suites_while_compiling(target: Target, filter: Option<&str>) -> Result<()> {
+    let compile = |arguments: &[&str]| {
+        let _its_own_step_reports_any_error = cargo::idle_command().args(arguments).output();
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| [CLIPPY, &["test", "--workspace", "--no-run"]].map(compile));
+        valkey_operator_e2e::test(target, filter)
+    })
 }
 
 fn step(title: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -92,10 +105,6 @@ fn python() -> Result<()> {
         .args(["--strict", "--allow-untyped-calls", "--cache-dir=/dev/null"])
         .arg(&script)
         .run()
-}
-
-fn clippy() -> Result<()> {
-    cargo::command().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()
 }
 
 /// Tests that need real servers are marked `#[ignore]`, so that a bare `cargo test` works anywhere.

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use valkey_operator_api::limit;
 use valkey_operator_client::Access;
 use valkey_operator_contract::job::Report;
-use valkey_operator_contract::{External, NodeConfig, file, user};
+use valkey_operator_contract::{NodeConfig, file, user};
 use valkey_operator_pki::Supplied;
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{Member, ObjectState, Rotation, Secrets};
@@ -99,14 +99,12 @@ impl Stored {
             .filter(|secret| inventory::obstacle(&secret.metadata, blueprint).is_none())
     }
 
-    /// The outside addresses that pods were last told.
-    pub(super) fn external(&self, blueprint: &Blueprint) -> BTreeMap<String, External> {
+    /// What pods were last told.
+    pub(super) fn node_config(&self, blueprint: &Blueprint) -> NodeConfig {
         let text = self
             .ours(blueprint, &blueprint.node_secret_name())
             .and_then(|secret| bytes(secret, file::NODE_CONFIG));
-        text.and_then(|text| serde_json::from_slice::<NodeConfig>(text).ok())
-            .unwrap_or_default()
-            .external
+        text.and_then(|text| serde_json::from_slice::<NodeConfig>(text).ok()).unwrap_or_default()
     }
 }
 

@@ -20,11 +20,13 @@ pub fn grow(snapshot: &Snapshot) -> Vec<Verdict> {
         let (size, why) = wanted(snapshot, rollout.as_ref(), shard);
         let workload = shard.workload().filter(|workload| workload.size < size)?;
         let obstacles = claims::clear(snapshot, shard, size, |_| false);
-        Some(if obstacles.is_empty() {
-            vec![Verdict::act(resize(snapshot, shard, workload, size), why)]
-        } else {
-            obstacles
-        })
+        // Beside damaged files, a kept claim that is in the way may be the best that is left.
+        let is_damaged = snapshot.primary(shard).is_none()
+            && shard.members.iter().flat_map(|member| &member.agent).any(|agent| agent.damaged);
+        match obstacles.is_empty() {
+            true => Some(vec![Verdict::act(resize(snapshot, shard, workload, size), why)]),
+            false => (!is_damaged).then_some(obstacles),
+        }
     };
     snapshot.standing().filter_map(each).flatten().collect()
 }

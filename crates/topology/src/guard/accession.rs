@@ -43,6 +43,8 @@ pub struct AccessionWatch {
     has_synced: bool,
     /// Once it has served: the replicas that it lost touch with while it had no majority.
     strays: Option<BTreeSet<NodeId>>,
+    /// Whether the spell of the primary that it follows was interrupted. That one may hand over before it is asked.
+    inherits_doubt: bool,
 }
 
 impl AccessionWatch {
@@ -56,6 +58,7 @@ impl AccessionWatch {
             reigning: false,
             has_synced: false,
             strays: None,
+            inherits_doubt: false,
         }
     }
 
@@ -75,7 +78,8 @@ impl AccessionWatch {
 
         if !node.owns_slots() {
             self.has_synced |= self.reigning || node.info.is_synced_replica();
-            (self.reigning, self.strays) = (false, None);
+            self.reigning = false;
+            self.watch_primary(node);
             if node.primary().is_some_and(|primary| primary.liveness != Liveness::Alive) {
                 // A hand-over that the primary did not live to finish explains no later promotion.
                 self.asked.take_if(|asked| *asked == Accession::Switchover);
@@ -107,12 +111,25 @@ impl AccessionWatch {
         let has_failed = primary
             .and_then(|id| node.nodes.get(id))
             .is_some_and(|old| old.liveness == Liveness::Failed);
+        let is_doubtful = std::mem::take(&mut self.inherits_doubt) || was_interrupted;
         Some(match asked {
+            Some(Accession::Switchover) if !has_failed && is_doubtful => Accession::Interrupted,
             Some(Accession::Switchover) if !has_failed => Accession::Switchover,
             _ if !had_copy && node.info.keys == 0 => Accession::Emptied,
             Some(Accession::Takeover) => Accession::Takeover,
             _ => Accession::Election,
         })
+    }
+
+    /// A replica on its primary's side of a partition sees what that one sees.
+    fn watch_primary(&mut self, node: &NodeView) {
+        let is_same = self.following.is_some_and(|(primary, _)| primary == node.follows());
+        self.inherits_doubt &= is_same;
+        if is_same && node.primary().is_some_and(|primary| !primary.is_doubted()) {
+            self.inherits_doubt |= self.ends_interruption(node);
+        } else {
+            self.strays.iter_mut().for_each(BTreeSet::clear);
+        }
     }
 
     /// True when a stray turns out to be gone: it is forgotten, or still silent when the majority is back.
