@@ -155,7 +155,8 @@ impl World {
         self.note_moves();
         let surviving = self.copies(|_| true);
         self.ledger.given_up = self.ledger.given_up | (self.ledger.at_risk - surviving);
-        self.ledger.at_risk = (self.ledger.at_risk | self.copies(|leaving| leaving == Some(true))) - self.copies(|leaving| leaving.is_none());
+        self.ledger.at_risk = (self.ledger.at_risk | self.copies(|leaving| leaving == Some(true)))
+            - self.copies(|leaving| leaving.is_none());
         let destroyed = self.ledger.protected - self.ledger.given_up - surviving;
         if !destroyed.is_empty() {
             let held =

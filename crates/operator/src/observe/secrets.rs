@@ -202,12 +202,10 @@ impl Reader {
 
         let connections =
             keyring.accounts.keys().map(|user| secrets::connection(blueprint, &keyring, user));
-        let wanted = [
-            secrets::authority(blueprint, &keyring),
-            Some(secrets::node(blueprint, &keyring, extent).0),
-        ]
-        .into_iter()
-        .chain(connections);
+        // Building and comparing it again would be the dearest part of a quiet pass.
+        let is_current = state.revision.is_some() && keyring == old;
+        let node = (!is_current).then(|| secrets::node(blueprint, &keyring, extent).0);
+        let wanted = [secrets::authority(blueprint, &keyring), node].into_iter().chain(connections);
         let if_outdated = |mut wanted: Secret| {
             let live = stored.secrets.get(&wanted.name_any()).map(Arc::as_ref);
             let is_outdated = source.state(live, &wanted) == ObjectState::Outdated;

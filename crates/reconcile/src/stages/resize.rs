@@ -28,7 +28,19 @@ pub fn grow(snapshot: &Snapshot) -> Vec<Verdict> {
             false => (!is_damaged).then_some(obstacles),
         }
     };
-    snapshot.standing().filter_map(each).flatten().collect()
+    // A drained shard that has hibernated, and cannot be removed yet, may be waited for.
+    let is_asleep = |shard: &&Shard| {
+        !shard.wanted
+            && snapshot.is_vacant(shard)
+            && !snapshot.holds_nothing(shard)
+            && shard.workload().is_some_and(|workload| workload.size == 0)
+    };
+    snapshot
+        .standing()
+        .chain(snapshot.shards.iter().filter(is_asleep))
+        .filter_map(each)
+        .flatten()
+        .collect()
 }
 
 pub fn shrink(snapshot: &Snapshot) -> Vec<Verdict> {

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use kube::Api;
 use serde_json::{Value, json};
 use valkey_operator_api::ValkeyCluster;
@@ -20,12 +21,13 @@ const QUIET: Duration = Duration::from_secs(60);
 
 fn serve(world: &World, count: usize) -> Result<()> {
     let each = |number| json!({"apiVersion": "valkey-operator.rs/v1alpha1", "kind": "ValkeyCluster", "metadata": {"name": format!("small-{number}")}, "spec": {"shards": 1, "replicas": 0}});
-    world.apply(&json!({"apiVersion": "v1", "kind": "List", "items": (0..count).map(each).collect::<Value>()}))?;
+    let api = Api::<ValkeyCluster>::namespaced(world.site.client.clone(), &world.namespace);
+    let clusters: Vec<ValkeyCluster> =
+        serde_json::from_value((0..count).map(each).collect::<Value>())?;
+    let params = Default::default();
+    world.site.call(try_join_all(clusters.iter().map(|cluster| api.create(&params, cluster))))?;
     eventually(|| {
-        let clusters = world.site.call(
-            Api::<ValkeyCluster>::namespaced(world.site.client.clone(), &world.namespace)
-                .list(&Default::default()),
-        )?;
+        let clusters = world.site.call(api.list(&Default::default()))?;
         let conditions = clusters
             .iter()
             .flat_map(|cluster| &cluster.status)
