@@ -30,7 +30,7 @@ pub fn values(settings: &Settings, config: &NodeConfig, standing: Standing) -> V
     let mut values = SETTINGS
         .map(|(names, default)| (names[0], settings.get(&names).unwrap_or(default).to_owned()));
     let [(_, replicas), (_, lag), (_, period), (_, stale_reads)] = &mut values;
-    if standing.in_lone_shard && config.has_fence() {
+    if standing.in_lone_shard && config.members > 1 {
         let is_open = standing.granted || config.unfenced;
         (*replicas, *lag, *period) =
             (u8::from(!is_open).to_string(), FENCE_LAG.as_secs().to_string(), "1".to_owned());

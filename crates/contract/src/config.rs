@@ -21,7 +21,7 @@ pub struct NodeConfig {
     pub server_name: String,
     /// A member's DNS name is its pod's name under this domain.
     pub peer_domain: String,
-    /// How many members each shard is to have.
+    /// How many members each shard is to have. It falls only once the others have left.
     pub members: u8,
     /// Whether they are to have volumes. While those are added, some pods have one and some do not.
     #[serde(default)]
@@ -35,9 +35,7 @@ pub struct NodeConfig {
     /// Whether a primary goes on taking writes when it loses its replicas.
     #[serde(default)]
     pub unfenced: bool,
-    /// The spec has no replica any more, and one has yet to leave. It may have replaced the primary.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub keeps_fence: bool,
+
     #[serde(default)]
     pub source: Option<Source>,
     /// The ACL rules that give a shard's replication user its passwords.
@@ -95,11 +93,6 @@ pub struct Source {
 }
 
 impl NodeConfig {
-    /// Whether a lone shard's primary has a fence, be it open or closed.
-    pub fn has_fence(&self) -> bool {
-        self.members > 1 || self.keeps_fence
-    }
-
     /// The other members of `me`'s shard.
     pub fn siblings(&self, me: MemberId) -> impl Iterator<Item = MemberId> + use<> {
         (0..self.members)

@@ -25,7 +25,7 @@ use valkey_operator_api::{
 };
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{self, Member, Server, Shard};
-use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory};
+use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory, members_to_announce};
 use valkey_operator_resources::secrets::Extent;
 use valkey_operator_resources::{Blueprint, Site, annotation};
 
@@ -78,7 +78,7 @@ impl Observer {
         let extent = Extent {
             shards: in_use.max(cluster.spec.shards),
             solo: shards.len() == 1 && shards[0].is_solo(&blueprint),
-            keeps_fence: told.has_fence() && shards[0].is_losing_its_replicas(&blueprint),
+            members: members_to_announce(&blueprint, &shards, told.members),
         };
 
         if let Some(access) = self.secrets.access(&blueprint, &stored)? {

@@ -194,6 +194,10 @@ pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -
         primary.is_admitted() && !shard.questions(primary, view),
         "the primary may have been replaced",
     )?;
+    require(
+        view.info.cluster_ok || snapshot.is_accounted_for(member),
+        "the primary has no majority, so this member may have been elected in its place",
+    )?;
     let others_are_well =
         shard.kept().all(|other| other.id == member.id || snapshot.is_well(shard, other));
     require(

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use valkey_operator_resources::Blueprint;
 use valkey_topology::{NodeEntry, NodeId, NodeView, Role, SlotSet};
 
 use crate::Snapshot;
@@ -165,4 +166,13 @@ fn settle(claims: Vec<(u64, SlotSet)>) -> Vec<SlotSet> {
         taken = taken.union(&settled[index]);
     }
     settled
+}
+
+/// How many members the agents are to count on in each shard, after they were last `told` so many.
+///
+/// One that has yet to leave may have the best copy, or have replaced a primary whose fence must stay.
+pub fn members_to_announce(blueprint: &Blueprint, shards: &[Shard], told: u8) -> u8 {
+    let members = shards.iter().flat_map(|shard| &shard.members);
+    let present = members.filter(|member| member.pod.is_some()).map(|member| member.id.ordinal + 1);
+    present.max().unwrap_or_default().min(told).max(blueprint.members_per_shard())
 }

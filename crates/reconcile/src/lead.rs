@@ -105,13 +105,6 @@ impl Shard {
         (self.stored_lead() != Some(&lead)).then_some(lead)
     }
 
-    /// Whether the spec has no replica, and the shard still has several pods.
-    #[doc(hidden)]
-    pub fn is_losing_its_replicas(&self, blueprint: &Blueprint) -> bool {
-        blueprint.spec.replicas == 0
-            && self.members.iter().filter(|member| member.pod.is_some()).count() > 1
-    }
-
     /// Whether member 0 may start as primary by itself: nothing else has, or could be, a better copy.
     #[doc(hidden)]
     pub fn is_solo(&self, blueprint: &Blueprint) -> bool {

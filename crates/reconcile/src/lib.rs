@@ -30,7 +30,7 @@ mod succession;
 
 pub use gate::SafetyGate;
 #[doc(hidden)]
-pub use layout::Layout;
+pub use layout::{Layout, members_to_announce};
 pub use lead::{Lead, Register};
 #[doc(hidden)]
 pub use memory::Memory;

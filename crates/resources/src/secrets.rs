@@ -40,8 +40,8 @@ pub struct Extent {
     pub shards: u16,
     /// [`NodeConfig::solo`].
     pub solo: bool,
-    /// [`NodeConfig::keeps_fence`].
-    pub keeps_fence: bool,
+    /// [`NodeConfig::members`].
+    pub members: u8,
 }
 
 type Data = BTreeMap<String, ByteString>;
@@ -131,11 +131,11 @@ fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> Node
         cluster: blueprint.name.clone(),
         server_name: blueprint.server_name(),
         peer_domain: blueprint.peer_domain(),
-        members: blueprint.members_per_shard(),
+        members: extent.members,
         persistent: spec.persistence.is_some(),
         standalone: blueprint.is_standalone(),
         solo: extent.solo,
-        keeps_fence: extent.keeps_fence,
+
         unfenced: spec.fence == Some(false),
         source: keyring.source.clone(),
         replication_login: acl::replication_login(keyring),

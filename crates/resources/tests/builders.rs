@@ -173,12 +173,7 @@ fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
         "redis://default:p%20%40%2F%0A%3Ex@orders.shop.svc.corp.test:6379"
     );
     let users = text(
-        secrets::node(
-            &blueprint,
-            &credentials,
-            Extent { shards: 3, solo: false, keeps_fence: false },
-        )
-        .0,
+        secrets::node(&blueprint, &credentials, Extent { shards: 3, solo: false, members: 2 }).0,
         "users.acl",
     );
     assert!(

@@ -258,8 +258,10 @@ impl World {
     }
 
     fn configure(&mut self, ip: IpAddr, agent: &mut Agent, is_lone: bool) {
-        let fenced =
-            is_lone && self.has_fence && self.has(Rule::Fence) && agent.granted_until <= self.now();
+        let fenced = is_lone
+            && self.members > 1
+            && self.has(Rule::Fence)
+            && agent.granted_until <= self.now();
         let on_probation = agent.probation != Probation::Over && self.has(Rule::Probation);
         let min_replicas = if on_probation { usize::MAX } else { fenced.into() };
         agent.status.admitted = agent.admission == Admission::Admitted;
@@ -386,8 +388,7 @@ impl World {
                 ip.zip(me.ip).is_some_and(|(ip, from)| self.network.reaches(from, ip));
             self.sandboxes.values().find(|other| is_in_reach && other.ip == ip)
         };
-        let named =
-            (0..self.blueprint.members_per_shard()).filter(|&ordinal| ordinal != me.member.ordinal);
+        let named = (0..self.members).filter(|&ordinal| ordinal != me.member.ordinal);
         let named: Vec<_> = named.map(|ordinal| MemberId { ordinal, ..me.member }).collect();
         let by_name = |member| {
             self.api

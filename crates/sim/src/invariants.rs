@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Sub;
 
-use valkey_operator_api::Promotion;
+use valkey_operator_api::{PromotionCause, ValkeyClusterStatus};
 use valkey_operator_contract::MemberId;
 use valkey_topology::{Slot, SlotSet};
 
@@ -36,18 +36,26 @@ pub struct Ledger {
     at_risk: Keys,
     given_up: Keys,
     reported_shards: BTreeSet<u16>,
+    /// By shard and time.
+    total_losses: BTreeSet<(u16, i64)>,
+    /// The slots that those were reported of. A move that nobody saw may have taken some to another shard before.
+    emptied: Keys,
     /// Volumes that a fault is about to take.
     pub doomed_disks: BTreeSet<u64>,
 }
 
 impl Ledger {
-    pub fn note_reports(&mut self, promotions: &[Promotion]) {
-        self.reported_shards.extend(
-            promotions
-                .iter()
-                .filter(|promotion| promotion.writes_may_be_lost)
-                .map(|promotion| promotion.shard),
-        );
+    pub fn note_reports(&mut self, status: &ValkeyClusterStatus) {
+        for promotion in status.promotions.iter().filter(|promotion| promotion.writes_may_be_lost) {
+            self.reported_shards.insert(promotion.shard);
+            let is_news = promotion.cause == PromotionCause::DataLost
+                && self.total_losses.insert((promotion.shard, promotion.time.0.as_second()));
+            let shard =
+                status.shards.iter().find(|shard| is_news && shard.index == promotion.shard);
+            if let Some(slots) = shard.and_then(|shard| shard.slots.as_ref()?.parse().ok()) {
+                self.emptied = self.emptied | Keys::of_slots(&slots);
+            }
+        }
     }
 }
 
@@ -228,7 +236,7 @@ impl World {
             .reported_shards
             .iter()
             .filter_map(|shard| self.ledger.ever_held.get(shard).copied());
-        let unreported = reported.fold(lost, Keys::sub);
+        let unreported = reported.fold(lost - self.ledger.emptied, Keys::sub);
         self.tell(format_args!(
             "{} acknowledged writes are lost, {} of them in silence",
             lost.count(),

@@ -9,7 +9,8 @@ use valkey_operator_reconcile::snapshot::{
     Claim, Container, Member, Node, Pod, Secrets, Server, Shard, Trouble, Workload,
 };
 use valkey_operator_reconcile::{
-    Layout, Lead, Memory, Pipeline, Plan, Register, Snapshot, Step, pace, status,
+    Layout, Lead, Memory, Pipeline, Plan, Register, Snapshot, Step, members_to_announce, pace,
+    status,
 };
 use valkey_operator_resources::workload::Storage;
 use valkey_topology::Operation;
@@ -88,8 +89,7 @@ impl Operator {
         if self.pending.is_none() && now >= self.next_pass {
             let snapshot = self.observe(world);
             world.solo = snapshot.shards[0].is_solo(&world.blueprint);
-            world.has_fence = world.blueprint.spec.replicas > 0
-                || (world.has_fence && snapshot.shards[0].is_losing_its_replicas(&world.blueprint));
+            world.members = members_to_announce(&world.blueprint, &snapshot.shards, world.members);
             self.is_overtaken = false;
             let plan = self.pipeline.plan(&snapshot);
             let delay = if stormy && world.chance(15) { world.rng.u64(..1000) } else { 0 };
@@ -292,7 +292,7 @@ impl Operator {
         self.latest = status(&snapshot, &plan, &[]);
         if !(stormy && world.chance(30)) {
             self.stored = self.latest.clone();
-            world.ledger.note_reports(&self.stored.promotions);
+            world.ledger.note_reports(&self.stored);
         }
         (self.memory, self.last_plan) = (snapshot.memory, Some(plan));
         Ok(())

@@ -116,7 +116,7 @@ fn world(seed: u64, without: Option<Rule>, adjust: impl FnOnce(&mut ValkeyCluste
         makes: Default::default(),
         requests: BTreeMap::new(),
         solo: false,
-        has_fence: false,
+        members: 0,
         machines: Default::default(),
         api: Default::default(),
         sandboxes: BTreeMap::new(),

@@ -31,8 +31,8 @@ pub struct World {
     pub requests: BTreeMap<Request, String>,
     /// Whether the Secret says that member 0 is the only one.
     pub solo: bool,
-    /// Whether it says that a lone primary has a fence.
-    pub has_fence: bool,
+    /// How many members it says that each shard has.
+    pub members: u8,
     pub network: Network,
     pub machines: [Machine; MACHINES],
     pub api: Api,

@@ -19,7 +19,10 @@ fn a_thousand_schedules_hold_every_invariant() {
 /// Each of these once showed a fault that the first thousand do not.
 #[test]
 fn rare_schedules_hold_too() {
-    for seed in [1445, 1498, 1538, 1796, 2295, 2486, 2893, 4161, 6192, 8826] {
+    for seed in [
+        1049, 1445, 1464, 1498, 1538, 1796, 2295, 2486, 2893, 4161, 4358, 6192, 8826, 8877, 14250,
+        20689, 27250, 35398, 37779, 42393, 43681, 46737,
+    ] {
         let outcome = Setup::default().run(seed);
         assert_eq!(outcome.violation, None, "{outcome}");
     }
@@ -27,9 +30,10 @@ fn rare_schedules_hold_too() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let outcome = Setup::default().run(7);
-    assert!(outcome.story.iter().any(|line| line.contains("FAULT")), "{outcome}");
-    assert_eq!(Setup::default().run(7), outcome);
+    let mut outcomes = (0..10).map(|seed| Setup::default().run(seed));
+    let outcome =
+        outcomes.find(|outcome| outcome.story.iter().any(|line| line.contains("FAULT"))).unwrap();
+    assert_eq!(Setup::default().run(outcome.seed), outcome);
 }
 
 /// Some seed must show this very harm, and must be sound with the rule back in.
@@ -71,10 +75,9 @@ impl Stage<Snapshot, Step> for Reckless {
     }
 
     fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
-        let leaderless = snapshot
-            .shards
-            .iter()
-            .filter(|shard| snapshot.is_formed() && snapshot.primary(shard).is_none());
+        let leaderless = snapshot.shards.iter().filter(|shard| {
+            snapshot.is_formed() && !snapshot.is_vacant(shard) && snapshot.primary(shard).is_none()
+        });
         let cure = |member: &valkey_operator_reconcile::snapshot::Member| match member.view() {
             Some(view) if view.info.standalone => {
                 Some(Step::change_role(member, view, RoleChange::Promote))

@@ -135,12 +135,12 @@ fn views() -> impl Strategy<Value = Vec<NodeView>> {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig::with_cases(2000))]
+
     #[test]
     fn ids_sort_as_their_text_does(one in "0{30}[0-9a-f]{10}|[0-9a-f]{40}", other in "0{30}[0-9a-f]{10}") {
         prop_assert_eq!(one.parse::<NodeId>()?.cmp(&other.parse()?), one.cmp(&other));
     }
-
-    #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
     fn small_parsers(text in words()) {

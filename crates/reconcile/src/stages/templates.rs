@@ -107,10 +107,8 @@ fn update(
     Some(match is_live_change {
         true => Verdict::act(Step::SaveShardSettings { shard: index, uid }, "they are in force"),
         false => {
-            let on_trial = !rollout.is_proven
-                && snapshot.is_formed()
-                && !snapshot.is_vacant(shard)
-                && snapshot.primary(shard).is_some();
+            let on_trial =
+                !rollout.is_proven && snapshot.is_formed() && snapshot.primary(shard).is_some();
             Verdict::act(
                 Step::WriteTemplate { shard: index, uid, on_trial },
                 "the spec has changed",

@@ -1,4 +1,5 @@
 use valkey_operator_api::{CertificateStatus, MemberRole, MemberState, MemberStatus, ShardStatus};
+use valkey_topology::SlotSet;
 
 use crate::Snapshot;
 use crate::snapshot::{Member, Server, Shard};
@@ -28,6 +29,12 @@ pub fn describe(snapshot: &Snapshot, shard: &Shard) -> ShardStatus {
     }
     if snapshot.primary(shard).is_some() && !snapshot.is_standalone() {
         status.slots = Some(snapshot.slots_of(shard).to_string());
+    } else if let Some(past) = status.slots.as_ref().and_then(|slots| slots.parse::<SlotSet>().ok())
+    {
+        // A move may have ended just before its primary went. Two records of one slot would hide a loss.
+        let led = snapshot.shards.iter().filter(|other| snapshot.primary(other).is_some());
+        status.slots =
+            Some(past.difference(&led.map(|other| snapshot.slots_of(other)).collect()).to_string());
     }
     if let Some(reign) = super::promotions::reign(snapshot, shard) {
         status.primary = Some(reign.member.name.clone());

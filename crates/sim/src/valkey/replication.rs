@@ -10,8 +10,10 @@ impl Network {
     pub(super) fn replicate(&mut self, ip: IpAddr) {
         let replica = self.server(ip);
         let Some(primary) = replica.follows() else { return };
-        replica.upstream =
-            replica.file.entries.get(&primary).and_then(|entry| entry.ip).or(replica.upstream);
+        let address = replica.file.entries.get(&primary).and_then(|entry| entry.ip);
+        if address.is_some() && address != replica.upstream {
+            (replica.upstream, replica.link) = (address, Link::Down);
+        }
         let (now, replica) = (self.now, &self.servers[&ip]);
         let can_feed =
             |source: &&Server| source.follows().is_none() || matches!(source.link, Link::Up { .. });
