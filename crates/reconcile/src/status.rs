@@ -30,7 +30,7 @@ pub struct Failure {
 }
 
 pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {
-    let promotions = promotions::history(snapshot);
+    let promotions = promotions::history(snapshot, plan);
     let in_sync: usize = snapshot.standing().map(|shard| snapshot.in_sync(shard).count()).sum();
     let wanted = snapshot.standing().count() * usize::from(snapshot.blueprint.members_per_shard());
     let versions: BTreeSet<_> = snapshot.views().map(|view| view.info.version).collect();

@@ -117,6 +117,14 @@ impl Blueprint {
             .map(|follow| Endpoint { host: follow.host.clone(), port: follow.port })
     }
 
+    /// For a StatefulSet that has yet to get its claims.
+    #[must_use]
+    pub fn without_persistence(&self) -> Self {
+        let mut interim = self.clone();
+        interim.spec.persistence = None;
+        interim
+    }
+
     pub fn members_per_shard(&self) -> u8 {
         self.spec.replicas.saturating_add(1)
     }

@@ -38,13 +38,18 @@ pub struct Ledger {
     reported_shards: BTreeSet<u16>,
     /// By shard and time.
     total_losses: BTreeSet<(u16, i64)>,
-    /// The slots that those were reported of. A move that nobody saw may have taken some to another shard before.
+    /// The writes to the slots that those were reported of. A move that nobody saw may have taken some to another shard before.
     emptied: Keys,
     /// Volumes that a fault is about to take.
     pub doomed_disks: BTreeSet<u64>,
 }
 
 impl Ledger {
+    /// A person has been told that these slots have lost their data.
+    pub fn note_emptied(&mut self, slots: &SlotSet) {
+        self.emptied = self.emptied | (Keys::of_slots(slots) & self.acknowledged);
+    }
+
     pub fn note_reports(&mut self, status: &ValkeyClusterStatus) {
         for promotion in status.promotions.iter().filter(|promotion| promotion.writes_may_be_lost) {
             self.reported_shards.insert(promotion.shard);
@@ -53,7 +58,7 @@ impl Ledger {
             let shard =
                 status.shards.iter().find(|shard| is_news && shard.index == promotion.shard);
             if let Some(slots) = shard.and_then(|shard| shard.slots.as_ref()?.parse().ok()) {
-                self.emptied = self.emptied | Keys::of_slots(&slots);
+                self.note_emptied(&slots);
             }
         }
     }
@@ -103,8 +108,17 @@ impl World {
 
     /// Writes off what the fault that has just struck took, or is bound to take.
     pub fn excuse_losses(&mut self) {
-        self.ledger.given_up = self.ledger.given_up
-            | (self.ledger.protected - self.copies(|leaving| leaving.is_none()));
+        self.excuse(self.ledger.protected);
+    }
+
+    pub fn excuse_losses_of(&mut self, shard: u16) {
+        let held = self.ledger.ever_held.get(&shard).copied().unwrap_or_default();
+        self.excuse(self.ledger.protected & held);
+    }
+
+    fn excuse(&mut self, writes: Keys) {
+        self.ledger.given_up =
+            self.ledger.given_up | (writes - self.copies(|leaving| leaving.is_none()));
     }
 
     pub fn note_spread(&mut self) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use valkey_operator_api::ValkeyClusterStatus;
+use valkey_operator_api::{Promotion, ValkeyClusterStatus};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{
     Claim, Container, Member, Node, Pod, Secrets, Server, Shard, Trouble, Workload,
@@ -279,8 +279,8 @@ impl Operator {
                 world.tell(format_args!("the operator has to {}: {}", planned.step, planned.why));
             }
             // No operator can tell a fault just before it removes a replica from one just after.
-            if self.is_overtaken && removes_a_copy(&planned.step) {
-                world.excuse_losses();
+            if let Some(shard) = loses_a_copy(&planned.step).filter(|_| done && self.is_overtaken) {
+                world.excuse_losses_of(shard);
             }
             world.check()?;
             failed.extend((!done || lost_reply).then(|| planned.step.order()));
@@ -291,6 +291,12 @@ impl Operator {
         }
         self.latest = status(&snapshot, &plan, &[]);
         if !(stormy && world.chance(30)) {
+            let is_news = |promotion: &&Promotion| {
+                promotion.writes_may_be_lost && !self.stored.promotions.contains(promotion)
+            };
+            for Promotion { shard, cause, .. } in self.latest.promotions.iter().filter(is_news) {
+                world.tell(format_args!("status reports a loss in shard {shard}: {cause:?}"));
+            }
             self.stored = self.latest.clone();
             world.ledger.note_reports(&self.stored);
         }
@@ -299,16 +305,14 @@ impl Operator {
     }
 }
 
-fn removes_a_copy(step: &Step) -> bool {
-    match step {
-        Step::Resize { from, to, .. } => to < from,
-        _ => matches!(
-            step,
-            Step::EvictPod { .. }
-                | Step::DeletePod { .. }
-                | Step::RetireClaim { .. }
-                | Step::DeleteClaim { .. }
-        ),
+fn loses_a_copy(step: &Step) -> Option<u16> {
+    match *step {
+        Step::Resize { shard, from, to, .. } if to < from => Some(shard),
+        Step::EvictPod { member, .. }
+        | Step::DeletePod { member, .. }
+        | Step::RetireClaim { member, .. }
+        | Step::DeleteClaim { member, .. } => Some(member.shard),
+        _ => None,
     }
 }
 

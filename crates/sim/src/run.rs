@@ -144,6 +144,8 @@ fn play(world: &mut World, operator: &mut Operator) -> Result<(), Violation> {
             world.strike(fault);
             if !only_planned_work {
                 world.excuse_losses();
+            }
+            if UNPLANNED.contains(&fault) {
                 operator.note_fault();
             }
             operator.wake();

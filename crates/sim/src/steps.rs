@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
+use valkey_operator_api::Request;
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::{Expected, Snapshot, Step};
-use valkey_topology::SlotSet;
+use valkey_topology::{Operation, SlotSet};
 
 use crate::kubernetes::{Claim, Pod, Workload};
 use crate::recipe::Recipe;
@@ -15,9 +16,16 @@ impl World {
     /// Carries a step out if its preconditions hold. `recipe` is that of the snapshot's spec.
     pub fn take(&mut self, snapshot: &Snapshot, recipe: Recipe, step: &Step, stormy: bool) -> bool {
         match step {
-            Step::Operate { member, expected, operation } => self
-                .server_of(snapshot, *member, expected)
-                .is_some_and(|ip| self.network.run(ip, operation).is_ok()),
+            Step::Operate { member, expected, operation } => {
+                if let Operation::AddSlots(slots) = operation
+                    && expected.owns_slots
+                    && self.requests.contains_key(&Request::AcceptLoss)
+                {
+                    self.ledger.note_emptied(slots);
+                }
+                self.server_of(snapshot, *member, expected)
+                    .is_some_and(|ip| self.network.run(ip, operation).is_ok())
+            }
             Step::MoveKeys { from, to, slots } => {
                 let ends = self
                     .server_of(snapshot, from.0, &from.1)
@@ -80,6 +88,7 @@ impl World {
             }
             Step::WriteTemplate { shard, uid, on_trial } => {
                 change(self.workload(*shard, uid), |set| {
+                    let recipe = Recipe { persistent: set.template.persistent, ..recipe };
                     (set.fallback, set.template) =
                         (on_trial.then(|| set.fallback.unwrap_or(set.template)), recipe);
                 })

@@ -21,11 +21,21 @@ fn a_thousand_schedules_hold_every_invariant() {
 fn rare_schedules_hold_too() {
     for seed in [
         1049, 1445, 1464, 1498, 1538, 1796, 2295, 2486, 2893, 4161, 4358, 6192, 8826, 8877, 14250,
-        20689, 27250, 35398, 37779, 42393, 43681, 46737,
+        20689, 27250, 35398, 37779, 42393, 43681, 46737, 59542, 63984, 65964, 71144, 73448,
     ] {
         let outcome = Setup::default().run(seed);
         assert_eq!(outcome.violation, None, "{outcome}");
     }
+}
+
+#[test]
+fn slots_that_are_served_empty_are_recorded_as_lost() {
+    let story = Setup::default().run(57364).story;
+    let accepted = story.iter().position(|line| line.contains("a person accepts")).unwrap();
+    assert!(
+        story[accepted..].iter().any(|line| line.contains("status reports a loss in shard 0")),
+        "{story:#?}"
+    );
 }
 
 #[test]
@@ -76,7 +86,12 @@ impl Stage<Snapshot, Step> for Reckless {
 
     fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
         let leaderless = snapshot.shards.iter().filter(|shard| {
-            snapshot.is_formed() && !snapshot.is_vacant(shard) && snapshot.primary(shard).is_none()
+            snapshot
+                .previous
+                .shards
+                .iter()
+                .any(|past| past.index == shard.index && past.primary.is_some())
+                && snapshot.primary(shard).is_none()
         });
         let cure = |member: &valkey_operator_reconcile::snapshot::Member| match member.view() {
             Some(view) if view.info.standalone => {

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use valkey_topology::guard::{
-    Disk, Hold, NotReady, Peer, Probation, Start, StartFacts, decide_start, readiness,
-    replica_buffer,
+    Accession, AccessionWatch, Disk, Hold, NotReady, Peer, Probation, Start, StartFacts,
+    decide_start, readiness, replica_buffer,
 };
 use valkey_topology::{ClusterNodes, Failover, NodeView, Position};
 
@@ -156,4 +156,34 @@ fn the_replica_buffer_follows_data_and_memory() {
     assert_eq!(replica_buffer(0, 64 * GIB), GIB);
     assert_eq!(replica_buffer(8 * GIB, 64 * GIB), 16 * GIB);
     assert_eq!(replica_buffer(6 * GIB, 10 * GIB), 2 * GIB);
+}
+
+#[test]
+fn a_replica_that_was_cut_off_with_its_primary_passes_the_doubt_on() {
+    let follows = format!("slave {}", id(1));
+    let others =
+        line(4, "master -", "4 connected 100-199") + &line(5, "master -", "5 connected 200-16383");
+    let as_replica = |mate: &str, state: &str| {
+        let nodes = line(1, "master -", "1 connected 0-99")
+            + &line(2, &format!("myself,{follows}"), "1 connected")
+            + &line(3, &format!("{mate}{follows}"), "1 connected");
+        view(2, nodes + &others, &format!("role:slave master_link_status:up cluster_state:{state}"))
+    };
+    let mut promoted = view(
+        2,
+        line(2, "myself,master -", "6 connected 0-99")
+            + &line(3, &follows, "1 connected")
+            + &others,
+        "cluster_state:ok",
+    );
+    (promoted.info.failover_requests, promoted.info.coordinated_failovers) = (1, 1);
+    for (mate_afterwards, accession) in
+        [("", Accession::Switchover), ("fail?,", Accession::Interrupted)]
+    {
+        let mut watch = AccessionWatch::new(Accession::Founded);
+        for (mate, state) in [("", "ok"), ("", "ok"), ("fail?,", "fail"), (mate_afterwards, "ok")] {
+            assert_eq!(watch.observe(&as_replica(mate, state)), None);
+        }
+        assert_eq!(watch.observe(&promoted), Some(accession));
+    }
 }

@@ -48,12 +48,15 @@ impl Executor<'_> {
     pub(super) async fn write_template(&self, shard: u16, uid: &str, on_trial: bool) -> Outcome {
         let present = self.cached_workload(shard)?;
         let template = || json!(present.spec.as_ref().map(|spec| &spec.template)).to_string();
+        let mut claims =
+            present.spec.iter().flat_map(|spec| spec.volume_claim_templates.iter().flatten());
+        let interim = claims.next().is_none().then(|| self.blueprint.without_persistence());
         let fallback = on_trial.then(|| fallback_of(&present).unwrap_or_else(template));
         self.swap_template(
             shard,
             uid,
             &present,
-            json!(workload::template(self.blueprint, shard)?),
+            json!(workload::template(interim.as_ref().unwrap_or(self.blueprint), shard)?),
             fallback,
         )
         .await

@@ -102,7 +102,13 @@ fn unheard_witness<'a>(
     let is_blind = heir.follows().is_none()
         && snapshot.claimant(shard).is_none()
         && !snapshot.accepts_loss(shard);
-    snapshot.members().find(|member| is_blind && snapshot.may_hide_data(member))
+    // A container that starts again finds its `nodes.conf`, even with no volume.
+    let may_return = |member: &Member| {
+        member.view().is_none() && !member.is_terminating() && snapshot.ran_in_this_pod(member)
+    };
+    snapshot
+        .members()
+        .find(|member| is_blind && (snapshot.may_hide_data(member) || may_return(member)))
 }
 
 fn crown(snapshot: &Snapshot, shard: &Shard, member: &Member, view: &NodeView) -> Vec<Verdict> {

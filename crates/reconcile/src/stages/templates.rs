@@ -6,7 +6,7 @@ use valkey_operator_plan::Finding;
 use valkey_operator_resources::workload::storage;
 
 use crate::rollout::Rollout;
-use crate::snapshot::{Member, Shard, Workload};
+use crate::snapshot::{Member, Shard, Trouble, Workload};
 use crate::{Snapshot, Step, Verdict};
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
@@ -91,7 +91,7 @@ fn update(
         ));
     }
     if snapshot.changes_persistence(shard) {
-        return release();
+        return release().or_else(|| mend_without_claims(snapshot, shard, workload));
     }
     if snapshot.has_current_template(shard) && !(workload.on_trial && rollout.is_proven) {
         return None;
@@ -115,6 +115,23 @@ fn update(
             )
         }
     })
+}
+
+/// A StatefulSet gets its claims only once its shard is whole, which a template that cannot run would prevent for ever.
+fn mend_without_claims(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> Option<Verdict> {
+    let template = &workload.template;
+    let fails = |member: &Member| {
+        member.cannot_start()
+            && member.pod.as_ref().is_some_and(|pod| {
+                pod.make == *template && !matches!(pod.trouble, Some(Trouble::Unschedulable(_)))
+            })
+    };
+    shard.kept().find(|member| workload.storage.is_none() && fails(member))?;
+    let interim = snapshot.blueprint.without_persistence().edition().ok()?;
+    let step =
+        Step::WriteTemplate { shard: shard.index, uid: workload.uid.clone(), on_trial: false };
+    (interim.revision != template.revision || interim.settings_digest != template.settings)
+        .then(|| Verdict::act(step, "its pods do not start, and must before they can get volumes"))
 }
 
 fn may_release(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> bool {

@@ -5,13 +5,14 @@
 use valkey_operator_api::{Promotion, PromotionCause, reason};
 use valkey_operator_contract::Tenure;
 use valkey_operator_plan::Finding;
-use valkey_topology::NodeView;
 use valkey_topology::guard::Accession;
+use valkey_topology::{NodeView, Operation};
 
-use crate::Snapshot;
 use crate::snapshot::{Member, Shard};
+use crate::{Plan, Snapshot, Step};
 
 const KEPT: usize = 10;
+const UNKNOWN: &str = "unknown";
 /// How long a total loss stays in the `Warning` condition.
 const LOSS_SHOWN_SECONDS: i64 = 24 * 3600;
 
@@ -34,9 +35,12 @@ pub fn reign<'a>(snapshot: &Snapshot, shard: &'a Shard) -> Option<Reign<'a>> {
     })
 }
 
-pub fn history(snapshot: &Snapshot) -> Vec<Promotion> {
+pub fn history(snapshot: &Snapshot, plan: &Plan) -> Vec<Promotion> {
     let new = snapshot.shards.iter().filter_map(|shard| promotion(snapshot, shard));
-    let mut history: Vec<_> = new.chain(snapshot.previous.promotions.iter().cloned()).collect();
+    let mut history: Vec<_> = new
+        .chain(abandoned_slots(snapshot, plan))
+        .chain(snapshot.previous.promotions.iter().cloned())
+        .collect();
     // A burst of harmless switchovers must not push out the record of a recent loss.
     let kept_loss = history
         .iter()
@@ -78,9 +82,33 @@ fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
         time,
         shard: shard.index,
         primary,
-        previous: past.primary.clone().unwrap_or_else(|| "unknown".to_owned()),
+        previous: past.primary.clone().unwrap_or_else(|| UNKNOWN.to_owned()),
         cause,
         writes_may_be_lost,
+    })
+}
+
+/// A primary that is given the slots of a vanished shard has not changed, so no agent tells of that loss.
+fn abandoned_slots(snapshot: &Snapshot, plan: &Plan) -> Option<Promotion> {
+    let heir = plan.steps.iter().find_map(|planned| match &planned.step {
+        Step::Operate { member, expected, operation: Operation::AddSlots(_) }
+            if expected.owns_slots =>
+        {
+            snapshot.member(*member)
+        }
+        _ => None,
+    })?;
+    let shard = heir.id.shard;
+    let is_recorded = snapshot.previous.promotions.first().is_some_and(|last| {
+        last.shard == shard && last.previous == UNKNOWN && is_recent_loss(snapshot, last)
+    });
+    (snapshot.accepts_loss(snapshot.shard(shard)?) && !is_recorded).then(|| Promotion {
+        time: super::time(snapshot.unix_seconds),
+        shard,
+        primary: heir.name.clone(),
+        previous: UNKNOWN.to_owned(),
+        cause: PromotionCause::DataLost,
+        writes_may_be_lost: true,
     })
 }
 

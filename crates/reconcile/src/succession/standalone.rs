@@ -130,8 +130,10 @@ impl Snapshot {
                 None => {}
             }
         }
+        // One with no volume may be staying after all, if its eviction was refused.
         let is_leaving_with_data = |member: &Member| {
-            member.is_terminating() && member.view().is_some() && member.has_volume()
+            member.is_terminating()
+                && member.view().is_some_and(|view| member.has_volume() || view.info.keys > 0)
         };
         let hidden = shard
             .members

@@ -147,6 +147,8 @@ pub struct Server {
     /// When it last won an election that it had called by itself.
     pub elected: Option<Millis>,
     pub(super) started: Millis,
+    /// While a replica takes over at its own request.
+    pub(super) paused_until: Millis,
     pub(super) history: NodeId,
     pub(super) earlier_history: Option<NodeId>,
     pub(super) offset: u64,
@@ -199,6 +201,7 @@ impl Server {
             jobs: Vec::new(),
             elected: None,
             started: now,
+            paused_until: 0,
             history: run,
             earlier_history: None,
             offset: 0,
@@ -224,7 +227,10 @@ impl Server {
     }
 
     pub fn takes_writes(&self, now: Millis) -> bool {
-        !self.slots().is_empty() && self.accepts_keys(now) && (self.has_clients || !self.standalone)
+        !self.slots().is_empty()
+            && now >= self.paused_until
+            && self.accepts_keys(now)
+            && (self.has_clients || !self.standalone)
     }
 
     pub(super) fn accepts_keys(&self, now: Millis) -> bool {
@@ -293,7 +299,7 @@ impl Server {
         }
         let me = self.file.me_mut();
         (me.follows, me.family, me.slots) = (Some(primary), family, SlotSet::default());
-        self.link = Link::Down;
+        (self.link, self.paused_until) = (Link::Down, 0);
         self.acknowledged.clear();
     }
 

@@ -47,18 +47,15 @@ fn a_broken_install_stops_the_operator_with_the_remedy(world: &World) -> Result<
     drop_from_schema(world, "paused")?;
     mentions(
         &world.operator_refusal()?,
-        &["older than this operator", "spec.paused", "kubectl apply"],
+        &["older than this operator", "spec.paused", "its chart"],
     )?;
     world.kubectl(&["delete", CRD])?;
     mentions(
         &world.operator_refusal()?,
-        &["valkeyclusters.valkey-operator.rs is not installed", "kubectl apply"],
+        &["valkeyclusters.valkey-operator.rs is not installed", "its chart"],
     )?;
     world.in_operator_namespace(&["delete", "rolebinding/valkey-operator"])?;
-    mentions(
-        &world.operator_refusal()?,
-        &["may not get leases in valkey-system", "kubectl apply"],
-    )?;
+    mentions(&world.operator_refusal()?, &["may not get leases in valkey-system", "its chart"])?;
     world.start_operator()?;
     eventually(|| world.create("db", small()))?.ready()
 }

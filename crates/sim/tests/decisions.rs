@@ -1,0 +1,139 @@
+//! Single decisions about a formed cluster, which only rare schedules come upon.
+
+#![cfg(test)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use valkey_operator_plan::Gate;
+use valkey_operator_reconcile::snapshot::{Container, Member, Server, Trouble};
+use valkey_operator_reconcile::{
+    Plan, SafetyGate, Snapshot, Step, members_to_announce, pace, pipeline, status,
+};
+use valkey_operator_sim::settled_snapshot;
+use valkey_topology::{NodeView, Operation, SlotSet};
+
+fn formed(shards: u16) -> Snapshot {
+    settled_snapshot(shards).unwrap()
+}
+
+fn member(snapshot: &mut Snapshot, shard: usize, is_primary: bool) -> &mut Member {
+    let mut members = snapshot.shards[shard].members.iter_mut();
+    members
+        .find(|member| member.view().is_some_and(|view| view.owns_slots() == is_primary))
+        .unwrap()
+}
+
+fn view(member: &mut Member) -> &mut NodeView {
+    let Server::Up(view) = &mut member.server else { panic!("it does not answer") };
+    view
+}
+
+fn stop(member: &mut Member) {
+    (member.server, member.agent) = (Server::Refused, None);
+    member.pod.as_mut().unwrap().container = Container::Ended;
+}
+
+fn plan(snapshot: &mut Snapshot) -> Plan {
+    snapshot.remember();
+    pipeline().plan(snapshot)
+}
+
+fn has(plan: &Plan, is_it: impl Fn(&Step) -> bool) -> bool {
+    plan.steps.iter().any(|planned| is_it(&planned.step))
+}
+
+#[test]
+fn agents_count_on_a_replica_until_its_pod_has_gone() {
+    let mut snapshot = formed(1);
+    Arc::make_mut(&mut snapshot.blueprint).spec.replicas = 0;
+    let announced = |snapshot: &Snapshot, told| {
+        members_to_announce(&snapshot.blueprint, &snapshot.shards, told)
+    };
+    assert_eq!((announced(&snapshot, 2), announced(&snapshot, 1)), (2, 1));
+    snapshot.shards[0].members[1].pod = None;
+    assert_eq!(announced(&snapshot, 2), 1);
+}
+
+#[test]
+fn a_fence_that_outlasts_the_replicas_gets_its_grants_in_time() {
+    let mut snapshot = formed(1);
+    let settled = plan(&mut snapshot);
+    Arc::make_mut(&mut snapshot.blueprint).spec.replicas = 0;
+    assert!(pace(&snapshot, &settled) <= Duration::from_secs(2));
+    view(member(&mut snapshot, 0, true)).info.good_replicas = None;
+    assert_eq!(pace(&snapshot, &settled), Duration::from_secs(20));
+}
+
+#[test]
+fn a_replica_out_of_sight_stays_while_its_primary_has_no_majority() {
+    let mut snapshot = formed(3);
+    let replica = member(&mut snapshot, 0, false);
+    (replica.server, replica.agent) = (Server::Silent("no answer".into()), None);
+    let step = Step::DeletePod { member: replica.id, uid: String::new() };
+    assert!(SafetyGate.review(&snapshot, &[], &step).is_ok());
+    view(member(&mut snapshot, 0, true)).info.cluster_ok = false;
+    assert!(SafetyGate.review(&snapshot, &[], &step).unwrap_err().evidence.contains("elected"));
+}
+
+#[test]
+fn a_template_that_cannot_run_is_mended_before_volumes_are_added() {
+    let mut snapshot = formed(1);
+    let blueprint = Arc::make_mut(&mut snapshot.blueprint);
+    blueprint.spec.persistence = serde_json::from_str(r#"{"size": "1Gi"}"#).unwrap();
+    snapshot.edition = blueprint.edition();
+    let settings = snapshot.edition.as_ref().unwrap().settings_digest.clone();
+    let workload = snapshot.shards[0].workload.as_mut().unwrap().as_mut().unwrap();
+    (workload.storage, workload.template.revision) = (None, "bad".into());
+    let template = workload.template.clone();
+    for member in &mut snapshot.shards[0].members {
+        (member.claim, member.pod.as_mut().unwrap().mounts_claim) = (None, false);
+        member.pod.as_mut().unwrap().make.revision = "old".into();
+        member.agent.as_mut().unwrap().settings = settings.clone();
+    }
+    let is_mended = |snapshot: &mut Snapshot| {
+        has(&plan(snapshot), |step| matches!(step, Step::WriteTemplate { .. }))
+    };
+    assert!(!is_mended(&mut snapshot));
+    let replica = member(&mut snapshot, 0, false);
+    stop(replica);
+    let pod = replica.pod.as_mut().unwrap();
+    (pod.make, pod.trouble) =
+        (template, Some(Trouble::Failing { container: "valkey".into(), message: String::new() }));
+    assert!(is_mended(&mut snapshot));
+}
+
+#[test]
+fn a_shard_is_not_founded_again_while_a_stopped_container_may_know_its_old_owner() {
+    let mut snapshot = formed(2);
+    let lost = snapshot.shards[1].members.iter_mut();
+    for (member, digit) in lost.zip(["1", "2"]) {
+        let nodes = format!("{} :0@0 myself,master - 0 0 0 connected", digit.repeat(40));
+        let view = view(member);
+        (view.nodes, view.info.upstream, view.info.keys) = (nodes.parse().unwrap(), None, 0);
+    }
+    for member in &mut snapshot.shards[0].members {
+        stop(member);
+        member.claim = None;
+    }
+    let founds = |snapshot: &mut Snapshot| {
+        has(&plan(snapshot), |step| {
+            matches!(step, Step::Operate { operation: Operation::AddSlots(_), .. })
+        })
+    };
+    assert!(!founds(&mut snapshot));
+    snapshot.shards[0]
+        .members
+        .iter_mut()
+        .for_each(|member| member.pod.as_mut().unwrap().terminating = true);
+    assert!(founds(&mut snapshot));
+}
+
+#[test]
+fn status_never_gives_one_slot_to_two_shards() {
+    let mut snapshot = formed(2);
+    snapshot.previous.shards[0].slots = Some(SlotSet::all().to_string());
+    snapshot.shards[0].members.iter_mut().for_each(stop);
+    let plan = plan(&mut snapshot);
+    assert_eq!(status(&snapshot, &plan, &[]).shards[0].slots.as_deref(), Some("0-8191"));
+}
