@@ -52,6 +52,16 @@ impl Snapshot {
         if self.is_vacant(shard) {
             return self.vacant_succession(shard, best);
         }
+        // A takeover from a primary that has lost its slots to an old claim would win none.
+        let source = best.filter(|view| view.info.is_linked_replica()).and_then(|replica| {
+            let mut views = shard.live().map(|(_, view)| view).filter(fit);
+            views.find(|view| {
+                replica.follows() == Some(view.id())
+                    && view.follows().is_none()
+                    && !view.owns_slots()
+            })
+        });
+        let best = source.or(best);
         let is_synced =
             best.is_some_and(|view| view.info.upstream.is_some_and(|link| link.has_synced));
 
@@ -214,9 +224,15 @@ impl Snapshot {
         }
         let Some(claim) = self.claimant(shard) else { return false };
 
+        // A move that ended out of our sight would have given a new shard a vote.
+        let may_have_joined = |other: &&Shard| {
+            self.is_vacant(other) && self.primary(other).is_none() && self.unseen(other) > 0
+        };
+        let newcomers = self.shards.iter().filter(may_have_joined).count();
         if self.is_lone() {
             // Two unseen members could be a primary and the replica that keeps its fence open.
-            return self.is_fenced()
+            return newcomers == 0
+                && self.is_fenced()
                 && shard.deposed() >= Some(claim.epoch)
                 && self.unseen(shard) <= 1;
         }
@@ -225,7 +241,22 @@ impl Snapshot {
             Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| !entry.is_doubted()),
             None => other.index == shard.index || self.unseen(other) > 0,
         };
-        !self.are_most(may_support)
+        let known = self
+            .voters()
+            .filter(|other| may_support(other) || !self.may_be_unknown_to(claim, other));
+        2 * (self.voters().filter(may_support).count() + newcomers) <= known.count() + newcomers
+    }
+
+    /// Whether the shard got slots, and so perhaps its vote, after that node was last heard.
+    fn may_be_unknown_to(&self, absent: &NodeEntry, shard: &Shard) -> bool {
+        let target = self.primary(shard).map(|(_, view)| view.id());
+        self.views().any(|source| {
+            let heard = source.nodes.get(absent.id).map_or(0, |entry| entry.answered_ms / 1000);
+            source
+                .migrations
+                .iter()
+                .any(|job| job.outgoing && job.target == target && job.updated >= heard)
+        })
     }
 
     /// Whether Valkey has had its time to notice the loss of the primary, and to elect another.

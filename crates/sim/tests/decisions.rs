@@ -11,7 +11,7 @@ use valkey_operator_reconcile::{
     Plan, SafetyGate, Snapshot, Step, members_to_announce, pace, pipeline, status,
 };
 use valkey_operator_sim::settled_snapshot;
-use valkey_topology::{NodeView, Operation, SlotSet};
+use valkey_topology::{ClusterNodes, Liveness, NodeView, Operation, SlotSet};
 
 fn formed(shards: u16) -> Snapshot {
     settled_snapshot(shards).unwrap()
@@ -127,6 +127,47 @@ fn a_shard_is_not_founded_again_while_a_stopped_container_may_know_its_old_owner
         .iter_mut()
         .for_each(|member| member.pod.as_mut().unwrap().terminating = true);
     assert!(founds(&mut snapshot));
+}
+
+#[test]
+fn a_new_shard_out_of_sight_may_have_given_a_primary_its_majority() {
+    let mut snapshot = formed(2);
+    let hide = |member: &mut Member| {
+        (member.server, member.agent) = (Server::Silent("no answer".into()), None)
+    };
+    let mut newcomer = snapshot.shards[1].clone();
+    newcomer.index = 2;
+    for member in &mut newcomer.members {
+        (member.id.shard, member.claim) = (2, None);
+        hide(member);
+    }
+    let lost = view(member(&mut snapshot, 0, true)).id();
+    hide(member(&mut snapshot, 0, true));
+    for member in snapshot
+        .shards
+        .iter_mut()
+        .flat_map(|shard| &mut shard.members)
+        .filter(|member| member.view().is_some())
+    {
+        let view = view(member);
+        let mut peers: Vec<_> = view.nodes.peers().cloned().collect();
+        peers
+            .iter_mut()
+            .filter(|peer| peer.id == lost)
+            .for_each(|peer| peer.liveness = Liveness::Suspected);
+        view.nodes = ClusterNodes::new(view.myself().clone(), peers);
+        view.info.upstream.iter_mut().for_each(|link| link.silent_seconds = 5);
+    }
+    let takes_over = |mut snapshot: Snapshot| {
+        snapshot.remember();
+        snapshot.now += Duration::from_secs(10);
+        has(&plan(&mut snapshot), |step| {
+            matches!(step, Step::Operate { operation: Operation::Failover(_), .. })
+        })
+    };
+    assert!(takes_over(snapshot.clone()));
+    snapshot.shards.push(newcomer);
+    assert!(!takes_over(snapshot));
 }
 
 #[test]

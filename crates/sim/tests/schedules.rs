@@ -21,7 +21,8 @@ fn a_thousand_schedules_hold_every_invariant() {
 fn rare_schedules_hold_too() {
     for seed in [
         1049, 1445, 1464, 1498, 1538, 1796, 2295, 2486, 2893, 4161, 4358, 6192, 8826, 8877, 14250,
-        20689, 27250, 35398, 37779, 42393, 43681, 46737, 59542, 63984, 65964, 71144, 73448,
+        20689, 27250, 35398, 37779, 42393, 43681, 46737, 59542, 63984, 65964, 71083, 71144, 73448,
+        76939, 81650, 82326,
     ] {
         let outcome = Setup::default().run(seed);
         assert_eq!(outcome.violation, None, "{outcome}");

@@ -21,7 +21,12 @@ pub fn grow(snapshot: &Snapshot) -> Vec<Verdict> {
         let workload = shard.workload().filter(|workload| workload.size < size)?;
         let obstacles = claims::clear(snapshot, shard, size, |_| false);
         // Beside damaged files, a kept claim that is in the way may be the best that is left.
-        let is_damaged = snapshot.primary(shard).is_none()
+        let is_fetching = shard
+            .members
+            .iter()
+            .any(|member| member.id.ordinal >= workload.size && member.has_volume());
+        let is_damaged = !is_fetching
+            && snapshot.primary(shard).is_none()
             && shard.members.iter().flat_map(|member| &member.agent).any(|agent| agent.damaged);
         match obstacles.is_empty() {
             true => Some(vec![Verdict::act(resize(snapshot, shard, workload, size), why)]),

@@ -102,9 +102,11 @@ fn unheard_witness<'a>(
     let is_blind = heir.follows().is_none()
         && snapshot.claimant(shard).is_none()
         && !snapshot.accepts_loss(shard);
-    // A container that starts again finds its `nodes.conf`, even with no volume.
+    // A server that starts again finds its `nodes.conf`, even where its data is gone.
     let may_return = |member: &Member| {
-        member.view().is_none() && !member.is_terminating() && snapshot.ran_in_this_pod(member)
+        member.view().is_none()
+            && !member.is_terminating()
+            && (member.is_held() || snapshot.ran_in_this_pod(member))
     };
     snapshot
         .members()
