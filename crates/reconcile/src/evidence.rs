@@ -241,6 +241,15 @@ impl Snapshot {
         let spec = &self.blueprint.spec;
         self.is_lone() && spec.replicas > 0 && spec.fence != Some(false)
     }
+
+    /// Whatever the spec says, a fence stays until the last replica has left. A grant hides it from the server.
+    pub(crate) fn has_fence(&self, shard: &Shard, primary: &Member) -> bool {
+        let is_granted = primary.agent.as_ref().is_some_and(|agent| agent.grant_left_ms > 0);
+        let has_others = shard.members.iter().any(|one| one.id.ordinal > 0 && one.pod.is_some());
+        self.is_fenced()
+            || (is_granted && has_others)
+            || primary.view().is_some_and(|view| view.info.good_replicas.is_some())
+    }
 }
 
 impl Member {

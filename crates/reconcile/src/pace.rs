@@ -19,9 +19,9 @@ pub fn pace(snapshot: &Snapshot, plan: &Plan) -> Duration {
     let is_lasting = snapshot.has_lasted(Sign::Degraded, LASTING) || snapshot.blueprint.spec.paused;
     // Until then there is nobody to ask, and many new clusters would take the processor from their own pods.
     let is_unborn = !snapshot.is_formed() && !snapshot.members().any(Member::is_running);
-    // It stays until the last replica has left, and needs grants.
-    let has_fence =
-        snapshot.views().any(|view| view.owns_slots() && view.info.good_replicas.is_some());
+    let may_need_grants = snapshot.shards.iter().any(|shard| {
+        snapshot.primary(shard).is_some_and(|(primary, _)| snapshot.has_fence(shard, primary))
+    });
     let is_failing_over = snapshot
         .shards
         .iter()
@@ -33,7 +33,7 @@ pub fn pace(snapshot: &Snapshot, plan: &Plan) -> Duration {
     {
         // With cluster mode off, nobody else would replace a primary that has crashed.
         WATCHFUL
-    } else if snapshot.blueprint.spec.replicas > 0 || has_fence {
+    } else if snapshot.blueprint.spec.replicas > 0 || may_need_grants {
         SETTLED
     } else {
         // With no replica to promote, nothing needs us that Kubernetes does not report.

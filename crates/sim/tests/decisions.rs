@@ -60,9 +60,13 @@ fn a_fence_that_outlasts_the_replicas_gets_its_grants_in_time() {
     let mut snapshot = formed(1);
     let settled = plan(&mut snapshot);
     Arc::make_mut(&mut snapshot.blueprint).spec.replicas = 0;
-    assert!(pace(&snapshot, &settled) <= Duration::from_secs(2));
-    view(member(&mut snapshot, 0, true)).info.good_replicas = None;
-    assert_eq!(pace(&snapshot, &settled), Duration::from_secs(20));
+    for (good_replicas, grant_left_ms, seconds) in [(Some(1), 0, 2), (None, 500, 2), (None, 0, 20)]
+    {
+        let primary = member(&mut snapshot, 0, true);
+        primary.agent.as_mut().unwrap().grant_left_ms = grant_left_ms;
+        view(primary).info.good_replicas = good_replicas;
+        assert_eq!(pace(&snapshot, &settled), Duration::from_secs(seconds), "{good_replicas:?}");
+    }
 }
 
 #[test]

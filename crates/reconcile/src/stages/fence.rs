@@ -66,11 +66,10 @@ fn grant(
     let has_replica =
         snapshot.in_sync(shard).any(|member| member.id != primary.id && !member.is_terminating())
             && view.info.prompt_replicas > 0;
-    let has_fence = snapshot.is_fenced() || view.info.good_replicas.is_some();
     if !snapshot.is_lone()
         || (snapshot.is_standalone() && !shard.is_recorded(primary))
         || !view.owns_slots()
-        || !has_fence
+        || !snapshot.has_fence(shard, primary)
         || has_replica
         || !agent.admitted
         || agent.in_doubt
