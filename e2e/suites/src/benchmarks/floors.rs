@@ -43,7 +43,7 @@ fn await_servers(world: &World, count: usize) -> Result<()> {
 pub fn new_pods(world: &World, count: usize) -> Result<()> {
     servers(world, count)?;
     let replace = || {
-        world.kubectl(&["delete", "pods", "--selector=app=bare"])?;
+        world.recreate(&["pods", "--selector=app=bare"])?;
         await_servers(world, count)
     };
     show(

@@ -50,12 +50,16 @@ impl Site {
     }
 
     pub fn kubectl(&self, namespace: &str, arguments: &[&str], input: &str) -> Result<String> {
+        // By default it would wait for a week.
+        let limit = (arguments.first() == Some(&"delete"))
+            .then(|| format!("--timeout={}s", PATIENCE.as_secs()));
         let mut child = Command::new(&self.target.kubectl)
             .arg("--kubeconfig")
             .arg(&self.target.kubeconfig)
             .args(["--context", &self.target.context])
             .args((!namespace.is_empty()).then(|| format!("--namespace={namespace}")))
             .args(arguments)
+            .args(limit)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

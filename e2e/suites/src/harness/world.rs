@@ -61,6 +61,21 @@ impl<'a> World<'a> {
         self.site.kubectl(&self.namespace, arguments, "")
     }
 
+    /// Deletes objects that come back under their names, and waits until the old ones have gone.
+    /// kubectl's own wait can mistake a successor for the old object, and then never ends.
+    pub fn recreate(&self, objects: &[&str]) -> Result<()> {
+        let get =
+            ["get", "--ignore-not-found", "--no-headers", "-o", "custom-columns=:.metadata.uid"];
+        let uids = || self.kubectl(&[&get, objects].concat());
+        let old = uids()?;
+        self.kubectl(&[&["delete", "--wait=false"], objects].concat())?;
+        eventually(|| {
+            let left = uids()?.lines().filter(|uid| old.contains(uid)).count();
+            ensure!(left == 0, "{left} of {objects:?} are still there");
+            Ok(())
+        })
+    }
+
     pub fn apply(&self, object: &Value) -> Result<()> {
         self.site
             .kubectl(

@@ -121,7 +121,7 @@ fn a_flawed_backup_never_opens(world: &World) -> Result<()> {
     let copy =
         world.create("second", json!({"shards": 2, "replicas": 0, "bootstrap": from(&folder)}))?;
     is_refused(&copy, &["database 3", "cluster-databases"])?;
-    world.kubectl(&["delete", "secrets", "second.authority", "second.nodes"])?;
+    world.recreate(&["secrets", "second.authority", "second.nodes"])?;
     eventually(|| world.field("secret/second.nodes", ".metadata.name"))?;
     let flaws = [
         (
@@ -298,7 +298,7 @@ fn interruptions_are_retried_or_fail_plainly(world: &World) -> Result<()> {
     copy.expect("Warning", "Paused", &[])?;
     ensure!(copy.status()?.restored_keys.is_none(), "the restore was over too soon");
     world.kubectl(&["wait", "--for=condition=Complete", "job/copy-restore", "--timeout=150s"])?;
-    world.kubectl(&["delete", "pod", &primary])?;
+    world.recreate(&["pod", &primary])?;
     copy.patch(json!({"paused": false}))?;
     copy.ready()?;
     assert_eq!(copy.count("p:*")?, 300_000);

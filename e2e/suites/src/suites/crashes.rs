@@ -197,7 +197,7 @@ fn killed_and_deleted_primaries_with_the_operator_down(world: &World) -> Result<
     let (cluster, writer) = world.busy_cluster(json!({"shards": 2}))?;
     let (killed, deleted) = (cluster.primary(0)?, cluster.primary(1)?);
     world.stop_operator()?;
-    world.kubectl(&["delete", "pod", &deleted])?;
+    world.recreate(&["pod", &deleted])?;
     writer.lost_nothing()?;
     cluster.kill_server(&killed)?;
     eventually(|| mentions(&cluster.info(&killed, "master_link_status")?, &["up"]))?;

@@ -136,10 +136,10 @@ fn names_that_are_taken(world: &World) -> Result<()> {
     let cluster = world.create("db", json!({"shards": 1, "replicas": 0}))?;
     cluster.expect("Stalled", "NameTaken", &["Secret db exists"])?;
     assert_eq!(cluster.password()?, "theirs");
-    world.kubectl(&["delete", "secret", "db"])?;
+    world.recreate(&["secret", "db"])?;
     cluster.expect("Stalled", "NameTaken", &["Service db exists"])?;
     assert_eq!(world.field("service/db", ".spec.ports[*].port")?, "80");
-    world.kubectl(&["delete", "service", "db"])?;
+    world.recreate(&["service", "db"])?;
     works(&cluster)
 }
 

@@ -86,7 +86,7 @@ fn a_long_load_is_not_killed(world: &World) -> Result<()> {
     let writer = cluster.writer()?;
     cluster.cli("db-0-0", &["bgrewriteaof"])?;
     eventually(|| mentions(&cluster.info("db-0-0", "aof_rewrite_in_progress")?, &["0"]))?;
-    world.kubectl(&["delete", "pod", "db-0-0"])?;
+    world.recreate(&["pod", "db-0-0"])?;
 
     cluster.expect("Reconciling", "Loading", &["db-0-0", "50%"])?;
     assert_eq!(world.field("pod/db-0-0", ".status.containerStatuses[0].ready")?, "false");

@@ -101,8 +101,8 @@ fn the_best_copy_wins_after_each_crash(world: &World) -> Result<()> {
         writer.lost_only_last_writes()?;
     }
 
-    world.kubectl(&["delete", "service", "db-read"])?;
-    world.kubectl(&["delete", "pods", &cluster.selector()])?;
+    world.recreate(&["service", "db-read"])?;
+    world.recreate(&["pods", &cluster.selector()])?;
     cluster.expect_promotion(0, &[DataLost])?;
     cluster.whole()?;
     reads_go_to(&cluster, |pod| cluster.primary(0).is_ok_and(|primary| pod != primary))?;
@@ -113,7 +113,7 @@ fn the_newest_volume_wins_a_cold_start(world: &World) -> Result<()> {
     let spec =
         |replicas: u8| replication(json!({"replicas": replicas, "persistence": {"size": "1Gi"}}));
     let (cluster, writer) = world.busy_cluster(spec(1))?;
-    world.kubectl(&["delete", "pods", &cluster.selector()])?;
+    world.recreate(&["pods", &cluster.selector()])?;
     cluster.whole()?;
     assert!(!cluster.expect_promotion(0, &[Restart])?.writes_may_be_lost);
     writer.lost_nothing()?;
@@ -227,7 +227,7 @@ fn with_the_operator_down(world: &World) -> Result<()> {
     // Without a hand-over, a stopping primary still lets its replica catch up.
     let lost = writer.lost()?;
     world.stop_operator()?;
-    world.kubectl(&["delete", "pod", &replica])?;
+    world.recreate(&["pod", &replica])?;
     world.start_operator()?;
     cluster.whole()?;
     assert_eq!(lost.preloaded, 0);

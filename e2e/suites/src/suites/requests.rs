@@ -90,7 +90,7 @@ fn a_paused_cluster_is_not_touched(world: &World) -> Result<()> {
     let replica = cluster.replica(0)?;
     cluster.patch(json!({"paused": true}))?;
     cluster.expect("Warning", "Paused", &["spec.paused"])?;
-    world.kubectl(&["delete", &format!("pod/{replica}"), "service/db-nodes"])?;
+    world.recreate(&[&format!("pod/{replica}"), "service/db-nodes"])?;
     eventually(|| cluster.nodes(&replica))?;
     cluster.expect("Reconciling", "Paused", &["Remove spec.paused"])?;
     throughout(3, || {

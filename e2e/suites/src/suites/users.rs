@@ -75,7 +75,7 @@ fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
     cluster.patch(json!({"users": users(json!(["@write", "no-such-command"]))}))?;
     cluster.expect("Stalled", "RuleRefused", &["user shop_app", "+no-such-command"])?;
     has_first_rules()?;
-    world.kubectl(&["delete", "pods", &cluster.selector()])?;
+    world.recreate(&["pods", &cluster.selector()])?;
     eventually(has_first_rules)?;
 
     cluster.patch(json!({"users": users(json!(["@read", "@write"]))}))?;

@@ -17,7 +17,7 @@ crate::runner::cases! {
 }
 
 fn survives_losing_every_pod(cluster: &Cluster) -> Result<()> {
-    cluster.world.kubectl(&["delete", "pods", &cluster.selector()])?;
+    cluster.world.recreate(&["pods", &cluster.selector()])?;
     cluster.whole()
 }
 
