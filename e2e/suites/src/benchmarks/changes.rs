@@ -11,7 +11,7 @@ use crate::harness::{Cluster, World, Writer};
 
 crate::runner::cases! {
     shared: [],
-    alone: [reshard, reshard_key_by_key, roll],
+    alone: [reshard_atomically, reshard_key_by_key, roll],
 }
 
 const KEYS: u64 = 1_000_000;
@@ -47,7 +47,7 @@ impl Runs {
     }
 }
 
-fn reshard(world: &World) -> Result<()> {
+fn reshard_atomically(world: &World) -> Result<()> {
     there_and_back(world, VALKEY_IMAGES[2], RUNS, [Some((8.0, 0.4)), Some((5.0, 0.4))])
 }
 

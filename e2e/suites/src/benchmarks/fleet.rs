@@ -1,5 +1,6 @@
 //! What many clusters cost, and whether some can hold another up.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -81,13 +82,16 @@ fn show_settled(world: &World, what: &str) -> Result<()> {
     std::thread::sleep(Duration::from_secs(20));
     let (before, writes_before) = (operator_usage(world)?, writes(world)?);
     std::thread::sleep(QUIET);
-    let (after, writes_after) = (operator_usage(world)?, writes(world)?);
+    let (after, mut written) = (operator_usage(world)?, writes(world)?);
+    written.retain(|what, count| {
+        *count -= writes_before.get(what).unwrap_or(&0);
+        *count > 0
+    });
     // The kernel counts hundredths of a second.
     let millicores = (after.ticks - before.ticks) as f64 * 10.0 / QUIET.as_secs_f64();
     println!(
-        "        the settled operator with {what}: {}; {millicores:.1} millicores; {} API writes",
-        after.memory,
-        writes_after - writes_before
+        "        the settled operator with {what}: {}; {millicores:.1} millicores; API writes by anyone: {written:?}",
+        after.memory
     );
     Ok(())
 }
@@ -129,23 +133,21 @@ fn memory(status: &str) -> Result<String> {
     Ok(format!("{resident:.1} MiB resident, {own:.1} without its program's file"))
 }
 
-/// By anyone, to anything but leases and nodes.
-fn writes(world: &World) -> Result<u64> {
+/// How often anyone has written to each kind of resource but leases, nodes and tokens.
+fn writes(world: &World) -> Result<BTreeMap<String, u64>> {
+    let mut writes = BTreeMap::new();
     let metrics = world.kubectl(&["get", "--raw", "/metrics"])?;
-    let is_write = |line: &&str| {
-        line.starts_with("apiserver_request_total{")
-            && ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
-                .iter()
-                .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
-            && !["leases", "nodes", "serviceaccounts"]
-                .iter()
-                .any(|resource| line.contains(&format!("resource=\"{resource}\"")))
-    };
-    Ok(metrics
-        .lines()
-        .filter(is_write)
-        .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
-        .sum())
+    for line in metrics.lines().filter(|line| line.starts_with("apiserver_request_total{")) {
+        let label = |name: &str| line.split(&format!(",{name}=\"")).nth(1)?.split('"').next();
+        let (verb, resource) = label("verb").zip(label("resource")).context(line.to_owned())?;
+        if ["POST", "PUT", "PATCH", "APPLY", "DELETE"].contains(&verb)
+            && !["leases", "nodes", "serviceaccounts"].contains(&resource)
+        {
+            let count: u64 = line.rsplit(' ').next().unwrap_or_default().parse()?;
+            *writes.entry(format!("{verb} {resource}")).or_default() += count;
+        }
+    }
+    Ok(writes)
 }
 
 /// In mode Replication, where the operator is what fails over.

@@ -140,13 +140,18 @@ pub fn migration(cluster: &Cluster, writer: &Writer) -> Result<()> {
     let out: Vec<Move> =
         others.iter().zip(parts).map(|(other, part)| (last, other, part)).collect();
     let back: Vec<Move> = out.iter().map(|(from, to, part)| (*to, *from, part.clone())).collect();
-    for (what, moves) in [("4 to 3", out), ("3 to 4", back)] {
-        let mut time = Duration::ZERO;
-        let pause =
-            pause_of(cluster, writer, || migrate(cluster, &moves).map(|taken| time = taken));
-        println!("        floor: slots alone from {what}: {time:.2?}, pause {:.2?}", pause?);
-    }
-    Ok(())
+    // Both ways in one pause, or the operator would move the slots back first.
+    by_hand(cluster, || {
+        for (what, moves) in [("4 to 3", out), ("3 to 4", back)] {
+            writer.reset()?;
+            let time = migrate(cluster, &moves)?;
+            writer.progresses()?;
+            let pause = writer.longest_pause()?;
+            println!("        floor: slots alone from {what}: {time:.2?}, pause {pause:.2?}");
+            await_votes();
+        }
+        Ok(())
+    })
 }
 
 type Move<'a> = (&'a String, &'a String, SlotSet);
