@@ -36,6 +36,7 @@ pub type Stop = futures::future::Shared<BoxFuture<'static, ()>>;
 pub struct Shared {
     pub pipeline: Arc<Pipeline>,
     pub metrics: Arc<Metrics>,
+    pub evictor: Client,
 }
 
 /// What is kept between passes, for each cluster that exists.
@@ -71,7 +72,7 @@ async fn run_scope(
     namespace: Option<String>,
     nodes: Store<Node>,
     options: &Options,
-    Shared { pipeline, metrics }: Shared,
+    Shared { pipeline, metrics, evictor }: Shared,
     stop: Stop,
 ) {
     let (changed, triggers) = futures::channel::mpsc::unbounded();
@@ -96,6 +97,7 @@ async fn run_scope(
     let context = Context {
         recorder: Recorder::new(client.clone(), reporter),
         cache: Cache { client, caches, changed: scope.changed.clone(), site: options.site() },
+        evictor,
         pipeline,
         metrics: metrics.clone(),
     };

@@ -35,6 +35,7 @@ type Outcome = Result<(), StepError>;
 
 pub struct Executor<'a> {
     pub context: &'a Cache,
+    pub evictor: &'a kube::Client,
     pub blueprint: &'a Blueprint,
     pub secrets: &'a Due,
     pub links: &'a Links,

@@ -52,6 +52,15 @@ pub enum ApiError {
     Failed(String),
 }
 
+/// The usual client, and one for evictions that never retries: the usual one takes a refusal by a
+/// disruption budget for throttling, and would hold up the pass while it asks again.
+pub async fn clients() -> anyhow::Result<(kube::Client, kube::Client)> {
+    let usual = kube::Config::infer().await?;
+    let mut once = usual.clone();
+    once.default_retry = false;
+    Ok((usual.try_into()?, once.try_into()?))
+}
+
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     match tokio::time::timeout(DEADLINE, request).await {
         Ok(Ok(reply)) => Ok(reply),

@@ -72,8 +72,8 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     let stop = stop.boxed().shared();
 
     let ready = health::serve(options.health_port).await?;
-    let client =
-        kube::Client::try_default().await.context("cannot configure a Kubernetes client")?;
+    let (client, evictor) =
+        kubernetes::clients().await.context("cannot configure a Kubernetes client")?;
     preflight::check(&client, &options).await?;
     if options.compat {
         compat::install_crds(&client).await?;
@@ -95,7 +95,7 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
         false => controller::run(
             client,
             &options,
-            Shared { pipeline: Arc::new(pipeline), metrics },
+            Shared { pipeline: Arc::new(pipeline), metrics, evictor },
             stop,
         )
         .right_future(),

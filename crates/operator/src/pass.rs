@@ -29,6 +29,7 @@ const REST_PER_MEMBER: Duration = Duration::from_millis(12);
 /// What all the clusters of one scope share.
 pub struct Context {
     pub cache: Cache,
+    pub evictor: kube::Client,
     pub recorder: Recorder,
     pub pipeline: Arc<Pipeline>,
     pub metrics: Arc<Metrics>,
@@ -142,6 +143,7 @@ async fn reconcile(
 
     let executor = Executor {
         context: &context.cache,
+        evictor: &context.evictor,
         blueprint: &snapshot.blueprint,
         secrets: &secrets,
         links: &tracked.observer.links,

@@ -1,14 +1,11 @@
 //! Calls to the API server.
 
-use std::time::Duration;
-
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use tokio::time::timeout;
 use valkey_operator_api::label;
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::Lead;
@@ -19,8 +16,6 @@ use valkey_operator_resources::{MANAGER, annotation, bytes, exporter, network, p
 
 use super::{Executor, Outcome, StepError};
 use crate::kubernetes::{Namespaced, call, patch_of};
-
-const EVICTION_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Executor<'_> {
     pub(super) async fn apply_object(&self, object: ObjectId) -> Outcome {
@@ -156,16 +151,10 @@ impl Executor<'_> {
     pub(super) async fn evict(&self, name: &str, uid: &str) -> Outcome {
         let metadata = json!({"name": name});
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": {"preconditions": {"uid": uid}}});
-        let (pods, params) = (self.api::<Pod>(), PostParams::default());
-        // The client takes a refusal by the budget for throttling, and would wait and ask again.
-        let outcome = timeout(
-            EVICTION_PATIENCE,
-            call(pods.create_subresource::<_, Value>("eviction", name, &params, &eviction)),
-        )
-        .await;
-        outcome.map_err(|_| {
-            StepError::Failed("its disruption budget does not allow it".to_owned())
-        })??;
+        let pods = Api::<Pod>::namespaced(self.evictor.clone(), &self.blueprint.namespace);
+        let params = PostParams::default();
+        // No shorter deadline: an eviction that is abandoned half-way uses the budget up for two minutes.
+        call(pods.create_subresource::<_, Value>("eviction", name, &params, &eviction)).await?;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::VALKEY_IMAGES;
-use crate::harness::{Cluster, World, eventually, mentions};
+use crate::harness::{Cluster, World, eventually, idle_container, mentions};
 
 crate::runner::cases! {
     shared: [
@@ -13,6 +13,7 @@ crate::runner::cases! {
         changes_that_cannot_run_stop_at_the_canary,
         an_upgrade_is_taken_back_after_the_canary,
         a_restart_is_requested,
+        a_slow_eviction_is_seen_through,
         a_memory_limit_below_use_is_held,
     ],
     alone: [],
@@ -130,6 +131,42 @@ fn a_restart_is_requested(world: &World) -> Result<()> {
     cluster.whole()?;
     only_switched_over(&cluster)?;
     writer.lost_nothing()
+}
+
+/// A webhook that never answers makes each eviction take three seconds, as a busy API server can.
+fn a_slow_eviction_is_seen_through(world: &World) -> Result<()> {
+    let cluster = world.create("db", json!({"shards": 1}))?;
+    world.start_pod("shell", idle_container("valkey"), json!([]))?;
+    world.shell(
+        "valkey-server --port 9443 --save '' --daemonize yes --pidfile ''
+         until valkey-cli -p 9443 ping; do sleep 0.1; done
+         kill -STOP $(valkey-cli -p 9443 info server | tr -d '\\r' | sed -n 's/^process_id://p')",
+    )?;
+    let namespace = &world.namespace;
+    let uid = world.field(&format!("namespace/{namespace}"), ".metadata.uid")?;
+    let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": namespace, "uid": uid});
+    world.apply(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": namespace, "ownerReferences": [owner]},
+        "webhooks": [{
+            "name": "slow.example.com",
+            "clientConfig": {"url": format!("https://{}:9443", world.ip_of("shell")?)},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}],
+            "timeoutSeconds": 3, "failurePolicy": "Ignore", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        }],
+    }))?;
+    cluster.whole()?;
+
+    let replica = cluster.replica(0)?;
+    let uid = world.field(&format!("pod/{replica}"), ".metadata.uid")?;
+    cluster.request("restart", &replica)?;
+    eventually(|| cluster.has_replaced(&uid))?;
+    let metrics = world.kubectl(&["get", "--raw", "/metrics"])?;
+    let was_slow = r#"apiserver_admission_webhook_fail_open_count{name="slow.example.com""#;
+    ensure!(metrics.contains(was_slow), "the webhook held nothing up");
+    cluster.whole()
 }
 
 fn a_memory_limit_below_use_is_held(world: &World) -> Result<()> {
