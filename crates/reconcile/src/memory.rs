@@ -143,6 +143,11 @@ impl Snapshot {
             })
     }
 
+    pub(crate) fn has_just_switched(&self, shard: u16) -> bool {
+        let switchover = self.memory.switchovers.get(&shard);
+        switchover.is_some_and(|&(_, asked)| self.now.saturating_sub(asked) < HAND_OVER)
+    }
+
     pub(crate) fn switched_within(&self, time: Duration) -> bool {
         self.memory.switchovers.values().any(|&(_, asked)| self.now.saturating_sub(asked) < time)
     }

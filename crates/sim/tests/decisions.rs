@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use valkey_operator_api::Request;
 use valkey_operator_plan::Gate;
 use valkey_operator_reconcile::snapshot::{Container, Member, Server, Trouble};
 use valkey_operator_reconcile::{
@@ -181,4 +182,27 @@ fn status_never_gives_one_slot_to_two_shards() {
     snapshot.shards[0].members.iter_mut().for_each(stop);
     let plan = plan(&mut snapshot);
     assert_eq!(status(&snapshot, &plan, &[]).shards[0].slots.as_deref(), Some("0-8191"));
+}
+
+#[test]
+fn a_rebuild_outlasts_the_moment_in_which_both_members_own_the_slots() {
+    let mut snapshot = formed(2);
+    let old = member(&mut snapshot, 0, true);
+    let (name, slots) = (old.name.clone(), view(old).myself().slots.clone());
+    snapshot.requests.insert(Request::Rebuild, name);
+    for planned in plan(&mut snapshot).steps {
+        snapshot.attempted(&planned.step);
+    }
+
+    let heir = view(member(&mut snapshot, 0, false));
+    let promoted = format!("{} :0@0 myself,master - 0 0 99 connected {slots}", heir.id());
+    let promoted = promoted.parse::<ClusterNodes>().unwrap().myself().clone();
+    heir.nodes = ClusterNodes::new(promoted, heir.nodes.peers().cloned().collect());
+    heir.info.upstream = None;
+    let is_closed = |snapshot: &mut Snapshot| {
+        has(&plan(snapshot), |step| matches!(step, Step::CloseRequest { .. }))
+    };
+    assert!(!is_closed(&mut snapshot));
+    snapshot.now += Duration::from_secs(10);
+    assert!(is_closed(&mut snapshot), "a request must not stay armed");
 }

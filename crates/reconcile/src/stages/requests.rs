@@ -23,23 +23,27 @@ pub fn switchover(snapshot: &Snapshot) -> Vec<Verdict> {
 
 pub fn rebuild(snapshot: &Snapshot) -> Vec<Verdict> {
     for_member(snapshot, Request::Rebuild, |shard, member| {
+        let wait = || {
+            let finding =
+                Finding::new(reason::REQUEST_PENDING, "The rebuild waits for a switchover");
+            Ok(vec![Verdict::wait(finding)])
+        };
+        // The members learn of a switchover one by one, and are not all read at one instant.
+        let refuse = |why| if snapshot.has_just_switched(shard.index) { wait() } else { Err(why) };
         if snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
             let heir = snapshot
                 .in_sync(shard)
                 .find(|other| other.id != member.id && !other.is_terminating());
-            return Ok(vec![switch_to(
-                snapshot,
-                heir.ok_or("it has the only copy")?,
-                format!("pod {} is to be rebuilt", member.name),
-            )]);
+            let Some(heir) = heir else { return refuse("it has the only copy") };
+            let why = format!("pod {} is to be rebuilt", member.name);
+            return Ok(vec![switch_to(snapshot, heir, why)]);
         }
         if snapshot.is_switching(shard.index) {
-            return Ok(vec![Verdict::wait(Finding::new(
-                reason::REQUEST_PENDING,
-                "The rebuild waits for a switchover",
-            ))]);
+            return wait();
         }
-        may_discard(snapshot, shard, member)?;
+        if let Err(why) = may_discard(snapshot, shard, member) {
+            return refuse(why);
+        }
         let claim = member
             .claim
             .as_ref()
