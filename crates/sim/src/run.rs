@@ -198,9 +198,16 @@ fn tick(
 
 /// The one thing that the operator leaves to a person once every machine is back.
 fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
+    let has_damaged_copy = plan.findings_of(Severity::Waiting).any(|finding| {
+        finding.reason == reason::START_HELD && finding.evidence.contains("damaged")
+    });
     let fix = plan
         .findings_of(Severity::Blocked)
-        .find(|finding| [reason::START_HELD, reason::LAYOUT_MISMATCH].contains(&finding.reason))
+        .find(|finding| {
+            // A damaged copy can also be another shard's last witness.
+            [reason::START_HELD, reason::LAYOUT_MISMATCH].contains(&finding.reason)
+                || (has_damaged_copy && finding.evidence.contains("may know who had its slots"))
+        })
         .and_then(|finding| finding.fix.as_ref());
     if let Some(shard) = fix
         .and_then(|fix| Some(fix.split_once("accept-loss=")?.1))
