@@ -1,7 +1,7 @@
 //! Completes `valkey.conf` with what only this pod knows.
 
 use valkey_operator_contract::{Settings, port, quote};
-use valkey_topology::guard::{Admission, Probation, Start};
+use valkey_topology::guard::{Admission, Candidacy, Probation, Start};
 use valkey_topology::{Endpoint, Version};
 
 use crate::access::{self, Values};
@@ -18,6 +18,7 @@ pub fn server_config(
 ) -> String {
     let standing = Standing {
         probation: Probation::at(start),
+        candidacy: Candidacy::default(),
         in_lone_shard: false,
         granted: false,
         admitted: Admission::at(start) == Admission::Admitted,

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{Phase, Settings, Tenure, port};
 use valkey_topology::guard::{
-    Accession, AccessionWatch, Admission, Probation, Start, readiness, replica_buffer,
+    Accession, AccessionWatch, Admission, Candidacy, Probation, Start, readiness, replica_buffer,
 };
 use valkey_topology::{NodeView, Operation};
 
@@ -36,6 +36,7 @@ pub struct Tender<'a> {
     files: InForce,
     admission: Admission,
     probation: Probation,
+    candidacy: Candidacy,
     is_lone: bool,
     fence: Option<fence::Values>,
     /// The replica buffer that was last set, and the settings that were in force then.
@@ -65,6 +66,7 @@ impl<'a> Tender<'a> {
             views: watch::Sender::new(None),
             admission: Admission::at(start),
             probation: Probation::at(start),
+            candidacy: Candidacy::default(),
             is_lone: true,
             fence: None,
             files: InForce::new(in_force, users),
@@ -117,8 +119,9 @@ impl<'a> Tender<'a> {
             if !is_loading {
                 self.admit(&server, &view).await?;
                 self.record(&view);
-                (self.probation, self.is_lone) =
-                    (self.probation.after(&view), view.sees_lone_shard());
+                self.probation = self.probation.after(&view);
+                self.candidacy = self.candidacy.after(&view);
+                self.is_lone = view.sees_lone_shard();
                 self.hold_fence(&server).await?;
             }
             let is_cut_off = view.is_cut_off()
@@ -142,6 +145,7 @@ impl<'a> Tender<'a> {
     async fn hold_fence(&mut self, server: &Node) -> Result<()> {
         let standing = Standing {
             probation: self.probation,
+            candidacy: self.candidacy,
             in_lone_shard: self.is_lone,
             granted: !self.agent.board.grant_left().is_zero(),
             admitted: self.admission == Admission::Admitted,

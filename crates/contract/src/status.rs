@@ -37,7 +37,7 @@ pub struct AgentStatus {
     pub disk: Option<DiskUsage>,
     /// Where damaged files were moved to, while they are still there.
     pub set_aside: Option<String>,
-    /// Full syncs that this replica has begun since it was last in sync.
+    /// Full syncs that this replica was seen to begin since it was last in sync.
     pub sync_attempts: u32,
     /// With cluster mode off: what the server starts from, until it has been promoted or has synced.
     pub files: Option<Disk>,

@@ -174,5 +174,7 @@ fn settle(claims: Vec<(u64, SlotSet)>) -> Vec<SlotSet> {
 pub fn members_to_announce(blueprint: &Blueprint, shards: &[Shard], told: u8) -> u8 {
     let members = shards.iter().flat_map(|shard| &shard.members);
     let present = members.filter(|member| member.pod.is_some()).map(|member| member.id.ordinal + 1);
-    present.max().unwrap_or_default().min(told).max(blueprint.members_per_shard())
+    // A StatefulSet brings a deleted pod back.
+    let sizes = shards.iter().filter_map(Shard::workload).map(|workload| workload.size);
+    present.chain(sizes).max().unwrap_or_default().min(told).max(blueprint.members_per_shard())
 }

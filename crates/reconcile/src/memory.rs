@@ -1,5 +1,6 @@
 //! What only the passing of time shows. Losing it delays decisions and never hastens one.
 
+mod copies;
 mod signs;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,6 +30,7 @@ pub struct Memory {
     switchovers: BTreeMap<u16, (MemberId, Duration)>,
     /// Pods that were told to go, by UID, and when. The watch shows that only a little later.
     dismissed: BTreeMap<String, Duration>,
+    copies: copies::Copies,
 }
 
 fn as_pairs<S: serde::Serializer>(
@@ -109,6 +111,7 @@ impl Snapshot {
         self.layout = self.work_out_layout();
         let began = |sign| self.memory.since.get(&sign).copied().unwrap_or(self.now);
         self.memory.since = self.signs().into_iter().map(|sign| (sign, began(sign))).collect();
+        self.memory.copies = self.copies();
 
         let recorded = self
             .previous
@@ -133,14 +136,12 @@ impl Snapshot {
     pub(crate) fn is_switching(&self, shard: u16) -> bool {
         let is_unrouted =
             |shard: &Shard| shard.leader().is_some_and(|(primary, _)| !shard.is_routed_to(primary));
+        let is_pending = |&(heir, _): &(MemberId, Duration)| {
+            self.member(heir).and_then(Member::view).is_none_or(|view| view.follows().is_some())
+        };
         self.shard(shard).is_some_and(|shard| self.is_standalone() && is_unrouted(shard))
-            || self.memory.switchovers.get(&shard).is_some_and(|&(heir, asked)| {
-                let is_pending = self
-                    .member(heir)
-                    .and_then(Member::view)
-                    .is_none_or(|view| view.follows().is_some());
-                is_pending && self.now.saturating_sub(asked) < HAND_OVER
-            })
+            || (self.has_just_switched(shard)
+                && self.memory.switchovers.get(&shard).is_some_and(is_pending))
     }
 
     pub(crate) fn has_just_switched(&self, shard: u16) -> bool {

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use valkey_operator_contract::{AgentStatus, Command, MemberId, Outcome, Phase, Tenure, Trial};
 use valkey_topology::guard::{
-    self, Accession, AccessionWatch, Admission, GRANT, Peer, Probation, Start, StartFacts,
-    decide_start, heir, readiness,
+    self, Accession, AccessionWatch, Admission, Candidacy, GRANT, Peer, Probation, Start,
+    StartFacts, decide_start, heir, readiness,
 };
 use valkey_topology::{ClusterNodes, Failover, NodeId, NodeView, Operation};
 
 use crate::recipe::{Recipe, Tuning};
+use crate::valkey::NodesFile;
 use crate::world::World;
 use crate::{Keys, Millis, Rule};
 
@@ -30,6 +31,7 @@ pub struct Agent {
     vote_failed: bool,
     admission: Admission,
     probation: Probation,
+    candidacy: Candidacy,
     accessions: AccessionWatch,
     on_disk: Option<String>,
     connected_at: Millis,
@@ -49,6 +51,7 @@ impl Agent {
             vote_failed: false,
             admission: Admission::Newcomer,
             probation: Probation::Over,
+            candidacy: Candidacy::default(),
             accessions: AccessionWatch::new(Accession::Founded),
             on_disk: None,
             connected_at: now,
@@ -217,18 +220,17 @@ impl World {
                     (disk.keys, disk.synced_keys, disk.position) =
                         (Keys::default(), Keys::default(), None);
                 }
-                disk.in_doubt |= matches!(start, Start::Rejoin { .. });
+                if let Start::Rejoin { .. } = start {
+                    disk.in_doubt = true;
+                    disk.nodes_file.iter_mut().for_each(NodesFile::close_open_slots);
+                }
+                let nodes_file = disk.nodes_file.clone().filter(|_| start != Start::Anew);
                 disk.complete = false;
                 let (keys, user) =
                     (disk.keys, if self.has(Rule::ShardUser) { member.shard } else { 0 });
                 match standalone {
                     true => self.network.start_standalone(ip, keys, start == Start::AsPrimary),
-                    false => self.network.start(
-                        ip,
-                        user,
-                        files.nodes_file.filter(|_| start != Start::Anew),
-                        keys,
-                    ),
+                    false => self.network.start(ip, user, nodes_file, keys),
                 }
                 let version = self.sandboxes[&uid].recipe.version();
                 self.network.servers.entry(ip).and_modify(|server| server.version = version);
@@ -250,7 +252,7 @@ impl World {
                         if standalone { &Start::AsPrimary } else { &start }.accession(&facts.disk),
                     ),
                 );
-                agent.probation = Probation::at(&start);
+                (agent.probation, agent.candidacy) = (Probation::at(&start), Candidacy::default());
                 agent.on_disk = files.position.map(|position| position.replication_id);
                 self.configure(ip, agent, true);
             }
@@ -266,16 +268,18 @@ impl World {
         let min_replicas = if on_probation { usize::MAX } else { fenced.into() };
         agent.status.admitted = agent.admission == Admission::Admitted;
         let user_on = agent.status.admitted || !self.has(Rule::Admission);
-        self.network
-            .servers
-            .entry(ip)
-            .and_modify(|server| (server.min_replicas, server.user_on) = (min_replicas, user_on));
+        let no_failover = agent.candidacy == Candidacy::Barred && self.has(Rule::Candidacy);
+        self.network.servers.entry(ip).and_modify(|server| {
+            (server.min_replicas, server.user_on, server.no_failover) =
+                (min_replicas, user_on, no_failover)
+        });
     }
 
     fn tend(&mut self, uid: u64, view: &NodeView, agent: &mut Agent) {
         let now = self.now();
-        (agent.admission, agent.probation) =
-            (agent.admission.after(view), agent.probation.after(view));
+        agent.admission = agent.admission.after(view);
+        agent.probation = agent.probation.after(view);
+        agent.candidacy = agent.candidacy.after(view);
         self.configure(view.ip, agent, view.sees_lone_shard());
         if let Some(accession) = (agent.admission != Admission::Superseded)
             .then(|| agent.accessions.observe(view))

@@ -13,6 +13,8 @@ pub enum Rule {
     Fence,
     /// Without it, a restarted primary writes before it has heard from the others.
     Probation,
+    /// Without it, a replica with a new copy votes out a primary that is back.
+    Candidacy,
     /// Without it, the operator takes a pod that does not answer for dead.
     ProofOfDeath,
     /// Without it, the operator does not wait for a volume that may hold the best copy.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use valkey_operator_api::{Mode, Request, ValkeyCluster, ValkeyClusterSpec, reason};
+use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Finding, Severity};
 use valkey_operator_reconcile::{Pipeline, Plan, Snapshot, Step, pipeline, pipeline_behind};
 use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, Site};
@@ -68,6 +69,8 @@ impl Setup {
         let mut operator = Operator::new(self.plug_in.unwrap_or(|stages| stages)(stages));
         let violation = play(&mut world, &mut operator).err();
         if let Some(plan) = operator.last_plan.filter(|_| violation.is_some()) {
+            let servers = world.network.servers.values().map(|server| format!("{server}\n"));
+            world.tell(format!("the servers are:\n{}", servers.collect::<String>()));
             world.tell(format_args!("the last plan was:\n{plan}"));
         }
         Outcome { seed, violation, story: world.story }
@@ -198,23 +201,22 @@ fn tick(
 
 /// The one thing that the operator leaves to a person once every machine is back.
 fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
-    let has_damaged_copy = plan.findings_of(Severity::Waiting).any(|finding| {
-        finding.reason == reason::START_HELD && finding.evidence.contains("damaged")
-    });
-    let fix = plan
-        .findings_of(Severity::Blocked)
-        .find(|finding| {
-            // A damaged copy can also be another shard's last witness.
-            [reason::START_HELD, reason::LAYOUT_MISMATCH].contains(&finding.reason)
-                || (has_damaged_copy && finding.evidence.contains("may know who had its slots"))
-        })
-        .and_then(|finding| finding.fix.as_ref());
-    if let Some(shard) = fix
-        .and_then(|fix| Some(fix.split_once("accept-loss=")?.1))
-        .filter(|_| !world.requests.contains_key(&Request::AcceptLoss))
-    {
+    let shard_to_give_up = |finding: &Finding| {
+        let shard: u16 = finding.fix.as_ref()?.split_once("accept-loss=")?.1.parse().ok()?;
+        // A damaged copy can also be another shard's last witness.
+        let awaits_damaged_witness = world.sandboxes.values().any(|sandbox| {
+            sandbox.member.shard != shard
+                && sandbox.agent.as_ref().is_some_and(|agent| agent.status.phase == Phase::Held)
+                && world.disks.get(&sandbox.disk).is_some_and(|disk| disk.damaged)
+                && finding.evidence.contains(&world.blueprint.pod_name(sandbox.member))
+        });
+        let is_own = [reason::START_HELD, reason::LAYOUT_MISMATCH].contains(&finding.reason);
+        (is_own || awaits_damaged_witness).then_some(shard)
+    };
+    let shard = plan.findings_of(Severity::Blocked).find_map(shard_to_give_up);
+    if let Some(shard) = shard.filter(|_| !world.requests.contains_key(&Request::AcceptLoss)) {
         world.tell(format_args!("a person accepts the loss of shard {shard}"));
-        world.requests.insert(Request::AcceptLoss, shard.to_owned());
+        world.requests.insert(Request::AcceptLoss, shard.to_string());
     }
 }
 

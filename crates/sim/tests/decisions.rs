@@ -5,8 +5,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use valkey_operator_api::Request;
-use valkey_operator_plan::Gate;
+use serde_json::json;
+use valkey_operator_api::{Request, condition, reason};
+use valkey_operator_contract::Phase;
+use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::snapshot::{Container, Member, Server, Trouble};
 use valkey_operator_reconcile::{
     Plan, SafetyGate, Snapshot, Step, members_to_announce, pace, pipeline, status,
@@ -45,7 +47,7 @@ fn has(plan: &Plan, is_it: impl Fn(&Step) -> bool) -> bool {
 }
 
 #[test]
-fn agents_count_on_a_replica_until_its_pod_has_gone() {
+fn agents_count_on_a_replica_until_its_pod_has_gone_for_good() {
     let mut snapshot = formed(1);
     Arc::make_mut(&mut snapshot.blueprint).spec.replicas = 0;
     let announced = |snapshot: &Snapshot, told| {
@@ -53,6 +55,8 @@ fn agents_count_on_a_replica_until_its_pod_has_gone() {
     };
     assert_eq!((announced(&snapshot, 2), announced(&snapshot, 1)), (2, 1));
     snapshot.shards[0].members[1].pod = None;
+    assert_eq!(announced(&snapshot, 2), 2, "the StatefulSet brings it back");
+    snapshot.shards[0].workload.iter_mut().flatten().for_each(|workload| workload.size = 1);
     assert_eq!(announced(&snapshot, 2), 1);
 }
 
@@ -176,6 +180,35 @@ fn a_new_shard_out_of_sight_may_have_given_a_primary_its_majority() {
 }
 
 #[test]
+fn a_sync_that_repeats_between_the_agents_looks_is_named() {
+    let mut snapshot = formed(1);
+    let mut is_named = |is_copying: bool, requests| {
+        let link = view(member(&mut snapshot, 0, false)).info.upstream.as_mut().unwrap();
+        (link.linked, link.syncing) = (!is_copying, is_copying);
+        view(member(&mut snapshot, 0, true)).info.sync_requests = requests;
+        let plan = plan(&mut snapshot);
+        plan.findings_of(Severity::Blocked).any(|found| found.reason == reason::SYNC_REPEATING)
+    };
+    assert!(!is_named(true, 40), "earlier syncs do not count");
+    assert!(!is_named(true, 42));
+    assert!(is_named(true, 43));
+    assert!(!is_named(false, 44));
+    assert!(!is_named(true, 45), "the count begins anew");
+}
+
+#[test]
+fn starting_a_scheduled_backup_leaves_the_cluster_ready() {
+    let mut snapshot = formed(1);
+    let policy = json!({"destination": {"claim": {"name": "backups"}}, "schedule": "* * * * *"});
+    Arc::make_mut(&mut snapshot.blueprint).spec.backup = serde_json::from_value(policy).unwrap();
+    let plan = plan(&mut snapshot);
+    assert!(has(&plan, |step| matches!(step, Step::StartBackup { .. })), "{plan}");
+    let conditions = status(&snapshot, &plan, &[]).conditions;
+    let ready = conditions.iter().find(|found| found.type_ == condition::READY).unwrap();
+    assert_eq!(ready.status, "True", "{}", ready.message);
+}
+
+#[test]
 fn status_never_gives_one_slot_to_two_shards() {
     let mut snapshot = formed(2);
     snapshot.previous.shards[0].slots = Some(SlotSet::all().to_string());
@@ -205,4 +238,23 @@ fn a_rebuild_outlasts_the_moment_in_which_both_members_own_the_slots() {
     assert!(!is_closed(&mut snapshot));
     snapshot.now += Duration::from_secs(10);
     assert!(is_closed(&mut snapshot), "a request must not stay armed");
+}
+
+#[test]
+fn a_member_that_stays_held_beside_a_primary_is_named_and_can_be_rebuilt() {
+    let mut snapshot = formed(2);
+    let held = member(&mut snapshot, 0, false);
+    let (name, agent) = (held.name.clone(), held.agent.as_mut().unwrap());
+    (agent.phase, agent.detail) = (Phase::Held, Some("its files are damaged".into()));
+    (held.server, held.pod.as_mut().unwrap().ready) = (Server::Refused, false);
+    let advises_rebuild = |snapshot: &mut Snapshot| {
+        let plan = plan(snapshot);
+        let mut fixes = plan.findings_of(Severity::Blocked).flat_map(|finding| &finding.fix);
+        fixes.any(|fix| fix.ends_with(&format!("rebuild={name}")))
+    };
+    assert!(!advises_rebuild(&mut snapshot));
+    snapshot.now += Duration::from_secs(90);
+    assert!(advises_rebuild(&mut snapshot));
+    snapshot.requests.insert(Request::Rebuild, name);
+    assert!(has(&plan(&mut snapshot), |step| matches!(step, Step::DeletePod { .. })));
 }

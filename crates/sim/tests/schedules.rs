@@ -21,8 +21,8 @@ fn a_thousand_schedules_hold_every_invariant() {
 fn rare_schedules_hold_too() {
     for seed in [
         1049, 1445, 1464, 1498, 1538, 1796, 2295, 2486, 2893, 4161, 4358, 6192, 8826, 8877, 10519,
-        14250, 20689, 27250, 35398, 37779, 42393, 43681, 46737, 59542, 63984, 65964, 71083, 71144,
-        73448, 76939, 81650, 82326,
+        14250, 20689, 25425, 26961, 27250, 32254, 35398, 37779, 42393, 43681, 46737, 59542, 63984,
+        65350, 65964, 71083, 71144, 73448, 76939, 81650, 82326,
     ] {
         let outcome = Setup::default().run(seed);
         assert_eq!(outcome.violation, None, "{outcome}");
@@ -75,6 +75,13 @@ rules! {
     without_proof_of_death_a_takeover_makes_two_writers: ProofOfDeath => TwoWriters,
     without_waiting_for_volumes_the_best_copy_is_overwritten: VolumeEvidence => BestCopyDestroyed,
     without_testimony_a_loss_is_silent: Testimony => SilentLoss,
+}
+
+/// Too rare to search for.
+#[test]
+fn without_candidacy_a_new_replica_votes_out_a_primary_that_is_back() {
+    let harm = |without| Setup { without, plug_in: None }.run(30184).violation;
+    assert_eq!((harm(Some(Rule::Candidacy)), harm(None)), (Some(Violation::PlannedLoss), None));
 }
 
 /// A stage that "heals" a shard with no primary by the first means at hand.

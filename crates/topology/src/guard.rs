@@ -2,6 +2,7 @@
 
 mod accession;
 mod admission;
+mod candidacy;
 mod fence;
 mod probation;
 mod readiness;
@@ -9,6 +10,7 @@ mod start;
 
 pub use accession::{Accession, AccessionWatch};
 pub use admission::Admission;
+pub use candidacy::Candidacy;
 pub use fence::{FENCE_LAG, GRANT, replica_buffer};
 pub use probation::Probation;
 pub use readiness::{NotReady, readiness};

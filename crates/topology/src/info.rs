@@ -39,6 +39,8 @@ pub struct Info {
     pub prompt_replicas: usize,
     /// Replicas that are waiting for or receiving a full copy.
     pub syncing_replicas: usize,
+    /// How often a replica was granted a sync, in full or in part. A plain `SYNC` for a snapshot is not counted.
+    pub sync_requests: u64,
     /// Present while `min-replicas-to-write` is in force: the replicas that count towards it.
     pub good_replicas: Option<u32>,
     /// Clients and replicas dropped because their output buffer overflowed.
@@ -167,6 +169,7 @@ impl FromStr for Info {
             .iter()
             .filter(|(name, _)| name.strip_prefix("db").is_some_and(|n| n.parse::<u32>().is_ok()));
         let standalone = fields.is("cluster_enabled", "0");
+        let psync = |name| attribute(fields.text("cmdstat_psync"), name);
         let promotion = if standalone { "cmdstat_slaveof" } else { "cmdstat_cluster|failover" };
         Ok(Self {
             version: fields.required("valkey_version")?.parse()?,
@@ -204,6 +207,7 @@ impl FromStr for Info {
             syncing_replicas: replicas()
                 .filter(|replica| !replica.contains("state=online"))
                 .count(),
+            sync_requests: psync("calls").saturating_sub(psync("failed_calls")),
             good_replicas: fields.text("min_slaves_good_slaves").parse().ok(),
             buffer_overflows: fields.number("client_output_buffer_limit_disconnections"),
             used_memory,

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::{Model, id};
 use proptest::prelude::*;
 use valkey_topology::{
-    Action, Cluster, ClusterNodes, Discord, Failover, Migration, MigrationState, NodeEntry, NodeId,
-    NodeView, OldPrimary, OpenSlot, Operation, Place, Plan, Problem, Refusal, Role, Slot, SlotSet,
-    Upstream, Version, Wait,
+    Action, Cluster, ClusterNodes, Discord, Failover, Liveness, Migration, MigrationState,
+    NodeEntry, NodeId, NodeView, OldPrimary, OpenSlot, Operation, Place, Plan, Problem, Refusal,
+    Role, Slot, SlotSet, Upstream, Version, Wait,
 };
 
 const VALKEY_8: Version = Version(8, 0, 1);
@@ -138,6 +138,21 @@ fn a_replica_joins_the_shard_that_has_no_copy_in_its_zone() {
     assert_eq!(views[2].follows(), Some(id(1)));
     views[2].info.upstream = Some(Upstream::default());
     assert_eq!(add(&views, new, None), Ok(Plan::Wait(Wait::Sync(new))));
+}
+
+#[test]
+fn a_replica_is_not_added_to_a_primary_that_it_would_vote_out() {
+    let mut model = Model::formed(3, 0);
+    let new = model.start();
+    model.servers[3].circle = 0;
+    let add = |views: &[NodeView]| Cluster::new(views).add_replica(new, Some(id(0))).unwrap();
+    let mut views = model.views();
+    assert!(matches!(add(&views), Plan::Run(_)));
+
+    let mut peers: Vec<_> = views[3].nodes.peers().cloned().collect();
+    peers[0].liveness = Liveness::Failed;
+    views[3].nodes = ClusterNodes::new(views[3].myself().clone(), peers);
+    assert!(matches!(add(&views), Plan::Wait(_)));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use valkey_topology::guard::{
-    Accession, AccessionWatch, Disk, Hold, NotReady, Peer, Probation, Start, StartFacts,
+    Accession, AccessionWatch, Candidacy, Disk, Hold, NotReady, Peer, Probation, Start, StartFacts,
     decide_start, readiness, replica_buffer,
 };
 use valkey_topology::{ClusterNodes, Failover, NodeView, Position};
@@ -133,6 +133,22 @@ fn a_replica_stays_ready_when_its_primary_dies_but_not_when_only_its_link_does()
 }
 
 #[test]
+fn a_replica_that_knows_of_no_slots_is_not_promoted() {
+    let me: ClusterNodes = line(1, "myself,master -", "5 connected 0-99").parse().unwrap();
+    let nodes = line(2, &format!("myself,slave {}", id(1)), "4 connected")
+        + &line(1, "master -", "4 connected");
+    let facts = StartFacts {
+        myself: Some(me.myself()),
+        disk: Disk::Stale,
+        persistent: false,
+        peers: &[Peer::Answered(view(2, nodes, "role:slave db0:keys=9").into())],
+        vote_failed: false,
+        released: false,
+    };
+    assert_eq!(decide_start(&facts), Start::Hold(Hold::PeerHasData));
+}
+
+#[test]
 fn probation_ends_with_an_answer_from_the_majority() {
     let me = line(1, "myself,master -", "1 connected 0-5460");
     let others = line(2, "master -", "2 connected 5461-10921")
@@ -148,6 +164,27 @@ fn probation_ends_with_an_answer_from_the_majority() {
         Probation::Over
     );
     assert_eq!(Probation::Over.after(&view(1, me, "")), Probation::Uninformed);
+}
+
+#[test]
+fn a_replica_does_not_stand_against_the_primary_that_gave_it_its_first_copy() {
+    let after = |flags, info| Candidacy::default().after(&replica(2, flags, info));
+    assert_eq!(after("master", "master_link_down_since_seconds:-1"), Candidacy::Barred);
+    assert_eq!(after("master,fail", "master_link_status:up"), Candidacy::Barred);
+    assert_eq!(after("master", "master_link_status:up"), Candidacy::Open);
+    assert_eq!(after("master,fail", "master_link_down_since_seconds:1"), Candidacy::Open);
+    // After a power cut the link stays up for a minute, which must not delay an election.
+    let cut_off = replica(2, "master,fail", "master_link_status:up");
+    assert_eq!(Candidacy::Open.after(&cut_off), Candidacy::Open);
+}
+
+#[test]
+fn a_former_primary_does_not_stand_against_its_successor() {
+    let primary = |info| view(1, line(1, "myself,master -", "5 connected 0-99"), info);
+    assert_eq!(Candidacy::default().after(&primary("cluster_state:ok")), Candidacy::Open);
+    assert_eq!(Candidacy::Open.after(&primary("cluster_state:fail")), Candidacy::Barred);
+    let demoted = replica(2, "master", "master_link_down_since_seconds:-1");
+    assert_eq!(Candidacy::Open.after(&demoted), Candidacy::Barred);
 }
 
 #[test]

@@ -92,6 +92,13 @@ fn errors_say_what_was_expected() {
 }
 
 #[test]
+fn info_counts_only_the_syncs_that_replicas_were_granted() {
+    let text = "valkey_version:9.1.0\nrun_id:r\nmaster_replid:h\ncmdstat_sync:calls=5\n\
+                cmdstat_psync:calls=9,usec=80,usec_per_call=8.89,rejected_calls=4,failed_calls=2";
+    assert_eq!(text.parse::<Info>().unwrap().sync_requests, 7);
+}
+
+#[test]
 fn info_tells_a_replica_that_never_synced_from_one_that_lost_its_primary() {
     let replica = |down| {
         let head = "valkey_version:9.1.0\r\nrun_id:r\r\nmaster_replid:h\r\nrole:slave\r\nmaster_link_status:down\r\n";

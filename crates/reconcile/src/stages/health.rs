@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use valkey_operator_api::reason;
+use valkey_operator_api::{Request, reason};
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::exporter;
 
-use super::blocked_after;
+use super::{OVERDUE, blocked_after, request_command};
 use crate::memory::Sign;
 use crate::snapshot::{Member, Shard};
 use crate::status::reign;
@@ -14,7 +14,7 @@ use crate::{Snapshot, Verdict};
 
 /// kube-proxy programs a new endpoint up to this long after its pod is Ready.
 const PROXY_LAG: Duration = Duration::from_secs(1);
-const REPEATED_SYNCS: u32 = 3;
+const REPEATED_SYNCS: u64 = 3;
 const SIDECAR_PATIENCE: Duration = Duration::from_secs(15);
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 /// Progress is rounded, so that status is not written on every pass.
@@ -34,6 +34,17 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     verdicts
 }
 
+/// A shard that went on without this member may have a primary whose claim does not outrank the member's.
+fn held(snapshot: &Snapshot, shard: &Shard, member: &Member, why: &str) -> Verdict {
+    let evidence = format!("Pod {} does not start its server: {why}", member.name);
+    let finding = Finding::new(reason::START_HELD, evidence);
+    if snapshot.primary(shard).is_none() || !snapshot.has_lasted(Sign::Down(member.id), OVERDUE) {
+        return Verdict::wait(finding);
+    }
+    let command = request_command(snapshot, Request::Rebuild, &member.name);
+    Verdict::blocked(finding.fix(format!("Its shard has a primary, so rebuild it with: {command}")))
+}
+
 fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdict> {
     let name = &member.name;
     let wait = |reason, doing: &str| {
@@ -42,16 +53,16 @@ fn progress(snapshot: &Snapshot, shard: &Shard, member: &Member) -> Option<Verdi
     let agent = member.agent.as_ref()?;
     let Some(view) = member.view() else {
         return match &agent.detail {
-            Some(why) if member.is_held() => {
-                wait(reason::START_HELD, &format!("does not start its server: {why}"))
-            }
+            Some(why) if member.is_held() => Some(held(snapshot, shard, member, why)),
             Some(why) => {
                 wait(reason::PODS_STARTING, &format!("is starting its server again: {why}"))
             }
             None => wait(reason::PODS_STARTING, "is starting its server"),
         };
     };
-    if agent.sync_attempts >= REPEATED_SYNCS {
+    // Only the agent sees copies that end and are dropped at once, and those from an outside source.
+    let counted = snapshot.further_sync_attempts(shard, member).unwrap_or_default();
+    if counted.max(agent.sync_attempts.into()) >= REPEATED_SYNCS {
         return Some(Verdict::blocked(repeating_sync(snapshot, shard, member)));
     }
     if let Some(percent) = view.info.loading {

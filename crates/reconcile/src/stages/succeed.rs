@@ -108,8 +108,11 @@ fn unheard_witness<'a>(
             && !member.is_terminating()
             && (member.is_held() || snapshot.ran_in_this_pod(member))
     };
-    snapshot
-        .members()
+    // The volumes of a shard that was drained and removed never get a pod again.
+    let shards =
+        snapshot.shards.iter().filter(|other| other.exists() || !snapshot.is_vacant(other));
+    shards
+        .flat_map(|other| &other.members)
         .find(|member| is_blind && (snapshot.may_hide_data(member) || may_return(member)))
 }
 

@@ -95,6 +95,7 @@ impl Network {
         let rank = self.servers.values().filter(is_ahead).count() as Millis;
         if now - since >= ELECTION_DELAY + 1000 * rank
             && server.fed.is_some_and(|when| now - when < VALIDITY)
+            && !server.no_failover
         {
             self.stand(ip, false);
             let server = self.server(ip);

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::IpAddr;
 
 use valkey_operator_contract::port;
@@ -88,6 +89,10 @@ impl NodesFile {
         self.owners().count() / 2 + 1
     }
 
+    pub fn close_open_slots(&mut self) {
+        self.open.clear();
+    }
+
     /// As the agent reads it before a start.
     pub fn parsed(&self) -> ClusterNodes {
         self.describe(|_| (Liveness::Alive, 0))
@@ -137,6 +142,8 @@ pub struct Server {
     pub user_on: bool,
     /// `min-replicas-to-write`.
     pub min_replicas: usize,
+    /// `cluster-replica-no-failover`.
+    pub no_failover: bool,
     pub run: NodeId,
     pub version: Version,
     pub standalone: bool,
@@ -194,6 +201,7 @@ impl Server {
             user,
             user_on: false,
             min_replicas: 0,
+            no_failover: false,
             run,
             version: Version(9, 1, 0),
             standalone: false,
@@ -345,6 +353,17 @@ impl Server {
         let mut view = NodeView::new(self.ip, info, nodes);
         view.migrations = self.jobs.iter().map(|job| job.told.clone()).collect();
         view
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (me, keys) = (self.file.me(), self.keys.count());
+        write!(f, "{:?} at {} has {keys} keys, and ", self.file.id, self.ip)?;
+        match me.follows {
+            Some(primary) => write!(f, "follows {primary:?}"),
+            None => write!(f, "slots [{}] in epoch {}", me.slots, me.epoch),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 use super::{Cluster, await_sync, require_readable, run};
 use crate::planner::replicate;
-use crate::{NodeId, NodeView, Plan, Refusal, SlotSet, Wait};
+use crate::{NodeEntry, NodeId, NodeView, Plan, Refusal, SlotSet, Wait};
 
 impl<'a> Cluster<'a> {
     /// Makes a blank node a replica of `primary`. It is done once the node is in sync.
@@ -41,7 +41,9 @@ impl<'a> Cluster<'a> {
             return Err(Refusal::InUse(node.id()));
         }
         require_readable(primary, node)?;
-        Ok(match replicate(node, primary) {
+        // A replica that has its primary marked as failed calls an election as soon as it has a copy.
+        let is_marked = node.nodes.get(primary.id()).is_some_and(NodeEntry::is_doubted);
+        Ok(match replicate(node, primary).filter(|_| !is_marked) {
             Some(operation) => Plan::Run(vec![run(node, operation)]),
             None => self
                 .acquaint([(node, primary), (primary, node)])?

@@ -101,8 +101,11 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
     if facts.disk == Disk::Complete {
         return Start::AsPrimary;
     }
+    // A replica takes the slots that it believes its primary to have, which may be none yet.
+    let is_us =
+        |entry: &NodeEntry| entry.id == me.id && (me.slots.is_empty() || !entry.slots.is_empty());
     let is_candidate =
-        |peer: &&NodeView| peer.follows() == Some(me.id) && facts.disk.is_matched_by(peer);
+        |peer: &&NodeView| peer.primary().is_some_and(is_us) && facts.disk.is_matched_by(peer);
     let all_accounted_for = !facts.peers.iter().any(|peer| matches!(peer, Peer::Unknown));
     let good_disk = matches!(facts.disk, Disk::Good(_));
     if let Some(candidate) = best_copy(answered().filter(is_candidate)) {

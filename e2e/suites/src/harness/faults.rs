@@ -16,6 +16,15 @@ impl Cluster<'_> {
             .map(drop)
     }
 
+    /// The server keeps its connections, and answers on none, until the returned function is called.
+    pub fn freeze(&self, pod: &str) -> Result<impl FnOnce() -> Result<()>> {
+        let server = self.info(pod, "process_id")?;
+        let signal =
+            move |name: &str| self.exec(pod, &["sh", "-c", &format!("kill -{name} {server}")]);
+        signal("STOP")?;
+        Ok(move || signal("CONT").map(drop))
+    }
+
     /// Ends a pod's agent and server at once, as an out-of-memory kill does.
     pub fn kill_container(&self, pod: &str) -> Result<()> {
         let uid = self.world.pod(pod)?.uid().context("no UID")?;

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use valkey_operator_api::PromotionCause;
+use valkey_topology::Liveness;
 
 use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, eventually, mentions};
@@ -20,6 +21,8 @@ crate::runner::cases! {
         every_pod_deleted_with_volumes,
         every_pod_of_a_lone_shard_deleted_with_volumes_on_8_0,
         a_hung_replica_is_no_copy,
+        a_primary_that_is_back_is_not_voted_out,
+        a_primary_that_is_back_is_not_voted_out_by_its_predecessor,
         a_whole_shard_is_lost,
         a_lone_pod_loses_its_data,
     ],
@@ -153,16 +156,59 @@ fn every_pod_of_a_lone_shard_deleted_with_volumes_on_8_0(world: &World) -> Resul
 fn a_hung_replica_is_no_copy(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 1}))?;
     let replica = cluster.replica(0)?;
-    let server = cluster.info(&replica, "process_id")?;
-    let signal =
-        |name: &str| cluster.exec(&replica, &["sh", "-c", &format!("kill -{name} {server}")]);
-    signal("STOP")?;
+    let thaw = cluster.freeze(&replica)?;
     cluster.expect("Stalled", "ServerUnusable", &[&replica, "its own agent"])?;
     eventually(|| mentions(&world.field("pdb/db-0", ".status.disruptionsAllowed")?, &["0"]))?;
     writer.progresses()?;
-    signal("CONT")?;
+    thaw()?;
     cluster.whole()?;
     writer.lost_nothing()
+}
+
+/// Valkey keeps a primary marked as failed for two node timeouts, even if it answers again.
+///
+/// `lose_copy` leaves the replica unable to stand until the primary is back.
+fn outlives_its_mark(
+    cluster: &Cluster,
+    (primary, replica): (&str, &str),
+    lose_copy: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let id = cluster.nodes(primary)?.myself().id;
+    let is_seen_as = |wanted| {
+        eventually(|| {
+            let seen = cluster.nodes(replica)?.get(id).map(|entry| entry.liveness);
+            ensure!(seen == Some(wanted), "the replica sees its primary as {seen:?}");
+            Ok(())
+        })
+    };
+    let thaw = cluster.freeze(primary)?;
+    lose_copy()?;
+    is_seen_as(Liveness::Failed)?;
+    thaw()?;
+    is_seen_as(Liveness::Alive)?;
+    cluster.whole()?;
+    assert_eq!(cluster.primary(0)?, primary);
+    eventually(|| cluster.has_setting("cluster-replica-no-failover", "no"))
+}
+
+fn slow_to_forgive() -> Value {
+    json!({"shards": 3, "config": {"cluster-node-timeout": 6000}})
+}
+
+fn a_primary_that_is_back_is_not_voted_out(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(slow_to_forgive())?;
+    let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
+    outlives_its_mark(&cluster, (&primary, &replica), || cluster.kill_server(&replica))?;
+    writer.lost_nothing()
+}
+
+fn a_primary_that_is_back_is_not_voted_out_by_its_predecessor(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(slow_to_forgive())?;
+    let (old, heir) = (cluster.primary(0)?, cluster.replica(0)?);
+    let thaw = cluster.freeze(&old)?;
+    cluster.expect_promotion(0, &[PromotionCause::Election])?;
+    outlives_its_mark(&cluster, (&heir, &old), thaw)?;
+    writer.lost_only_last_writes()
 }
 
 fn a_whole_shard_is_lost(world: &World) -> Result<()> {
