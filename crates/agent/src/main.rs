@@ -8,6 +8,8 @@ mod crash;
 mod data_dir;
 mod endpoints;
 mod fence;
+#[cfg(test)]
+mod fixture;
 mod mounted;
 mod nodes_file;
 mod peers;
@@ -15,6 +17,7 @@ mod pod;
 mod process;
 mod reload;
 mod render;
+mod scratch;
 mod setup;
 mod source;
 mod start;

@@ -23,10 +23,19 @@ pub struct Mounted {
 }
 
 impl Mounted {
-    /// The kubelet may swap the files while they are read. The revision is read first, so it is then
-    /// the old one, and they are read again.
+    /// The kubelet may swap the files while they are read, and then they are read again.
     pub fn read(pod: &Pod) -> Result<Self> {
-        let config = node_config(pod)?;
+        loop {
+            let config = node_config(pod)?;
+            let revision = config.revision.clone();
+            let mounted = Self::read_rest(pod, config);
+            if node_config(pod)?.revision == revision {
+                return mounted;
+            }
+        }
+    }
+
+    fn read_rest(pod: &Pod, config: NodeConfig) -> Result<Self> {
         let ca = text(pod, file::CA)?;
         let identity =
             Identity { certificate: text(pod, file::CERTIFICATE)?, key: text(pod, file::KEY)? };
@@ -74,4 +83,24 @@ fn node_config(pod: &Pod) -> Result<NodeConfig> {
 pub fn text(pod: &Pod, name: &str) -> Result<String> {
     let path = pod.config.join(name);
     fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::Sandbox;
+
+    #[test]
+    fn files_that_are_being_swapped_are_never_mixed() -> Result<()> {
+        let sandbox = Sandbox::new()?;
+        sandbox.mount(0)?;
+        std::thread::scope(|scope| {
+            let kubelet = scope.spawn(|| (1..200).try_for_each(|next| sandbox.mount(next)));
+            while !kubelet.is_finished() {
+                let mounted = Mounted::read(&sandbox.pod)?;
+                assert_eq!(mounted.replication_password, mounted.config.revision);
+            }
+            kubelet.join().unwrap()
+        })
+    }
 }

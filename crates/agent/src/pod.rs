@@ -16,6 +16,8 @@ pub struct Pod {
     pub persistent: bool,
     pub grace: Duration,
     pub memory_bytes: u64,
+    /// Valkey's program.
+    pub server: PathBuf,
     pub data: PathBuf,
     pub config: PathBuf,
     /// In memory.
@@ -32,6 +34,7 @@ impl Pod {
             persistent: variable(env::PERSISTENT).unwrap_or(false),
             grace: Duration::from_secs(variable(env::GRACE_SECONDS)?),
             memory_bytes: variable(env::MEMORY_BYTES)?,
+            server: "valkey-server".into(),
             data: rooted(path::DATA),
             config: rooted(path::CONFIG),
             run: rooted(path::RUN),

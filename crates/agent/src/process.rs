@@ -62,7 +62,7 @@ pub struct Exit {
 impl Process {
     pub fn spawn(pod: &Pod) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
-        let child = Command::new("valkey-server")
+        let child = Command::new(&pod.server)
             .arg(pod.server_config_file())
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)

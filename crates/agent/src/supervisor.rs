@@ -103,7 +103,7 @@ async fn serve(
     let config = render::server_config(&agent.pod, &mounted, &agent.settings(), credentials, start);
     std::fs::write(agent.pod.server_config_file(), config)
         .context("cannot write the server's configuration")?;
-    let users = Users::write(&agent.pod, &mounted, admitted)?;
+    let users = Users::write(&agent.pod.acl_file(), &mounted, admitted)?;
     agent.data.notes().complete = false;
     agent.data.save();
     {

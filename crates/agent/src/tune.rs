@@ -5,28 +5,20 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::fs;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use tokio::process::Command;
+use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{Outcome, Proposal, Settings, Trial};
-use valkey_topology::guard::Start;
 
 use crate::agent::Agent;
-use crate::{access, crash, fence, render};
+use crate::fence;
+use crate::scratch::{PATIENCE, not_live, rehearse};
 
-const PATIENCE: Duration = Duration::from_secs(20);
 /// Two turns of the server's timer.
 const AFTERMATH: Duration = Duration::from_millis(200);
 const ATTEMPTS: usize = 3;
-/// How long a server that is failing to start gets to say why.
-const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub async fn run(agent: &Agent) -> Infallible {
     let mut proposals = agent.board.proposal.subscribe();
@@ -34,7 +26,7 @@ pub async fn run(agent: &Agent) -> Infallible {
         let next =
             proposals.wait_for(Option::is_some).await.ok().and_then(|proposal| proposal.clone());
         let Some(proposal) = next else { continue };
-        let outcome = persistently(agent, &proposal).await;
+        let outcome = persistently(async || consider(agent, &proposal).await).await;
         tracing::info!(?outcome, "tried new settings");
         agent.board.lock().status.trial =
             Some(Trial { settings: proposal.settings.digest(), outcome });
@@ -46,114 +38,36 @@ pub async fn run(agent: &Agent) -> Infallible {
 }
 
 /// Settings that cannot be tried are left to a roll, whose first replica tries them for real.
-async fn persistently(agent: &Agent, proposal: &Proposal) -> Outcome {
+///
+/// A refusal stands until the settings change, so it is checked by a second attempt.
+async fn persistently(mut attempt: impl AsyncFnMut() -> Result<Outcome>) -> Outcome {
+    let mut refusal = None;
     for _ in 0..ATTEMPTS {
-        match timeout(PATIENCE, consider(agent, proposal))
+        match timeout(PATIENCE, attempt())
             .await
             .context("the scratch server did not answer")
             .flatten()
         {
+            Ok(outcome @ (Outcome::Refused(_) | Outcome::Unsupported(_))) if refusal.is_none() => {
+                refusal = Some(outcome);
+            }
             Ok(outcome) => return outcome,
-            Err(error) => tracing::warn!("cannot try the new settings: {error:#}"),
+            Err(error) => {
+                tracing::warn!("cannot try the new settings: {error:#}");
+                sleep(Duration::from_secs(1)).await;
+            }
         }
-        sleep(Duration::from_secs(1)).await;
     }
-    not_live()
+    refusal.unwrap_or_else(not_live)
 }
 
 async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
-    let (server, address) = start_scratch_server(agent, &proposal.settings)?;
-    let access = agent.mounted().access.clone();
-    let has_started = AtomicBool::new(false);
-    let comparison = async {
-        let scratch = loop {
-            match Node::connect(address, &access, PATIENCE).await {
-                Err(Error::Refused) => sleep(Duration::from_millis(10)).await,
-                Err(Error::Denied(why) | Error::Transport(why)) => {
-                    // If it is failing to start, it says more in a moment.
-                    sleep(LAST_WORDS).await;
-                    return Ok(Outcome::Refused(format!(
-                        "the operator could not connect to it ({why})"
-                    )));
-                }
-                outcome => break outcome?,
-            }
-        };
-        // Also waits for the modules to load.
-        scratch.call("PING", [""; 0]).await?;
-        has_started.store(true, Ordering::Relaxed);
+    rehearse(&agent.pod, &agent.mounted(), &proposal.settings, async |scratch| {
         // A new connection would be refused by a server that is full, just when `maxclients` is to be raised.
         let live = agent.server.borrow().clone().context("the server does not answer")?;
-        compare(agent, proposal, &scratch, &live).await
-    };
-    // A server that fails while it loads a module has been listening, so its own words come first.
-    let comparison = async {
-        let outcome = comparison.await;
-        if outcome.is_err() {
-            sleep(LAST_WORDS).await;
-        }
-        outcome
-    };
-    tokio::select! {
-        output = server.wait_with_output() => if has_started.load(Ordering::Relaxed) { Ok(not_live()) } else { refusal(&output?) },
-        outcome = comparison => outcome,
-    }
-}
-
-fn not_live() -> Outcome {
-    Outcome::NeedsRestart("these settings".to_owned())
-}
-
-/// It is killed when dropped.
-fn start_scratch_server(
-    agent: &Agent,
-    settings: &Settings,
-) -> Result<(tokio::process::Child, SocketAddr)> {
-    let folder = agent.pod.scratch_folder();
-    let _none_at_first = fs::remove_dir_all(&folder);
-    fs::create_dir(&folder)?;
-    let client = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let bus = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let address = client.local_addr()?;
-    let mut apart = vec![
-        ("bind", address.ip().to_string()),
-        ("port", "0".to_owned()),
-        ("tls-port", address.port().to_string()),
-        ("cluster-port", bus.local_addr()?.port().to_string()),
-        ("dir", folder.display().to_string()),
-    ];
-    apart.extend(
-        settings
-            .get(&["unixsocket"])
-            .map(|_| ("unixsocket", folder.join("socket").display().to_string())),
-    );
-    let (pod, mounted) = (&agent.pod, agent.mounted());
-    let credentials = access::credentials(&folder, &mounted, None)?;
-    let config = render::server_config(pod, &mounted, settings, credentials, &Start::AsPrimary)
-        + &render::lines(apart);
-    fs::write(folder.join("valkey.conf"), config)?;
-    drop((client, bus));
-    let mut command = Command::new("valkey-server");
-    command
-        .arg(folder.join("valkey.conf"))
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    Ok((command.kill_on_drop(true).spawn()?, address))
-}
-
-fn refusal(output: &std::process::Output) -> Result<Outcome> {
-    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    let why =
-        format!("{:.600}", crash::summary(&text.lines().map(str::to_owned).collect::<Vec<_>>()));
-    let lower = why.to_lowercase();
-    ensure!(
-        output.status.code().is_some() && !lower.contains("address already in use"),
-        "the scratch server ended ({}) {why}",
-        output.status
-    );
-    let is_unknown = lower.contains("bad directive") || lower.contains("module");
-    Ok(if is_unknown { Outcome::Unsupported(why) } else { Outcome::Refused(why) })
+        compare(agent, proposal, scratch, &live).await
+    })
+    .await
 }
 
 async fn compare(
@@ -240,5 +154,26 @@ impl Drop for Suspicion<'_> {
                 Some(Trial { settings: settings.digest(), outcome: not_live() });
             agent.board.proposal.send_replace(None);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+
+    use super::*;
+
+    async fn verdict(attempts: &[Option<Outcome>]) -> Outcome {
+        let mut attempts = attempts.iter().cloned();
+        persistently(async || attempts.next().unwrap().ok_or_else(|| anyhow!("no trial"))).await
+    }
+
+    #[tokio::test]
+    async fn a_refusal_stands_unless_another_attempt_succeeds() {
+        let refused = || Outcome::Refused("bad".to_owned());
+        assert_eq!(verdict(&[Some(refused()), Some(Outcome::Live)]).await, Outcome::Live);
+        assert_eq!(verdict(&[Some(refused()), Some(refused())]).await, refused());
+        assert_eq!(verdict(&[None, None, Some(refused())]).await, refused());
+        assert_eq!(verdict(&[None, None, None]).await, not_live());
     }
 }

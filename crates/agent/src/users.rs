@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -29,9 +30,9 @@ pub struct Users {
 
 impl Users {
     /// For a server that is about to start. Its version is unknown, so it gets what every version reads.
-    pub fn write(pod: &Pod, mounted: &Mounted, admitted: bool) -> Result<Self> {
+    pub fn write(path: &Path, mounted: &Mounted, admitted: bool) -> Result<Self> {
         let proven = proven(mounted, Version::default(), admitted);
-        write_file(pod, &proven).map(|()| Self { proven, ..Self::default() })
+        write_file(path, &proven).map(|()| Self { proven, ..Self::default() })
     }
 
     pub async fn load(
@@ -49,7 +50,7 @@ impl Users {
         {
             return Ok(());
         }
-        write_file(pod, &proven)?;
+        write_file(&pod.acl_file(), &proven)?;
         let mut refused = BTreeMap::new();
         for (name, line) in &on_trial {
             match server.set_user(line).await {
@@ -104,7 +105,7 @@ fn by_user<'a>(lines: impl Iterator<Item = &'a str>) -> Lines {
         .collect()
 }
 
-fn write_file(pod: &Pod, lines: &Lines) -> Result<()> {
+fn write_file(path: &Path, lines: &Lines) -> Result<()> {
     let text: String = lines.values().flat_map(|line| [line, "\n"]).collect();
-    fs::write(pod.acl_file(), text).context("cannot write the ACL file")
+    fs::write(path, text).context("cannot write the ACL file")
 }
