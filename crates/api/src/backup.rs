@@ -65,6 +65,9 @@ pub struct ValkeyBackupStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
     pub conditions: Vec<Condition>,
+    /// The `metadata.uid` of the ValkeyCluster that it is of, which a later one of that name does not share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
     /// The backup's own folder, as `spec.bootstrap.location` takes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,

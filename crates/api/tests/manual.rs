@@ -4,11 +4,7 @@ use valkey_operator_api::reason;
 
 #[test]
 fn the_troubleshooting_page_explains_every_reason() {
-    let page = std::fs::read_to_string(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../../docs/troubleshooting.md"
-    ))
-    .unwrap();
+    let page = include_str!("../../../docs/troubleshooting.md");
     let missing: Vec<_> =
         reason::ALL.iter().filter(|reason| !page.contains(&format!("| `{reason}` |"))).collect();
     assert!(missing.is_empty(), "{missing:?}");

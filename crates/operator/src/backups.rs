@@ -78,7 +78,7 @@ impl Pass<'_> {
         }
         match action {
             Some(Action::DeleteJob { uid }) => {
-                self.delete::<Job>(&job::backup_name(self.backup), Some(uid)).await?
+                self.delete::<Job>(&job::backup_name(self.backup), uid).await?
             }
             Some(Action::CreateJob(job)) => {
                 if let Err(ApiError::Failed(why)) =

@@ -54,7 +54,7 @@ pub async fn ask(
     patch(session, name, json!({"metadata": {"annotations": {key: value}}})).await?;
     say(format_args!("Requested {key}={value}."))?;
     let outcome = async {
-        while session.cluster(name).await?.annotations().contains_key(key) {
+        while reread(session, &cluster).await?.annotations().contains_key(key) {
             sleep(POLL).await;
         }
         sleep(SETTLING).await;
@@ -64,7 +64,7 @@ pub async fn ask(
         };
         match refusals(session, &cluster).await.into_iter().find(is_ours) {
             Some(refusal) => say(refusal.message.unwrap_or_default()).map(|()| Exit::Unwell),
-            None => follow(session, name).await,
+            None => follow(session, &cluster).await,
         }
     };
     waiting.until(outcome).await
@@ -79,10 +79,18 @@ async fn refusals(session: &Session, cluster: &ValkeyCluster) -> Vec<Event> {
     session.api::<Event>().list(&about).await.map(|list| list.items).unwrap_or_default()
 }
 
-async fn follow(session: &Session, name: &str) -> Result<Exit> {
+/// A new resource of the same name knows nothing of the request, which must not pass for its success.
+async fn reread(session: &Session, asked: &ValkeyCluster) -> Result<ValkeyCluster> {
+    let name = asked.name_any();
+    let cluster = session.cluster(&name).await?;
+    ensure!(cluster.uid() == asked.uid(), "{name} was deleted and created again in the meantime");
+    Ok(cluster)
+}
+
+async fn follow(session: &Session, asked: &ValkeyCluster) -> Result<Exit> {
     let mut shown = String::new();
     loop {
-        let cluster = session.cluster(name).await?;
+        let cluster = reread(session, asked).await?;
         let message = session::condition(&cluster, condition::READY)
             .map(|ready| ready.message.clone())
             .unwrap_or_default();

@@ -37,7 +37,10 @@ pub struct Decision<'a> {
 
 pub enum Action {
     CreateJob(Box<k8s_openapi::api::batch::v1::Job>),
-    DeleteJob { uid: String },
+    /// Without a uid, also one that is too new to have been seen.
+    DeleteJob {
+        uid: Option<String>,
+    },
 }
 
 enum Stage<'a> {
@@ -49,13 +52,25 @@ enum Stage<'a> {
 /// For a backup that is not finished.
 pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
     let mut status = facts.backup.status.clone().unwrap_or_default();
-    let delete = || facts.job.map(|job| Action::DeleteJob { uid: job.uid.clone() });
+    let give_up = |why: String| (Stage::Failed(why), Some(Action::DeleteJob { uid: None }));
     let working = |text: String| Stage::Waiting(Finding::new(reason::BACKING_UP, text));
+    // It is of the first resource that it finds under the name.
+    let present = facts.cluster.and_then(|cluster| cluster.metadata.uid.as_ref());
+    status.cluster_uid = status.cluster_uid.or(present.cloned());
+    let is_replaced = present.zip(status.cluster_uid.as_ref()).is_some_and(|(now, own)| now != own);
     let (stage, action) = match facts.job.map(|job| &job.state) {
-        None => start(facts, &mut status.location),
         Some(JobState::Succeeded(report)) => (Stage::Complete(report), None),
+        // Its Job would copy the new cluster, and count that as the newest backup of the old one.
+        _ if is_replaced => {
+            let name = &facts.backup.spec.cluster;
+            give_up(format!("ValkeyCluster {name} was deleted and created again in the meantime"))
+        }
+        None => start(facts, &mut status.location),
         Some(JobState::Failed(why)) => (Stage::Failed(format!("The backup failed: {why}")), None),
-        Some(JobState::Void) => (working("Its Job is being replaced".into()), delete()),
+        Some(JobState::Void) => {
+            let uid = facts.job.map(|job| job.uid.clone());
+            (working("Its Job is being replaced".into()), Some(Action::DeleteJob { uid }))
+        }
         Some(JobState::Stuck(finding)) => (Stage::Waiting(finding.clone()), None),
         Some(JobState::Working { setback: Some(why), .. }) => {
             (working(format!("It is being tried again, after this: {why}")), None)
@@ -72,13 +87,9 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
         .as_ref()
         .map_or(0, |time| facts.unix_seconds - time.0.as_second());
     let (stage, action) = match stage {
-        Stage::Waiting(finding) if age > deadline.into() => (
-            Stage::Failed(format!(
-                "It did not finish within {deadline} seconds. {}",
-                finding.evidence
-            )),
-            delete(),
-        ),
+        Stage::Waiting(finding) if age > deadline.into() => {
+            give_up(format!("It did not finish within {deadline} seconds. {}", finding.evidence))
+        }
         stage => (stage, action),
     };
     status.percent = facts.percent.or(status.percent);

@@ -145,7 +145,22 @@ fn is_ipv4(address: &str) -> bool {
     address.parse::<std::net::Ipv4Addr>().is_ok()
 }
 
-pub fn backup(backup: &ValkeyBackup) -> Backup {
+/// Those of this resource, oldest first. An earlier resource with its name may have left others.
+pub fn backups<'a>(
+    all: impl IntoIterator<Item = &'a ValkeyBackup>,
+    blueprint: &Blueprint,
+) -> Vec<Backup> {
+    let is_ours = |backup: &&ValkeyBackup| {
+        let owner = backup.status.as_ref().and_then(|status| status.cluster_uid.as_ref());
+        backup.spec.cluster == blueprint.name
+            && owner.map_or(!backup.is_finished(), |uid| *uid == blueprint.uid)
+    };
+    let mut ours: Vec<_> = all.into_iter().filter(is_ours).map(backup).collect();
+    ours.sort_by(|one, other| (one.created, &one.name).cmp(&(other.created, &other.name)));
+    ours
+}
+
+fn backup(backup: &ValkeyBackup) -> Backup {
     let stuck =
         || backup.condition(condition::READY).filter(|ready| ready.reason == reason::JOB_STUCK);
     Backup {

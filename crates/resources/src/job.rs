@@ -55,6 +55,11 @@ pub fn location(blueprint: &Blueprint, backup: &ValkeyBackup) -> Option<Location
     Some(Location { path: path.trim_start_matches('/').to_owned(), ..destination.clone() })
 }
 
+/// It is unique, because the backups of an earlier resource with this name may still be there.
+pub fn scheduled_name(blueprint: &Blueprint, minute: &str) -> String {
+    format!("{:.44}-{minute}-{:.5}", blueprint.name, blueprint.uid)
+}
+
 /// It has no owner, so that it outlives the cluster.
 pub fn scheduled_backup(blueprint: &Blueprint, name: &str) -> Option<ValkeyBackup> {
     let policy = blueprint.spec.backup.as_ref()?;

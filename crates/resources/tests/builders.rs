@@ -5,7 +5,7 @@ use valkey_operator_api::ValkeyCluster;
 use valkey_operator_resources::keyring::{Account, Keyring, Staged};
 use valkey_operator_resources::secrets::{self, Extent};
 use valkey_operator_resources::{
-    Blueprint, Site, acl_rules, annotation, node_timeout, policy, workload,
+    Blueprint, Site, acl_rules, annotation, job, node_timeout, policy, workload,
 };
 
 fn blueprint(mut spec: Value) -> Blueprint {
@@ -203,4 +203,16 @@ fn an_empty_list_of_clients_allows_nobody() {
     };
     assert_eq!(ingress(json!({}))[3]["from"], json!([{"podSelector": {}}]));
     assert_eq!(ingress(json!({"clients": []})).as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_scheduled_backups_name_fits_a_label_and_differs_between_resources() {
+    let name = |cluster: &str, uid: &str| {
+        let mut blueprint = blueprint(json!({}));
+        (blueprint.name, blueprint.uid) = (cluster.to_owned(), uid.to_owned());
+        job::scheduled_name(&blueprint, "202612250300")
+    };
+    assert_eq!(name("orders", "1f0c9e52-7d"), "orders-202612250300-1f0c9");
+    assert_eq!(name("orders", "b83a41d6-02"), "orders-202612250300-b83a4");
+    assert_eq!(name(&"n".repeat(48), "1f0c9e52-7d").len(), 63);
 }

@@ -11,21 +11,9 @@ use valkey_operator_resources::{annotation, job};
 use super::Source;
 
 impl Source<'_> {
-    /// Those that had ended by the time `born` are of an earlier resource with this name.
-    pub(super) fn backups(&self, born: i64) -> Vec<Backup> {
+    pub(super) fn backups(&self) -> Vec<Backup> {
         let all = self.context.caches.backups_in(&self.blueprint.namespace);
-        let ours = all
-            .iter()
-            .flat_map(|backup| &backup.0)
-            .filter(|backup| backup.spec.cluster == self.blueprint.name);
-        let mut backups: Vec<_> = ours
-            .map(inventory::backup)
-            .filter(|backup| {
-                !backup.is_finished || backup.completed.unwrap_or(backup.created) >= born
-            })
-            .collect();
-        backups.sort_by(|one, other| (one.created, &one.name).cmp(&(other.created, &other.name)));
-        backups
+        inventory::backups(all.iter().flat_map(|backup| &backup.0), self.blueprint)
     }
 
     pub(super) async fn restoration(&self) -> Result<Restoration> {

@@ -4,6 +4,7 @@ use chrono::{DateTime, Datelike, Timelike};
 use croner::parser::{CronParser, Seconds, Year};
 use valkey_operator_api::{BackupSummary, reason};
 use valkey_operator_plan::Finding;
+use valkey_operator_resources::job;
 
 use crate::snapshot::Backup;
 use crate::status::time;
@@ -34,7 +35,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
             format!("ValkeyBackup {}: {}", backup.name, backup.trouble.as_ref()?),
         ))
     });
-    let name = format!("{}-{stamp}", snapshot.blueprint.name);
+    let name = job::scheduled_name(&snapshot.blueprint, &stamp);
     // One that is stuck on a destination that has since been corrected must not hold up the next.
     let is_over = |backup: &Backup| {
         backup.is_finished

@@ -38,15 +38,18 @@ impl Site {
 impl World<'_> {
     /// Runs `kubectl valkey`, as kubectl finds it in `PATH`.
     pub fn plugin(&self, arguments: &[&str], input: &str) -> Result<String> {
+        run(&mut self.plugin_command(arguments), input)
+    }
+
+    /// kubectl turns into the plugin, so the process keeps its id.
+    pub fn plugin_command(&self, arguments: &[&str]) -> Command {
         let target = &self.site.target;
         let mut command = Command::new(&target.kubectl);
         command.env("PATH", target.plugin.with_file_name("")).env("KUBECONFIG", &target.kubeconfig);
-        run(
-            command
-                .args(["valkey", "--context", &target.context, "-n", &self.namespace])
-                .args(arguments),
-            input,
-        )
+        command
+            .args(["valkey", "--context", &target.context, "-n", &self.namespace])
+            .args(arguments);
+        command
     }
 
     /// What the shipped rule makes of a live object.

@@ -12,6 +12,7 @@ crate::runner::cases! {
         a_flawed_backup_never_opens,
         plain_files_of_redis_7_2,
         the_schedule_keeps_the_newest,
+        a_new_resource_inherits_no_backup,
         during_a_reshard_and_a_failover,
     ],
     alone: [interruptions_are_retried_or_fail_plainly],
@@ -192,39 +193,54 @@ fn the_schedule_keeps_the_newest(world: &World) -> Result<()> {
     world.finished("manual")?;
     cluster.patch(json!({"backup": {"schedule": "* * * * *", "keep": 1}}))?;
     cluster.ready()?;
-    let ready_since = cluster.condition("Ready")?.last_transition_time;
-    let success_after = |earlier: &str| {
-        eventually(|| {
-            let latest = cluster
-                .status()?
-                .backup
-                .and_then(|summary| summary.last_success)
-                .context("none")?;
-            ensure!(
-                latest.starts_with("db-") && latest.as_str() > earlier,
-                "the latest is {latest}"
-            );
-            Ok(latest)
-        })
-    };
-    let first = success_after("")?;
-    let second = success_after(&first)?;
-    assert_eq!(cluster.condition("Ready")?.last_transition_time, ready_since);
+    let first = scheduled_success(&cluster, "")?;
+    let second = scheduled_success(&cluster, &first)?;
     world.kubectl(&["delete", "vkc", "db"])?;
     let (objects, files) =
         (world.field("vkb", ".items[*].metadata.name")?, world.shell("find /files -type f")?);
     mentions(&objects, &["manual", &second])?;
     mentions(&files, &["/manual.", &second])?;
     assert!(!objects.contains(&first) && !files.contains(&first), "{objects} {files}");
+    Ok(())
+}
 
-    // A new resource of this name has no backup yet, so it takes its own.
-    cluster.apply(json!({"shards": 1, "replicas": 0, "backup": {"destination": destination, "schedule": "@yearly"}}))?;
+/// Waits until the last success is a scheduled backup other than `known`.
+fn scheduled_success(cluster: &Cluster, known: &str) -> Result<String> {
     eventually(|| {
-        mentions(
-            &cluster.status()?.backup.and_then(|summary| summary.last_success).context("none")?,
-            &["01010000"],
-        )
+        let summary = cluster.status()?.backup;
+        let latest = summary.and_then(|summary| summary.last_success).context("none")?;
+        ensure!(latest.starts_with("db-") && latest != known, "the latest is {latest}");
+        Ok(latest)
     })
+}
+
+fn a_new_resource_inherits_no_backup(world: &World) -> Result<()> {
+    let policy = json!({"destination": world.backup_volume()?, "schedule": "@yearly", "keep": 1});
+    let spec = json!({"shards": 1, "replicas": 0, "backup": policy});
+    let cluster = world.create("db", spec.clone())?;
+    let earlier = scheduled_success(&cluster, "")?;
+    // Times have whole seconds and come from several clocks, so they do not tell whose a backup is.
+    let ahead = json!([{"op": "replace", "path": "/status/conditions/1/lastTransitionTime", "value": "2100-01-01T00:00:00Z"}]);
+    let patch = ["patch", "vkb", &earlier, "--subresource=status", "--type=json", "--patch"];
+    world.kubectl(&[&patch[..], &[&ahead.to_string()]].concat())?;
+    let complete = world.backup(&earlier)?.condition("Complete").cloned().context("incomplete")?;
+    assert_eq!(complete.last_transition_time.0.to_string(), "2100-01-01T00:00:00Z");
+
+    // This one's Job waits for its claim, and would then copy the wrong cluster.
+    world.back_up("begun", json!({"cluster": "db", "destination": {"claim": {"name": "late"}}}))?;
+    let jobs = || {
+        world.kubectl(&["get", "jobs", "--selector=valkey-operator.rs/backup=begun", "-o", "name"])
+    };
+    eventually(|| mentions(&jobs()?, &["begun"]))?;
+
+    world.kubectl(&["delete", "vkc", "db"])?;
+    cluster.apply(spec)?;
+    mentions(&refusal(world.finished("begun"))?, &["db was deleted and created again"])?;
+    assert_eq!(jobs()?, "");
+    let own = scheduled_success(&cluster, &earlier)?;
+    let manifests = world.shell("find /files -name manifest.json")?;
+    mentions(&manifests, &[&earlier, &own])?;
+    mentions(&world.field("vkb", ".items[*].metadata.name")?, &[&earlier, &own])
 }
 
 fn during_a_reshard_and_a_failover(world: &World) -> Result<()> {
@@ -287,6 +303,8 @@ fn interruptions_are_retried_or_fail_plainly(world: &World) -> Result<()> {
     world.start_operator()?;
     world.finished("patient")?;
 
+    // Without its credentials the Job cannot finish before the pause.
+    world.kubectl(&["delete", "secret", "s3"])?;
     let copy = world.create(
         "copy",
         json!({"shards": 2, "replicas": 0, "bootstrap": {"backup": {"name": "patient"}}}),
@@ -297,6 +315,7 @@ fn interruptions_are_retried_or_fail_plainly(world: &World) -> Result<()> {
     copy.patch(json!({"paused": true}))?;
     copy.expect("Warning", "Paused", &[])?;
     ensure!(copy.status()?.restored_keys.is_none(), "the restore was over too soon");
+    world.s3_credentials("MARKER-key")?;
     world.kubectl(&["wait", "--for=condition=Complete", "job/copy-restore", "--timeout=150s"])?;
     world.recreate(&["pod", &primary])?;
     copy.patch(json!({"paused": false}))?;

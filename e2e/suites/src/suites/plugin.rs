@@ -1,6 +1,6 @@
 //! `kubectl valkey`, from outside the cluster's network.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use crate::harness::{World, eventually, idle_container, mentions, refusal, run};
 
 crate::runner::cases! {
     shared: [it_shows_and_operates, plan_foretells_and_changes_nothing, doctor_and_report_explain],
-    alone: [],
+    alone: [a_request_does_not_pass_to_a_new_resource],
 }
 
 fn it_shows_and_operates(world: &World) -> Result<()> {
@@ -134,10 +134,13 @@ fn doctor_and_report_explain(world: &World) -> Result<()> {
         &["ok   The CRDs", "ok   The operator runs in valkey-system", "ok   db (Healthy)"],
     )?;
     assert_eq!(world.plugin(&["cli", "db", "ping"], "")?, "PONG");
-    mentions(
-        &world.plugin(&["status", "-o", "json"], "")?,
-        &["\"lagBytes\":0", "\"unreachable\":null"],
-    )?;
+    // Even an idle replica is behind for a moment after each ping of its primary.
+    eventually(|| {
+        mentions(
+            &world.plugin(&["status", "-o", "json"], "")?,
+            &["\"lagBytes\":0", "\"unreachable\":null"],
+        )
+    })?;
 
     world.create("stuck", json!({"shards": 1, "scheduling": {"nodeSelector": {"no": "such"}}}))?;
     eventually(|| {
@@ -159,4 +162,24 @@ fn doctor_and_report_explain(world: &World) -> Result<()> {
         !["MARKER", "PRIVATE KEY", "\"cluster\":\"stuck\""].iter().any(|word| text.contains(word))
     );
     mentions(&refusal(world.plugin(&["report", "db", "-o", &path], ""))?, &["exists"])
+}
+
+fn a_request_does_not_pass_to_a_new_resource(world: &World) -> Result<()> {
+    // With no operator, the request stays open.
+    world.stop_operator()?;
+    let spec = json!({"shards": 1, "replicas": 0});
+    let cluster = world.create("db", spec.clone())?;
+    let mut restart = world.plugin_command(&["restart", "db", "--timeout=150"]);
+    let plugin = restart.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let signal =
+        |name| run(Command::new("sh").args(["-c", &format!("kill -{name} {}", plugin.id())]), "");
+    eventually(|| mentions(&world.field("vkc/db", ".metadata.annotations")?, &["restart"]))?;
+
+    // Between two of its looks, so that it never finds the resource missing.
+    signal("STOP")?;
+    let replaced = world.kubectl(&["delete", "vkc/db"]).and_then(|_| cluster.apply(spec));
+    signal("CONT").and(replaced)?;
+    let output = plugin.wait_with_output()?;
+    assert_eq!(output.status.code(), Some(1));
+    mentions(&String::from_utf8_lossy(&output.stderr), &["db was deleted and created again"])
 }
