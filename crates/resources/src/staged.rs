@@ -67,13 +67,12 @@ impl<T: PartialEq> Staged<T> {
 
     /// Takes the steps that are due. Call it only while every node has the present state.
     pub fn advance(&mut self, now: i64, waits: Waits) {
-        self.previous.retain_mut(|(_, end)| now < *end.get_or_insert(now + waits.after));
-        let is_due = |(_, switch): &mut (T, Option<i64>)| {
-            let due = switch.map_or(now + waits.before, |due| due.min(now + waits.before));
-            *switch = Some(due);
-            due <= now
+        // A shorter wait brings a deadline forward, and a longer one never puts it off.
+        let is_due = |deadline: &mut Option<i64>, wait: i64| {
+            *deadline.insert(deadline.unwrap_or(i64::MAX).min(now + wait)) <= now
         };
-        if let Some((next, _)) = self.next.take_if(is_due) {
+        self.previous.retain_mut(|(_, end)| !is_due(end, waits.after));
+        if let Some((next, _)) = self.next.take_if(|(_, switch)| is_due(switch, waits.before)) {
             self.switch_to(next);
         }
     }
@@ -92,6 +91,21 @@ mod tests {
             staged.all().collect::<String>()
         });
         assert_eq!(states, ["ab", "ab", "ba", "ba", "ba", "b"]);
+    }
+
+    #[test]
+    fn a_wait_that_has_begun_can_be_shortened_but_not_lengthened() {
+        let accepted = |steps: [(i64, i64); 4]| {
+            let mut staged = Staged::new('a');
+            staged.aim('b');
+            staged.advance(0, Waits { before: 0, after: 0 });
+            steps.map(|(now, after)| {
+                staged.advance(now, Waits { before: 0, after });
+                staged.all().collect::<String>()
+            })
+        };
+        assert_eq!(accepted([(0, 300), (10, 5), (14, 5), (15, 5)]), ["ba", "ba", "ba", "b"]);
+        assert_eq!(accepted([(0, 5), (1, 300), (4, 300), (5, 300)]), ["ba", "ba", "ba", "b"]);
     }
 
     #[test]

@@ -107,6 +107,12 @@ impl Cluster<'_> {
         self.expect("Ready", "Healthy", &[])
     }
 
+    /// Cuts short the time that clients have to take up a new password or CA. A case that began
+    /// with a short time would race against it.
+    pub fn end_overlaps(&self) -> Result<()> {
+        self.patch(json!({"auth": {"overlapSeconds": 5}}))
+    }
+
     /// Waits for a true condition with this reason and these words.
     pub fn expect(&self, kind: &str, reason: &str, words: &[&str]) -> Result<()> {
         eventually(|| {

@@ -119,7 +119,7 @@ fn valkey_io(world: &World) -> Result<()> {
         json!({"replicas": 1, "users": [user], "tls": {"certificate": {"secretName": "certificate"}}}),
     )?;
     shows(world, &object, ".status.message", &["Clients have until"])?;
-    Cluster { world, name: "baskets".into() }.patch(json!({"auth": {"overlapSeconds": 5}}))?;
+    Cluster { world, name: "baskets".into() }.end_overlaps()?;
     shows(world, &object, ".status.state", &["Ready"])?;
     for service in ["valkey-baskets", "baskets"] {
         assert_eq!(

@@ -199,7 +199,7 @@ fn deleted_objects_come_back_with_the_same_password(world: &World) -> Result<()>
 
     world.kubectl(&["delete", "secret/db.authority"])?;
     cluster.expect("Warning", "AuthorityLost", &["db.authority", "rotate=_authority"])?;
-    cluster.patch(json!({"auth": {"overlapSeconds": 5}}))?;
+    cluster.end_overlaps()?;
     cluster.request("rotate", "_authority")?;
     cluster.whole()?;
     assert!(cluster.condition("Warning").is_err());

@@ -39,7 +39,8 @@ fn serves(cluster: &Cluster, fingerprint: &str) -> Result<()> {
 /// Has the application read the new CA while it is given the time to.
 fn announced(cluster: &Cluster, application: &Application) -> Result<()> {
     eventually(|| mentions(&cluster.condition("Ready")?.message, &["Clients have until"]))?;
-    application.never_failed()
+    application.never_failed()?;
+    cluster.end_overlaps()
 }
 
 /// New links show what old ones hide. They resume, so no write fails.
@@ -57,9 +58,7 @@ fn relinks(cluster: &Cluster, cli: &[&str]) -> Result<()> {
 const WITH_TLS: &[&str] = &["--tls", "--cacert", "/run/valkey/ca.crt", "-p", "6380"];
 
 fn it_is_turned_on_and_required_live(world: &World) -> Result<()> {
-    let (cluster, writer) = world.busy_cluster(
-        json!({"shards": 2, "image": VALKEY_IMAGES[0], "auth": {"overlapSeconds": 12}}),
-    )?;
+    let (cluster, writer) = world.busy_cluster(json!({"shards": 2, "image": VALKEY_IMAGES[0]}))?;
     let pods = cluster.pod_uids()?;
     cluster.patch(json!({"tls": {}}))?;
     cluster.ready()?;
@@ -102,9 +101,8 @@ fn the_users_certificate_is_renewed_and_its_ca_replaced(world: &World) -> Result
     let (issuer, names) = (Issuer::new("first")?, names(world));
     let (files, fingerprint) = issuer.issue(&names, 10)?;
     world.store("mine", &files)?;
-    let (cluster, writer) = world.busy_cluster(
-        json!({"shards": 2, "tls": {"secretName": "mine"}, "auth": {"overlapSeconds": 12}}),
-    )?;
+    let (cluster, writer) =
+        world.busy_cluster(json!({"shards": 2, "tls": {"secretName": "mine"}}))?;
     serves(&cluster, &fingerprint)?;
     cluster.expect("Warning", "CertificateExpiring", &[])?;
     let (application, pods) = (cluster.application("db")?, cluster.pod_uids()?);

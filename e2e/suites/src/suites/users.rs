@@ -99,7 +99,7 @@ fn passwords_rotate_in_replication_mode(world: &World) -> Result<()> {
 fn passwords_rotate(world: &World, mut spec: Value) -> Result<()> {
     let user = |secret: Value| json!([{"name": "app", "commands": ["set"], "keys": ["app:*"], "passwordSecret": secret}]);
     (spec["tls"], spec["auth"], spec["users"]) =
-        (json!({}), json!({"overlapSeconds": 15}), user(Value::Null));
+        (json!({}), json!({"overlapSeconds": 3600}), user(Value::Null));
     let (cluster, writer) = world.busy_cluster(spec)?;
     let (application, pods) = (cluster.application("db.user.app")?, cluster.pod_uids()?);
     let password = || world.secret("db.user.app", "password");
@@ -139,6 +139,8 @@ fn passwords_rotate(world: &World, mut spec: Value) -> Result<()> {
         &refusal(run_as(&cluster, &cluster.primary(0)?, "_repl-0", &before, &["ping"]))?,
         &["WRONGPASS"],
     )?;
+    works("MARKER-1")?;
+    cluster.end_overlaps()?;
     eventually(|| mentions(&refusal(works("MARKER-1"))?, &["WRONGPASS"]))?;
     application.never_failed()?;
     cluster.switch_to(&cluster.replica(0)?)?;
