@@ -231,6 +231,8 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: MALLOC_ARENA_MAX
+          value: "1"
         image: valkey-operator:0.1.0
         livenessProbe:
           httpGet:

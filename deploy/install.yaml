@@ -3521,6 +3521,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              clusterUid:
+                description: The `metadata.uid` of the ValkeyCluster that it is of, which a later one of that name does not share.
+                nullable: true
+                type: string
               conditions:
                 description: It ends with `Complete` or `Failed`, like a Job. `Ready` says what is going on.
                 items:
@@ -3978,6 +3982,8 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: MALLOC_ARENA_MAX
+          value: "1"
         image: valkey-operator:0.1.0
         livenessProbe:
           httpGet:

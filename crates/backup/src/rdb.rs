@@ -6,7 +6,7 @@ mod value;
 use std::io::{Read, Write};
 
 use anyhow::Result;
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
 use self::input::{CRC, Input};
 use crate::manifest::Content;
@@ -65,7 +65,7 @@ pub struct Reader<R, W> {
 impl<R: Read, W: Write> Reader<R, W> {
     /// `copy` gets exactly the bytes of the file.
     pub fn open(source: R, copy: W, keep: Keep) -> Result<Self> {
-        let mut input = Input::new(source, Hashing(copy, Sha256::new()));
+        let mut input = Input::new(source, Hashing(copy, Context::new(&SHA256)));
         let version = version(&input.array()?)?;
         Ok(Self { input, keep, version, database: 0, keys: 0 })
     }
@@ -115,7 +115,7 @@ impl<R: Read, W: Write> Reader<R, W> {
         Content {
             bytes: self.input.offset(),
             keys: self.keys,
-            sha256: hex::encode(self.input.copy.1.finalize()),
+            sha256: hex::encode(self.input.copy.1.finish()),
         }
     }
 
@@ -195,7 +195,8 @@ fn module_name(id: u64) -> String {
     (0..9).map(|place| char::from(ALPHABET[(id >> (58 - 6 * place)) as usize & 63])).collect()
 }
 
-struct Hashing<W>(W, Sha256);
+/// With `ring`, which is faster than `sha2` on a processor that has no SHA instructions.
+struct Hashing<W>(W, Context);
 
 impl<W: Write> Write for Hashing<W> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
@@ -253,6 +254,16 @@ mod tests {
                 (3, Some(4_102_444_800_000))
             );
         }
+    }
+
+    #[test]
+    fn the_hash_is_that_of_sha256sum() {
+        let mut reader = Reader::open(FILES[0].0, std::io::sink(), Keep::Nothing).unwrap();
+        while reader.next_entry().unwrap().is_some() {}
+        assert_eq!(
+            reader.content().sha256,
+            "be7f8db5a09dfb3dd5dbd6079ae06d732c392dc36aac4802200bb6d604d59077"
+        );
     }
 
     #[test]

@@ -50,6 +50,7 @@ pub fn run(valkey: &Valkey, folder: &Folder, names: &[String], target: Target) -
     tracing::info!("the files are sound");
     // The resource's status says what keeps the cluster from forming.
     let primaries = patiently(Duration::MAX, || formed(valkey, target))?;
+    tracing::info!("the cluster has formed");
     let evictions =
         parallel::each(&primaries, FILES_AT_ONCE, |_, primary| prepare(valkey, primary, &needs))?;
     let conflicts = parallel::each(&primaries, FILES_AT_ONCE, |_, primary| {

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Error, ObjectStore, ObjectStoreExt, WriteMultipart};
+use object_store::{Error, GetResultPayload, ObjectStore, ObjectStoreExt, WriteMultipart};
 use valkey_operator_contract::job::Store;
 
 pub use self::connect::Credentials;
@@ -69,11 +69,14 @@ impl Folder {
         Ok(found(wait(self.store.head(&self.file(name)?)))?.map(|file| file.size))
     }
 
-    pub fn download(&self, name: &str) -> Result<Option<impl Read + use<>>> {
+    pub fn download(&self, name: &str) -> Result<Option<Box<dyn Read>>> {
         let reply = found(wait(self.store.get(&self.file(name)?)))?;
-        Ok(reply.map(|reply| Download {
-            chunks: reply.into_stream().map_ok(io::Cursor::new).boxed(),
-            chunk: None,
+        Ok(reply.map(|reply| match reply.payload {
+            // As a stream, a file would cost a trip to another thread for every 8 KiB.
+            GetResultPayload::File(file, _) => Box::new(file) as Box<dyn Read>,
+            GetResultPayload::Stream(chunks) => {
+                Box::new(Download { chunks: chunks.map_ok(io::Cursor::new).boxed(), chunk: None })
+            }
         }))
     }
 

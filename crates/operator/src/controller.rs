@@ -96,7 +96,13 @@ async fn run_scope(
         Reporter { controller: MANAGER.to_owned(), instance: Some(options.identity.clone()) };
     let context = Context {
         recorder: Recorder::new(client.clone(), reporter),
-        cache: Cache { client, caches, changed: scope.changed.clone(), site: options.site() },
+        cache: Cache {
+            client,
+            caches,
+            changed: scope.changed.clone(),
+            site: options.site(),
+            clue_turn: Default::default(),
+        },
         evictor,
         pipeline,
         metrics: metrics.clone(),

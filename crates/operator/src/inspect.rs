@@ -40,6 +40,7 @@ impl Inspector {
             site: site(cluster, &caches),
             caches,
             changed: futures::channel::mpsc::unbounded().0,
+            clue_turn: Default::default(),
         };
         let (mut snapshot, _) = self
             .observer

@@ -43,6 +43,8 @@ pub struct Cache {
     /// Asks for a pass.
     pub changed: UnboundedSender<ClusterRef>,
     pub site: Site,
+    /// One cluster at a time lists events: when many are slow, so is the API server.
+    pub clue_turn: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -113,9 +115,7 @@ impl Observer {
             begins_restore: was_restoring
                 || (blueprint.spec.bootstrap.is_some() && !members.iter().any(has_past)),
         };
-        let backups = source.backups(
-            cluster.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
-        );
+        let backups = source.backups();
         let (mut objects, (mut secrets, due)) = tokio::try_join!(
             source.objects(&shards),
             self.secrets.plan(&source, &stored, &members, extent, asked)

@@ -1,7 +1,7 @@
 //! Refuses to start, and says what to do, rather than ignore resources in silence.
 
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
@@ -16,6 +16,9 @@ use crate::kubernetes::call;
 use crate::options::Options;
 
 const REMEDY: &str = "Install this version's CRDs and RBAC in the way that you installed the operator: with its chart, its kustomize base or deploy/install.yaml";
+
+/// Each takes a connection, and there are dozens for each watched namespace.
+const CHECKS_AT_ONCE: usize = 16;
 
 pub async fn check(client: &Client, options: &Options) -> Result<()> {
     check_rights(client, options).await?;
@@ -52,12 +55,9 @@ async fn check_rights(client: &Client, options: &Options) -> Result<()> {
             );
         }
     }
-    let denied: Vec<_> = try_join_all(checks)
-        .await
-        .context("cannot reach the Kubernetes API")?
-        .into_iter()
-        .flatten()
-        .collect();
+    let denials = stream::iter(checks).buffered(CHECKS_AT_ONCE).try_collect::<Vec<_>>();
+    let denials = denials.await.context("cannot reach the Kubernetes API")?;
+    let denied: Vec<_> = denials.into_iter().flatten().collect();
     ensure!(
         denied.is_empty(),
         "The operator's ServiceAccount may not {:.600}. {}",

@@ -1,5 +1,7 @@
 //! Caches of the objects that we make, filtered on the server, and the triggers that they yield.
 
+mod slim;
+
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -8,7 +10,7 @@ use futures::channel::mpsc::UnboundedSender;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{Node, NodeStatus, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
@@ -145,7 +147,8 @@ impl Scope {
         nodes: Store<Node>,
         pod_ended: impl Fn(ClusterRef, String) + Send + 'static,
     ) -> Caches {
-        let note_end = move |pod: &Pod| {
+        let on_pod = move |pod: &mut Pod| {
+            slim::pod(pod);
             if let Some((cluster, uid)) =
                 cluster_of(pod).zip(pod.uid()).filter(|_| inventory::has_ended(pod))
             {
@@ -167,8 +170,8 @@ impl Scope {
             self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
-            self.managed(|_| ()),
-            self.managed(note_end),
+            self.managed(slim::workload),
+            self.managed(on_pod),
             self.managed(|_| ()),
         );
         Caches {
@@ -186,7 +189,7 @@ impl Scope {
         }
     }
 
-    async fn managed<K: Namespaced>(&self, inspect: impl Fn(&K) + Send + 'static) -> Store<K> {
+    async fn managed<K: Namespaced>(&self, prepare: impl Fn(&mut K) + Send + 'static) -> Store<K> {
         let config = watcher::Config::default().labels(&managed());
         let (changed, backup_changed) = (self.changed.clone(), self.backup_changed.clone());
         let notify = move |object: &K| {
@@ -205,22 +208,14 @@ impl Scope {
                 shard.map_or(0, |shard| shard.min(limit::SHARDS - 1) + 1),
                 Ordering::SeqCst,
             );
-            inspect(object);
+            prepare(object);
         };
         mirror(self.api(), config, note, notify).await
     }
 }
 
 pub async fn nodes(client: &Client) -> Store<Node> {
-    let slim = |node: &mut Node| {
-        node.metadata.annotations = None;
-        node.status = node.status.take().map(|status| NodeStatus {
-            conditions: status.conditions,
-            addresses: status.addresses,
-            ..NodeStatus::default()
-        });
-    };
-    mirror(Api::all(client.clone()), watcher::Config::default(), slim, |_| ()).await
+    mirror(Api::all(client.clone()), watcher::Config::default(), slim::node, |_| ()).await
 }
 
 /// Keeps a store up to date in the background. `before` and `after` see each object around its update.

@@ -192,6 +192,8 @@ fn deployment(program: &Program) -> Value {
             {"name": "AGENT_IMAGE", "value": IMAGE},
             from_pod("POD_NAME", "metadata.name"),
             from_pod("POD_NAMESPACE", "metadata.namespace"),
+            // With a heap for each thread, glibc cannot reuse what another thread has freed.
+            {"name": "MALLOC_ARENA_MAX", "value": "1"},
         ],
         "ports": [{"name": "health", "containerPort": HEALTH_PORT}],
         "livenessProbe": {"httpGet": {"path": "/livez", "port": "health"}, "timeoutSeconds": 5},

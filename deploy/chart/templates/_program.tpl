@@ -47,6 +47,8 @@ metadata: {name: {{ .name }}, namespace: {{ quote $home }}, labels: {app.kuberne
 {{- range $name, $value := dict "WATCH_NAMESPACES" (join "," $values.watchNamespaces) "DEFAULT_VALKEY_IMAGE" $values.defaultValkeyImage }}
 {{- if $value }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
 {{- end }}
+{{- /* Server-side apply refuses a name that comes twice, so the user's replaces ours. */}}
+{{- range $own := $values.env }}{{ range $env }}{{ if eq .name $own.name }}{{ $env = without $env . }}{{ end }}{{ end }}{{ end }}
 {{- $_ := set $container "env" (concat $env (default list $values.env)) }}
 {{- $_ = set $container "image" $image }}
 {{- $_ = set $container "resources" $values.resources }}

@@ -43,6 +43,11 @@ fn check_chart(deploy: &Path) -> Result<()> {
         .collect();
     let rendered = helm(&["template", "--set=compat.enabled=true"])?;
     same("the chart", &rendered, wanted)?;
+    let own = helm(&["template", "--set=env[0].name=MALLOC_ARENA_MAX,env[0].value=theirs"])?;
+    ensure!(
+        own.matches("MALLOC_ARENA_MAX").count() == 1 && own.contains("value: theirs"),
+        "a variable in the chart's env does not replace ours"
+    );
     names_only(&helm(&["template", "--set=image.registry=example.com/team"])?)
 }
 

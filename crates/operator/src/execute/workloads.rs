@@ -1,7 +1,5 @@
 //! Changes to a shard's StatefulSet.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::api::{DeleteParams, Preconditions};
 use kube::runtime::reflector::ObjectRef;
@@ -46,7 +44,7 @@ impl Executor<'_> {
     }
 
     pub(super) async fn write_template(&self, shard: u16, uid: &str, on_trial: bool) -> Outcome {
-        let present = self.cached_workload(shard)?;
+        let present = self.whole_workload(shard).await?;
         let template = || json!(present.spec.as_ref().map(|spec| &spec.template)).to_string();
         let mut claims =
             present.spec.iter().flat_map(|spec| spec.volume_claim_templates.iter().flatten());
@@ -63,7 +61,7 @@ impl Executor<'_> {
     }
 
     pub(super) async fn restore_template(&self, shard: u16, uid: &str) -> Outcome {
-        let present = self.cached_workload(shard)?;
+        let present = self.whole_workload(shard).await?;
         let fallback =
             fallback_of(&present).ok_or_else(|| StepError::Outdated("it is done".to_owned()))?;
         let template = serde_json::from_str(&fallback)
@@ -94,14 +92,16 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn cached_workload(&self, shard: u16) -> Result<Arc<StatefulSet>, StepError> {
-        let name =
-            ObjectRef::new(&self.blueprint.shard_name(shard)).within(&self.blueprint.namespace);
-        self.context
-            .caches
-            .workloads
-            .get(&name)
-            .ok_or_else(|| StepError::Outdated("it is not in the cache".to_owned()))
+    /// With the template that the cache lacks, if the cache has seen this generation.
+    async fn whole_workload(&self, shard: u16) -> Result<StatefulSet, StepError> {
+        let name = self.blueprint.shard_name(shard);
+        let key = ObjectRef::new(&name).within(&self.blueprint.namespace);
+        let cached = self.context.caches.workloads.get(&key);
+        let whole = call(self.api::<StatefulSet>().get(&name)).await?;
+        match cached.is_some_and(|cached| cached.metadata.generation == whole.metadata.generation) {
+            true => Ok(whole),
+            false => Err(StepError::Outdated("the cache is behind".to_owned())),
+        }
     }
 }
 

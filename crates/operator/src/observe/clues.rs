@@ -15,12 +15,14 @@ use super::Source;
 use crate::kubernetes::call;
 
 const FRESH_FOR: Duration = Duration::from_secs(3);
+/// Turns have no queue, so a cluster that has missed them for this long lists without one.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// Pods that are stuck are mostly stuck alike, and status shows only the first.
 const MOST_OBJECTS: usize = 8;
 
 #[derive(Default)]
 pub struct Clues {
-    fetched: Option<Instant>,
+    due: Option<Instant>,
     events: HashMap<String, Event>,
     policies: Vec<String>,
 }
@@ -39,7 +41,12 @@ impl Clues {
             .filter_map(|member| source.cached(&source.context.caches.pods, &member.name));
         let labels: Vec<_> = pods.map(|pod| pod.labels().clone()).collect();
         let stuck = stuck(shards);
-        if self.fetched.is_none_or(|fetched| fetched.elapsed() > FRESH_FOR) {
+        let now = Instant::now();
+        let due = *self.due.get_or_insert(now);
+        if now >= due
+            && let turn = source.context.clue_turn.try_lock()
+            && (turn.is_ok() || now >= due + LONGEST_WAIT)
+        {
             let events = join_all(
                 stuck.iter().take(MOST_OBJECTS).map(|(uid, _)| latest_event(source, uid.clone())),
             );
@@ -49,7 +56,7 @@ impl Clues {
             if let Ok((events, policies)) = fetch.await {
                 (self.events, self.policies) = (events.into_iter().flatten().collect(), policies);
             }
-            self.fetched = Some(Instant::now());
+            self.due = Some(Instant::now() + FRESH_FOR);
         }
         for (uid, event) in stuck {
             *event = self.events.get(&uid).cloned();
