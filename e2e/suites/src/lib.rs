@@ -2,6 +2,7 @@
 
 mod benchmarks;
 mod harness;
+mod load;
 mod runner;
 mod soak;
 mod suites;
@@ -54,12 +55,21 @@ pub struct Target {
 
 /// Runs the tests whose name contains `filter`, or any of its parts between commas.
 pub fn test(target: Target, filter: Option<&str>) -> anyhow::Result<()> {
-    runner::run(target, &suites::all(), filter)
+    test_with_notice(target, filter, || ())
+}
+
+/// The same, with a call when the cases that fill the processors are done. The rest mostly wait.
+pub fn test_with_notice(
+    target: Target,
+    filter: Option<&str>,
+    when_quiet: impl FnOnce(),
+) -> anyhow::Result<()> {
+    runner::run(target, &suites::all(), filter, when_quiet)
 }
 
 /// Runs the benchmarks likewise.
 pub fn bench(target: Target, filter: Option<&str>) -> anyhow::Result<()> {
-    runner::run(target, &benchmarks::all(), filter)
+    runner::run(target, &benchmarks::all(), filter, || ())
 }
 
 /// Mixes random changes and faults for that long.

@@ -2,12 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 
 use crate::Target;
 use crate::harness::{Site, World};
+use crate::load;
 
 const SIDE_BY_SIDE: usize = 4;
 
@@ -29,7 +31,13 @@ macro_rules! cases {
 }
 pub(crate) use cases;
 
-pub fn run(target: Target, cases: &[Case], filter: Option<&str>) -> Result<()> {
+/// Calls `when_quiet` once only the cases that run alone are left.
+pub fn run(
+    target: Target,
+    cases: &[Case],
+    filter: Option<&str>,
+    when_quiet: impl FnOnce(),
+) -> Result<()> {
     let is_chosen = |case: &&Case| {
         filter.is_none_or(|filter| filter.split(',').any(|part| case.name.contains(part)))
     };
@@ -40,17 +48,29 @@ pub fn run(target: Target, cases: &[Case], filter: Option<&str>) -> Result<()> {
 
     let site = Site::connect(target)?;
     let failed = Mutex::new(Vec::new());
-    for (cases, workers) in [(shared, SIDE_BY_SIDE), (alone, 1)] {
-        let queue = Mutex::new(cases.into_iter());
+    let run_all = |cases: Vec<_>, workers: usize| {
+        let (queue, running) = (Mutex::new(cases.into_iter()), AtomicUsize::new(0));
+        let admit = || {
+            let mut queue = queue.lock().ok()?;
+            let case: &Case = queue.next()?;
+            // On a slow machine, four heavy cases starve the API server until it stops answering.
+            while running.load(Ordering::Relaxed) > 0 && load::is_excessive() {}
+            running.fetch_add(1, Ordering::Relaxed);
+            Some(case)
+        };
         let work = || {
-            while let Some(case) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+            while let Some(case) = admit() {
                 if !passes(&site, &case.name, case.alone, case.run) {
                     failed.lock().iter_mut().for_each(|failed| failed.push(case.name.as_str()));
                 }
+                running.fetch_sub(1, Ordering::Relaxed);
             }
         };
         std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
-    }
+    };
+    run_all(shared, SIDE_BY_SIDE);
+    when_quiet();
+    run_all(alone, 1);
     let failed = failed.into_inner().map_err(|_| anyhow!("a worker panicked"))?;
     println!("e2e: {} passed, {} failed", total - failed.len(), failed.len());
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));

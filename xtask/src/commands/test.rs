@@ -46,8 +46,9 @@ fn suites_while_compiling(target: Target, filter: Option<&str>) -> Result<()> {
         let _its_own_step_reports_any_error = cargo::idle_command().args(arguments).output();
     };
     thread::scope(|scope| {
-        scope.spawn(|| [CLIPPY, &["test", "--workspace", "--no-run"]].map(compile));
-        valkey_operator_e2e::test(target, filter)
+        valkey_operator_e2e::test_with_notice(target, filter, || {
+            scope.spawn(|| [CLIPPY, &["test", "--workspace", "--no-run"]].map(compile));
+        })
     })
 }
 

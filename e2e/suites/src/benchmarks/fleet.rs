@@ -156,11 +156,8 @@ fn failover_beside_unreachable_clusters(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"mode": "Replication", "replicas": 2}))?;
     let pause = || {
         std::thread::sleep(Duration::from_secs(10));
-        writer.reset()?;
-        cluster.kill_server(&cluster.primary(0)?)?;
-        writer.progresses()?;
-        cluster.whole()?;
-        writer.longest_pause()
+        let ((), pause) = writer.pause_during(|| cluster.kill_server(&cluster.primary(0)?))?;
+        cluster.whole().map(|()| pause)
     };
     let pauses = || (0..2 * RUNS - 1).map(|_| pause()).collect::<Result<Vec<_>>>();
     show("pause beside 10 healthy clusters", pauses()?, None);

@@ -68,12 +68,7 @@ fn pause_of(
     writer: &Writer,
     work: impl FnOnce() -> Result<()>,
 ) -> Result<Duration> {
-    by_hand(cluster, || {
-        writer.reset()?;
-        work()?;
-        writer.progresses()?;
-        writer.longest_pause()
-    })
+    by_hand(cluster, || writer.pause_during(work)).map(|((), pause)| pause)
 }
 
 fn await_promotion(cluster: &Cluster, pod: &str) -> Result<()> {
@@ -143,10 +138,7 @@ pub fn migration(cluster: &Cluster, writer: &Writer) -> Result<()> {
     // Both ways in one pause, or the operator would move the slots back first.
     by_hand(cluster, || {
         for (what, moves) in [("4 to 3", out), ("3 to 4", back)] {
-            writer.reset()?;
-            let time = migrate(cluster, &moves)?;
-            writer.progresses()?;
-            let pause = writer.longest_pause()?;
+            let (time, pause) = writer.pause_during(|| migrate(cluster, &moves))?;
             println!("        floor: slots alone from {what}: {time:.2?}, pause {pause:.2?}");
             await_votes();
         }

@@ -1,9 +1,11 @@
 //! Doing things to the operator itself. Cases that change it must run alone.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{Site, World, eventually};
+use super::{PATIENCE, Site, World, eventually};
 
 pub const OPERATOR_NAMESPACE: &str = "valkey-system";
 const DEPLOYMENT: &str = "deployment/valkey-operator";
@@ -15,13 +17,18 @@ impl World<'_> {
 
     /// The lines about this case's namespace.
     pub fn operator_log(&self) -> Result<String> {
+        self.operator_log_within(PATIENCE)
+    }
+
+    /// A pod on a node that is down never answers.
+    pub(super) fn operator_log_within(&self, limit: Duration) -> Result<String> {
         let selector = "--selector=app.kubernetes.io/name=valkey-operator";
         let log = self.in_operator_namespace(&[
             "logs",
             selector,
             "--tail=-1",
             "--ignore-errors",
-            "--request-timeout=3s",
+            &format!("--request-timeout={}s", limit.as_secs()),
         ])?;
         let ours = format!("\"{}\"", self.namespace);
         Ok(log

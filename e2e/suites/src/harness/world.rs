@@ -1,6 +1,7 @@
 use std::cell::RefCell;
 use std::fs;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -158,7 +159,7 @@ impl<'a> World<'a> {
         );
         keep("pods.txt", self.kubectl(&["get", "pods", "-o", "wide"]));
         keep("events.txt", self.kubectl(&["get", "events", "--sort-by=.metadata.resourceVersion"]));
-        keep("operator.log", self.operator_log());
+        keep("operator.log", self.operator_log_within(Duration::from_secs(3)));
         keep("operator-pods.txt", self.site.kubectl(OPERATOR_NAMESPACE, &["describe", "pods"], ""));
         for pod in
             self.site.call(self.pods().list_metadata(&Default::default())).into_iter().flatten()

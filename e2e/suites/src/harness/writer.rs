@@ -95,6 +95,14 @@ impl Writer<'_> {
         self.ask::<Value>("reset").map(drop)
     }
 
+    /// The longest pause from the start of `work` until writes go through after it.
+    pub fn pause_during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+        self.reset()?;
+        let outcome = work()?;
+        self.progresses()?;
+        Ok((outcome, self.longest_pause()?))
+    }
+
     /// Waits for enough new acknowledgements to have touched every shard.
     pub fn progresses(&self) -> Result<()> {
         let before = eventually(|| self.report())?.acknowledged;

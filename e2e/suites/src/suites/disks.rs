@@ -33,7 +33,8 @@ fn damage_and_kill(cluster: &Cluster, pod: &str, script: &str) -> Result<()> {
 }
 
 fn a_damaged_nodes_file(world: &World) -> Result<()> {
-    let spec = json!({"shards": 2, "replicas": 0, "image": VALKEY_IMAGES[0], "persistence": {"size": "1Gi"}});
+    // By default, writes are acknowledged but not yet in the file while an fsync runs.
+    let spec = json!({"shards": 2, "replicas": 0, "image": VALKEY_IMAGES[0], "persistence": {"size": "1Gi"}, "config": {"appendfsync": "always"}});
     let (cluster, writer) = world.busy_cluster(spec)?;
     damage_and_kill(&cluster, "db-0-0", "echo junk > /data/nodes.conf")?;
     // Well-formed, and still refused by the server.

@@ -151,7 +151,10 @@ fn a_single_server_is_changed_through_a_temporary_replica(world: &World) -> Resu
     cluster.whole()?;
     writer.lost_nothing()?;
 
-    // It needs no operator to come back.
+    // It needs no operator to come back. With the default fsync, a kill may cost the last writes.
+    cluster.patch(json!({"config": {"appendfsync": "always"}}))?;
+    eventually(|| cluster.has_setting("appendfsync", "always"))?;
+    cluster.whole()?;
     cluster.patch(json!({"paused": true}))?;
     cluster.expect("Warning", "Paused", &[])?;
     cluster.kill_server("db-0-0")?;

@@ -124,7 +124,11 @@ fn the_dashboard_has_data_for_every_query(world: &World) -> Result<()> {
             "1",
         ),
     ] {
-        assert_eq!(eventually(|| query(text))?, value, "{text}");
+        eventually(|| {
+            let found = query(text)?;
+            ensure!(found == value, "{text} is {found}, not {value}");
+            Ok(())
+        })?;
     }
     let log = world.kubectl(&["logs", "db-0-0", "-c", "valkey-exporter"])?;
     assert!(!log.contains("NOPERM"), "{log}");
