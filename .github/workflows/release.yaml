@@ -8,7 +8,14 @@ permissions:
   contents: read
 
 jobs:
+  checks:
+    uses: ./.github/workflows/checks.yaml
+
+  e2e:
+    uses: ./.github/workflows/e2e.yaml
+
   image:
+    needs: [checks, e2e]
     strategy:
       matrix:
         include:

@@ -50,7 +50,7 @@ pub fn lock(folder: &Path) -> Result<File> {
     let file = File::open(&path)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            println!("Waiting for another `cargo xtask` to finish with {}", folder.display());
+            eprintln!("Waiting for another `cargo xtask` to finish with {}", folder.display());
             file.lock()
         }
         Err(TryLockError::Error(error)) => Err(error),

@@ -2,68 +2,59 @@
 
 mod archive;
 mod layer;
-mod programs;
+pub mod programs;
 pub mod python;
-mod services;
-
-use std::path::{Path, PathBuf};
+pub mod services;
 
 use anyhow::Result;
-use valkey_operator_e2e::TOOLS_IMAGE;
-use valkey_operator_resources::install;
 
-pub use self::archive::Image;
+pub use self::archive::{Archive, Image, Tag};
 pub use self::layer::Layer;
-use self::programs::Programs;
-use crate::paths;
+use self::programs::Built;
+use crate::cargo::Program;
+use crate::{operator, paths};
 
 const UNPRIVILEGED_USER: &str = "65532:65532";
 
-/// An image in a file.
-pub struct Archive {
-    pub path: PathBuf,
-    /// Changes exactly when the image does.
-    pub digest: String,
+pub const OPERATOR_PROGRAMS: &[Program] = &[
+    Program { package: "valkey-operator", name: "valkey-operator" },
+    Program { package: "valkey-operator-agent", name: "valkey-agent" },
+    Program { package: "valkey-operator-backup", name: "valkey-backup" },
+];
+
+/// What the end-to-end suites run as pods.
+pub const TEST_PROGRAMS: &[Program] = &[
+    Program { package: "valkey-operator-e2e-tools", name: "writer" },
+    Program { package: "valkey-operator-e2e-tools", name: "faulty-operator" },
+    Program { package: "valkey-operator-e2e-tools", name: "trace-receiver" },
+];
+
+/// Packs the operator's image as `file`, in the folder target.
+pub fn operator(built: &Built, file: &str) -> Result<Archive> {
+    let image = Image {
+        name: operator::NAME,
+        // The other manifests in deploy/, such as compat.yaml, name the image by its version.
+        tag: Tag::ContentAnd(operator::VERSION),
+        entrypoint: &["/valkey-operator"],
+        check: &["/valkey-operator", "--version"],
+        ..of_programs(built, OPERATOR_PROGRAMS)?
+    };
+    image.save(built.architecture, paths::output(file))
 }
 
-pub fn build_operator() -> Result<Archive> {
-    pack_operator(&programs::build(Programs::Operator)?)
+pub fn test_tools(built: &Built) -> Result<Archive> {
+    let image = Image {
+        name: "valkey-operator-e2e",
+        check: &["/faulty-operator", "--version"],
+        ..of_programs(built, TEST_PROGRAMS)?
+    };
+    image.save(built.architecture, paths::output("image/e2e-tools.tar"))
 }
 
-/// The operator's image, and those of the programs which the end-to-end suites run as pods.
-pub fn build_operator_and_test_tools() -> Result<(Archive, [PathBuf; 3])> {
-    let folder = programs::build(Programs::OperatorAndTestTools)?;
-    let tools =
-        unprivileged_image(TOOLS_IMAGE, &folder, &["writer", "faulty-operator", "trace-receiver"])?;
-    Ok((
-        pack_operator(&folder)?,
-        [
-            save(&tools, "valkey-operator-e2e.tar")?.path,
-            save(&python::image()?, "valkey-py.tar")?.path,
-            services::archive()?,
-        ],
-    ))
-}
-
-fn pack_operator(folder: &Path) -> Result<Archive> {
-    let image = unprivileged_image(
-        install::IMAGE,
-        folder,
-        &["valkey-operator", "valkey-agent", "valkey-backup"],
-    )?;
-    save(&Image { entrypoint: &["/valkey-operator"], ..image }, "valkey-operator.tar")
-}
-
-fn unprivileged_image(name: &'static str, folder: &Path, programs: &[&str]) -> Result<Image> {
+fn of_programs(built: &Built, programs: &[Program]) -> Result<Image> {
     let mut layer = Layer::default();
     for program in programs {
-        layer.add_program(program, &folder.join(program))?;
+        layer.add_program(program.name, &built.folder.join(program.name))?;
     }
-    Ok(Image { name, layer, user: UNPRIVILEGED_USER, ..Image::default() })
-}
-
-fn save(image: &Image, file: &str) -> Result<Archive> {
-    let archive = image.save(paths::output("image").join(file))?;
-    println!("Built {} as {}", image.name, archive.path.display());
-    Ok(archive)
+    Ok(Image { layer, user: UNPRIVILEGED_USER, ..Image::default() })
 }

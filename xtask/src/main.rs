@@ -1,16 +1,21 @@
-//! Builds, deploys and tests the workspace. Run `cargo xtask --help`.
+//! Builds, deploys and tests the workspace, by running other programs. See `cargo xtask --help`.
 
+mod architecture;
 mod cargo;
 mod commands;
 mod files;
+mod host;
 mod image;
 mod kubectl;
+mod nodes;
 mod operator;
 mod paths;
+mod preflight;
 mod process;
+mod progress;
 mod provider;
-mod reference;
 mod registry;
+mod setup;
 mod tools;
 mod wait;
 
@@ -19,9 +24,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use valkey_operator_yaml as yaml;
 
-use crate::commands::{bench, crds, demo, deploy, e2e, sim, soak, test, undeploy};
+use crate::commands::{bench, crds, demo, deploy, e2e, node, sim, soak, test, undeploy};
 use crate::provider::local::Daemon;
 
 /// Builds, deploys and tests valkey-operator.
@@ -29,12 +33,12 @@ use crate::provider::local::Daemon;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Create or reuse a Kubernetes cluster, build the image and install the operator
-    Deploy(deploy::Destination),
+    Deploy(deploy::Options),
     /// Remove the cluster that `deploy` created, or the operator from a cluster of your own
     Undeploy(undeploy::Options),
     /// Deploy, form the example Valkey cluster, and write and read a key
-    Demo(deploy::Destination),
-    /// Run every check and test
+    Demo(deploy::Options),
+    /// Run the linters, the tests and the short tier of end-to-end cases
     Test(test::Options),
     /// Generate the manifests in deploy/, and the API reference
     Crds {
@@ -42,12 +46,12 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Build the operator's image as target/image/valkey-operator.tar
-    Image,
-    /// Run the end-to-end suites on a cluster of their own
+    /// Build the operator's image, optimised as for a release, as target/image/valkey-operator.tar
+    Image(commands::image::Options),
+    /// Run end-to-end cases on a cluster of their own
     E2e(e2e::Options),
     /// Run the benchmarks, all but `planning` on the end-to-end cluster
-    Bench(e2e::Options),
+    Bench(bench::Options),
     /// Run writers on the end-to-end cluster under random changes and faults
     Soak(soak::Options),
     /// Run seeded fault schedules in the simulator
@@ -58,11 +62,14 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    #[command(hide = true)]
+    Node(node::Options),
     #[command(subcommand, hide = true)]
     LocalDaemon(Daemon),
 }
 
 fn main() -> ExitCode {
+    progress::start_clock();
     let Err(error) = run(Task::parse()) else { return ExitCode::SUCCESS };
     // Returning the error would bury its remedy under a backtrace wherever RUST_BACKTRACE is set.
     eprintln!("Error: {error}");
@@ -74,18 +81,18 @@ fn main() -> ExitCode {
 
 fn run(task: Task) -> Result<()> {
     match task {
-        Task::Deploy(destination) => deploy::run(&destination).map(drop),
+        Task::Deploy(options) => deploy::run(&options).map(drop),
         Task::Undeploy(options) => undeploy::run(&options),
-        Task::Demo(destination) => demo::run(&destination),
+        Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
-        Task::Crds { check: true } => crds::check(),
-        Task::Crds { check: false } => crds::write(),
-        Task::Image => image::build_operator().map(drop),
-        Task::E2e(options) => e2e::run(&options, valkey_operator_e2e::test),
+        Task::Crds { check } => crds::run(check),
+        Task::Image(options) => commands::image::run(&options),
+        Task::E2e(options) => e2e::run(options),
         Task::Soak(options) => soak::run(&options),
-        Task::Bench(options) => bench::run(&options),
+        Task::Bench(options) => bench::run(options),
         Task::Sim(options) => sim::run(&options),
         Task::Kubectl { args } => commands::kubectl::run(&args),
+        Task::Node(options) => node::run(&options),
         Task::LocalDaemon(daemon) => daemon.run(),
     }
 }

@@ -1,58 +1,42 @@
-//! Installs the operator on a cluster.
+//! Installs the operator on a cluster from deploy/install.yaml, and removes it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde_json::Value;
-use valkey_operator_resources::install::{self, NAME, NAMESPACE};
+use anyhow::{Context, Result, bail};
 
-use crate::image::Archive;
 use crate::kubectl::Kubectl;
 use crate::process::Run;
-use crate::{files, yaml};
+use crate::{files, paths, progress};
 
-const DIGEST_ANNOTATION: &str = "valkey-operator.rs/image-digest";
+pub const NAME: &str = "valkey-operator";
+pub const NAMESPACE: &str = "valkey-system";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn crds() -> Result<Vec<Value>> {
-    valkey_operator_api::crds().iter().map(|crd| Ok(serde_json::to_value(crd)?)).collect()
+/// The name that the manifests in deploy/ give the image.
+pub fn versioned_image() -> String {
+    format!("{NAME}:{VERSION}")
 }
 
-pub fn crd_names() -> impl Iterator<Item = String> {
-    valkey_operator_api::crds().into_iter().filter_map(|crd| crd.metadata.name)
+fn shipped(file: &str) -> PathBuf {
+    paths::workspace().join("deploy").join(file)
 }
 
-/// Everything in deploy/install.yaml.
-pub fn objects() -> Result<Vec<Value>> {
-    Ok([crds()?, install::objects()].concat())
-}
-
-/// Writes the manifest for this build of the image to `manifest`, applies it, and waits.
-pub fn install(
-    kubectl: &Kubectl,
-    image: &Archive,
-    pushed_as: Option<&str>,
-    manifest: &Path,
-) -> Result<()> {
-    println!("Installing the operator in the namespace {NAMESPACE}");
-    let mut objects = objects()?;
-    // The tag is the same for every build, so it is the digest that replaces the pods.
-    for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") {
-        deployment["spec"]["template"]["metadata"]["annotations"][DIGEST_ANNOTATION] =
-            image.digest.as_str().into();
-    }
-    files::write(
-        manifest,
-        yaml::documents(&objects)?.replace(install::IMAGE, pushed_as.unwrap_or(install::IMAGE)),
-    )?;
-    kubectl.apply(manifest)?;
-
-    for crd in crd_names() {
-        kubectl.command(&["wait", "--for=condition=Established", "crd", &crd]).run_quietly()?;
-    }
+/// Writes the manifest for `image` to `manifest`, applies it, and waits.
+pub fn install(kubectl: &Kubectl, image: &str, manifest: &Path) -> Result<()> {
+    progress::report("operator", format!("Installing {image} in the namespace {NAMESPACE}"));
+    let text = files::read_text(&shipped("install.yaml"))?;
+    files::write(manifest, text.replace(&versioned_image(), image))?;
+    kubectl.apply_file(manifest)?;
+    kubectl
+        .command(&["wait", "--for=condition=Established", "--filename"])
+        .arg(shipped("crds.yaml"))
+        .run_quietly()?;
     kubectl
         .command(&["rollout", "status", "--timeout=2m", "-n", NAMESPACE, "deployment", NAME])
         .run_quietly()
-        .with_context(|| format!("the operator did not become ready\n\n{}", symptoms(kubectl)))
+        .with_context(|| format!("the operator did not become ready\n\n{}", symptoms(kubectl)))?;
+    progress::report("operator", "Ready");
+    Ok(())
 }
 
 fn symptoms(kubectl: &Kubectl) -> String {
@@ -64,4 +48,61 @@ fn symptoms(kubectl: &Kubectl) -> String {
         answer.unwrap_or_else(|error| error.to_string())
     });
     answers.join("\n")
+}
+
+pub fn remove(kubectl: &Kubectl) -> Result<()> {
+    let in_use = custom_resources(kubectl)?;
+    let mut delete = kubectl.command(&["delete", "--ignore-not-found", "--timeout=3m"]);
+    delete.arg("--filename").arg(shipped("install.yaml"));
+    if in_use.is_empty() {
+        return delete.run();
+    }
+    // Deleting a CRD deletes its resources, and deleting the namespace deletes any that are in it.
+    // Those are the objects without this label.
+    delete.arg(format!("--selector=app.kubernetes.io/name={NAME}")).run()?;
+    bail!(
+        "the operator is removed, but the CRDs and the namespace {NAMESPACE} stay, because removing \
+         them would delete {}. Delete those first if you mean to, then run this again",
+        in_use.join(", ")
+    )
+}
+
+fn custom_resources(kubectl: &Kubectl) -> Result<Vec<String>> {
+    const ONE_A_LINE: &str = r#"--output=jsonpath={range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name}{"\n"}{end}"#;
+    let installed = kubectl
+        .command(&["get", "--ignore-not-found", "--output=name", "--filename"])
+        .arg(shipped("crds.yaml"))
+        .read()?;
+    let mut found = Vec::new();
+    for (_, crd) in installed.lines().filter_map(|line| line.split_once('/')) {
+        let list = kubectl.command(&["get", crd, "--all-namespaces", ONE_A_LINE]).read()?;
+        found.extend(list.lines().map(str::to_owned));
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use valkey_operator_resources::install;
+
+    use super::*;
+
+    #[test]
+    fn the_names_are_those_in_the_manifests() {
+        assert_eq!(
+            (NAME, NAMESPACE, versioned_image().as_str()),
+            (install::NAME, install::NAMESPACE, install::IMAGE)
+        );
+    }
+
+    #[test]
+    fn the_label_spares_the_crds_and_the_namespace() {
+        let manifest = files::read_text(&shipped("install.yaml")).unwrap();
+        for object in manifest.split("\n---\n").skip(1) {
+            let is_kind = |kind| object.lines().any(|line| line == format!("kind: {kind}"));
+            let holds_data = is_kind("CustomResourceDefinition") || is_kind("Namespace");
+            let is_labelled = object.contains(&format!("\n    app.kubernetes.io/name: {NAME}\n"));
+            assert_ne!(holds_data, is_labelled, "{object:.300}");
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 use std::{env, iter};
 
 use anyhow::{Context, Result, ensure};
@@ -72,11 +73,17 @@ pub fn find_all(program: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-fn cannot_start(command: &Command) -> String {
+/// Differs from that of any other call, in any process of this machine.
+pub fn unique_tag() -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{:x}-{:x}", std::process::id(), now.as_nanos())
+}
+
+pub fn cannot_start(command: &Command) -> String {
     format!("cannot start `{}`; is it installed?", command.get_program().display())
 }
 
-fn command_line(command: &Command) -> String {
+pub fn command_line(command: &Command) -> String {
     let words = iter::once(command.get_program()).chain(command.get_args());
     words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }

@@ -1,35 +1,71 @@
 //! The ways to get a Kubernetes cluster.
 
-mod docker;
+pub mod engine;
 pub mod existing;
 mod kind;
 pub mod local;
 mod minikube;
+mod node_image;
 
 use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::ValueEnum;
 
+use self::engine::Engine;
+pub use self::node_image::NodeImage;
+use crate::architecture::Architecture;
 use crate::kubectl::Kubectl;
-use crate::{files, paths, process};
+use crate::preflight::Preflight;
+use crate::tools::clients::{KIND, MINIKUBE};
+use crate::{files, host, paths, progress};
 
 /// A cluster that the xtask creates and owns. It has a kubeconfig of its own.
-pub trait Cluster: valkey_operator_e2e::Provider {
+///
+/// This is all that differs between providers. Nodes are named as in `kubectl get nodes`.
+pub trait Cluster {
     /// Creates the cluster, or brings back whatever part of it has stopped.
-    fn start(&self) -> Result<()>;
+    fn start(&self, shape: &Shape) -> Result<()>;
     fn kubectl(&self) -> Result<Kubectl>;
+    /// A success does not prove that every node has the image.
     fn load_image(&self, archive: &Path) -> Result<()>;
     /// Copies the logs of Kubernetes itself into `folder`.
     fn export_logs(&self, folder: &Path) -> Result<()>;
     fn remove(&self) -> Result<()>;
+    /// Runs a command as root on the node and returns what it printed.
+    fn node_exec(&self, node: &str, command: &[String]) -> Result<String>;
+    /// Stops everything on the node at once, with no chance to clean up.
+    fn power_off(&self, node: &str) -> Result<()>;
+    /// Starts the node again with its disks.
+    fn power_on(&self, node: &str) -> Result<()>;
+}
+
+/// What the user has asked for. A cluster that exists keeps whatever was not asked for.
+pub struct Shape {
+    /// How many nodes run pods.
+    pub nodes: Option<u8>,
+    pub node_image: Option<NodeImage>,
+}
+
+impl Shape {
+    fn node_count(&self) -> u8 {
+        self.nodes.unwrap_or(1)
+    }
+
+    /// The numbers of the nodes beside the control plane. A cluster of one node has none.
+    fn workers(&self) -> impl Iterator<Item = u8> {
+        1..=if self.node_count() > 1 { self.node_count() } else { 0 }
+    }
+
+    fn node_image(&self) -> NodeImage {
+        self.node_image.clone().unwrap_or_default()
+    }
 }
 
 /// Each purpose has its own cluster, so that tests never disturb what the user has deployed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
     Development,
     EndToEnd,
@@ -51,6 +87,13 @@ impl Purpose {
         }
     }
 
+    pub fn removal_command(self) -> &'static str {
+        match self {
+            Self::Development => "cargo xtask undeploy",
+            Self::EndToEnd => "cargo xtask undeploy --e2e",
+        }
+    }
+
     pub fn lock(self) -> Result<File> {
         files::lock(&self.folder()?)
     }
@@ -62,7 +105,7 @@ impl Purpose {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Provider {
-    /// Nodes in Docker containers
+    /// Nodes in Docker or Podman containers
     Kind,
     /// Nodes on any of minikube's drivers
     Minikube,
@@ -71,27 +114,53 @@ pub enum Provider {
 }
 
 impl Provider {
-    /// The provider that was asked for, or the one in use, or the first that this machine can run.
-    pub fn choose(requested: Option<Self>, purpose: Purpose) -> Result<Self> {
+    /// The provider that was asked for, or the one in use, or the one that suits this machine.
+    pub fn choose(requested: Option<Self>, purpose: Purpose, shape: &Shape) -> Result<Self> {
         let (provider, reason) = if let Some(provider) = requested {
-            (provider, "as requested")
+            (provider, "as requested".to_owned())
         } else if let Some(provider) = Self::in_use(purpose)?.first() {
-            (*provider, "which made the cluster before")
-        } else if docker::is_running() {
-            (Self::Kind, "because Docker is running")
-        } else if let Err(obstacle) = local::check_host() {
-            if process::find("minikube").is_none() {
-                bail!(
-                    "no provider can run here. Install and start Docker (for kind), or install \
-                     minikube. The local provider needs neither, but {obstacle}"
-                );
-            }
-            (Self::Minikube, "because it is installed and Docker is not running")
+            (*provider, "which made the cluster before".to_owned())
         } else {
-            (Self::Local, "because Docker is not running")
+            Self::suitable(shape)
         };
-        println!("Using the {provider} provider, {reason}");
+        progress::report("cluster", format!("Using the {provider} provider, {reason}"));
         Ok(provider)
+    }
+
+    fn suitable(shape: &Shape) -> (Self, String) {
+        let has_minikube = MINIKUBE.own().is_some();
+        match Engine::find() {
+            Ok(_) if has_minikube && KIND.check().is_err() => {
+                (Self::Minikube, "because it is installed and kind is not".into())
+            }
+            Ok(engine) => (Self::Kind, format!("because {engine} is running")),
+            Err(_) if shape.node_image.is_none() && local::check_host().is_ok() => {
+                (Self::Local, "because Docker cannot be used".into())
+            }
+            // With Docker at hand, minikube would turn to it, and fail with a vaguer message.
+            Err(_) if has_minikube && !Engine::is_installed() => {
+                (Self::Minikube, "because it is installed and Docker is not".into())
+            }
+            Err(_) => (Self::Kind, "which is the default".into()),
+        }
+    }
+
+    /// Notes what the provider lacks here, and foretells the architecture of its nodes.
+    pub fn check(self, shape: &Shape, preflight: &mut Preflight) -> Option<Architecture> {
+        let engine = match self {
+            Self::Kind => kind::check(shape, preflight),
+            Self::Minikube => minikube::check(shape, preflight),
+            Self::Local => {
+                local::check(shape, preflight);
+                None
+            }
+        };
+        preflight.check(engine.map_or_else(host::architecture, |engine| engine.architecture()))
+    }
+
+    /// kind's network plugin does, and minikube's depends on its version.
+    pub fn enforces_network_policies(self) -> bool {
+        self == Self::Kind
     }
 
     /// The providers that have made a cluster for `purpose` and not yet removed it.
@@ -101,12 +170,12 @@ impl Provider {
         Ok(providers.filter(|provider| folder.join(provider.to_string()).exists()).collect())
     }
 
-    pub fn cluster(self, purpose: Purpose) -> Result<Arc<dyn Cluster>> {
+    pub fn cluster(self, purpose: Purpose) -> Result<Box<dyn Cluster>> {
         let folder = purpose.folder()?.join(self.to_string());
         Ok(match self {
-            Self::Kind => Arc::new(kind::Kind::new(purpose, folder)?),
-            Self::Minikube => Arc::new(minikube::Minikube::new(purpose, folder)?),
-            Self::Local => Arc::new(local::Local::new(purpose, folder)?),
+            Self::Kind => Box::new(kind::Kind::new(purpose, folder)?),
+            Self::Minikube => Box::new(minikube::Minikube::new(purpose, folder)?),
+            Self::Local => Box::new(local::Local::new(purpose, folder)?),
         })
     }
 }
@@ -121,8 +190,6 @@ impl fmt::Display for Provider {
     }
 }
 
-/// Schedulable nodes in a cluster, numbered from 1.
-const NODE_COUNT: u8 = 3;
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 /// Each node is alone in its zone.

@@ -1,5 +1,6 @@
 //! Installs the programs that the tasks need into the cache, on first use.
 
+pub mod clients;
 pub mod conda;
 pub mod debian;
 pub mod valkey;
@@ -9,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::{files, paths, process};
+use crate::preflight::problem;
+use crate::{files, host, paths, process, progress};
 
 /// Fills the tools folder `name`, unless it holds `contents` already. Says so before it starts.
 pub fn install_once(
@@ -18,11 +20,16 @@ pub fn install_once(
     install: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let folder = paths::cache()?.join("tools").join(name);
-    let _lock = files::lock(&folder)?;
     // Written last, so that an interrupted install starts over.
     let receipt = folder.join(".installed");
-    if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == contents) {
-        println!("Installing {contents} into {}", folder.display());
+    let is_installed = || fs::read_to_string(&receipt).is_ok_and(|it| it == contents);
+    if is_installed() {
+        return Ok(folder);
+    }
+    let _lock = files::lock(&folder)?;
+    // Whoever held the lock may have done it.
+    if !is_installed() {
+        progress::report("tools", format!("Installing {contents} into {}", folder.display()));
         files::remove(&folder)?;
         install(&folder).with_context(|| format!("cannot install {contents}"))?;
         files::write(&receipt, contents)?;
@@ -30,27 +37,27 @@ pub fn install_once(
     Ok(folder)
 }
 
-/// The user's own copy of a program, or else conda-forge's.
-pub fn find_or_install(program: &str, package: &str) -> Result<PathBuf> {
-    process::find(program).map_or_else(|| conda::program(program, package), Ok)
-}
-
-pub fn kubectl() -> Result<PathBuf> {
-    // The wrapper may be in PATH, and must never end up calling itself.
-    let is_wrapper = |path: &PathBuf| path.ends_with("target/bin/kubectl");
-    let own = process::find_all("kubectl").into_iter().find(|path| !is_wrapper(path));
-    own.map_or_else(|| conda::program("kubectl", "kubernetes-client=1.34.3"), Ok)
-}
-
-/// conda-forge's Prometheus lacks it.
+/// conda-forge's Prometheus lacks it, so it is the user's own, or else Debian's.
 pub fn promtool() -> Result<PathBuf> {
     match process::find("promtool") {
         Some(own) => Ok(own),
-        None if debian::is_host() => {
-            Ok(debian::unpack("promtool", &["prometheus/bookworm"])?.join("usr/bin/promtool"))
-        }
-        None => anyhow::bail!("promtool is not in PATH; install Prometheus, then run this again"),
+        None => Ok(debian::unpack("promtool", &["prometheus/bookworm"])?.join("usr/bin/promtool")),
     }
+}
+
+pub fn check_promtool() -> Result<()> {
+    if process::find("promtool").is_some() || debian::is_host() {
+        return Ok(());
+    }
+    let install = if host::is_linux() {
+        "sudo apt-get install prometheus"
+    } else {
+        "brew install prometheus"
+    };
+    Err(problem(
+        "promtool is not in PATH. It comes with Prometheus, and tests the alerts.",
+        install,
+    ))
 }
 
 pub fn helm() -> Result<PathBuf> {

@@ -23,7 +23,7 @@ pub struct Persistence {
     pub storage_class_name: Option<String>,
 
     /// Hands the volume to the pod's user before each start, for storage that ignores `fsGroup`, as
-    /// on minikube. This adds a root init container, which the `restricted` Pod Security level forbids.
+    /// `hostPath` does. This adds a root init container, which the `restricted` Pod Security level forbids.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fix_permissions: bool,
 

@@ -31,21 +31,22 @@ macro_rules! cases {
 }
 pub(crate) use cases;
 
-/// Calls `when_quiet` once only the cases that run alone are left.
-pub fn run(
-    target: Target,
-    cases: &[Case],
-    filter: Option<&str>,
-    when_quiet: impl FnOnce(),
-) -> Result<()> {
-    let is_chosen = |case: &&Case| {
-        filter.is_none_or(|filter| filter.split(',').any(|part| case.name.contains(part)))
-    };
-    let (alone, shared): (Vec<_>, Vec<_>) =
-        cases.iter().filter(is_chosen).partition(|case| case.alone);
-    let total = alone.len() + shared.len();
-    ensure!(total > 0, "no name contains {:?}", filter.unwrap_or_default());
+/// The cases whose name contains any of the filter's parts between commas. Each part must find one.
+pub fn choose(mut cases: Vec<Case>, filter: Option<String>) -> Result<Vec<Case>> {
+    let Some(filter) = filter else { return Ok(cases) };
+    for part in filter.split(',') {
+        ensure!(
+            !part.is_empty() && cases.iter().any(|case| case.name.contains(part)),
+            "no case's name contains {part:?}"
+        );
+    }
+    cases.retain(|case| filter.split(',').any(|part| case.name.contains(part)));
+    Ok(cases)
+}
 
+pub fn run(target: Target, cases: Vec<Case>) -> Result<()> {
+    let (alone, shared): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.alone);
+    let total = cases.len();
     let site = Site::connect(target)?;
     let failed = Mutex::new(Vec::new());
     let run_all = |cases: Vec<_>, workers: usize| {
@@ -69,7 +70,6 @@ pub fn run(
         std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
     };
     run_all(shared, SIDE_BY_SIDE);
-    when_quiet();
     run_all(alone, 1);
     let failed = failed.into_inner().map_err(|_| anyhow!("a worker panicked"))?;
     println!("e2e: {} passed, {} failed", total - failed.len(), failed.len());
@@ -92,4 +92,22 @@ pub fn passes(site: &Site, name: &str, alone: bool, run: impl Fn(&World) -> Resu
         Err(error) => println!("FAILED  {name} ({:.0?}): {error:#}", began.elapsed()),
     }
     outcome.is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(filter: &str) -> Result<Vec<String>> {
+        let case = |name: &str| Case { name: name.into(), alone: false, run: |_| Ok(()) };
+        let cases = choose(["a::one", "a::two", "b::one"].map(case).into(), Some(filter.into()))?;
+        Ok(cases.into_iter().map(|case| case.name).collect())
+    }
+
+    #[test]
+    fn each_part_of_a_filter_must_choose_a_case() {
+        assert_eq!(chosen("two,b::").unwrap(), ["a::two", "b::one"]);
+        assert_eq!(chosen("two,tow").unwrap_err().to_string(), "no case's name contains \"tow\"");
+        assert!(chosen("two,").is_err());
+    }
 }

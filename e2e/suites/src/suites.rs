@@ -1,6 +1,7 @@
 mod backups;
 mod compat;
 mod crashes;
+mod deploy;
 mod diagnosis;
 mod disks;
 mod exposure;
@@ -49,6 +50,7 @@ pub fn all() -> Vec<Case> {
         disks::cases(),
         requests::cases(),
         install::cases(),
+        deploy::cases(),
         network::cases(),
         nodes::cases(),
     ];

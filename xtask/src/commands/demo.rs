@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::deploy::{self, Destination};
+use super::deploy;
 use crate::kubectl::Kubectl;
 use crate::process::Run;
 use crate::{paths, wait};
@@ -16,10 +16,10 @@ const POD: &str = "demo-0-0";
 /// Long enough for the nodes to pull the Valkey image.
 const PATIENCE: Duration = Duration::from_secs(300);
 
-pub fn run(destination: &Destination) -> Result<()> {
-    let kubectl = deploy::run(destination)?;
+pub fn run(options: &deploy::Options) -> Result<()> {
+    let kubectl = deploy::run(options)?;
     println!("\nApplying {EXAMPLE}");
-    kubectl.apply(&paths::workspace().join(EXAMPLE))?;
+    kubectl.apply_file(&paths::workspace().join(EXAMPLE))?;
     follow_until_ready(&kubectl).with_context(|| {
         format!("{NAME} is not ready; see `cargo xtask kubectl describe valkeycluster {NAME}`")
     })?;

@@ -1,96 +1,182 @@
 //! `cargo xtask e2e`: sets up a cluster and hands it to the suites.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::env;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
-use valkey_operator_e2e::Target;
+use valkey_operator_e2e_contract::{Images, NODE_COUNT, Run, Target, VALKEY_IMAGES, Work};
 
-use crate::image::{self, Archive};
-use crate::kubectl::Kubectl;
-use crate::process::Run;
-use crate::provider::{Cluster, Provider, Purpose};
+use super::crds;
+use crate::cargo::{self, Profile, Program};
+use crate::image::programs::Build;
+use crate::image::{self, Archive, OPERATOR_PROGRAMS, TEST_PROGRAMS};
+use crate::nodes::images::{self, Check};
+use crate::preflight::{Preflight, problem};
+use crate::process::Run as _;
+use crate::provider::{NodeImage, Provider, Purpose, Shape};
+use crate::setup::{self, Setup, Started};
 use crate::tools::{self, conda};
-use crate::{cargo, files, operator, paths};
+use crate::{files, host, operator, paths, progress};
 
 const PURPOSE: Purpose = Purpose::EndToEnd;
+const SUITES: Program = Program { package: "valkey-operator-e2e", name: "valkey-operator-e2e" };
+const PLUGIN: Program = Program { package: "kubectl-valkey", name: "kubectl-valkey" };
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Options {
-    /// Run only what has this in its name
-    pub filter: Option<String>,
+    /// Run the cases of either tier that have this in their name, or any of its parts between commas
+    filter: Option<String>,
+    /// Run every case, and not only the short tier
+    #[arg(long)]
+    full: bool,
+    /// Test an operator that is optimised as for a release
+    #[arg(long)]
+    release: bool,
     #[command(flatten)]
-    setup: Setup,
+    cluster: ClusterOptions,
 }
 
-#[derive(Args, Default)]
-pub struct Setup {
-    /// What makes the cluster [default: the first that this machine can run]
+#[derive(Args)]
+pub struct ClusterOptions {
+    /// What makes the cluster [default: the one that suits this machine]
     #[arg(long)]
     provider: Option<Provider>,
+    /// kind's node image, or a version of Kubernetes. minikube takes the version from it
+    #[arg(long, value_name = "IMAGE")]
+    node_image: Option<NodeImage>,
     /// Leave the cluster running after a success too, so that the next run starts sooner
     #[arg(long)]
     keep: bool,
 }
 
-pub fn run(options: &Options, suites: fn(Target, Option<&str>) -> Result<()>) -> Result<()> {
-    on_cluster(&options.setup, |target| suites(target, options.filter.as_deref()))
+pub fn run(Options { filter, full, release, cluster }: Options) -> Result<()> {
+    let profile = if release { Profile::Release } else { Profile::Development };
+    cluster.check(Preflight::default())?.run(cases(filter, full), profile)
 }
 
-pub fn on_cluster(options: &Setup, work: impl FnOnce(Target) -> Result<()>) -> Result<()> {
-    let _lock = PURPOSE.lock()?;
-    let cluster = Provider::choose(options.provider, PURPOSE)?.cluster(PURPOSE)?;
-    let (operator, tools) = image::build_operator_and_test_tools()?;
-    let artifacts = paths::output("e2e");
-    files::remove(&artifacts)?;
+pub fn cases(filter: Option<String>, full: bool) -> Work {
+    if full || filter.is_some() { Work::Cases { filter } } else { Work::ShortTier }
+}
 
-    let outcome = prepare(&cluster, &operator, &tools).and_then(work);
-    if outcome.is_ok() && !options.keep {
-        return cluster.remove();
-    }
-    if outcome.is_err() {
-        if let Err(error) = cluster.export_logs(&artifacts.join("cluster-logs")) {
-            eprintln!("The cluster's own logs could not be saved: {error:#}");
+/// A machine that can run the suites.
+pub struct Suites {
+    setup: Setup,
+    keeps_cluster: bool,
+}
+
+impl ClusterOptions {
+    /// Adds its own checks to `preflight`, and finishes it.
+    pub fn check(&self, mut preflight: Preflight) -> Result<Suites> {
+        if !host::is_linux() {
+            preflight.check::<()>(Err(problem(
+                "The end-to-end suites need Linux, because they make images of this machine's \
+                 programs. This runs all the other tests:",
+                "cargo xtask test --no-e2e",
+            )));
         }
-        println!("Logs and object dumps are in {}", artifacts.display());
+        preflight.check(conda::micromamba());
+        let shape = Shape { nodes: Some(NODE_COUNT), node_image: self.node_image.clone() };
+        let setup = Setup::check(preflight, self.provider, PURPOSE, shape)?;
+        let (nodes, own) = (setup.builder.architecture, host::architecture()?);
+        ensure!(
+            nodes == own,
+            "the suites need nodes that are {own}, like this machine, and not {nodes}"
+        );
+        Ok(Suites { setup, keeps_cluster: self.keep })
     }
-    println!(
-        "The cluster is kept. Reach it with {}, and remove it with `cargo xtask undeploy --e2e`.",
-        artifacts.join("kubectl").display()
+}
+
+impl Suites {
+    pub fn run(&self, work: Work, profile: Profile) -> Result<()> {
+        let _lock = PURPOSE.lock()?;
+        let artifacts = paths::output("e2e");
+        files::remove(&artifacts)?;
+        let (started, build) =
+            self.setup.start(&[OPERATOR_PROGRAMS, TEST_PROGRAMS].concat(), profile)?;
+        started.kubectl.write_wrapper(&artifacts.join("kubectl"))?;
+
+        let outcome = self.prepare(&started, build).and_then(|target| hand_over(work, target));
+        if outcome.is_ok() && !self.keeps_cluster {
+            return started.cluster.remove();
+        }
+        if outcome.is_err() {
+            if let Err(error) = started.cluster.export_logs(&artifacts.join("cluster-logs")) {
+                eprintln!("The cluster's own logs could not be saved: {error:#}");
+            }
+            println!("Logs and object dumps are in {}", artifacts.display());
+        }
+        println!(
+            "The cluster is kept. Reach it with {}, and remove it with `{}`.",
+            artifacts.join("kubectl").display(),
+            PURPOSE.removal_command()
+        );
+        outcome
+    }
+
+    fn prepare(&self, started: &Started, build: Build) -> Result<Target> {
+        let Started { cluster, kubectl, nodes } = started;
+        // These need nothing from the build, which goes on meanwhile.
+        let (helm, lua) = (tools::helm()?, conda::program("lua", "lua=5.4")?);
+        let (python, services) = (image::python::archive()?, image::services::archive()?);
+        provide_other_projects_images(started, &[&python, &services])?;
+
+        let built = build.finish()?;
+        let for_this_machine =
+            cargo::start_build(&[SUITES, PLUGIN, crds::GENERATOR], Profile::Development)?;
+        let operator = image::operator(&built, "image/e2e-operator.tar")?;
+        let tools = image::test_tools(&built)?;
+        setup::load_images(kubectl, nodes, &[&operator, &tools], |path| cluster.load_image(path))?;
+        let artifacts = paths::output("e2e");
+        let install = artifacts.join("install.yaml");
+        let installed = operator::install(kubectl, &operator.name, &install);
+        for_this_machine.wait()?;
+        // Stale manifests are the likeliest reason for an operator that does not start.
+        crds::run_built(true).and(installed)?;
+
+        Ok(Target {
+            kubeconfig: kubectl.kubeconfig.clone().into(),
+            context: kubectl.context.clone(),
+            domain: PURPOSE.dns_domain().into(),
+            enforces_network_policies: self.setup.provider.enforces_network_policies(),
+            provider: self.setup.provider.to_string(),
+            images: Images { tools: tools.name, python: python.name, services: services.name },
+            install,
+            artifacts,
+            workspace: paths::workspace(),
+            xtask: env::current_exe()?,
+            kubectl: kubectl.program.clone(),
+            plugin: cargo::output_folder(Profile::Development)?.join(PLUGIN.name),
+            helm,
+            lua,
+        })
+    }
+}
+
+/// They are large and seldom change, so only those that a node lacks are loaded.
+fn provide_other_projects_images(started: &Started, archives: &[&Archive]) -> Result<()> {
+    let Started { cluster, kubectl, nodes } = started;
+    // Or the first cases would spend their time on pulls.
+    progress::report(
+        "image",
+        "Giving the nodes the images of Valkey and of the suites' other servers",
     );
-    outcome
+    let valkey =
+        VALKEY_IMAGES.map(|image| Check { image, command: &["valkey-server", "--version"] });
+    images::pull(kubectl, nodes, &valkey)?;
+
+    let checks: Vec<_> = archives.iter().map(|archive| archive.check()).collect();
+    let missing = images::find_missing(kubectl, nodes, &checks)?;
+    let is_missing = |archive: &&Archive| missing.iter().any(|it| it.image == archive.name);
+    let archives: Vec<_> = archives.iter().copied().filter(is_missing).collect();
+    setup::load_images(kubectl, nodes, &archives, |path| cluster.load_image(path))
 }
 
-fn prepare(cluster: &Arc<dyn Cluster>, operator: &Archive, tools: &[PathBuf]) -> Result<Target> {
-    let artifacts = paths::output("e2e");
-    let install = artifacts.join("install.yaml");
-    let kubectl = cluster.kubectl()?;
-    kubectl.write_wrapper(&artifacts.join("kubectl"))?;
-
-    cluster.start()?;
-    cluster.load_image(&operator.path)?;
-    tools.iter().try_for_each(|image| cluster.load_image(image))?;
-    operator::install(&kubectl, operator, None, &install)?;
-
-    let Kubectl { program, kubeconfig, context } = kubectl;
-    Ok(Target {
-        kubectl: program,
-        kubeconfig,
-        context,
-        domain: PURPOSE.dns_domain().into(),
-        install,
-        artifacts,
-        provider: cluster.clone(),
-        workspace: paths::workspace(),
-        plugin: plugin()?,
-        helm: tools::helm()?,
-        lua: conda::program("lua", "lua=5.4")?,
-    })
-}
-
-fn plugin() -> Result<PathBuf> {
-    // With the whole workspace's features, so that it shares what the tests have built.
-    cargo::command().args(["build", "--quiet", "--workspace", "--bin", "kubectl-valkey"]).run()?;
-    Ok(cargo::target_folder()?.join("debug/kubectl-valkey"))
+fn hand_over(work: Work, target: Target) -> Result<()> {
+    let file = target.artifacts.join("run.json");
+    files::write(&file, serde_json::to_vec_pretty(&Run { work, target })?)?;
+    progress::report("suites", "Running");
+    let suites = cargo::output_folder(Profile::Development)?.join(SUITES.name);
+    // It has said itself what failed.
+    Command::new(suites).arg(file).run().map_err(|_| anyhow!("the suites have failed"))
 }

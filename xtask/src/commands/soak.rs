@@ -1,11 +1,12 @@
 //! `cargo xtask soak`.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use clap::Args;
+use valkey_operator_e2e_contract::Work;
 
-use super::e2e;
+use super::e2e::ClusterOptions;
+use crate::cargo::Profile;
+use crate::preflight::Preflight;
 
 #[derive(Args)]
 pub struct Options {
@@ -16,11 +17,10 @@ pub struct Options {
     #[arg(long, default_value_t = 0)]
     seed: u64,
     #[command(flatten)]
-    cluster: e2e::Setup,
+    cluster: ClusterOptions,
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    e2e::on_cluster(&options.cluster, |target| {
-        valkey_operator_e2e::soak(target, Duration::from_secs(60) * options.minutes, options.seed)
-    })
+pub fn run(Options { minutes, seed, cluster }: &Options) -> Result<()> {
+    let work = Work::Soak { minutes: *minutes, seed: *seed };
+    cluster.check(Preflight::default())?.run(work, Profile::Development)
 }

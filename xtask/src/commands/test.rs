@@ -1,60 +1,69 @@
 //! `cargo xtask test`: every check and test.
 
+use std::ffi::OsString;
 use std::process::Command;
-use std::{env, fs, thread};
+use std::{env, fs, panic, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use valkey_operator_e2e::Target;
 
-use super::{crds, deploy_files, e2e};
+use super::e2e::{self, ClusterOptions};
+use crate::cargo::{self, Profile};
+use crate::preflight::Preflight;
 use crate::process::Run;
-use crate::tools::{conda, valkey};
-use crate::{cargo, files, image, paths};
-
-const CLIPPY: &[&str] = &["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
+use crate::tools::clients::{KIND, MINIKUBE};
+use crate::tools::{self, conda, valkey};
+use crate::{files, image, paths, progress};
 
 #[derive(Args)]
 pub struct Options {
-    /// Leave out the end-to-end suites, which need a Kubernetes cluster
+    /// Leave out the end-to-end cases, which need a Kubernetes cluster
     #[arg(long)]
     no_e2e: bool,
+    /// Run every end-to-end case, and not only the short tier
+    #[arg(long, conflicts_with = "no_e2e")]
+    full: bool,
+    #[command(flatten)]
+    cluster: ClusterOptions,
 }
 
+/// The cheapest checks come first, so that most failures show within minutes.
 pub fn run(options: &Options) -> Result<()> {
+    let mut preflight = Preflight::default();
+    preflight.check(conda::micromamba());
+    preflight.check(tools::check_promtool());
+    let suites = match options.no_e2e {
+        true => preflight.finish().map(|()| None),
+        false => options.cluster.check(preflight).map(Some),
+    }?;
+
     step("Formatting", formatting)?;
-    step("Generated manifests", crds::check)?;
-    step("Chart, kustomize base and alert rules", deploy_files::check)?;
     step("One TLS library", one_tls_library)?;
+    let test_tools = thread::scope(|scope| {
+        let installing = scope.spawn(install_test_tools);
+        step("Clippy", clippy)?;
+        installing.join().unwrap_or_else(|it| panic::resume_unwind(it))
+    })?;
     step("Workflows and scripts", workflows_and_scripts)?;
     step("Python", python)?;
-    if !options.no_e2e {
-        step("End-to-end suites", || e2e::run(&e2e::Options::default(), suites_while_compiling))?;
-    }
-    step("Clippy", || cargo::command().args(CLIPPY).run())?;
-    step("Unit and server tests", workspace_tests)?;
-    match options.no_e2e {
-        true => println!("\nPassed, but the end-to-end suites were NOT run (--no-e2e)."),
-        false => println!("\nEverything passed."),
-    }
+    step("Tests that need no other program", || workspace_tests(&[], &[]))?;
+    step("Tests with real servers and tools", || workspace_tests(&["--ignored"], &test_tools))?;
+    let Some(suites) = suites else {
+        println!("\nPassed, but the end-to-end cases were NOT run (--no-e2e).");
+        return Ok(());
+    };
+    step("End-to-end cases", || suites.run(e2e::cases(None, options.full), Profile::Development))?;
+    progress::report("test", "Everything passed");
     Ok(())
 }
 
-/// The cases that run alone mostly wait, so the later steps are compiled in the time that they leave.
-fn suites_while_compiling(target: Target, filter: Option<&str>) -> Result<()> {
-    let compile = |arguments: &[&str]| {
-        let _its_own_step_reports_any_error = cargo::idle_command().args(arguments).output();
-    };
-    thread::scope(|scope| {
-        valkey_operator_e2e::test_with_notice(target, filter, || {
-            scope.spawn(|| [CLIPPY, &["test", "--workspace", "--no-run"]].map(compile));
-        })
-    })
+fn step(title: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
+    progress::report("test", format!("== {title}"));
+    check().with_context(|| format!("the step \"{title}\" failed"))
 }
 
-fn step(title: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
-    println!("\n== {title}");
-    check().with_context(|| format!("the step \"{title}\" failed"))
+fn clippy() -> Result<()> {
+    cargo::compile("clippy").args(["--workspace", "--all-targets", "--", "-D", "warnings"]).run()
 }
 
 fn formatting() -> Result<()> {
@@ -83,7 +92,7 @@ fn workflows_and_scripts() -> Result<()> {
 
     // Named one by one, because actionlint finds them itself only in a git clone.
     let mut actionlint = Command::new(bin.join("actionlint"));
-    actionlint.arg("-shellcheck").arg(shellcheck);
+    actionlint.current_dir(&workspace).arg("-shellcheck").arg(shellcheck);
     for workflow in fs::read_dir(workspace.join(".github/workflows"))? {
         actionlint.arg(workflow?.path());
     }
@@ -108,11 +117,24 @@ fn python() -> Result<()> {
         .run()
 }
 
-/// Tests that need real servers are marked `#[ignore]`, so that a bare `cargo test` works anywhere.
-fn workspace_tests() -> Result<()> {
+/// Returns the environment in which the tests find them.
+fn install_test_tools() -> Result<Vec<(&'static str, OsString)>> {
     let servers = valkey::install_all()?.into_iter().map(|valkey| valkey.server);
-    cargo::command()
-        .env("VALKEY_SERVERS", env::join_paths(servers)?)
-        .args(["test", "--workspace", "--", "--include-ignored"])
+    Ok(vec![
+        ("VALKEY_SERVERS", env::join_paths(servers)?),
+        ("HELM", tools::helm()?.into()),
+        ("KUSTOMIZE", conda::program("kustomize", "kustomize=5.8.1")?.into()),
+        ("PROMTOOL", tools::promtool()?.into()),
+        ("KIND", KIND.install_pinned()?.into()),
+        ("MINIKUBE", MINIKUBE.install_pinned()?.into()),
+    ])
+}
+
+/// Tests that need other programs are marked `#[ignore]`, so that a bare `cargo test` works anywhere.
+fn workspace_tests(arguments: &[&str], environment: &[(&str, OsString)]) -> Result<()> {
+    cargo::compile("test")
+        .envs(environment.iter().cloned())
+        .args(["--workspace", "--"])
+        .args(arguments)
         .run()
 }

@@ -1,11 +1,8 @@
 //! `cargo xtask undeploy`: reverses `deploy`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
-use valkey_operator_resources::install;
 
-use crate::kubectl::Kubectl;
-use crate::process::Run;
 use crate::provider::existing::Existing;
 use crate::provider::{Provider, Purpose};
 use crate::{files, operator, paths};
@@ -25,7 +22,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     match &options.context {
-        Some(context) => remove_operator(&Existing::find(context)?.kubectl),
+        Some(context) => operator::remove(&Existing::find(context)?.kubectl),
         None if options.e2e => remove_clusters(Purpose::EndToEnd, options.provider),
         None => remove_clusters(Purpose::Development, options.provider),
     }
@@ -46,33 +43,4 @@ fn remove_clusters(purpose: Purpose, only: Option<Provider>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn remove_operator(kubectl: &Kubectl) -> Result<()> {
-    let in_use = custom_resources(kubectl)?;
-    if in_use.is_empty() {
-        return kubectl.delete(&operator::objects()?);
-    }
-    // Deleting a CRD deletes its resources, and deleting the namespace deletes any that are in it.
-    let mut harmless = install::objects();
-    harmless.retain(|object| object["kind"] != "Namespace");
-    kubectl.delete(&harmless)?;
-    bail!(
-        "the operator is removed, but the CRDs and the namespace {} stay, because removing them \
-         would delete {}. Delete those first if you mean to, then run this again",
-        install::NAMESPACE,
-        in_use.join(", ")
-    )
-}
-
-fn custom_resources(kubectl: &Kubectl) -> Result<Vec<String>> {
-    const ONE_A_LINE: &str = r#"--output=jsonpath={range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name}{"\n"}{end}"#;
-    let mut found = Vec::new();
-    for crd in operator::crd_names() {
-        if !kubectl.command(&["get", "crd", &crd, "--ignore-not-found"]).read()?.is_empty() {
-            let list = kubectl.command(&["get", &crd, "--all-namespaces", ONE_A_LINE]).read()?;
-            found.extend(list.lines().map(str::to_owned));
-        }
-    }
-    Ok(found)
 }

@@ -1,70 +1,116 @@
 //! Builds static Linux programs. The agent runs inside any Valkey image, so it can link nothing.
 
-use std::env::consts::ARCH;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow, ensure};
 
-use crate::process::Run;
-use crate::{cargo, paths};
+use crate::architecture::Architecture;
+use crate::cargo::{self, Profile, Program};
+use crate::preflight::{Preflight, problem};
+use crate::process::{self, Run};
+use crate::progress::{self, Job};
+use crate::provider::engine::Engine;
+use crate::{files, host, paths};
 
-/// From this version on, glibc resolves host names without loading a library.
-const OLDEST_GLIBC: (u32, u32) = (2, 34);
-
-#[derive(Clone, Copy)]
-pub enum Programs {
-    Operator,
-    OperatorAndTestTools,
+pub struct Builder {
+    pub architecture: Architecture,
+    is_in_docker: bool,
 }
 
-/// Returns the folder that holds the programs.
-pub fn build(programs: Programs) -> Result<PathBuf> {
-    if glibc_version().is_some_and(|version| version >= OLDEST_GLIBC) {
-        build_on_host(programs)
+/// A build that is under way.
+pub struct Build {
+    job: Job,
+    built: Built,
+}
+
+pub struct Built {
+    pub architecture: Architecture,
+    pub folder: PathBuf,
+}
+
+impl Builder {
+    /// This machine if it can build for `architecture`, and else Docker.
+    pub fn choose(architecture: Architecture, preflight: &mut Preflight) -> Option<Self> {
+        let Err(obstacle) = check_host(architecture) else {
+            return Some(Self { architecture, is_in_docker: false });
+        };
+        if let Err(error) = Engine::docker().and_then(|_| check_buildx()) {
+            preflight.check::<()>(Err(anyhow!(
+                "The operator can be built neither on this machine nor in Docker. {obstacle}"
+            )));
+            return preflight.check(Err(error));
+        }
+        progress::report("build", format!("Docker will do the build. {obstacle}"));
+        Some(Self { architecture, is_in_docker: true })
+    }
+
+    pub fn start(&self, programs: &[Program], profile: Profile) -> Result<Build> {
+        let architecture = self.architecture;
+        let optimisation = match profile {
+            Profile::Development => "without optimisation",
+            Profile::Release => "optimised as for a release",
+        };
+        progress::report("build", format!("Building for {architecture}, {optimisation}"));
+        let (folder, job) = if self.is_in_docker {
+            start_in_docker(programs, profile, architecture)?
+        } else {
+            (cargo::output_folder(profile)?, cargo::start_build(programs, profile)?)
+        };
+        Ok(Build { job, built: Built { architecture, folder } })
+    }
+}
+
+impl Build {
+    pub fn finish(self) -> Result<Built> {
+        self.job.wait()?;
+        progress::report("build", "Finished");
+        Ok(self.built)
+    }
+}
+
+fn check_host(architecture: Architecture) -> Result<()> {
+    ensure!(
+        host::architecture().is_ok_and(|own| own == architecture),
+        "The image is for {architecture}, which this machine is not."
+    );
+    host::check_static_linking()
+}
+
+/// The Dockerfile needs BuildKit, which Colima's and Homebrew's Docker have only with this plugin.
+fn check_buildx() -> Result<()> {
+    if Command::new("docker").args(["buildx", "version"]).succeeds() {
+        return Ok(());
+    }
+    let install = if !host::is_linux() {
+        "brew install docker-buildx && mkdir -p ~/.docker/cli-plugins && \
+         ln -sf \"$(brew --prefix)/bin/docker-buildx\" ~/.docker/cli-plugins/"
+    } else if process::find("dnf").is_some() {
+        "sudo dnf install docker-buildx"
     } else {
-        build_in_docker(programs)
-            .context("this host cannot link static Linux programs, so the build needs Docker")
-    }
-}
-
-fn glibc_version() -> Option<(u32, u32)> {
-    let answer = Command::new("getconf").arg("GNU_LIBC_VERSION").read().ok()?;
-    let mut numbers = answer.trim().strip_prefix("glibc ")?.split('.');
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
-}
-
-fn build_on_host(programs: Programs) -> Result<PathBuf> {
-    // Naming the target keeps the flag away from procedural macros, which cannot be static.
-    let target = format!("{ARCH}-unknown-linux-gnu");
-    let mut build = cargo::command();
-    build.env("RUSTFLAGS", "-C target-feature=+crt-static").env_remove("CARGO_ENCODED_RUSTFLAGS");
-    build.args(["build", "--release", "--target", &target]);
-    build.args([
-        "-p",
-        "valkey-operator",
-        "-p",
-        "valkey-operator-agent",
-        "-p",
-        "valkey-operator-backup",
-    ]);
-    if let Programs::OperatorAndTestTools = programs {
-        build.args(["-p", "valkey-operator-e2e-tools"]);
-    }
-    build.run()?;
-    Ok(cargo::target_folder()?.join(target).join("release"))
+        "sudo apt-get install docker-buildx"
+    };
+    Err(problem("Docker lacks the buildx plugin.", install))
 }
 
 /// Takes only the files from Docker, so that every host packs the archive in the same way.
-fn build_in_docker(programs: Programs) -> Result<PathBuf> {
-    let stage = match programs {
-        Programs::Operator => "operator",
-        Programs::OperatorAndTestTools => "e2e-programs",
-    };
-    let folder = paths::output("image/programs");
-    Command::new("docker")
-        .args(["build", "--target", stage, "--output"])
-        .args([&folder, &paths::workspace()])
-        .run()?;
-    Ok(folder)
+fn start_in_docker(
+    programs: &[Program],
+    profile: Profile,
+    architecture: Architecture,
+) -> Result<(PathBuf, Job)> {
+    let folder = paths::output(&format!("image/programs-{architecture}"));
+    files::remove(&folder)?;
+    let names: Vec<_> = programs.iter().map(|program| program.name).collect();
+    let mut build = Command::new("docker");
+    build
+        .args(["buildx", "build", "--progress=plain"])
+        // Named, so that DOCKER_DEFAULT_PLATFORM cannot choose another.
+        .arg(format!("--platform=linux/{architecture}"))
+        .arg(format!("--build-arg=PROFILE={}", profile.name()))
+        .arg(format!("--build-arg=SELECTION={}", cargo::selection(programs, profile).join(" ")))
+        .arg(format!("--build-arg=PROGRAMS={}", names.join(" ")))
+        .arg("--output")
+        .args([&folder, &paths::workspace()]);
+    Ok((folder, Job::start("build", build)?))
 }

@@ -4,13 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
-use valkey_operator_e2e::PYTHON_IMAGE;
+use anyhow::Result;
 
-use super::{Image, Layer, UNPRIVILEGED_USER};
+use super::{Archive, Image, Layer, UNPRIVILEGED_USER};
 use crate::process::Run;
 use crate::tools::{self, conda};
-use crate::{files, paths};
+use crate::{files, host, paths};
 
 const PYTHON: &str = "python3.12";
 const VALKEY_PY: &str = "valkey==6.1.1";
@@ -42,24 +41,22 @@ pub fn script() -> PathBuf {
     paths::workspace().join("e2e/tools/python/client.py")
 }
 
-pub fn image() -> Result<Image> {
-    ensure!(
-        cfg!(target_os = "linux"),
-        "the suites' Python image is made from the host's programs, which takes Linux"
-    );
+pub fn archive() -> Result<Archive> {
     let (prefix, packages) = install()?;
     let (mut layer, library) = (Layer::default(), format!("/usr/lib/{PYTHON}"));
     layer.add_with_libraries("/usr/bin/python3", &prefix.join("bin").join(PYTHON))?;
     add_folder(&mut layer, &library, &prefix.join("lib").join(PYTHON))?;
     add_folder(&mut layer, &format!("{library}/valkey"), &packages.join("valkey"))?;
     layer.add_file("/client.py", files::read(&script())?);
-    Ok(Image {
-        name: PYTHON_IMAGE,
+    let image = Image {
+        name: "valkey-operator-e2e-python",
         layer,
         entrypoint: &["/usr/bin/python3", "/client.py"],
         user: UNPRIVILEGED_USER,
+        check: &["/usr/bin/python3", "--version"],
         ..Image::default()
-    })
+    };
+    image.save(host::architecture()?, paths::output("image/e2e-python.tar"))
 }
 
 fn add_folder(layer: &mut Layer, path: &str, source: &Path) -> Result<()> {

@@ -1,12 +1,10 @@
 //! An image with other projects' servers, for the end-to-end suites.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
-use valkey_operator_e2e::SERVICES_IMAGE;
 
-use super::{Image, Layer, UNPRIVILEGED_USER};
+use super::{Archive, Image, Layer, UNPRIVILEGED_USER};
 use crate::tools::{self, conda};
+use crate::{files, host};
 
 const PROGRAMS: [(&str, &str); 3] = [
     ("weed", "seaweedfs=4.18"),
@@ -14,25 +12,25 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("redis-server", "redis-server=7.2"),
 ];
 const ARCHIVE: &str = "image.tar";
+const NAME: &str = "name";
 
 /// It is large and holds nothing of ours, so it is made once.
-pub fn archive() -> Result<PathBuf> {
-    let folder = tools::install_once(
-        "services",
-        &format!("an image with {}", PROGRAMS.map(|(_, package)| package).join(", ")),
-        |folder| {
-            let mut layer = Layer::default();
-            for (program, package) in PROGRAMS {
-                layer.add_with_libraries(
-                    &format!("/{program}"),
-                    &conda::program(program, package)?,
-                )?;
-            }
-            layer.add_folder("/tmp", 0o1777);
-            Image { name: SERVICES_IMAGE, layer, user: UNPRIVILEGED_USER, ..Image::default() }
-                .save(folder.join(ARCHIVE))
-                .map(drop)
-        },
-    )?;
-    Ok(folder.join(ARCHIVE))
+pub fn archive() -> Result<Archive> {
+    let contents = format!("an image of {}", PROGRAMS.map(|(_, package)| package).join(", "));
+    let folder = tools::install_once("services", &contents, |folder| {
+        let mut layer = Layer::default();
+        for (program, package) in PROGRAMS {
+            layer.add_with_libraries(&format!("/{program}"), &conda::program(program, package)?)?;
+        }
+        layer.add_folder("/tmp", 0o1777);
+        let name = "valkey-operator-e2e-services";
+        let image = Image { name, layer, user: UNPRIVILEGED_USER, ..Image::default() };
+        let archive = image.save(host::architecture()?, folder.join(ARCHIVE))?;
+        files::write(&folder.join(NAME), archive.name)
+    })?;
+    Ok(Archive {
+        path: folder.join(ARCHIVE),
+        name: files::read_text(&folder.join(NAME))?,
+        check: &["/redis-server", "--version"],
+    })
 }

@@ -1,15 +1,18 @@
-//! A cluster of the user's own, named by a context in their kubeconfig.
+//! A cluster that is already there, named by a context in the user's kubeconfig.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use valkey_operator_resources::install;
 
-use super::{kind, minikube};
+use super::{Provider, Purpose, kind, local, minikube};
 use crate::kubectl::Kubectl;
-use crate::tools;
+use crate::nodes::Node;
+use crate::process::Run;
+use crate::progress;
+use crate::tools::clients::{KUBECTL, MINIKUBE};
 
 pub struct Existing {
     pub kubectl: Kubectl,
@@ -20,57 +23,85 @@ pub struct Existing {
 enum Maker {
     Kind { cluster: String },
     Minikube { profile: String },
+    Local(Purpose),
     Unknown,
 }
 
 impl Existing {
     pub fn find(context: &str) -> Result<Self> {
-        let program = tools::kubectl()?;
-        let found = kubeconfigs().into_iter().find_map(|kubeconfig| {
-            let kubectl = Kubectl { program: program.clone(), kubeconfig, context: context.into() };
-            let config = kubectl.json(&["config", "view", "--minify"]).ok()?;
-            Some(Self { kubectl, maker: maker(&config["clusters"][0]) })
-        });
-        found.with_context(|| {
-            format!(
-                "no kubeconfig file of yours defines the context `{context}` with its cluster and \
-                 user; `kubectl config get-contexts` lists the names"
-            )
-        })
+        Self::find_with(&KUBECTL.path()?, context)
     }
 
-    pub fn load_image(&self, archive: &Path) -> Result<()> {
+    fn find_with(program: &Path, context: &str) -> Result<Self> {
+        let files = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+            Some(list) => env::split_paths(&list).flat_map(std::path::absolute).collect(),
+            None => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))),
+        };
+        let (program, kubeconfig) = (program.to_owned(), env::join_paths(files)?);
+        let kubectl = Kubectl { program, kubeconfig, context: context.into() };
+        let config = kubectl.json(&["config", "view", "--minify"]).with_context(|| {
+            format!(
+                "the context `{context}` cannot be used (`kubectl config get-contexts` lists yours)"
+            )
+        })?;
+        Ok(Self { kubectl, maker: maker(&config["clusters"][0]) })
+    }
+
+    /// The user's current context, if kind or minikube made its cluster.
+    pub fn current_kind_or_minikube_context() -> Option<String> {
+        let program = KUBECTL.own()?;
+        let context = Command::new(&program).args(["config", "current-context"]).read().ok()?;
+        let Self { kubectl, maker } = Self::find_with(&program, context.trim()).ok()?;
+        matches!(maker, Maker::Kind { .. } | Maker::Minikube { .. }).then_some(kubectl.context)
+    }
+
+    pub fn can_load_images(&self) -> bool {
+        self.maker != Maker::Unknown
+    }
+
+    /// Checks what [`load_image`](Self::load_image) needs.
+    pub fn check(&self) -> Result<()> {
         match &self.maker {
-            Maker::Kind { cluster } => kind::load_image(cluster, archive),
-            Maker::Minikube { profile } => minikube::load_image(profile, archive),
-            Maker::Unknown => {
-                println!(
-                    "The image was NOT loaded, because `{}` is neither a kind nor a minikube \
-                     cluster. The operator starts only if every node can reach {}: import {} on \
-                     the nodes, or run this again with --registry.",
-                    self.kubectl.context,
-                    install::IMAGE,
-                    archive.display()
-                );
-                Ok(())
-            }
+            Maker::Kind { cluster } => kind::check_theirs(cluster),
+            Maker::Minikube { .. } => MINIKUBE.of_any_version().check(),
+            Maker::Local(_) => local::check_host(),
+            Maker::Unknown => Ok(()),
         }
     }
-}
 
-fn kubeconfigs() -> Vec<PathBuf> {
-    match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-        Some(list) => env::split_paths(&list).flat_map(std::path::absolute).collect(),
-        None => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+    /// Does nothing to a cluster of an unknown maker.
+    pub fn load_image(&self, archive: &Path) -> Result<()> {
+        match &self.maker {
+            Maker::Kind { cluster } => kind::load_into_theirs(cluster, archive),
+            Maker::Minikube { profile } => minikube::load_into_theirs(profile, archive),
+            Maker::Local(purpose) => Provider::Local.cluster(*purpose)?.load_image(archive),
+            Maker::Unknown => Ok(()),
+        }
+    }
+
+    pub fn advise_on_storage(&self, nodes: &[Node]) -> Result<()> {
+        if let (Maker::Minikube { profile }, [_, _, ..]) = (&self.maker, nodes)
+            && let Some(advice) = minikube::storage_advice(&self.kubectl, profile)?
+        {
+            progress::report("cluster", advice);
+        }
+        Ok(())
     }
 }
 
 /// Goes by the cluster's entry, which keeps its name when the user renames the context.
 fn maker(entry: &Value) -> Maker {
     let name = entry["name"].as_str().unwrap_or_default();
-    let mut extensions = entry["cluster"]["extensions"].as_array().into_iter().flatten();
-    if extensions.any(|item| item["extension"]["provider"] == "minikube.sigs.k8s.io") {
+    let is_signed_by = |provider: &str| {
+        let mut extensions = entry["cluster"]["extensions"].as_array().into_iter().flatten();
+        extensions.any(|item| item["extension"]["provider"] == provider)
+    };
+    let purposes = [Purpose::Development, Purpose::EndToEnd];
+    let purpose = purposes.into_iter().find(|purpose| purpose.cluster_name() == name);
+    if is_signed_by("minikube.sigs.k8s.io") {
         Maker::Minikube { profile: name.into() }
+    } else if let Some(purpose) = purpose.filter(|_| is_signed_by(local::SIGNATURE)) {
+        Maker::Local(purpose)
     } else if let Some(cluster) = name.strip_prefix("kind-") {
         Maker::Kind { cluster: cluster.into() }
     } else {
@@ -86,10 +117,16 @@ mod tests {
 
     #[test]
     fn tells_who_made_a_cluster() {
-        let signed = json!({"extensions": [{"extension": {"provider": "minikube.sigs.k8s.io"}}]});
-        let minikube = json!({"name": "dev", "cluster": signed});
-        assert_eq!(maker(&minikube), Maker::Minikube { profile: "dev".into() });
+        let signed = |name, provider| {
+            let extensions = json!([{"extension": {"provider": provider}}]);
+            maker(&json!({"name": name, "cluster": {"extensions": extensions}}))
+        };
+        assert_eq!(
+            signed("dev", "minikube.sigs.k8s.io"),
+            Maker::Minikube { profile: "dev".into() }
+        );
+        assert_eq!(signed("valkey-operator", local::SIGNATURE), Maker::Local(Purpose::Development));
         assert_eq!(maker(&json!({"name": "kind-dev"})), Maker::Kind { cluster: "dev".into() });
-        assert_eq!(maker(&json!({"name": "production"})), Maker::Unknown);
+        assert_eq!(maker(&json!({"name": "valkey-operator"})), Maker::Unknown);
     }
 }

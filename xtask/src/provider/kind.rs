@@ -1,27 +1,54 @@
-//! A cluster made by kind: three workers, and a control plane that runs no workloads.
+//! A cluster made by kind: one node, or workers and a control plane that runs no workloads.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Cluster, NODE_COUNT, Purpose, ZONE_LABEL, docker, zone};
+use super::engine::{self, Engine};
+use super::{Cluster, NodeImage, Purpose, Shape, ZONE_LABEL, zone};
+use crate::files;
 use crate::kubectl::Kubectl;
+use crate::preflight::{Preflight, problem};
 use crate::process::Run;
-use crate::{files, tools, wait, yaml};
+use crate::progress::Job;
+use crate::tools::clients::{KIND, KUBECTL};
+
+pub fn check(shape: &Shape, preflight: &mut Preflight) -> Option<Engine> {
+    let engine = preflight.check(Engine::find());
+    preflight.check(KIND.check());
+    preflight.check(KUBECTL.check());
+    preflight.check(Engine::check_kernel(engine.as_ref(), shape.node_count()));
+    if engine.as_ref().is_some_and(|engine| engine.has_cgroup_v1) {
+        preflight.check(check_runs_on_cgroup_v1(&shape.node_image()));
+    }
+    engine
+}
+
+/// kind would only time out.
+fn check_runs_on_cgroup_v1(image: &NodeImage) -> Result<()> {
+    match image.kubernetes_version() {
+        Some(version) if (version.major, version.minor) >= (1, 35) => Err(problem(
+            format!(
+                "The kubelet of Kubernetes {version} refuses cgroup v1, which this machine has. Choose an older one:"
+            ),
+            format!("--node-image {}", NodeImage::default()),
+        )),
+        _ => Ok(()),
+    }
+}
 
 pub struct Kind {
     program: PathBuf,
+    engine: Engine,
     purpose: Purpose,
     folder: PathBuf,
 }
 
 impl Kind {
     pub fn new(purpose: Purpose, folder: PathBuf) -> Result<Self> {
-        ensure!(docker::is_running(), "kind needs Docker, and `docker info` fails; start Docker");
-        Ok(Self { program: program()?, purpose, folder })
+        Ok(Self { engine: Engine::find()?, program: KIND.path()?, purpose, folder })
     }
 
     fn kubeconfig(&self) -> PathBuf {
@@ -29,7 +56,9 @@ impl Kind {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = engine::with_native_nodes(Command::new(&self.program));
+        // kind would take a Docker that is installed, even if only Podman answers.
+        command.env(engine::KIND_VARIABLE, self.engine.program);
         command.args(args).args(["--name", self.purpose.cluster_name()]);
         command
     }
@@ -43,30 +72,30 @@ impl Kind {
 }
 
 impl Cluster for Kind {
-    fn start(&self) -> Result<()> {
+    fn start(&self, shape: &Shape) -> Result<()> {
         files::create_folder(&self.folder)?;
         let nodes = self.command(&["get", "nodes"]).read()?;
-        if nodes.trim().is_empty() {
-            self.command_with_kubeconfig(&["create", "cluster", "--config=-"])
-                .input(&yaml::documents(&[config(self.purpose)])?)?
-                .run()?;
-        } else {
-            nodes.lines().try_for_each(docker::start)?;
-            self.command_with_kubeconfig(&["export", "kubeconfig"]).run_quietly()?;
+        let Some(node) = nodes.lines().next() else {
+            let mut create = self.command_with_kubeconfig(&["create", "cluster", "--config=-"]);
+            create.arg(format!("--image={}", shape.node_image()));
+            create.input(&config(self.purpose, shape).to_string())?;
+            return Job::start("cluster", create)?.wait();
+        };
+        if let Some(wanted) = &shape.node_image {
+            let present = self.engine.image_of(node)?;
+            ensure!(wanted.matches(&present), "its nodes run {present}, and not {wanted}");
         }
-        let kubectl = self.kubectl()?;
-        wait::until("the nodes to be ready", Duration::from_secs(300), || {
-            kubectl.command(&["wait", "--for=condition=Ready", "nodes", "--all"]).run_quietly()
-        })
+        nodes.lines().try_for_each(|node| self.engine.start(node))?;
+        self.command_with_kubeconfig(&["export", "kubeconfig"]).run_quietly()
     }
 
     fn kubectl(&self) -> Result<Kubectl> {
         let context = format!("kind-{}", self.purpose.cluster_name());
-        Ok(Kubectl { program: tools::kubectl()?, kubeconfig: self.kubeconfig(), context })
+        Ok(Kubectl { program: KUBECTL.path()?, kubeconfig: self.kubeconfig().into(), context })
     }
 
     fn load_image(&self, archive: &Path) -> Result<()> {
-        load_image(self.purpose.cluster_name(), archive)
+        self.command(LOAD).arg(archive).run_quietly()
     }
 
     fn export_logs(&self, folder: &Path) -> Result<()> {
@@ -77,34 +106,48 @@ impl Cluster for Kind {
         self.command_with_kubeconfig(&["delete", "cluster"]).run()?;
         files::remove(&self.folder)
     }
-}
 
-impl valkey_operator_e2e::Provider for Kind {
-    fn node_exec(&self, node: &str, command: &[&str]) -> Result<String> {
-        docker::exec(node, command)
+    fn node_exec(&self, node: &str, command: &[String]) -> Result<String> {
+        self.engine.exec(node, command)
     }
 
     fn power_off(&self, node: &str) -> Result<()> {
-        docker::kill(node)
+        self.engine.kill(node)
     }
 
     fn power_on(&self, node: &str) -> Result<()> {
-        docker::start(node)
+        self.engine.start(node)
     }
 }
 
-pub fn load_image(cluster: &str, archive: &Path) -> Result<()> {
-    Command::new(program()?).args(["load", "image-archive", "--name", cluster]).arg(archive).run()
+const LOAD: &[&str] = &["load", "image-archive"];
+
+/// Checks that an image can be loaded into a cluster that the user made.
+pub fn check_theirs(cluster: &str) -> Result<()> {
+    let listed = theirs(cluster, &["get", "nodes"])?.read();
+    // The engine's own refusal comes with its remedy.
+    let nodes = listed.map_err(|error| Engine::find().err().unwrap_or(error))?;
+    ensure!(
+        !nodes.trim().is_empty(),
+        "kind has no cluster `{cluster}` on this machine. For one elsewhere, pass --registry."
+    );
+    Ok(())
 }
 
-fn program() -> Result<PathBuf> {
-    tools::find_or_install("kind", "kubernetes-kind=0.31.0")
+pub fn load_into_theirs(cluster: &str, archive: &Path) -> Result<()> {
+    theirs(cluster, LOAD)?.arg(archive).run_quietly()
 }
 
-fn config(purpose: Purpose) -> Value {
+fn theirs(cluster: &str, args: &[&str]) -> Result<Command> {
+    let mut command = Command::new(KIND.of_any_version().path()?);
+    command.args(args).args(["--name", cluster]);
+    Ok(command)
+}
+
+fn config(purpose: Purpose, shape: &Shape) -> Value {
     let mut nodes = vec![json!({"role": "control-plane"})];
     nodes.extend(
-        (1..=NODE_COUNT).map(|n| json!({"role": "worker", "labels": {ZONE_LABEL: zone(n)}})),
+        shape.workers().map(|n| json!({"role": "worker", "labels": {ZONE_LABEL: zone(n)}})),
     );
     let dns_domain =
         json!({"kind": "ClusterConfiguration", "networking": {"dnsDomain": purpose.dns_domain()}});

@@ -1,4 +1,4 @@
-//! A real Kubernetes of several nodes, in Linux namespaces, with no Docker and no image registry.
+//! A real Kubernetes of one or more nodes, in Linux namespaces, with no Docker and no image registry.
 //!
 //! The control plane lives in a [`sandbox`], and each node in another one inside it. So:
 //! - the cluster's network has no route out, and only the [`relay`] leads in;
@@ -20,21 +20,24 @@ mod volumes;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, panic, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Subcommand;
-use rustix::process::geteuid;
 
 use self::node::Node;
 use self::programs::Programs;
 use self::state::State;
-use super::{Cluster, NODE_COUNT, Purpose};
+use super::{Cluster, Purpose, Shape};
 use crate::kubectl::Kubectl;
+use crate::preflight::Preflight;
 use crate::process::Run;
-use crate::tools::debian;
-use crate::{files, paths, wait};
+use crate::tools::{conda, debian};
+use crate::{files, host, paths, progress, wait};
+
+/// Marks the cluster's entry in its kubeconfig, as minikube marks its own.
+pub const SIGNATURE: &str = "valkey-operator.rs/local";
 
 /// How long any one part of the cluster may take to start or stop.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -43,23 +46,37 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[derive(Subcommand)]
 pub enum Daemon {
     Relay,
-    Volumes { state: PathBuf },
+    Volumes { state: PathBuf, context: String },
 }
 
 impl Daemon {
-    #[tokio::main(flavor = "current_thread")]
-    pub async fn run(self) -> Result<()> {
+    pub fn run(self) -> Result<()> {
         match self {
-            Self::Relay => relay::serve().await,
-            Self::Volumes { state } => volumes::provision_forever(State::new(state)).await,
+            Self::Relay => relay::serve(),
+            Self::Volumes { state, context } => {
+                volumes::provision_forever(&State::new(state), context)
+            }
         }
     }
 }
 
+pub fn check(shape: &Shape, preflight: &mut Preflight) {
+    preflight.check(check_host().context(CANNOT_RUN));
+    preflight.check(conda::micromamba());
+    if shape.node_image.is_some() {
+        preflight.check::<()>(Err(anyhow!(
+            "The local provider runs one version of Kubernetes and no node image. Leave out \
+             --node-image, or choose kind or minikube with --provider."
+        )));
+    }
+}
+
+const CANNOT_RUN: &str = "The local provider cannot run here";
+
 /// Says why this machine cannot run the provider, if it cannot.
 pub fn check_host() -> Result<()> {
     ensure!(debian::is_host(), "it needs Debian 12");
-    ensure!(geteuid().is_root(), "it needs to run as root");
+    ensure!(host::is_root(), "it needs to run as root");
     ensure!(
         Command::new("unshare").args(sandbox::NAMESPACES).args(["--fork", "true"]).succeeds(),
         "it needs to create namespaces, and `unshare` is refused (a container must be privileged)"
@@ -81,18 +98,19 @@ pub struct Local {
 
 impl Local {
     pub fn new(purpose: Purpose, folder: PathBuf) -> Result<Self> {
-        check_host().context("the local provider cannot run here")?;
+        check_host().context(CANNOT_RUN)?;
         Ok(Self { purpose, state: State::new(folder), programs: Programs::install()? })
     }
 
     fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
-        (1..=NODE_COUNT).map(|number| Node { cluster: self, number })
+        let nodes = (1..=u8::MAX).map(|number| Node { cluster: self, number });
+        nodes.take_while(|node| node.path("").exists())
     }
 
     fn node(&self, name: &str) -> Result<Node<'_>> {
         self.nodes()
             .find(|node| node.name() == name)
-            .with_context(|| format!("there is no node `{name}`, only node1 to node{NODE_COUNT}"))
+            .with_context(|| format!("there is no node `{name}`"))
     }
 
     fn on_all_nodes(&self, action: impl Fn(&Node) -> Result<()> + Sync) -> Result<()> {
@@ -113,8 +131,11 @@ impl Local {
             && self.kubectl()?.command(control_plane::READINESS_PROBE).succeeds())
     }
 
-    fn create(&self, images: &[PathBuf]) -> Result<()> {
+    fn create(&self, node_count: u8, images: &[PathBuf]) -> Result<()> {
         self.state.create()?;
+        for number in 1..=node_count {
+            files::create_folder(&Node { cluster: self, number }.path(""))?;
+        }
         control_plane::start(self)?;
         self.on_all_nodes(|node| node.power_on(images))?;
         self.wait_until_ready()?;
@@ -142,33 +163,35 @@ impl Local {
 }
 
 impl Cluster for Local {
-    fn start(&self) -> Result<()> {
+    fn start(&self, shape: &Shape) -> Result<()> {
         let name = self.purpose.cluster_name();
+        Programs::install_on_host()?;
         if self.is_usable()? {
-            println!("Reusing the cluster {name}");
+            progress::report("cluster", format!("Reusing {name}"));
             self.on_all_nodes(|node| node.power_on(&[]))?;
             return self.wait_until_ready();
         }
         if self.state.folder().exists() {
-            println!("The cluster {name} has stopped; replacing it with an empty one");
+            progress::report(
+                "cluster",
+                format!("{name} has stopped; replacing it with an empty one"),
+            );
             self.remove()?;
         }
         let images = images::install(&self.programs)?;
-        println!("Starting the cluster {name}");
-        let started = Instant::now();
-        if let Err(error) = self.create(&images) {
+        progress::report("cluster", format!("Starting {name}"));
+        if let Err(error) = self.create(shape.node_count(), &images) {
             self.stop()?;
             let logs = self.state.logs();
             return Err(error.context(format!("the cluster did not start; see {}", logs.display())));
         }
-        println!("{NODE_COUNT} nodes are ready after {} s", started.elapsed().as_secs());
         Ok(())
     }
 
     fn kubectl(&self) -> Result<Kubectl> {
         Ok(Kubectl {
             program: self.programs.kubectl(),
-            kubeconfig: self.state.host_kubeconfig(),
+            kubeconfig: self.state.host_kubeconfig().into(),
             context: self.purpose.cluster_name().into(),
         })
     }
@@ -190,10 +213,8 @@ impl Cluster for Local {
         self.stop()?;
         files::remove(self.state.folder())
     }
-}
 
-impl valkey_operator_e2e::Provider for Local {
-    fn node_exec(&self, node: &str, command: &[&str]) -> Result<String> {
+    fn node_exec(&self, node: &str, command: &[String]) -> Result<String> {
         self.node(node)?.sandbox()?.enter().args(command).read()
     }
 

@@ -3,17 +3,25 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::paths;
+use crate::preflight::problem;
 use crate::process::{self, Run};
+
+pub fn micromamba() -> Result<PathBuf> {
+    process::find("micromamba").ok_or_else(|| {
+        problem(
+            "micromamba is not in PATH. It installs the pinned tools from conda-forge.",
+            r#""$SHELL" <(curl -L micro.mamba.pm/install.sh)"#,
+        )
+    })
+}
 
 /// Returns the prefix under which the packages are installed.
 pub fn environment(name: &str, packages: &[&str]) -> Result<PathBuf> {
     super::install_once(name, &format!("{} from conda-forge", packages.join(", ")), |prefix| {
-        let micromamba = process::find("micromamba")
-            .context("micromamba is not in PATH; install it, then run this command again")?;
-        Command::new(micromamba)
+        Command::new(micromamba()?)
             .env("MAMBA_ROOT_PREFIX", paths::cache()?.join("mamba"))
             .args(["create", "--quiet", "--yes", "--override-channels", "--channel=conda-forge"])
             .arg("--prefix")

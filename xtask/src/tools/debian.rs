@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::geteuid;
 
-use crate::files;
 use crate::process::Run;
+use crate::{files, host, progress};
 
 const RELEASE: &str = "bookworm";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
@@ -27,8 +26,8 @@ pub fn install(packages: &[&str]) -> Result<()> {
         return Ok(());
     }
     let names = missing.join(" ");
-    ensure!(geteuid().is_root(), "packages are missing; run `sudo apt-get install {names}`");
-    println!("Installing {names} on this machine with apt-get");
+    ensure!(host::is_root(), "packages are missing; run `sudo apt-get install {names}`");
+    progress::report("tools", format!("Installing {names} on this machine with apt-get"));
     Command::new("apt-get").arg("update").run_quietly()?;
     Command::new("apt-get")
         .env("DEBIAN_FRONTEND", "noninteractive")

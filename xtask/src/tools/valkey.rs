@@ -1,11 +1,13 @@
 //! The Valkey versions under test, as programs that run on the host.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
-use valkey_operator_e2e::VALKEY_IMAGES;
+use anyhow::{Context, Result, ensure};
+use valkey_operator_e2e_contract::VALKEY_IMAGES;
 
 use super::{conda, debian};
+use crate::process::Run;
 
 /// The version that Debian 12 has among its backports.
 const DEBIAN_VERSION: &str = "8.0.1";
@@ -32,5 +34,32 @@ fn install(image: &'static str) -> Result<Valkey> {
         conda::environment(&name, &[&format!("valkey-server={version}")])?
     };
     let bin = prefix.join("bin");
-    Ok(Valkey { image, server: bin.join("valkey-server"), cli: bin.join("valkey-cli") })
+    let server = bin.join("valkey-server");
+    check_version(&Command::new(&server).arg("--version").read()?, version, &prefix)?;
+    Ok(Valkey { image, server, cli: bin.join("valkey-cli") })
+}
+
+/// Debian's backports are not frozen, so another version can arrive under the same name.
+fn check_version(answer: &str, wanted: &str, prefix: &Path) -> Result<()> {
+    ensure!(
+        answer.split(' ').any(|word| word.strip_prefix("v=") == Some(wanted)),
+        "the tests need Valkey {wanted}, and the one in {} says `{}`. If its source has moved on, \
+         change the version in VALKEY_IMAGES and DEBIAN_VERSION",
+        prefix.display(),
+        answer.trim()
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_version_than_the_wanted_one_is_refused() {
+        let check = |answer| check_version(answer, "8.0.1", Path::new("/cache"));
+        assert!(check("Valkey server v=8.0.1 sha=00000000:0 malloc=jemalloc-5.3.0\n").is_ok());
+        let error = check("Valkey server v=8.0.10 sha=00000000:0\n").unwrap_err().to_string();
+        assert!(error.contains("need Valkey 8.0.1") && error.contains("v=8.0.10"), "{error}");
+    }
 }

@@ -108,7 +108,7 @@ fn every_pod_deleted(world: &World) -> Result<()> {
 
 /// The node holds one primary and the other shards' replicas, and is off for 20 s.
 fn cut_power(cluster: &Cluster, writer: &Writer) -> Result<Instant> {
-    let (world, provider) = (cluster.world, &cluster.world.site.target.provider);
+    let world = cluster.world;
     cluster.gather_primaries([0], world.victim(), true)?;
     cluster.gather_primaries(1..cluster.status()?.shards.len(), world.victim(), false)?;
     // Valkey's primaries do not vote twice in quick succession for one shard.
@@ -117,7 +117,7 @@ fn cut_power(cluster: &Cluster, writer: &Writer) -> Result<Instant> {
     world.power_off(world.victim())?;
     std::thread::sleep(Duration::from_secs(20));
     let returned = Instant::now();
-    provider.power_on(world.victim()).map(|()| returned)
+    world.site.power_on(world.victim()).map(|()| returned)
 }
 
 fn power_cut(world: &World) -> Result<()> {

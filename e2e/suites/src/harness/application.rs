@@ -4,7 +4,6 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Cluster, World, eventually};
-use crate::PYTHON_IMAGE;
 
 const POD: &str = "application";
 
@@ -36,7 +35,7 @@ impl<'a> Cluster<'a> {
     fn start_application(&self, secret: &str, retries: &str) -> Result<Application<'a>> {
         let container = json!({
             "name": "client",
-            "image": PYTHON_IMAGE,
+            "image": self.world.site.target.images.python,
             "env": [{"name": "MODE", "value": self.get()?.spec.mode}, {"name": "RETRIES", "value": retries}, {"name": "PYTHONHOME", "value": "/usr"}],
             "volumeMounts": [{"name": "connection", "mountPath": "/connection"}, {"name": "identity", "mountPath": "/identity"}],
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},

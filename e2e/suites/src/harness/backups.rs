@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use valkey_operator_api::{ValkeyBackup, ValkeyBackupStatus};
 
 use super::{Cluster, World, eventually};
-use crate::SERVICES_IMAGE;
 
 const S3_PORT: u16 = 8333;
 /// One line for each key but the writer's, which does not depend on how its value is encoded.
@@ -69,7 +68,7 @@ impl World<'_> {
         self.start_server(
             "s3",
             S3_PORT,
-            json!({"image": SERVICES_IMAGE, "command": command, "env": environment}),
+            json!({"image": self.site.target.images.services, "command": command, "env": environment}),
             Value::Null,
         )?;
         let create = [

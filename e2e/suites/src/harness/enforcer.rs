@@ -27,6 +27,9 @@ impl World<'_> {
                 self.0.store(true, Ordering::Relaxed);
             }
         }
+        if self.site.target.enforces_network_policies {
+            return work();
+        }
         self.afterwards(|site| load(site, ""));
         let (site, namespace, is_over) = (self.site, &self.namespace, AtomicBool::new(false));
         std::thread::scope(|scope| {

@@ -89,7 +89,7 @@ impl World<'_> {
     pub fn power_off(&self, node: &str) -> Result<()> {
         let name = node.to_owned();
         self.afterwards(move |site| power_on(site, &name));
-        self.site.target.provider.power_off(node)
+        self.site.power_off(node)
     }
 
     pub fn power_on(&self, node: &str) -> Result<()> {
@@ -150,7 +150,7 @@ fn heal(site: &Site) -> Result<()> {
 
 fn power_on(site: &Site, node: &str) -> Result<()> {
     if site.node_shell(node, "true").is_err() {
-        site.target.provider.power_on(node)?;
+        site.power_on(node)?;
     }
     eventually(|| {
         let taints =

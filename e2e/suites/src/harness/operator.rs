@@ -48,8 +48,12 @@ impl World<'_> {
         ])
     }
 
-    pub fn stop_operator(&self) -> Result<()> {
+    pub fn afterwards_reinstall_operator(&self) {
         self.afterwards(reinstall);
+    }
+
+    pub fn stop_operator(&self) -> Result<()> {
+        self.afterwards_reinstall_operator();
         stop(self.site)
     }
 

@@ -20,7 +20,7 @@ impl World<'_> {
             .map(drop)
     }
 
-    /// A server from [`SERVICES_IMAGE`](crate::SERVICES_IMAGE) or another, behind a Service of the same name.
+    /// A server from the image of services or another, behind a Service of the same name.
     pub fn start_server(
         &self,
         name: &str,

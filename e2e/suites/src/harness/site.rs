@@ -78,7 +78,25 @@ impl Site {
         Ok(out.trim().to_owned())
     }
 
+    /// Runs a script as root on a node, and returns what it printed.
     pub fn node_shell(&self, node: &str, script: &str) -> Result<String> {
-        self.target.provider.node_exec(node, &["sh", "-ec", script])
+        self.on_node(node, &["exec", "--", "sh", "-ec", script])
+    }
+
+    /// Stops everything on the node at once, with no chance to clean up.
+    pub fn power_off(&self, node: &str) -> Result<()> {
+        self.on_node(node, &["power-off"]).map(drop)
+    }
+
+    /// Starts the node again with its disks.
+    pub fn power_on(&self, node: &str) -> Result<()> {
+        self.on_node(node, &["power-on"]).map(drop)
+    }
+
+    fn on_node(&self, node: &str, action: &[&str]) -> Result<String> {
+        let Target { xtask, provider, .. } = &self.target;
+        let output = Command::new(xtask).args(["node", provider, node]).args(action).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 }

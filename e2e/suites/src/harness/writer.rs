@@ -7,7 +7,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Cluster, World, eventually};
-use crate::TOOLS_IMAGE;
 
 const KEYS: u64 = 3000;
 
@@ -39,7 +38,7 @@ impl<'a> Cluster<'a> {
             format!("{}:6379", world.field(&format!("service/{}", self.name), ".spec.clusterIP")?);
         let container = json!({
             "name": "writer",
-            "image": TOOLS_IMAGE,
+            "image": self.world.site.target.images.tools,
             "command": ["/writer"],
             "env": [
                 {"name": "SERVICE", "value": service},

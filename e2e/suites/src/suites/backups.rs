@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, eventually, mentions, refusal};
-use crate::{SERVICES_IMAGE, VALKEY_IMAGES};
 
 crate::runner::cases! {
     shared: [
@@ -155,7 +155,7 @@ fn plain_files_of_redis_7_2(world: &World) -> Result<()> {
     world.start_server(
         "redis",
         6379,
-        json!({"image": SERVICES_IMAGE, "command": command, "volumeMounts": mounts}),
+        json!({"image": world.site.target.images.services, "command": command, "volumeMounts": mounts}),
         volumes,
     )?;
     eventually(|| world.shell("valkey-cli -e -h redis ping"))?;

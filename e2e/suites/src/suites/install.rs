@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::VALKEY_IMAGES;
 use crate::harness::{World, eventually, mentions, throughout};
-use crate::{TOOLS_IMAGE, VALKEY_IMAGES};
 
 crate::runner::cases! {
     shared: [],
@@ -69,7 +69,9 @@ fn one_bad_resource_stops_no_other(world: &World) -> Result<()> {
     eventually(|| mentions(&stalled()?, &["Unreadable", "1000"]))?;
 
     // The new operator meets it in its first list.
-    world.run_operator_with(json!({"image": TOOLS_IMAGE, "command": ["/faulty-operator"]}))?;
+    world.run_operator_with(
+        json!({"image": world.site.target.images.tools, "command": ["/faulty-operator"]}),
+    )?;
     let (panicking, sound) = (world.create("panicking", small())?, world.create("sound", small())?);
     panicking.expect("Stalled", "StagePanicked", &["faulty", "an unlucky name"])?;
     sound.ready()?;

@@ -5,7 +5,6 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::harness::{World, eventually, mentions, refusal};
-use crate::{SERVICES_IMAGE, TOOLS_IMAGE};
 
 crate::runner::cases! {
     shared: [the_dashboard_has_data_for_every_query],
@@ -27,7 +26,7 @@ fn traces_arrive_and_an_absent_collector_delays_nothing(world: &World) -> Result
     world.start_server(
         "collector",
         4318,
-        json!({"image": TOOLS_IMAGE, "command": ["/trace-receiver"]}),
+        json!({"image": world.site.target.images.tools, "command": ["/trace-receiver"]}),
         Value::Null,
     )?;
     let spans = || world.kubectl(&["logs", "collector"]);
@@ -86,7 +85,7 @@ fn the_dashboard_has_data_for_every_query(world: &World) -> Result<()> {
         json!([exporter("db-0-0")?, exporter("db-0-1")?, {"targets": [format!("{leader}:8080")]}]);
     let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "all", "honor_labels": true, "static_configs": targets}]});
     world.store("prometheus", &json!({"config": config.to_string()}))?;
-    let container = json!({"image": SERVICES_IMAGE, "command": ["/prometheus", "--config.file=/etc/mine/config", "--storage.tsdb.path=/tmp"], "volumeMounts": [{"name": "config", "mountPath": "/etc/mine"}]});
+    let container = json!({"image": world.site.target.images.services, "command": ["/prometheus", "--config.file=/etc/mine/config", "--storage.tsdb.path=/tmp"], "volumeMounts": [{"name": "config", "mountPath": "/etc/mine"}]});
     world.start_server(
         "prometheus",
         9090,

@@ -15,7 +15,7 @@ use super::sandbox::Sandbox;
 use super::{Local, PATIENCE, volumes};
 use crate::process::Run;
 use crate::provider::Cluster;
-use crate::{wait, yaml};
+use crate::wait;
 
 pub const READINESS_PROBE: &[&str] = &["get", "--raw=/readyz", "--request-timeout=20s"];
 const RECORD: &str = "control-plane.json";
@@ -48,8 +48,8 @@ pub fn start(cluster: &Local) -> Result<()> {
 
     control_plane.start_controllers()?;
     control_plane.start_dns()?;
-    kubectl.apply(&state.write("storage.yaml", yaml::documents(&volumes::storage_classes())?)?)?;
-    control_plane.own_daemon("volumes")?.arg(state.folder()).run()
+    kubectl.apply(&volumes::storage_classes())?;
+    control_plane.own_daemon("volumes")?.arg(state.folder()).arg(kubectl.context).run()
 }
 
 struct ControlPlane<'a> {
@@ -88,7 +88,7 @@ impl ControlPlane<'_> {
             "omitStages": ["RequestReceived"],
             "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
         });
-        let audit_policy = state.write("audit.yaml", yaml::documents(&[audit_policy])?)?;
+        let audit_policy = state.write("audit.json", audit_policy.to_string())?;
         let issuer =
             format!("https://kubernetes.default.svc.{}", self.cluster.purpose.dns_domain());
         self.daemon("kube-apiserver")?

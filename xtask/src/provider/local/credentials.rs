@@ -2,17 +2,17 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
-    PKCS_ECDSA_P256_SHA256,
-};
 use serde_json::json;
 
-use super::Local;
 use super::network::{API_SERVER, API_SERVICE, CONTROL_PLANE};
-use crate::{files, yaml};
+use super::{Local, SIGNATURE};
+use crate::files;
+use crate::process::Run;
+
+const CURVE: &str = "-pkeyopt ec_paramgen_curve:P-256";
 
 pub struct Credentials {
     pub authority: PathBuf,
@@ -25,34 +25,30 @@ pub struct Credentials {
 
 /// Also writes two kubeconfigs: one for use inside, and one that goes through `relay`.
 pub fn create(cluster: &Local, relay: SocketAddr) -> Result<Credentials> {
-    let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256);
+    let (state, folder) = (&cluster.state, cluster.state.path("pki"));
+    files::create_folder(&folder)?;
+    let openssl =
+        |line: &str| Command::new("openssl").current_dir(&folder).args(line.split(' ')).read();
 
-    let mut authority = CertificateParams::default();
-    authority.distinguished_name.push(DnType::CommonName, "local cluster authority");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+    let certify = format!("req -x509 -days 3650 -noenc -newkey ec {CURVE}");
+    openssl(&format!("{certify} -subj /CN=local-cluster-authority -keyout ca.key -out ca.crt"))?;
+    let (localhost, domain) = (Ipv4Addr::LOCALHOST, cluster.purpose.dns_domain());
+    openssl(&format!(
+        "{certify} -subj /CN=kube-apiserver -keyout server.key -out server.crt -CA ca.crt \
+         -CAkey ca.key -addext basicConstraints=critical,CA:FALSE \
+         -addext subjectAltName=IP:{localhost},IP:{CONTROL_PLANE},IP:{API_SERVICE},\
+         DNS:kubernetes.default.svc,DNS:kubernetes.default.svc.{domain}"
+    ))?;
+    openssl(&format!("genpkey -algorithm EC {CURVE} -out sa.key"))?;
+    openssl("pkey -in sa.key -pubout -out sa.pub")?;
+    let token = openssl("rand -hex 32")?.trim().to_owned();
 
-    let mut server = CertificateParams::new([
-        Ipv4Addr::LOCALHOST.to_string(),
-        CONTROL_PLANE.to_string(),
-        API_SERVICE.to_string(),
-        "kubernetes.default.svc".to_owned(),
-        format!("kubernetes.default.svc.{}", cluster.purpose.dns_domain()),
-    ])?;
-    server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
-    server.use_authority_key_identifier_extension = true;
-    let (server_key, service_account_key) = (new_key()?, new_key()?);
-    let server = server.signed_by(&server_key, &authority)?;
-    let token = hex::encode(rand::random::<[u8; 32]>());
-
-    let state = &cluster.state;
     let credentials = Credentials {
-        authority: state.write("pki/ca.crt", authority.pem())?,
-        server_certificate: state.write("pki/server.crt", server.pem())?,
-        server_key: state.write("pki/server.key", server_key.serialize_pem())?,
-        service_account_key: state.write("pki/sa.key", service_account_key.serialize_pem())?,
-        service_account_public_key: state
-            .write("pki/sa.pub", service_account_key.public_key_pem())?,
+        authority: folder.join("ca.crt"),
+        server_certificate: folder.join("server.crt"),
+        server_key: folder.join("server.key"),
+        service_account_key: folder.join("sa.key"),
+        service_account_public_key: folder.join("sa.pub"),
         tokens: state.write("pki/tokens.csv", format!("{token},admin,admin,system:masters\n"))?,
     };
 
@@ -60,19 +56,20 @@ pub fn create(cluster: &Local, relay: SocketAddr) -> Result<Credentials> {
     for (path, address) in
         [(state.inner_kubeconfig(), API_SERVER.into()), (state.host_kubeconfig(), relay)]
     {
-        let server = format!("https://{address}");
+        let entry = json!({
+            "server": format!("https://{address}"),
+            "certificate-authority": credentials.authority,
+            "extensions": [{"name": "cluster_info", "extension": {"provider": SIGNATURE}}],
+        });
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": name,
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
             "users": [{"name": name, "user": {"token": token}}],
-            "clusters": [{
-                "name": name,
-                "cluster": {"server": server, "certificate-authority": credentials.authority},
-            }],
+            "clusters": [{"name": name, "cluster": entry}],
         });
-        files::write(&path, yaml::documents(&[kubeconfig])?)?;
+        files::write(&path, format!("{kubeconfig:#}"))?;
         files::set_mode(&path, 0o600)?;
     }
     Ok(credentials)

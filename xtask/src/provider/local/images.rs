@@ -5,17 +5,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use valkey_operator_e2e::VALKEY_IMAGES;
-use valkey_operator_resources::exporter::IMAGE as EXPORTER;
+use valkey_operator_e2e_contract::VALKEY_IMAGES;
 
 use super::programs::Programs;
-use crate::image::{Image, Layer};
+use crate::host;
+use crate::image::{Image, Layer, Tag};
 use crate::process::Run;
 use crate::tools::valkey::Valkey;
 use crate::tools::{self, debian, valkey};
 
 pub const PAUSE: &str = "registry.k8s.io/pause:3.10";
 const BUSYBOX: &str = "busybox:1.35";
+const EXPORTER: &str = "oliver006/redis_exporter:v1.80.0";
 
 /// Returns the archives that every node starts with.
 pub fn install(programs: &Programs) -> Result<Vec<PathBuf>> {
@@ -26,7 +27,8 @@ pub fn install(programs: &Programs) -> Result<Vec<PathBuf>> {
         format!("stand-ins for {PAUSE}, {BUSYBOX}, {EXPORTER}, {}", VALKEY_IMAGES.join(", "));
     let folder = tools::install_once("images", &contents, |folder| {
         let save = |image: Image| {
-            image.save(folder.join(format!("{}.tar", image.name.replace(['/', ':'], "_"))))
+            let path = folder.join(format!("{}.tar", image.name.replace(['/', ':'], "_")));
+            Image { tag: Tag::InName, ..image }.save(host::architecture()?, path)
         };
         save(pause(programs)?)?;
         save(busybox(programs)?)?;
@@ -86,4 +88,12 @@ fn shell(programs: &Programs) -> Result<Layer> {
     layer.add_program("/bin/busybox", &programs.busybox())?;
     layer.add_folder("/tmp", 0o1777);
     Ok(layer)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_exporter_stands_in_for_the_default_one() {
+        assert_eq!(super::EXPORTER, valkey_operator_resources::exporter::IMAGE);
+    }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::images::PAUSE;
 use super::network;
 use super::node::Node;
-use crate::{files, yaml};
+use crate::files;
 
 pub fn containerd(node: &Node) -> Result<PathBuf> {
     let runtime = node.path("crun-without-cgroups");
@@ -72,7 +72,7 @@ pub fn kubelet(node: &Node) -> Result<PathBuf> {
         // It would create the default folder on the host.
         "volumePluginDir": "/var/lib/flex",
     });
-    let path = node.path("kubelet.yaml");
-    files::write(&path, yaml::documents(&[config])?)?;
+    let path = node.path("kubelet.json");
+    files::write(&path, config.to_string())?;
     Ok(path)
 }

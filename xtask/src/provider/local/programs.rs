@@ -18,7 +18,7 @@ const FROM_CONDA: &[&str] = &[
 const FROM_DEBIAN: &[&str] =
     &["busybox-static/bookworm", "catatonit/bookworm", "containerd/bookworm", "etcd-server/trixie"];
 
-const ON_HOST: &[&str] = &["conntrack", "iproute2", "iptables", "nftables", "procps"];
+const ON_HOST: &[&str] = &["conntrack", "iproute2", "iptables", "nftables", "openssl", "procps"];
 
 pub struct Programs {
     conda: PathBuf,
@@ -26,8 +26,12 @@ pub struct Programs {
 }
 
 impl Programs {
+    pub fn install_on_host() -> Result<()> {
+        debian::install(ON_HOST)
+    }
+
+    /// Installs all but those on the host.
     pub fn install() -> Result<Self> {
-        debian::install(ON_HOST)?;
         Ok(Self {
             conda: conda::environment("kubernetes", FROM_CONDA)?,
             debian: debian::unpack("node", FROM_DEBIAN)?,

@@ -3,35 +3,40 @@
 //! A socket stays in the network where it was made. This process runs inside the cluster, and its
 //! standard input is a socket that listens on the host's loopback.
 
-use std::io;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::time::Duration;
+use std::{io, thread};
 
 use anyhow::{Context, Result};
-use tokio::net::{TcpListener, TcpStream};
 
 use super::network::API_SERVER;
 
-pub async fn serve() -> Result<()> {
-    let listener = std::net::TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+pub fn serve() -> Result<()> {
+    let listener = TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     listener.local_addr().context("the standard input must be a listening socket")?;
-    listener.set_nonblocking(true)?;
-    let listener = TcpListener::from_std(listener)?;
     loop {
-        match listener.accept().await {
+        match listener.accept() {
             // A failure closes the connection, and the client reports that.
-            Ok((client, _)) => drop(tokio::spawn(forward(client))),
+            Ok((client, _)) => drop(thread::spawn(move || forward(&client))),
             Err(error) => {
                 eprintln!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                thread::sleep(Duration::from_millis(100));
             }
         }
     }
 }
 
-async fn forward(mut client: TcpStream) -> io::Result<()> {
-    let mut server = TcpStream::connect(API_SERVER).await?;
+fn forward(client: &TcpStream) -> io::Result<()> {
+    let server = &TcpStream::connect(API_SERVER)?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+    let copy = |mut from: &TcpStream, mut to: &TcpStream| {
+        let _either_end_may_be_gone = io::copy(&mut from, &mut to);
+        to.shutdown(Shutdown::Write)
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| copy(client, server));
+        copy(server, client)
+    })
 }

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
 use super::PATIENCE;
-use crate::process::Run;
+use crate::process::{self, Run};
 use crate::{files, wait};
 
 /// As `unshare` and `nsenter` both spell them.
@@ -31,7 +31,7 @@ impl Sandbox {
         log: File,
     ) -> Result<Self> {
         // The first process is not our child, so it carries a tag by which to find it.
-        let init = format!("catatonit -P -- valkey-operator-{:032x}", rand::random::<u128>());
+        let init = format!("catatonit -P -- valkey-operator-{}", process::unique_tag());
         let launcher = parent.map_or_else(|| clean_command("env", &search_path), Self::enter);
         detached(launcher, log)?
             .arg("unshare")

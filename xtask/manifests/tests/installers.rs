@@ -1,31 +1,24 @@
 //! Holds the chart and the kustomize base against the manifests, with the real tools, and tests the alert rules.
+#![cfg(test)]
 
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use valkey_operator_resources::install::{self, COMPAT, NAME, NAMESPACE};
+use valkey_operator_resources::install::{self, NAME, NAMESPACE};
+use valkey_operator_yaml as yaml;
 
-use crate::process::Run;
-use crate::tools::{self, conda};
-use crate::{files, operator, paths, yaml};
+/// Tests run in their package's folder.
+const WORKSPACE: &str = "../..";
 
-pub fn check() -> Result<()> {
-    let deploy = paths::workspace().join("deploy");
-    check_chart(&deploy)?;
-    check_kustomize_base(&deploy)?;
-    check_alerts(&deploy)
-}
-
-fn check_chart(deploy: &Path) -> Result<()> {
-    let helm = |arguments: &[&str]| {
-        Command::new(tools::helm()?)
-            .args(arguments)
-            .arg(deploy.join("chart"))
-            .args(["--kube-version=1.34.0", "--namespace", NAMESPACE])
-            .read()
-    };
+#[test]
+#[ignore = "needs Helm: run `cargo xtask test`"]
+fn the_chart_installs_what_the_manifests_do() -> Result<()> {
+    let chart = ["deploy/chart", "--kube-version=1.34.0", "--namespace", NAMESPACE];
+    let helm = |arguments: &[&str]| run("HELM", &[arguments, &chart].concat());
     helm(&[
         "lint",
         "--strict",
@@ -35,12 +28,9 @@ fn check_chart(deploy: &Path) -> Result<()> {
         helm(&["template", "--set=replica=1"]).is_err(),
         "the values schema takes a misspelt value"
     );
+    let mut wanted = [objects("deploy/install.yaml")?, objects("deploy/compat.yaml")?].concat();
     // Helm makes the namespace itself.
-    let wanted = [operator::objects()?, COMPAT.objects()]
-        .concat()
-        .into_iter()
-        .filter(|object| object["kind"] != "Namespace")
-        .collect();
+    wanted.retain(|object| object["kind"] != "Namespace");
     let rendered = helm(&["template", "--set=compat.enabled=true"])?;
     same("the chart", &rendered, wanted)?;
     let own = helm(&["template", "--set=env[0].name=MALLOC_ARENA_MAX,env[0].value=theirs"])?;
@@ -51,26 +41,29 @@ fn check_chart(deploy: &Path) -> Result<()> {
     names_only(&helm(&["template", "--set=image.registry=example.com/team"])?)
 }
 
-fn check_kustomize_base(deploy: &Path) -> Result<()> {
-    let kustomize = |folder| {
-        Command::new(conda::program("kustomize", "kustomize=5.8.1")?)
-            .arg("build")
-            .arg(folder)
-            .read()
-    };
-    same("the kustomize base", &kustomize(deploy.to_owned())?, operator::objects()?)?;
-    let overlay = paths::output("overlay");
-    files::write(&overlay.join("kustomization.yaml"), json!({"resources": ["../../deploy"], "images": [{"name": NAME, "newName": format!("example.com/team/{NAME}")}]}).to_string())?;
-    names_only(&kustomize(overlay)?)
+#[test]
+#[ignore = "needs kustomize: run `cargo xtask test`"]
+fn the_kustomize_base_installs_what_the_manifest_does() -> Result<()> {
+    let kustomize = |folder: &str| run("KUSTOMIZE", &["build", folder]);
+    same("the kustomize base", &kustomize("deploy")?, objects("deploy/install.yaml")?)?;
+
+    let folder = tempfile::tempdir()?;
+    symlink(fs::canonicalize(WORKSPACE)?.join("deploy"), folder.path().join("base"))?;
+    let image = json!({"name": NAME, "newName": format!("example.com/team/{NAME}")});
+    let overlay = json!({"resources": ["base"], "images": [image]});
+    fs::write(folder.path().join("kustomization.yaml"), overlay.to_string())?;
+    names_only(&kustomize(&folder.path().to_string_lossy())?)
 }
 
-fn check_alerts(deploy: &Path) -> Result<()> {
-    Command::new(tools::promtool()?)
-        .args(["test", "rules"])
-        .arg(deploy.join("monitoring/alerts.test.yaml"))
-        .run_quietly()?;
-    let page = files::read_text(&paths::workspace().join("docs/troubleshooting.md"))?;
-    let rules = files::read_text(&deploy.join("monitoring/alerts.yaml"))?;
+#[test]
+#[ignore = "needs promtool: run `cargo xtask test`"]
+fn the_alerts_fire_when_they_should() -> Result<()> {
+    run("PROMTOOL", &["test", "rules", "deploy/monitoring/alerts.test.yaml"]).map(drop)
+}
+
+#[test]
+fn the_manual_explains_each_alert() -> Result<()> {
+    let (page, rules) = (read("docs/troubleshooting.md")?, read("deploy/monitoring/alerts.yaml")?);
     rules.lines().filter_map(|line| line.split_once("- alert: ")).try_for_each(|(_, alert)| {
         ensure!(
             page.contains(&format!("`{alert}`")),
@@ -78,6 +71,24 @@ fn check_alerts(deploy: &Path) -> Result<()> {
         );
         Ok(())
     })
+}
+
+/// Runs the program whose path is in the environment variable `tool`.
+fn run(tool: &str, arguments: &[&str]) -> Result<String> {
+    let program =
+        env::var_os(tool).with_context(|| format!("{tool} is not set: run `cargo xtask test`"))?;
+    let output = Command::new(program).current_dir(WORKSPACE).args(arguments).output()?;
+    let printed = String::from_utf8(output.stdout)?;
+    ensure!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
+    Ok(printed)
+}
+
+fn read(file: &str) -> Result<String> {
+    Ok(fs::read_to_string(Path::new(WORKSPACE).join(file))?)
+}
+
+fn objects(file: &str) -> Result<Vec<Value>> {
+    yaml::objects(read(file)?.as_bytes())
 }
 
 fn same(what: &str, rendered: &str, mut wanted: Vec<Value>) -> Result<()> {

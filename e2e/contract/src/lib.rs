@@ -1,0 +1,66 @@
+//! What the xtask hands to the end-to-end suites, as a JSON file.
+//!
+//! The suites are a program of their own, so that the xtask builds without a Kubernetes client.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The stock images that the suites run.
+pub const VALKEY_IMAGES: [&str; 3] =
+    ["valkey/valkey:8.0.1", "valkey/valkey:9.0.3", "valkey/valkey:9.1.0"];
+
+/// How many schedulable nodes the suites need.
+pub const NODE_COUNT: u8 = 3;
+
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub work: Work,
+    pub target: Target,
+}
+
+/// A `filter` chooses whatever has it in its name, or any of its parts between commas.
+#[derive(Serialize, Deserialize)]
+pub enum Work {
+    ShortTier,
+    Cases { filter: Option<String> },
+    Benchmarks { filter: Option<String> },
+    Soak { minutes: u32, seed: u64 },
+}
+
+/// A cluster with the operator installed and the images loaded.
+#[derive(Serialize, Deserialize)]
+pub struct Target {
+    pub kubeconfig: PathBuf,
+    pub context: String,
+    /// The cluster's DNS domain.
+    pub domain: String,
+    pub enforces_network_policies: bool,
+    /// As `--provider` spells it.
+    pub provider: String,
+    pub images: Images,
+    /// The install manifest, which the suites apply again after breaking the install.
+    pub install: PathBuf,
+    /// Where a failed test leaves logs and object dumps.
+    pub artifacts: PathBuf,
+    /// The source tree, for what is in deploy/ and docs/.
+    pub workspace: PathBuf,
+    /// A program on this machine, like those below. `xtask node` does to a node what the
+    /// Kubernetes API cannot.
+    pub xtask: PathBuf,
+    pub kubectl: PathBuf,
+    pub plugin: PathBuf,
+    pub helm: PathBuf,
+    pub lua: PathBuf,
+}
+
+/// Their tags change with their contents.
+#[derive(Serialize, Deserialize)]
+pub struct Images {
+    /// Holds `/writer`, `/faulty-operator` and `/trace-receiver`.
+    pub tools: String,
+    /// Its entry point is an application that uses valkey-py.
+    pub python: String,
+    /// Holds `/weed` of SeaweedFS, `/prometheus`, and `/redis-server` 7.2.
+    pub services: String,
+}

@@ -1,0 +1,63 @@
+//! The short tier, which runs before every merge. `--full` runs the other cases too.
+
+use crate::runner::Case;
+
+/// One case or two for each feature. They need nothing that kind lacks, such as volume expansion.
+const SHORT: &[&str] = &[
+    "backups::from_s3_into_any_layout",
+    "compat::their_manifests_apply_unchanged",
+    "crashes::killed_primary_of_three_shards",
+    "crashes::every_pod_deleted_with_volumes",
+    "deploy::a_cluster_that_is_there_gets_the_image_on_every_node",
+    "diagnosis::a_pod_that_cannot_be_scheduled",
+    "disks::a_damaged_aof_with_a_replica",
+    "exposure::node_ports_lead_to_every_shard",
+    "exposure::the_policy_works_where_all_else_is_denied",
+    "follow::moving_in_over_tls",
+    "formation::closed_by_default",
+    "gitops::any_order_converges_with_no_drift",
+    "install::an_upgrade_restarts_nothing",
+    "manual::every_example_is_accepted",
+    "manual::the_cluster_client_settings_ride_out_failovers",
+    "network::a_cut_off_primary_of_a_lone_shard",
+    "nodes::a_power_cut_takes_most_primaries",
+    "plugin::it_shows_and_operates",
+    "replication::the_best_copy_wins_after_each_crash",
+    "requests::a_switchover_is_recorded_and_loses_nothing",
+    "reshard::up_and_down_with_volumes",
+    "rolls::an_upgrade_goes_through_and_a_downgrade_does_not",
+    "settings::settings_change_live_and_return_to_their_defaults",
+    "spec::apply_refuses_bad_values",
+    "telemetry::the_dashboard_has_data_for_every_query",
+    "tls::it_is_turned_on_and_required_live",
+    "users::passwords_rotate_in_cluster_mode",
+    "volumes::a_hibernated_cluster_wakes_whole",
+];
+
+/// The short tier, and the other cases.
+pub fn split(cases: Vec<Case>) -> (Vec<Case>, Vec<Case>) {
+    cases.into_iter().partition(|case| SHORT.contains(&case.name.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::suites;
+
+    #[test]
+    fn every_name_is_that_of_a_case() {
+        let (short, _) = split(suites::all());
+        for name in SHORT {
+            assert!(short.iter().any(|case| case.name == *name), "there is no case {name}");
+        }
+    }
+
+    #[test]
+    fn every_suite_has_a_case_in_the_short_tier() {
+        let suite = |case: &Case| case.name.split("::").next().unwrap().to_owned();
+        let (short, others) = split(suites::all());
+        for name in others.iter().map(suite) {
+            assert!(short.iter().any(|case| suite(case) == name), "{name} has none");
+        }
+    }
+}
