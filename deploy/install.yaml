@@ -716,7 +716,7 @@ spec:
                   fixPermissions:
                     description: |-
                       Hands the volume to the pod's user before each start, for storage that ignores `fsGroup`, as
-                      on minikube. This adds a root init container, which the `restricted` Pod Security level forbids.
+                      `hostPath` does. This adds a root init container, which the `restricted` Pod Security level forbids.
                     type: boolean
                   retention:
                     description: What becomes of volumes that are no longer needed. By default they are kept.

@@ -65,8 +65,10 @@ pub fn compile(subcommand: &str) -> Command {
     cargo.arg(subcommand);
     if let Some(target) = static_target() {
         // Naming the target keeps the flag away from procedural macros, which cannot be static.
-        cargo.args(["--target", target]).env("RUSTFLAGS", "-C target-feature=+crt-static");
-        cargo.env_remove("CARGO_ENCODED_RUSTFLAGS");
+        let flags = format!("target.{target}.rustflags=['-Ctarget-feature=+crt-static']");
+        cargo.args(["--target", target, "--config", &flags]);
+        // Either would replace the configured flags.
+        cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
     }
     cargo
 }

@@ -78,6 +78,32 @@ fn indirect_dependencies_are_seen() {
     assert!(found.contains(&(1, "kube".into())) && found.contains(&(2, "kube-client".into())));
 }
 
+#[test]
+fn the_xtask_is_quick_to_build() {
+    let packages = BTreeSet::from_iter(dependencies(".".as_ref()).into_iter().map(|(_, it)| it));
+    for package in [KUBERNETES, VALKEY_CLIENT, VALKEY_MODEL, ASYNC_RUNTIME].concat() {
+        assert!(!packages.contains(package), "run a program that uses {package} instead");
+    }
+    assert!(packages.len() <= 50, "{packages:?}");
+}
+
+/// Images are built without the tests' dependencies. A feature that only those turn on would have
+/// its package, and all above it, built twice.
+#[test]
+fn tests_and_images_share_one_build_of_the_dependencies() {
+    let features = |edges| {
+        let tree = cargo_tree(
+            ".".as_ref(),
+            &["--workspace", edges, "--prefix=none", "--format={p} [{f}]"],
+        );
+        BTreeSet::from_iter(tree.lines().map(|line| line.trim_end_matches(" (*)").to_owned()))
+    };
+    let (for_images, for_tests) =
+        (features("--edges=no-dev"), features("--edges=normal,build,dev"));
+    let built_twice = Vec::from_iter(for_images.difference(&for_tests));
+    assert!(built_twice.is_empty(), "the tests turn on more features than {built_twice:?}");
+}
+
 fn crates() -> PathBuf {
     // Tests run in their package's folder.
     PathBuf::from("../crates")
@@ -91,15 +117,18 @@ fn crate_folders() -> Vec<PathBuf> {
 /// Each package that ends up in the crate, with its depth. `cargo metadata` would not do: it
 /// merges the features of the whole workspace, and so gives every user of kube its client.
 fn dependencies(folder: &Path) -> BTreeSet<(u32, String)> {
-    let output = Command::new(env!("CARGO"))
-        .current_dir(folder)
-        .args(["tree", "--edges=normal", "--prefix=depth", "--format= {p}"])
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let tree = cargo_tree(folder, &["--edges=normal", "--prefix=depth", "--format= {p}"]);
     let parse = |line: &str| {
         let mut words = line.split(' ');
         (words.next().unwrap().parse().unwrap(), words.next().unwrap().to_owned())
     };
-    String::from_utf8(output.stdout).unwrap().lines().skip(1).map(parse).collect()
+    tree.lines().skip(1).map(parse).collect()
+}
+
+fn cargo_tree(folder: &Path, arguments: &[&str]) -> String {
+    let output =
+        Command::new(env!("CARGO")).current_dir(folder).arg("tree").args(arguments).output();
+    let output = output.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
