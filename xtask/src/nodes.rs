@@ -1,5 +1,6 @@
 //! A cluster's nodes, as Kubernetes reports them. This is the same for every provider.
 
+pub mod earlier_builds;
 pub mod images;
 
 use std::collections::BTreeSet;

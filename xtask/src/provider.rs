@@ -129,19 +129,22 @@ impl Provider {
 
     fn suitable(shape: &Shape) -> (Self, String) {
         let has_minikube = MINIKUBE.own().is_some();
-        match Engine::find() {
-            Ok(_) if has_minikube && KIND.check().is_err() => {
+        match (Engine::find(), local::check_host()) {
+            (Ok(_), _) if has_minikube && KIND.check().is_err() => {
                 (Self::Minikube, "because it is installed and kind is not".into())
             }
-            Ok(engine) => (Self::Kind, format!("because {engine} is running")),
-            Err(_) if shape.node_image.is_none() && local::check_host().is_ok() => {
+            (Ok(engine), _) => (Self::Kind, format!("because {engine} is running")),
+            (Err(_), Ok(())) if shape.node_image.is_none() => {
                 (Self::Local, "because Docker cannot be used".into())
             }
-            // With Docker at hand, minikube would turn to it, and fail with a vaguer message.
-            Err(_) if has_minikube && !Engine::is_installed() => {
-                (Self::Minikube, "because it is installed and Docker is not".into())
+            (Err(_), _) if has_minikube && minikube::has_hypervisor() => {
+                (Self::Minikube, "because it is installed and Docker cannot be used".into())
             }
-            Err(_) => (Self::Kind, "which is the default".into()),
+            (Err(_), Ok(())) => (Self::Kind, "because local takes no node image".into()),
+            (Err(_), Err(obstacle)) => (
+                Self::Kind,
+                format!("because local, which needs no Docker, cannot run: {obstacle}"),
+            ),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::provider::existing::Existing;
 use crate::provider::{NodeImage, Provider, Purpose, Shape};
 use crate::setup::{self, Setup, Started};
 use crate::tools::clients::CRANE;
-use crate::{operator, paths, progress, registry};
+use crate::{host, operator, paths, progress, registry};
 
 /// `cargo xtask image` has a file of its own, so that this never passes for a release.
 const ARCHIVE: &str = "deploy/valkey-operator.tar";
@@ -95,7 +95,9 @@ fn load_into_existing_cluster(context: &str, profile: Profile) -> Result<(Kubect
         preflight.check(cluster.check());
         preflight.check(list_nodes(cluster).and_then(|it| nodes::check_ready(&it).map(|()| it)))
     });
-    let architecture = nodes.as_ref().and_then(|it| preflight.check(setup::only_architecture(it)));
+    // Without nodes to ask, this machine's own lets the checks of the build go on.
+    let architecture =
+        preflight.check(nodes.as_deref().map_or_else(host::architecture, setup::only_architecture));
     let builder = architecture.and_then(|it| Builder::choose(it, &mut preflight));
     let ((cluster, nodes), builder) = preflight.finish_with(cluster.zip(nodes).zip(builder))?;
 

@@ -11,6 +11,7 @@ use super::crds;
 use crate::cargo::{self, Profile, Program};
 use crate::image::programs::Build;
 use crate::image::{self, Archive, OPERATOR_PROGRAMS, TEST_PROGRAMS};
+use crate::nodes::earlier_builds;
 use crate::nodes::images::{self, Check};
 use crate::preflight::{Preflight, problem};
 use crate::process::Run as _;
@@ -133,6 +134,8 @@ impl Suites {
         for_this_machine.wait()?;
         // Stale manifests are the likeliest reason for an operator that does not start.
         crds::run_built(true).and(installed)?;
+        let current = [&operator, &tools, &python, &services].map(|archive| archive.name.as_str());
+        earlier_builds::remove(cluster.as_ref(), nodes, &current)?;
 
         Ok(Target {
             kubeconfig: kubectl.kubeconfig.clone().into(),

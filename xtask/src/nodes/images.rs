@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use super::Node;
@@ -43,7 +43,6 @@ pub fn pull(kubectl: &Kubectl, nodes: &[Node], checks: &[Check]) -> Result<()> {
 fn run(kubectl: &Kubectl, nodes: &[Node], checks: &[Check], pull: &str) -> Result<Vec<Missing>> {
     // The pods of an earlier check may still be on their way out.
     let run = process::unique_tag();
-    let selector = |selector: &str| format!("--selector={selector}");
     if !kubectl.command(&["get", "namespace", NAMESPACE]).succeeds() {
         kubectl.command(&["create", "namespace", NAMESPACE]).run_quietly()?;
     }
@@ -57,18 +56,18 @@ fn run(kubectl: &Kubectl, nodes: &[Node], checks: &[Check], pull: &str) -> Resul
         .map(|(index, node)| pod(&run, index, node, checks, pull))
         .collect();
 
-    let outcome = kubectl.apply(&pods).and_then(|()| {
+    let ours = format!("--selector={LABEL}={run}");
+    let ended = kubectl.apply(&pods).and_then(|()| {
         wait::until("the images to run on each node", PATIENCE, || {
-            let ours = selector(&format!("{LABEL}={run}"));
-            kubectl.list(&["pods", "-n", NAMESPACE, &ours])?.iter().map(outcome).collect()
+            let found = kubectl.list(&["pods", "-n", NAMESPACE, &ours])?;
+            ensure!(found.len() == pods.len(), "some pods that check them have been deleted");
+            found.iter().map(outcome).collect::<Result<Vec<_>>>()
         })
     });
     // Those of an interrupted run go too.
-    kubectl
-        .command(&["delete", "pods", "-n", NAMESPACE, "--wait=false", &selector(LABEL)])
-        .run_quietly()?;
-    let by_node: Vec<Result<Vec<Missing>>> = outcome?;
-    Ok(by_node.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    let all = format!("--selector={LABEL}");
+    kubectl.command(&["delete", "pods", "-n", NAMESPACE, "--wait=false", &all]).run_quietly()?;
+    Ok(ended?.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
 fn pod(run: &str, index: usize, node: &Node, checks: &[Check], pull: &str) -> Value {
@@ -101,7 +100,7 @@ fn pod(run: &str, index: usize, node: &Node, checks: &[Check], pull: &str) -> Va
 fn outcome(pod: &Value) -> Result<Result<Vec<Missing>>> {
     let text = |value: &Value| value.as_str().unwrap_or_default().trim().to_owned();
     let (node, status) = (text(&pod["spec"]["nodeName"]), &pod["status"]);
-    let failure = |what: String| Ok(Err(anyhow::anyhow!("{node} cannot run {what}")));
+    let failure = |what: String| Ok(Err(anyhow!("{node} cannot run {what}")));
     // The kubelet has refused the pod as a whole.
     if status["phase"] == "Failed" && status["message"].is_string() {
         return failure(format!("a pod: {}", text(&status["message"])));

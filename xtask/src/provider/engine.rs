@@ -35,10 +35,6 @@ impl Engine {
         }
     }
 
-    pub fn is_installed() -> bool {
-        [DOCKER, PODMAN].into_iter().any(|program| process::find(program).is_some())
-    }
-
     pub fn docker() -> Result<Self> {
         if process::find(DOCKER).is_none() {
             let install = match host::is_linux() {

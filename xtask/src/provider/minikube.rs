@@ -11,7 +11,7 @@ use super::engine::{self, Engine};
 use super::{Cluster, Purpose, Shape, ZONE_LABEL, zone};
 use crate::kubectl::Kubectl;
 use crate::preflight::Preflight;
-use crate::process::Run;
+use crate::process::{self, Run};
 use crate::progress::Job;
 use crate::tools::clients::{KUBECTL, MINIKUBE};
 use crate::{files, host};
@@ -22,17 +22,36 @@ const ONE_NODE_PROVISIONER: &str = "k8s.io/minikube-hostpath";
 const ONE_NODE_ADDON: &str = "default-storageclass";
 const SEVERAL_NODES_ADDON: &str = "storage-provisioner-rancher";
 
+/// The programs behind the drivers kvm2, qemu2, virtualbox, vmware, parallels, vfkit, krunkit and hyperkit.
+const HYPERVISORS: [&str; 9] = [
+    "virsh",
+    "qemu-system-x86_64",
+    "qemu-system-aarch64",
+    "VBoxManage",
+    "vmrun",
+    "prlctl",
+    "vfkit",
+    "krunkit",
+    "hyperkit",
+];
+
 pub fn check(shape: &Shape, preflight: &mut Preflight) -> Option<Engine> {
     preflight.check(MINIKUBE.check());
     preflight.check(KUBECTL.check());
     preflight.check(kubernetes_version(shape));
+    let engine = Engine::find();
     // One node can run on any driver.
-    let engine = match shape.node_count() {
-        1 => Some(Engine::find().ok()?),
-        _ => preflight.check(Engine::find()),
-    };
+    if engine.is_err() && shape.node_count() == 1 && has_hypervisor() {
+        return None;
+    }
+    let engine = preflight.check(engine);
     preflight.check(Engine::check_kernel(engine.as_ref(), shape.node_count()));
     engine
+}
+
+/// Whether minikube has a driver that needs no container engine.
+pub fn has_hypervisor() -> bool {
+    HYPERVISORS.into_iter().any(|program| process::find(program).is_some())
 }
 
 fn kubernetes_version(shape: &Shape) -> Result<Version> {

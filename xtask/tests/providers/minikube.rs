@@ -59,6 +59,7 @@ fn several_nodes_get_volumes_that_are_tied_to_a_node() {
 fn several_nodes_need_a_container_engine() {
     let computer = computer();
     computer.uninstall("docker");
+    computer.install(&["virsh"]);
     mentions(&computer.refuses(&format!("{DEPLOY} --nodes 2")), &["Docker is not installed"]);
 }
 
@@ -77,6 +78,6 @@ fn a_load_that_fails_in_silence_on_one_node_cannot_pass() {
 
 #[test]
 fn a_mac_without_docker_hears_that_the_build_needs_it() {
-    let mac = Computer::mac(&["minikube", "kubectl"]);
+    let mac = Computer::mac(&["vfkit", "minikube", "kubectl"]);
     mentions(&mac.refuses("demo"), &["does not run Linux", "brew install --cask docker"]);
 }

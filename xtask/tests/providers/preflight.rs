@@ -47,9 +47,11 @@ fn docker_that_is_absent_stopped_or_refusing_gets_three_answers() {
     computer.change(|machine| machine.docker = Daemon::Stopped);
     mentions(&computer.refuses("deploy"), &["Is the docker daemon running?", "systemctl start"]);
     computer.change(|machine| machine.docker = Daemon::RefusesUser);
-    let report = computer.refuses("deploy");
-    mentions(&report, &["permission denied", "usermod"]);
-    assert!(!report.contains("not installed") && !report.contains("not running"), "{report}");
+    for provider in ["kind", "minikube"] {
+        let report = computer.refuses(&format!("deploy --provider {provider}"));
+        mentions(&report, &["permission denied", "usermod"]);
+        assert!(!report.contains("not installed") && !report.contains("not running"), "{report}");
+    }
 }
 
 #[test]
@@ -76,7 +78,7 @@ fn a_kind_that_is_too_old_is_named() {
 
 #[test]
 fn minikube_is_chosen_when_it_is_the_one_installed() {
-    for programs in [&["minikube", "kubectl"][..], &["docker", "minikube", "kubectl"]] {
+    for programs in [&["virsh", "minikube", "kubectl"][..], &["docker", "minikube", "kubectl"]] {
         let computer = Computer::ubuntu(programs);
         computer.succeeds("deploy");
         runs_the_operator(&computer.cluster(MINIKUBE_CONTEXT));
