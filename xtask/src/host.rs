@@ -68,7 +68,7 @@ fn glibc_version() -> Option<(u32, u32)> {
 }
 
 /// For nodes that share this machine's kernel. Without enough, they fail with "too many open files".
-pub fn check_inotify_limits(node_count: u8) -> Result<()> {
+pub fn check_inotify_limits(node_count: usize) -> Result<()> {
     let too_low = |(setting, for_one, for_several)| {
         let needed = if node_count > 1 { for_several } else { for_one };
         (kernel_setting(setting)? < needed).then(|| format!("{setting}={for_several}"))

@@ -1,12 +1,21 @@
 //! Collects all that is missing or refuses, so that it is reported at once and before any long work.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use anyhow::{Error, Result, anyhow, bail};
 
 /// An error that ends with the command that mends it, on a line of its own.
+#[derive(Debug)]
+pub struct Problem(String);
+
 pub fn problem(description: impl Display, command: impl Display) -> Error {
-    anyhow!("{description}\n    {command}")
+    Error::msg(Problem(format!("{description}\n    {command}")))
+}
+
+impl Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
 }
 
 #[derive(Default)]

@@ -18,7 +18,7 @@ use self::engine::Engine;
 pub use self::node_image::NodeImage;
 use crate::architecture::Architecture;
 use crate::kubectl::Kubectl;
-use crate::preflight::Preflight;
+use crate::preflight::{Preflight, problem};
 use crate::tools::clients::{KIND, MINIKUBE};
 use crate::{files, host, paths, progress};
 
@@ -94,6 +94,15 @@ impl Purpose {
         }
     }
 
+    /// A cluster that exists is never taken for the one that the flags describe, nor replaced unasked.
+    pub fn ensure_unchanged(self, is_as_asked: bool, difference: String) -> Result<()> {
+        let (name, command) = (self.cluster_name(), self.removal_command());
+        let description = format!(
+            "the cluster {name} exists already, and {difference}. This removes it, with its data:"
+        );
+        if is_as_asked { Ok(()) } else { Err(problem(description, command)) }
+    }
+
     pub fn lock(self) -> Result<File> {
         files::lock(&self.folder()?)
     }
@@ -137,8 +146,8 @@ impl Provider {
             (Err(_), Ok(())) if shape.node_image.is_none() => {
                 (Self::Local, "because Docker cannot be used".into())
             }
-            (Err(_), _) if has_minikube && minikube::has_hypervisor() => {
-                (Self::Minikube, "because it is installed and Docker cannot be used".into())
+            (Err(error), _) if has_minikube && minikube::has_another_driver() => {
+                (Self::Minikube, format!("because it has another driver than Docker. {error}"))
             }
             (Err(_), Ok(())) => (Self::Kind, "because local takes no node image".into()),
             (Err(_), Err(obstacle)) => (
@@ -173,8 +182,13 @@ impl Provider {
         Ok(providers.filter(|provider| folder.join(provider.to_string()).exists()).collect())
     }
 
+    /// What the xtask keeps of the cluster.
+    pub fn folder(self, purpose: Purpose) -> Result<PathBuf> {
+        Ok(purpose.folder()?.join(self.to_string()))
+    }
+
     pub fn cluster(self, purpose: Purpose) -> Result<Box<dyn Cluster>> {
-        let folder = purpose.folder()?.join(self.to_string());
+        let folder = self.folder(purpose)?;
         Ok(match self {
             Self::Kind => Box::new(kind::Kind::new(purpose, folder)?),
             Self::Minikube => Box::new(minikube::Minikube::new(purpose, folder)?),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::architecture::Architecture;
 use crate::cargo::{Profile, Program};
@@ -47,9 +47,7 @@ impl Setup {
     /// Starts the build, and the cluster beside it. A cluster that fails ends the build.
     pub fn start(&self, programs: &[Program], profile: Profile) -> Result<(Started, Build)> {
         let mut build = self.builder.start(programs, profile)?;
-        let started = self.start_cluster().with_context(|| {
-            format!("the cluster cannot be used; `{}` removes it", self.purpose.removal_command())
-        })?;
+        let started = self.start_cluster()?;
         // It was foretold before there were nodes to ask.
         let actual = only_architecture(&started.nodes)?;
         if actual != self.builder.architecture {
@@ -69,10 +67,8 @@ impl Setup {
         // A lone control plane runs pods, and any other is kept free of them.
         let count = nodes.iter().filter(|node| !node.is_control_plane).count().max(1);
         if let Some(wanted) = self.shape.nodes {
-            ensure!(
-                count == usize::from(wanted),
-                "its number of nodes is {count}, and not {wanted}"
-            );
+            let difference = format!("its number of nodes is {count}, and not {wanted}");
+            self.purpose.ensure_unchanged(count == usize::from(wanted), difference)?;
         }
         progress::report("cluster", "Ready");
         Ok(Started { cluster, kubectl, nodes })

@@ -49,10 +49,15 @@ pub fn check_promtool() -> Result<()> {
     if process::find("promtool").is_some() || debian::is_host() {
         return Ok(());
     }
+    // A distribution's package would start a Prometheus server too.
     let install = if host::is_linux() {
-        "sudo apt-get install prometheus"
+        format!(
+            "curl -fL https://github.com/prometheus/prometheus/releases/download/v2.42.0/prometheus-2.42.0.linux-{}.tar.gz \
+             | sudo tar -xz -C /usr/local/bin --strip-components=1 --wildcards '*/promtool'",
+            host::architecture()?
+        )
     } else {
-        "brew install prometheus"
+        "brew install prometheus".to_owned()
     };
     Err(problem(
         "promtool is not in PATH. It comes with Prometheus, and tests the alerts.",

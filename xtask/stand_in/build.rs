@@ -1,14 +1,15 @@
 //! cargo, and the build in Docker. A "program" is its architecture and the source's text.
 
+use std::fs::{self, File};
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::images::go_architecture;
-use crate::machine::{BuildBehaviour, Call, Machine};
+use crate::machine::{self, BuildBehaviour, Call, Machine};
 use crate::{folder, with_machine};
 
 /// Only a bound on a test that would hang.
@@ -57,11 +58,10 @@ pub fn wait_if_told_to() -> Result<()> {
     let waits = |machine: &mut Machine| {
         Ok(machine.build == BuildBehaviour::WaitsForCluster && machine.clusters.is_empty())
     };
+    let lock = File::create(folder()?.join(machine::BUILD_LOCK))?;
+    lock.lock()?;
     while with_machine(waits)? {
-        if Instant::now() > deadline {
-            fs::write(folder()?.join("build-outlived-its-use"), "")?;
-            anyhow::bail!("no cluster was started beside the build");
-        }
+        ensure!(Instant::now() < deadline, "no cluster was started beside the build");
         thread::sleep(Duration::from_millis(20));
     }
     Ok(())

@@ -18,10 +18,11 @@ pub fn answer(machine: &mut Machine, call: &Call) -> Result<String> {
     // It takes Docker whenever that is installed, whether or not it answers.
     let engine = env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap_or("docker".into());
     engine::reach(machine, &engine).context("ERROR: failed to list nodes")?;
+    let is_on_podman = engine == "podman";
     let name = call.value("--name")?;
     let context = format!("kind-{name}");
     let full_node = machine.full_node.clone();
-    let cluster = machine.clusters.get_mut(&context);
+    let cluster = machine.clusters.get_mut(&context).filter(|it| it.is_on_podman == is_on_podman);
     match (&call.words()[..], cluster) {
         (["get", "nodes", ..], None) => {
             eprintln!("No kind nodes found for cluster {name:?}.");
@@ -31,7 +32,7 @@ pub fn answer(machine: &mut Machine, call: &Call) -> Result<String> {
             Ok(cluster.nodes.iter().map(|node| format!("{}\n", node.name)).collect())
         }
         (["create", "cluster", ..], None) => {
-            let cluster = create(machine, call, name)?;
+            let cluster = Cluster { is_on_podman, ..create(machine, call, name)? };
             machine.clusters.insert(context, cluster);
             eprintln!("Creating cluster {name:?} ...\n ✓ Starting control-plane");
             Ok(String::new())
@@ -49,7 +50,8 @@ pub fn answer(machine: &mut Machine, call: &Call) -> Result<String> {
             }
             Ok(String::new())
         }
-        (["delete", "cluster", ..], _) => {
+        (["delete", "cluster", ..], None) => Ok(String::new()),
+        (["delete", "cluster", ..], Some(_)) => {
             machine.clusters.remove(&context);
             Ok(String::new())
         }

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 /// Names the folder that holds [`FILE`].
 pub const VARIABLE: &str = "STAND_IN_FOLDER";
+/// A file in that folder, which a build keeps locked while it waits.
+pub const BUILD_LOCK: &str = "build.lock";
 const FILE: &str = "machine.json";
 
 pub fn file(folder: &Path) -> PathBuf {
@@ -62,6 +64,8 @@ pub enum BuildBehaviour {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cluster {
     pub is_minikube: bool,
+    /// Docker knows nothing of such a cluster, and Podman nothing of the others.
+    pub is_on_podman: bool,
     /// The file that has the context. None is the user's own.
     pub kubeconfig: Option<String>,
     /// kind's node image, or minikube's version of Kubernetes.

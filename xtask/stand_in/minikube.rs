@@ -16,6 +16,7 @@ pub fn answer(machine: &mut Machine, call: &Call) -> Result<String> {
     match call.words()[..] {
         ["version", "--short"] => return Ok("v1.38.1\n".into()),
         ["profile", "list", ..] => return Ok(profiles(machine).to_string()),
+        ["logs", ..] => return Ok("==> kubelet <==".into()),
         ["start", ..] => return start(machine, call),
         ["delete", ..] => drop(machine.clusters.remove(call.value("--profile")?)),
         _ => change(machine, call)?,

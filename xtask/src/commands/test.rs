@@ -48,12 +48,17 @@ pub fn run(options: &Options) -> Result<()> {
     step("Python", python)?;
     step("Tests that need no other program", || workspace_tests(&[], &[]))?;
     step("Tests with real servers and tools", || workspace_tests(&["--ignored"], &test_tools))?;
-    let Some(suites) = suites else {
-        println!("\nPassed, but the end-to-end cases were NOT run (--no-e2e).");
-        return Ok(());
-    };
-    step("End-to-end cases", || suites.run(e2e::cases(None, options.full), Profile::Development))?;
-    progress::report("test", "Everything passed");
+    if let Some(suites) = &suites {
+        let cases = e2e::cases(None, options.full);
+        step("End-to-end cases", || suites.run(cases, Profile::Development))?;
+    }
+    progress::report("test", "Passed");
+    if suites.is_none() {
+        println!("The end-to-end cases were NOT run (--no-e2e).");
+    }
+    if let Some(version) = valkey::unavailable() {
+        println!("The server tests were NOT run with Valkey {version}, which needs Debian 12.");
+    }
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! `cargo xtask undeploy`: reverses `deploy`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::provider::existing::Existing;
@@ -36,7 +36,13 @@ fn remove_clusters(purpose: Purpose, only: Option<Provider>) -> Result<()> {
         println!("There is no cluster to remove. For one of your own, name it with --context.");
     }
     for provider in providers {
-        provider.cluster(purpose)?.remove()?;
+        let folder = provider.folder(purpose)?;
+        provider.cluster(purpose).and_then(|cluster| cluster.remove()).with_context(|| {
+            format!(
+                "cannot remove the {provider} cluster; if it is gone already, delete {}",
+                folder.display()
+            )
+        })?;
         println!("Removed the {provider} cluster {}", purpose.cluster_name());
         if purpose == Purpose::Development && Provider::in_use(purpose)?.is_empty() {
             files::remove(&paths::kubectl_wrapper())?;

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use crate::architecture::Architecture;
 use crate::cargo::{self, Profile, Program};
-use crate::preflight::{Preflight, problem};
+use crate::preflight::{Preflight, Problem, problem};
 use crate::process::{self, Run};
 use crate::progress::{self, Job};
 use crate::provider::engine::Engine;
@@ -36,6 +36,10 @@ impl Builder {
             return Some(Self { architecture, is_in_docker: false });
         };
         if let Err(error) = Engine::docker().and_then(|_| check_buildx()) {
+            // Either remedy would do, and this machine's own is the smaller.
+            if obstacle.is::<Problem>() {
+                return preflight.check(Err(obstacle));
+            }
             preflight.check::<()>(Err(anyhow!(
                 "The operator can be built neither on this machine nor in Docker. {obstacle}"
             )));
@@ -82,13 +86,14 @@ fn check_buildx() -> Result<()> {
     if Command::new("docker").args(["buildx", "version"]).succeeds() {
         return Ok(());
     }
+    // On Linux, Docker's own packages have one name for it, and the distribution's another.
     let install = if !host::is_linux() {
         "brew install docker-buildx && mkdir -p ~/.docker/cli-plugins && \
          ln -sf \"$(brew --prefix)/bin/docker-buildx\" ~/.docker/cli-plugins/"
     } else if process::find("dnf").is_some() {
-        "sudo dnf install docker-buildx"
+        "sudo dnf install docker-buildx-plugin || sudo dnf install docker-buildx"
     } else {
-        "sudo apt-get install docker-buildx"
+        "sudo apt-get install docker-buildx-plugin || sudo apt-get install docker-buildx"
     };
     Err(problem("Docker lacks the buildx plugin.", install))
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fmt};
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 
 use crate::architecture::Architecture;
 use crate::host;
@@ -27,12 +27,16 @@ impl Engine {
     /// The one that the user has chosen for kind, or else the first that answers.
     pub fn find() -> Result<Self> {
         match env::var(KIND_VARIABLE).as_deref() {
-            Ok(DOCKER) => Self::docker(),
-            Ok(PODMAN) => Self::podman(),
-            _ if process::find(PODMAN).is_none() => Self::docker(),
-            _ if process::find(DOCKER).is_none() => Self::podman(),
+            Ok(name @ (DOCKER | PODMAN)) => Self::named(name),
+            _ if process::find(DOCKER).is_none() && process::find(PODMAN).is_some() => {
+                Self::podman()
+            }
             _ => Self::docker().or_else(|error| Self::podman().map_err(|_| error)),
         }
+    }
+
+    pub fn named(program: &str) -> Result<Self> {
+        if program == PODMAN { Self::podman() } else { Self::docker() }
     }
 
     pub fn docker() -> Result<Self> {
@@ -49,6 +53,7 @@ impl Engine {
     }
 
     fn podman() -> Result<Self> {
+        ensure!(process::find(PODMAN).is_some(), "Podman is not installed.");
         Self::ask(PODMAN, "{{.Host.Arch}} {{.Host.CgroupsVersion}}").map_err(|error| {
             let mend =
                 if host::is_linux() { "podman system migrate" } else { "podman machine start" };
@@ -72,7 +77,7 @@ impl Engine {
     }
 
     /// Checks the kernel that the nodes will run on, unless it is that of a virtual machine.
-    pub fn check_kernel(engine: Option<&Self>, node_count: u8) -> Result<()> {
+    pub fn check_kernel(engine: Option<&Self>, node_count: usize) -> Result<()> {
         if !host::is_linux() || engine.is_some_and(|engine| engine.is_docker_desktop) {
             return Ok(());
         }

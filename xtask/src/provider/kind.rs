@@ -15,11 +15,13 @@ use crate::process::Run;
 use crate::progress::Job;
 use crate::tools::clients::{KIND, KUBECTL};
 
+const ENGINE_RECORD: &str = "engine";
+
 pub fn check(shape: &Shape, preflight: &mut Preflight) -> Option<Engine> {
     let engine = preflight.check(Engine::find());
     preflight.check(KIND.check());
     preflight.check(KUBECTL.check());
-    preflight.check(Engine::check_kernel(engine.as_ref(), shape.node_count()));
+    preflight.check(Engine::check_kernel(engine.as_ref(), shape.node_count().into()));
     if engine.as_ref().is_some_and(|engine| engine.has_cgroup_v1) {
         preflight.check(check_runs_on_cgroup_v1(&shape.node_image()));
     }
@@ -48,7 +50,21 @@ pub struct Kind {
 
 impl Kind {
     pub fn new(purpose: Purpose, folder: PathBuf) -> Result<Self> {
-        Ok(Self { engine: Engine::find()?, program: KIND.path()?, purpose, folder })
+        // The other engine would know nothing of the cluster, and report it as removed.
+        let recorded = files::read_text(&folder.join(ENGINE_RECORD));
+        let engine = recorded.map_or_else(|_| Engine::find(), |name| Engine::named(&name))?;
+        Ok(Self { engine, program: KIND.path()?, purpose, folder })
+    }
+
+    fn create(&self, shape: &Shape) -> Result<()> {
+        files::write(&self.folder.join(ENGINE_RECORD), self.engine.program)?;
+        let mut create = self.command_with_kubeconfig(&["create", "cluster", "--config=-"]);
+        create.arg(format!("--image={}", shape.node_image()));
+        create.input(&config(self.purpose, shape).to_string())?;
+        // After a failure kind deletes the nodes, so nothing is left for `undeploy` to find.
+        Job::start("cluster", create)?
+            .wait()
+            .or_else(|error| files::remove(&self.folder).and(Err(error)))
     }
 
     fn kubeconfig(&self) -> PathBuf {
@@ -73,17 +89,17 @@ impl Kind {
 
 impl Cluster for Kind {
     fn start(&self, shape: &Shape) -> Result<()> {
-        files::create_folder(&self.folder)?;
         let nodes = self.command(&["get", "nodes"]).read()?;
-        let Some(node) = nodes.lines().next() else {
-            let mut create = self.command_with_kubeconfig(&["create", "cluster", "--config=-"]);
-            create.arg(format!("--image={}", shape.node_image()));
-            create.input(&config(self.purpose, shape).to_string())?;
-            return Job::start("cluster", create)?.wait();
-        };
+        let Some(node) = nodes.lines().next() else { return self.create(shape) };
+        // The limits fall back at a reboot, and the flags need not repeat the cluster's size.
+        Engine::check_kernel(Some(&self.engine), nodes.lines().count())?;
+        files::create_folder(&self.folder)?;
         if let Some(wanted) = &shape.node_image {
             let present = self.engine.image_of(node)?;
-            ensure!(wanted.matches(&present), "its nodes run {present}, and not {wanted}");
+            self.purpose.ensure_unchanged(
+                wanted.matches(&present),
+                format!("runs {present}, and not {wanted}"),
+            )?;
         }
         nodes.lines().try_for_each(|node| self.engine.start(node))?;
         self.command_with_kubeconfig(&["export", "kubeconfig"]).run_quietly()

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use semver::Version;
 use serde_json::Value;
 
@@ -22,8 +22,9 @@ const ONE_NODE_PROVISIONER: &str = "k8s.io/minikube-hostpath";
 const ONE_NODE_ADDON: &str = "default-storageclass";
 const SEVERAL_NODES_ADDON: &str = "storage-provisioner-rancher";
 
-/// The programs behind the drivers kvm2, qemu2, virtualbox, vmware, parallels, vfkit, krunkit and hyperkit.
-const HYPERVISORS: [&str; 9] = [
+/// The programs behind the drivers other than Docker's.
+const OTHER_DRIVERS: [&str; 10] = [
+    "podman",
     "virsh",
     "qemu-system-x86_64",
     "qemu-system-aarch64",
@@ -39,19 +40,18 @@ pub fn check(shape: &Shape, preflight: &mut Preflight) -> Option<Engine> {
     preflight.check(MINIKUBE.check());
     preflight.check(KUBECTL.check());
     preflight.check(kubernetes_version(shape));
-    let engine = Engine::find();
+    let engine = Engine::docker();
     // One node can run on any driver.
-    if engine.is_err() && shape.node_count() == 1 && has_hypervisor() {
+    if engine.is_err() && shape.node_count() == 1 && has_another_driver() {
         return None;
     }
     let engine = preflight.check(engine);
-    preflight.check(Engine::check_kernel(engine.as_ref(), shape.node_count()));
+    preflight.check(Engine::check_kernel(engine.as_ref(), shape.node_count().into()));
     engine
 }
 
-/// Whether minikube has a driver that needs no container engine.
-pub fn has_hypervisor() -> bool {
-    HYPERVISORS.into_iter().any(|program| process::find(program).is_some())
+pub fn has_another_driver() -> bool {
+    OTHER_DRIVERS.into_iter().any(|program| process::find(program).is_some())
 }
 
 fn kubernetes_version(shape: &Shape) -> Result<Version> {
@@ -101,8 +101,8 @@ impl Minikube {
         ];
         if shape.node_count() > 1 {
             // A container can be stopped without warning. It also keeps the volumes' folder over a
-            // restart, which minikube's virtual machines do not.
-            flags.push(format!("--driver={}", Engine::find()?.program));
+            // restart, which minikube's virtual machines do not. Podman's would belong to root.
+            flags.push("--driver=docker".to_owned());
             flags.push(format!("--nodes={}", shape.node_count() + 1));
         }
         Ok(flags)
@@ -140,9 +140,17 @@ impl Cluster for Minikube {
             if shape.node_image.is_some() {
                 let present = &profile["KubernetesConfig"]["KubernetesVersion"];
                 let wanted = format!("v{}", kubernetes_version(shape)?);
-                ensure!(*present == wanted, "it runs Kubernetes {present}, and not {wanted}");
+                self.purpose.ensure_unchanged(
+                    *present == wanted,
+                    format!("runs Kubernetes {present}, and not {wanted}"),
+                )?;
             }
-            profile["Nodes"].as_array().map_or(0, |nodes| nodes.len().saturating_sub(1))
+            let count = profile["Nodes"].as_array().map_or(1, Vec::len);
+            if count > 1 {
+                // The limits fall back at a reboot, and the flags need not repeat the cluster's size.
+                Engine::check_kernel(Some(&Engine::docker()?), count)?;
+            }
+            count.saturating_sub(1)
         } else {
             start.args(self.creation_flags(shape)?);
             shape.workers().count()
@@ -174,11 +182,11 @@ impl Cluster for Minikube {
     }
 
     fn node_exec(&self, node: &str, command: &[String]) -> Result<String> {
-        Engine::find()?.exec(node, command)
+        Engine::docker()?.exec(node, command)
     }
 
     fn power_off(&self, node: &str) -> Result<()> {
-        Engine::find()?.kill(node)
+        Engine::docker()?.kill(node)
     }
 
     fn power_on(&self, node: &str) -> Result<()> {
@@ -197,9 +205,10 @@ pub fn load_into_theirs(profile: &str, archive: &Path) -> Result<()> {
 pub fn storage_advice(kubectl: &Kubectl, profile: &str) -> Result<Option<String>> {
     Ok(has_one_node_default_class(kubectl)?.then(|| {
         format!(
-            "The default StorageClass of this minikube does not work on several nodes. Before you \
-             use `persistence`, run:\n    minikube addons disable {ONE_NODE_ADDON} --profile \
-             {profile} && minikube addons enable {SEVERAL_NODES_ADDON} --profile {profile}"
+            "The default StorageClass of this minikube does not work on several nodes. If they are \
+             virtual machines, use `persistence` only with one node. If they are containers, first \
+             run:\n    minikube addons disable {ONE_NODE_ADDON} --profile {profile} && minikube \
+             addons enable {SEVERAL_NODES_ADDON} --profile {profile}"
         )
     }))
 }

@@ -48,7 +48,12 @@ impl FromStr for NodeImage {
     /// A bare version stands for kind's image of that version.
     fn from_str(text: &str) -> Result<Self> {
         if let Ok(version) = Version::parse(text.trim_start_matches('v')) {
-            return Ok(Self(format!("{REPOSITORY}:v{version}")));
+            let is_pinned = Self::default().kubernetes_version().as_ref() == Some(&version);
+            return Ok(if is_pinned {
+                Self::default()
+            } else {
+                Self(format!("{REPOSITORY}:v{version}"))
+            });
         }
         ensure!(
             text.contains([':', '/']) && !text.contains(char::is_whitespace),
@@ -90,6 +95,7 @@ mod tests {
             image("kindest/node:v1.33.7@sha256:00").matches("docker.io/kindest/node@sha256:00")
         );
         assert!(!image("kindest/node:v1.33.7@sha256:00").matches("kindest/node:v1.33.7@sha256:11"));
+        assert_eq!(image("v1.34.3").to_string(), NodeImage::default().to_string());
         assert!(!image("1.33.7").matches("kindest/node:v1.34.3"));
     }
 }

@@ -9,7 +9,7 @@ use valkey_operator_e2e_contract::VALKEY_IMAGES;
 use super::{conda, debian};
 use crate::process::Run;
 
-/// The version that Debian 12 has among its backports.
+/// The version that Debian 12 has among its backports, and that conda-forge lacks.
 const DEBIAN_VERSION: &str = "8.0.1";
 
 pub struct Valkey {
@@ -19,14 +19,21 @@ pub struct Valkey {
     pub cli: PathBuf,
 }
 
+/// All but the one that is [`unavailable`].
 pub fn install_all() -> Result<Vec<Valkey>> {
-    VALKEY_IMAGES.into_iter().map(install).collect()
+    let is_available = |image: &&str| unavailable().is_none_or(|version| !image.ends_with(version));
+    VALKEY_IMAGES.into_iter().filter(is_available).map(install).collect()
+}
+
+/// The version that cannot be installed on this machine, if there is one.
+pub fn unavailable() -> Option<&'static str> {
+    (!debian::is_host()).then_some(DEBIAN_VERSION)
 }
 
 fn install(image: &'static str) -> Result<Valkey> {
     let (_, version) = image.rsplit_once(':').with_context(|| format!("{image} has no tag"))?;
     let name = format!("valkey-{version}");
-    let prefix = if version == DEBIAN_VERSION && debian::is_host() {
+    let prefix = if version == DEBIAN_VERSION {
         debian::install(&["libatomic1", "libjemalloc2", "liblzf1", "libssl3", "libsystemd0"])?;
         let packages = ["valkey-server/bookworm-backports", "valkey-tools/bookworm-backports"];
         debian::unpack(&name, &packages)?.join("usr")

@@ -1,7 +1,9 @@
 //! Where the programs are built, for what, and under which tag.
 
+use std::fs::File;
+
 use crate::computer::{Computer, KIND_CONTEXT, MINIKUBE_CONTEXT, mentions, runs_the_operator};
-use crate::machine::BuildBehaviour;
+use crate::machine::{BUILD_LOCK, BuildBehaviour};
 
 const PROGRAMS: [&str; 3] = ["docker", "kind", "kubectl"];
 
@@ -48,7 +50,8 @@ fn a_cluster_that_fails_ends_the_build() {
         &computer.fails("deploy --node-image kindest/node:missing"),
         &["failed to pull image"],
     );
-    assert!(!computer.path("build-outlived-its-use").exists());
+    File::create(computer.path(BUILD_LOCK)).unwrap().try_lock().expect("the build goes on");
+    mentions(&computer.succeeds("undeploy"), &["There is no cluster to remove"]);
 }
 
 #[test]
@@ -67,6 +70,14 @@ fn docker_builds_where_the_machine_cannot_link_statically() {
         runs_the_operator(&computer.cluster(KIND_CONTEXT));
         assert_eq!(computer.calls("cargo build"), [""; 0]);
     }
+}
+
+#[test]
+fn a_static_libc_is_all_that_a_machine_with_podman_is_asked_for() {
+    let computer =
+        Computer::ubuntu(&["podman", "kind", "kubectl"]).with(|it| it.has_static_libc = false);
+    let report = computer.refuses("deploy");
+    assert!(report.contains("install libc6-dev") && !report.contains("Docker"), "{report}");
 }
 
 #[test]

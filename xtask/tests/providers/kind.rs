@@ -42,8 +42,11 @@ fn a_cluster_that_exists_is_restarted_and_never_passes_for_another_shape() {
     computer.succeeds("deploy");
     computer.succeeds("deploy --node-image kindest/node:v1.33.7 --nodes 1");
 
-    let remedy = "`cargo xtask undeploy` removes it";
-    mentions(&computer.fails("deploy --node-image v1.35.0"), &["run kindest/node:v1.33.7", remedy]);
+    let remedy = "\n    cargo xtask undeploy";
+    mentions(
+        &computer.fails("deploy --node-image v1.35.0"),
+        &["runs kindest/node:v1.33.7", remedy],
+    );
     mentions(&computer.fails("deploy --nodes 2"), &["number of nodes is 1", remedy]);
     assert_eq!(computer.calls("kind create").len(), 1);
 }
@@ -62,8 +65,12 @@ fn podman_does_alone_or_beside_a_docker_that_is_stopped() {
             Computer::ubuntu(&["kind", "kubectl"]).with(|it| it.docker = Daemon::Stopped);
         computer.install(engines);
         mentions(&computer.succeeds("deploy"), &["because Podman is running"]);
+        // The cluster stays Podman's.
+        computer.change(|machine| machine.docker = Daemon::Running);
         computer.succeeds("deploy");
         assert_eq!(computer.calls("podman start").len(), 1);
+        computer.succeeds("undeploy");
+        assert!(computer.machine().clusters.is_empty());
     }
 }
 
@@ -80,14 +87,4 @@ fn a_load_that_fails_stops_the_install() {
         computer().with(|it| it.full_node = Some("valkey-operator-control-plane".into()));
     mentions(&computer.fails("deploy"), &["no space left on device"]);
     assert_eq!(computer.cluster(KIND_CONTEXT).operator, None);
-}
-
-#[test]
-fn the_suites_can_reach_and_power_off_a_node() {
-    let computer = computer().with_cluster("kind-valkey-operator-e2e", &["amd64", "amd64"]);
-    assert_eq!(computer.succeeds("node kind node-1 exec -- sh -ec true"), "sh -ec true");
-    computer.succeeds("node kind node-1 power-off");
-    computer.fails("node kind node-1 exec -- true");
-    computer.succeeds("node kind node-1 power-on");
-    computer.succeeds("node kind node-1 exec -- true");
 }

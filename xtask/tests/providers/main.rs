@@ -10,3 +10,4 @@ mod machine;
 mod minikube;
 mod preflight;
 mod real_programs;
+mod test_cluster;

@@ -56,10 +56,10 @@ fn several_nodes_get_volumes_that_are_tied_to_a_node() {
 }
 
 #[test]
-fn several_nodes_need_a_container_engine() {
+fn several_nodes_need_docker() {
     let computer = computer();
     computer.uninstall("docker");
-    computer.install(&["virsh"]);
+    computer.install(&["virsh", "podman"]);
     mentions(&computer.refuses(&format!("{DEPLOY} --nodes 2")), &["Docker is not installed"]);
 }
 

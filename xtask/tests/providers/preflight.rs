@@ -70,6 +70,24 @@ fn inotify_limits_count_only_where_they_would_stop_the_nodes() {
 }
 
 #[test]
+fn inotify_limits_are_checked_again_after_a_reboot() {
+    for provider in ["kind", "minikube"] {
+        let computer =
+            Computer::ubuntu(&["docker", provider, "kubectl"]).with_raised_inotify_limits();
+        computer.succeeds("deploy --nodes 3");
+        computer.change(|machine| machine.inotify_instances = 128);
+        mentions(&computer.fails("deploy"), &["sudo sysctl fs.inotify.max_user_instances=512"]);
+    }
+}
+
+#[test]
+fn a_docker_that_refuses_is_named_even_if_minikube_can_do_without() {
+    let computer = Computer::ubuntu(&["docker", "virsh", "kind", "minikube", "kubectl"]);
+    computer.change(|machine| machine.docker = Daemon::RefusesUser);
+    mentions(&computer.succeeds("deploy"), &["minikube provider", "permission denied", "usermod"]);
+}
+
+#[test]
 fn a_kind_that_is_too_old_is_named() {
     let computer = Computer::ubuntu(&["docker", "kind", "kubectl"]);
     computer.change(|machine| machine.kind_version = "0.20.0".into());

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::computer::{Computer, mentions, printed};
+use crate::test_cluster::fail_a_run_and_cut_the_power;
 
 /// With no `PATH`, it finds no container engine.
 fn real(program: &str, computer: &Computer) -> Command {
@@ -21,6 +22,7 @@ fn after_every_task(provider: &str) -> Computer {
     for task in ["deploy --nodes 3", "deploy", "undeploy"] {
         computer.succeeds(&format!("{task} --provider {provider}"));
     }
+    fail_a_run_and_cut_the_power(&computer, provider);
     computer
 }
 

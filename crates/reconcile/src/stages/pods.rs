@@ -143,7 +143,7 @@ fn explain(snapshot: &Snapshot, pod: &str, trouble: &Trouble) -> Finding {
         }
         Trouble::NotWritable(why) => {
             Finding::new(reason::VOLUME_NOT_WRITABLE, format!("Pod {pod} {why}"))
-                .fix("Its storage ignores fsGroup: set spec.persistence.fixPermissions to true. On a minikube of several nodes, use the StorageClass of the addon storage-provisioner-rancher instead.")
+                .fix("Its storage ignores fsGroup: set spec.persistence.fixPermissions to true. On a minikube of several nodes, do not: its default StorageClass is unsafe there, and docs/install.md says what to use.")
         }
         Trouble::Failing { container, message } => {
             let logs =
