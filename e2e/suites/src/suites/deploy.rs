@@ -31,8 +31,7 @@ fn a_cluster_that_is_there_gets_the_image_on_every_node(world: &World) -> Result
     assert_eq!(world.in_operator_namespace(&["get", "deployments", "-o", "name"])?, "");
 
     // Nothing is loaded into a cluster of an unknown maker, so it is as if a load had failed in silence.
-    let names = "$(ctr -n k8s.io images ls -q | grep /valkey-operator:)";
-    site.node_shell(world.victim(), &format!("ctr -n k8s.io images rm {names}"))?;
+    hide_the_operators_image(world, world.victim())?;
     let refused = refusal(xtask.run(&xtask.kubeconfig_of_unknown_maker()?, "deploy"))?;
     mentions(&refused, &[&format!("{} lacks valkey-operator:", world.victim()), "--registry"])?;
     assert_eq!(world.in_operator_namespace(&["get", "deployments", "-o", "name"])?, "");
@@ -41,6 +40,22 @@ fn a_cluster_that_is_there_gets_the_image_on_every_node(world: &World) -> Result
     assert_eq!(cluster.pod_uids()?, pods);
     cluster.patch(json!({"replicas": 2}))?;
     cluster.whole()
+}
+
+/// Until the case ends. `deploy` may load another build than the one that the later cases run, as
+/// under `--release` or after an edit, so the names are put back here.
+fn hide_the_operators_image(world: &World, node: &str) -> Result<()> {
+    const IMAGES: &str = "ctr -n k8s.io images";
+    const KEPT: &str = "docker.io/library/hidden:e2e";
+    let listed =
+        world.site.node_shell(node, &format!("{IMAGES} ls -q | grep /valkey-operator:"))?;
+    let names = Vec::from_iter(listed.lines());
+    let (first, names) = (names.first().context("the node has no such image")?, names.join(" "));
+    world.site.node_shell(node, &format!("{IMAGES} tag --force {first} {KEPT}"))?;
+    let restore = format!("{IMAGES} tag --force {KEPT} {names}; {IMAGES} rm {KEPT}");
+    let name = node.to_owned();
+    world.afterwards(move |site| site.node_shell(&name, &restore).map(drop));
+    world.site.node_shell(node, &format!("{IMAGES} rm {names}")).map(drop)
 }
 
 /// The xtask in a workspace of its own, so that it leaves the developer's `target/bin/kubectl` alone.
