@@ -24,6 +24,10 @@ pub enum Profile {
 }
 
 impl Profile {
+    pub fn from_release_flag(is_set: bool) -> Self {
+        if is_set { Self::Release } else { Self::Development }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Development => "dev",

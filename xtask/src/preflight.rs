@@ -24,15 +24,16 @@ pub struct Preflight {
 }
 
 impl Preflight {
+    pub fn note(&mut self, error: Error) {
+        let problem = format!("- {error:#}");
+        if !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+
     /// Notes an error, and lets the checks go on.
     pub fn check<T>(&mut self, outcome: Result<T>) -> Option<T> {
-        let note = |error: Error| {
-            let problem = format!("- {error:#}");
-            if !self.problems.contains(&problem) {
-                self.problems.push(problem);
-            }
-        };
-        outcome.map_err(note).ok()
+        outcome.map_err(|error| self.note(error)).ok()
     }
 
     pub fn finish(&self) -> Result<()> {

@@ -45,7 +45,7 @@ pub struct Options {
 
 impl Options {
     fn profile(&self) -> Profile {
-        if self.release { Profile::Release } else { Profile::Development }
+        Profile::from_release_flag(self.release)
     }
 }
 

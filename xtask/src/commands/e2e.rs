@@ -52,7 +52,7 @@ pub struct ClusterOptions {
 }
 
 pub fn run(Options { filter, full, release, cluster }: Options) -> Result<()> {
-    let profile = if release { Profile::Release } else { Profile::Development };
+    let profile = Profile::from_release_flag(release);
     cluster.check(Preflight::default())?.run(cases(filter, full), profile)
 }
 
@@ -70,11 +70,11 @@ impl ClusterOptions {
     /// Adds its own checks to `preflight`, and finishes it.
     pub fn check(&self, mut preflight: Preflight) -> Result<Suites> {
         if !host::is_linux() {
-            preflight.check::<()>(Err(problem(
+            preflight.note(problem(
                 "The end-to-end suites need Linux, because they make images of this machine's \
                  programs. This runs all the other tests:",
                 "cargo xtask test --no-e2e",
-            )));
+            ));
         }
         preflight.check(conda::micromamba());
         let shape = Shape { nodes: Some(NODE_COUNT), node_image: self.node_image.clone() };

@@ -40,9 +40,9 @@ impl Builder {
             if obstacle.is::<Problem>() {
                 return preflight.check(Err(obstacle));
             }
-            preflight.check::<()>(Err(anyhow!(
+            preflight.note(anyhow!(
                 "The operator can be built neither on this machine nor in Docker. {obstacle}"
-            )));
+            ));
             return preflight.check(Err(error));
         }
         progress::report("build", format!("Docker will do the build. {obstacle}"));

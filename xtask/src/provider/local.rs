@@ -64,10 +64,10 @@ pub fn check(shape: &Shape, preflight: &mut Preflight) {
     preflight.check(check_host().context(CANNOT_RUN));
     preflight.check(conda::micromamba());
     if shape.node_image.is_some() {
-        preflight.check::<()>(Err(anyhow!(
+        preflight.note(anyhow!(
             "The local provider runs one version of Kubernetes and no node image. Leave out \
              --node-image, or choose kind or minikube with --provider."
-        )));
+        ));
     }
 }
 
