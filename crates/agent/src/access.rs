@@ -18,6 +18,12 @@ use crate::pod::Pod;
 
 pub type Values = BTreeMap<&'static str, String>;
 
+/// Nothing listens there. A Sentinel learns of replicas from their primary, and would go on to
+/// promote this server, or to make it a replica again after the cut-over.
+const UNREACHABLE_PORT: u16 = 1;
+/// No source has this user, so a server that signs in with it stays as it is.
+const REFUSED_USER: &str = "valkey-operator-keeps-its-copy";
+
 /// Also writes the files that they name into `folder`. Setting them again makes a running server read those anew.
 ///
 /// `source` is the outside primary, if this server follows one.
@@ -35,11 +41,7 @@ pub fn credentials(folder: &Path, mounted: &Mounted, source: Option<&Source>) ->
     let own = (mounted.identity.certificate.clone(), mounted.identity.key.clone());
     let serving = tls.identity.as_ref().unwrap_or(&own);
     let dialling = source.and_then(|source| source.identity.as_ref()).unwrap_or(&own);
-    let (name, password) = match source.cloned() {
-        Some(source) => (source.user.unwrap_or_default(), source.password.unwrap_or_default()),
-        None => (user::replication(mounted.me.shard), mounted.replication_password.clone()),
-    };
-    Ok(Values::from([
+    let mut values = Values::from([
         ("port", if tls.closes_plaintext { 0 } else { port::CLIENT }.to_string()),
         // The bus demands a certificate regardless.
         ("tls-auth-clients", switch(tls.client_ca.is_some())),
@@ -49,12 +51,31 @@ pub fn credentials(folder: &Path, mounted: &Mounted, source: Option<&Source>) ->
         ("tls-client-cert-file", write("client.crt", &dialling.0)?),
         ("tls-client-key-file", write("client.key", &dialling.1)?),
         ("tls-replication", switch(source.is_none_or(|source| source.ca.is_some()))),
-        ("primaryuser", name),
-        ("primaryauth", password),
-    ]))
+        ("replica-announce-port", source.map_or(0, |_| UNREACHABLE_PORT).to_string()),
+    ]);
+    values.extend(match source {
+        Some(source) => source_login(source, false),
+        None => login(user::replication(mounted.me.shard), mounted.replication_password.clone()),
+    });
+    Ok(values)
 }
 
-fn switch(on: bool) -> String {
+/// Valkey reconnects by itself and takes whatever the source then has, so it gets the real login
+/// only while it `may_sync`.
+pub fn source_login(source: &Source, may_sync: bool) -> Values {
+    match (may_sync, source.clone()) {
+        (true, Source { user, password, .. }) => {
+            login(user.unwrap_or_default(), password.unwrap_or_default())
+        }
+        (false, _) => login(REFUSED_USER.to_owned(), REFUSED_USER.to_owned()),
+    }
+}
+
+fn login(user: String, password: String) -> Values {
+    Values::from([("primaryuser", user), ("primaryauth", password)])
+}
+
+pub fn switch(on: bool) -> String {
     if on { "yes" } else { "no" }.to_owned()
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use valkey_operator_client::Node;
 use valkey_operator_contract::{Settings, file};
 
@@ -18,6 +18,8 @@ pub struct Agent {
     pub board: Arc<Board>,
     /// The last connection that was made to the server.
     pub server: watch::Sender<Option<Arc<Node>>>,
+    /// The server must start again, empty, before a full sync takes it past its memory limit.
+    pub lacks_room_to_sync: Notify,
     mounted: watch::Sender<Arc<Mounted>>,
     settings: watch::Sender<Arc<Settings>>,
 }
@@ -34,6 +36,7 @@ impl Agent {
             data,
             board,
             server: watch::Sender::default(),
+            lacks_room_to_sync: Notify::new(),
             mounted: watch::Sender::new(Arc::new(mounted)),
             settings: watch::Sender::default(),
         };

@@ -7,6 +7,8 @@ use tokio::sync::{Notify, watch};
 use valkey_operator_contract::{AgentStatus, Command, Phase, Proposal};
 use valkey_topology::guard::GRANT;
 
+use crate::source::SyncPermit;
+
 pub struct Board {
     born: Instant,
     state: Mutex<State>,
@@ -22,6 +24,7 @@ pub struct State {
     pub tls: Arc<rustls::ServerConfig>,
     pub released: bool,
     pub admit: bool,
+    pub sync_permit: SyncPermit,
     was_ready: bool,
     granted_until: Duration,
     phase_began: Duration,
@@ -38,6 +41,7 @@ impl Board {
             tls,
             released: false,
             admit: false,
+            sync_permit: SyncPermit::default(),
             was_ready: false,
             granted_until: Duration::ZERO,
             phase_began: Duration::ZERO,
@@ -62,6 +66,7 @@ impl Board {
         state.status.detail = detail;
         if std::mem::replace(&mut state.status.phase, phase) != phase && phase != Phase::Stopping {
             (state.released, state.admit, state.granted_until) = (false, false, Duration::ZERO);
+            state.sync_permit = SyncPermit::default();
             state.phase_began = self.born.elapsed();
         }
     }
@@ -83,7 +88,8 @@ impl Board {
     pub fn obey(&self, command: Command) -> bool {
         let (Command::Release { boot, clock_ms }
         | Command::Admit { boot, clock_ms }
-        | Command::Grant { boot, clock_ms }) = command;
+        | Command::Grant { boot, clock_ms }
+        | Command::Resync { boot, clock_ms }) = command;
         let (seen, now) = (Duration::from_millis(clock_ms), self.born.elapsed());
         let mut state = self.lock();
         if boot != state.status.boot || seen < state.phase_began || seen > now || now - seen > GRANT
@@ -93,6 +99,7 @@ impl Board {
         match (command, state.status.phase) {
             (Command::Release { .. }, Phase::Held) => state.released = true,
             (Command::Admit { .. }, Phase::Running) => state.admit = true,
+            (Command::Resync { .. }, Phase::Running) => state.sync_permit.loss_accepted = true,
             (Command::Grant { .. }, Phase::Running | Phase::Stopping) if !state.status.in_doubt => {
                 state.granted_until = state.granted_until.max(seen + GRANT);
             }

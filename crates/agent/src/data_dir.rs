@@ -1,37 +1,22 @@
 //! The data folder, and what the agent remembers there across restarts.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 use valkey_operator_contract::{DiskUsage, NOT_WRITABLE};
-use valkey_topology::Position;
-use valkey_topology::guard::Disk;
+
+use crate::data_files::{self, DataFiles, SNAPSHOT};
+use crate::notes::Notes;
 
 const NOTES: &str = "agent.json";
 const DRAFT: &str = "new";
 const SET_ASIDE: &str = "set-aside";
-const AOF: &str = "appendonlydir";
-const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
-const SNAPSHOT: &str = "dump.rdb";
-
-/// Stored on users' volumes, so fields are only ever added.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Notes {
-    pub position: Option<Position>,
-    /// The server stopped on request, and its files hold all that it had.
-    pub complete: bool,
-    /// The append-only file predates the last full sync, or writes to it fail.
-    pub aof_behind: bool,
-    /// Another member was asked to take over, so `nodes.conf` may be out of date.
-    pub in_doubt: bool,
-}
+const OTHERS: u32 = 0o007;
 
 pub struct DataDir {
     pub path: PathBuf,
@@ -86,40 +71,9 @@ impl DataDir {
         }
     }
 
-    pub fn assess(&self, uses_aof: bool) -> Disk {
+    pub fn files(&self) -> DataFiles {
         let notes = self.notes().clone();
-        let has_aof = uses_aof && self.path.join(AOF_MANIFEST).exists() && !notes.aof_behind;
-        let has_snapshot = !uses_aof && self.path.join(SNAPSHOT).exists();
-        match notes.complete {
-            true if has_aof || has_snapshot => Disk::Complete,
-            false if has_aof => Disk::Good(notes.position),
-            _ => Disk::Stale,
-        }
-    }
-
-    pub fn has_data(&self) -> bool {
-        [AOF_MANIFEST, SNAPSHOT].iter().any(|name| self.path.join(name).exists())
-    }
-
-    /// Whether the snapshot that a server would start from is in the format of Valkey 9 and later.
-    pub fn has_valkey_9_header(&self, uses_aof: bool) -> bool {
-        let has_header = |path: PathBuf| {
-            let mut header = [0; 6];
-            File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
-                && header == *b"VALKEY"
-        };
-        match fs::read_dir(self.path.join(AOF)) {
-            Ok(files) if uses_aof => files.flatten().any(|file| has_header(file.path())),
-            _ => has_header(self.path.join(SNAPSHOT)),
-        }
-    }
-
-    pub fn has_snapshot_since(&self, time: SystemTime) -> bool {
-        self.path
-            .join(SNAPSHOT)
-            .metadata()
-            .and_then(|file| file.modified())
-            .is_ok_and(|written| written >= time)
+        DataFiles::find(&self.path, notes)
     }
 
     /// Only for one that an outside primary sent.
@@ -129,7 +83,7 @@ impl DataDir {
 
     pub fn set_data_aside(&self) -> Result<()> {
         self.notes().position = None;
-        self.set_aside(&[AOF, SNAPSHOT])
+        self.set_aside(&data_files::ALL)
     }
 
     /// Nothing is ever deleted: a person may be able to mend it.
@@ -172,31 +126,38 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     fs::rename(draft, path)
 }
 
+/// For files that were written before the agent set a umask. Links are left alone.
+pub fn close_to_others(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let Ok(found) = entry.metadata() else { continue };
+        if !found.is_symlink() && found.mode() & OTHERS != 0 {
+            let _it_may_be_another_users =
+                fs::set_permissions(entry.path(), Permissions::from_mode(found.mode() & !OTHERS));
+        }
+        if found.is_dir() {
+            close_to_others(&entry.path());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn stored_notes_decide_what_the_files_are_worth() {
+    fn notes_that_were_cut_short_are_no_notes() {
         let folder = tempfile::tempdir().unwrap();
-        let assess = |notes: &str, uses_aof| {
-            fs::write(folder.path().join(NOTES), notes).unwrap();
-            DataDir::open(folder.path()).unwrap().assess(uses_aof)
-        };
-        assert_eq!(assess(r#"{"complete": true}"#, true), Disk::Stale);
+        fs::write(folder.path().join(NOTES), r#"{"complete": tr"#).unwrap();
+        assert_eq!(*DataDir::open(folder.path()).unwrap().notes(), Notes::default());
+    }
 
-        fs::create_dir(folder.path().join(AOF)).unwrap();
-        [AOF_MANIFEST, SNAPSHOT]
-            .iter()
-            .for_each(|name| fs::write(folder.path().join(name), "").unwrap());
-        let position = Position { replication_id: "h".into(), offset: 7 };
-        assert_eq!(
-            assess(r#"{"position": {"replication_id": "h", "offset": 7}, "later": 1}"#, true),
-            Disk::Good(Some(position))
-        );
-        assert_eq!(assess("cut sh", true), Disk::Good(None));
-        assert_eq!(assess(r#"{"aofBehind": true}"#, true), Disk::Stale);
-        assert_eq!(assess("{}", false), Disk::Stale);
-        assert_eq!(assess(r#"{"complete": true}"#, false), Disk::Complete);
+    #[test]
+    fn files_of_an_earlier_time_are_closed_to_other_users() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("inner/data");
+        fs::create_dir(folder.path().join("inner")).unwrap();
+        File::create(&file).unwrap().set_permissions(Permissions::from_mode(0o664)).unwrap();
+        close_to_others(folder.path());
+        assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o660);
     }
 }

@@ -17,6 +17,7 @@ use valkey_operator_contract::{AgentStatus, Command, OPERATOR_NAME, Proposal, po
 use valkey_operator_pki::has_name;
 
 use crate::board::Board;
+use crate::metrics;
 use crate::pod::Pod;
 
 /// Under the probe's timeout.
@@ -36,6 +37,9 @@ pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {
         .with_state(board.clone());
     tokio::spawn(axum::serve(listen(port::PROBES).await?, probes).into_future());
     tokio::spawn(accept_operator(listen(port::AGENT).await?, board.clone()));
+    if pod.serves_metrics {
+        tokio::spawn(axum::serve(listen(port::EXPORTER).await?, metrics::routes()).into_future());
+    }
     // This is where `kubectl port-forward` arrives.
     if let Ok(loopback) = TcpListener::bind((Ipv4Addr::LOCALHOST, port::AGENT)).await {
         tokio::spawn(accept_operator(loopback, board.clone()));

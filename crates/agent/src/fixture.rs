@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use tempfile::TempDir;
-use valkey_operator_contract::{FORMAT, NodeConfig, PodIdentity, file, user};
+use valkey_operator_contract::{FORMAT, NodeConfig, PodIdentity, file, server_name, user};
 use valkey_operator_pki::{Authority, Usage};
 
 use crate::pod::Pod;
@@ -23,7 +23,9 @@ impl Sandbox {
         let pod = Pod {
             identity: PodIdentity { name: "db-0-0".to_owned(), uid: "uid".to_owned() },
             ip: Ipv4Addr::LOCALHOST.into(),
+            namespace: Some("shop".to_owned()),
             persistent: false,
+            serves_metrics: false,
             grace: Duration::ZERO,
             memory_bytes: 1 << 30,
             server: "valkey-server".into(),
@@ -41,7 +43,7 @@ impl Sandbox {
             format: FORMAT,
             revision: revision.clone(),
             cluster: "db".to_owned(),
-            server_name: "db.test".to_owned(),
+            server_name: server_name("db", "shop"),
             ..NodeConfig::default()
         };
         let authority = Authority::generate(&revision, now)?;

@@ -51,6 +51,28 @@ fn without_markers(text: &str) -> String {
     text.lines().map(closed).collect()
 }
 
+/// For a volume that was copied from another namespace. Its peers' addresses are the original's, and
+/// clients would be redirected there. The operator introduces the copies to each other.
+pub fn forget_addresses(data: &DataDir) -> Result<()> {
+    let Some(text) = readable(data, FILE) else { return Ok(()) };
+    replace(&data.path.join(FILE), without_addresses(&text).as_bytes())
+        .context("cannot write nodes.conf")
+}
+
+fn without_addresses(text: &str) -> String {
+    // Valkey never dials a node with no address again, so this is one where nothing listens.
+    const NOWHERE: &str = "127.0.0.1:1@1";
+    let each = |line: &str| match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [id, address, rest] if id != "vars" && !rest.starts_with("myself") => {
+            let shard = address.split(',').find(|field| field.starts_with("shard-id="));
+            let shard = shard.map(|shard| format!(",,{shard}")).unwrap_or_default();
+            format!("{id} {NOWHERE}{shard} {rest}\n")
+        }
+        _ => format!("{line}\n"),
+    };
+    text.lines().map(each).collect()
+}
+
 /// Makes the server start with a new ID.
 pub fn discard(data: &DataDir) -> Result<()> {
     data.set_aside(&[FILE, COPY])
@@ -80,6 +102,17 @@ fn simplified(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_keeps_its_peers_and_not_their_addresses() {
+        let file = |peer: &str| {
+            format!(
+                "a 10.0.0.1:6380@16379 myself,master - 0 0 1 connected 0-9\nb {peer} master - 0 0 2 connected 10-19\nvars currentEpoch 2 lastVoteEpoch 0\n"
+            )
+        };
+        let original = file("10.0.0.2:6380@16379,db-1-0.shop,tcp-port=6379,shard-id=c");
+        assert_eq!(without_addresses(&original), file("127.0.0.1:1@1,,shard-id=c"));
+    }
 
     #[test]
     fn a_replaced_primary_forgets_what_it_was_importing() {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use valkey_operator_contract::{PodIdentity, env, path};
+use valkey_operator_contract::{PodIdentity, Settings, env, path};
 
 /// Moves every path under this folder, for running an agent outside a pod.
 const ROOT: &str = "AGENT_ROOT";
@@ -12,8 +12,10 @@ const ROOT: &str = "AGENT_ROOT";
 /// What is fixed for the life of the pod.
 pub struct Pod {
     pub identity: PodIdentity,
+    pub namespace: Option<String>,
     pub ip: IpAddr,
     pub persistent: bool,
+    pub serves_metrics: bool,
     pub grace: Duration,
     pub memory_bytes: u64,
     /// Valkey's program.
@@ -30,8 +32,10 @@ impl Pod {
         let rooted = |path: &str| PathBuf::from(format!("{root}{path}"));
         Ok(Self {
             identity: PodIdentity { name: variable(env::POD_NAME)?, uid: variable(env::POD_UID)? },
+            namespace: variable(env::POD_NAMESPACE).ok(),
             ip: variable(env::POD_IP)?,
             persistent: variable(env::PERSISTENT).unwrap_or(false),
+            serves_metrics: variable(env::SERVES_METRICS).unwrap_or(false),
             grace: Duration::from_secs(variable(env::GRACE_SECONDS)?),
             memory_bytes: variable(env::MEMORY_BYTES)?,
             server: "valkey-server".into(),
@@ -39,6 +43,11 @@ impl Pod {
             config: rooted(path::CONFIG),
             run: rooted(path::RUN),
         })
+    }
+
+    /// Whether the server is to keep no data in files.
+    pub fn is_memory_only(&self, settings: &Settings) -> bool {
+        !(self.persistent || settings.uses_aof() || settings.has_save_points())
     }
 
     pub fn server_config_file(&self) -> PathBuf {

@@ -57,6 +57,7 @@ impl Log {
 pub struct Exit {
     pub status: ExitStatus,
     pub last_lines: Vec<String>,
+    pub was_killed_for_room: bool,
 }
 
 impl Process {
@@ -84,6 +85,17 @@ impl Process {
         let _gone_already = kill_process(self.pid, Signal::TERM);
     }
 
+    /// Repeats the request, which a server turns down while it writes its first append-only file.
+    pub async fn stopped(&mut self) {
+        while tokio::time::timeout(Duration::from_secs(1), self.ended()).await.is_err() {
+            self.terminate();
+        }
+    }
+
+    pub fn kill(&self) {
+        let _gone_already = kill_process(self.pid, Signal::KILL);
+    }
+
     /// Safe to cancel.
     pub async fn ended(&mut self) {
         let _reported_by_finish = self.child.wait().await;
@@ -96,7 +108,7 @@ impl Process {
         let _take_what_has_come = tokio::time::timeout(Duration::from_secs(1), self.relay).await;
         // As PID 1 we inherit those forks.
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
-        Ok(Exit { status, last_lines: self.log.lines() })
+        Ok(Exit { status, last_lines: self.log.lines(), was_killed_for_room: false })
     }
 }
 

@@ -13,7 +13,7 @@ use valkey_topology::{Endpoint, NodeView, RoleChange};
 use crate::access::{self, Values};
 use crate::agent::Agent;
 use crate::mounted::Mounted;
-use crate::source;
+use crate::source::{self, SyncPermit};
 use crate::users::Users;
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_millis(500);
@@ -24,6 +24,8 @@ pub struct InForce {
     users: Users,
     /// The outside primary whose credentials it has.
     source: Option<Source>,
+    /// Whether those include the real login.
+    may_sync: bool,
     redirects_by_name: bool,
     announcement: Values,
     has_shown_certificate: bool,
@@ -37,6 +39,7 @@ impl InForce {
             mounted,
             users,
             source: None,
+            may_sync: false,
             redirects_by_name,
             announcement: Values::new(),
             has_shown_certificate: false,
@@ -52,6 +55,7 @@ impl InForce {
     ) -> Result<()> {
         let mounted = agent.mounted();
         self.load_credentials(agent, server, view, &mounted).await?;
+        self.gate_source(agent, server, view).await?;
         self.users.load(server, &agent.pod, &mounted, view.info.version, admitted).await?;
         self.mounted = mounted;
 
@@ -104,18 +108,35 @@ impl InForce {
                 )
                 .await?;
         }
-        let is_new = |source: &&Source| Some(*source) != self.source.as_ref();
-        if let Some(source) = source.filter(is_new).filter(|_| !view.info.is_linked_replica()) {
+        (self.source, self.may_sync) = (source.cloned(), false);
+        Ok(())
+    }
+
+    /// Lets the server sign in to its outside primary for one sync that the agent has allowed.
+    async fn gate_source(&mut self, agent: &Agent, server: &Node, view: &NodeView) -> Result<()> {
+        let is_connected = view.info.upstream.is_some_and(|link| link.linked || link.syncing);
+        let may_sync = {
+            let permit = &mut agent.board.lock().sync_permit;
+            if is_connected || self.source.is_none() {
+                *permit = SyncPermit::default();
+            }
+            permit.is_granted()
+        };
+        let Some(source) = self.source.as_ref().filter(|_| may_sync != self.may_sync) else {
+            return Ok(());
+        };
+        configure(server, &access::source_login(source, may_sync)).await?;
+        self.may_sync = may_sync;
+        if may_sync {
             // An attempt with the old values can hang for a minute, as TLS does on a plaintext port.
             server.change_role(&RoleChange::Follow(Endpoint::nowhere())).await?;
             server.change_role(&RoleChange::Follow(source.endpoint.clone())).await?;
         }
-        self.source = source.cloned();
         Ok(())
     }
 }
 
-async fn configure(server: &Node, values: &Values) -> Result<()> {
+pub async fn configure(server: &Node, values: &Values) -> Result<()> {
     Ok(server
         .configure(&values.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>())
         .await?)

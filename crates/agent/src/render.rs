@@ -9,6 +9,8 @@ use crate::fence::{self, Standing};
 use crate::mounted::Mounted;
 use crate::pod::Pod;
 
+pub const DISKLESS_LOAD: &str = "repl-diskless-load";
+
 pub fn server_config(
     pod: &Pod,
     mounted: &Mounted,
@@ -48,7 +50,9 @@ pub fn server_config(
         mounted.config.tls.announces_names,
     ));
     settings.extend(fence::values(shared, &mounted.config, standing));
-    let mut text = format!("{}\n{}", shared.0, lines(settings));
+    // A full sync would go through the node's disk. This way keeps the old copy until the new one is whole.
+    let defaults = pod.is_memory_only(shared).then(|| (DISKLESS_LOAD, "swapdb".to_owned()));
+    let mut text = format!("{}{}\n{}", lines(defaults), shared.0, lines(settings));
     if mounted.config.standalone && !standing.admitted {
         let Endpoint { host, port } = Endpoint::nowhere();
         text += &format!("replicaof {host} {port}\n");

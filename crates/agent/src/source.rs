@@ -1,23 +1,26 @@
 //! An outside primary: how the server signs in to it, and how that goes.
 
+mod permit;
+
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use valkey_operator_client::{Access, Node};
+use valkey_operator_client::{Access, Error, Node};
 use valkey_operator_contract::{Source, SourceStatus, user};
-use valkey_operator_pki::{Identity, client_config};
-use valkey_topology::NodeView;
+use valkey_operator_pki::{Identity, replica_client_config};
+use valkey_topology::{NodeView, Position};
 
+use self::permit::History;
+pub use self::permit::SyncPermit;
 use crate::agent::Agent;
 use crate::crash;
 use crate::mounted::Mounted;
 use crate::process::Log;
 
 const PATIENCE: Duration = Duration::from_secs(2);
-const DEFAULT_DATABASES: u32 = 16;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// The outside primary, if the operator has pointed this server at it.
@@ -35,60 +38,97 @@ pub async fn watch(
     views: watch::Receiver<Option<NodeView>>,
     log: Log,
 ) -> Infallible {
-    let (mut connection, mut failures_before) = (None, 0);
+    let (mut connection, mut failures_before, mut history) = (None, 0, History::Unknown);
     loop {
         let mounted = agent.mounted();
         let Some(source) = &mounted.config.source else {
             (connection, agent.board.lock().status.source) = (None, None);
+            history = History::Unknown;
             sleep(INTERVAL).await;
             continue;
         };
+        let follower = || views.borrow().clone().filter(|view| followed(&mounted, view).is_some());
+        // Before the source is asked, so that our offset is never the later of the two.
+        let waiting =
+            follower().filter(|view| !view.info.is_linked_replica() && !view.is_copying());
+        let ours = agent.data.notes().position.clone();
         let info = ask(&mounted, source, &mut connection).await;
+        history = match (waiting, &info, history) {
+            (None, ..) => History::Unknown,
+            (Some(view), ..) if view.info.keys == 0 => History::Continued,
+            (_, Ok(info), _) => permit::history(info, ours.as_ref()),
+            // Each such question can cost the source a fork.
+            (.., broken @ History::Broken(_)) => broken,
+            (_, Err(error), _) if matches!(error.downcast_ref(), Some(Error::Server(_))) => {
+                ask_to_continue(&mounted, source, ours).await
+            }
+            _ => History::Unknown,
+        };
+        agent.board.lock().sync_permit.checked_at =
+            (history == History::Continued).then(Instant::now);
+        agent.board.prompt();
+
         // By then our own offset has been read again, so a server that keeps up shows no lag.
         sleep(INTERVAL).await;
-        let linked = views
-            .borrow()
-            .clone()
-            .filter(|view| followed(&mounted, view).is_some() && view.info.is_linked_replica());
-        let databases = agent
-            .settings()
-            .get(&["databases"])
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(DEFAULT_DATABASES);
+        let linked = follower().filter(|view| view.info.is_linked_replica());
         let failures = failed_writes(agent).await;
         if linked.is_none() {
             failures_before = failures.unwrap_or(failures_before);
         }
         let has_diverged = failures.is_some_and(|failures| failures > failures_before);
-        let status = {
-            // A server that does not know a command repeats its arguments.
-            let hidden = |text: String| {
-                source
-                    .password
-                    .iter()
-                    .fold(text, |text, password| text.replace(password, "(the password)"))
-            };
-            let problem = || {
-                info.as_ref()
-                    .err()
-                    .map(|error| format!("{error:#}"))
-                    .or_else(|| crash::sync_complaints(&log.lines()))
-            };
-            let theirs = info.as_deref().unwrap_or_default();
-            let offset =
-                field(theirs, "master_repl_offset").and_then(|offset| offset.parse::<u64>().ok());
-            SourceStatus {
-                endpoint: Some(source.endpoint.clone()),
-                misfit: misfit(theirs, databases).or(has_diverged.then(|| {
-                    "this server cannot run some of its writes; its log names them".to_owned()
-                })),
-                lag_bytes: offset
-                    .zip(linked.as_ref())
-                    .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
-                problem: linked.is_none().then(problem).flatten().map(hidden),
-            }
-        };
-        agent.board.lock().status.source = Some(status);
+        let theirs = info.as_deref().unwrap_or_default();
+        let offset =
+            field(theirs, "master_repl_offset").and_then(|offset| offset.parse::<u64>().ok());
+        let state = &mut agent.board.lock();
+        state.status.source = Some(SourceStatus {
+            endpoint: Some(source.endpoint.clone()),
+            misfit: misfit(theirs, agent.settings().databases(true)).or(has_diverged.then(|| {
+                "this server cannot run some of its writes; its log names them".to_owned()
+            })),
+            lag_bytes: offset
+                .zip(linked.as_ref())
+                .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
+            problem: linked.is_none().then(|| problem(source, &info, &log)).flatten(),
+            keeps_copy: match &history {
+                History::Broken(why) if linked.is_none() && !state.sync_permit.loss_accepted => {
+                    Some(why.clone())
+                }
+                _ => None,
+            },
+        });
+    }
+}
+
+fn problem(source: &Source, info: &Result<String>, log: &Log) -> Option<String> {
+    let text = match info {
+        Err(error) => format!("{error:#}"),
+        // The real login works, so the server was refused only while it did not have that.
+        Ok(_) => {
+            let mut lines = log.lines();
+            lines.retain(|line| !line.contains("Unable to AUTH"));
+            crash::sync_complaints(&lines)?
+        }
+    };
+    // A server that does not know a command repeats its arguments.
+    Some(
+        source
+            .password
+            .iter()
+            .fold(text, |text, password| text.replace(password, "(the password)")),
+    )
+}
+
+/// For a source that refuses `INFO`: begins a sync on a connection of our own, and drops it.
+async fn ask_to_continue(mounted: &Mounted, source: &Source, ours: Option<Position>) -> History {
+    let Ok(node) = connect(mounted, source).await else { return History::Unknown };
+    let Position { replication_id, offset } = ours.unwrap_or_default();
+    match node.call("PSYNC", [replication_id, (offset + 1).to_string()]).await {
+        Ok(reply) if reply.starts_with("CONTINUE") => History::Continued,
+        Err(Error::Server(_)) => History::Unknown,
+        // The other answer waits for the source's fork.
+        Ok(_) | Err(_) => History::Broken(
+            "it needs a full sync, and without +info nothing shows what it holds".to_owned(),
+        ),
     }
 }
 
@@ -142,7 +182,7 @@ async fn connect(mounted: &Mounted, source: &Source) -> Result<Node> {
     let tls = source
         .ca
         .as_ref()
-        .map(|ca| client_config(ca, identity.as_ref().unwrap_or(&mounted.identity)))
+        .map(|ca| replica_client_config(ca, identity.as_ref().unwrap_or(&mounted.identity)))
         .transpose()?;
     let access = Access {
         login: source.password.clone().map(|password| {

@@ -15,11 +15,32 @@ use crate::{nodes_file, peers};
 const VOTE_PATIENCE: Duration = Duration::from_secs(2);
 const GLANCE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(250);
+const LACKS_ID: &str = "its volume has data and no nodes.conf, as it has after mode Replication";
+
+/// The operator replaces those that were copied with the namespace.
+async fn await_own_credentials(agent: &Agent) {
+    if agent.mounted().is_of_another_namespace(&agent.pod) {
+        tracing::warn!("not starting the server: its credentials are from another namespace");
+    }
+    while agent.mounted().is_of_another_namespace(&agent.pod) {
+        agent.board.rest(RETRY).await;
+    }
+}
 
 /// Returns once the server may start, with the rule that allows it and what it means if it owns slots.
 pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Accession)> {
+    await_own_credentials(agent).await;
+    if agent.pod.is_memory_only(&agent.settings()) {
+        // The server has written none of its data there, so whatever is there is a stray.
+        agent.data.set_data_aside()?;
+    }
     let standalone = agent.mounted().config.standalone;
     nodes_file::mend(&agent.data, damage == Some(Damage::NodesFile))?;
+    let last_namespace = agent.data.notes().namespace.clone();
+    if last_namespace.is_some() && last_namespace != agent.pod.namespace {
+        nodes_file::forget_addresses(&agent.data)?;
+    }
+    agent.data.notes().namespace.clone_from(&agent.pod.namespace);
     let known = nodes_file::read(&agent.data).filter(|_| !standalone);
     let myself = known.as_ref().map(ClusterNodes::myself);
     if damage == Some(Damage::NewerFormat) && !myself.is_some_and(|me| me.owns_slots()) {
@@ -34,15 +55,16 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         }
     }
     // Without its ID, a node cannot show that its data is the shard's.
-    let damaged =
-        damage == Some(Damage::Data) || (!standalone && known.is_none() && agent.data.has_data());
+    let files = agent.data.files();
+    let lacks_id = !standalone && known.is_none() && files.has_data();
+    let damaged = damage == Some(Damage::Data) || files.lacks_aof_manifest() || lacks_id;
     agent.board.lock().status.damaged = damaged;
     let mut vote_failed = false;
     loop {
         agent.refresh_mounted();
         let mounted = agent.mounted();
         let disk =
-            if damaged { Disk::Damaged } else { agent.data.assess(agent.settings().uses_aof()) };
+            if damaged { Disk::Damaged } else { agent.data.files().assess(&agent.settings()) };
         let disk = if standalone { disk.if_ever_admitted() } else { disk };
         agent.board.lock().status.files = standalone.then(|| disk.clone());
         let needs_peers = damaged || myself.is_some_and(|me| me.owns_slots());
@@ -78,10 +100,11 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                 }
             }
             (Start::Hold(why), _) => {
+                let why = if lacks_id { LACKS_ID.to_owned() } else { why.to_string() };
                 if agent.board.status().phase != Phase::Held {
                     tracing::warn!("not starting the server: {why}");
                 }
-                agent.board.enter(Phase::Held, Some(why.to_string()));
+                agent.board.enter(Phase::Held, Some(why.clone()));
                 agent.board.set_unready(Some(format!("held: {why}")));
                 agent.board.rest(RETRY).await;
             }
@@ -106,7 +129,7 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                 let as_if = if standalone { &Start::AsPrimary } else { &start };
                 let accession = match as_if.accession(&facts.disk) {
                     // Files on a volume that are merely behind are still loaded, so the shard is not lost.
-                    Accession::Emptied if agent.pod.persistent && agent.data.has_data() => {
+                    Accession::Emptied if agent.pod.persistent && agent.data.files().has_data() => {
                         Accession::Recovered
                     }
                     accession => accession,

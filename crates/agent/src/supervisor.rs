@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::Mode;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use valkey_operator_contract::Phase;
+use valkey_operator_contract::{Phase, UMASK};
 use valkey_topology::NodeView;
 use valkey_topology::guard::{Accession, Admission, Disk, Start};
 
@@ -14,7 +15,7 @@ use crate::crash::Damage;
 use crate::process::{Exit, Process};
 use crate::tend::Tender;
 use crate::users::Users;
-use crate::{access, crash, endpoints, nodes_file, render, source, start, stop, tune};
+use crate::{access, crash, data_dir, endpoints, nodes_file, render, source, start, stop, tune};
 
 /// The kubelet's back-off reaches minutes, so the agent restarts the server itself, after these
 /// pauses. When they run out it exits, which puts the server's last words in the pod's status.
@@ -24,6 +25,7 @@ pub const HEALTHY_RUN: Duration = Duration::from_secs(10);
 
 pub async fn run() -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
+    rustix::process::umask(Mode::from_raw_mode(UMASK as _));
     let agent = Agent::open()?;
     endpoints::serve(&agent.pod, &agent.board).await?;
     std::thread::spawn({
@@ -44,10 +46,7 @@ pub async fn run() -> Result<()> {
             return Ok(());
         };
 
-        damage = crash::damage(
-            &exit.last_lines,
-            agent.data.has_valkey_9_header(agent.settings().uses_aof()),
-        );
+        damage = crash::damage(&exit.last_lines, agent.data.files().has_valkey_9_header());
         // A source that does not answer INFO can send a snapshot that would crash every later start too.
         if agent.mounted().config.source.is_some() && crash::has_too_few_databases(&exit.last_lines)
         {
@@ -56,6 +55,9 @@ pub async fn run() -> Result<()> {
         let cause = match damage {
             Some(Damage::NewerFormat) => {
                 "its files were written by a later version of Valkey than this image has".to_owned()
+            }
+            _ if exit.was_killed_for_room => {
+                "it has dropped its old copy, to make room for a full sync".to_owned()
             }
             _ => format!(
                 "valkey-server ended ({}) {}",
@@ -75,6 +77,7 @@ pub async fn run() -> Result<()> {
 
 /// On a thread of its own, so that a hung disk stalls neither the probes nor the fence.
 fn keep_house(agent: &Agent) {
+    data_dir::close_to_others(&agent.data.path);
     loop {
         let disk = agent.data.usage().filter(|_| agent.pod.persistent);
         let set_aside = agent.data.set_aside_folder();
@@ -100,7 +103,9 @@ async fn serve(
     tracing::info!(rule = ?start, "starting the server");
     let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
     let credentials = access::credentials(&agent.pod.run, &mounted, None)?;
-    let config = render::server_config(&agent.pod, &mounted, &agent.settings(), credentials, start);
+    let loading = agent.data.files().loading(&agent.settings(), mounted.config.standalone);
+    let config = render::server_config(&agent.pod, &mounted, &agent.settings(), credentials, start)
+        + &render::lines(loading.during);
     std::fs::write(agent.pod.server_config_file(), config)
         .context("cannot write the server's configuration")?;
     let users = Users::write(&agent.pod.acl_file(), &mounted, admitted)?;
@@ -117,11 +122,15 @@ async fn serve(
     agent.board.enter(Phase::Running, last_crash);
 
     let mut process = Process::spawn(&agent.pod)?;
-    let tender = Tender::new(agent, mounted, users, start, accession);
+    let tender = Tender::new(agent, mounted, users, start, accession, loading.afterwards);
     let (views, log) = (tender.views(), process.log.clone());
     let mut tending = pin!(tender.run());
     tokio::select! {
         () = process.ended() => return process.finish().await.map(Some),
+        () = agent.lacks_room_to_sync.notified() => {
+            process.kill();
+            return Ok(Some(Exit { was_killed_for_room: true, ..process.finish().await? }));
+        }
         _ = terminate.recv() => agent.board.enter(Phase::Stopping, None),
         never = tune::run(agent) => match never {},
         never = source::watch(agent, views.clone(), log) => match never {},
@@ -137,7 +146,7 @@ async fn serve(
     let asked_at = SystemTime::now() - Duration::from_millis(50);
     // It may wait for a replica first, and the fence must hold meanwhile.
     tokio::select! {
-        () = process.ended() => {}
+        () = process.stopped() => {}
         never = &mut tending => match never {},
     }
     let stopped_cleanly = process.finish().await?.status.success() && views.borrow().is_some();
@@ -145,9 +154,10 @@ async fn serve(
     let had_everything = !agent.mounted().config.standalone
         || agent.board.status().files == Some(Disk::Complete)
         || views.borrow().as_ref().is_some_and(NodeView::owns_slots);
-    agent.data.notes().complete = stopped_cleanly
-        && had_everything
-        && (agent.settings().uses_aof() || agent.data.has_snapshot_since(asked_at));
+    let kept_aof = agent.settings().uses_aof()
+        && views.borrow().as_ref().is_some_and(|view| view.info.persistence.aof);
+    let is_saved = kept_aof || agent.data.files().has_snapshot_since(asked_at);
+    agent.data.notes().complete = stopped_cleanly && had_everything && is_saved;
     agent.data.save();
     nodes_file::keep_copy(&agent.data);
     Ok(None)

@@ -3,22 +3,25 @@
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use tokio::sync::watch;
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::{Phase, Settings, Tenure, port};
+use valkey_operator_contract::{Phase, Tenure, port};
 use valkey_topology::guard::{
-    Accession, AccessionWatch, Admission, Candidacy, Probation, Start, readiness, replica_buffer,
+    Accession, AccessionWatch, Admission, Candidacy, Probation, Start, readiness,
 };
 use valkey_topology::{NodeView, Operation};
 
+use crate::access::{Values, switch};
 use crate::agent::Agent;
 use crate::fence::{self, Standing};
+use crate::memory::Memory;
 use crate::mounted::Mounted;
 use crate::peers;
-use crate::reload::InForce;
+use crate::reload::{InForce, configure};
+use crate::saving::Saving;
 use crate::supervisor::HEALTHY_RUN;
 use crate::users::Users;
 
@@ -28,7 +31,6 @@ const BUSY_TICK: Duration = Duration::from_millis(50);
 const CALM_TICK: Duration = Duration::from_millis(500);
 /// A link that holds this long ends a series of sync attempts.
 const STABLE_LINK: Duration = Duration::from_secs(10);
-const REPLICA_BUFFER: &str = "client-output-buffer-limit";
 
 pub struct Tender<'a> {
     agent: &'a Agent,
@@ -39,9 +41,10 @@ pub struct Tender<'a> {
     candidacy: Candidacy,
     is_lone: bool,
     fence: Option<fence::Values>,
-    /// The replica buffer that was last set, and the settings that were in force then.
-    buffer_bytes: u64,
-    buffer_settings: Arc<Settings>,
+    /// The settings that are due once the server has loaded its files.
+    after_loading: Option<Values>,
+    memory: Memory,
+    saving: Saving,
     to_meet: Option<IpAddr>,
     accessions: AccessionWatch,
     tenures: u32,
@@ -60,6 +63,7 @@ impl<'a> Tender<'a> {
         users: Users,
         start: &Start,
         accession: Accession,
+        after_loading: Values,
     ) -> Self {
         Self {
             agent,
@@ -70,8 +74,12 @@ impl<'a> Tender<'a> {
             is_lone: true,
             fence: None,
             files: InForce::new(in_force, users),
-            buffer_bytes: 0,
-            buffer_settings: agent.settings(),
+            saving: match after_loading.get("appendonly") == Some(&switch(false)) {
+                true => Saving::after_loading_aof(),
+                false => Saving::default(),
+            },
+            after_loading: Some(after_loading),
+            memory: Memory::default(),
             to_meet: if let Start::Rejoin { primary } = start { Some(*primary) } else { None },
             accessions: AccessionWatch::new(accession),
             tenures: 0,
@@ -116,6 +124,12 @@ impl<'a> Tender<'a> {
             self.answered_at = Instant::now();
             self.agent.board.lock().status.hung = false;
             let is_loading = view.info.loading.is_some();
+            if !is_loading && self.end_loading(&server).await? {
+                continue;
+            }
+            if self.memory.lacks_room_to_sync(&self.agent.pod, &self.agent.settings(), &view) {
+                self.agent.lacks_room_to_sync.notify_waiters();
+            }
             if !is_loading {
                 self.admit(&server, &view).await?;
                 self.record(&view);
@@ -140,6 +154,19 @@ impl<'a> Tender<'a> {
             let grant = Some(self.agent.board.grant_left()).filter(|left| !left.is_zero());
             self.agent.board.rest(grant.map_or(tick, |left| left.min(tick))).await;
         }
+    }
+
+    /// Says whether that has changed any setting, which outdates the view.
+    async fn end_loading(&mut self, server: &Node) -> Result<bool> {
+        let Some(values) = &self.after_loading else { return Ok(false) };
+        let has_changes = !values.is_empty();
+        if has_changes {
+            configure(server, values).await?;
+        }
+        self.after_loading = None;
+        let databases = self.agent.settings().databases(self.files.mounted.config.standalone);
+        self.agent.data.notes().databases = Some(databases);
+        Ok(has_changes)
     }
 
     async fn hold_fence(&mut self, server: &Node) -> Result<()> {
@@ -207,10 +234,7 @@ impl<'a> Tender<'a> {
         if info.standalone && self.admission != Admission::Admitted {
             return;
         }
-        let mut notes = self.agent.data.notes();
-        notes.position = Some(info.position.clone());
-        notes.aof_behind =
-            info.persistence.failing || (notes.aof_behind && info.persistence.rewriting);
+        self.agent.data.notes().observe(info, SystemTime::now());
     }
 
     /// Publishes readiness, and counts sync attempts.
@@ -221,7 +245,9 @@ impl<'a> Tender<'a> {
         let is_copying = view.info.upstream.is_some_and(|upstream| upstream.syncing);
         if is_copying {
             // The file is rewritten only after the copy has been loaded.
-            self.agent.data.notes().aof_behind = true;
+            let mut notes = self.agent.data.notes();
+            notes.aof_behind = true;
+            notes.end_aof(SystemTime::now());
         }
         let was_copying = std::mem::replace(&mut self.copying, is_copying);
         if view.info.upstream.is_some_and(|upstream| !upstream.linked) {
@@ -242,15 +268,7 @@ impl<'a> Tender<'a> {
             server.run(&Operation::Meet { ip, port: port::TLS, bus_port: port::BUS }).await?;
             self.to_meet = None;
         }
-        let wanted = replica_buffer(view.info.used_memory, self.agent.pod.memory_bytes);
-        let settings = self.agent.settings();
-        let is_due = wanted.abs_diff(self.buffer_bytes) > self.buffer_bytes / 10
-            || settings != self.buffer_settings;
-        if is_due && settings.get(&[REPLICA_BUFFER]).is_none() {
-            server.configure(&[(REPLICA_BUFFER, &format!("replica {wanted} 0 0"))]).await?;
-            self.buffer_bytes = wanted;
-        }
-        self.buffer_settings = settings;
-        Ok(())
+        self.saving.keep_up(server, view.info.persistence, self.agent.pod.persistent).await?;
+        self.memory.adjust(self.agent, &self.files.mounted.config, server, view).await
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
@@ -127,6 +127,9 @@ async fn compare(
         outcome?;
         // An append-only file from an earlier time is on disk until the new one is written.
         agent.data.notes().aof_behind |= new.uses_aof() && !old.uses_aof();
+        if !new.uses_aof() {
+            agent.data.notes().end_aof(SystemTime::now());
+        }
         agent.adopt(new.clone());
     }
     Ok(Outcome::Live)

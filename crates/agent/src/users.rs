@@ -16,6 +16,13 @@ use crate::pod::Pod;
 /// The users are given again this often, which undoes changes that were made by hand.
 const REPEAT: Duration = Duration::from_secs(15);
 
+// The agent adds these rules, so that they reach a cluster by a rolling update and not with a new operator.
+/// A user that is made by hand would exist on one pod only, and outlast the default user.
+const NO_USER_CHANGES: &str = " -acl|setuser -acl|deluser";
+/// A Sentinel that has the password would undo what the operator does.
+const NO_ROLE_CHANGES: &str = " -replicaof -slaveof -failover";
+const SNAPSHOTS: &str = " +bgsave";
+
 /// Lines of an ACL file, by user.
 type Lines = BTreeMap<String, String>;
 
@@ -95,7 +102,14 @@ fn proven(mounted: &Mounted, version: Version, admitted: bool) -> Lines {
         "user {name} {state} {} +ping +psync +sync +replconf",
         mounted.config.replication_login
     );
-    by_user(shared.lines().chain([own.as_str()]))
+    let mut lines = by_user(shared.lines().chain([own.as_str()]));
+    let roles = if mounted.config.standalone { NO_ROLE_CHANGES } else { "" };
+    for (name, rules) in
+        [(user::DEFAULT, NO_USER_CHANGES), (user::DEFAULT, roles), (user::AGENT, SNAPSHOTS)]
+    {
+        lines.entry(name.to_owned()).and_modify(|line| line.push_str(rules));
+    }
+    lines
 }
 
 /// Of two lines for one user, the later one counts.

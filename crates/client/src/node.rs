@@ -64,7 +64,19 @@ impl Node {
         let view = self.read_view().await?;
         let changed_role_meanwhile =
             view.info.upstream.is_some() != matches!(view.myself().role, Role::Replica(_));
-        if changed_role_meanwhile { self.read_view().await } else { Ok(view) }
+        let mut view = if changed_role_meanwhile { self.read_view().await? } else { view };
+        if view.info.persistence.snapshot_failed {
+            view.info.persistence.failing |= self.refuses_writes_for_its_disk().await?;
+        }
+        Ok(view)
+    }
+
+    async fn refuses_writes_for_its_disk(&self) -> Result<bool, Error> {
+        match self.call("PING", [""; 0]).await {
+            Ok(_) => Ok(false),
+            Err(Error::Server(why)) => Ok(why.starts_with("MISCONF")),
+            Err(error) => Err(error),
+        }
     }
 
     /// Also fills in [`NodeView::migrations`].

@@ -17,7 +17,7 @@ pub struct NodeConfig {
     /// Changes with any of the mounted files. The agent reports it once they are in force.
     pub revision: String,
     pub cluster: String,
-    /// A name in every node's certificate.
+    /// A name in every node's certificate: see [`server_name`].
     pub server_name: String,
     /// A member's DNS name is its pod's name under this domain.
     pub peer_domain: String,
@@ -49,6 +49,9 @@ pub struct NodeConfig {
     /// By pod name.
     #[serde(default)]
     pub external: BTreeMap<String, External>,
+    /// By pod name: the `maxmemory` of a pod whose memory limit is not the spec's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub max_memory: BTreeMap<String, u64>,
 }
 
 /// How clients connect. Certificates and keys are in PEM.
@@ -90,6 +93,11 @@ pub struct Source {
     pub ca: Option<String>,
     /// A certificate and its key.
     pub identity: Option<(String, String)>,
+}
+
+/// It has the namespace, which shows whether mounted files were copied from another one.
+pub fn server_name(cluster: &str, namespace: &str) -> String {
+    format!("{cluster}.{namespace}.svc")
 }
 
 impl NodeConfig {

@@ -1,5 +1,7 @@
 //! What a backup or restore Job is told, and what it answers.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// The variable that holds the [`Task`].
@@ -40,15 +42,38 @@ pub enum Store {
 pub enum Work {
     Backup {
         origin: Origin,
+        /// Present for a scheduled backup.
         keep: Option<u16>,
-        /// When a shard lost its data, in milliseconds since 1970.
-        losses: Vec<u64>,
+        /// Present for one of a series that is made by hand.
+        #[serde(default)]
+        manual_keep: Option<u16>,
+        #[serde(flatten)]
+        spared: Spared,
+        /// Whether to fail, and take no backup, if none was taken under this name before.
+        #[serde(default)]
+        must_exist: bool,
     },
     Restore {
         /// Plain RDB files. With none, the manifest lists them.
         files: Vec<String>,
         target: Target,
     },
+}
+
+/// What retention must leave.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spared {
+    /// The last backup before each of these times at which a shard lost its data, in milliseconds since 1970.
+    pub losses: BTreeSet<u64>,
+    /// The names of the folders that are being restored.
+    pub folders: BTreeSet<String>,
+}
+
+impl Spared {
+    pub fn includes(&self, other: &Self) -> bool {
+        self.losses.is_superset(&other.losses) && self.folders.is_superset(&other.folders)
+    }
 }
 
 /// The resource that a backup is of. It is stored in manifests, so fields are only ever added.
@@ -93,8 +118,19 @@ pub struct Report {
     pub removed: Vec<String>,
     /// Of a backup: why retention did not finish.
     pub retention_error: Option<String>,
+    /// Of a backup: the one that was found under its name, so that none was taken.
+    pub existing: Option<Existing>,
     /// Of a restore: how each primary's replication ID begins, which shows whether it still has the keys.
     pub histories: Vec<String>,
     /// Of a restore: what was left out, besides keys that have expired.
     pub skipped: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Existing {
+    pub folder: String,
+    pub cluster_uid: String,
+    /// In milliseconds since 1970.
+    pub taken_at: u64,
 }

@@ -13,7 +13,7 @@ mod member;
 mod settings;
 mod status;
 
-pub use config::{External, FORMAT, NodeConfig, Source, Tls};
+pub use config::{External, FORMAT, NodeConfig, Source, Tls, server_name};
 pub use digest::digest;
 pub use member::{MemberId, PodIdentity};
 pub use settings::{Outcome, Proposal, Settings, Trial, quote};
@@ -64,10 +64,13 @@ pub mod file {
 
 pub mod env {
     pub const POD_NAME: &str = "POD_NAME";
+    pub const POD_NAMESPACE: &str = "POD_NAMESPACE";
     pub const POD_UID: &str = "POD_UID";
     pub const POD_IP: &str = "POD_IP";
     /// Set when the data folder outlives the pod.
     pub const PERSISTENT: &str = "AGENT_PERSISTENT";
+    /// Set when the exporter listens on loopback, and the agent is to serve its page.
+    pub const SERVES_METRICS: &str = "AGENT_SERVES_METRICS";
     pub const GRACE_SECONDS: &str = "AGENT_GRACE_SECONDS";
     /// The memory limit, or the node's memory.
     pub const MEMORY_BYTES: &str = "AGENT_MEMORY_BYTES";
@@ -76,6 +79,7 @@ pub mod env {
 pub mod route {
     pub const LIVE: &str = "/livez";
     pub const READY: &str = "/readyz";
+    pub const METRICS: &str = "/metrics";
     pub const STATUS: &str = "/v1/status";
     pub const COMMAND: &str = "/v1/command";
     pub const SETTINGS: &str = "/v1/settings";
@@ -102,6 +106,9 @@ pub mod user {
 
 /// The name in the operator's client certificate. No pod holds a certificate with it.
 pub const OPERATOR_NAME: &str = "operator.valkey-operator.rs";
+
+/// The file mode creation mask of servers and Jobs. A sidecar in the pod's group may read their files.
+pub const UMASK: u32 = 0o027;
 
 /// Starts the termination message of an agent that cannot write its data folder.
 pub const NOT_WRITABLE: &str = "cannot write to the data volume";

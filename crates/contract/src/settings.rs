@@ -36,6 +36,16 @@ impl Settings {
         self.get(&["appendonly"]).is_some_and(|value| value.eq_ignore_ascii_case("yes"))
     }
 
+    pub fn has_save_points(&self) -> bool {
+        self.get(&["save"]).is_some_and(|points| !points.is_empty())
+    }
+
+    /// How many numbered databases a server has.
+    pub fn databases(&self, standalone: bool) -> u32 {
+        let (name, default) = if standalone { ("databases", 16) } else { ("cluster-databases", 1) };
+        self.get(&[name]).and_then(|count| count.parse().ok()).unwrap_or(default)
+    }
+
     fn lines(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
         self.0.lines().filter_map(|line| line.split_once(' '))
     }

@@ -69,6 +69,8 @@ pub struct SourceStatus {
     pub lag_bytes: Option<u64>,
     /// Why the link is down, if that is known.
     pub problem: Option<String>,
+    /// Why the server keeps its keys and does not connect, until [`Command::Resync`].
+    pub keeps_copy: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +112,8 @@ pub enum Command {
     Admit { boot: u64, clock_ms: u64 },
     /// Take writes with no replica, for a while counted from `clock_ms`.
     Grant { boot: u64, clock_ms: u64 },
+    /// The loss of this server's keys is accepted: let its outside primary replace them.
+    Resync { boot: u64, clock_ms: u64 },
 }
 
 #[cfg(test)]

@@ -9,7 +9,10 @@ mod tls;
 
 pub use authority::{Authority, Identity, Usage};
 pub use supplied::{Flaw, Summary, Supplied, vet_client_authority};
-pub use tls::{client_config, has_name, install_provider, pinning_client_config, server_config};
+pub use tls::{
+    client_config, has_name, install_provider, pinning_client_config, replica_client_config,
+    server_config,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

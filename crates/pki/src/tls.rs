@@ -5,7 +5,9 @@ use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use rustls::{ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme,
+};
 
 use crate::{Error, Identity, Summary, pem};
 
@@ -40,23 +42,42 @@ pub fn pinning_client_config(
     identity: &Identity,
     pins: &[String],
 ) -> Result<ClientConfig, Error> {
+    client_config_with(ca, identity, Exception::Pins(pins.to_vec()))
+}
+
+/// Checks the chain and not the name, as a replica does with its primary.
+pub fn replica_client_config(ca: &str, identity: &Identity) -> Result<ClientConfig, Error> {
+    client_config_with(ca, identity, Exception::AnyName)
+}
+
+fn client_config_with(
+    ca: &str,
+    identity: &Identity,
+    exception: Exception,
+) -> Result<ClientConfig, Error> {
     let others =
         WebPkiServerVerifier::builder_with_provider(pem::roots(ca)?.into(), provider().into())
             .build()?;
     let mut config = client_config(ca, identity)?;
-    config.dangerous().set_certificate_verifier(Arc::new(Pinning { pins: pins.to_vec(), others }));
+    config.dangerous().set_certificate_verifier(Arc::new(Verifier { exception, others }));
     // A resumed session would show the certificate of the time when it began.
     config.resumption = Resumption::disabled();
     Ok(config)
 }
 
 #[derive(Debug)]
-struct Pinning {
-    pins: Vec<String>,
+enum Exception {
+    Pins(Vec<String>),
+    AnyName,
+}
+
+#[derive(Debug)]
+struct Verifier {
+    exception: Exception,
     others: Arc<WebPkiServerVerifier>,
 }
 
-impl ServerCertVerifier for Pinning {
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -65,10 +86,20 @@ impl ServerCertVerifier for Pinning {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match Summary::of(leaf).is_some_and(|leaf| self.pins.contains(&leaf.fingerprint)) {
-            true => Ok(ServerCertVerified::assertion()),
-            false => self.others.verify_server_cert(leaf, chain, name, ocsp, now),
-        }
+        let verdict = self.others.verify_server_cert(leaf, chain, name, ocsp, now);
+        let is_excepted = match &self.exception {
+            Exception::Pins(pins) => {
+                Summary::of(leaf).is_some_and(|leaf| pins.contains(&leaf.fingerprint))
+            }
+            // The name is checked last, so this error shows that the chain is good.
+            Exception::AnyName => matches!(
+                verdict,
+                Err(rustls::Error::InvalidCertificate(
+                    CertificateError::NotValidForNameContext { .. }
+                ))
+            ),
+        };
+        if is_excepted { Ok(ServerCertVerified::assertion()) } else { verdict }
     }
 
     fn verify_tls12_signature(

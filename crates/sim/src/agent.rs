@@ -90,7 +90,8 @@ impl World {
     pub fn command_agent(&mut self, uid: u64, command: Command) {
         let (Command::Release { boot, clock_ms }
         | Command::Admit { boot, clock_ms }
-        | Command::Grant { boot, clock_ms }) = command;
+        | Command::Grant { boot, clock_ms }
+        | Command::Resync { boot, clock_ms }) = command;
         let (now, in_doubt) = (self.now(), self.disk_of(uid).in_doubt);
         let is_current = |agent: &&mut Agent| {
             agent.status.boot == boot && clock_ms >= agent.phase_began && now - clock_ms <= GRANT_MS

@@ -93,12 +93,22 @@ pub struct Persistence {
     pub aof: bool,
     /// A rewrite is running or due.
     pub rewriting: bool,
-    /// The last write to the append-only file, or the last snapshot, failed.
+    /// Writes are refused because of the disk. `INFO` shows that only for the append-only file.
+    /// After a failed snapshot it depends on the settings, and `PING` then answers `MISCONF`.
     pub failing: bool,
+    /// The last snapshot failed, however long ago that was.
+    pub snapshot_failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Version(pub u32, pub u32, pub u32);
+
+impl Persistence {
+    /// Whether the server's files are kept up to date, or would be at a shutdown.
+    pub fn is_working(self) -> bool {
+        !self.failing && (self.aof || !self.snapshot_failed)
+    }
+}
 
 impl Version {
     /// Whether it has [`Operation::Migrate`](crate::Operation::Migrate).
@@ -111,9 +121,14 @@ impl Version {
         self.0 >= 9
     }
 
-    /// Whether it can load what `writer` saves and sends. The format has changed only between major versions.
+    /// Whether it can load what `writer` saves and sends.
     pub fn reads(self, writer: Self) -> bool {
-        self.0 >= writer.0
+        self >= writer.oldest_reader()
+    }
+
+    /// The first version with this one's format. 9.2 changed it, so any later minor version may too.
+    pub fn oldest_reader(self) -> Self {
+        if self < Self(9, 2, 0) { Self(self.0, 0, 0) } else { Self(self.0, self.1, 0) }
     }
 }
 
@@ -222,8 +237,8 @@ impl FromStr for Info {
                 aof: fields.is("aof_enabled", "1"),
                 rewriting: fields.is("aof_rewrite_in_progress", "1")
                     || fields.is("aof_rewrite_scheduled", "1"),
-                failing: fields.is("aof_last_write_status", "err")
-                    || fields.is("rdb_last_bgsave_status", "err"),
+                failing: fields.is("aof_enabled", "1") && fields.is("aof_last_write_status", "err"),
+                snapshot_failed: fields.is("rdb_last_bgsave_status", "err"),
             },
             cluster_ok: standalone || fields.is("cluster_state", "ok"),
             current_epoch: fields.number("cluster_current_epoch"),

@@ -142,7 +142,9 @@ pub fn heir<'a>(primary: &NodeView, peers: &'a [Peer]) -> Option<&'a NodeView> {
             && peer.knows_voters_of(primary)
     };
     let replicas = || peers.iter().filter_map(Peer::view).filter(in_sync);
-    best_copy(replicas().filter(|peer| !peer.info.persistence.failing))
+    let with_working_disk = || replicas().filter(|peer| peer.info.persistence.is_working());
+    best_copy(with_working_disk().filter(|peer| !peer.info.persistence.rewriting))
+        .or_else(|| best_copy(with_working_disk()))
         .or_else(|| best_copy(replicas()))
 }
 

@@ -1,0 +1,77 @@
+//! What the agent remembers about the server's files, in `agent.json`.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use valkey_topology::{Info, Position};
+
+/// Stored on users' volumes, so fields are only ever added.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Notes {
+    pub position: Option<Position>,
+    /// The server stopped on request, and its files hold all that it had.
+    pub complete: bool,
+    /// The append-only file predates the last full sync, or writes to it fail.
+    pub aof_behind: bool,
+    /// Another member was asked to take over, so `nodes.conf` may be out of date.
+    pub in_doubt: bool,
+    pub aof: Aof,
+    /// How many databases the server had that wrote the files.
+    pub databases: Option<u32>,
+    /// That of the pod that last used the volume.
+    pub namespace: Option<String>,
+}
+
+/// Whether the append-only file has the newest data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Aof {
+    /// Only the files' times can tell.
+    #[default]
+    Unknown,
+    Current,
+    /// It had until then.
+    EndedAt(SystemTime),
+}
+
+impl Notes {
+    /// Follows a server that holds its shard's data.
+    pub fn observe(&mut self, info: &Info, now: SystemTime) {
+        let disk = info.persistence;
+        self.position = Some(info.position.clone());
+        self.aof_behind = disk.failing || (self.aof_behind && disk.rewriting);
+        let is_syncing = info.upstream.is_some_and(|upstream| upstream.syncing);
+        if !disk.aof || self.aof_behind || is_syncing {
+            self.end_aof(now);
+        } else if !disk.rewriting {
+            // Until its first rewrite is done, the file on disk is an earlier one.
+            self.aof = Aof::Current;
+        }
+    }
+
+    pub fn end_aof(&mut self, now: SystemTime) {
+        if self.aof == Aof::Current {
+            self.aof = Aof::EndedAt(now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_aof_is_current_from_its_first_rewrite_until_it_is_turned_off() {
+        let (mut notes, mut info, now) = (Notes::default(), Info::default(), SystemTime::now());
+        let states = [(true, true), (true, false), (true, true), (false, false), (true, true)].map(
+            |(aof, rewriting)| {
+                (info.persistence.aof, info.persistence.rewriting) = (aof, rewriting);
+                notes.observe(&info, now);
+                notes.aof
+            },
+        );
+        let ended = Aof::EndedAt(now);
+        assert_eq!(states, [Aof::Unknown, Aof::Current, Aof::Current, ended, ended]);
+    }
+}
