@@ -262,6 +262,7 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         terminationMessagePolicy: FallbackToLogsOnError
+      enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         seccompProfile:

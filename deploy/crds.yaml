@@ -377,12 +377,21 @@ spec:
                   tried on a scratch server first, and applies without a restart wherever Valkey allows that.
                 maxProperties: 128
                 type: object
+              deletionProtection:
+                description: Makes deleting this resource fail until this is unset. Deleting its namespace still removes it.
+                type: boolean
               externalAccess:
                 description: |-
                   Opens the client ports to the outside: a Service for each pod in mode `Cluster`, and one for the
                   primary in mode `Replication`. Redirects then name those addresses, to inside clients too.
                 nullable: true
                 properties:
+                  allowAnonymous:
+                    description: Publishes a cluster that asks its clients for neither a password nor a certificate.
+                    type: boolean
+                  allowPlaintext:
+                    description: With `tls`, publishes the plaintext port too, unless `tls.required` closes it.
+                    type: boolean
                   annotations:
                     additionalProperties:
                       type: string
@@ -482,7 +491,7 @@ spec:
                 description: |-
                   The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is chosen
                   when the resource is created, and upgrading the operator does not change it. A change restarts
-                  the pods in turn. Going back to an earlier major version is refused.
+                  the pods in turn. Going back to a version that cannot read the data is refused.
                 maxLength: 512
                 minLength: 1
                 nullable: true
@@ -495,7 +504,7 @@ spec:
                 nullable: true
                 properties:
                   image:
-                    description: A stock `redis_exporter` image. The default is `oliver006/redis_exporter:v1.80.0`.
+                    description: A stock `redis_exporter` image. The default is `docker.io/oliver006/redis_exporter:v1.83.0`.
                     maxLength: 512
                     minLength: 1
                     nullable: true
@@ -725,7 +734,7 @@ spec:
                       whenDeleted:
                         description: |-
                           When this resource is deleted: `Retain`, the default, or `Delete`. Creating the resource again
-                          adopts retained volumes and their data.
+                          adopts retained volumes, with their data, passwords and CA.
                         enum:
                         - Retain
                         - Delete
@@ -2333,7 +2342,8 @@ spec:
               resources:
                 description: |-
                   CPU and memory of each server. A memory limit (at least 32Mi) sets `maxmemory` to 60% of it,
-                  which leaves room for forks and replication buffers. Write half a CPU as `500m` or `"0.5"`.
+                  which leaves room for forks and replication buffers, and so does one from a LimitRange. The default
+                  is to request 25m and 64Mi, with no limit. Write half a CPU as `500m` or `"0.5"`.
                 nullable: true
                 properties:
                   claims:
@@ -2866,7 +2876,8 @@ spec:
                 type: integer
               tls:
                 description: |-
-                  Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them.
+                  Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them,
+                  and makes the `uri` of the connection Secrets use TLS.
                   `{}` is enough. The TLS port is 6380, and is open without this too.
                 nullable: true
                 properties:
@@ -2950,7 +2961,8 @@ spec:
                     commands:
                       description: |-
                         Commands and categories in order, such as `@read`, `set` or `-@dangerous`: at most 64. Every user
-                        starts with what a client needs to connect and find the shards, and none can change ACLs.
+                        starts with what a client needs to connect and find the shards, and none can change ACLs. A category
+                        leaves out the commands that show passwords or reach beyond `keys`, such as `flushall`: name those.
                       items:
                         maxLength: 128
                         pattern: ^[+-]?@?[A-Za-z0-9_][-A-Za-z0-9_.|]*$
@@ -3035,6 +3047,13 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  losses:
+                    description: The last 100 times that a shard lost its data. Retention spares the last backup before each.
+                    items:
+                      description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                      format: date-time
+                      type: string
+                    type: array
                 type: object
               conditions:
                 description: |-
@@ -3365,7 +3384,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: One backup of a ValkeyCluster, taken when this is created. Deleting this leaves the files.
+        description: One backup of a ValkeyCluster, taken when this is created. Deleting this leaves the files, and creating it again finds them.
         properties:
           spec:
             description: What to back up, and where to.
@@ -3386,7 +3405,8 @@ spec:
               destination:
                 description: |-
                   Where the files go, under `<path>/<namespace>/<cluster>/`. The default is the cluster's
-                  `spec.backup.destination`.
+                  `spec.backup.destination`. An `endpoint` must be that destination's, with the same credentials, or be
+                  in the annotation `valkey-operator.rs/endpoint` of the `credentialsSecret`.
                 nullable: true
                 properties:
                   azure:
@@ -3494,8 +3514,8 @@ spec:
                   rule: '!(has(self.claim) && has(self.credentialsSecret))'
               keep:
                 description: |-
-                  Makes this one of a series, as scheduled backups are. Once it is complete, all but this many of
-                  the cluster's series at this destination are removed: 1 to 1000.
+                  Makes this one of a series. Once it is complete, all but this many of the cluster's series at this
+                  destination are removed: 1 to 1000. Scheduled backups are a series of their own.
                 format: uint16
                 maximum: 1000.0
                 minimum: 1.0

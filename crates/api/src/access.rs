@@ -69,7 +69,8 @@ pub struct User {
     pub name: String,
 
     /// Commands and categories in order, such as `@read`, `set` or `-@dangerous`: at most 64. Every user
-    /// starts with what a client needs to connect and find the shards, and none can change ACLs.
+    /// starts with what a client needs to connect and find the shards, and none can change ACLs. A category
+    /// leaves out the commands that show passwords or reach beyond `keys`, such as `flushall`: name those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(
         length(max = 64),
@@ -165,6 +166,7 @@ pub struct NetworkPolicy {
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ExternalAccess {
     /// `NodePort` or `LoadBalancer`. In mode `Cluster`, `NodePort` needs Valkey 9.
     #[serde(rename = "type")]
@@ -179,6 +181,14 @@ pub struct ExternalAccess {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 64))]
     pub annotations: BTreeMap<String, String>,
+
+    /// With `tls`, publishes the plaintext port too, unless `tls.required` closes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_plaintext: bool,
+
+    /// Publishes a cluster that asks its clients for neither a password nor a certificate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_anonymous: bool,
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,7 +19,7 @@ const ENDPOINT: &str = r"^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$";
     group = "valkey-operator.rs",
     version = "v1alpha1",
     kind = "ValkeyBackup",
-    doc = "One backup of a ValkeyCluster, taken when this is created. Deleting this leaves the files.",
+    doc = "One backup of a ValkeyCluster, taken when this is created. Deleting this leaves the files, and creating it again finds them.",
     namespaced,
     shortname = "vkb",
     status = "ValkeyBackupStatus",
@@ -40,11 +40,12 @@ pub struct ValkeyBackupSpec {
     #[schemars(length(min = 1, max = 48), regex(pattern = "^[a-z]([-a-z0-9]*[a-z0-9])?$"))]
     pub cluster: String,
     /// Where the files go, under `<path>/<namespace>/<cluster>/`. The default is the cluster's
-    /// `spec.backup.destination`.
+    /// `spec.backup.destination`. An `endpoint` must be that destination's, with the same credentials, or be
+    /// in the annotation `valkey-operator.rs/endpoint` of the `credentialsSecret`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<Location>,
-    /// Makes this one of a series, as scheduled backups are. Once it is complete, all but this many of
-    /// the cluster's series at this destination are removed: 1 to 1000.
+    /// Makes this one of a series. Once it is complete, all but this many of the cluster's series at this
+    /// destination are removed: 1 to 1000. Scheduled backups are a series of their own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1000))]
     pub keep: Option<u16>,
@@ -228,4 +229,7 @@ pub struct BackupSummary {
     /// When the last scheduled one was created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_schedule_time: Option<Time>,
+    /// The last 100 times that a shard lost its data. Retention spares the last backup before each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<Time>,
 }

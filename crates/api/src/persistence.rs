@@ -37,7 +37,7 @@ pub struct Persistence {
 #[non_exhaustive]
 pub struct Retention {
     /// When this resource is deleted: `Retain`, the default, or `Delete`. Creating the resource again
-    /// adopts retained volumes and their data.
+    /// adopts retained volumes, with their data, passwords and CA.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when_deleted: Option<Fate>,
 

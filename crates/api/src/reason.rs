@@ -65,6 +65,7 @@ reasons! {
     DISK_FAILING = "DiskFailing",
     DISK_FILLING = "DiskFilling",
     MEMORY_FULL = "MemoryFull",
+    NO_MEMORY_LIMIT = "NoMemoryLimit",
     DRAIN_BLOCKED = "DrainBlocked",
     FILES_SET_ASIDE = "FilesSetAside",
     UNKNOWN_REQUEST = "UnknownRequest",
@@ -78,6 +79,7 @@ reasons! {
     BACKING_UP = "BackingUp",
     BACKUP_COMPLETE = "BackupComplete",
     BACKUP_FAILED = "BackupFailed",
+    BACKUP_EXISTED = "BackupExisted",
     UNTRANSLATABLE = "Untranslatable",
     FIELDS_IGNORED = "FieldsIgnored",
 }

@@ -83,14 +83,15 @@ pub struct ValkeyClusterSpec {
 
     /// The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is chosen
     /// when the resource is created, and upgrading the operator does not change it. A change restarts
-    /// the pods in turn. Going back to an earlier major version is refused.
+    /// the pods in turn. Going back to a version that cannot read the data is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     #[x_kube(validation = Rule::new("!self.matches('[[:space:]]')").message("an image reference holds no white space"))]
     pub image: Option<String>,
 
     /// CPU and memory of each server. A memory limit (at least 32Mi) sets `maxmemory` to 60% of it,
-    /// which leaves room for forks and replication buffers. Write half a CPU as `500m` or `"0.5"`.
+    /// which leaves room for forks and replication buffers, and so does one from a LimitRange. The default
+    /// is to request 25m and 64Mi, with no limit. Write half a CPU as `500m` or `"0.5"`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 
@@ -121,7 +122,8 @@ pub struct ValkeyClusterSpec {
     #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
     pub users: Vec<User>,
 
-    /// Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them.
+    /// Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them,
+    /// and makes the `uri` of the connection Secrets use TLS.
     /// `{}` is enough. The TLS port is 6380, and is open without this too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
@@ -163,6 +165,10 @@ pub struct ValkeyClusterSpec {
     /// the old primary takes until it ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fence: Option<bool>,
+
+    /// Makes deleting this resource fail until this is unset. Deleting its namespace still removes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deletion_protection: bool,
 
     /// Stops the operator from changing anything. Status is still kept, and each pod's agent still
     /// guards its data.

@@ -12,10 +12,9 @@ use valkey_operator_contract::job::Origin;
 use valkey_topology::SlotSet;
 
 use crate::layout::{self, Valkey, patiently};
-use crate::manifest::{self, FORMAT, Manifest, Snapshot};
-use crate::rdb::{Entry, Keep, Reader};
+use crate::manifest::{self, FORMAT, Manifest, Series, Snapshot};
 use crate::store::Folder;
-use crate::{parallel, progress};
+use crate::{parallel, progress, rdb};
 
 /// Longer than a failover takes.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -28,12 +27,7 @@ const BUFFERS: u64 = 30 << 20;
 /// Held while the manifest is written, and for ever once the backup is given up.
 static OUTCOME: Mutex<()> = Mutex::new(());
 
-pub fn take(
-    valkey: &Valkey,
-    folder: &Folder,
-    origin: &Origin,
-    scheduled: bool,
-) -> Result<Manifest> {
+pub fn take(valkey: &Valkey, folder: &Folder, origin: &Origin, series: Series) -> Result<Manifest> {
     // An attempt may have been killed after its last write.
     if let Some(manifest) = folder.manifest()? {
         return Ok(manifest);
@@ -58,7 +52,7 @@ pub fn take(
     });
     let shards = shards?;
     let manifest =
-        Manifest { format: FORMAT, cluster: origin.clone(), cluster_mode, scheduled, shards };
+        Manifest { format: FORMAT, cluster: origin.clone(), cluster_mode, series, shards };
     let _not_given_up = OUTCOME.lock();
     folder.write_manifest(&manifest).map(|()| manifest)
 }
@@ -99,15 +93,9 @@ impl Capture<'_> {
                 now.info.run_id == primary.info.run_id && layout::slots(&now) == *slots,
                 "they moved or changed primary as the snapshot began"
             );
-            let read = || {
-                let mut reader = Reader::open(stream, upload, Keep::Nothing)?;
-                while let Some(entry) = reader.next_entry()? {
-                    self.copied.fetch_add(matches!(entry, Entry::Key(_)).into(), Ordering::Relaxed);
-                }
-                anyhow::Ok((reader.version, reader.content()))
-            };
+            let count_key = || _ = self.copied.fetch_add(1, Ordering::Relaxed);
             // What is final for a file is worth another attempt from a server.
-            read()
+            rdb::copy(stream, upload, source.info.keys, count_key)
                 .map_err(|error| anyhow!("copying the snapshot of {} failed: {error:#}", source.ip))
         })?;
         ensure!(

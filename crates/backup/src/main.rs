@@ -1,6 +1,7 @@
 //! What a backup or restore Job runs. It finds the servers by itself, so Kubernetes can retry it while no operator runs.
 
 mod backup;
+mod earlier;
 mod functions;
 mod layout;
 mod load;
@@ -11,6 +12,7 @@ mod rdb;
 mod restore;
 mod retention;
 mod store;
+mod transfer;
 mod wire;
 
 use std::path::Path;
@@ -18,11 +20,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use rustix::fs::Mode;
+use rustix::process::umask;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
+use valkey_operator_contract::UMASK;
 use valkey_operator_contract::job::{self, Report, Task, Work};
 
 use crate::layout::Valkey;
+use crate::manifest::Series;
 use crate::store::{Credentials, Folder};
 
 /// Kubernetes copies this file into the pod's status, where the operator reads it.
@@ -47,6 +53,7 @@ async fn main() {
         .with_env_filter("warn,fred=off,valkey_backup=info")
         .init();
     valkey_operator_pki::install_provider();
+    umask(Mode::from_raw_mode(UMASK as _));
     let (began, credentials) =
         (Instant::now(), Arc::new(Credentials::read(Path::new(job::CREDENTIALS))));
     let (message, code) = match until_stopped(credentials.clone()).await {
@@ -86,11 +93,15 @@ async fn until_stopped(credentials: Arc<Credentials>) -> Result<Report> {
 fn run(task: &Task, folder: &Folder, credentials: &Credentials) -> Result<Report> {
     let valkey = Valkey::new(&task.host, task.port);
     match &task.work {
-        Work::Backup { origin, keep, losses } => {
-            let manifest = backup::take(&valkey, folder, origin, keep.is_some())?;
+        Work::Backup { origin, keep, manual_keep, spared, must_exist } => {
+            if let Some(report) = earlier::find(folder, *must_exist)? {
+                return Ok(report);
+            }
+            let series = Series { scheduled: keep.is_some(), manual: manual_keep.is_some() };
+            let manifest = backup::take(&valkey, folder, origin, series)?;
             let mut report = manifest.report();
-            if let Some(Err(error)) = keep.map(|keep| {
-                retention::prune(folder, &manifest, keep.into(), losses, &mut report.removed)
+            if let Some(Err(error)) = keep.or(*manual_keep).map(|keep| {
+                retention::prune(folder, &manifest, keep.into(), spared, &mut report.removed)
             }) {
                 report.retention_error =
                     Some(format!("{:.300}", credentials.hide(&format!("{error:#}"))));

@@ -17,9 +17,17 @@ pub struct Manifest {
     pub format: u64,
     pub cluster: Origin,
     pub cluster_mode: bool,
-    /// Whether retention may remove it.
-    pub scheduled: bool,
+    #[serde(flatten)]
+    pub series: Series,
     pub shards: Vec<Snapshot>,
+}
+
+/// Only the retention of its own series removes a backup. One in neither stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Series {
+    pub scheduled: bool,
+    #[serde(default, rename = "manualSeries")]
+    pub manual: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,10 +45,14 @@ pub struct Snapshot {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Content {
     pub bytes: u64,
     pub sha256: String,
     pub keys: u64,
+    /// The format was too new to count them in, so that is what the server had a moment before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keys_estimated: bool,
 }
 
 impl Manifest {

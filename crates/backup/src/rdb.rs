@@ -7,16 +7,23 @@ use std::io::{Read, Write};
 
 use anyhow::Result;
 use ring::digest::{Context, SHA256};
+use valkey_topology::Version;
 
 use self::input::{CRC, Input};
 use crate::manifest::Content;
-use crate::refuse;
+use crate::{Refusal, refuse};
 
 /// That of Redis 7.2 and Valkey 8. Later ones of Redis reuse numbers that mean something else to Valkey.
-pub const SHARED_VERSION: u16 = 11;
-/// That of Valkey 9.
-const NEWEST_VERSION: u16 = 80;
+const SHARED_VERSION: u16 = 11;
+/// Those of Valkey 9.0 and 9.2. A later one is read for as long as it has nothing that these lack.
+const VALKEY_9_VERSION: u16 = 80;
+const NEWEST_VERSION: u16 = 81;
+/// What `valkey-cli --rdb -` leaves after the file: the hexadecimal end mark of the transfer.
+const END_MARK_LENGTH: usize = 40;
 const LONGEST_TEXT: u64 = 4 << 10;
+
+pub const PART_OF_AOF: &str = "it is the base of an append-only file, and lacks the writes since the last rewrite: \
+    start a server on the whole folder, run SAVE, and restore its dump.rdb";
 
 pub enum Entry {
     Key(Key),
@@ -72,6 +79,18 @@ impl<R: Read, W: Write> Reader<R, W> {
 
     /// Nothing at the end, once the file's own checksum has been found right.
     pub fn next_entry(&mut self) -> Result<Option<Entry>> {
+        match self.read_entry() {
+            Err(error) if self.version > NEWEST_VERSION && error.is::<Refusal>() => {
+                refuse(format!(
+                    "it has RDB version {}, and this operator knows up to {NEWEST_VERSION}: upgrade it, unless {error}",
+                    self.version
+                ))
+            }
+            entry => entry,
+        }
+    }
+
+    fn read_entry(&mut self) -> Result<Option<Entry>> {
         let mut expires_at = None;
         loop {
             let input = &mut self.input;
@@ -80,9 +99,9 @@ impl<R: Read, W: Write> Reader<R, W> {
                 0xfe => self.database = input.length()?,
                 0xfd => expires_at = Some(i64::from(i32::from_le_bytes(input.array()?)) * 1000),
                 0xfc => expires_at = Some(i64::from_le_bytes(input.array()?)),
-                // The sizes of tables, notes about the server, and a key's frequency and idle time.
+                0xfa => self.note()?,
+                // The sizes of tables, and a key's frequency and idle time.
                 0xfb => input.skip_lengths(2)?,
-                0xfa => value::pair(input)?,
                 0xf9 => input.skip(1)?,
                 0xf8 => input.skip_lengths(1)?,
                 0xf7 => {
@@ -106,16 +125,32 @@ impl<R: Read, W: Write> Reader<R, W> {
         }
     }
 
-    /// Whether anything follows the end. Only for a source that ends.
-    pub fn has_more(&mut self) -> Result<bool> {
-        self.input.has_more()
+    /// After the last entry.
+    pub fn check_end(&mut self) -> Result<()> {
+        let is_mark = |mark: [u8; END_MARK_LENGTH]| mark.iter().all(u8::is_ascii_hexdigit);
+        let is_clean = !self.input.has_more()?
+            || match self.input.array() {
+                Err(error) if error.is::<Refusal>() => false,
+                mark => is_mark(mark?) && !self.input.has_more()?,
+            };
+        if is_clean { Ok(()) } else { refuse("it is corrupt: more follows its end") }
     }
 
     pub fn content(self) -> Content {
         Content {
             bytes: self.input.offset(),
             keys: self.keys,
+            keys_estimated: false,
             sha256: hex::encode(self.input.copy.1.finish()),
+        }
+    }
+
+    fn note(&mut self) -> Result<()> {
+        let name = self.input.string_up_to(LONGEST_TEXT)?.unwrap_or_default();
+        let value = self.input.string_up_to(LONGEST_TEXT)?.unwrap_or_default();
+        match (name.as_slice(), value.as_slice()) {
+            (b"aof-base" | b"aof-preamble", b"1") => refuse(PART_OF_AOF),
+            _ => Ok(()),
         }
     }
 
@@ -169,18 +204,49 @@ impl<R: Read, W: Write> Reader<R, W> {
     }
 }
 
+/// Copies a server's snapshot, and checks it as far as its format is known. Returns its version too.
+pub fn copy(
+    source: impl Read,
+    target: impl Write,
+    estimated_keys: u64,
+    mut on_key: impl FnMut(),
+) -> Result<(u16, Content)> {
+    let mut reader = Reader::open(source, target, Keep::Nothing)?;
+    let mut read = || {
+        while let Some(entry) = reader.next_entry()? {
+            matches!(entry, Entry::Key(_)).then(&mut on_key);
+        }
+        reader.check_end()
+    };
+    match read() {
+        Err(error) if reader.version > NEWEST_VERSION && error.is::<Refusal>() => {
+            reader.input.skip_to_end()?;
+            let (version, content) = (reader.version, reader.content());
+            Ok((version, Content { keys: estimated_keys, keys_estimated: true, ..content }))
+        }
+        outcome => outcome.map(|()| (reader.version, reader.content())),
+    }
+}
+
+/// No earlier server loads a file of this version.
+pub fn oldest_server(version: u16) -> Version {
+    match version {
+        ..VALKEY_9_VERSION => Version::default(),
+        VALKEY_9_VERSION => Version(9, 0, 0),
+        NEWEST_VERSION => Version(9, 2, 0),
+        _ => Version(9, 3, 0),
+    }
+}
+
 fn version(header: &[u8; 9]) -> Result<u16> {
     let number =
         |magic: &[u8]| str::from_utf8(header.strip_prefix(magic)?).ok()?.parse::<u16>().ok();
     match (number(b"REDIS"), number(b"VALKEY")) {
-        (Some(version @ 1..=SHARED_VERSION), _) | (_, Some(version @ NEWEST_VERSION)) => {
+        (Some(version @ 1..=SHARED_VERSION), _) | (_, Some(version @ VALKEY_9_VERSION..)) => {
             Ok(version)
         }
         (Some(version), _) => refuse(format!(
             "it is too new: RDB version {version} is from Redis 7.4 or later, which Valkey cannot read"
-        )),
-        (_, Some(version)) => refuse(format!(
-            "it is too new: it has RDB version {version}, and this operator reads up to {NEWEST_VERSION}"
         )),
         _ if header.starts_with(b"\x1f\x8b") => {
             refuse("it is compressed with gzip: unpack it first")
@@ -304,12 +370,45 @@ mod tests {
     fn other_files_are_named() {
         for (header, words) in [
             (b"REDIS0012", "Redis 7.4"),
-            (b"VALKEY081", "too new"),
             (b"\x1f\x8b1234567", "gzip"),
             (b"<html>abc", "not an RDB"),
         ] {
             assert!(version(header).unwrap_err().to_string().contains(words));
         }
+    }
+
+    #[test]
+    fn only_the_end_mark_of_a_transfer_may_follow_a_file() {
+        let is_read =
+            |tail: &str| copy(FILES[1].0.chain(tail.as_bytes()), std::io::sink(), 0, || ()).is_ok();
+        let mark = "0123456789abcdef0123456789abcdef01234567";
+        assert!(is_read("") && is_read(mark));
+        assert!(!is_read(&mark[1..]) && !is_read(&format!("{mark}0")) && !is_read(&"x".repeat(40)));
+    }
+
+    #[test]
+    fn the_base_of_an_append_only_file_is_refused() {
+        let file =
+            |flag: u8| [&b"REDIS0011\xfa\x08aof-base\xc0"[..], &[flag, 0xff], &[0; 8]].concat();
+        assert!(read(file(0).as_slice()).is_ok());
+        assert_eq!(read(file(1).as_slice()).err().unwrap().to_string(), PART_OF_AOF);
+    }
+
+    #[test]
+    fn a_newer_servers_snapshot_is_copied_whole() {
+        let copied = |header: &[u8], value: &[u8]| {
+            let (file, mut target) = ([header, value, b"\xff", &[0; 8]].concat(), Vec::new());
+            let (_, content) = copy(file.as_slice(), &mut target, 7, || ())?;
+            assert_eq!((content.bytes, &target), (file.len() as u64, &file));
+            anyhow::Ok((content.keys, content.keys_estimated))
+        };
+        let (path_hash, unknown) = (b"\x17\x01k\x01\x01p\x01\x01f\x01v", b"\x63\x01k\x01v");
+        assert_eq!(copied(b"VALKEY081", path_hash).unwrap(), (1, false));
+        assert_eq!(copied(b"VALKEY099", path_hash).unwrap(), (1, false));
+        assert_eq!(copied(b"VALKEY099", unknown).unwrap(), (7, true));
+        assert!(copied(b"VALKEY081", unknown).is_err());
+        let refusal = read(b"VALKEY099".chain(&unknown[..])).err().unwrap().to_string();
+        assert!(refusal.contains("upgrade it"), "{refusal}");
     }
 
     #[test]

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use valkey_operator_contract::job::{Report, Target};
-use valkey_topology::{NodeView, Slot, SlotSet};
+use valkey_topology::{NodeView, Slot, SlotSet, Version};
 
 use crate::layout::{self, Valkey, patiently};
 use crate::load::{Load, Tally};
 use crate::manifest::{self, Content};
-use crate::rdb::{Entry, Keep, Reader, SHARED_VERSION};
+use crate::rdb::{self, Entry, Keep, Reader};
 use crate::store::{Folder, missing};
 use crate::wire::Rejection;
 use crate::{functions, parallel, refuse};
@@ -90,6 +90,10 @@ pub fn run(valkey: &Valkey, folder: &Folder, names: &[String], target: Target) -
 }
 
 fn list(folder: &Folder, names: &[String]) -> Result<Vec<File>> {
+    // One that a replica kept from a full sync does not say so itself.
+    if let Some(name) = names.iter().find(|name| name.ends_with(".base.rdb")) {
+        return refuse(format!("{name}: {}", rdb::PART_OF_AOF));
+    }
     if !names.is_empty() {
         return Ok(names
             .iter()
@@ -122,11 +126,13 @@ fn read(
         while let Some(entry) = reader.next_entry()? {
             take(entry)?;
         }
-        if reader.has_more()? {
-            return refuse("it is corrupt: more follows its end");
-        }
+        reader.check_end()?;
+        let matches = |found: &Content, listed: &Content| match listed.keys_estimated {
+            true => found.sha256 == listed.sha256,
+            false => found == listed,
+        };
         match (reader.version, reader.content(), &file.content) {
-            (_, found, Some(listed)) if found != *listed => refuse(format!(
+            (_, found, Some(listed)) if !matches(&found, listed) => refuse(format!(
                 "it does not match its checksum and counts: it has {} keys in {} bytes with SHA-256 {:.12}, and should have {} in {} with {:.12}",
                 found.keys, found.bytes, found.sha256, listed.keys, listed.bytes, listed.sha256
             )),
@@ -182,9 +188,10 @@ fn formed(valkey: &Valkey, target: Target) -> Result<Vec<NodeView>> {
 
 /// Returns the server's count of evictions.
 fn prepare(valkey: &Valkey, primary: &NodeView, needs: &[Needs]) -> Result<u64> {
-    if needs.iter().any(|needs| needs.version > SHARED_VERSION) && primary.info.version.0 < 9 {
+    let oldest = needs.iter().map(|needs| rdb::oldest_server(needs.version)).max();
+    if let Some(Version(major, minor, _)) = oldest.filter(|oldest| primary.info.version < *oldest) {
         return refuse(format!(
-            "the backup is too new for Valkey {}: set spec.image to Valkey 9 or later",
+            "the backup is too new for Valkey {}: set spec.image to Valkey {major}.{minor} or later",
             primary.info.version
         ));
     }

@@ -1,8 +1,9 @@
-//! Removes old scheduled backups, after a new one is complete.
+//! Removes the old backups of a series, after a new one is complete.
 
 use std::cmp::Reverse;
 
 use anyhow::Result;
+use valkey_operator_contract::job::Spared;
 
 use crate::Refusal;
 use crate::manifest::{self, Manifest};
@@ -16,14 +17,16 @@ pub fn prune(
     folder: &Folder,
     newest: &Manifest,
     keep: usize,
-    losses: &[u64],
+    Spared { losses, folders }: &Spared,
     removed: &mut Vec<String>,
 ) -> Result<()> {
     let mut series = Vec::new();
     for other in folder.siblings()?.into_iter().filter(|other| other.name() != folder.name()) {
         match other.manifest() {
             // A resource that was created again may be empty, and must not push its predecessor's backups out.
-            Ok(Some(manifest)) if manifest.scheduled && manifest.cluster == newest.cluster => {
+            Ok(Some(manifest))
+                if manifest.series == newest.series && manifest.cluster == newest.cluster =>
+            {
                 series.push((other, manifest))
             }
             Err(error) if !error.is::<Refusal>() => return Err(error),
@@ -39,11 +42,10 @@ pub fn prune(
         series.iter().position(|(_, manifest)| empty_shards(manifest) < empty_shards(newest));
     let before = |loss: &u64| series.iter().position(|(_, manifest)| manifest.taken_at() < *loss);
     let spared: Vec<_> = losses.iter().filter_map(before).chain(fuller).collect();
-    let old = series
-        .iter()
-        .enumerate()
-        .skip(keep.saturating_sub(1))
-        .filter(|(index, _)| !spared.contains(index));
+    let old =
+        series.iter().enumerate().skip(keep.saturating_sub(1)).filter(|(index, (other, _))| {
+            !spared.contains(index) && !folders.contains(other.name())
+        });
     for (_, (other, manifest)) in old.rev().take(MOST_AT_ONCE) {
         // The manifest first, so that what is left at any moment does not look complete.
         other.delete(manifest::NAME)?;
@@ -55,51 +57,60 @@ pub fn prune(
 
 #[cfg(test)]
 mod tests {
-    use valkey_operator_contract::job::Store;
-
     use super::*;
-    use crate::manifest::tests::FIRST_FORMAT;
+    use crate::manifest::Series;
+    use crate::store::tests::Volume;
+
+    fn removed(
+        (folder, manifest): &(Folder, Manifest),
+        keep: usize,
+        spared: &Spared,
+    ) -> Vec<String> {
+        let mut removed = Vec::new();
+        prune(folder, manifest, keep, spared, &mut removed).unwrap();
+        removed
+    }
 
     #[test]
     fn only_its_own_old_files_go_and_never_the_last_good_one() {
-        let (runtime, volume) =
-            (tokio::runtime::Runtime::new().unwrap(), tempfile::tempdir().unwrap());
-        let _entered = runtime.enter();
-        let store = Store::Folder { path: volume.path().display().to_string() };
-        let write = |name: &str, time, change: fn(&mut Manifest)| {
-            let (folder, mut manifest) = (
-                Folder::open(&store, &format!("ns/db/{name}"), None).unwrap(),
-                Manifest::parse(FIRST_FORMAT.as_bytes()).unwrap(),
-            );
-            manifest.shards.iter_mut().for_each(|shard| shard.taken_at = time);
-            change(&mut manifest);
-            folder.write_manifest(&manifest).unwrap();
-            (folder, manifest)
-        };
+        let volume = Volume::new();
+        let _entered = volume.runtime.enter();
         let emptied = |manifest: &mut Manifest| {
             manifest.shards.iter_mut().for_each(|shard| shard.content.keys = 0)
         };
-        write("manual", 1, |manifest| manifest.scheduled = false);
-        write("predecessor", 1, |manifest| manifest.cluster.uid = "other".into());
-        write("later-format", 1, |manifest| manifest.format = 2);
-        write("old", 2, |_| ());
-        write("last-with-keys", 3, |_| ());
-        write("empty", 4, emptied);
-        let file = |name: &str| volume.path().join("ns/db/old").join(name);
+        volume.write("manual", 1, |manifest| manifest.series.scheduled = false);
+        volume.write("predecessor", 1, |manifest| manifest.cluster.uid = "other".into());
+        volume.write("later-format", 1, |manifest| manifest.format = 2);
+        volume.write("old", 2, |_| ());
+        volume.write("last-with-keys", 3, |_| ());
+        volume.write("empty", 4, emptied);
+        let file = |name: &str| volume.root.path().join("ns/db/old").join(name);
         ["shard-0.rdb", "notes.txt"]
             .iter()
             .for_each(|name| std::fs::write(file(name), "").unwrap());
 
-        let ((folder, manifest), mut removed) = (write("newest", 5, emptied), Vec::new());
-        prune(&folder, &manifest, 1, &[3], &mut removed).unwrap();
-        assert_eq!(removed, ["empty"]);
-        prune(&folder, &manifest, 1, &[], &mut removed).unwrap();
-        assert_eq!(removed, ["empty", "old"]);
+        let (newest, nothing) = (volume.write("newest", 5, emptied), Spared::default());
+        assert_eq!(
+            removed(&newest, 1, &Spared { losses: [3].into(), ..Spared::default() }),
+            ["empty"]
+        );
+        assert_eq!(removed(&newest, 1, &nothing), ["old"]);
         assert!(file("notes.txt").exists() && !file("shard-0.rdb").exists());
 
         // A clock that has gone back does not make the new one old.
-        let ((folder, manifest), mut removed) = (write("refilled", 0, |_| ()), Vec::new());
-        prune(&folder, &manifest, 2, &[], &mut removed).unwrap();
-        assert_eq!(removed, ["last-with-keys"]);
+        assert_eq!(removed(&volume.write("refilled", 0, |_| ()), 2, &nothing), ["last-with-keys"]);
+    }
+
+    #[test]
+    fn another_series_and_a_folder_that_is_being_restored_stay() {
+        let volume = Volume::new();
+        let _entered = volume.runtime.enter();
+        let by_hand = |it: &mut Manifest| it.series = Series { scheduled: false, manual: true };
+        volume.write("scheduled", 1, |_| ());
+        volume.write("restored", 2, by_hand);
+        volume.write("old", 3, by_hand);
+        let spared = Spared { folders: ["restored".to_owned()].into(), ..Spared::default() };
+        assert_eq!(removed(&volume.write("new", 4, by_hand), 1, &spared), ["old"]);
+        assert_eq!(removed(&volume.write("next", 5, |_| ()), 1, &Spared::default()), ["scheduled"]);
     }
 }

@@ -1,18 +1,18 @@
 //! One folder of an object store or a volume, as blocking streams.
 
 mod connect;
+mod download;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{Error, GetResultPayload, ObjectStore, ObjectStoreExt, WriteMultipart};
 use valkey_operator_contract::job::Store;
 
 pub use self::connect::Credentials;
+use self::download::Download;
 use crate::manifest::{self, Manifest};
 use crate::parallel::wait;
 use crate::{Refusal, refuse};
@@ -75,7 +75,7 @@ impl Folder {
             // As a stream, a file would cost a trip to another thread for every 8 KiB.
             GetResultPayload::File(file, _) => Box::new(file) as Box<dyn Read>,
             GetResultPayload::Stream(chunks) => {
-                Box::new(Download { chunks: chunks.map_ok(io::Cursor::new).boxed(), chunk: None })
+                Box::new(Download::new(self.store.clone(), reply.meta, chunks))
             }
         }))
     }
@@ -153,28 +153,6 @@ pub fn missing<T>(name: &str, folder: &Folder) -> Result<T> {
     refuse(format!("{name} is missing from {folder}"))
 }
 
-struct Download<B> {
-    chunks: BoxStream<'static, object_store::Result<io::Cursor<B>>>,
-    chunk: Option<io::Cursor<B>>,
-}
-
-impl<B: AsRef<[u8]>> Read for Download<B> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            if let Some(count @ 1..) =
-                self.chunk.as_mut().map(|chunk| chunk.read(buffer)).transpose()?
-            {
-                return Ok(count);
-            }
-            self.chunk =
-                wait(self.chunks.try_next()).map_err(|error| io::Error::other(explain(error)))?;
-            if self.chunk.is_none() {
-                return Ok(0);
-            }
-        }
-    }
-}
-
 pub struct Upload(WriteMultipart);
 
 impl Write for Upload {
@@ -186,5 +164,46 @@ impl Write for Upload {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::manifest::tests::FIRST_FORMAT;
+
+    /// A cluster's folder on a claim.
+    pub struct Volume {
+        pub runtime: tokio::runtime::Runtime,
+        pub root: tempfile::TempDir,
+    }
+
+    impl Volume {
+        pub fn new() -> Self {
+            Self {
+                runtime: tokio::runtime::Runtime::new().unwrap(),
+                root: tempfile::tempdir().unwrap(),
+            }
+        }
+
+        pub fn folder(&self, name: &str) -> Folder {
+            let store = Store::Folder { path: self.root.path().display().to_string() };
+            Folder::open(&store, &format!("ns/db/{name}"), None).unwrap()
+        }
+
+        /// The manifest of a scheduled backup.
+        pub fn write(
+            &self,
+            name: &str,
+            time: u64,
+            change: fn(&mut Manifest),
+        ) -> (Folder, Manifest) {
+            let mut manifest = Manifest::parse(FIRST_FORMAT.as_bytes()).unwrap();
+            manifest.shards.iter_mut().for_each(|shard| shard.taken_at = time);
+            change(&mut manifest);
+            let folder = self.folder(name);
+            folder.write_manifest(&manifest).unwrap();
+            (folder, manifest)
+        }
     }
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail};
 use rustls::{ClientConnection, StreamOwned};
 use valkey_operator_client::Access;
 
+use crate::transfer;
+
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// A server that prepares a snapshot sends a line end every second.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -78,15 +80,15 @@ impl Wire {
         Ok(String::from_utf8_lossy(&text).trim_end().to_owned())
     }
 
-    /// Returns once the server has forked, with the RDB stream and whatever follows it.
-    pub fn snapshot(mut self, version: &str) -> Result<impl Read + use<>> {
+    /// Returns once the server has forked, with the RDB stream.
+    pub fn snapshot(mut self, version: &str) -> Result<Box<dyn Read>> {
         // Without a version, Valkey 9 sends the older format, and fails on a hash field with a time to live.
         for option in [["capa", "eof"], ["rdb-only", "1"], ["version", version]] {
             self.call(&["REPLCONF", option[0], option[1]])?;
         }
         self.queue(&["SYNC"])?;
         self.send()?;
-        self.line().map(|_| self.stream)
+        transfer::body(&self.line()?, self.stream)
     }
 
     fn line(&mut self) -> Result<String> {

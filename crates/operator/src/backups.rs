@@ -1,10 +1,11 @@
 //! One pass over one `ValkeyBackup`.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, PatchParams, PostParams, Preconditions};
 use kube::runtime::controller::Action as Next;
@@ -14,9 +15,11 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use valkey_operator_api::{ValkeyBackup, ValkeyBackupStatus, condition};
 use valkey_operator_contract::port;
-use valkey_operator_reconcile::backup::{Action, Decision, Facts, decide};
+use valkey_operator_reconcile::backup::{
+    Action, Decision, Facts, being_restored, decide, secret_to_ask,
+};
 use valkey_operator_reconcile::inventory::{self, JobState};
-use valkey_operator_resources::{MANAGER, job};
+use valkey_operator_resources::{MANAGER, annotation, job};
 
 use crate::kubernetes::{ApiError, Guarded, GuardedBackup, Namespaced, call, patch_of, set, test};
 use crate::pass::Context;
@@ -24,10 +27,37 @@ use crate::pass::Context;
 /// For its progress, its deadline and its cluster, none of which is watched.
 const INTERVAL: Duration = Duration::from_secs(2);
 
+/// The clusters and backups of every watched namespace, because one may be restored from another's backup.
+#[derive(Clone, Default)]
+pub struct Restores(Arc<Mutex<Vec<Stores>>>);
+
+type Stores = (Store<Guarded>, Store<GuardedBackup>);
+
+impl Restores {
+    pub fn watch(&self, clusters: Store<Guarded>, backups: Store<GuardedBackup>) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((clusters, backups));
+    }
+
+    fn paths(&self) -> Vec<String> {
+        let mut paths = Vec::new();
+        for (clusters, backups) in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            for cluster in clusters.state().iter().flat_map(|cluster| &cluster.0) {
+                paths.extend(being_restored(cluster, |name| {
+                    let backup =
+                        backups.get(&ObjectRef::new(name).within(&cluster.namespace()?))?;
+                    backup.0.as_ref().ok()?.status.as_ref()?.location.clone()
+                }));
+            }
+        }
+        paths
+    }
+}
+
 pub async fn reconcile(
     resource: Arc<GuardedBackup>,
     context: Arc<Context>,
     clusters: Store<Guarded>,
+    restores: Restores,
 ) -> Next {
     let backup = match &resource.0 {
         Ok(backup) if !backup.is_finished() && backup.metadata.deletion_timestamp.is_none() => {
@@ -39,8 +69,8 @@ pub async fn reconcile(
             return Next::await_change();
         }
     };
-    if let Err(ApiError::Failed(error)) = (Pass { context: &context, backup }).run(&clusters).await
-    {
+    let pass = Pass { context: &context, backup };
+    if let Err(ApiError::Failed(error)) = pass.run(&clusters, &restores.paths()).await {
         tracing::warn!("cannot go on with the backup: {error}");
     }
     Next::requeue(INTERVAL)
@@ -52,7 +82,11 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    async fn run(&self, clusters: &Store<Guarded>) -> Result<(), ApiError> {
+    async fn run(
+        &self,
+        clusters: &Store<Guarded>,
+        being_restored: &[String],
+    ) -> Result<(), ApiError> {
         let (caches, namespace) =
             (&self.context.cache.caches, self.backup.namespace().unwrap_or_default());
         let job = caches
@@ -64,6 +98,11 @@ impl Pass<'_> {
             caches.backups_in(&namespace),
         );
         let others: Vec<_> = others.iter().flat_map(|other| &other.0).collect();
+        let secret = match secret_to_ask(self.backup).filter(|_| job.is_none()) {
+            Some(name) => call(self.api::<Secret>().get_metadata_opt(name)).await?,
+            None => None,
+        };
+        let allowed = secret.as_ref().and_then(|it| it.annotations().get(annotation::ENDPOINT));
         let Decision { action, obsolete, mut status } = decide(&Facts {
             backup: self.backup,
             cluster: cluster.as_ref().and_then(|cluster| cluster.0.as_ref().ok()),
@@ -71,6 +110,8 @@ impl Pass<'_> {
             job: job.as_ref(),
             percent: percent(job.as_ref()).await,
             others: &others,
+            being_restored,
+            allowed_endpoint: allowed.map(String::as_str),
             unix_seconds: Timestamp::now().as_second(),
         });
         for old in obsolete {
@@ -101,11 +142,12 @@ impl Pass<'_> {
         )
     }
 
+    /// In the foreground, so that a Job's pod has cleaned its folder up before another writes there.
     async fn delete<K: Namespaced>(&self, name: &str, uid: Option<String>) -> Result<(), ApiError> {
         match call(
             self.api::<K>().delete(
                 name,
-                &DeleteParams::background()
+                &DeleteParams::foreground()
                     .preconditions(Preconditions { uid, resource_version: None }),
             ),
         )

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use futures::future::{BoxFuture, join_all};
+use futures::future::{BoxFuture, join, join_all};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::WatchStreamExt;
@@ -20,12 +20,13 @@ use tracing::Instrument;
 use valkey_operator_reconcile::Pipeline;
 use valkey_operator_resources::MANAGER;
 
-use crate::backups;
+use crate::backups::{self, Restores};
 use crate::kubernetes::{Guarded, GuardedBackup};
 use crate::metrics::Metrics;
 use crate::observe::Cache;
 use crate::options::Options;
 use crate::pass::{self, Context, Tracked};
+use crate::protection;
 use crate::telemetry::with_trace_id;
 use crate::watches::{self, ClusterRef, Scope};
 
@@ -57,8 +58,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Returns after `stop`, once the passes under way have finished.
 pub async fn run(client: Client, options: &Options, shared: Shared, stop: Stop) {
     let Some(nodes) = unless(stop.clone(), watches::nodes(&client)).await else { return };
+    let restores = Restores::default();
     let each = |namespace| {
-        run_scope(client.clone(), namespace, nodes.clone(), options, shared.clone(), stop.clone())
+        let (nodes, shared, stop) = (nodes.clone(), shared.clone(), stop.clone());
+        run_scope(client.clone(), namespace, nodes, &restores, options, shared, stop)
     };
     join_all(options.scopes().into_iter().map(each)).await;
 }
@@ -71,6 +74,7 @@ async fn run_scope(
     client: Client,
     namespace: Option<String>,
     nodes: Store<Node>,
+    restores: &Restores,
     options: &Options,
     Shared { pipeline, metrics, evictor }: Shared,
     stop: Stop,
@@ -109,6 +113,8 @@ async fn run_scope(
     };
 
     let (store, writer) = reflector::store();
+    restores.watch(store.clone(), context.cache.caches.backups.clone());
+    let protect = protection::keep(scope.client.clone(), store.clone(), &options.lease_namespace);
     let (known, existing, watched) = (clusters.clone(), store.clone(), scope.namespace.clone());
     let resources = watcher::watcher(scope.api::<Guarded>(), watcher::Config::default())
         .default_backoff()
@@ -140,7 +146,7 @@ async fn run_scope(
             namespace = backup.namespace(),
             backup = backup.name_any()
         );
-        backups::reconcile(backup, context, stored.clone())
+        backups::reconcile(backup, context, stored.clone(), restores.clone())
             .instrument(span)
             .map(Ok::<_, Infallible>)
     };
@@ -158,7 +164,10 @@ async fn run_scope(
                 tracing::warn!("cannot watch valkeyclusters: {error}");
             }
         });
-    tokio::join!(of_clusters, of_backups);
+    tokio::select! {
+        ((), ()) = join(of_clusters, of_backups) => {}
+        never = protect => match never {},
+    }
 }
 
 /// What users change. Our own status writes must not start another pass.

@@ -10,7 +10,9 @@ use valkey_operator_api::SecretKeyRef;
 use valkey_operator_client::Access;
 use valkey_operator_contract::job::Report;
 use valkey_operator_contract::{OPERATOR_NAME, Source, user};
-use valkey_operator_pki::{Authority, Identity, Supplied, Usage, pinning_client_config};
+use valkey_operator_pki::{
+    Authority, Identity, Supplied, Usage, has_name, pem, pinning_client_config,
+};
 use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Restore, Staged, Waits};
 use valkey_operator_resources::{Blueprint, acl_rules};
 
@@ -52,8 +54,37 @@ pub fn generate(blueprint: &Blueprint, begins_restore: bool, now: SystemTime) ->
         internal: Staged::new(new_internal()),
         exporter: new_password(),
         restore: begins_restore.then_some(Restore::Pending),
+        resource_uid: blueprint.uid.clone(),
         ..Keyring::default()
     })
+}
+
+/// Takes over the keyring of an earlier resource, which was left with its volumes or copied with its namespace.
+pub fn adopt(
+    blueprint: &Blueprint,
+    mut keyring: Keyring,
+    may_have_data: bool,
+    now: SystemTime,
+) -> Result<Keyring> {
+    if keyring.resource_uid == blueprint.uid {
+        return Ok(keyring);
+    }
+    let previous_uid = std::mem::replace(&mut keyring.resource_uid, blueprint.uid.clone());
+    keyring.serial += 1;
+    let chain = pem::certificates(&keyring.pki.current.node.certificate).unwrap_or_default();
+    let is_copy = chain.first().is_some_and(|leaf| !has_name(leaf, &blueprint.server_name()));
+    if is_copy {
+        // The volumes have the original's node IDs and peers, so only these keep the two apart.
+        let Keyring { serial, accounts, client_ca, restore, .. } = keyring;
+        let own = generate(blueprint, false, now)?;
+        keyring = Keyring { serial, accounts, client_ca, restore, was_copied: true, ..own };
+    }
+    if is_copy || !previous_uid.is_empty() {
+        let is_to_restore =
+            if may_have_data { keyring.is_restoring() } else { blueprint.spec.bootstrap.is_some() };
+        (keyring.restore, keyring.request) = (is_to_restore.then_some(Restore::Pending), None);
+    }
+    Ok(keyring)
 }
 
 pub fn evolve(

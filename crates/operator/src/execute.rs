@@ -92,7 +92,8 @@ impl Executor<'_> {
             Step::Apply(object) => self.apply_object(*object).await,
             Step::Remove(object) => self.remove_object(*object).await,
             Step::CreateWorkload { shard, size } => {
-                self.create(&workload::stateful_set(blueprint, *shard, *size)?).await
+                let blueprint = self.blueprint_for_pods().await?;
+                self.create(&workload::stateful_set(&blueprint, *shard, *size)?).await
             }
             Step::DeleteWorkload { shard, uid } => {
                 self.delete::<StatefulSet>(&blueprint.shard_name(*shard), Some(uid)).await

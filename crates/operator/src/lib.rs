@@ -22,6 +22,7 @@ mod observe;
 mod options;
 mod pass;
 mod preflight;
+mod protection;
 mod report;
 mod retries;
 mod telemetry;

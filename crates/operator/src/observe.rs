@@ -3,6 +3,7 @@
 mod backups;
 mod clues;
 mod given;
+mod members;
 mod objects;
 mod referenced;
 mod secrets;
@@ -88,7 +89,11 @@ impl Observer {
                 .observe(shards.iter_mut().flat_map(|shard| &mut shard.members).collect(), &access)
                 .await;
         }
-        blueprint.external = source.external(&shards, told.external);
+        (blueprint.external, blueprint.max_memory, blueprint.retained_claims) = (
+            source.external(&shards, told.external),
+            source.max_memory(&shards, &told.max_memory),
+            source.retained_claims(&shards),
+        );
 
         let source = Source { context, blueprint: &blueprint };
         let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();
@@ -109,7 +114,13 @@ impl Observer {
             .conditions
             .iter()
             .any(|found| found.type_ == condition::AVAILABLE && found.reason == reason::RESTORING);
+        // A claim that a backup tool restores may be bound only once it has a pod.
+        let may_have_past = |member: &&Member| {
+            has_past(member)
+                || member.claim.as_ref().is_some_and(|claim| !claim.terminating && !claim.retired)
+        };
         let asked = secrets::Asked {
+            may_have_data: members.iter().any(may_have_past),
             request: rotate,
             restored: restore.as_ref().and_then(|restore| restore.outcome(&members)).cloned(),
             begins_restore: was_restoring

@@ -84,7 +84,7 @@ async fn denial(
         resource: path.next(),
         subresource: path.next(),
         verb: Some(verb.to_owned()),
-        name: right.name.map(|kind| kind.crd_name()),
+        name: right.name(),
         namespace,
         ..ResourceAttributes::default()
     };

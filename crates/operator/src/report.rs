@@ -148,7 +148,9 @@ impl<'a> Audience<'a> {
             | Step::ChangeRole { change: RoleChange::Promote | RoleChange::HandOver(_), .. } => {
                 (EventType::Normal, "Promoting")
             }
-            Step::Tell { command: Command::Release { .. }, .. } => (EventType::Warning, "Released"),
+            Step::Tell { command: Command::Release { .. } | Command::Resync { .. }, .. } => {
+                (EventType::Warning, "Released")
+            }
             Step::DeletePod { .. }
             | Step::EvictPod { .. }
             | Step::DeleteClaim { .. }

@@ -1,19 +1,21 @@
 //! The decisions about one `ValkeyBackup`.
 
+mod endpoint;
+mod retention;
+
 use valkey_operator_api::{
-    Location, PromotionCause, ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition, limit,
-    reason,
+    Location, ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition, limit, reason,
 };
 use valkey_operator_contract::job::Report;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::{Blueprint, Site, job};
 
+pub use self::endpoint::secret_to_ask;
+pub use self::retention::being_restored;
 use crate::snapshot::{Job, JobState};
-use crate::status::Stamp;
+use crate::status::{Stamp, time};
 
 const DEFAULT_DEADLINE_SECONDS: u32 = 6 * 3600;
-/// Of a series, for their messages.
-const FAILURES_KEPT: usize = 3;
 
 pub struct Facts<'a> {
     pub backup: &'a ValkeyBackup,
@@ -24,6 +26,10 @@ pub struct Facts<'a> {
     pub percent: Option<u8>,
     /// The namespace's backups.
     pub others: &'a [&'a ValkeyBackup],
+    /// The paths that any cluster is [being restored](being_restored) from.
+    pub being_restored: &'a [String],
+    /// The annotation of the [Secret that decides](secret_to_ask) where its keys may go.
+    pub allowed_endpoint: Option<&'a str>,
     pub unix_seconds: i64,
 }
 
@@ -67,7 +73,7 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
         }
         None => start(facts, &mut status.location),
         Some(JobState::Failed(why)) => (Stage::Failed(format!("The backup failed: {why}")), None),
-        Some(JobState::Void) => {
+        Some(state) if matches!(state, JobState::Void) || retention::is_outdated(facts) => {
             let uid = facts.job.map(|job| job.uid.clone());
             (working("Its Job is being replaced".into()), Some(Action::DeleteJob { uid }))
         }
@@ -75,7 +81,7 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
         Some(JobState::Working { setback: Some(why), .. }) => {
             (working(format!("It is being tried again, after this: {why}")), None)
         }
-        Some(JobState::Working { .. }) => {
+        Some(JobState::Working { .. } | JobState::Void) => {
             (working(format!("Job {} is copying the shards", job::backup_name(facts.backup))), None)
         }
     };
@@ -93,7 +99,12 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
         stage => (stage, action),
     };
     status.percent = facts.percent.or(status.percent);
-    Decision { action, obsolete: obsolete(facts, &stage), status: describe(facts, status, &stage) }
+    let obsolete = match &stage {
+        Stage::Waiting(_) => Vec::new(),
+        Stage::Complete(report) => retention::obsolete(facts, &report.removed),
+        Stage::Failed(_) => retention::obsolete(facts, &[]),
+    };
+    Decision { action, obsolete, status: describe(facts, status, &stage) }
 }
 
 /// The location is stored before the Job is made, so that status never names another than the Job's.
@@ -114,13 +125,24 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
     let Some(location) = stored.clone().or_else(|| job::location(&blueprint, facts.backup)) else {
         return pending("has no spec.backup.destination, and this backup names none");
     };
+    if let Some(finding) = endpoint::refusal(facts, cluster, &location) {
+        return (Stage::Waiting(finding), None);
+    }
     // One that is out of memory or disk takes no writes, and is all the more worth saving.
     let outage = status
         .conditions
         .iter()
         .find(|found| found.type_ == condition::AVAILABLE)
         .map(|found| found.reason.as_str());
-    if status.shard_count.unwrap_or_default() == 0
+    // Either was restored from a copy of the namespace, and stands for files that were written before.
+    let source = cluster.spec.bootstrap.as_ref().and_then(|bootstrap| bootstrap.backup.as_ref());
+    let is_awaited = outage == Some(reason::RESTORING)
+        && source.map(|source| &source.name) == facts.backup.metadata.name.as_ref();
+    let must_exist = is_awaited
+        || (job::is_from_a_schedule(facts.backup) && !job::is_scheduled(&blueprint, facts.backup));
+    if must_exist {
+        // Its Job reads only the store.
+    } else if status.shard_count.unwrap_or_default() == 0
         || matches!(outage, None | Some(reason::HIBERNATED | reason::RESTORING))
     {
         return pending("is not serving");
@@ -139,12 +161,8 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
             None,
         );
     }
-    let losses = status
-        .promotions
-        .iter()
-        .filter(|promotion| promotion.cause == PromotionCause::DataLost)
-        .filter_map(|promotion| promotion.time.0.as_millisecond().try_into().ok());
-    match job::backup(&blueprint, facts.backup, &location, losses.collect()) {
+    let spared = retention::spared(facts, &location);
+    match job::backup(&blueprint, facts.backup, &location, spared, must_exist) {
         Err(invalid) => (Stage::Failed(invalid.to_string()), None),
         Ok(job) => (
             Stage::Waiting(Finding::new(reason::BACKING_UP, "Its Job is starting")),
@@ -153,35 +171,19 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
     }
 }
 
-fn obsolete<'a>(facts: &Facts<'a>, stage: &Stage<'_>) -> Vec<&'a ValkeyBackup> {
-    let removed = match stage {
-        Stage::Waiting(_) => return Vec::new(),
-        Stage::Complete(report) => report.removed.as_slice(),
-        Stage::Failed(_) => &[],
-    };
-    let series = facts.others.iter().copied().filter(|other| {
-        other.spec.cluster == facts.backup.spec.cluster
-            && other.spec.keep.and(facts.backup.spec.keep).is_some()
-    });
-    let mut failed: Vec<_> =
-        series.clone().filter(|other| other.condition(condition::FAILED).is_some()).collect();
-    failed.sort_by_key(|other| std::cmp::Reverse(&other.metadata.creation_timestamp));
-    series
-        .filter(|other| removed.contains(&job::folder_name(other)))
-        .chain(failed.into_iter().skip(FAILURES_KEPT))
-        .collect()
-}
-
 fn describe(
     facts: &Facts<'_>,
     mut status: ValkeyBackupStatus,
     stage: &Stage<'_>,
 ) -> ValkeyBackupStatus {
     let previous = std::mem::take(&mut status.conditions);
+    let report = if let Stage::Complete(report) = stage { Some(report) } else { None };
+    // A cluster's last success is when `Complete` began, and finding an old backup is no new one.
+    let taken_at = report.and_then(|report| Some(report.existing.as_ref()?.taken_at as i64 / 1000));
     let stamp = Stamp {
         previous: &previous,
         generation: facts.backup.metadata.generation.unwrap_or_default(),
-        unix_seconds: facts.unix_seconds,
+        unix_seconds: taken_at.unwrap_or(facts.unix_seconds),
     };
     let (finding, held): (_, &[_]) = match stage {
         Stage::Waiting(finding) => (finding.clone(), &[condition::RECONCILING]),
@@ -200,6 +202,13 @@ fn describe(
                 report.bytes.try_into().ok(),
                 Some(report.shards),
             );
+            if let Some((existing, location)) =
+                report.existing.as_ref().zip(status.location.as_mut())
+            {
+                location.path =
+                    format!("{}/{}", retention::split(&location.path).0, existing.folder);
+                status.cluster_uid = Some(existing.cluster_uid.clone());
+            }
             (
                 Finding::new(
                     reason::BACKUP_COMPLETE,
@@ -212,15 +221,18 @@ fn describe(
     let said = || (finding.reason, finding.to_string());
     let unready = (!held.contains(&condition::READY))
         .then(|| stamp.condition(condition::READY, "False", said()));
-    let retention =
-        if let Stage::Complete(report) = stage { report.retention_error.as_ref() } else { None };
-    let warning = retention.map(|why| {
-        stamp.condition(
-            condition::WARNING,
-            "True",
-            (reason::BACKUP_FAILED, format!("Old backups were not removed: {why}")),
-        )
+    let existed = taken_at.map(|taken_at| {
+        let text = format!(
+            "This is the backup that was taken under this name at {}. For a new one, use another name.",
+            time(taken_at).0
+        );
+        (reason::BACKUP_EXISTED, text)
     });
+    let retention = report.and_then(|report| report.retention_error.as_ref());
+    let warning = retention
+        .map(|why| (reason::BACKUP_FAILED, format!("Old backups were not removed: {why}")))
+        .or(existed)
+        .map(|why| stamp.condition(condition::WARNING, "True", why));
     let conditions = unready
         .into_iter()
         .chain(held.iter().map(|kind| stamp.condition(kind, "True", said())))

@@ -198,6 +198,11 @@ pub(crate) fn may_discard(snapshot: &Snapshot, shard: &Shard, member: &Member) -
         view.info.cluster_ok || snapshot.is_accounted_for(member),
         "the primary has no majority, so this member may have been elected in its place",
     )?;
+    let mut working_disks =
+        snapshot.in_sync(shard).filter(|one| one.has_working_disk()).map(|one| one.id);
+    let has_the_only_one =
+        working_disks.next() == Some(member.id) && working_disks.next().is_none();
+    require(!(has_the_only_one && member.has_volume()), "it has the shard's only working disk")?;
     let others_are_well =
         shard.kept().all(|other| other.id == member.id || snapshot.is_well(shard, other));
     require(
@@ -225,6 +230,9 @@ fn may_tell(snapshot: &Snapshot, shard: &Shard, member: &Member, command: Comman
                     && matches!(snapshot.succession(shard), Succession::Release(held) if held.id == member.id))
         }
         Command::Admit { .. } => reigning.is_some() && snapshot.is_undisputed(shard, member),
+        Command::Resync { .. } => {
+            return require(snapshot.accepts_loss(shard), "nobody has given its keys up");
+        }
         Command::Grant { .. } => {
             reigning.is_some_and(|(_, view)| snapshot.may_grant(shard, member, view))
         }

@@ -13,6 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use valkey_operator_api::{ValkeyBackup, condition, label, reason};
 use valkey_operator_contract::External;
+use valkey_operator_resources::job::is_scheduled;
 use valkey_operator_resources::workload::Storage;
 use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes, network};
 
@@ -86,7 +87,7 @@ pub fn workload(set: &StatefulSet, blueprint: &Blueprint) -> Result<Workload, Ob
     })
 }
 
-fn is_owned(metadata: &ObjectMeta, blueprint: &Blueprint) -> bool {
+pub fn is_owned(metadata: &ObjectMeta, blueprint: &Blueprint) -> bool {
     metadata.owner_references.iter().flatten().any(|owner| owner.uid == blueprint.uid)
 }
 
@@ -155,17 +156,18 @@ pub fn backups<'a>(
         backup.spec.cluster == blueprint.name
             && owner.map_or(!backup.is_finished(), |uid| *uid == blueprint.uid)
     };
-    let mut ours: Vec<_> = all.into_iter().filter(is_ours).map(backup).collect();
+    let mut ours: Vec<_> =
+        all.into_iter().filter(is_ours).map(|one| backup(one, blueprint)).collect();
     ours.sort_by(|one, other| (one.created, &one.name).cmp(&(other.created, &other.name)));
     ours
 }
 
-fn backup(backup: &ValkeyBackup) -> Backup {
+fn backup(backup: &ValkeyBackup, blueprint: &Blueprint) -> Backup {
     let stuck =
         || backup.condition(condition::READY).filter(|ready| ready.reason == reason::JOB_STUCK);
     Backup {
         name: backup.metadata.name.clone().unwrap_or_default(),
-        is_scheduled: backup.spec.keep.is_some(),
+        is_scheduled: is_scheduled(blueprint, backup),
         destination: backup.spec.destination.clone(),
         created: backup.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
         completed: backup
@@ -174,7 +176,9 @@ fn backup(backup: &ValkeyBackup) -> Backup {
         is_finished: backup.is_finished(),
         trouble: backup
             .condition(condition::FAILED)
-            .or(backup.condition(condition::WARNING))
+            .or(backup
+                .condition(condition::WARNING)
+                .filter(|it| it.reason == reason::BACKUP_FAILED))
             .or_else(stuck)
             .map(|found| found.message.clone()),
     }

@@ -12,6 +12,7 @@
 
 #[doc(hidden)]
 pub mod backup;
+mod disk;
 mod evidence;
 mod gate;
 #[doc(hidden)]

@@ -118,10 +118,10 @@ impl Snapshot {
         let is_serving = view.info.cluster_ok
             && view.info.good_replicas != Some(0)
             && !view.info.persistence.failing;
-        if !(has_files && is_known && is_serving && primary.is_admitted())
-            || self.is_switching(shard.index)
-        {
+        if !(is_known && is_serving && primary.is_admitted()) || self.is_switching(shard.index) {
             return Err("has a primary that is not serving yet, or that the others do not know");
+        } else if !has_files {
+            return Err("has yet to load its new member list");
         }
         Ok((primary, view))
     }

@@ -35,7 +35,7 @@ use valkey_operator_plan::{Finding, Gate, Lane, Stage};
 use valkey_topology::{Failover, Operation};
 
 use crate::memory::Sign;
-use crate::snapshot::{Member, Obstacle};
+use crate::snapshot::{Member, Obstacle, Shard};
 use crate::{Pipeline, SafetyGate, Snapshot, Step, Verdict};
 
 /// The operator's own stages behind the [`SafetyGate`]. Insert yours by these names.
@@ -95,6 +95,8 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(disruptive("roll", roll::plan))
         .then(disruptive("reshard", reshard::plan))
         .then(disruptive("balance", balance::plan))
+        // Last, so that this lasting warning hides no other.
+        .then(repair("memory-limit", storage::memory_limit))
 }
 
 /// Longer than any wait that the operator itself imposes.
@@ -175,6 +177,12 @@ fn switch_to(snapshot: &Snapshot, heir: &Member, why: String) -> Verdict {
             format!("Switching over to pod {}: {why}", heir.name),
         )),
     }
+}
+
+fn await_files(reason: &'static str, shard: &Shard) -> Verdict {
+    let evidence =
+        format!("Shard {} switches over once a replica has its data on disk", shard.index);
+    Verdict::wait(Finding::new(reason, evidence))
 }
 
 /// The command that gives up the members of a shard that do not answer.

@@ -56,7 +56,7 @@ pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyC
         ),
         follow: follow(snapshot),
         external_addresses: external_addresses(snapshot),
-        backup: snapshot.backup_summary(),
+        backup: snapshot.backup_summary(&promotions),
         restored_keys: match &snapshot.secrets.restore {
             Some(Restore::Done { keys, .. }) => (*keys).try_into().ok(),
             Some(Restore::Pending) | None => None,
@@ -89,6 +89,7 @@ fn follow(snapshot: &Snapshot) -> Option<FollowStatus> {
             FollowState::Streaming,
             member.agent.as_ref().and_then(|agent| agent.source.as_ref()?.lag_bytes),
         ),
+        Some((member, _)) if member.keeps_copy().is_some() => (FollowState::Held, None),
         Some((_, view)) if view.is_copying() => (FollowState::Copying, None),
         None if snapshot.keeps_from_source(snapshot.shard(0)?).is_some() => {
             (FollowState::Held, None)

@@ -344,6 +344,9 @@ impl fmt::Display for Step {
             Self::Tell { member, command: Command::Grant { .. } } => {
                 write!(f, "let {member} write without a replica")
             }
+            Self::Tell { member, command: Command::Resync { .. } } => {
+                write!(f, "let the source replace the keys of {member}")
+            }
             Self::CloseRequest { request, value, .. } => {
                 write!(f, "close the request {}={value:.80}", request.annotation())
             }

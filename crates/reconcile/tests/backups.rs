@@ -42,7 +42,7 @@ fn pass(
     cluster: Option<&ValkeyCluster>,
     job: Option<JobState>,
 ) -> Option<Action> {
-    let (site, job) = (site(), job.map(|state| Job { uid: "job".into(), state }));
+    let (site, job) = (site(), job.map(|state| Job { uid: "job".into(), state, spared: None }));
     let decision = decide(&Facts {
         backup,
         cluster,
@@ -50,6 +50,8 @@ fn pass(
         job: job.as_ref(),
         percent: None,
         others: &[],
+        being_restored: &[],
+        allowed_endpoint: None,
         unix_seconds: 0,
     });
     let action = decision.action;

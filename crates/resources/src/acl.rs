@@ -1,11 +1,14 @@
 //! The users whose rights do not depend on the node.
 
+mod declared;
+
 use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 use valkey_operator_api::User;
 use valkey_operator_contract::user;
 
+pub use self::declared::rules;
 use crate::Blueprint;
 use crate::keyring::{Account, Internal, Keyring};
 
@@ -28,12 +31,6 @@ const JOB_WHILE_RESTORING: &str =
     "+select +flushall +restore +msetnx +wait +function|flush +function|load ~*";
 const EXPORTER: &str =
     "+ping +info +client|setname +cluster|info +latency|latest +latency|histogram +slowlog|len";
-/// Before a declared user's rules: what client libraries send by themselves.
-const CONNECT: &str = "+@connection -@admin -@dangerous";
-/// After them, so that `-@all` leaves a client able to find the shards.
-const ALWAYS: &str = "+ping +asking +readonly +client|setinfo +client|setname +cluster|slots +cluster|shards +cluster|nodes +cluster|info";
-/// No rule may give the means to lock the internal users out, and `requirepass` is a setting.
-const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save -config|set";
 
 pub fn render(blueprint: &Blueprint, keyring: &Keyring) -> String {
     users(blueprint, keyring, KEY_MOVES, "")
@@ -68,27 +65,6 @@ pub fn on_trial(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
             .then(|| format!("user {} {} {} {rules}", user.name, state(keyring), login(account)))
     };
     blueprint.spec.users.iter().filter_map(line).collect()
-}
-
-/// The schema has kept white space out of each, so each stays one rule.
-pub fn rules(user: &User) -> String {
-    let prefixed = |rule: &String, prefix: char, known: &[&str]| match known
-        .iter()
-        .any(|known| rule.starts_with(known))
-    {
-        true => rule.clone(),
-        false => format!("{prefix}{rule}"),
-    };
-    let keys = user.keys.iter().map(|rule| prefixed(rule, '~', &["~", "%R~", "%W~", "%RW~"]));
-    let channels = user.channels.iter().map(|rule| prefixed(rule, '&', &["&"]));
-    let commands = user.commands.iter().map(|rule| prefixed(rule, '+', &["+", "-"]));
-    let words = ["resetchannels".to_owned()]
-        .into_iter()
-        .chain(keys)
-        .chain(channels)
-        .chain([CONNECT.to_owned()])
-        .chain(commands);
-    words.chain([ALWAYS, NEVER].map(str::to_owned)).collect::<Vec<_>>().join(" ")
 }
 
 /// The `default` line is always written, because without one Valkey lets everyone in.

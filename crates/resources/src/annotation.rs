@@ -25,3 +25,11 @@ pub const DEPOSED: &str = "valkey-operator.rs/deposed";
 pub const LEAD: &str = "valkey-operator.rs/lead";
 /// On a pod: changing it makes the kubelet refresh the mounted files at once.
 pub const CONFIG_REVISION: &str = "valkey-operator.rs/config-revision";
+/// On a user's Secret: the `endpoint` that a ValkeyBackup may use its keys with.
+pub const ENDPOINT: &str = "valkey-operator.rs/endpoint";
+
+/// Argo CD prunes an object that has no owner, and whose `instance` label is the name of an application.
+pub(crate) const NOT_ARGO_CDS: [(&str, &str); 2] = [
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+];

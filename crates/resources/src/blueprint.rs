@@ -1,13 +1,17 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
-use valkey_operator_api::{Auth, Mode, Retention, ValkeyCluster, ValkeyClusterSpec};
+use valkey_operator_api::{
+    Auth, ExternalAccess, Mode, Retention, ValkeyCluster, ValkeyClusterSpec,
+};
 use valkey_operator_contract::External;
 use valkey_topology::Endpoint;
 
 #[doc(hidden)]
-pub const DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
+pub const DEFAULT_IMAGE: &str = "docker.io/valkey/valkey:9.1.0";
+/// Clusters keep the default of their creation, and CRI-O refuses this one for its lack of a registry.
+const UNQUALIFIED_DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
 
 /// What the builders need besides the resource.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +32,12 @@ pub struct Blueprint {
     pub site: Site,
     /// The addresses that the external Services have got, by pod name or, with cluster mode off, under the resource's.
     pub external: BTreeMap<String, External>,
+    /// By pod name: the `maxmemory` of a pod whose memory limit is not the spec's.
+    pub max_memory: BTreeMap<String, u64>,
+    /// By name: the UIDs of claims that outlive the resource, and that its Secrets are to last as long as.
+    pub retained_claims: BTreeMap<String, String>,
+    /// The resources, such as `cpu`, that a LimitRange of the namespace has a default request for.
+    pub namespace_requests: BTreeSet<String>,
 }
 
 /// A fault in the spec that the schema cannot catch.
@@ -55,11 +65,24 @@ impl Blueprint {
             spec: cluster.spec.clone(),
             site,
             external: BTreeMap::new(),
+            max_memory: BTreeMap::new(),
+            retained_claims: BTreeMap::new(),
+            namespace_requests: BTreeSet::new(),
         }
     }
 
     pub fn image(&self) -> &str {
         self.spec.image.as_deref().unwrap_or(&self.site.default_image)
+    }
+
+    /// [`image`](Self::image), as a container names it.
+    pub(crate) fn container_image(&self) -> String {
+        match self.image() {
+            image @ UNQUALIFIED_DEFAULT_IMAGE if self.spec.image.is_none() => {
+                format!("docker.io/{image}")
+            }
+            image => image.to_owned(),
+        }
     }
 
     pub fn agent_image(&self) -> &str {
@@ -72,6 +95,29 @@ impl Blueprint {
 
     pub fn auth(&self) -> Auth {
         self.spec.auth.clone().unwrap_or_default()
+    }
+
+    /// What the spec asks for, unless that would open the data to anyone without saying so.
+    pub fn external_access(&self) -> Option<&ExternalAccess> {
+        let needs_certificate =
+            self.spec.tls.as_ref().is_some_and(|tls| tls.client_ca_secret_name.is_some());
+        let is_open = self.auth().anonymous && !needs_certificate;
+        self.spec.external_access.as_ref().filter(|wanted| !is_open || wanted.allow_anonymous)
+    }
+
+    /// Whoever may create a resource must not gain the operator's rights by it. An installer may add to its name.
+    pub(crate) fn check_service_account(
+        &self,
+        field: &str,
+        name: Option<&String>,
+    ) -> Result<(), InvalidSpec> {
+        let is_operators = self.namespace == self.site.operator_namespace
+            && name.is_some_and(|name| name.contains(crate::install::NAME));
+        let problem = "is the operator's own, which no other pod may use";
+        match is_operators {
+            true => Err(InvalidSpec { field: field.into(), problem: problem.into() }),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn requires_tls(&self) -> bool {
@@ -93,7 +139,7 @@ impl Blueprint {
     /// Whether redirects name hosts, and not pods' addresses.
     pub(crate) fn announces_names(&self) -> bool {
         (self.spec.tls.is_some() && self.pinned_name().is_none())
-            || self.spec.external_access.is_some()
+            || self.external_access().is_some()
     }
 
     pub fn retention(&self) -> Retention {

@@ -18,13 +18,15 @@ pub struct Edition {
     pub room: Option<u64>,
     /// Whether keys are dropped to stay within that.
     pub evicts: bool,
-    /// What the image's tag says, to the major version.
+    /// The latest version that the image's tag can stand for, to the minor version.
     pub version: Option<Version>,
 }
 
 impl Blueprint {
     pub fn edition(&self) -> Result<Edition, InvalidSpec> {
         let (spec, settings) = (&self.spec, settings::render(self)?);
+        let account = spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
+        self.check_service_account("spec.pod.serviceAccountName", account)?;
         let mut scheduling = spec.scheduling.clone().unwrap_or_default();
         (scheduling.balance_primaries, scheduling.disruption_budget) = (None, None);
         let inputs = serde_json::json!([
@@ -53,8 +55,9 @@ impl Blueprint {
 /// Only images that are named like the stock ones are taken to be tagged like them.
 fn tagged_version(image: &str) -> Option<Version> {
     let (name, tag) = image.split('@').next()?.rsplit('/').next()?.split_once(':')?;
-    let major = tag.split(['.', '-']).next()?.parse().ok()?;
-    (matches!(name, "valkey" | "valkey-bundle") && major >= 7).then_some(Version(major, 0, 0))
+    let mut numbers = tag.split('-').next()?.split('.').map(str::parse);
+    let (major, minor) = (numbers.next()?.ok()?, numbers.next().unwrap_or(Ok(u32::MAX)).ok()?);
+    (matches!(name, "valkey" | "valkey-bundle") && major >= 7).then_some(Version(major, minor, 0))
 }
 
 #[cfg(test)]
@@ -69,6 +72,8 @@ mod tests {
         {
             assert_eq!(major(image), Some(8), "{image}");
         }
+        let reads_9_2 = |image| tagged_version(image).unwrap().reads(Version(9, 2, 1));
+        assert!(reads_9_2("valkey:9") && reads_9_2("valkey:9.2.0") && !reads_9_2("valkey:9.1.4"));
         for image in [
             "valkey/valkey",
             "valkey:latest",

@@ -5,12 +5,12 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use serde_json::json;
 use valkey_operator_api::label;
-use valkey_operator_contract::{port, user};
+use valkey_operator_contract::{env, port, user};
 
 use crate::foreign::PodMonitor;
 use crate::{Blueprint, parts};
 
-pub const IMAGE: &str = "oliver006/redis_exporter:v1.80.0";
+pub const IMAGE: &str = "docker.io/oliver006/redis_exporter:v1.83.0";
 pub const CONTAINER: &str = "valkey-exporter";
 /// Its key in the node Secret.
 pub(crate) const PASSWORDS: &str = "exporter.json";
@@ -28,19 +28,30 @@ pub(crate) fn passwords(password: &str) -> serde_json::Value {
 /// Adds it to a pod whose first container is the server, if the spec asks for it.
 pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
     let Some(metrics) = &blueprint.spec.metrics else { return };
-    let environment = [
+    let mut environment = vec![
         ("REDIS_ADDR", format!("unix://{SOCKET}")),
         ("REDIS_USER", user::EXPORTER.to_owned()),
         ("REDIS_PASSWORD_FILE", format!("{PASSWORD_FOLDER}/{PASSWORDS}")),
         // CONFIG GET would show it the replication password.
         ("REDIS_EXPORTER_CONFIG_COMMAND", "-".to_owned()),
+        // That path dials any address that it is given.
+        ("REDIS_EXPORTER_DISABLE_SCRAPE_ENDPOINT", "true".to_owned()),
     ];
+    // Older exporters cannot turn it off, so the agent stands in front. One that the spec names may be too old for that.
+    if blueprint.spec.pod.as_ref().is_none_or(|pod| pod.agent_image.is_none()) {
+        let loopback = format!("127.0.0.1:{}", port::EXPORTER);
+        environment.push(("REDIS_EXPORTER_WEB_LISTEN_ADDRESS", loopback));
+        let serves = parts::variable(env::SERVES_METRICS, "true".into());
+        spec.containers[0].env.get_or_insert_default().push(serves);
+    }
     let socket = parts::mount(SOCKET_VOLUME, SOCKET_FOLDER);
     spec.containers[0].volume_mounts.get_or_insert_default().push(socket.clone());
     spec.containers.push(Container {
         name: CONTAINER.into(),
         image: Some(metrics.image.as_deref().unwrap_or(IMAGE).into()),
-        env: Some(environment.map(|(name, value)| parts::variable(name, value)).into()),
+        env: Some(
+            environment.into_iter().map(|(name, value)| parts::variable(name, value)).collect(),
+        ),
         ports: Some(vec![parts::named_port(PORT_NAME, port::EXPORTER)]),
         volume_mounts: Some(vec![socket, parts::mount(CONTAINER, PASSWORD_FOLDER)]),
         resources: metrics.resources.clone(),

@@ -6,6 +6,7 @@ use valkey_operator_api::{GROUP, label};
 use valkey_operator_compat::Kind;
 
 use crate::foreign::{Certificate, PodMonitor};
+use crate::protection;
 
 pub const NAME: &str = "valkey-operator";
 pub const NAMESPACE: &str = "valkey-system";
@@ -36,8 +37,23 @@ pub struct Right {
     pub group: &'static str,
     pub resource: &'static str,
     pub verbs: &'static [&'static str],
-    /// Limits it to this kind's CRD.
-    pub name: Option<Kind>,
+    only: Option<Object>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Object {
+    DefinitionOf(Kind),
+    Named(&'static str),
+}
+
+impl Right {
+    /// The one object that it is limited to.
+    pub fn name(&self) -> Option<String> {
+        self.only.map(|object| match object {
+            Object::DefinitionOf(kind) => kind.crd_name(),
+            Object::Named(name) => name.to_owned(),
+        })
+    }
 }
 
 const fn watched(
@@ -45,15 +61,22 @@ const fn watched(
     resource: &'static str,
     verbs: &'static [&'static str],
 ) -> Right {
-    Right { reach: Reach::WatchedNamespaces, group, resource, verbs, name: None }
+    Right { reach: Reach::WatchedNamespaces, group, resource, verbs, only: None }
 }
 
-const fn definitions(verbs: &'static [&'static str], name: Option<Kind>) -> Right {
-    Right {
-        reach: Reach::Cluster,
-        name,
-        ..watched("apiextensions.k8s.io", "customresourcedefinitions", verbs)
-    }
+const fn cluster_wide(right: Right, only: Option<Object>) -> Right {
+    Right { reach: Reach::Cluster, only, ..right }
+}
+
+const fn definitions(verbs: &'static [&'static str], only: Option<Object>) -> Right {
+    cluster_wide(watched("apiextensions.k8s.io", "customresourcedefinitions", verbs), only)
+}
+
+const ADMISSION: &str = "admissionregistration.k8s.io";
+
+const fn admission_policy(name: &'static str) -> Right {
+    let right = watched(ADMISSION, "validatingadmissionpolicies", &["create", "patch"]);
+    cluster_wide(right, Some(Object::Named(name)))
 }
 
 const LEASES: Right = Right {
@@ -86,8 +109,16 @@ const RIGHTS: &[Right] = &[
         &["get", "create", "patch", "delete"],
     ),
     watched(PodMonitor::GROUP, PodMonitor::URL_PATH_SEGMENT, &["get", "create", "patch", "delete"]),
-    Right { reach: Reach::Cluster, ..watched("", "nodes", &["list", "watch"]) },
+    watched("", "limitranges", &["list"]),
+    cluster_wide(watched("", "nodes", &["list", "watch"]), None),
+    cluster_wide(watched("", "namespaces", &["get"]), None),
     definitions(&["get"], None),
+    admission_policy(protection::OF_CLUSTERS),
+    admission_policy(protection::OF_DEFINITIONS),
+    // With no `patch` or `delete`, which would let the operator turn other policies off.
+    cluster_wide(watched(ADMISSION, "validatingadmissionpolicybindings", &["get", "create"]), None),
+    // Kubernetes demands it of whoever writes a policy that reads this kind. No object has that name.
+    cluster_wide(watched(GROUP, "valkeyclusters", &["get"]), Some(Object::Named("*"))),
     LEASES,
 ];
 
@@ -122,7 +153,7 @@ impl Program {
         let of_kind = |&kind: &Kind| {
             [
                 watched(kind.group(), kind.plural(), &["list", "watch"]),
-                definitions(&["get", "list", "watch", "patch"], Some(kind)),
+                definitions(&["get", "list", "watch", "patch"], Some(Object::DefinitionOf(kind))),
             ]
         };
         if self.is_compat {
@@ -136,10 +167,7 @@ impl Program {
     pub fn rules(&self, reach: Reach) -> Vec<Value> {
         let rule = |right: Right| {
             let mut rule = json!({"apiGroups": [right.group], "resources": [right.resource], "verbs": right.verbs});
-            right
-                .name
-                .into_iter()
-                .for_each(|kind| rule["resourceNames"] = json!([kind.crd_name()]));
+            right.name().into_iter().for_each(|name| rule["resourceNames"] = json!([name]));
             rule
         };
         self.rights().into_iter().filter(|right| right.reach == reach).map(rule).collect()
@@ -225,6 +253,8 @@ fn deployment(program: &Program) -> Value {
                 "metadata": {"labels": labels},
                 "spec": {
                     "serviceAccountName": program.name,
+                    // A Service named `metrics` would set METRICS_PORT to its URL.
+                    "enableServiceLinks": false,
                     "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
                     "affinity": {"podAntiAffinity": {
                         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}],

@@ -5,10 +5,10 @@ mod build;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use valkey_operator_api::{Location, ValkeyBackup, ValkeyBackupSpec, label};
-use valkey_operator_contract::job::{Origin, Target, Work};
+use valkey_operator_contract::job::{Origin, Spared, Target, Work};
 
 use self::build::build;
-use crate::{Blueprint, InvalidSpec, settings};
+use crate::{Blueprint, InvalidSpec, MANAGER, annotation, settings};
 
 const DEFAULT_KEEP: u16 = 7;
 /// Valkey's own default, like the next.
@@ -60,18 +60,36 @@ pub fn scheduled_name(blueprint: &Blueprint, minute: &str) -> String {
     format!("{:.44}-{minute}-{:.5}", blueprint.name, blueprint.uid)
 }
 
+/// Whether a schedule made it, perhaps that of an earlier resource.
+pub fn is_from_a_schedule(backup: &ValkeyBackup) -> bool {
+    let labelled = |key| backup.metadata.labels.as_ref()?.get(key).map(String::as_str);
+    let minute = identity(backup).0.rsplit('-').nth(1).unwrap_or_default();
+    labelled(label::MANAGED_BY) == Some(MANAGER)
+        && labelled(label::CLUSTER) == Some(&backup.spec.cluster)
+        && minute.len() == "202612250300".len()
+        && minute.bytes().all(|digit| digit.is_ascii_digit())
+}
+
+/// Whether this resource's schedule made it.
+pub fn is_scheduled(blueprint: &Blueprint, backup: &ValkeyBackup) -> bool {
+    is_from_a_schedule(backup) && identity(backup).0.ends_with(&format!("-{:.5}", blueprint.uid))
+}
+
 /// It has no owner, so that it outlives the cluster.
 pub fn scheduled_backup(blueprint: &Blueprint, name: &str) -> Option<ValkeyBackup> {
     let policy = blueprint.spec.backup.as_ref()?;
     let spec = ValkeyBackupSpec {
         cluster: blueprint.name.clone(),
         destination: Some(policy.destination.clone()),
-        keep: Some(policy.keep.unwrap_or(DEFAULT_KEEP)),
+        keep: Some(scheduled_keep(blueprint)),
         deadline_seconds: None,
     };
     Some(ValkeyBackup {
         metadata: ObjectMeta {
             owner_references: None,
+            annotations: Some(
+                annotation::NOT_ARGO_CDS.map(|(key, value)| (key.into(), value.into())).into(),
+            ),
             ..blueprint.metadata(name.to_owned(), None)
         },
         spec,
@@ -79,23 +97,30 @@ pub fn scheduled_backup(blueprint: &Blueprint, name: &str) -> Option<ValkeyBacku
     })
 }
 
+fn scheduled_keep(blueprint: &Blueprint) -> u16 {
+    let scheduled = blueprint.spec.backup.as_ref().filter(|policy| policy.schedule.is_some());
+    scheduled.map_or(u16::MAX, |policy| policy.keep.unwrap_or(DEFAULT_KEEP))
+}
+
 pub fn backup(
     blueprint: &Blueprint,
     backup: &ValkeyBackup,
     location: &Location,
-    losses: Vec<u64>,
+    spared: Spared,
+    must_exist: bool,
 ) -> Result<Job, InvalidSpec> {
     let origin = Origin {
         namespace: blueprint.namespace.clone(),
         name: blueprint.name.clone(),
         uid: blueprint.uid.clone(),
     };
-    let mut job = build(
-        blueprint,
-        backup_name(backup),
-        location,
-        Work::Backup { origin, keep: backup.spec.keep, losses },
-    )?;
+    // Anyone who may create a backup can make one that looks scheduled, so its own `keep` does not count.
+    let (keep, manual_keep) = match is_scheduled(blueprint, backup) {
+        true => (Some(scheduled_keep(blueprint)), None),
+        false => (None, backup.spec.keep),
+    };
+    let work = Work::Backup { origin, keep, manual_keep, spared, must_exist };
+    let mut job = build(blueprint, backup_name(backup), location, work)?;
     let (name, uid) = identity(backup);
     job.metadata.owner_references = Some(vec![OwnerReference {
         kind: "ValkeyBackup".into(),

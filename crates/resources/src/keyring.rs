@@ -34,6 +34,10 @@ pub struct Keyring {
     pub exporter: String,
     /// Present if the cluster began from a backup. It is kept here because it decides who may sign in.
     pub restore: Option<Restore>,
+    /// The UID of the resource that last used it. It stays with the volumes when that is deleted.
+    pub resource_uid: String,
+    /// Whether it was copied from another namespace, so that pods may have started with the original's files.
+    pub was_copied: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

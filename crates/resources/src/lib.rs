@@ -29,6 +29,8 @@ mod placement;
 mod pod;
 #[doc(hidden)]
 pub mod policy;
+#[doc(hidden)]
+pub mod protection;
 mod quantity;
 #[doc(hidden)]
 pub mod secrets;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use valkey_operator_contract::{MemberId, user};
+use valkey_operator_contract::{MemberId, server_name, user};
 
 use crate::Blueprint;
 
@@ -82,7 +82,7 @@ impl Blueprint {
 
     /// The name that the operator and the agents verify. It holds whatever the cluster's domain is.
     pub fn server_name(&self) -> String {
-        format!("{}.{}.svc", self.name, self.namespace)
+        server_name(&self.name, &self.namespace)
     }
 
     pub fn peer_domain(&self) -> String {

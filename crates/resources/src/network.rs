@@ -36,13 +36,16 @@ pub fn headless_service(blueprint: &Blueprint) -> Service {
 
 /// To one member or, with cluster mode off, to the primary.
 pub fn external_service(blueprint: &Blueprint, member: Option<MemberId>) -> Option<Service> {
-    let wanted = blueprint.spec.external_access.as_ref()?;
-    let spec = member.map_or_else(
+    let wanted = blueprint.external_access()?;
+    let mut spec = member.map_or_else(
         || entry(blueprint),
         |member| {
             labelled(blueprint, "statefulset.kubernetes.io/pod-name", &blueprint.pod_name(member))
         },
     );
+    if blueprint.spec.tls.is_some() && !wanted.allow_plaintext {
+        spec.ports.get_or_insert_default().retain(|port| port.name.as_deref() == Some(TLS_PORT));
+    }
     // Redirects lead to a primary before the kubelet has found it ready.
     let spec = ServiceSpec {
         type_: Some(format!("{:?}", wanted.kind)),

@@ -3,8 +3,10 @@
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{
     Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, KeyToPath,
-    PodSecurityContext, SeccompProfile, SecretVolumeSource, SecurityContext, Volume, VolumeMount,
+    PodSecurityContext, ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext,
+    Volume, VolumeMount,
 };
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use valkey_operator_api::PodOptions;
 
 use crate::Blueprint;
@@ -12,11 +14,14 @@ use crate::Blueprint;
 /// The `valkey` user of the stock images.
 pub const VALKEY_USER: i64 = 999;
 
+/// What a server takes when it is idle. With no request, its pod would be the first to be evicted.
+const DEFAULT_REQUESTS: [(&str, &str); 2] = [("cpu", "25m"), ("memory", "64Mi")];
+
 /// Init containers get the server's resources too: that costs nothing, keeps the pod's QoS class,
 /// and satisfies quotas that demand them of every container.
 pub fn restricted(blueprint: &Blueprint) -> Container {
     Container {
-        resources: blueprint.spec.resources.clone(),
+        resources: Some(resources(blueprint)),
         termination_message_policy: Some("FallbackToLogsOnError".into()),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
@@ -26,6 +31,19 @@ pub fn restricted(blueprint: &Blueprint) -> Container {
         }),
         ..Container::default()
     }
+}
+
+fn resources(blueprint: &Blueprint) -> ResourceRequirements {
+    let mut resources = blueprint.spec.resources.clone().unwrap_or_default();
+    if resources.requests.iter().chain(&resources.limits).all(|amounts| amounts.is_empty()) {
+        // A LimitRange may refuse ours, and never refuses its own.
+        let ours = DEFAULT_REQUESTS
+            .into_iter()
+            .filter(|(name, _)| !blueprint.namespace_requests.contains(*name));
+        resources.requests =
+            Some(ours.map(|(name, amount)| (name.into(), Quantity(amount.into()))).collect());
+    }
+    resources
 }
 
 pub fn security(options: &PodOptions) -> PodSecurityContext {

@@ -77,7 +77,9 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
 fn server(blueprint: &Blueprint, grace: u16) -> Container {
     Container {
         name: SERVER_CONTAINER.into(),
-        image: Some(blueprint.image().into()),
+        image: Some(blueprint.container_image()),
+        // Stock images begin in the data folder, where a file from `valkey-cli --rdb` would pass for the server's.
+        working_dir: Some("/".into()),
         command: Some(vec![format!("{}/{}", path::AGENT, path::AGENT_PROGRAM), "run".into()]),
         env: Some(environment(blueprint, grace)),
         ports: Some(vec![
@@ -108,6 +110,7 @@ fn environment(blueprint: &Blueprint, grace: u16) -> Vec<EnvVar> {
     let limit = ResourceFieldSelector { resource: "limits.memory".into(), ..Default::default() };
     let mut variables = vec![
         from_pod(env::POD_NAME, "metadata.name"),
+        from_pod(env::POD_NAMESPACE, "metadata.namespace"),
         from_pod(env::POD_UID, "metadata.uid"),
         from_pod(env::POD_IP, "status.podIP"),
         variable(env::GRACE_SECONDS, grace.to_string()),

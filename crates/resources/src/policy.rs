@@ -25,7 +25,7 @@ pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
         Some(nobody) if nobody.is_empty() => None,
         Some(clients) => Some(Some(clients.clone())),
         None => Some(
-            blueprint.spec.external_access.is_none().then(|| vec![pods(LabelSelector::default())]),
+            blueprint.external_access().is_none().then(|| vec![pods(LabelSelector::default())]),
         ),
     };
     let clients =

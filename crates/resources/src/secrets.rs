@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use valkey_operator_contract::{FORMAT, NodeConfig, Tls, digest, file, job, port, user};
 
@@ -57,12 +58,12 @@ pub fn connection(blueprint: &Blueprint, keyring: &Keyring, name: &str) -> Optio
         .filter(|_| !(is_default && (auth.anonymous || auth.disable_default_user)));
     let login =
         password.map(|password| format!("{name}:{}@", percent_encode(password, URI_RESERVED)));
-    let (scheme, port) = if blueprint.requires_tls() {
-        ("rediss", blueprint.tls_service_port())
-    } else {
-        ("redis", port::CLIENT)
+    let (scheme, uri_port) = match blueprint.spec.tls {
+        Some(_) => ("rediss", blueprint.tls_service_port()),
+        None => ("redis", port::CLIENT),
     };
-    let uri = format!("{scheme}://{}{}:{port}", login.unwrap_or_default(), blueprint.host());
+    let uri = format!("{scheme}://{}{}:{uri_port}", login.unwrap_or_default(), blueprint.host());
+    let port = if blueprint.requires_tls() { uri_port } else { port::CLIENT };
     let mut data = data([
         ("host", blueprint.host().as_bytes()),
         ("port", port.to_string().as_bytes()),
@@ -159,6 +160,7 @@ fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> Node
             .into_iter()
             .filter(|(_, external)| keyring.may_announce(blueprint, &external.host))
             .collect(),
+        max_memory: blueprint.max_memory.clone(),
     }
 }
 
@@ -170,6 +172,16 @@ fn data<const N: usize>(entries: [(&str, &[u8]); N]) -> Data {
     entries.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value.to_vec()))).collect()
 }
 
+/// Kubernetes keeps an object for as long as any of its owners, so it lasts as long as the data.
 fn secret(blueprint: &Blueprint, name: String, data: Data) -> Secret {
-    Secret { metadata: blueprint.metadata(name, None), data: Some(data), ..Secret::default() }
+    let claims = blueprint.retained_claims.clone().into_iter().map(|(name, uid)| OwnerReference {
+        api_version: "v1".into(),
+        kind: "PersistentVolumeClaim".into(),
+        name,
+        uid,
+        ..OwnerReference::default()
+    });
+    let mut metadata = blueprint.metadata(name, None);
+    metadata.owner_references.get_or_insert_default().extend(claims);
+    Secret { metadata, data: Some(data), ..Secret::default() }
 }

@@ -84,10 +84,8 @@ pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
         }
     }
     if let Some(limit) = memory_limit(blueprint)? {
-        // 60% leaves room for forks and replication buffers.
-        let max_memory = limit / 5 * 3;
         let backlog = (limit / 50).clamp(MIB, LARGEST_BACKLOG);
-        settings.insert("maxmemory".into(), max_memory.to_string());
+        settings.insert("maxmemory".into(), max_memory_within(limit).to_string());
         settings.insert("repl-backlog-size".into(), backlog.to_string());
     }
     if blueprint.spec.metrics.is_some() {
@@ -125,6 +123,21 @@ pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
         return Err(InvalidSpec { field: "spec.config".into(), problem });
     }
     Ok(Settings(text))
+}
+
+/// 60% leaves room for forks and replication buffers.
+fn max_memory_within(limit: u64) -> u64 {
+    limit / 5 * 3
+}
+
+impl Blueprint {
+    /// The `maxmemory` of a pod whose limit is not the spec's, as when a LimitRange has set it.
+    #[doc(hidden)]
+    pub fn max_memory_for(&self, pod_limit: u64) -> Option<u64> {
+        let is_settled = memory_limit(self).ok()? == Some(pod_limit)
+            || user_settings(self).ok()?.contains_key("maxmemory");
+        (!is_settled).then(|| max_memory_within(pod_limit))
+    }
 }
 
 /// How long a node must be silent on the bus before it is suspected.

@@ -45,15 +45,9 @@ pub fn stateful_set(
     Ok(StatefulSet { metadata, spec: Some(spec), status: None })
 }
 
-/// Argo CD prunes an object that has no owner, and whose `instance` label is the name of an application.
-const NOT_ARGO_CDS: [(&str, &str); 2] = [
-    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
-    ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
-];
-
 fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> PersistentVolumeClaim {
     let class = persistence.storage_class_name.as_deref().map(|class| (annotation::CLASS, class));
-    let annotations = NOT_ARGO_CDS
+    let annotations = annotation::NOT_ARGO_CDS
         .into_iter()
         .chain(class)
         .map(|(key, value)| (key.to_owned(), value.to_owned()));

@@ -57,6 +57,14 @@ groups:
         annotations:
           summary: 'The last scheduled backup of {{ $labels.namespace }}/{{ $labels.name }} has failed or is stuck.'
           runbook_url: docs/troubleshooting.md#alerts
+      - alert: ValkeyBackupOverdue
+        # A new leader's series continues the old one's, so that the hour does not begin again.
+        expr: 'max by (namespace, name) (last_over_time(valkey_cluster_backup_due_timestamp_seconds[5m])) < time()'
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: 'The scheduled backup of {{ $labels.namespace }}/{{ $labels.name }} is over an hour late.'
+          runbook_url: docs/troubleshooting.md#alerts
       - alert: ValkeyCertificateExpiring
         expr: 'valkey_cluster_certificate_expiry_timestamp_seconds - time() < 7 * 86400'
         for: 10m

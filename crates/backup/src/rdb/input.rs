@@ -103,6 +103,13 @@ impl<R: Read, W: Write> Input<R, W> {
         self.consume(count, |_| ())
     }
 
+    pub fn skip_to_end(&mut self) -> Result<()> {
+        while self.has_more()? {
+            self.position = self.end;
+        }
+        Ok(())
+    }
+
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
         let (mut array, mut filled) = ([0; N], 0);
         self.consume(N as u64, |bytes| {

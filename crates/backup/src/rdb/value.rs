@@ -30,11 +30,13 @@ pub fn skip<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> 
         18 => input.repeat(|input| input.length().and_then(|_| input.skip_string())),
         15 | 19 | 21 => stream(input, kind),
         HASH_WITH_TTLS => input.repeat(|input| pair(input).and_then(|()| input.skip(8))),
+        // A path hash of Valkey 9.2: each path, and its fields.
+        23 => input.repeat(|input| input.skip_string().and_then(|()| input.repeat(pair))),
         _ => input.corrupt(format_args!("the unknown type {kind}")),
     }
 }
 
-pub fn pair<R: Read, W: Write>(input: &mut Input<R, W>) -> Result<()> {
+fn pair<R: Read, W: Write>(input: &mut Input<R, W>) -> Result<()> {
     input.skip_string().and_then(|()| input.skip_string())
 }
 

@@ -1,11 +1,14 @@
 //! Changes to a shard's StatefulSet.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::apps::v1::StatefulSet;
-use kube::api::{DeleteParams, Preconditions};
+use k8s_openapi::api::core::v1::LimitRange;
+use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::runtime::reflector::ObjectRef;
 use serde_json::{Value, json};
 use valkey_operator_reconcile::inventory::annotated;
-use valkey_operator_resources::{annotation, workload};
+use valkey_operator_resources::{Blueprint, annotation, workload};
 
 use super::{Executor, Outcome, StepError};
 use crate::kubernetes::{annotation_path, call, set, test};
@@ -43,18 +46,28 @@ impl Executor<'_> {
         self.patch_workload(shard, uid, [is_unchanged, grow, note]).await
     }
 
+    /// LimitRanges matter only to a new template, so they are not watched.
+    pub(super) async fn blueprint_for_pods(&self) -> Result<Blueprint, StepError> {
+        let ranges = call(self.api::<LimitRange>().list(&ListParams::default())).await?;
+        let limits = ranges.into_iter().filter_map(|range| range.spec).flat_map(|spec| spec.limits);
+        let requests = limits.filter_map(|limit| limit.default_request);
+        let namespace_requests = requests.flat_map(BTreeMap::into_keys).collect();
+        Ok(Blueprint { namespace_requests, ..self.blueprint.clone() })
+    }
+
     pub(super) async fn write_template(&self, shard: u16, uid: &str, on_trial: bool) -> Outcome {
         let present = self.whole_workload(shard).await?;
         let template = || json!(present.spec.as_ref().map(|spec| &spec.template)).to_string();
         let mut claims =
             present.spec.iter().flat_map(|spec| spec.volume_claim_templates.iter().flatten());
-        let interim = claims.next().is_none().then(|| self.blueprint.without_persistence());
+        let blueprint = self.blueprint_for_pods().await?;
+        let interim = claims.next().is_none().then(|| blueprint.without_persistence());
         let fallback = on_trial.then(|| fallback_of(&present).unwrap_or_else(template));
         self.swap_template(
             shard,
             uid,
             &present,
-            json!(workload::template(interim.as_ref().unwrap_or(self.blueprint), shard)?),
+            json!(workload::template(interim.as_ref().unwrap_or(&blueprint), shard)?),
             fallback,
         )
         .await

@@ -34,6 +34,10 @@ pub const GAUGES: &[(&str, &str)] = &[
         "last_backup_timestamp_seconds",
         "When the last backup was completed. 0 if one is scheduled and none has been",
     ),
+    (
+        "backup_due_timestamp_seconds",
+        "When the schedule first asks for a backup after the last that was completed. 0 if none has been",
+    ),
     ("certificate_expiry_timestamp_seconds", "When the first of the served certificates ends"),
 ];
 
@@ -135,6 +139,7 @@ pub fn of_snapshot(snapshot: &Snapshot, plan: &Plan, status: &ValkeyClusterStatu
                 .and_then(|policy| policy.schedule.as_ref())
                 .map(|_| 0.0)),
         ),
+        ("backup_due_timestamp_seconds", snapshot.next_backup_due().map(|time| time as f64)),
         ("certificate_expiry_timestamp_seconds", certificates.min().map(|time| time as f64)),
     ];
     of_conditions(status)

@@ -105,7 +105,7 @@ impl Source<'_> {
             member.pod.is_some()
                 || (shard.wanted && member.id.ordinal < self.blueprint.members_per_shard())
         };
-        match self.blueprint.spec.external_access {
+        match self.blueprint.external_access() {
             None => Vec::new(),
             Some(_) if self.blueprint.is_standalone() => vec![None],
             Some(_) => shards

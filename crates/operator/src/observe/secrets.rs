@@ -46,6 +46,8 @@ pub struct Asked {
     pub restored: Option<Report>,
     /// Whether a new keyring is to keep clients out until a restore is done.
     pub begins_restore: bool,
+    /// Whether there are pods or claims.
+    pub may_have_data: bool,
 }
 
 #[derive(Default)]
@@ -99,12 +101,13 @@ impl Stored {
             .filter(|secret| inventory::obstacle(&secret.metadata, blueprint).is_none())
     }
 
-    /// What pods were last told.
+    /// What pods were last told, unless those were another namespace's.
     pub(super) fn node_config(&self, blueprint: &Blueprint) -> NodeConfig {
         let text = self
             .ours(blueprint, &blueprint.node_secret_name())
             .and_then(|secret| bytes(secret, file::NODE_CONFIG));
-        text.and_then(|text| serde_json::from_slice::<NodeConfig>(text).ok()).unwrap_or_default()
+        let told = text.and_then(|text| serde_json::from_slice::<NodeConfig>(text).ok());
+        told.filter(|told| told.server_name == blueprint.server_name()).unwrap_or_default()
     }
 }
 
@@ -144,7 +147,7 @@ impl Reader {
         stored: &Stored,
         members: &[&Member],
         extent: Extent,
-        Asked { request, restored, begins_restore }: Asked,
+        Asked { request, restored, begins_restore, may_have_data }: Asked,
     ) -> Result<(Secrets, Due)> {
         let (blueprint, now) = (source.blueprint, SystemTime::now());
         let given = UserSecrets {
@@ -184,7 +187,7 @@ impl Reader {
             ..Secrets::default()
         };
         let old = match &stored.keyring {
-            Some(keyring) => keyring.clone(),
+            Some(keyring) => credentials::adopt(blueprint, keyring.clone(), may_have_data, now)?,
             None if !state.obstacles.is_empty() || inputs.passwords[user::DEFAULT].is_err() => {
                 return Ok((state, Due::default()));
             }
@@ -192,7 +195,8 @@ impl Reader {
         };
         let node = stored.ours(blueprint, &blueprint.node_secret_name());
         let (as_stored, revision) = secrets::node(blueprint, &old, extent);
-        state.mountable = node.is_some();
+        state.mountable = node.is_some_and(|node| inventory::is_owned(&node.metadata, blueprint));
+        state.were_copied = old.was_copied;
         state.restore = old.restore.clone();
         state.revision =
             (source.state(node, &as_stored) == ObjectState::Current).then_some(revision);

@@ -1,7 +1,8 @@
 //! Drops the bulk of an object before it is cached, and keeps what the inventory reads.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{Node, NodeStatus, Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Container, Node, NodeStatus, Pod, PodSpec};
+use valkey_operator_resources::SERVER_CONTAINER;
 
 pub fn node(node: &mut Node) {
     node.metadata.annotations = None;
@@ -13,14 +14,24 @@ pub fn node(node: &mut Node) {
 }
 
 pub fn pod(pod: &mut Pod) {
-    pod.spec = pod.spec.take().map(|PodSpec { node_name, mut volumes, .. }| {
-        if let Some(volumes) = &mut volumes {
-            volumes.retain(|volume| {
-                volume.persistent_volume_claim.is_some() || volume.secret.is_some()
-            });
-        }
-        PodSpec { node_name, volumes, ..PodSpec::default() }
-    });
+    pod.spec =
+        pod.spec.take().map(|PodSpec { node_name, mut volumes, containers, resources, .. }| {
+            if let Some(volumes) = &mut volumes {
+                volumes.retain(|volume| {
+                    volume.persistent_volume_claim.is_some() || volume.secret.is_some()
+                });
+            }
+            let containers = containers
+                .into_iter()
+                .filter(|container| container.name == SERVER_CONTAINER)
+                .map(|Container { name, resources, .. }| Container {
+                    name,
+                    resources,
+                    ..Container::default()
+                })
+                .collect();
+            PodSpec { node_name, volumes, containers, resources, ..PodSpec::default() }
+        });
 }
 
 /// A template is known by its annotations. A step that needs all of it asks the API server.
@@ -42,7 +53,9 @@ mod tests {
     use super::*;
 
     fn blueprint() -> Result<Blueprint> {
-        let spec = from_value(json!({"shards": 1, "persistence": {"size": "1Gi"}}))?;
+        let spec = from_value(
+            json!({"shards": 1, "persistence": {"size": "1Gi"}, "resources": {"limits": {"memory": "1G"}}}),
+        )?;
         let site = Site {
             cluster_domain: "corp.test".into(),
             agent_image: "agent:1".into(),
@@ -80,12 +93,13 @@ mod tests {
     }
 
     #[test]
-    fn a_members_pod_keeps_its_node_and_claim() -> Result<()> {
+    fn a_members_pod_keeps_its_node_claim_and_limit() -> Result<()> {
         let mut whole = scheduled(workload::template(&blueprint()?, 0)?);
         let claim = json!({"name": DATA_VOLUME, "persistentVolumeClaim": {"claimName": "data"}});
         whole.spec.get_or_insert_default().volumes.get_or_insert_default().push(from_value(claim)?);
         let read = reading(&whole, pod, |pod| format!("{:?}", inventory::pod(pod)));
         assert!(read.contains("node1") && read.contains("mounts_claim: true"), "{read}");
+        assert!(read.contains("memory_limit: Some(1000000000)"), "{read}");
         Ok(())
     }
 

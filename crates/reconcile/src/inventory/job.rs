@@ -2,7 +2,7 @@ use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use valkey_operator_api::reason;
-use valkey_operator_contract::job::{PROGRAM, REFUSED};
+use valkey_operator_contract::job::{PROGRAM, REFUSED, Spared, TASK, Task, Work};
 use valkey_operator_plan::Finding;
 
 use crate::snapshot::{Job, JobState, Trouble};
@@ -11,7 +11,20 @@ use crate::snapshot::{Job, JobState, Trouble};
 const START_SECONDS: i64 = 15;
 
 pub fn job(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> Job {
-    Job { uid: job.metadata.uid.clone().unwrap_or_default(), state: state(job, pods, unix_seconds) }
+    Job {
+        uid: job.metadata.uid.clone().unwrap_or_default(),
+        state: state(job, pods, unix_seconds),
+        spared: spared(job),
+    }
+}
+
+fn spared(job: &batch::Job) -> Option<Spared> {
+    let container = job.spec.as_ref()?.template.spec.as_ref()?.containers.first()?;
+    let task = container.env.iter().flatten().find(|variable| variable.name == TASK)?;
+    match serde_json::from_str::<Task>(task.value.as_ref()?).ok()?.work {
+        Work::Backup { keep, manual_keep, spared, .. } => keep.or(manual_keep).map(|_| spared),
+        Work::Restore { .. } => None,
+    }
 }
 
 fn exit(pod: &core::Pod) -> Option<&core::ContainerStateTerminated> {

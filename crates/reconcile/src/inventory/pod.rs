@@ -2,7 +2,7 @@ use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_api::label;
 use valkey_operator_contract::{NOT_WRITABLE, Settings};
-use valkey_operator_resources::{DATA_VOLUME, SERVER_CONTAINER, annotation, node_timeout};
+use valkey_operator_resources::{DATA_VOLUME, SERVER_CONTAINER, annotation, bytes, node_timeout};
 
 use super::annotated;
 use crate::snapshot::{Container, Make, Pod, Routing, Trouble};
@@ -33,6 +33,7 @@ pub fn pod(pod: &core::Pod) -> Pod {
             })
             .map(|sidecar| sidecar.name.clone()),
         node_timeout: node_timeout(&settings(&pod.metadata)).unwrap_or_default(),
+        memory_limit: memory_limit(pod),
         container: container(pod),
         trouble: status.and_then(trouble),
         event: None,
@@ -42,6 +43,15 @@ pub fn pod(pod: &core::Pod) -> Pod {
 /// Whether the kubelet has said that this pod's server is down and will not start again.
 pub fn has_ended(pod: &core::Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some() && container(pod) == Container::Ended
+}
+
+fn memory_limit(pod: &core::Pod) -> Option<u64> {
+    let spec = pod.spec.as_ref()?;
+    let server = spec.containers.iter().find(|container| container.name == SERVER_CONTAINER)?;
+    let limit = |resources: &core::ResourceRequirements| {
+        bytes(&resources.limits.as_ref()?.get("memory")?.0).filter(|&limit| limit > 0)
+    };
+    server.resources.iter().chain(&spec.resources).find_map(limit)
 }
 
 fn routing(metadata: &ObjectMeta) -> Routing {

@@ -37,20 +37,26 @@ impl Snapshot {
             .max();
         let wanted =
             seen.or(self.edition.as_ref().ok()?.version).filter(|wanted| !wanted.reads(running))?;
+        let Version(major, minor, _) = running.oldest_reader();
+        let wanted = match wanted {
+            Version(major, minor, _) if major == running.0 => format!("{major}.{minor}"),
+            Version(major, ..) => major.to_string(),
+        };
         let evidence = format!(
-            "Image {image} is Valkey {}, which cannot read the data of Valkey {running}",
-            wanted.0
+            "Image {image} is Valkey {wanted}, which cannot read the data of Valkey {running}"
         );
         let fix = format!(
-            "Set spec.image to Valkey {} or later. The cluster keeps serving as it is.",
-            running.0
+            "Set spec.image to Valkey {major}.{minor} or later. The cluster keeps serving as it is."
         );
         Some(Finding::new(reason::DOWNGRADE_REFUSED, evidence).fix(fix))
     }
 
     /// A replica holds whatever its primary has, so with less memory it is killed, whatever the policy.
     pub(crate) fn memory_cut(&self, edition: &Edition) -> Option<Finding> {
-        let room = edition.room?;
+        // A new pod's agent sets `maxmemory` by a LimitRange's limit, which the old one may not have.
+        let of_new_pods = self.members().filter(|member| self.is_stale(member));
+        let limits = of_new_pods.filter_map(|member| self.blueprint.max_memory.get(&member.name));
+        let room = edition.room.or(limits.copied().min())?;
         let (primary, view) =
             self.holders().filter_map(|shard| self.primary(shard)).find(|(primary, view)| {
                 let is_cut = view.info.max_memory == 0 || room < view.info.max_memory;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 use valkey_operator_api::Location;
-use valkey_operator_contract::job::Report;
+use valkey_operator_contract::job::{Report, Spared};
 use valkey_operator_plan::{Finding, Severity};
 
 use super::Obstacle;
@@ -36,6 +36,8 @@ pub struct Restoration {
 pub struct Job {
     pub uid: String,
     pub state: JobState,
+    /// What its retention leaves, if it has any.
+    pub spared: Option<Spared>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -82,6 +82,8 @@ pub struct Pod {
     pub unready_sidecar: Option<String>,
     /// The `cluster-node-timeout` that it runs with.
     pub node_timeout: Duration,
+    /// That of the server's container, in bytes, whoever has set it.
+    pub memory_limit: Option<u64>,
     pub container: Container,
     pub trouble: Option<Trouble>,
     pub event: Option<Event>,

@@ -9,7 +9,7 @@ use super::Obstacle;
 pub struct Secrets {
     /// The revision of the files that pods mount, once they are stored as they should be.
     pub revision: Option<String>,
-    /// Whether pods could start: their Secret exists, if perhaps out of date.
+    /// Whether pods could start: this resource has written their Secret, if perhaps for an earlier spec.
     pub mountable: bool,
     /// Whether writing the Secrets would change them.
     pub outdated: bool,
@@ -22,6 +22,8 @@ pub struct Secrets {
     /// Likewise the Secrets of `spec.follow`.
     pub source_problem: Option<String>,
     pub authority_lost: bool,
+    /// Whether they began as a copy of another namespace's.
+    pub were_copied: bool,
     /// As it is stored.
     pub restore: Option<Restore>,
     /// What is being replaced.

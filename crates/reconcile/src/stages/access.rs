@@ -87,6 +87,13 @@ Finding::new(reason::CERTIFICATE_EXPIRING, evidence).fix("Renew it in its Secret
 pub fn external(snapshot: &Snapshot) -> Vec<Verdict> {
     let blueprint = &snapshot.blueprint;
     let Some(wanted) = &blueprint.spec.external_access else { return Vec::new() };
+    if blueprint.external_access().is_none() {
+        let evidence = "spec.externalAccess publishes nothing, because the cluster has no password";
+        let fix = "Remove spec.auth.anonymous or, to let anyone in, set spec.externalAccess.allowAnonymous.";
+        return vec![Verdict::blocked(
+            Finding::new(reason::NO_EXTERNAL_ADDRESS, evidence).fix(fix),
+        )];
+    }
     let too_old = snapshot
         .views()
         .map(|view| view.info.version)

@@ -1,6 +1,7 @@
 //! Makes the primary a copy of an outside one, and writable again.
 
 use valkey_operator_api::reason;
+use valkey_operator_contract::Command;
 use valkey_operator_plan::Finding;
 use valkey_topology::{Endpoint, NodeView, RoleChange};
 
@@ -52,7 +53,10 @@ fn follow(
         });
     }
     if view.info.source.as_ref() == Some(&source) {
-        return (!view.info.is_linked_replica()).then(|| unlinked(primary, view, &source));
+        let unlinked = || {
+            keep_copy(snapshot, shard, primary).unwrap_or_else(|| unlinked(primary, view, &source))
+        };
+        return (!view.info.is_linked_replica()).then(unlinked);
     }
     if let Some(member) = snapshot.keeps_from_source(shard) {
         let evidence =
@@ -75,6 +79,31 @@ fn follow(
         false => shard.record(Lead { source: Some(source), ..lead })?,
     };
     Some(Verdict::act(step, "spec.follow asks for it"))
+}
+
+/// The agent keeps its server from a full sync that would lose keys. The copy may be all that is left of them.
+fn keep_copy(snapshot: &Snapshot, shard: &Shard, primary: &Member) -> Option<Verdict> {
+    let (agent, why) = (primary.agent.as_ref()?, primary.keeps_copy()?);
+    if snapshot.accepts_loss(shard) {
+        let command = Command::Resync { boot: agent.boot, clock_ms: agent.clock_ms };
+        return Some(Verdict::act(
+            Step::Tell { member: primary.id, command },
+            "the loss is accepted",
+        ));
+    }
+    let evidence =
+        format!("Pod {} keeps its keys and has stopped following the source: {why}", primary.name);
+    let fix = format!(
+        "Remove spec.follow to make this copy writable, or replace it with what the source has now: {}",
+        accept_loss_command(snapshot, shard.index)
+    );
+    Some(Verdict::blocked(Finding::new(reason::CHANGE_HELD, evidence).fix(fix)))
+}
+
+impl Member {
+    pub(crate) fn keeps_copy(&self) -> Option<&str> {
+        self.agent.as_ref()?.source.as_ref()?.keeps_copy.as_deref()
+    }
 }
 
 fn unlinked(primary: &Member, view: &NodeView, source: &Endpoint) -> Verdict {

@@ -38,6 +38,13 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
 fn held(snapshot: &Snapshot, shard: &Shard, member: &Member, why: &str) -> Verdict {
     let evidence = format!("Pod {} does not start its server: {why}", member.name);
     let finding = Finding::new(reason::START_HELD, evidence);
+    if !snapshot.is_formed() && member.agent.as_ref().is_some_and(|agent| agent.damaged) {
+        let claim = snapshot.blueprint.claim_name(member.id);
+        return Verdict::blocked(finding.fix(format!(
+            "Create this resource with the mode and settings that wrote the volume, or mend the files in its /data. \
+             To give its data up, delete claim {claim} and the pod."
+        )));
+    }
     if snapshot.primary(shard).is_none() || !snapshot.has_lasted(Sign::Down(member.id), OVERDUE) {
         return Verdict::wait(finding);
     }

@@ -16,7 +16,8 @@ impl Snapshot {
         let has_begun =
             self.shards.iter().filter_map(Shard::workload).any(|workload| workload.size == 0);
         let is_unsaved = self.views().any(|view| {
-            view.info.persistence.rewriting || (view.owns_slots() && view.info.persistence.failing)
+            view.info.persistence.rewriting
+                || (view.owns_slots() && !view.info.persistence.is_working())
         });
         if self.blueprint.spec.persistence.is_none()
             || self.shards.iter().any(|shard| self.lacks_claims(shard))

@@ -95,10 +95,10 @@ pub fn repoint(snapshot: &Snapshot) -> Vec<Verdict> {
 pub fn hand_over(snapshot: &Snapshot) -> Vec<Verdict> {
     let each = |shard: &Shard| {
         let (primary, _) = shard.leader().filter(|(primary, _)| primary.is_terminating())?;
-        let heir = snapshot
-            .in_sync(shard)
-            .filter(|heir| !heir.is_terminating())
-            .max_by_key(|heir| (heir.can_lead(), !snapshot.is_stale(heir)))?;
+        let heir =
+            snapshot.in_sync(shard).filter(|heir| !heir.is_terminating()).max_by_key(|heir| {
+                (heir.can_lead(), heir.has_working_disk(), !snapshot.is_stale(heir))
+            })?;
         Some(super::switch_to(snapshot, heir, format!("pod {} is stopping", primary.name)))
     };
     snapshot.shards.iter().filter_map(each).collect()

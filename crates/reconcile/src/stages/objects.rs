@@ -4,7 +4,7 @@ use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 
 use super::obstructed;
-use crate::snapshot::{ObjectState, Server};
+use crate::snapshot::{ObjectId, ObjectState, Server};
 use crate::{Snapshot, Step, Verdict};
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
@@ -22,6 +22,12 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     verdicts.extend(secrets(snapshot));
     verdicts.extend(snapshot.objects.iter().filter_map(|&(id, state)| match state {
         ObjectState::Current => None,
+        // The servers may not ask for their password yet.
+        ObjectState::Outdated
+            if matches!(id, ObjectId::ExternalService(_)) && !have_current_files(snapshot) =>
+        {
+            None
+        }
         ObjectState::Outdated => {
             Some(Verdict::act(Step::Apply(id), "it is missing or differs from the spec"))
         }
@@ -34,6 +40,13 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     }));
     verdicts.extend(deliver_files(snapshot));
     verdicts
+}
+
+fn have_current_files(snapshot: &Snapshot) -> bool {
+    let serving = snapshot.members().filter(|one| one.view().is_some() && !one.is_terminating());
+    let mut agents = serving.filter_map(|member| member.agent.as_ref());
+    let revision = snapshot.secrets.revision.as_ref();
+    revision.is_some_and(|revision| agents.all(|agent| agent.revision == *revision))
 }
 
 fn secrets(snapshot: &Snapshot) -> Vec<Verdict> {
@@ -63,7 +76,9 @@ fn deliver_files(snapshot: &Snapshot) -> Vec<Verdict> {
             Some(agent) => member.view().is_some() && agent.revision != *revision,
             None => matches!(member.server, Server::Unusable(_)),
         };
-        if is_behind && member.pod.as_ref().is_some_and(|pod| pod.nudged.as_ref() != Some(revision))
+        let may_have_originals = snapshot.secrets.were_copied && member.agent.is_none();
+        if (is_behind || may_have_originals)
+            && member.pod.as_ref().is_some_and(|pod| pod.nudged.as_ref() != Some(revision))
         {
             let step = Step::Nudge { member: member.id, revision: revision.clone() };
             verdicts.push(Verdict::act(step, "its credentials or member list are out of date"));

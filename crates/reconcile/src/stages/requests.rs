@@ -4,19 +4,27 @@ use valkey_operator_api::{Request, reason};
 use valkey_operator_contract::MemberId;
 use valkey_operator_plan::Finding;
 
-use super::switch_to;
+use super::{await_files, switch_to};
 use crate::gate::may_discard;
 use crate::snapshot::{Member, Shard};
 use crate::{Snapshot, Step, Verdict};
+
+const REQUESTED: &str = "it was requested";
 
 pub fn switchover(snapshot: &Snapshot) -> Vec<Verdict> {
     for_member(snapshot, Request::Switchover, |shard, member| {
         if snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
             Ok(vec![close(snapshot, Request::Switchover, None)])
-        } else if snapshot.is_switching(shard.index) || snapshot.is_well(shard, member) {
-            Ok(vec![switch_to(snapshot, member, "it was requested".to_owned())])
-        } else {
+        } else if snapshot.is_switching(shard.index) {
+            Ok(vec![switch_to(snapshot, member, REQUESTED.to_owned())])
+        } else if !snapshot.is_well(shard, member) {
             Err("it is not a replica in sync")
+        } else if !member.has_working_disk() {
+            Err("it cannot write its data to disk")
+        } else if !member.has_current_files() {
+            Ok(vec![await_files(reason::REQUEST_PENDING, shard)])
+        } else {
+            Ok(vec![switch_to(snapshot, member, REQUESTED.to_owned())])
         }
     })
 }
@@ -33,10 +41,21 @@ pub fn rebuild(snapshot: &Snapshot) -> Vec<Verdict> {
         if snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
             let heir = snapshot
                 .in_sync(shard)
-                .find(|other| other.id != member.id && !other.is_terminating());
-            let Some(heir) = heir else { return refuse("it has the only copy") };
-            let why = format!("pod {} is to be rebuilt", member.name);
-            return Ok(vec![switch_to(snapshot, heir, why)]);
+                .filter(|other| other.id != member.id && !other.is_terminating())
+                .min_by_key(|other| (!other.can_lead(), !other.has_working_disk()));
+            return match heir {
+                None => refuse("it has the only copy"),
+                Some(heir) if !heir.has_working_disk() => {
+                    refuse("no replica can write its data to disk; rebuild one of those first")
+                }
+                Some(heir) if !heir.can_lead() => {
+                    Ok(vec![await_files(reason::REQUEST_PENDING, shard)])
+                }
+                Some(heir) => {
+                    let why = format!("pod {} is to be rebuilt", member.name);
+                    Ok(vec![switch_to(snapshot, heir, why)])
+                }
+            };
         }
         if snapshot.is_switching(shard.index) {
             return wait();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 
-use super::{claims, switch_to};
+use super::{await_files, claims, switch_to};
 use crate::memory::Sign;
 use crate::rollout::Rollout;
 use crate::snapshot::{Member, Shard, Trouble, Workload};
@@ -125,9 +125,10 @@ fn remove_highest(snapshot: &Snapshot, shard: &Shard, workload: &Workload) -> Op
         return Some(Verdict::wait(Finding::new(reason::RESIZING, evidence)));
     }
     Some(match primary == Some(leaving.id) && !snapshot.holds_nothing(shard) {
-        true => {
-            switch_to(snapshot, shard.kept().next()?, format!("pod {} is leaving", leaving.name))
-        }
+        true => match shard.kept().find(|heir| heir.id != leaving.id && heir.has_current_files()) {
+            Some(heir) => switch_to(snapshot, heir, format!("pod {} is leaving", leaving.name)),
+            None => await_files(reason::RESIZING, shard),
+        },
         false => Verdict::act(
             resize(snapshot, shard, workload, workload.size - 1),
             "the shard has more pods than it needs",

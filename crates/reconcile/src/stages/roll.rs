@@ -5,7 +5,7 @@ use std::time::Duration;
 use valkey_operator_api::{Request, reason};
 use valkey_operator_plan::Finding;
 
-use super::switch_to;
+use super::{await_files, switch_to};
 use crate::rollout::Rollout;
 use crate::snapshot::{Member, Shard};
 use crate::{Snapshot, Step, Verdict};
@@ -31,6 +31,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
                 may_switch = !staggers;
                 switch_to(snapshot, heir, "the primary's pod is to be replaced".to_owned())
             }
+            Some(Turn::AwaitFiles) => await_files(reason::ROLLING, shard),
             _ => Verdict::wait(Finding::new(
                 reason::ROLLING,
                 format!("Shard {} waits for its turn", shard.index),
@@ -43,6 +44,7 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
 enum Turn<'a> {
     Replace(&'a Member),
     SwitchTo(&'a Member),
+    AwaitFiles,
 }
 
 /// A spare is removed instead.
@@ -63,7 +65,8 @@ fn next<'a>(snapshot: &Snapshot, rollout: &Rollout<'_>, shard: &'a Shard) -> Opt
     let all_in_sync = shard.kept().all(|member| snapshot.is_well(shard, member));
     if snapshot.changes_persistence(shard) {
         let last = shard.kept().last().filter(|last| last.id != primary.id);
-        return last.filter(|_| all_in_sync && snapshot.lacks_claims(shard)).map(Turn::SwitchTo);
+        let heir = last.filter(|_| all_in_sync && snapshot.lacks_claims(shard))?;
+        return Some(if heir.can_lead() { Turn::SwitchTo(heir) } else { Turn::AwaitFiles });
     }
     if !snapshot.has_current_template(shard) || shard.kept().any(Member::is_terminating) {
         return None;
@@ -93,9 +96,8 @@ fn next<'a>(snapshot: &Snapshot, rollout: &Rollout<'_>, shard: &'a Shard) -> Opt
     }
     let is_spare = |member: &Member| member.id.ordinal >= snapshot.blueprint.members_per_shard();
     let heirs = others().filter(|heir| heir.can_lead());
-    heirs
-        .max_by_key(|heir| (!snapshot.is_stale(heir), !is_spare(heir), heir.id))
-        .map(Turn::SwitchTo)
+    let heir = heirs.max_by_key(|heir| (!snapshot.is_stale(heir), !is_spare(heir), heir.id));
+    heir.map(Turn::SwitchTo).or(others().next().map(|_| Turn::AwaitFiles))
 }
 
 fn replace(member: &Member) -> Verdict {

@@ -1,14 +1,17 @@
 //! Starts scheduled backups, and says when they go wrong.
 
 use chrono::{DateTime, Datelike, Timelike};
+use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
-use valkey_operator_api::{BackupSummary, reason};
+use valkey_operator_api::{BackupSummary, Promotion, PromotionCause, reason};
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::job;
 
 use crate::snapshot::Backup;
 use crate::status::time;
 use crate::{Snapshot, Step, Verdict};
+
+const LOSSES_KEPT: usize = 100;
 
 pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     let spec = &snapshot.blueprint.spec;
@@ -48,15 +51,19 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     warning.map(Verdict::warn).into_iter().chain(start).collect()
 }
 
-/// The latest time that the schedule names, in seconds and as it appears in a name.
-fn last_due(schedule: &str, now: i64) -> Result<(i64, String), String> {
-    let cron = CronParser::builder()
+fn parse(schedule: &str) -> Result<Cron, String> {
+    CronParser::builder()
         .seconds(Seconds::Disallowed)
         .year(Year::Disallowed)
         .sloppy_ranges(true)
         .build()
         .parse(schedule)
-        .map_err(|error| error.to_string())?;
+        .map_err(|error| error.to_string())
+}
+
+/// The latest time that the schedule names, in seconds and as it appears in a name.
+fn last_due(schedule: &str, now: i64) -> Result<(i64, String), String> {
+    let cron = parse(schedule)?;
     let now = DateTime::from_timestamp(now, 0).unwrap_or_default().naive_utc();
     let due =
         cron.find_previous_occurrence(&now, true).map_err(|_| "it names no time that exists")?;
@@ -88,7 +95,18 @@ impl Snapshot {
         self.scheduled().map(|backup| backup.created).chain(remembered).max()
     }
 
-    pub(crate) fn backup_summary(&self) -> Option<BackupSummary> {
+    /// When the schedule first asks for a backup after the last that succeeded, in seconds since 1970.
+    #[doc(hidden)]
+    pub fn next_backup_due(&self) -> Option<i64> {
+        let schedule = self.blueprint.spec.backup.as_ref()?.schedule.as_ref()?;
+        let cron = parse(schedule).ok().filter(|_| !self.is_hibernating())?;
+        let last = self.backup_summary(&[]).and_then(|summary| summary.last_success_time);
+        let Some(last) = last else { return Some(0) };
+        let last = DateTime::from_timestamp(last.0.as_second(), 0)?.naive_utc();
+        Some(cron.find_next_occurrence(&last, false).ok()?.and_utc().timestamp())
+    }
+
+    pub(crate) fn backup_summary(&self, promotions: &[Promotion]) -> Option<BackupSummary> {
         let mut summary = BackupSummary {
             last_schedule_time: self.last_scheduled().map(time),
             ..self.previous.backup.clone().unwrap_or_default()
@@ -103,7 +121,16 @@ impl Snapshot {
         {
             (summary.last_success_time, summary.last_success) = (completed, Some(name.clone()));
         }
-        (summary != BackupSummary::default()).then_some(summary)
+        if summary == BackupSummary::default() {
+            return None;
+        }
+        // Promotions leave status as others come.
+        let is_loss = |promotion: &&Promotion| promotion.cause == PromotionCause::DataLost;
+        summary.losses.extend(promotions.iter().filter(is_loss).map(|loss| loss.time.clone()));
+        summary.losses.sort();
+        summary.losses.dedup();
+        summary.losses.drain(..summary.losses.len().saturating_sub(LOSSES_KEPT));
+        Some(summary)
     }
 }
 

@@ -12,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_api::{Location, label};
 use valkey_operator_contract::job::{self, Store, Task, Work};
 
-use crate::{Blueprint, InvalidSpec, MANAGER, install, parts, settings};
+use crate::{Blueprint, InvalidSpec, MANAGER, parts, settings};
 
 /// Kubernetes waits 10 s before the first, and twice as long each time.
 const RETRIES: i32 = 4;
@@ -26,14 +26,8 @@ pub fn build(
     location: &Location,
     work: Work,
 ) -> Result<Job, InvalidSpec> {
-    if blueprint.namespace == blueprint.site.operator_namespace
-        && location.service_account_name.as_deref() == Some(install::NAME)
-    {
-        return Err(InvalidSpec {
-            field: "serviceAccountName".into(),
-            problem: "is the operator's own, which no Job may use".into(),
-        });
-    }
+    blueprint
+        .check_service_account("serviceAccountName", location.service_account_name.as_ref())?;
     let options = blueprint.spec.pod.clone().unwrap_or_default();
     let scheduling = blueprint.spec.scheduling.clone().unwrap_or_default();
     let is_restore = matches!(work, Work::Restore { .. });

@@ -1,0 +1,74 @@
+//! What a backup's retention must leave, and which resources go with the files that it has removed.
+
+use std::cmp::Reverse;
+
+use valkey_operator_api::{Location, PromotionCause, ValkeyBackup, ValkeyCluster, condition};
+use valkey_operator_contract::job::Spared;
+use valkey_operator_resources::job;
+
+use super::Facts;
+
+/// Of a series, for their messages.
+const FAILURES_KEPT: usize = 3;
+
+/// The path of the folder that a cluster has yet to load. `find` looks a backup up in its namespace.
+pub fn being_restored(
+    cluster: &ValkeyCluster,
+    find: impl Fn(&str) -> Option<Location>,
+) -> Option<String> {
+    let is_done = cluster.status.as_ref().is_some_and(|status| status.restored_keys.is_some());
+    let bootstrap = cluster.spec.bootstrap.as_ref().filter(|_| !is_done)?;
+    let named = || find(&bootstrap.backup.as_ref()?.name);
+    Some(bootstrap.location.clone().or_else(named)?.path)
+}
+
+pub fn spared(facts: &Facts<'_>, location: &Location) -> Spared {
+    let status = facts.cluster.and_then(|cluster| cluster.status.as_ref());
+    let recorded = status.into_iter().flat_map(|status| &status.backup).flat_map(|it| &it.losses);
+    let recent = status
+        .into_iter()
+        .flat_map(|status| &status.promotions)
+        .filter(|promotion| promotion.cause == PromotionCause::DataLost);
+    let losses = recorded.chain(recent.map(|loss| &loss.time));
+    // A store can be named in several ways, so only the cluster's own folder is compared.
+    let cluster_folder = |path| split(split(path).0).1;
+    let restored = facts
+        .being_restored
+        .iter()
+        .filter(|path| cluster_folder(path) == cluster_folder(&location.path));
+    Spared {
+        losses: losses.filter_map(|time| time.0.as_millisecond().try_into().ok()).collect(),
+        folders: restored.map(|path| split(path).1.to_owned()).collect(),
+    }
+}
+
+/// Whether the Job began before a restore or a loss, and so could remove the backup that matters now.
+pub fn is_outdated(facts: &Facts<'_>) -> bool {
+    let location = facts.backup.status.as_ref().and_then(|status| status.location.as_ref());
+    let told = facts.job.and_then(|job| job.spared.as_ref());
+    told.zip(location).is_some_and(|(told, location)| !told.includes(&spared(facts, location)))
+}
+
+/// Those whose folders were `removed`, and the old failures of the series.
+pub fn obsolete<'a>(facts: &Facts<'a>, removed: &[String]) -> Vec<&'a ValkeyBackup> {
+    let series = facts.others.iter().copied().filter(|other| {
+        other.spec.cluster == facts.backup.spec.cluster
+            && other.spec.keep.and(facts.backup.spec.keep).is_some()
+    });
+    let has_failed = |other: &&ValkeyBackup| {
+        other.condition(condition::FAILED).is_some()
+            && job::is_from_a_schedule(other) == job::is_from_a_schedule(facts.backup)
+    };
+    let mut failed: Vec<_> = series.clone().filter(has_failed).collect();
+    failed.sort_by_key(|other| Reverse(&other.metadata.creation_timestamp));
+    let is_removed = |other: &&ValkeyBackup| {
+        let location = other.status.as_ref().and_then(|status| status.location.as_ref());
+        location.is_some_and(|own| removed.iter().any(|folder| folder == split(&own.path).1))
+    };
+    series.filter(is_removed).chain(failed.into_iter().skip(FAILURES_KEPT)).collect()
+}
+
+/// A path's parent and its last part.
+pub fn split(path: &str) -> (&str, &str) {
+    path.trim_matches('/').rsplit_once('/').unwrap_or(("", path))
+}

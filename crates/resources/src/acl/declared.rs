@@ -1,0 +1,62 @@
+//! The rules of a user in `spec.users`.
+
+use valkey_operator_api::User;
+
+/// Before the user's own rules: what client libraries send by themselves.
+const CONNECT: &str = "+@connection -@admin -@dangerous";
+/// After them, so that `-@all` leaves a client able to find the shards.
+const ALWAYS: &str = "+ping +asking +readonly +client|setinfo +client|setname +cluster|slots +cluster|shards +cluster|nodes +cluster|info";
+/// No rule may give the means to lock the internal users out, and `requirepass` is a setting.
+const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save -config|set";
+
+/// These show the replication password, and the hashes of the others.
+const SHOW_PASSWORDS: &str = "config|get acl|list acl|getuser";
+/// Valkey checks key patterns only for commands that take keys. These change or copy data without.
+const IGNORE_KEY_PATTERNS: &str = "flushall flushdb swapdb function|flush function|delete function|restore \
+    function|load replicaof slaveof failover shutdown debug module|load module|loadex module|unload sync psync \
+    monitor cluster";
+/// Valkey 8 refuses the names of later subcommands, so all of `cluster` is withheld and these are given back.
+const HARMLESS_IN_CLUSTER: [&str; 2] = ["+cluster|keyslot", "+cluster|myid"];
+
+/// The schema has kept white space out of each, so each stays one rule.
+pub fn rules(user: &User) -> String {
+    let keys = prefixed(&user.keys, '~', &["~", "%R~", "%W~", "%RW~"]);
+    let channels = prefixed(&user.channels, '&', &["&"]);
+    let commands = prefixed(&user.commands, '+', &["+", "-"]);
+    let has_all_keys = keys.iter().any(|rule| ["~*", "%RW~*"].contains(&rule.as_str()));
+    let limits = limits_of_categories(&commands, has_all_keys);
+    let one = |words: &str| vec![words.to_owned()];
+    [one("resetchannels"), keys, channels, one(CONNECT), commands, limits, one(ALWAYS), one(NEVER)]
+        .concat()
+        .join(" ")
+}
+
+fn prefixed(rules: &[String], prefix: char, known: &[&str]) -> Vec<String> {
+    let each = |rule: &String| match known.iter().any(|known| rule.starts_with(known)) {
+        true => rule.clone(),
+        false => format!("{prefix}{rule}"),
+    };
+    rules.iter().map(each).collect()
+}
+
+/// Takes back what a category gives and the user does not name.
+fn limits_of_categories(commands: &[String], has_all_keys: bool) -> Vec<String> {
+    let commands: Vec<_> = commands.iter().map(|rule| rule.to_ascii_lowercase()).collect();
+    if !commands.iter().any(|rule| rule.starts_with("+@")) {
+        return Vec::new();
+    }
+    let is_named = |command: &str| {
+        let parent = command.split('|').next().unwrap_or(command);
+        [command, parent].iter().any(|name| commands.contains(&format!("+{name}")))
+    };
+    let beyond_keys = IGNORE_KEY_PATTERNS.split_whitespace().filter(|_| !has_all_keys);
+    let withheld = SHOW_PASSWORDS.split(' ').chain(beyond_keys).filter(|name| !is_named(name));
+    let mut limits: Vec<_> = withheld.map(|command| format!("-{command}")).collect();
+    if !has_all_keys && !is_named("cluster") {
+        let may_deny_any = |rule: &String| rule.starts_with("-@") || rule == "-cluster";
+        let last_rules = commands.rsplit(may_deny_any).next().unwrap_or_default();
+        limits.extend(HARMLESS_IN_CLUSTER.map(str::to_owned));
+        limits.extend(last_rules.iter().filter(|rule| rule.contains("cluster|")).cloned());
+    }
+    limits
+}
