@@ -2,13 +2,30 @@
 
 use serde_json::{Value, json};
 
+use crate::common;
 use crate::draft::{Draft, REPLACED_SECURITY_CONTEXT};
 
 const POD: &str = "podTemplate.spec";
+/// In the server's arguments or environment, these suggest a setting that matters.
+const SETTINGS: &[&str] = &[
+    "pass",
+    "auth",
+    "acl",
+    "tls",
+    "secret",
+    "config",
+    "memory",
+    "evict",
+    "append",
+    "save",
+    "min-replicas",
+];
 
 pub fn translate(draft: &mut Draft<'_>) {
-    let (shards, replicas): (u16, u8) =
-        (draft.take("numberOfMaster").unwrap_or(3), draft.take("replicationFactor").unwrap_or(1));
+    let (shards, replicas): (u16, u8) = (
+        draft.take_any(&["numberOfMaster", "numberOfPrimaries"]).unwrap_or(3),
+        common::replicas(draft, "replicationFactor").unwrap_or(1),
+    );
     draft.ours = json!({"shards": shards, "replicas": replicas, "auth": {"anonymous": true}, "pod": {"labels": {"redis-operator.k8s.io/cluster-name": draft.name}}});
     if let Some(service) =
         draft.take::<String>("serviceName").filter(|service| service != draft.name)
@@ -35,7 +52,12 @@ pub fn translate(draft: &mut Draft<'_>) {
     for field in ["securityContext", "imagePullSecrets", "terminationGracePeriodSeconds"] {
         draft.copy(&format!("{POD}.{field}"), &format!("pod.{field}"));
     }
-    for spelling in ["serviceAccountName", "ServiceAccountName", "serviceAccount"] {
+    for spelling in [
+        "serviceAccountName",
+        "ServiceAccountName",
+        "serviceAccount",
+        "automountServiceAccountToken",
+    ] {
         draft.ignore(
             &format!("{POD}.{spelling}"),
             "is not used: the pods need no rights in Kubernetes",
@@ -90,11 +112,11 @@ fn containers(draft: &mut Draft<'_>) {
         );
     }
     for field in ["command", "args", "env", "envFrom"] {
-        let text = container[field].to_string().to_lowercase();
-        if ["pass", "auth", "acl", "tls", "secret", "config"].iter().any(|word| text.contains(word))
-        {
+        let path = format!("{server}.{field}");
+        let text = without_memory_flags(draft, &path, &container[field]).to_lowercase();
+        if SETTINGS.iter().any(|word| text.contains(word)) {
             draft.block(
-                &format!("{server}.{field}"),
+                &path,
                 "may set a password or other settings, and the server would not get them",
             );
         }
@@ -119,6 +141,28 @@ fn containers(draft: &mut Draft<'_>) {
         );
     }
     draft.ignore(&format!("{server}.securityContext"), REPLACED_SECURITY_CONTEXT);
+}
+
+/// Translates the flags that bound the server's memory, and returns the rest as text.
+fn without_memory_flags(draft: &mut Draft<'_>, path: &str, list: &Value) -> String {
+    let Some(items) = list.as_array() else { return list.to_string() };
+    let mut words =
+        items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned));
+    let mut rest = Vec::new();
+    while let Some(word) = words.next() {
+        let (flag, value) =
+            word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value)));
+        let setting = flag.trim_start_matches('-').replacen("max-memory", "maxmemory", 1);
+        let is_known =
+            flag.starts_with('-') && ["maxmemory", "maxmemory-policy"].contains(&&*setting);
+        let value = is_known.then(|| value.map(str::to_owned).or_else(|| words.next())).flatten();
+        // Kubernetes would fill `$(NAME)` in from the environment.
+        match value.filter(|value| !value.contains('$')) {
+            Some(value) => draft.set_unless_other(path, &format!("config.{setting}"), value.into()),
+            None => rest.push(word),
+        }
+    }
+    rest.join(" ")
 }
 
 fn mounts(container: &Value) -> impl Iterator<Item = &Value> {

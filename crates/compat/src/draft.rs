@@ -4,13 +4,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use valkey_operator_api::{GROUP, ValkeyClusterSpec, label};
 
+use crate::weight::concern;
 use crate::{Note, Translation};
 
-/// An unknown field with one of these in its path is not safe to ignore.
-const SENSITIVE: &[&str] = &[
-    "tls", "cert", "auth", "acl", "user", "password", "secret", "security", "persist", "storage",
-    "volume", "external",
-];
 /// The pods' plaintext port, and the one that other operators' clients dial, with TLS too.
 pub const PORT: u16 = 6379;
 const TLS_PORT: u16 = 6380;
@@ -26,6 +22,8 @@ pub struct Draft<'a> {
     theirs: Value,
     pub ours: Value,
     pub old_claim: Option<String>,
+    /// The keys of labels that their pods had, and that ours lack or have another value for.
+    pub lost_labels: Vec<String>,
     services: Vec<Value>,
     notes: Vec<Note>,
 }
@@ -41,6 +39,7 @@ impl<'a> Draft<'a> {
             theirs: resource["spec"].clone(),
             ours: json!({}),
             old_claim: None,
+            lost_labels: Vec::new(),
             services: Vec::new(),
             notes: Vec::new(),
         }
@@ -91,11 +90,47 @@ impl<'a> Draft<'a> {
     }
 
     pub fn set(&mut self, path: &str, value: impl Into<Value>) {
-        *path.split('.').fold(&mut self.ours, |object, key| &mut object[key]) = value.into();
+        let place = path.split('.').fold(&mut self.ours, |object, key| {
+            // A value of the wrong type is in the way, and indexing it would panic.
+            if !object.is_object() && !std::mem::replace(object, json!({})).is_null() {
+                let why = format!("has a value of the wrong type on the way to {path}");
+                self.notes.push(Note { field: "spec".into(), why, blocks: true });
+            }
+            &mut object[key]
+        });
+        *place = value.into();
     }
 
     pub fn copy(&mut self, from: &str, to: &str) {
         self.take::<Value>(from).into_iter().for_each(|value| self.set(to, value));
+    }
+
+    /// One field that has several spellings. Values that differ block, because either may be the one that is meant.
+    pub fn take_any<T: DeserializeOwned + PartialEq>(&mut self, paths: &[&str]) -> Option<T> {
+        let mut found: Option<(&str, T)> = None;
+        for path in paths {
+            match (self.take(path), &found) {
+                (Some(value), None) => found = Some((path, value)),
+                (Some(value), Some((first, known))) if value != *known => {
+                    self.block(path, format!("differs from spec.{first}: keep one of them"));
+                }
+                _ => {}
+            }
+        }
+        found.map(|(_, value)| value)
+    }
+
+    /// For a second way to ask for what `to` may have already. `from` is where it was read.
+    pub fn set_unless_other(&mut self, from: &str, to: &str, value: Value) {
+        match self.ours.pointer(&pointer(to)).filter(|known| !known.is_null()) {
+            Some(known) if *known != value => {
+                self.block(
+                    from,
+                    format!("differs from another field that sets {to}: keep one of them"),
+                );
+            }
+            _ => self.set(to, value),
+        }
     }
 
     /// Notes the field if it asks for anything.
@@ -105,7 +140,17 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Likewise, for one that concerns security or data.
+    /// Likewise, but it blocks if any of these words is in it.
+    pub fn ignore_unless(&mut self, path: &str, words: &[&str], why: &str) {
+        let text =
+            self.peek(path).map(|value| value.to_string().to_lowercase()).unwrap_or_default();
+        match words.iter().find(|word| text.contains(**word)) {
+            Some(word) => self.refuse(path, &format!("{why}, and it mentions \"{word}\"")),
+            None => self.ignore(path, why),
+        }
+    }
+
+    /// Blocks if the field asks for anything.
     pub fn refuse(&mut self, path: &str, why: &str) {
         if self.take::<Value>(path).is_some_and(|value| !is_empty(&value)) {
             self.block(path, why);
@@ -141,6 +186,9 @@ impl<'a> Draft<'a> {
         };
         let (owned, free): (Vec<_>, Vec<_>) =
             marks.into_iter().flatten().partition(|(key, _)| is_owned(key));
+        let own = json!({label::NAME: "valkey", label::INSTANCE: self.name});
+        let lost = owned.iter().filter(|(key, value)| kind == "labels" && own[key] != *value);
+        self.lost_labels.extend(lost.map(|(key, _)| key.clone()));
         for (key, value) in free {
             self.ours["pod"][kind][key] = value;
         }
@@ -179,18 +227,12 @@ impl<'a> Draft<'a> {
         let mut unknown = Vec::new();
         leaves(&self.theirs, "spec", &mut unknown);
         self.notes.extend(unknown.into_iter().map(|field| {
-            let blocks =
-                field == "spec" || SENSITIVE.iter().any(|word| field.to_lowercase().contains(word));
-            Note {
-                field,
-                why: if blocks {
-                    "is not understood, and may concern security or data"
-                } else {
-                    "is not understood"
-                }
-                .to_owned(),
-                blocks,
-            }
+            let concern = if field == "spec" { Some("anything") } else { concern(&field) };
+            let why = match concern {
+                Some(concern) => format!("is not understood, and may concern {concern}"),
+                None => "is not understood".to_owned(),
+            };
+            Note { field, why, blocks: concern.is_some() }
         }));
         if let Err(error) = serde_json::from_value::<ValkeyClusterSpec>(self.ours.clone()) {
             self.notes.push(Note {

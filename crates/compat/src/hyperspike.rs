@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
+use crate::common;
 use crate::draft::{Draft, EXPORTER_PORT, PORT};
 
 /// The user of that operator's images.
 const USER: u32 = 1001;
 
 pub fn translate(draft: &mut Draft<'_>) {
-    let shards: u16 = draft.take("nodes").or(draft.take("masterNodes")).unwrap_or(3);
-    let replicas: u8 = draft.take("replicas").unwrap_or(0);
+    let shards: u16 = draft.take_any(&["nodes", "masterNodes"]).unwrap_or(3);
+    let replicas: u8 = common::replicas(draft, "replicas").unwrap_or(0);
     draft.set("shards", shards);
     draft.set("replicas", replicas);
     match draft.take::<String>("image") {
@@ -116,10 +117,16 @@ fn external_access(draft: &mut Draft<'_>) {
         (true, Some("LoadBalancer")) => {
             draft.set("externalAccess.type", "LoadBalancer");
             draft.copy("externalAccess.loadBalancer.annotations", "externalAccess.annotations");
+            // Without `tls: true` it has only the plaintext port, whatever names it announces.
+            if draft.ours["tls"] == json!({}) {
+                draft.set("externalAccess.allowPlaintext", true);
+            }
             draft.note("externalAccess", "makes Services named <pod>-ext, with new addresses");
-// These are the proxy's, or were never read. Anything else that is left may restrict who gets in.
-for unused in ["proxy", "certIssuer", "certIssuerType", "externalDNS"] { draft.take::<Value>(&format!("externalAccess.{unused}")); }
-return;
+            // These are the proxy's, or were never read. Anything else that is left may restrict who gets in.
+            for unused in ["proxy", "certIssuer", "certIssuerType", "externalDNS"] {
+                draft.take::<Value>(&format!("externalAccess.{unused}"));
+            }
+            return;
         }
         (true, _) => draft.note("externalAccess", "asks for a proxy, and none is offered, so nothing is opened to the outside: use type LoadBalancer"),
         (false, _) => {}

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use valkey_operator_api::label;
 
 use crate::draft::Draft;
-use crate::{Translation, amadeus, hyperspike, valkey_io};
+use crate::{Translation, amadeus, common, hyperspike, valkey_io};
 
 /// Another operator's kind of resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +72,10 @@ impl Kind {
             Self::Hyperspike => hyperspike::translate(&mut draft),
             Self::ValkeyIo => valkey_io::translate(&mut draft),
             Self::Amadeus => amadeus::translate(&mut draft),
+        }
+        common::translate(&mut draft);
+        if self == Self::ValkeyIo {
+            valkey_io::keep_labels_of_rules(&mut draft);
         }
         draft.finish()
     }

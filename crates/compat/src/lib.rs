@@ -11,11 +11,13 @@
 //! ```
 
 mod amadeus;
+mod common;
 mod draft;
 mod hyperspike;
 mod kind;
 mod status;
 mod valkey_io;
+mod weight;
 
 use std::fmt;
 
@@ -43,7 +45,7 @@ pub struct Translation {
 pub struct Note {
     pub field: String,
     pub why: String,
-    /// Whether it concerns security or data, so that the translation must not be applied.
+    /// Whether it concerns security, data, redundancy, memory or placement, so that the translation must not be applied.
     pub blocks: bool,
 }
 

@@ -5,6 +5,8 @@ mod users;
 
 use serde_json::{Map, Value, json};
 
+pub use self::placement::keep_labels_of_rules;
+use crate::common;
 use crate::draft::{Draft, PORT, REPLACED_SECURITY_CONTEXT};
 
 /// That operator writes these after the user's settings, so they never had any effect.
@@ -20,9 +22,12 @@ const OVERRIDDEN: &[&str] = &[
     "cluster-config-file",
 ];
 
+/// In an exporter's arguments, these close its page or hide what is on it.
+const GUARDS_OF_EXPORTER: &[&str] = &["tls", "auth", "web.config", "redact", "listen"];
+
 pub fn translate(draft: &mut Draft<'_>) {
     let (shards, replicas): (Option<u16>, u8) =
-        (draft.take("shards"), draft.take("replicas").unwrap_or(0));
+        (draft.take("shards"), common::replicas(draft, "replicas").unwrap_or(0));
     if shards.is_none() {
         draft.block("shards", "is required");
     }
@@ -81,7 +86,7 @@ fn exporter(draft: &mut Draft<'_>) {
             {
                 draft.copy(from, to);
             }
-            draft.ignore("exporter.args", "is not passed on");
+            draft.ignore_unless("exporter.args", GUARDS_OF_EXPORTER, "is not passed on");
         }
     }
     draft.ignore("exporter.securityContext", REPLACED_SECURITY_CONTEXT);
@@ -97,7 +102,17 @@ fn containers(draft: &mut Draft<'_>) {
             Some("server") => {
                 draft.take::<Value>(&format!("{path}.name"));
                 draft.copy(&format!("{path}.image"), "image");
-                draft.copy(&format!("{path}.resources"), "resources");
+                // It is a patch, so a limit that it does not name stays.
+                for kind in ["requests", "limits"] {
+                    let amounts =
+                        draft.take::<Map<String, Value>>(&format!("{path}.resources.{kind}"));
+                    let mut merged =
+                        draft.ours["resources"][kind].as_object().cloned().unwrap_or_default();
+                    if let Some(amounts) = amounts {
+                        merged.extend(amounts);
+                        draft.set(&format!("resources.{kind}"), merged);
+                    }
+                }
                 for field in ["command", "args", "env", "envFrom", "volumeMounts"] {
                     draft.refuse(
                         &format!("{path}.{field}"),
@@ -105,9 +120,11 @@ fn containers(draft: &mut Draft<'_>) {
                     );
                 }
             }
-            Some("metrics-exporter") => {
-                draft.ignore(&path, "patches the exporter, which cannot be patched")
-            }
+            Some("metrics-exporter") => draft.ignore_unless(
+                &path,
+                GUARDS_OF_EXPORTER,
+                "patches the exporter, which cannot be patched",
+            ),
             _ => others.extend(draft.take::<Value>(&path)),
         }
     }

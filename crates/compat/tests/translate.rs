@@ -98,6 +98,50 @@ fn old_and_new_placement_mean_the_same() {
 }
 
 #[test]
+fn redundancy_memory_bounds_and_placement_are_kept() {
+    let spec = |kind, spec: &str| {
+        let translation = translate(kind, spec);
+        assert_eq!(noted(&translation, true), [""; 0], "{spec}");
+        translation.cluster["spec"].clone()
+    };
+    for (kind, own) in [(Kind::ValkeyIo, "shards: 1,"), (Kind::Hyperspike, ""), (Kind::Amadeus, "")]
+    {
+        let ours = spec(
+            kind,
+            &format!(
+                "{{{own} replicasPerShard: 2, evictionPolicy: allkeys-lru, antiAffinity: required}}"
+            ),
+        );
+        assert_eq!(
+            [&ours["replicas"], &ours["config"]["maxmemory-policy"], &ours["scheduling"]["spread"]],
+            [&json!(2), &json!("allkeys-lru"), &json!("RequireNodes")]
+        );
+    }
+
+    let rule = |shard: &str| {
+        let labels = json!({shard: "0", "app.kubernetes.io/component": "valkey-node"});
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "z", "labelSelector": {"matchLabels": labels}}]})
+    };
+    let ours = spec(
+        Kind::ValkeyIo,
+        &json!({"shards": 1, "podAntiAffinity": rule("valkey.io/shard-index")}).to_string(),
+    );
+    assert_eq!(ours["scheduling"]["affinity"]["podAntiAffinity"], rule("valkey-operator.rs/shard"));
+    assert_eq!(ours["pod"]["labels"]["app.kubernetes.io/component"], "valkey-node");
+
+    let patched = "{shards: 1, resources: {limits: {memory: 1Gi}}, containers: [{name: server, resources: {limits: {cpu: '1'}}}]}";
+    assert_eq!(
+        spec(Kind::ValkeyIo, patched)["resources"],
+        json!({"limits": {"cpu": "1", "memory": "1Gi"}})
+    );
+    let flags = "{podTemplate: {spec: {containers: [{args: [--v=6, --max-memory=100, --max-memory-policy, allkeys-lfu]}]}}}";
+    assert_eq!(
+        spec(Kind::Amadeus, flags)["config"],
+        json!({"maxmemory": "100", "maxmemory-policy": "allkeys-lfu"})
+    );
+}
+
+#[test]
 fn users_keep_their_rights() {
     let app = "{name: app, keys: {readOnly: ['a:*']}, commands: {allow: ['@read'], deny: [keys]}, permissions: '+set &news'}";
     let old = translate(
@@ -119,7 +163,7 @@ fn users_keep_their_rights() {
 }
 
 #[test]
-fn what_concerns_security_or_data_blocks() {
+fn what_would_cost_something_that_matters_blocks() {
     let cases = [
         (Kind::ValkeyIo, "{shards: 1, networking: {tls: {later: x}}}", "spec.networking.tls"),
         (Kind::ValkeyIo, "{shards: 1, users: [{name: a, nopass: true}]}", "spec.users.0"),
@@ -145,6 +189,48 @@ fn what_concerns_security_or_data_blocks() {
             "spec.containers.0.args",
         ),
         (Kind::ValkeyIo, "{shards: three}", "spec.shards"),
+        (Kind::ValkeyIo, "{shards: 1, replicas: 1, replicasPerShard: 2}", "spec.replicasPerShard"),
+        (Kind::ValkeyIo, "{shards: 1, minReplicas: 1}", "spec.minReplicas"),
+        (Kind::ValkeyIo, "{shards: 1, memoryLimit: 1Gi}", "spec.memoryLimit"),
+        (Kind::ValkeyIo, "{shards: 1, antiAffinity: {type: strict}}", "spec.antiAffinity.type"),
+        (Kind::ValkeyIo, "{shards: 1, affinity: 1, podAffinity: {}}", "spec"),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, evictionPolicy: a, config: {maxmemory-policy: b}}",
+            "spec.evictionPolicy",
+        ),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, nodeSelector: {a: b}, scheduling: {nodeSelector: {c: d}}}",
+            "spec.scheduling.nodeSelector",
+        ),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, scheduling: {node: {spread: {primaries: {mode: Required}}}}}",
+            "spec.scheduling.node.spread.primaries.mode",
+        ),
+        (
+            Kind::ValkeyIo,
+            "{shards: 1, exporter: {enabled: true, args: [--basic-auth-password=MARKER]}}",
+            "spec.exporter.args",
+        ),
+        (
+            Kind::Hyperspike,
+            "{topologySpreadConstraints: [{maxSkew: 1}]}",
+            "spec.topologySpreadConstraints.0.maxSkew",
+        ),
+        (Kind::Amadeus, "{zoneAwareReplication: true}", "spec.zoneAwareReplication"),
+        (
+            Kind::Amadeus,
+            "{podTemplate: {spec: {containers: [{args: ['--max-memory=$(LIMIT)']}]}}}",
+            "spec.podTemplate.spec.containers.0.args",
+        ),
+        (
+            Kind::Amadeus,
+            "{podTemplate: {metadata: {labels: {app.kubernetes.io/name: redis}}, spec: {topologySpreadConstraints: \
+             [{maxSkew: 1, topologyKey: z, labelSelector: {matchLabels: {app.kubernetes.io/name: redis}}}]}}}",
+            "spec.affinity",
+        ),
         (
             Kind::ValkeyIo,
             "{shards: 1, networking: {tls: {certificate: {secretName: s}, clientAuth: {mode: required}}}}",

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PostParams};
-use valkey_operator_api::{Location, NameRef, ValkeyBackup, ValkeyBackupSpec, condition};
+use valkey_operator_api::{Location, NameRef, ValkeyBackup, ValkeyBackupSpec, condition, reason};
 
 use crate::Exit;
 use crate::requests::Waiting;
@@ -67,7 +67,10 @@ async fn follow(session: &Session, name: &str) -> Result<Exit> {
             shown = line;
         }
         if backup.is_finished() {
-            return Ok(backup.condition(condition::COMPLETE).is_some().into());
+            let warning = backup.condition(condition::WARNING);
+            warning.iter().try_for_each(|warning| say(&warning.message))?;
+            let is_new = warning.is_none_or(|warning| warning.reason != reason::BACKUP_EXISTED);
+            return Ok((is_new && backup.condition(condition::COMPLETE).is_some()).into());
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }

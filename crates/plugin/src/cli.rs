@@ -1,5 +1,7 @@
 //! Runs the server image's own `valkey-cli`. The password goes through its standard input, and so is on no command line.
 
+mod dump;
+
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +16,7 @@ use valkey_operator_contract::{file, path, port, user};
 use valkey_operator_resources::secrets::key;
 use valkey_operator_resources::{SERVER_CONTAINER, connection_secret_name};
 
+use self::dump::Dump;
 use crate::Exit;
 use crate::session::Session;
 
@@ -39,6 +42,8 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
             && options.command.iter().any(|word| ["-x", "-X", "--pipe"].contains(&word.as_str()))),
         "valkey-cli's -x, -X and --pipe are not offered: pipe whole commands in, one a line"
     );
+    let mut words = options.command.clone();
+    let dump = if has_flags { Dump::take_from(&mut words)? } else { None };
     let cluster = session.cluster(&options.cluster).await?;
     let (pod, password) = (pod(&cluster, options)?, password(session, options).await?);
     let is_interactive = options.command.is_empty() && std::io::stdin().is_terminal();
@@ -49,7 +54,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
         .stderr(!is_interactive);
     let mut process = session
         .api::<Pod>()
-        .exec(&pod, command(&cluster, options, !password.is_empty()), &params)
+        .exec(&pod, [command(&cluster, options, !password.is_empty()), words].concat(), &params)
         .await?;
     let mut input = process.stdin().context("no input")?;
     let mut output = process.stdout().context("no output")?;
@@ -82,7 +87,13 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
     let relay_errors = async {
         if let Some(mut errors) = errors { copy(&mut errors, &mut stderr()).await } else { Ok(0) }
     };
-    tokio::try_join!(async { copy(&mut output, &mut stdout()).await }, relay_errors)?;
+    let relay_output = async {
+        match &dump {
+            Some(dump) => copy(&mut output, &mut dump.writer()?).await,
+            None => copy(&mut output, &mut stdout()).await,
+        }
+    };
+    tokio::try_join!(relay_output, relay_errors)?;
     let status = status.context("no status")?.await.context("the connection was lost")?;
     ensure!(
         status.status.as_deref() == Some("Success")
@@ -90,7 +101,9 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
         "{}",
         status.message.unwrap_or_default()
     );
-    Ok((status.status.as_deref() == Some("Success")).into())
+    let has_succeeded = status.status.as_deref() == Some("Success");
+    dump.filter(|_| has_succeeded).map(Dump::finish).transpose()?;
+    Ok(has_succeeded.into())
 }
 
 fn pod(cluster: &ValkeyCluster, options: &Options) -> Result<String> {
@@ -138,7 +151,7 @@ fn command(cluster: &ValkeyCluster, options: &Options, has_password: bool) -> Ve
         has_password.then_some(["--askpass", "--user", &options.user]).into_iter().flatten();
     let words =
         line.split(' ').chain((cluster.spec.mode == Mode::Cluster).then_some("-c")).chain(login);
-    words.map(str::to_owned).chain(options.command.clone()).collect()
+    words.map(str::to_owned).collect()
 }
 
 /// Passes every key on to the remote terminal, until it is dropped.

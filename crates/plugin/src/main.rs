@@ -9,6 +9,7 @@ mod input;
 mod plan;
 mod report;
 mod requests;
+mod scrub;
 mod session;
 mod status;
 mod style;
@@ -30,7 +31,7 @@ use crate::session::{Connection, Session};
 #[command(
     name = "kubectl-valkey",
     version,
-    after_help = "Exit codes: 0 all is well, 1 an error, 2 wrong usage, 3 not Ready, refused or failed."
+    after_help = "Exit codes: 0 all is well, 1 an error, 2 wrong usage, 3 not Ready, refused or failed, 4 a plan that loses data or locks clients out."
 )]
 struct Arguments {
     #[command(flatten)]
@@ -79,7 +80,7 @@ enum Command {
     /// Take a backup now
     Backup(backup::Options),
     /// Show what applying a manifest would do, and change nothing
-    Plan(input::Files),
+    Plan(plan::Options),
     /// Turn other operators' manifests into ours, offline
     Convert(convert::Options),
     /// Write a support bundle that holds no secret
@@ -98,6 +99,7 @@ enum Command {
 enum Exit {
     Well = 0,
     Unwell = 3,
+    Harmful = 4,
 }
 
 impl From<bool> for Exit {
@@ -150,7 +152,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<Exit> {
             requests::set_paused(&session().await?, &cluster, false).await
         }
         Command::Backup(options) => backup::run(&session().await?, options).await,
-        Command::Plan(files) => plan::run(&session().await?, &files).await,
+        Command::Plan(options) => plan::run(&session().await?, &options).await,
         Command::Convert(options) => convert::run(&options, connection.namespace.as_deref()),
         Command::Report { cluster, output } => {
             report::run(&session().await?, &cluster, output).await

@@ -1,8 +1,12 @@
 //! Runs the operator's own pipeline on the live cluster and a spec that is only proposed.
 
+mod differences;
+mod harms;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 use kube::api::{ObjectMeta, PostParams};
 use kube::core::Request;
 use kube::{Resource, ResourceExt};
@@ -10,9 +14,10 @@ use serde_json::Value;
 use valkey_operator::inspect::Inspector;
 use valkey_operator::plan::Severity;
 use valkey_operator::reconcile::{Plan, Snapshot, pipeline, status};
-use valkey_operator_api::ValkeyCluster;
+use valkey_operator_api::{ValkeyCluster, ValkeyClusterSpec, reason};
 use valkey_operator_resources::workload;
 
+use self::harms::Harm;
 use crate::Exit;
 use crate::input::Files;
 use crate::session::Session;
@@ -21,8 +26,17 @@ use crate::style::{BAD, GOOD, NOTABLE, paint, say};
 const TRIAL_PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 
-pub async fn run(session: &Session, files: &Files) -> Result<Exit> {
-    let mut objects = files.objects()?;
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    files: Files,
+    /// Exit with 0 also for a change that loses data or locks clients out
+    #[arg(long)]
+    accept_harm: bool,
+}
+
+pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
+    let mut objects = options.files.objects()?;
     let secrets: Vec<_> = objects
         .iter()
         .filter(|object| object["kind"] == "Secret")
@@ -37,17 +51,21 @@ pub async fn run(session: &Session, files: &Files) -> Result<Exit> {
         "there is no ValkeyCluster of {} in it; convert turns other operators' into one",
         valkey_operator_api::GROUP
     );
-    let mut is_accepted = true;
+    let mut exits = Vec::new();
     for object in objects {
         let namespace =
             object["metadata"]["namespace"].as_str().unwrap_or(&session.namespace).to_owned();
-        is_accepted &= one(&Session { namespace, ..session.clone() }, object, &secrets).await?;
+        exits.push(one(&Session { namespace, ..session.clone() }, object, &secrets).await?);
     }
-    Ok(is_accepted.into())
+    Ok(match () {
+        () if exits.contains(&Exit::Unwell) => Exit::Unwell,
+        () if exits.contains(&Exit::Harmful) && !options.accept_harm => Exit::Harmful,
+        () => Exit::Well,
+    })
 }
 
 /// `coming` is how a finding about each Secret in the same files would begin.
-async fn one(session: &Session, object: Value, coming: &[String]) -> Result<bool> {
+async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit> {
     let name =
         object["metadata"]["name"].as_str().context("a ValkeyCluster has no name")?.to_owned();
     let verdict =
@@ -55,10 +73,10 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<bool
     let live = session.api::<ValkeyCluster>().get_opt(&name).await?;
     let mut proposed = match dry_run(session, object, live.as_ref()).await? {
         Ok(proposed) => proposed,
-        Err(why) => return verdict(BAD, "refused", &why).map(|()| false),
+        Err(why) => return verdict(BAD, "refused", &why).map(|()| Exit::Unwell),
     };
     if live.as_ref().is_some_and(|live| live.spec == proposed.spec) {
-        return verdict(GOOD, "unchanged", "The spec is the same.").map(|()| true);
+        return verdict(GOOD, "unchanged", "The spec is the same.").map(|()| Exit::Well);
     }
     let mut inspector = session.inspector();
     let before = match &live {
@@ -68,9 +86,9 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<bool
     // While it is paused the gate refuses every step, which would hide them.
     let is_paused = std::mem::take(&mut proposed.spec.paused);
     let snapshot = with_settings_tried(&mut inspector, &proposed).await?;
-    let plan = pipeline().plan(&snapshot);
+    let mut plan = pipeline().plan(&snapshot);
     if let Some(why) = refusal_of_pods(session, &snapshot).await {
-        return verdict(BAD, "refused", &why).map(|()| false);
+        return verdict(BAD, "refused", &why).map(|()| Exit::Unwell);
     }
     let is_refused = plan
         .findings_of(Severity::Blocked)
@@ -94,13 +112,19 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<bool
         )?,
         () => verdict(GOOD, "live", &format!("No pod restarts.{moves}"))?,
     }
+    proposed.spec.paused = is_paused;
+    let old = live.as_ref().map(|live| &live.spec);
+    let is_harmful = old.map_or(Ok(false), |old| show_changes(old, &proposed.spec))?;
+    // They are about shards and files that the steps have yet to bring, and read as faults of the cluster.
+    plan.findings.retain(|found| {
+        found.severity != Severity::Waiting || found.finding.reason != reason::RESHARDING
+    });
     say(if is_paused {
         "Once it is no longer paused, the first steps are:"
     } else {
         "The first steps, after which the operator looks again:"
     })?;
     plan.to_string().lines().try_for_each(|line| say(format_args!("  {line}")))?;
-    let old = live.as_ref().map(|live| &live.spec);
     let untried = [
         (
             "config and modules",
@@ -115,7 +139,18 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<bool
     for (what, _) in untried.iter().filter(|(_, is_untried)| *is_untried) {
         say(format_args!("Not checked: {what}, which only a server can judge."))?;
     }
-    Ok(!is_refused)
+    Ok(if is_harmful && !is_refused { Exit::Harmful } else { (!is_refused).into() })
+}
+
+/// Says whether any of them does harm.
+fn show_changes(old: &ValkeyClusterSpec, new: &ValkeyClusterSpec) -> Result<bool> {
+    say("The fields that differ:")?;
+    differences::between(old, new).iter().try_for_each(|line| say(format_args!("  {line}")))?;
+    let harms = harms::between(old, new);
+    for Harm { kind, why } in &harms {
+        say(format_args!("{} {why}.", paint(BAD, format_args!("{kind}:"))))?;
+    }
+    Ok(!harms.is_empty())
 }
 
 /// The resource as the API server would store it, or why it would not.

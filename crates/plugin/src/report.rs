@@ -16,18 +16,18 @@ use kube::api::{ListParams, LogParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use valkey_operator::reconcile::pipeline;
 use valkey_operator_api::{ValkeyBackup, label};
-use valkey_operator_resources::{SERVER_CONTAINER, annotation};
+use valkey_operator_resources::SERVER_CONTAINER;
 
 use crate::Exit;
 use crate::doctor::operator_selector;
+use crate::scrub::scrub;
 use crate::session::{Session, explain};
 use crate::style::say;
 
 const LOG_LINES: i64 = 5000;
-const HIDDEN: &str = "(hidden)";
 
 /// Whatever cannot be had is replaced by the reason, because a broken cluster is when a report is wanted.
 pub async fn run(session: &Session, name: &str, output: Option<PathBuf>) -> Result<Exit> {
@@ -188,48 +188,4 @@ fn scrubbed(object: &impl Serialize) -> String {
     let mut value = json!(object);
     scrub(&mut value);
     format!("{value:#}\n")
-}
-
-fn scrub(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(scrub),
-        Value::Object(fields) => {
-            fields.remove("managedFields");
-            for (key, value) in fields {
-                match (key.as_str(), value) {
-                    ("env", Value::Array(variables)) => variables
-                        .iter_mut()
-                        .filter_map(|variable| variable.get_mut("value"))
-                        .for_each(|value| *value = HIDDEN.into()),
-                    ("annotations", Value::Object(notes)) => {
-                        let is_safe = |key: &str| {
-                            key.starts_with(valkey_operator_api::GROUP)
-                                && ![annotation::FALLBACK, annotation::SETTINGS].contains(&key)
-                        };
-                        notes
-                            .iter_mut()
-                            .filter(|(key, _)| !is_safe(key))
-                            .for_each(|(_, value)| *value = HIDDEN.into());
-                    }
-                    // A module's settings can hold a password, and their names have a dot.
-                    ("config", Value::Object(settings)) => settings
-                        .iter_mut()
-                        .filter(|(name, _)| {
-                            [".", "pass", "auth", "secret"]
-                                .iter()
-                                .any(|part| name.to_lowercase().contains(part))
-                        })
-                        .for_each(|(_, value)| *value = HIDDEN.into()),
-                    ("settings", text @ Value::String(_))
-                        if text.as_str().is_some_and(|text| text.contains('\n')) =>
-                    {
-                        *text = HIDDEN.into()
-                    }
-                    ("args" | "command" | "httpHeaders", value) => *value = HIDDEN.into(),
-                    (_, value) => scrub(value),
-                }
-            }
-        }
-        _ => {}
-    }
 }

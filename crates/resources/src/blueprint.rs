@@ -14,7 +14,7 @@ pub const DEFAULT_IMAGE: &str = "docker.io/valkey/valkey:9.1.0";
 const UNQUALIFIED_DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
 
 /// What the builders need besides the resource.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Site {
     pub cluster_domain: String,
     pub agent_image: String,
@@ -103,6 +103,13 @@ impl Blueprint {
             self.spec.tls.as_ref().is_some_and(|tls| tls.client_ca_secret_name.is_some());
         let is_open = self.auth().anonymous && !needs_certificate;
         self.spec.external_access.as_ref().filter(|wanted| !is_open || wanted.allow_anonymous)
+    }
+
+    /// Whether outside clients can connect without TLS.
+    pub fn publishes_plaintext(&self) -> bool {
+        self.external_access().is_some_and(|wanted| {
+            self.spec.tls.as_ref().is_none_or(|tls| wanted.allow_plaintext && !tls.required)
+        })
     }
 
     /// Whoever may create a resource must not gain the operator's rights by it. An installer may add to its name.

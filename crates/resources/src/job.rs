@@ -97,7 +97,7 @@ pub fn scheduled_backup(blueprint: &Blueprint, name: &str) -> Option<ValkeyBacku
     })
 }
 
-fn scheduled_keep(blueprint: &Blueprint) -> u16 {
+pub fn scheduled_keep(blueprint: &Blueprint) -> u16 {
     let scheduled = blueprint.spec.backup.as_ref().filter(|policy| policy.schedule.is_some());
     scheduled.map_or(u16::MAX, |policy| policy.keep.unwrap_or(DEFAULT_KEEP))
 }

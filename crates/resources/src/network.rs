@@ -43,7 +43,7 @@ pub fn external_service(blueprint: &Blueprint, member: Option<MemberId>) -> Opti
             labelled(blueprint, "statefulset.kubernetes.io/pod-name", &blueprint.pod_name(member))
         },
     );
-    if blueprint.spec.tls.is_some() && !wanted.allow_plaintext {
+    if !blueprint.publishes_plaintext() {
         spec.ports.get_or_insert_default().retain(|port| port.name.as_deref() == Some(TLS_PORT));
     }
     // Redirects lead to a primary before the kubelet has found it ready.

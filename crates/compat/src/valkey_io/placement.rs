@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use valkey_operator_api::label;
 
+use crate::common;
 use crate::draft::Draft;
 
 pub fn translate(draft: &mut Draft<'_>) {
@@ -23,7 +24,7 @@ pub fn translate(draft: &mut Draft<'_>) {
     for field in ["tolerations", "nodeSelector", "affinity", "priorityClassName"] {
         let ours = format!("scheduling.{field}");
         draft.copy(field, &ours);
-        draft.copy(&ours, &ours);
+        common::copy(draft, &ours, &ours);
     }
     for (domain, key) in
         [("node", "kubernetes.io/hostname"), ("zone", "topology.kubernetes.io/zone")]
@@ -46,9 +47,9 @@ pub fn translate(draft: &mut Draft<'_>) {
             _ => {}
         }
         if primaries == Some(true) {
-            draft.note(
+            draft.block(
                 &path("primaries"),
-                "is a preference here: the operator spreads primaries by switching over",
+                "can only be Preferred: any pod can become primary, and the operator spreads them by switching over",
             );
         }
         constraints.extend(pods.map(|is_required| evenly(is_required, &[])));
@@ -60,6 +61,7 @@ pub fn translate(draft: &mut Draft<'_>) {
         "scheduling.zone.pinning",
         "is not offered, and decides where data lives: use scheduling.affinity and zone.spread",
     );
+    draft.lost_labels.push("valkey.io/node-index".to_owned());
     let path = if draft.peek("podDisruptionBudget").is_some_and(Value::is_string) {
         "podDisruptionBudget"
     } else {
@@ -67,5 +69,21 @@ pub fn translate(draft: &mut Draft<'_>) {
     };
     if draft.choice(path, &["Managed", "Cluster", "Disabled"]) == Some("Disabled") {
         draft.set("scheduling.disruptionBudget", false);
+    }
+}
+
+/// Makes rules that select that operator's pods by its own labels select ours.
+pub fn keep_labels_of_rules(draft: &mut Draft<'_>) {
+    const SHARD: &str = "valkey.io/shard-index";
+    if common::places_by(draft, SHARD) {
+        let renamed = draft.ours["scheduling"].to_string().replace(SHARD, label::SHARD);
+        draft.set("scheduling", serde_json::from_str::<Value>(&renamed).unwrap_or_default());
+    }
+    let constant =
+        [("app.kubernetes.io/component", "valkey-node"), ("app.kubernetes.io/part-of", "valkey")];
+    for (key, value) in constant {
+        if common::places_by(draft, key) && draft.ours["pod"]["labels"][key].is_null() {
+            draft.ours["pod"]["labels"][key] = value.into();
+        }
     }
 }
