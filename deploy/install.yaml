@@ -504,7 +504,7 @@ spec:
                 nullable: true
                 properties:
                   image:
-                    description: A stock `redis_exporter` image. The default is `docker.io/oliver006/redis_exporter:v1.83.0`.
+                    description: A stock `redis_exporter` image. The default is `docker.io/oliver006/redis_exporter:v1.80.0`.
                     maxLength: 512
                     minLength: 1
                     nullable: true

@@ -60,6 +60,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
             exp_annotations: {summary: 'A certificate of shop/sick ends within a week.', runbook_url: 'docs/troubleshooting.md#alerts'}
+  - name: a backup is overdue after an hour, whichever replica leads
+    interval: 1m
+    input_series:
+      - {series: 'valkey_cluster_backup_due_timestamp_seconds{namespace="shop", name="sick", pod="a"}', values: 600x40 stale}
+      - {series: 'valkey_cluster_backup_due_timestamp_seconds{namespace="shop", name="sick", pod="b"}', values: _x42 600x60}
+      - {series: 'valkey_cluster_backup_due_timestamp_seconds{namespace="shop", name="well"}', values: 600x50 87000x60}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: ValkeyBackupOverdue, exp_alerts: []}
+      - eval_time: 75m
+        alertname: ValkeyBackupOverdue
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
+            exp_annotations: {summary: 'The scheduled backup of shop/sick is over an hour late.', runbook_url: 'docs/troubleshooting.md#alerts'}
   - name: none fires on a failover, a roll or a restore
     interval: 1m
     input_series:

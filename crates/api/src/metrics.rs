@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Metrics {
-    /// A stock `redis_exporter` image. The default is `docker.io/oliver006/redis_exporter:v1.83.0`.
+    /// A stock `redis_exporter` image. The default is `docker.io/oliver006/redis_exporter:v1.80.0`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub image: Option<String>,

@@ -8,6 +8,10 @@ use crate::store::Folder;
 
 /// The newest backup beside `folder` that was taken under the same name.
 pub fn find(folder: &Folder, must_exist: bool) -> Result<Option<Report>> {
+    // An earlier attempt of this Job has taken it.
+    if folder.manifest()?.is_some() {
+        return Ok(None);
+    }
     // A folder is named `<name>.<the start of the resource's UID>`.
     let name = |folder: &Folder| Some(folder.name().rsplit_once('.')?.0.to_owned());
     let siblings = folder.siblings()?;

@@ -256,3 +256,26 @@ fn a_move_into_a_full_shard_says_why_it_failed_and_can_be_retried() -> Result<()
         Ok(())
     })
 }
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn a_failed_snapshot_counts_only_while_it_stops_writes() -> Result<()> {
+    on_each_version(async |program| {
+        let mut server = Server::new(program)?;
+        let address = server.start(Subnet::unused().host(0), "save \"\"")?;
+        let node = Node::connect(address, &Access::default(), PATIENCE).await?;
+        std::fs::create_dir(server.folder().join("dump.rdb"))?;
+        node.call("BGSAVE", [""; 0]).await?;
+        let has_failed = async {
+            while !node.observe().await?.info.persistence.snapshot_failed {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            anyhow::Ok(())
+        };
+        tokio::time::timeout(PATIENCE, has_failed).await??;
+        assert!(!node.observe().await?.info.persistence.failing);
+        node.configure(&[("save", "3600 1")]).await?;
+        assert!(node.observe().await?.info.persistence.failing);
+        Ok(())
+    })
+}

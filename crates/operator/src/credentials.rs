@@ -1,5 +1,7 @@
 //! Works out the next state of a cluster's keyring. What is stored is kept, and only what is missing is made.
 
+mod adopt;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -10,11 +12,11 @@ use valkey_operator_api::SecretKeyRef;
 use valkey_operator_client::Access;
 use valkey_operator_contract::job::Report;
 use valkey_operator_contract::{OPERATOR_NAME, Source, user};
-use valkey_operator_pki::{
-    Authority, Identity, Supplied, Usage, has_name, pem, pinning_client_config,
-};
+use valkey_operator_pki::{Authority, Identity, Supplied, Usage, pinning_client_config};
 use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Restore, Staged, Waits};
 use valkey_operator_resources::{Blueprint, acl_rules};
+
+pub use self::adopt::adopt;
 
 const DEFAULT_OVERLAP_SECONDS: u32 = 300;
 const INTERNAL: &str = "_internal";
@@ -57,34 +59,6 @@ pub fn generate(blueprint: &Blueprint, begins_restore: bool, now: SystemTime) ->
         resource_uid: blueprint.uid.clone(),
         ..Keyring::default()
     })
-}
-
-/// Takes over the keyring of an earlier resource, which was left with its volumes or copied with its namespace.
-pub fn adopt(
-    blueprint: &Blueprint,
-    mut keyring: Keyring,
-    may_have_data: bool,
-    now: SystemTime,
-) -> Result<Keyring> {
-    if keyring.resource_uid == blueprint.uid {
-        return Ok(keyring);
-    }
-    let previous_uid = std::mem::replace(&mut keyring.resource_uid, blueprint.uid.clone());
-    keyring.serial += 1;
-    let chain = pem::certificates(&keyring.pki.current.node.certificate).unwrap_or_default();
-    let is_copy = chain.first().is_some_and(|leaf| !has_name(leaf, &blueprint.server_name()));
-    if is_copy {
-        // The volumes have the original's node IDs and peers, so only these keep the two apart.
-        let Keyring { serial, accounts, client_ca, restore, .. } = keyring;
-        let own = generate(blueprint, false, now)?;
-        keyring = Keyring { serial, accounts, client_ca, restore, was_copied: true, ..own };
-    }
-    if is_copy || !previous_uid.is_empty() {
-        let is_to_restore =
-            if may_have_data { keyring.is_restoring() } else { blueprint.spec.bootstrap.is_some() };
-        (keyring.restore, keyring.request) = (is_to_restore.then_some(Restore::Pending), None);
-    }
-    Ok(keyring)
 }
 
 pub fn evolve(

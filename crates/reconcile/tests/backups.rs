@@ -1,13 +1,13 @@
-//! Which resource a backup belongs to, when a cluster is deleted and created again.
+//! Which resource a backup belongs to, and what its Job is told.
 
 #![cfg(test)]
 
 use serde_json::{Value, from_value, json};
 use valkey_operator_api::{ValkeyBackup, ValkeyCluster, condition};
-use valkey_operator_contract::job::Report;
-use valkey_operator_reconcile::backup::{Action, Facts, decide};
+use valkey_operator_contract::job::{Existing, Report, Spared, Task, Work};
+use valkey_operator_reconcile::backup::{Action, Facts, being_restored, decide};
 use valkey_operator_reconcile::inventory::{self, Job, JobState};
-use valkey_operator_resources::{Blueprint, Site};
+use valkey_operator_resources::{Blueprint, Site, job};
 
 /// Everything here happens within one second.
 const NOW: &str = "1970-01-01T00:00:00Z";
@@ -42,7 +42,18 @@ fn pass(
     cluster: Option<&ValkeyCluster>,
     job: Option<JobState>,
 ) -> Option<Action> {
-    let (site, job) = (site(), job.map(|state| Job { uid: "job".into(), state, spared: None }));
+    let job = job.map(|state| Job { uid: "job".into(), state, spared: None });
+    pass_with(backup, cluster, job, &[], None)
+}
+
+fn pass_with(
+    backup: &mut ValkeyBackup,
+    cluster: Option<&ValkeyCluster>,
+    job: Option<Job>,
+    being_restored: &[String],
+    allowed_endpoint: Option<&str>,
+) -> Option<Action> {
+    let site = site();
     let decision = decide(&Facts {
         backup,
         cluster,
@@ -50,8 +61,8 @@ fn pass(
         job: job.as_ref(),
         percent: None,
         others: &[],
-        being_restored: &[],
-        allowed_endpoint: None,
+        being_restored,
+        allowed_endpoint,
         unix_seconds: 0,
     });
     let action = decision.action;
@@ -104,4 +115,85 @@ fn one_that_precedes_its_cluster_is_of_the_first_to_come() {
     assert!(is_of(&first, &backup) && is_of(&second, &backup));
     pass(&mut backup, Some(&first), None);
     assert!(is_of(&first, &backup) && !is_of(&second, &backup));
+}
+
+/// What the backup's Job is told, if it gets one.
+fn work(mut backup: ValkeyBackup, cluster: &ValkeyCluster, endpoint: Option<&str>) -> Option<Work> {
+    pass_with(&mut backup, Some(cluster), None, &[], endpoint);
+    let Action::CreateJob(job) = pass_with(&mut backup, Some(cluster), None, &[], endpoint)? else {
+        return None;
+    };
+    let task = job.spec?.template.spec?.containers.remove(0).env?.remove(0).value?;
+    Some(serde_json::from_str::<Task>(&task).ok()?.work)
+}
+
+#[test]
+fn only_the_clusters_own_keep_removes_scheduled_backups() {
+    let mut cluster = serving("own");
+    cluster.spec.backup.as_mut().unwrap().schedule = Some("@daily".into());
+    let scheduled = |uid| {
+        let blueprint = Blueprint { uid: String::from(uid), ..Blueprint::new(&cluster, site()) };
+        let name = job::scheduled_name(&blueprint, "202612250300");
+        let mut backup = job::scheduled_backup(&blueprint, &name).unwrap();
+        backup.spec.keep = Some(1);
+        backup
+    };
+    let told = |backup| match work(backup, &cluster, None) {
+        Some(Work::Backup { keep, manual_keep, must_exist, .. }) => (keep, manual_keep, must_exist),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(told(new_backup()), (None, Some(1), false));
+    assert_eq!(told(scheduled("own")), (Some(7), None, false));
+    assert!(told(scheduled("other")).2, "a restored one is not taken again");
+}
+
+#[test]
+fn a_job_that_does_not_know_of_a_restore_is_replaced() {
+    let (source, mut copy) = (serving("source"), serving("copy"));
+    copy.spec.bootstrap = from_value(json!({"location": {"path": "/shop/db/old.1/"}})).unwrap();
+    let restored = Vec::from_iter(being_restored(&copy, |_| None));
+    let is_replaced = |folders: &[&str]| {
+        let spared = Spared {
+            folders: folders.iter().map(|it| it.to_string()).collect(),
+            ..Spared::default()
+        };
+        let state = JobState::Working { ip: None, setback: None };
+        let job = Job { uid: "job".into(), state, spared: Some(spared) };
+        pass_with(&mut begun_on(&source), Some(&source), Some(job), &restored, None).is_some()
+    };
+    assert!(is_replaced(&[]) && !is_replaced(&["old.1"]));
+    copy.status.as_mut().unwrap().restored_keys = Some(1);
+    assert_eq!(being_restored(&copy, |_| None), None);
+}
+
+#[test]
+fn credentials_go_only_to_an_endpoint_that_their_owner_has_named() {
+    const URL: &str = "https://store.corp.test";
+    let destination =
+        |secret| json!({"s3": {"bucket": "b", "endpoint": URL}, "credentialsSecret": secret});
+    let mut cluster = serving("own");
+    cluster.spec.backup = from_value(json!({"destination": destination("store")})).unwrap();
+    let starts = |secret, allowed| {
+        let mut backup = new_backup();
+        backup.spec.destination = from_value(destination(secret)).unwrap();
+        work(backup, &cluster, allowed).is_some()
+    };
+    assert!(starts("store", None) && starts("payroll", Some(URL)));
+    assert!(!starts("payroll", None) && !starts("payroll", Some("https://other.corp.test")));
+}
+
+#[test]
+fn one_that_finds_its_files_has_their_place_time_and_cluster() {
+    let cluster = serving("new");
+    let mut backup = begun_on(&cluster);
+    let existing =
+        Existing { folder: "nightly.1".into(), cluster_uid: "old".into(), taken_at: 9000 };
+    let report = Report { existing: Some(existing), ..Report::default() };
+    pass(&mut backup, Some(&cluster), Some(JobState::Succeeded(report)));
+    assert_eq!(
+        backup.condition(condition::COMPLETE).unwrap().last_transition_time.0.as_second(),
+        9
+    );
+    assert!(is_of(&serving("old"), &backup) && !is_of(&cluster, &backup));
+    assert_eq!(backup.status.unwrap().location.unwrap().path, "db/nightly.1");
 }

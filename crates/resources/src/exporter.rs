@@ -10,7 +10,7 @@ use valkey_operator_contract::{env, port, user};
 use crate::foreign::PodMonitor;
 use crate::{Blueprint, parts};
 
-pub const IMAGE: &str = "docker.io/oliver006/redis_exporter:v1.83.0";
+pub const IMAGE: &str = "docker.io/oliver006/redis_exporter:v1.80.0";
 pub const CONTAINER: &str = "valkey-exporter";
 /// Its key in the node Secret.
 pub(crate) const PASSWORDS: &str = "exporter.json";
@@ -37,7 +37,7 @@ pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
         // That path dials any address that it is given.
         ("REDIS_EXPORTER_DISABLE_SCRAPE_ENDPOINT", "true".to_owned()),
     ];
-    // Older exporters cannot turn it off, so the agent stands in front. One that the spec names may be too old for that.
+    // Exporters before 1.83 cannot turn it off, so the agent stands in front. One that the spec names may be too old for that.
     if blueprint.spec.pod.as_ref().is_none_or(|pod| pod.agent_image.is_none()) {
         let loopback = format!("127.0.0.1:{}", port::EXPORTER);
         environment.push(("REDIS_EXPORTER_WEB_LISTEN_ADDRESS", loopback));

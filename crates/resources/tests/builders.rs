@@ -1,31 +1,13 @@
 #![cfg(test)]
 
+mod common;
+
 use serde_json::{Value, json};
-use valkey_operator_api::ValkeyCluster;
 use valkey_operator_resources::keyring::{Account, Keyring, Staged};
 use valkey_operator_resources::secrets::{self, Extent};
-use valkey_operator_resources::{
-    Blueprint, Site, acl_rules, annotation, job, node_timeout, policy, workload,
-};
+use valkey_operator_resources::{acl_rules, annotation, job, node_timeout, policy};
 
-fn blueprint(mut spec: Value) -> Blueprint {
-    spec["shards"] = spec.get("shards").cloned().unwrap_or(3.into());
-    let mut cluster = ValkeyCluster::new("orders", serde_json::from_value(spec).unwrap());
-    cluster.metadata.namespace = Some("shop".into());
-    Blueprint::new(
-        &cluster,
-        Site {
-            cluster_domain: "corp.test".into(),
-            agent_image: "agent:1".into(),
-            default_image: "valkey:9".into(),
-            operator_namespace: "operators".into(),
-        },
-    )
-}
-
-fn template(spec: Value) -> Value {
-    json!(workload::stateful_set(&blueprint(spec), 0, 2).unwrap())["spec"]["template"].take()
-}
+use self::common::{blueprint, template};
 
 fn settings(spec: Value) -> String {
     template(spec)["metadata"]["annotations"][annotation::SETTINGS].as_str().unwrap().to_owned()
@@ -190,7 +172,7 @@ fn a_users_rules_take_either_spelling_and_end_with_what_none_may_do() {
     let rules = acl_rules(&serde_json::from_value(user).unwrap());
     assert!(rules.starts_with("resetchannels ~a:* %R~b ~c ~%d &e &f +@connection"), "{rules}");
     assert!(
-        rules.contains("+@all +get -keys +ping ")
+        rules.contains("+@all +get -keys -config|get ")
             && rules.ends_with("-acl|load -acl|save -config|set"),
         "{rules}"
     );

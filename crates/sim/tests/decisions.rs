@@ -9,12 +9,12 @@ use serde_json::json;
 use valkey_operator_api::{Request, condition, reason};
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
-use valkey_operator_reconcile::snapshot::{Container, Member, Server, Trouble};
+use valkey_operator_reconcile::snapshot::{Claim, Container, Member, Server, Trouble};
 use valkey_operator_reconcile::{
     Plan, SafetyGate, Snapshot, Step, members_to_announce, pace, pipeline, status,
 };
 use valkey_operator_sim::settled_snapshot;
-use valkey_topology::{ClusterNodes, Liveness, NodeView, Operation, SlotSet};
+use valkey_topology::{ClusterNodes, Liveness, NodeView, Operation, Persistence, SlotSet};
 
 fn formed(shards: u16) -> Snapshot {
     settled_snapshot(shards).unwrap()
@@ -257,4 +257,94 @@ fn a_member_that_stays_held_beside_a_primary_is_named_and_can_be_rebuilt() {
     assert!(advises_rebuild(&mut snapshot));
     snapshot.requests.insert(Request::Rebuild, name);
     assert!(has(&plan(&mut snapshot), |step| matches!(step, Step::DeletePod { .. })));
+}
+
+#[test]
+fn no_planned_switchover_goes_to_a_replica_whose_data_is_not_on_disk() {
+    let changes: [fn(&mut Snapshot); 4] = [
+        |snapshot| member(snapshot, 0, true).pod.as_mut().unwrap().condemned = true,
+        |snapshot| {
+            let name = member(snapshot, 0, true).name.clone();
+            snapshot.requests.insert(Request::Rebuild, name);
+        },
+        |snapshot| {
+            let name = member(snapshot, 0, false).name.clone();
+            snapshot.requests.insert(Request::Switchover, name);
+        },
+        |snapshot| {
+            Arc::make_mut(&mut snapshot.blueprint).spec.replicas = 0;
+            let members = &mut snapshot.shards[0].members;
+            members.sort_by_key(|member| member.view().unwrap().owns_slots());
+            (members[0].id.ordinal, members[1].id.ordinal) = (0, 1);
+        },
+    ];
+    let files = |words: &str| {
+        let mut files = Persistence::default();
+        [files.aof, files.rewriting, files.failing, files.snapshot_failed] =
+            ["aof", "rewriting", "failing", "snapshot_failed"].map(|word| words.contains(word));
+        files
+    };
+    let disks = [
+        (files("aof"), true),
+        (files("aof snapshot_failed"), true),
+        (files("aof rewriting"), false),
+        (files("aof failing"), false),
+        (files("snapshot_failed"), false),
+    ];
+    let mut formed = formed(1);
+    for member in &mut formed.shards[0].members {
+        member.pod.as_mut().unwrap().mounts_claim = true;
+        member.claim = Some(Claim { bound: true, ..Claim::default() });
+    }
+    for (index, change) in changes.iter().enumerate() {
+        for (disk, is_promoted) in disks {
+            let mut snapshot = formed.clone();
+            view(member(&mut snapshot, 0, false)).info.persistence = disk;
+            change(&mut snapshot);
+            let plan = plan(&mut snapshot);
+            let promotes = |step: &Step| {
+                matches!(step, Step::Operate { operation: Operation::Failover(_), .. })
+            };
+            assert_eq!(has(&plan, promotes), is_promoted, "change {index}, {disk:?}: {plan}");
+        }
+    }
+
+    view(member(&mut formed, 0, true)).info.persistence.failing = true;
+    let step = Step::DeleteClaim { member: member(&mut formed, 0, false).id, uid: String::new() };
+    let refusal = SafetyGate.review(&formed, &[], &step).unwrap_err().evidence;
+    assert!(refusal.contains("only working disk"), "{refusal}");
+}
+
+#[test]
+fn a_loss_stays_in_the_backup_status_and_the_next_backup_is_due_by_the_last() {
+    let mut snapshot = formed(1);
+    let policy = json!({"destination": {"claim": {"name": "backups"}}, "schedule": "@hourly"});
+    Arc::make_mut(&mut snapshot.blueprint).spec.backup = serde_json::from_value(policy).unwrap();
+    assert_eq!(snapshot.next_backup_due(), Some(0));
+    let time = "1970-01-01T00:00:01Z";
+    let loss = json!({"time": time, "shard": 0, "primary": "", "previous": "", "cause": "DataLost", "writesMayBeLost": true});
+    snapshot.previous.backup = serde_json::from_value(json!({"lastSuccessTime": time})).unwrap();
+    snapshot.previous.promotions = vec![serde_json::from_value(loss).unwrap()];
+    for _ in 0..2 {
+        let plan = plan(&mut snapshot);
+        snapshot.previous = status(&snapshot, &plan, &[]);
+        snapshot.previous.promotions.clear();
+        assert_eq!(json!(snapshot.previous.backup)["losses"], json!([time]));
+    }
+    assert_eq!(snapshot.next_backup_due(), Some(3600));
+}
+
+#[test]
+fn a_roll_that_would_bring_a_maxmemory_below_the_data_is_held() {
+    let mut snapshot = formed(1);
+    let primary = member(&mut snapshot, 0, true);
+    let name = primary.name.clone();
+    (view(primary).info.used_memory, view(primary).info.max_memory) = (100, 0);
+    Arc::make_mut(&mut snapshot.blueprint).max_memory = [(name, 60)].into();
+    let is_held = |snapshot: &mut Snapshot| {
+        plan(snapshot).findings_of(Severity::Blocked).any(|it| it.reason == reason::CHANGE_HELD)
+    };
+    assert!(!is_held(&mut snapshot), "its agent may be one that never sets it");
+    member(&mut snapshot, 0, true).pod.as_mut().unwrap().condemned = true;
+    assert!(is_held(&mut snapshot));
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use valkey_topology::guard::{
     Accession, AccessionWatch, Candidacy, Disk, Hold, NotReady, Peer, Probation, Start, StartFacts,
-    decide_start, readiness, replica_buffer,
+    decide_start, heir, readiness, replica_buffer,
 };
 use valkey_topology::{ClusterNodes, Failover, NodeView, Position};
 
@@ -146,6 +146,19 @@ fn a_replica_that_knows_of_no_slots_is_not_promoted() {
         released: false,
     };
     assert_eq!(decide_start(&facts), Start::Hold(Hold::PeerHasData));
+}
+
+#[test]
+fn a_stopping_primary_prefers_a_replica_whose_data_is_on_disk() {
+    let me = view(1, line(1, "myself,master -", "5 connected 0-99"), "");
+    let peer = |number, disk: &str| {
+        let info = format!("master_link_status:up master_repl_offset:{} {disk}", 9 - number);
+        Peer::Answered(replica(number, "master", &format!("aof_enabled:1 {info}")).into())
+    };
+    let peers =
+        [peer(2, "aof_last_write_status:err"), peer(3, "aof_rewrite_scheduled:1"), peer(4, "")];
+    let chosen = [1, 2, 3].map(|count| heir(&me, &peers[..count]).map(|view| view.ip));
+    assert_eq!(chosen, [2, 3, 4].map(|number| Some(ip(number))));
 }
 
 #[test]

@@ -99,6 +99,15 @@ fn info_counts_only_the_syncs_that_replicas_were_granted() {
 }
 
 #[test]
+fn a_format_can_change_with_a_minor_version() {
+    let reads = |reader: &str, writer: &str| {
+        reader.parse::<valkey_topology::Version>().unwrap().reads(writer.parse().unwrap())
+    };
+    assert!(reads("8.0.1", "8.1.4") && reads("9.0.3", "9.1.0") && reads("9.2.0", "9.2.5"));
+    assert!(!reads("8.1.4", "9.0.0") && !reads("9.1.0", "9.2.0") && !reads("9.2.0", "9.3.0"));
+}
+
+#[test]
 fn info_tells_a_replica_that_never_synced_from_one_that_lost_its_primary() {
     let replica = |down| {
         let head = "valkey_version:9.1.0\r\nrun_id:r\r\nmaster_replid:h\r\nrole:slave\r\nmaster_link_status:down\r\n";

@@ -56,6 +56,10 @@ impl Server {
         Ok(Self { program: program.to_owned(), folder: TempDir::new()?, process: None })
     }
 
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     /// It keeps its `nodes.conf` from an earlier start, and none of its data.
     pub fn start(&mut self, ip: IpAddr, settings: &str) -> Result<SocketAddr> {
         self.kill();

@@ -5,6 +5,7 @@ mod deploy;
 mod diagnosis;
 mod disks;
 mod exposure;
+mod files;
 mod follow;
 mod formation;
 mod gitops;
@@ -13,6 +14,7 @@ mod manual;
 mod network;
 mod nodes;
 mod plugin;
+mod removal;
 mod replication;
 mod requests;
 mod reshard;
@@ -45,6 +47,8 @@ pub fn all() -> Vec<Case> {
         rolls::cases(),
         settings::cases(),
         volumes::cases(),
+        files::cases(),
+        removal::cases(),
         diagnosis::cases(),
         crashes::cases(),
         disks::cases(),

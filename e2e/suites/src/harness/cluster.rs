@@ -128,6 +128,11 @@ impl Cluster<'_> {
         })
     }
 
+    /// Any other warning would come before that of a spec with no memory limit.
+    pub fn has_no_other_warning(&self) -> Result<()> {
+        self.expect("Warning", "NoMemoryLimit", &[])
+    }
+
     pub fn expect_event(&self, reason: &str, words: &[&str]) -> Result<()> {
         let about = format!(
             "--field-selector=involvedObject.kind=ValkeyCluster,involvedObject.name={},reason={reason}",
@@ -297,6 +302,13 @@ impl Cluster<'_> {
         let login =
             if password.is_empty() { vec![] } else { vec!["--no-auth-warning", "-a", &password] };
         self.exec(pod, &[&["valkey-cli", "-e"], &login[..], arguments].concat())
+    }
+
+    /// Likewise, as a declared user.
+    pub fn cli_as(&self, user: &str, pod: &str, arguments: &[&str]) -> Result<String> {
+        let password = self.world.secret(&format!("{}.user.{user}", self.name), "password")?;
+        let login = ["valkey-cli", "-e", "--no-auth-warning", "--user", user, "--pass", &password];
+        self.exec(pod, &[&login, arguments].concat())
     }
 
     pub fn exec(&self, pod: &str, command: &[&str]) -> Result<String> {

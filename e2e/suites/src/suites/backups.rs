@@ -13,6 +13,7 @@ crate::runner::cases! {
         plain_files_of_redis_7_2,
         the_schedule_keeps_the_newest,
         a_new_resource_inherits_no_backup,
+        a_backup_by_hand_removes_and_replaces_nothing,
         during_a_reshard_and_a_failover,
     ],
     alone: [interruptions_are_retried_or_fail_plainly],
@@ -31,6 +32,12 @@ fn from_s3_into_any_layout(world: &World) -> Result<()> {
     ensure!(contents.len() > 3015, "only {} keys are described", contents.len());
 
     world.back_up("good", json!({"cluster": "db", "destination": destination}))?;
+    let allowance = eventually(|| {
+        let pending =
+            world.backup("good")?.condition("Ready").context("no status")?.message.clone();
+        Ok(pending.split_once("annotate secret s3 ").context("it is not held")?.1.to_owned())
+    })?;
+    world.kubectl(&["annotate", "secret", "s3", &allowance])?;
     let status = world.finished("good")?;
     assert_eq!((status.percent, status.shards), (Some(100), Some(3)));
     let log = world.kubectl(&["logs", "--selector=valkey-operator.rs/backup=good", "--tail=-1"])?;
@@ -74,6 +81,7 @@ fn from_s3_into_any_layout(world: &World) -> Result<()> {
     outcome.and(elsewhere.leave())?;
 
     world.s3_credentials("MARKER-wrong")?;
+    world.kubectl(&["annotate", "--overwrite", "secret", "s3", &allowance])?;
     world.back_up("denied", json!({"cluster": "db", "destination": destination}))?;
     mentions(&refusal(world.finished("denied"))?, &["refuses the credentials"])?;
     let shown = world.kubectl(&["get", "vkb,vkc,jobs,events", "-o", "yaml"])?
@@ -160,9 +168,7 @@ fn plain_files_of_redis_7_2(world: &World) -> Result<()> {
     )?;
     eventually(|| world.shell("valkey-cli -e -h redis ping"))?;
     Cluster { world, name: "redis".into() }.fill("shell", false)?;
-    world.shell(
-        "valkey-cli -h redis save; mkdir /files/export; cp /files/dump.rdb /files/export/a.rdb",
-    )?;
+    world.shell("mkdir /files/export; valkey-cli -h redis --rdb - >/files/export/a.rdb")?;
 
     // A replica of it says what the file must yield.
     let follower = world.create(
@@ -241,6 +247,31 @@ fn a_new_resource_inherits_no_backup(world: &World) -> Result<()> {
     let manifests = world.shell("find /files -name manifest.json")?;
     mentions(&manifests, &[&earlier, &own])?;
     mentions(&world.field("vkb", ".items[*].metadata.name")?, &[&earlier, &own])
+}
+
+fn a_backup_by_hand_removes_and_replaces_nothing(world: &World) -> Result<()> {
+    let policy = json!({"destination": world.backup_volume()?, "schedule": "@yearly"});
+    let cluster = world.create("db", json!({"shards": 1, "replicas": 0, "backup": policy}))?;
+    let scheduled = scheduled_success(&cluster, "")?;
+    mentions(
+        &world.field(&format!("vkb/{scheduled}"), ".metadata.annotations")?,
+        &["Prune=false"],
+    )?;
+    let take = |name: &str| {
+        world.back_up(name, json!({"cluster": "db", "keep": 1}))?;
+        world.finished(name)
+    };
+    take("first")?;
+    let second = take("second")?;
+    let manifests = world.shell("find /files -name manifest.json -perm 640")?;
+    mentions(&manifests, &[&scheduled, "/second."])?;
+    assert!(!manifests.contains("/first."), "{manifests}");
+
+    cluster.cli("db-0-0", &["set", "later", "1"])?;
+    world.kubectl(&["delete", "vkb", "second"])?;
+    let again = take("second")?;
+    assert_eq!((again.location, again.keys), (second.location, Some(0)));
+    mentions(&world.field("vkb/second", ".status.conditions")?, &["BackupExisted"])
 }
 
 fn during_a_reshard_and_a_failover(world: &World) -> Result<()> {

@@ -37,16 +37,26 @@ fn node_ports_lead_to_every_shard(world: &World) -> Result<()> {
     let pods = cluster.pod_uids()?;
     cluster.patch(json!({"externalAccess": {"type": "NodePort"}, "tls": {}}))?;
     cluster.ready()?;
+    assert_eq!(world.field("service/db-0-0-ext", ".spec.ports[*].port")?, "6380");
+    // The certificate holds the outside addresses too.
+    cluster.application("db")?;
+
+    cluster.patch(json!({"externalAccess": {"allowPlaintext": true}}))?;
+    cluster.ready()?;
     let addresses = cluster.status()?.external_addresses;
     let node = world.field("pod/db-0-0", ".status.hostIP")?;
     assert_eq!(
         (addresses.len(), &addresses[0]),
-        (4, &format!("{node}:{}", world.field("service/db-0-0-ext", ".spec.ports[0].nodePort")?))
+        (
+            4,
+            &format!(
+                "{node}:{}",
+                world.field("service/db-0-0-ext", ".spec.ports[?(@.port==6379)].nodePort")?
+            )
+        )
     );
     eventually(|| writes_from_outside(&cluster, &addresses[0]))?;
     assert_eq!(cluster.pod_uids()?, pods);
-    // The certificate holds those addresses too.
-    cluster.application("db")?;
 
     cluster.request("restart", "all")?;
     eventually(|| cluster.has_replaced(&pods))?;
@@ -86,8 +96,11 @@ fn load_balancers_are_announced_on_8_0(world: &World) -> Result<()> {
 
 fn the_primary_is_reached_from_outside(world: &World) -> Result<()> {
     world.visitor("visitor")?;
-    let cluster = world
-        .create("db", json!({"mode": "Replication", "externalAccess": {"type": "NodePort"}}))?;
+    let spec = json!({"mode": "Replication", "externalAccess": {"type": "NodePort"}, "auth": {"anonymous": true}});
+    let cluster = world.create("db", spec)?;
+    cluster.expect("Stalled", "NoExternalAddress", &["no password", "allowAnonymous"])?;
+    mentions(&refusal(world.field("service/db-ext", ".spec"))?, &["not found"])?;
+    cluster.patch(json!({"auth": null}))?;
     cluster.ready()?;
     let addresses = cluster.status()?.external_addresses;
     cluster.switch_to(&cluster.replica(0)?)?;

@@ -9,7 +9,13 @@ use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, eventually, mentions, refusal, throughout};
 
 crate::runner::cases! {
-    shared: [moving_in_over_tls, keys_are_not_overwritten_unasked, a_plain_source_with_many_databases],
+    shared: [
+        moving_in_over_tls,
+        keys_are_not_overwritten_unasked,
+        a_plain_source_with_many_databases,
+        a_source_that_restarts_empty_takes_nothing_along,
+        a_sentinel_neither_promotes_nor_demotes_the_copy,
+    ],
     alone: [],
 }
 
@@ -137,4 +143,97 @@ fn a_plain_source_with_many_databases(world: &World) -> Result<()> {
     assert_eq!(copy.cli(&copy.primary(0)?, &["-n", "20", "incr", "far"])?, "2");
     assert!(copy.status()?.promotions.iter().all(|promotion| !promotion.writes_may_be_lost));
     Ok(())
+}
+
+/// A plain server called `old`, whose password is in Secret `old`. Its shell starts it again when it stops.
+fn start_source(world: &World, settings: &str) -> Result<()> {
+    world.store("old", &json!({"password": "secret"}))?;
+    let script = format!(
+        "while true; do valkey-server --dir /tmp --save '' --repl-diskless-sync-delay 0 {settings}; done"
+    );
+    let container = json!({"image": VALKEY_IMAGES[1], "command": ["sh", "-c", script]});
+    world.start_server("old", 6379, container, Value::Null)
+}
+
+fn at_source(world: &World, command: &[&str]) -> Result<String> {
+    let cli = ["exec", "old", "--", "valkey-cli", "-e", "--no-auth-warning", "-a", "secret"];
+    world.kubectl(&[&cli, command].concat())
+}
+
+fn a_source_that_restarts_empty_takes_nothing_along(world: &World) -> Result<()> {
+    start_source(world, "--requirepass secret --user blind on '>secret' +psync +replconf +ping")?;
+    at_source(world, &["set", "only", "copy"])?;
+    let follow = |name, user: Value| {
+        let follow = json!({"host": "old", "username": user, "passwordSecret": {"name": "old"}});
+        world.create(name, replication(json!({"follow": follow})))
+    };
+    let copies = [follow("db", Value::Null)?, follow("blind", "blind".into())?];
+    copies.iter().try_for_each(Cluster::whole)?;
+    // A link that merely breaks is taken up again.
+    at_source(world, &["client", "kill", "type", "replica"])?;
+    at_source(world, &["set", "second", "key"])?;
+    let holds = |copy: &Cluster, count| {
+        copy.pod_names()?
+            .iter()
+            .try_for_each(|pod| mentions(&copy.cli(pod, &["dbsize"])?, &[count]))
+    };
+    copies.iter().try_for_each(|copy| eventually(|| holds(copy, "2")))?;
+
+    at_source(world, &["shutdown", "nosave"])?;
+    for copy in &copies {
+        copy.expect("Stalled", "ChangeHeld", &["keeps its keys", "accept-loss=0"])?;
+        throughout(3, || holds(copy, "2"))?;
+    }
+    let [kept, given_up] = copies;
+    kept.kill_server(&kept.primary(0)?)?;
+    eventually(|| mentions(&kept.info(&kept.primary(0)?, "db0")?, &["keys=2"]))?;
+    throughout(5, || holds_somewhere(&kept))?;
+    kept.patch(json!({"follow": null}))?;
+    kept.whole()?;
+    holds(&kept, "2")?;
+    given_up.request("accept-loss", "0")?;
+    eventually(|| holds(&given_up, "0"))
+}
+
+fn holds_somewhere(copy: &Cluster) -> Result<()> {
+    let has_key = |pod: &String| copy.cli(pod, &["get", "only"]).is_ok_and(|value| value == "copy");
+    ensure!(copy.pod_names()?.iter().any(has_key), "no pod has the key");
+    Ok(())
+}
+
+fn a_sentinel_neither_promotes_nor_demotes_the_copy(world: &World) -> Result<()> {
+    start_source(world, "--requirepass secret")?;
+    let config = format!(
+        "sentinel monitor group {} 6379 1\nsentinel auth-pass group secret\nsentinel failover-timeout group 2000\nprotected-mode no",
+        world.ip_of("old")?
+    );
+    let password = json!({"name": "old"});
+    let spec = json!({"auth": {"passwordSecret": password}, "follow": {"host": "old", "passwordSecret": password}});
+    let copy = world.create("db", replication(spec))?;
+    has_caught_up(&copy)?;
+    let script = format!("echo '{config}' >/tmp/conf; exec valkey-server /tmp/conf --sentinel");
+    let container = json!({"image": VALKEY_IMAGES[1], "command": ["sh", "-c", script]});
+    world.start_server("sentinel", 26379, container, Value::Null)?;
+    let sentinel = |verb| {
+        world.kubectl(&[
+            "exec",
+            "sentinel",
+            "--",
+            "valkey-cli",
+            "-p",
+            "26379",
+            "sentinel",
+            verb,
+            "group",
+        ])
+    };
+    let primary = copy.primary(0)?;
+    let address = world.ip_of(&primary)?;
+    eventually(|| mentions(&sentinel("replicas")?, &[&address]))?;
+    throughout(3, || mentions(&sentinel("failover")?, &["NOGOODSLAVE"]))?;
+
+    copy.patch(json!({"follow": null}))?;
+    copy.whole()?;
+    // Sentinel asks every 10 s, and then waits for 8 s.
+    throughout(25, || copy.cli(&primary, &["incr", "writes"]).map(drop))
 }

@@ -91,6 +91,7 @@ fn closed_by_default(world: &World) -> Result<()> {
         "PONG"
     );
     assert_eq!(cluster.setting("db-0-0", "tls-cluster")?, "yes");
+    assert_eq!(world.field("pod/db-0-0", ".status.qosClass")?, "Burstable");
 
     let users = cluster.cli("db-1-0", &["acl", "users"])?;
     assert_eq!(
@@ -202,7 +203,7 @@ fn deleted_objects_come_back_with_the_same_password(world: &World) -> Result<()>
     cluster.end_overlaps()?;
     cluster.request("rotate", "_authority")?;
     cluster.whole()?;
-    assert!(cluster.condition("Warning").is_err());
+    cluster.has_no_other_warning()?;
     cluster.switch_to(&cluster.replica(0)?)?;
     writer.lost_nothing()
 }

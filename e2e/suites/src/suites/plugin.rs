@@ -118,6 +118,15 @@ fn plan_foretells_and_changes_nothing(world: &World) -> Result<()> {
     refused.into_iter().try_for_each(|(spec, why)| {
         mentions(&refusal(plan(spec))?, &["exit status: 3", "db: refused", why])
     })?;
+    let scaling = plan(json!({"shards": 3}))?;
+    assert!(
+        scaling.contains("~ spec.shards: 2 -> 3") && !scaling.contains("cannot move"),
+        "{scaling}"
+    );
+    mentions(
+        &refusal(plan(json!({"shards": 2, "auth": {"disableDefaultUser": true}})))?,
+        &["exit status: 4", "+ spec.auth", "Locks clients out: the default user"],
+    )?;
     assert_eq!(state()?, before);
     cluster.ready()
 }

@@ -110,8 +110,10 @@ fn the_best_copy_wins_after_each_crash(world: &World) -> Result<()> {
 }
 
 fn the_newest_volume_wins_a_cold_start(world: &World) -> Result<()> {
-    let spec =
-        |replicas: u8| replication(json!({"replicas": replicas, "persistence": {"size": "1Gi"}}));
+    let users = json!([{"name": "admin", "commands": ["replicaof"]}]);
+    let spec = |replicas: u8| {
+        replication(json!({"replicas": replicas, "persistence": {"size": "1Gi"}, "users": users}))
+    };
     let (cluster, writer) = world.busy_cluster(spec(1))?;
     world.recreate(&["pods", &cluster.selector()])?;
     cluster.whole()?;
@@ -122,7 +124,7 @@ fn the_newest_volume_wins_a_cold_start(world: &World) -> Result<()> {
     cluster.patch(json!({"paused": true}))?;
     cluster.expect("Warning", "Paused", &[])?;
     world.kubectl(&["delete", "pod", "writer-db"])?;
-    cluster.cli("db-0-0", &["replicaof", "127.0.0.1", "2"])?;
+    cluster.cli_as("admin", "db-0-0", &["replicaof", "127.0.0.1", "2"])?;
     cluster.cli("db-0-1", &["config", "set", "min-replicas-to-write", "0"])?;
     cluster.cli("db-0-1", &["del", "p:1", "p:2"])?;
     cluster.cli("db-0-1", &["set", "newest", "yes"])?;

@@ -14,6 +14,7 @@ crate::runner::cases! {
         a_bad_setting_crashes_nothing,
         what_the_server_cannot_change_takes_a_roll,
         modules_are_loaded,
+        a_limit_from_a_limit_range_sets_maxmemory,
         a_full_server_takes_a_higher_maxclients,
         a_change_that_crashes_a_running_server_takes_a_roll,
     ],
@@ -180,4 +181,22 @@ fn modules_are_loaded(world: &World) -> Result<()> {
         mentions(&cluster.cli(&pod, &["module", "list"])?, &["greeter", "two words"])?;
     }
     writer.lost_nothing()
+}
+
+fn a_limit_from_a_limit_range_sets_maxmemory(world: &World) -> Result<()> {
+    let limit =
+        json!({"type": "Container", "min": {"memory": "100M"}, "default": {"memory": "200M"}});
+    world.apply(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "all"}, "spec": {"limits": [limit]}}))?;
+    let cluster = world.create("db", json!({"shards": 1}))?;
+    cluster.ready()?;
+    cluster.has_setting("maxmemory", "120000000")?;
+    assert!(cluster.condition("Warning").is_err());
+    for (config, value) in
+        [(json!({"maxmemory": 50_000_000}), "50000000"), (json!(null), "120000000")]
+    {
+        cluster.patch(json!({"config": config}))?;
+        eventually(|| cluster.has_setting("maxmemory", value))?;
+        cluster.ready()?;
+    }
+    Ok(())
 }

@@ -129,6 +129,12 @@ fn the_dashboard_has_data_for_every_query(world: &World) -> Result<()> {
             Ok(())
         })?;
     }
+    // This exporter is one that cannot turn the path off.
+    let scrape = format!(
+        "/api/v1/namespaces/{}/pods/db-0-0:9121/proxy/scrape?target=127.0.0.1:1",
+        world.namespace
+    );
+    mentions(&refusal(world.kubectl(&["get", "--raw", &scrape]))?, &["NotFound"])?;
     let log = world.kubectl(&["logs", "db-0-0", "-c", "valkey-exporter"])?;
     assert!(!log.contains("NOPERM"), "{log}");
 

@@ -130,7 +130,7 @@ fn the_users_certificate_is_renewed_and_its_ca_replaced(world: &World) -> Result
     );
     world.store("mine", &with("tls.crt", &json!(untidy.replace('\n', "\r\n"))))?;
     serves(&cluster, &renewed_fingerprint)?;
-    assert!(cluster.condition("Warning").is_err());
+    cluster.has_no_other_warning()?;
     cluster.patch(json!({"externalAccess": {"type": "NodePort"}}))?;
     cluster.expect("Stalled", "CertificateUnusable", &["no node announces"])?;
     application.never_failed()?;

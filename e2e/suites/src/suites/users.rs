@@ -7,7 +7,13 @@ use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, eventually, mentions, refusal};
 
 crate::runner::cases! {
-    shared: [rules_hold_and_a_bad_one_changes_nothing, changes_by_hand_are_followed_or_undone, passwords_rotate_in_cluster_mode, passwords_rotate_in_replication_mode],
+    shared: [
+        rules_hold_and_a_bad_one_changes_nothing,
+        a_category_reaches_neither_other_keys_nor_passwords,
+        changes_by_hand_are_followed_or_refused,
+        passwords_rotate_in_cluster_mode,
+        passwords_rotate_in_replication_mode,
+    ],
     alone: [],
 }
 
@@ -148,7 +154,7 @@ fn passwords_rotate(world: &World, mut spec: Value) -> Result<()> {
     writer.lost_nothing()
 }
 
-fn changes_by_hand_are_followed_or_undone(world: &World) -> Result<()> {
+fn changes_by_hand_are_followed_or_refused(world: &World) -> Result<()> {
     let cluster = world
         .create("db", json!({"mode": "Replication", "replicas": 0, "auth": {"anonymous": true}}))?;
     cluster.ready()?;
@@ -173,7 +179,36 @@ fn changes_by_hand_are_followed_or_undone(world: &World) -> Result<()> {
         assert_eq!(cluster.password()?, password);
     }
 
-    cluster.cli("db-0-0", &["acl", "deluser", "_operator"])?;
-    eventually(|| mentions(&cluster.cli("db-0-0", &["acl", "users"])?, &["_operator"]))?;
+    for change in [["acl", "deluser", "_operator"], ["acl", "setuser", "mine"]] {
+        mentions(&refusal(cluster.cli("db-0-0", &change))?, &["NOPERM"])?;
+    }
     cluster.whole()
+}
+
+fn a_category_reaches_neither_other_keys_nor_passwords(world: &World) -> Result<()> {
+    let users = json!([
+        {"name": "tenant", "commands": ["@all"], "keys": ["a:*"]},
+        {"name": "cleaner", "commands": ["flushall", "@write"], "keys": ["a:*"]},
+        {"name": "admin", "commands": ["@admin"], "keys": ["*"]},
+    ]);
+    for (name, image) in [("old", VALKEY_IMAGES[0]), ("new", VALKEY_IMAGES[2])] {
+        let spec = json!({"shards": 1, "replicas": 0, "image": image, "users": users});
+        let (cluster, pod) = (world.create(name, spec)?, format!("{name}-0-0"));
+        cluster.ready()?;
+        cluster.cli(&pod, &["set", "theirs", "1"])?;
+        cluster.cli_as("tenant", &pod, &["set", "a:1", "1"])?;
+        let denied: [(&str, &[&str]); 5] = [
+            ("tenant", &["flushall"]),
+            ("tenant", &["eval", "return redis.call('flushdb')", "0"]),
+            ("tenant", &["cluster", "reset"]),
+            ("tenant", &["function", "flush"]),
+            ("admin", &["config", "get", "primaryauth"]),
+        ];
+        for (user, command) in denied {
+            mentions(&refusal(cluster.cli_as(user, &pod, command))?, &["no permissions"])?;
+        }
+        assert_eq!(cluster.cli(&pod, &["dbsize"])?, "2");
+        cluster.cli_as("cleaner", &pod, &["flushall"])?;
+    }
+    Ok(())
 }

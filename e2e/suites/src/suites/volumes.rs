@@ -1,6 +1,6 @@
 //! Volumes are added, grown, kept and adopted.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 
 use crate::harness::{Cluster, World, eventually, mentions};
@@ -79,10 +79,7 @@ fn volumes_grow(world: &World) -> Result<()> {
     );
     let grown = json!({"status": {"capacity": {"storage": "2Gi"}}}).to_string();
     world.kubectl(&["patch", "pvc/data-db-0-0", "--subresource=status", "-p", &grown])?;
-    eventually(|| {
-        ensure!(cluster.condition("Warning").is_err(), "it still warns");
-        Ok(())
-    })?;
+    cluster.has_no_other_warning()?;
 
     cluster.patch(json!({"persistence": {"size": "1Gi"}}))?;
     cluster.expect("Warning", "ChangeHeld", &["data-db-0-0", "cannot shrink"])?;

@@ -16,7 +16,7 @@ use crate::tools::{self, debian, valkey};
 
 pub const PAUSE: &str = "registry.k8s.io/pause:3.10";
 const BUSYBOX: &str = "busybox:1.35";
-const EXPORTER: &str = "docker.io/oliver006/redis_exporter:v1.83.0";
+const EXPORTER: &str = "docker.io/oliver006/redis_exporter:v1.80.0";
 
 /// Returns the archives that every node starts with.
 pub fn install(programs: &Programs) -> Result<Vec<PathBuf>> {
