@@ -15,7 +15,7 @@ use crate::{nodes_file, peers};
 const VOTE_PATIENCE: Duration = Duration::from_secs(2);
 const GLANCE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(250);
-const LACKS_ID: &str = "its volume has data and no nodes.conf, as it has after mode Replication";
+const LACKS_ID: &str = "its volume has data and no nodes.conf; if mode Replication wrote it, create the resource in that mode";
 
 /// The operator replaces those that were copied with the namespace.
 async fn await_own_credentials(agent: &Agent) {

@@ -25,7 +25,7 @@ use valkey_operator_api::{
     GROUP, Request, ValkeyCluster, ValkeyClusterStatus, condition, limit, reason,
 };
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::{self, Member, Server, Shard};
+use valkey_operator_reconcile::snapshot::{Member, Server, Shard};
 use valkey_operator_reconcile::{Layout, Memory, Snapshot, inventory, members_to_announce};
 use valkey_operator_resources::secrets::Extent;
 use valkey_operator_resources::{Blueprint, Site, annotation};
@@ -74,7 +74,7 @@ impl Observer {
 
         let mut shards: Vec<_> = (0..)
             .zip(&workloads)
-            .map(|(index, workload)| source.shard(index, workload.as_deref()))
+            .map(|(index, workload)| source.shard(index, workload.as_deref(), &cluster.metadata))
             .collect();
         let stored = secrets::Stored::read(&source).await?;
         let told = stored.node_config(&blueprint);
@@ -273,7 +273,7 @@ impl Source<'_> {
             .or_else(|| staying.find_map(|member| noted(&self.pod(member.id)?.metadata)))
     }
 
-    fn shard(&self, index: u16, set: Option<&StatefulSet>) -> Shard {
+    fn shard(&self, index: u16, set: Option<&StatefulSet>, resource: &ObjectMeta) -> Shard {
         let (blueprint, caches) = (self.blueprint, &self.context.caches);
         let workload = set.map(|set| inventory::workload(set, blueprint)).transpose();
         let wanted = index < blueprint.spec.shards;
@@ -282,18 +282,9 @@ impl Source<'_> {
         // Volumes kept from an earlier life mean nothing to a cluster that does not mount them.
         let uses_claims = blueprint.spec.persistence.is_some()
             || workload.iter().flatten().any(|set| set.storage.is_some());
-        let describe = |pod: Arc<Pod>| {
-            // The garbage collector is about to take a pod whose StatefulSet has gone.
-            let is_bereft = pod.owner_references().iter().any(|owner| {
-                owner.controller == Some(true)
-                    && set.and_then(|set| set.metadata.uid.as_ref()) != Some(&owner.uid)
-            });
-            let pod = inventory::pod(&pod);
-            snapshot::Pod { terminating: pod.terminating || is_bereft, ..pod }
-        };
         let member = |ordinal| {
             let id = MemberId { shard: index, ordinal };
-            let pod = self.pod(id).map(describe);
+            let pod = self.pod(id).map(|pod| members::describe(&pod, set, resource));
             let claim = self
                 .claim(id)
                 .filter(|_| uses_claims || pod.as_ref().is_some_and(|pod| pod.mounts_claim));

@@ -1,15 +1,37 @@
-//! What a cluster's Secrets take from its pods and claims.
+//! Pods and claims, which can outlive their resource.
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::inventory;
-use valkey_operator_reconcile::snapshot::{Member, Shard};
+use valkey_operator_reconcile::snapshot::{self, Member, Shard};
 
 use super::Source;
 
 /// Each is written into every Secret, and any one of them keeps those.
 const MOST_OWNERS: usize = 16;
+
+pub fn describe(pod: &Pod, set: Option<&StatefulSet>, resource: &ObjectMeta) -> snapshot::Pod {
+    let has_other_owner = |object: &ObjectMeta, uid: Option<&String>| {
+        let mut owners = object.owner_references.iter().flatten();
+        owners.any(|owner| owner.controller == Some(true) && Some(&owner.uid) != uid)
+    };
+    // The garbage collector is about to take a pod whose StatefulSet has gone.
+    let is_bereft = has_other_owner(&pod.metadata, set.and_then(|set| set.metadata.uid.as_ref()));
+    // It would answer to the credentials that this resource has adopted, and pass for its primary.
+    let is_of_deleted_resource = pod.metadata.creation_timestamp <= resource.creation_timestamp
+        && (is_bereft
+            || set.is_some_and(|set| has_other_owner(&set.metadata, resource.uid.as_ref())));
+    let pod = inventory::pod(pod);
+    snapshot::Pod {
+        terminating: pod.terminating || is_bereft,
+        ip: pod.ip.filter(|_| !is_of_deleted_resource),
+        ..pod
+    }
+}
 
 impl Source<'_> {
     /// A member keeps its last value while it has no pod, so that the next one starts with it.
@@ -39,5 +61,32 @@ impl Source<'_> {
             is_retained.then(|| (self.blueprint.claim_name(id), claim.uid))
         };
         places.filter_map(each).take(MOST_OWNERS).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn metadata(uid: &str, owner: &str, second: u8) -> Value {
+        let owner =
+            json!({"apiVersion": "", "kind": "", "name": "", "uid": owner, "controller": true});
+        json!({"uid": uid, "ownerReferences": [owner], "creationTimestamp": format!("2026-01-01T00:00:0{second}Z")})
+    }
+
+    #[test]
+    fn a_deleted_resources_pod_is_not_asked() {
+        let resource = from_value(metadata("new", "", 5)).unwrap();
+        let is_asked = |created, set_owner: Option<&str>| {
+            let pod = json!({"metadata": metadata("pod", "set", created), "status": {"podIP": "10.0.0.1"}});
+            let set = set_owner
+                .map(|owner| from_value(json!({"metadata": metadata("set", owner, 0)})).unwrap());
+            describe(&from_value(pod).unwrap(), set.as_ref(), &resource).ip.is_some()
+        };
+        assert!(!is_asked(1, None) && !is_asked(1, Some("old")));
+        assert!(is_asked(1, Some("new")), "it was orphaned and adopted");
+        assert!(is_asked(9, None), "its StatefulSet was deleted, and it may have to hand over");
     }
 }

@@ -18,7 +18,11 @@ crate::runner::cases! {
 fn the_newest_are_loaded_in_replication_mode(world: &World) -> Result<()> {
     let cluster = the_newest_are_loaded(world, "Replication")?;
     create_again(&cluster, "Cluster", json!({}))?;
-    cluster.expect("Stalled", "StartHeld", &["mode Replication", "data-db-0-0"])
+    cluster.expect("Stalled", "StartHeld", &["mode Replication", "data-db-0-0"])?;
+    create_again(&cluster, "Replication", json!({}))?;
+    cluster.whole()?;
+    assert_eq!(cluster.cli(&cluster.primary(0)?, &["get", "lives"])?, "4");
+    Ok(())
 }
 
 fn the_newest_are_loaded_in_cluster_mode(world: &World) -> Result<()> {
