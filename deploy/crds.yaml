@@ -3514,8 +3514,8 @@ spec:
                   rule: '!(has(self.claim) && has(self.credentialsSecret))'
               keep:
                 description: |-
-                  Makes this one of a series. Once it is complete, all but this many of the cluster's series at this
-                  destination are removed: 1 to 1000. Scheduled backups are a series of their own.
+                  Makes this one of a series: the cluster's backups at this destination with the same `keep`. Once it is
+                  complete, all but this many of them are removed: 1 to 1000. Scheduled backups are a series of their own.
                 format: uint16
                 maximum: 1000.0
                 minimum: 1.0

@@ -64,6 +64,10 @@ pub fn has_too_few_databases(last_lines: &[String]) -> bool {
     warnings(last_lines).any(|line| line.contains("databases"))
 }
 
+pub fn replays_a_missing_database(last_lines: &[String]) -> bool {
+    warnings(last_lines).any(|line| line.contains("AOF-loading-client: 'DB index is out of range'"))
+}
+
 /// Log lines marked `#`, without their prefix, and lines that are not log lines at all.
 fn warnings(lines: &[String]) -> impl Iterator<Item = &str> {
     let warnings =

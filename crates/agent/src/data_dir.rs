@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use valkey_operator_contract::{DiskUsage, NOT_WRITABLE};
 
 use crate::data_files::{self, DataFiles, SNAPSHOT};
-use crate::notes::Notes;
+use crate::notes::{Aof, Notes};
 
 const NOTES: &str = "agent.json";
 const DRAFT: &str = "new";
@@ -62,12 +62,21 @@ impl DataDir {
     /// Blocks until the notes are on disk, or cannot be.
     pub fn save(&self) {
         let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
+        self.note_a_newer_snapshot();
         let notes = self.notes().clone();
         if notes != *saved
             && replace(&self.path.join(NOTES), serde_json::json!(notes).to_string().as_bytes())
                 .is_ok()
         {
             *saved = notes;
+        }
+    }
+
+    fn note_a_newer_snapshot(&self) {
+        let is_open = |notes: &Notes| notes.relies_on_snapshots && notes.aof != Aof::Superseded;
+        if is_open(&self.notes()) && self.files().has_outdated_aof() {
+            let mut notes = self.notes();
+            notes.aof = if is_open(&notes) { Aof::Superseded } else { notes.aof };
         }
     }
 
@@ -149,6 +158,22 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(NOTES), r#"{"complete": tr"#).unwrap();
         assert_eq!(*DataDir::open(folder.path()).unwrap().notes(), Notes::default());
+    }
+
+    #[test]
+    fn a_copy_of_the_volume_still_knows_that_its_snapshot_is_newer() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name, second| {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_modified(UNIX_EPOCH + std::time::Duration::from_secs(second)).unwrap();
+        };
+        write("appendonly.aof", 1);
+        write(SNAPSHOT, 2);
+        let data = DataDir::open(folder.path()).unwrap();
+        data.notes().relies_on_snapshots = true;
+        data.save();
+        write("appendonly.aof", 3);
+        assert!(DataDir::open(folder.path()).unwrap().files().has_outdated_aof());
     }
 
     #[test]

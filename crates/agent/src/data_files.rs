@@ -21,6 +21,9 @@ const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
 const SINGLE_AOF: &str = "appendonly.aof";
 pub const ALL: [&str; 3] = [AOF_FOLDER, SINGLE_AOF, SNAPSHOT];
 
+/// More than a snapshot with no keys has.
+const EMPTY_BASE_BYTES: u64 = 128;
+
 const ON_REPLAY_ERROR: &str = "propagation-error-behavior";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +36,7 @@ enum Kind {
 pub struct DataFiles {
     notes: Notes,
     newest: Option<Kind>,
+    has_aof: bool,
     aof_parts: Vec<PathBuf>,
     snapshot: PathBuf,
 }
@@ -58,26 +62,48 @@ impl DataFiles {
         let snapshot = folder.join(SNAPSHOT);
         let newest = match (aof, modified(&snapshot), notes.aof) {
             (None, saved, _) => saved.map(|_| Kind::Snapshot),
+            (Some(_), Some(_), Aof::Superseded) => Some(Kind::Snapshot),
             (Some(written), Some(saved), Aof::Unknown) if saved > written => Some(Kind::Snapshot),
             (Some(written), Some(saved), Aof::EndedAt(end)) if saved > written.max(end) => {
                 Some(Kind::Snapshot)
             }
             (Some(_), ..) => Some(Kind::AppendOnly),
         };
-        Self { notes, newest, aof_parts, snapshot }
+        Self { notes, newest, has_aof: aof.is_some(), aof_parts, snapshot }
     }
 
     pub fn has_data(&self) -> bool {
         self.newest.is_some()
     }
 
+    pub fn has_outdated_aof(&self) -> bool {
+        self.has_aof && self.newest == Some(Kind::Snapshot)
+    }
+
+    /// Those that the server would write over, and that only their time shows to be the older ones.
+    pub fn in_doubt(&self, settings: &Settings) -> &'static [&'static str] {
+        match (self.newest, self.notes.aof, settings.uses_aof()) {
+            (Some(Kind::AppendOnly), Aof::Unknown | Aof::EndedAt(_), false) => &[SNAPSHOT],
+            (Some(Kind::Snapshot), Aof::Unknown, true) if self.has_aof => &[AOF_FOLDER, SINGLE_AOF],
+            _ => &[],
+        }
+    }
+
     /// Valkey would take such a folder for an empty one, and write over its files.
     pub fn lacks_aof_manifest(&self) -> bool {
         // A server that is killed as it first starts can leave the same, with no data in it.
-        self.notes.position.is_some()
-            && !self.aof_parts.is_empty()
-            && !self.aof_parts.iter().any(|part| part.ends_with(AOF_MANIFEST))
-            && (self.notes.aof == Aof::Current || !self.has_data())
+        let has_data = |part: &PathBuf| {
+            let is_base = part.extension().is_some_and(|extension| extension == "rdb");
+            let empty = if is_base { EMPTY_BASE_BYTES } else { 0 };
+            self.notes.position.is_some() || part.metadata().is_ok_and(|file| file.len() > empty)
+        };
+        let written = self.aof_parts.iter().filter_map(|part| modified(part)).max();
+        let is_outdated = match self.notes.aof {
+            Aof::Current => false,
+            Aof::Superseded => self.has_data(),
+            Aof::Unknown | Aof::EndedAt(_) => modified(&self.snapshot) > written,
+        };
+        !self.has_aof && !is_outdated && self.aof_parts.iter().any(has_data)
     }
 
     pub fn assess(&self, settings: &Settings) -> Disk {
@@ -85,7 +111,7 @@ impl DataFiles {
         let was_appended_to = match notes.aof {
             Aof::Current => true,
             Aof::Unknown => settings.uses_aof(),
-            Aof::EndedAt(_) => false,
+            Aof::EndedAt(_) | Aof::Superseded => false,
         };
         match self.newest {
             Some(Kind::AppendOnly) if notes.aof_behind => Disk::Stale,
@@ -190,6 +216,16 @@ mod tests {
     }
 
     #[test]
+    fn files_that_lose_by_their_time_alone_are_not_written_over() {
+        let in_doubt = |saved, notes, uses_aof| {
+            found(&[(AOF_MANIFEST, 20), (SNAPSHOT, saved)], notes).in_doubt(&settings(uses_aof))
+        };
+        assert_eq!(in_doubt(10, "{}", false), [SNAPSHOT]);
+        assert!(in_doubt(30, "{}", true).contains(&AOF_FOLDER));
+        assert!(in_doubt(10, "{}", true).is_empty() && in_doubt(10, CURRENT, false).is_empty());
+    }
+
+    #[test]
     fn stored_notes_decide_what_the_files_are_worth() {
         let (aof, snapshot) = ([(AOF_MANIFEST, 1)], [(SNAPSHOT, 1)]);
         let assess = |files: &[_], notes, uses_aof| found(files, notes).assess(&settings(uses_aof));
@@ -212,7 +248,14 @@ mod tests {
     fn parts_without_their_manifest_are_damage_once_they_have_held_data() {
         let served = r#"{"position": {"replication_id": "h", "offset": 7}}"#;
         assert!(found(&[(INCREMENT, 1)], served).lacks_aof_manifest());
+        assert!(found(&[(INCREMENT, 2), (SNAPSHOT, 1)], served).lacks_aof_manifest());
+        assert!(!found(&[(INCREMENT, 1), (SNAPSHOT, 2)], served).lacks_aof_manifest());
         assert!(!found(&[(INCREMENT, 1)], "{}").lacks_aof_manifest());
+
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join(AOF_FOLDER)).unwrap();
+        fs::write(folder.path().join(INCREMENT), "*1").unwrap();
+        assert!(DataFiles::find(folder.path(), Notes::default()).lacks_aof_manifest());
         assert!(!found(&[(INCREMENT, 1), (AOF_MANIFEST, 1)], served).lacks_aof_manifest());
     }
 

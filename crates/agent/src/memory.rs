@@ -23,6 +23,7 @@ pub struct Memory {
     settings: Arc<Settings>,
     /// The size of the data before the full sync that is under way.
     held_bytes: u64,
+    diskless_load: Option<&'static str>,
 }
 
 impl Memory {
@@ -49,6 +50,12 @@ impl Memory {
             server.configure(&[(MAX_MEMORY, &value)]).await?;
             self.max_memory = wanted;
         }
+        // A sync can be over between two looks, and must then not have been loaded beside a large copy.
+        let wanted = if self.is_tight(pod) { "on-empty-db" } else { "swapdb" };
+        if chooses_diskless_load(pod, &settings) && self.diskless_load != Some(wanted) {
+            server.configure(&[(DISKLESS_LOAD, wanted)]).await?;
+            self.diskless_load = Some(wanted);
+        }
         self.settings = settings;
         Ok(())
     }
@@ -59,10 +66,17 @@ impl Memory {
             self.held_bytes = if view.info.keys > 0 { view.info.used_memory } else { 0 };
             return false;
         }
-        pod.is_memory_only(settings)
-            && settings.get(&[DISKLESS_LOAD]).is_none()
-            && self.held_bytes > pod.memory_bytes / 5 * 2
+        chooses_diskless_load(pod, settings) && self.is_tight(pod)
     }
+
+    /// The new copy may take 60% of the limit.
+    fn is_tight(&self, pod: &Pod) -> bool {
+        self.held_bytes > pod.memory_bytes / 10 * 3
+    }
+}
+
+fn chooses_diskless_load(pod: &Pod, settings: &Settings) -> bool {
+    pod.is_memory_only(settings) && settings.get(&[DISKLESS_LOAD]).is_none()
 }
 
 #[cfg(test)]
@@ -73,7 +87,7 @@ mod tests {
     use crate::fixture::Sandbox;
 
     #[test]
-    fn a_second_copy_fits_while_the_first_takes_two_fifths_of_the_limit() -> Result<()> {
+    fn a_second_copy_fits_while_the_first_takes_three_tenths_of_the_limit() -> Result<()> {
         let pod = Sandbox::new()?.pod;
         let lacks_room = |percent, settings: &str| {
             let (mut memory, settings) = (Memory::default(), Settings(settings.to_owned()));
@@ -86,7 +100,7 @@ mod tests {
             assert!(!observe(false, percent));
             observe(true, 70)
         };
-        assert!(!lacks_room(39, "") && lacks_room(41, ""));
+        assert!(!lacks_room(29, "") && lacks_room(31, ""));
         assert!(
             !lacks_room(60, "appendonly yes") && !lacks_room(60, "repl-diskless-load disabled")
         );

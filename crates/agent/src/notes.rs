@@ -21,6 +21,9 @@ pub struct Notes {
     pub databases: Option<u32>,
     /// That of the pod that last used the volume.
     pub namespace: Option<String>,
+    /// Whether the server that runs now keeps its data in snapshots alone.
+    #[serde(skip)]
+    pub relies_on_snapshots: bool,
 }
 
 /// Whether the append-only file has the newest data.
@@ -33,6 +36,8 @@ pub enum Aof {
     Current,
     /// It had until then.
     EndedAt(SystemTime),
+    /// A snapshot has more. The files' times would tell that too, until someone copies the volume.
+    Superseded,
 }
 
 impl Notes {
@@ -40,6 +45,7 @@ impl Notes {
     pub fn observe(&mut self, info: &Info, now: SystemTime) {
         let disk = info.persistence;
         self.position = Some(info.position.clone());
+        self.relies_on_snapshots = !disk.aof;
         self.aof_behind = disk.failing || (self.aof_behind && disk.rewriting);
         let is_syncing = info.upstream.is_some_and(|upstream| upstream.syncing);
         if !disk.aof || self.aof_behind || is_syncing {

@@ -12,6 +12,7 @@ use valkey_topology::guard::{Accession, Admission, Disk, Start};
 
 use crate::agent::Agent;
 use crate::crash::Damage;
+use crate::notes::Aof;
 use crate::process::{Exit, Process};
 use crate::tend::Tender;
 use crate::users::Users;
@@ -56,6 +57,11 @@ pub async fn run() -> Result<()> {
             Some(Damage::NewerFormat) => {
                 "its files were written by a later version of Valkey than this image has".to_owned()
             }
+            _ if crash::replays_a_missing_database(&exit.last_lines) => format!(
+                "its append-only file was written with {} databases, and uses one that the settings \
+                 leave out; allow that many again, and run BGREWRITEAOF before you lower the number",
+                agent.data.notes().databases.unwrap_or_default()
+            ),
             _ if exit.was_killed_for_room => {
                 "it has dropped its old copy, to make room for a full sync".to_owned()
             }
@@ -103,6 +109,7 @@ async fn serve(
     tracing::info!(rule = ?start, "starting the server");
     let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
     let credentials = access::credentials(&agent.pod.run, &mounted, None)?;
+    agent.data.set_aside(agent.data.files().in_doubt(&agent.settings()))?;
     let loading = agent.data.files().loading(&agent.settings(), mounted.config.standalone);
     let config = render::server_config(&agent.pod, &mounted, &agent.settings(), credentials, start)
         + &render::lines(loading.during);
@@ -158,6 +165,10 @@ async fn serve(
         && views.borrow().as_ref().is_some_and(|view| view.info.persistence.aof);
     let is_saved = kept_aof || agent.data.files().has_snapshot_since(asked_at);
     agent.data.notes().complete = stopped_cleanly && had_everything && is_saved;
+    if stopped_cleanly && kept_aof && agent.data.notes().aof == Aof::Superseded {
+        // Its first rewrite has ended since the last look.
+        agent.data.notes().aof = Aof::Current;
+    }
     agent.data.save();
     nodes_file::keep_copy(&agent.data);
     Ok(None)

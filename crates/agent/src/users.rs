@@ -22,6 +22,8 @@ const NO_USER_CHANGES: &str = " -acl|setuser -acl|deluser";
 /// A Sentinel that has the password would undo what the operator does.
 const NO_ROLE_CHANGES: &str = " -replicaof -slaveof -failover";
 const SNAPSHOTS: &str = " +bgsave";
+/// From Valkey 8.1 on, the slow log has a second name, which earlier versions refuse in a rule.
+const NO_SLOW_LOG: (&str, &str) = (" -slowlog|get", " -commandlog|get");
 
 /// Lines of an ACL file, by user.
 type Lines = BTreeMap<String, String>;
@@ -108,6 +110,11 @@ fn proven(mounted: &Mounted, version: Version, admitted: bool) -> Lines {
         [(user::DEFAULT, NO_USER_CHANGES), (user::DEFAULT, roles), (user::AGENT, SNAPSHOTS)]
     {
         lines.entry(name.to_owned()).and_modify(|line| line.push_str(rules));
+    }
+    let lacks_slow_log =
+        |line: &&mut String| line.contains(NO_SLOW_LOG.0) && !line.contains(" +commandlog");
+    if version >= Version(8, 1, 0) {
+        lines.values_mut().filter(lacks_slow_log).for_each(|line| line.push_str(NO_SLOW_LOG.1));
     }
     lines
 }

@@ -44,8 +44,8 @@ pub struct ValkeyBackupSpec {
     /// in the annotation `valkey-operator.rs/endpoint` of the `credentialsSecret`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub destination: Option<Location>,
-    /// Makes this one of a series. Once it is complete, all but this many of the cluster's series at this
-    /// destination are removed: 1 to 1000. Scheduled backups are a series of their own.
+    /// Makes this one of a series: the cluster's backups at this destination with the same `keep`. Once it is
+    /// complete, all but this many of them are removed: 1 to 1000. Scheduled backups are a series of their own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1000))]
     pub keep: Option<u16>,

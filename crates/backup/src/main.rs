@@ -97,7 +97,7 @@ fn run(task: &Task, folder: &Folder, credentials: &Credentials) -> Result<Report
             if let Some(report) = earlier::find(folder, *must_exist)? {
                 return Ok(report);
             }
-            let series = Series { scheduled: keep.is_some(), manual: manual_keep.is_some() };
+            let series = Series { scheduled: keep.is_some(), manual_keep: *manual_keep };
             let manifest = backup::take(&valkey, folder, origin, series)?;
             let mut report = manifest.report();
             if let Some(Err(error)) = keep.or(*manual_keep).map(|keep| {

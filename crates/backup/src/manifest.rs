@@ -26,8 +26,9 @@ pub struct Manifest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Series {
     pub scheduled: bool,
-    #[serde(default, rename = "manualSeries")]
-    pub manual: bool,
+    /// The `keep` of one that was made by hand. A lower one must not remove what asked for a higher.
+    #[serde(default, rename = "manualKeep", skip_serializing_if = "Option::is_none")]
+    pub manual_keep: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

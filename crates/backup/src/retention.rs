@@ -105,8 +105,12 @@ mod tests {
     fn another_series_and_a_folder_that_is_being_restored_stay() {
         let volume = Volume::new();
         let _entered = volume.runtime.enter();
-        let by_hand = |it: &mut Manifest| it.series = Series { scheduled: false, manual: true };
+        let by_hand =
+            |it: &mut Manifest| it.series = Series { scheduled: false, manual_keep: Some(1) };
         volume.write("scheduled", 1, |_| ());
+        volume.write("weekly", 1, |it| {
+            it.series = Series { scheduled: false, manual_keep: Some(10) }
+        });
         volume.write("restored", 2, by_hand);
         volume.write("old", 3, by_hand);
         let spared = Spared { folders: ["restored".to_owned()].into(), ..Spared::default() };

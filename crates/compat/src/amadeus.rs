@@ -19,6 +19,9 @@ const SETTINGS: &[&str] = &[
     "append",
     "save",
     "min-replicas",
+    "bind",
+    "protected",
+    "rename",
 ];
 
 pub fn translate(draft: &mut Draft<'_>) {
@@ -114,7 +117,9 @@ fn containers(draft: &mut Draft<'_>) {
     for field in ["command", "args", "env", "envFrom"] {
         let path = format!("{server}.{field}");
         let text = without_memory_flags(draft, &path, &container[field]).to_lowercase();
-        if SETTINGS.iter().any(|word| text.contains(word)) {
+        // The wrapper takes flags alone, and the server takes a file.
+        let is_file = |word: &str| word.ends_with(".conf") && !word.starts_with('-');
+        if SETTINGS.iter().any(|word| text.contains(word)) || text.split([' ', '"']).any(is_file) {
             draft.block(
                 &path,
                 "may set a password or other settings, and the server would not get them",

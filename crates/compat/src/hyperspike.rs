@@ -121,7 +121,11 @@ fn external_access(draft: &mut Draft<'_>) {
             if draft.ours["tls"] == json!({}) {
                 draft.set("externalAccess.allowPlaintext", true);
             }
-            draft.note("externalAccess", "makes Services named <pod>-ext, with new addresses");
+            let outcome = match draft.ours["auth"]["anonymous"] == true {
+                true => "publishes nothing with no password, until the ValkeyCluster has externalAccess.allowAnonymous",
+                false => "makes Services named <pod>-ext, with new addresses",
+            };
+            draft.note("externalAccess", outcome);
             // These are the proxy's, or were never read. Anything else that is left may restrict who gets in.
             for unused in ["proxy", "certIssuer", "certIssuerType", "externalDNS"] {
                 draft.take::<Value>(&format!("externalAccess.{unused}"));

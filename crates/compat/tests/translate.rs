@@ -219,6 +219,12 @@ fn what_would_cost_something_that_matters_blocks() {
             "{topologySpreadConstraints: [{maxSkew: 1}]}",
             "spec.topologySpreadConstraints.0.maxSkew",
         ),
+        (Kind::Hyperspike, "{ha: {enabled: true}}", "spec.ha.enabled"),
+        (
+            Kind::Amadeus,
+            "{podTemplate: {spec: {containers: [{command: [redis-server, /etc/redis.conf]}]}}}",
+            "spec.podTemplate.spec.containers.0.command",
+        ),
         (Kind::Amadeus, "{zoneAwareReplication: true}", "spec.zoneAwareReplication"),
         (
             Kind::Amadeus,

@@ -172,7 +172,8 @@ fn a_users_rules_take_either_spelling_and_end_with_what_none_may_do() {
     let rules = acl_rules(&serde_json::from_value(user).unwrap());
     assert!(rules.starts_with("resetchannels ~a:* %R~b ~c ~%d &e &f +@connection"), "{rules}");
     assert!(
-        rules.contains("+@all +get -keys -config|get ")
+        rules.contains("+@all -config|get ")
+            && rules.contains(" +get -keys +ping ")
             && rules.ends_with("-acl|load -acl|save -config|set"),
         "{rules}"
     );

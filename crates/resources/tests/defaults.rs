@@ -106,8 +106,13 @@ fn a_category_gives_nothing_beyond_the_keys_that_is_not_named() {
         let user = json!({"name": "a", "commands": commands, "keys": [keys]});
         format!("{} ", acl_rules(&serde_json::from_value(user).unwrap()))
     };
-    let withholds =
-        |commands, keys, command| rules(commands, keys).contains(&format!(" -{command} "));
+    let withholds = |commands, keys, command: &str| {
+        let rules = rules(commands, keys);
+        let parent = command.split('|').next().unwrap();
+        let last = |rule: String| rules.rfind(&rule);
+        last(format!(" -{command} "))
+            > last(format!(" +{command} ")).max(last(format!(" +{parent} ")))
+    };
     for keys in ["a:*", "%R~*"] {
         assert!(withholds(json!(["@write"]), keys, "flushall"), "{keys}");
     }
@@ -119,7 +124,7 @@ fn a_category_gives_nothing_beyond_the_keys_that_is_not_named() {
     let given_back = |commands| {
         rules(commands, "a:*").split_once(" -cluster ").unwrap().1.contains("+cluster|links")
     };
-    assert!(given_back(json!(["cluster|links", "@read"])));
+    assert!(given_back(json!(["cluster|links", "@read", "-@dangerous"])));
     assert!(!given_back(json!(["cluster|links", "-@all", "@read"])));
 }
 

@@ -47,6 +47,8 @@ fn to_data(old: &Blueprint, new: &Blueprint) -> Changes {
     let evicts = |it: &Blueprint| it.edition().is_ok_and(|edition| edition.evicts);
     let lacks_aof = |it: &Blueprint| it.edition().is_ok_and(|edition| !edition.settings.uses_aof());
     let is_scheduled = |it: &Blueprint| it.spec.backup.iter().any(|it| it.schedule.is_some());
+    let databases =
+        |it: &Blueprint| Some(it.edition().ok()?.settings.databases(it.is_standalone()));
     let has_volumes = new.spec.persistence.is_some();
     let loses_module = |path: &String| new.spec.modules.iter().all(|module| module.path != *path);
     vec![
@@ -69,6 +71,15 @@ fn to_data(old: &Blueprint, new: &Blueprint) -> Changes {
         (
             becomes(&|it| it.retention().when_scaled == Some(Fate::Delete)),
             "the volumes of members that have left are deleted",
+        ),
+        (becomes(&|it| !it.spec.deletion_protection), "nothing stops a deletion any more"),
+        (
+            becomes(&|it| it.auth().anonymous),
+            "with no password, anyone who reaches the pods can read and delete keys",
+        ),
+        (
+            databases(new).is_some() && databases(new) < databases(old),
+            "the keys of the databases beyond the lower number cannot be loaded",
         ),
         (becomes(&evicts), "the new maxmemory-policy evicts keys"),
         (
@@ -207,7 +218,8 @@ mod tests {
             (&user(json!([])), &nothing, Kind::Clients),
             (&user(json!(["*"])), &user(json!(["a:*"])), Kind::Clients),
             (&nothing, &json!({"auth": {"disableDefaultUser": true}}), Kind::Clients),
-            (&json!({"auth": {"anonymous": true}}), &nothing, Kind::Clients),
+            (&json!({"deletionProtection": true}), &nothing, Kind::Data),
+            (&json!({"config": {"cluster-databases": 4}}), &nothing, Kind::Data),
             (&json!({"tls": {}}), &json!({"tls": {"required": true}}), Kind::Clients),
             (&json!({"tls": {}}), &nothing, Kind::Clients),
             (&nothing, &json!({"networkPolicy": {}}), Kind::Clients),
@@ -216,6 +228,11 @@ mod tests {
         for (old, new, kind) in cases {
             assert_eq!((kinds(old, new), kinds(new, old)), (vec![kind], vec![]), "{old} to {new}");
         }
+        let open = json!({"auth": {"anonymous": true}});
+        assert_eq!(
+            [kinds(&open, &nothing), kinds(&nothing, &open)],
+            [[Kind::Clients], [Kind::Data]]
+        );
         assert_eq!(kinds(&nothing, &json!({"shards": 5, "config": {"timeout": 1}})), []);
     }
 }

@@ -11,10 +11,10 @@ const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save -config|set";
 
 /// These show the replication password, and the hashes of the others.
 const SHOW_PASSWORDS: &str = "config|get acl|list acl|getuser";
-/// Valkey checks key patterns only for commands that take keys. These change or copy data without.
+/// Valkey checks key patterns only for commands that take keys. These change or show data without.
 const IGNORE_KEY_PATTERNS: &str = "flushall flushdb swapdb function|flush function|delete function|restore \
     function|load replicaof slaveof failover shutdown debug module|load module|loadex module|unload sync psync \
-    monitor cluster";
+    monitor slowlog|get cluster";
 /// Valkey 8 refuses the names of later subcommands, so all of `cluster` is withheld and these are given back.
 const HARMLESS_IN_CLUSTER: [&str; 2] = ["+cluster|keyslot", "+cluster|myid"];
 
@@ -24,9 +24,13 @@ pub fn rules(user: &User) -> String {
     let channels = prefixed(&user.channels, '&', &["&"]);
     let commands = prefixed(&user.commands, '+', &["+", "-"]);
     let has_all_keys = keys.iter().any(|rule| ["~*", "%RW~*"].contains(&rule.as_str()));
-    let limits = limits_of_categories(&commands, has_all_keys);
+    // They follow the last category, so that the user's later rules still have the last word.
+    let last = commands.iter().rposition(|rule| rule.starts_with("+@"));
+    let (first, later) = commands.split_at(last.map_or(0, |index| index + 1));
+    let limits = limits_of_categories(first, has_all_keys);
+    let commands = [first, &limits, later].concat();
     let one = |words: &str| vec![words.to_owned()];
-    [one("resetchannels"), keys, channels, one(CONNECT), commands, limits, one(ALWAYS), one(NEVER)]
+    [one("resetchannels"), keys, channels, one(CONNECT), commands, one(ALWAYS), one(NEVER)]
         .concat()
         .join(" ")
 }
@@ -41,10 +45,10 @@ fn prefixed(rules: &[String], prefix: char, known: &[&str]) -> Vec<String> {
 
 /// Takes back what a category gives and the user does not name.
 fn limits_of_categories(commands: &[String], has_all_keys: bool) -> Vec<String> {
-    let commands: Vec<_> = commands.iter().map(|rule| rule.to_ascii_lowercase()).collect();
-    if !commands.iter().any(|rule| rule.starts_with("+@")) {
+    if commands.is_empty() {
         return Vec::new();
     }
+    let commands: Vec<_> = commands.iter().map(|rule| rule.to_ascii_lowercase()).collect();
     let is_named = |command: &str| {
         let parent = command.split('|').next().unwrap_or(command);
         [command, parent].iter().any(|name| commands.contains(&format!("+{name}")))

@@ -11,6 +11,7 @@ crate::runner::cases! {
         the_newest_are_loaded_in_cluster_mode,
         a_memory_only_server_loads_and_writes_none,
         a_failed_snapshot_is_no_outage,
+        fewer_databases_than_the_files_use_are_named,
     ],
     alone: [],
 }
@@ -89,4 +90,19 @@ fn a_failed_snapshot_is_no_outage(world: &World) -> Result<()> {
     obstruct("rmdir")?;
     cluster.ready()?;
     cluster.cli("db-0-0", &["set", "a", "1"]).map(drop)
+}
+
+fn fewer_databases_than_the_files_use_are_named(world: &World) -> Result<()> {
+    let cluster = Cluster { world, name: "db".into() };
+    create_again(&cluster, "Replication", json!({"databases": 32}))?;
+    cluster.whole()?;
+    cluster.cli(&cluster.primary(0)?, &["-n", "20", "set", "far", "1"])?;
+    create_again(&cluster, "Replication", json!({}))?;
+    eventually(|| {
+        mentions(&cluster.condition("Stalled")?.message, &["written with 32 databases"])
+    })?;
+    cluster.patch(json!({"config": {"databases": 32}}))?;
+    cluster.whole()?;
+    assert_eq!(cluster.cli(&cluster.primary(0)?, &["-n", "20", "get", "far"])?, "1");
+    Ok(())
 }

@@ -197,10 +197,18 @@ fn a_category_reaches_neither_other_keys_nor_passwords(world: &World) -> Result<
         cluster.ready()?;
         cluster.cli(&pod, &["set", "theirs", "1"])?;
         cluster.cli_as("tenant", &pod, &["set", "a:1", "1"])?;
-        let denied: [(&str, &[&str]); 5] = [
+        let denied: [(&str, &[&str]); 6] = [
             ("tenant", &["flushall"]),
             ("tenant", &["eval", "return redis.call('flushdb')", "0"]),
             ("tenant", &["cluster", "reset"]),
+            (
+                "tenant",
+                if name == "old" {
+                    &["slowlog", "get"]
+                } else {
+                    &["commandlog", "get", "1", "slow"]
+                },
+            ),
             ("tenant", &["function", "flush"]),
             ("admin", &["config", "get", "primaryauth"]),
         ];
