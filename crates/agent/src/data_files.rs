@@ -37,6 +37,9 @@ pub struct DataFiles {
     notes: Notes,
     newest: Option<Kind>,
     has_aof: bool,
+    /// When the snapshot and the parts were last written.
+    saved: Option<SystemTime>,
+    appended: Option<SystemTime>,
     aof_parts: Vec<PathBuf>,
     snapshot: PathBuf,
 }
@@ -55,12 +58,14 @@ impl DataFiles {
             |file: &fs::DirEntry| file.file_name().to_string_lossy().starts_with(SINGLE_AOF);
         let parts = fs::read_dir(folder.join(AOF_FOLDER)).into_iter().flatten().flatten();
         let aof_parts: Vec<_> = parts.filter(is_part).map(|file| file.path()).collect();
+        let appended = aof_parts.iter().filter_map(|part| modified(part)).max();
         let aof = match folder.join(AOF_MANIFEST).exists() {
-            true => aof_parts.iter().filter_map(|part| modified(part)).max(),
+            true => appended,
             false => modified(&folder.join(SINGLE_AOF)),
         };
         let snapshot = folder.join(SNAPSHOT);
-        let newest = match (aof, modified(&snapshot), notes.aof) {
+        let saved = modified(&snapshot);
+        let newest = match (aof, saved, notes.aof) {
             (None, saved, _) => saved.map(|_| Kind::Snapshot),
             (Some(_), Some(_), Aof::Superseded) => Some(Kind::Snapshot),
             (Some(written), Some(saved), Aof::Unknown) if saved > written => Some(Kind::Snapshot),
@@ -69,7 +74,7 @@ impl DataFiles {
             }
             (Some(_), ..) => Some(Kind::AppendOnly),
         };
-        Self { notes, newest, has_aof: aof.is_some(), aof_parts, snapshot }
+        Self { notes, newest, has_aof: aof.is_some(), saved, appended, aof_parts, snapshot }
     }
 
     pub fn has_data(&self) -> bool {
@@ -97,11 +102,10 @@ impl DataFiles {
             let empty = if is_base { EMPTY_BASE_BYTES } else { 0 };
             self.notes.position.is_some() || part.metadata().is_ok_and(|file| file.len() > empty)
         };
-        let written = self.aof_parts.iter().filter_map(|part| modified(part)).max();
         let is_outdated = match self.notes.aof {
             Aof::Current => false,
             Aof::Superseded => self.has_data(),
-            Aof::Unknown | Aof::EndedAt(_) => modified(&self.snapshot) > written,
+            Aof::Unknown | Aof::EndedAt(_) => self.saved > self.appended,
         };
         !self.has_aof && !is_outdated && self.aof_parts.iter().any(has_data)
     }
@@ -153,7 +157,7 @@ impl DataFiles {
     }
 
     pub fn has_snapshot_since(&self, time: SystemTime) -> bool {
-        modified(&self.snapshot).is_some_and(|saved| saved >= time)
+        self.saved.is_some_and(|saved| saved >= time)
     }
 }
 
