@@ -90,6 +90,16 @@ impl DataDir {
         let _there_may_be_none = fs::remove_file(self.path.join(SNAPSHOT));
     }
 
+    /// A server that is killed as it receives a snapshot leaves the part that has come.
+    pub fn discard_unfinished_syncs(&self) {
+        for file in fs::read_dir(&self.path).into_iter().flatten().flatten() {
+            let name = file.file_name().to_string_lossy().into_owned();
+            if name.starts_with("temp-") && name.ends_with(".rdb") {
+                let _tried_again_at_the_next_start = fs::remove_file(file.path());
+            }
+        }
+    }
+
     pub fn set_data_aside(&self) -> Result<()> {
         self.notes().position = None;
         self.set_aside(&data_files::ALL)
@@ -174,6 +184,15 @@ mod tests {
         data.save();
         write("appendonly.aof", 3);
         assert!(DataDir::open(folder.path()).unwrap().files().has_outdated_aof());
+    }
+
+    #[test]
+    fn only_the_drafts_of_snapshots_are_discarded() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = ["temp-1798632225.3.rdb", SNAPSHOT].map(|name| folder.path().join(name));
+        files.iter().for_each(|file| fs::write(file, "").unwrap());
+        DataDir::open(folder.path()).unwrap().discard_unfinished_syncs();
+        assert_eq!(files.map(|file| file.exists()), [false, true]);
     }
 
     #[test]

@@ -33,6 +33,7 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
     if agent.pod.is_memory_only(&agent.settings()) {
         // The server has written none of its data there, so whatever is there is a stray.
         agent.data.set_data_aside()?;
+        agent.data.discard_unfinished_syncs();
     }
     let standalone = agent.mounted().config.standalone;
     nodes_file::mend(&agent.data, damage == Some(Damage::NodesFile))?;

@@ -79,7 +79,9 @@ impl World<'_> {
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
         let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
         self.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}))?;
-        self.afterwards(move |site| site.kubectl("", &["delete", "crd", &name], "").map(drop));
+        self.afterwards(move |site| {
+            site.kubectl("", &["delete", "crd", "--ignore-not-found", &name], "").map(drop)
+        });
         Ok(())
     }
 }

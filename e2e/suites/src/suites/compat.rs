@@ -26,10 +26,15 @@ fn their_manifests_apply_unchanged(world: &World) -> Result<()> {
     let theirs = world.field(&format!("crd/{HYPERSPIKE}"), ".metadata.generation")?;
     let manifest = world.site.file("deploy/compat.yaml");
     world.site.kubectl("", &["apply", "-f", &manifest], "")?;
+    let namespace = world.namespace.clone();
     world.afterwards(move |site| {
-        site.kubectl("", &["delete", "-f", &manifest], "")
-            .and(site.kubectl("", &["delete", "crd", VALKEY_IO, AMADEUS], ""))
-            .map(drop)
+        site.kubectl("", &["delete", "-f", &manifest], "")?;
+        // Their CRDs cannot be deleted while one of their resources owns a cluster.
+        eventually(|| {
+            site.kubectl(&namespace, &["delete", "vkc", "--all"], "")?;
+            let kinds = ["delete", "crd", "--ignore-not-found", HYPERSPIKE, VALKEY_IO, AMADEUS];
+            site.kubectl("", &kinds, "").map(drop)
+        })
     });
     world.site.kubectl(
         OPERATOR_NAMESPACE,
@@ -42,6 +47,8 @@ fn their_manifests_apply_unchanged(world: &World) -> Result<()> {
     world.visitor("visitor")?;
     world.kubectl(&["apply", "-f", &world.site.file("deploy/examples/compat")])?;
     hyperspike(world)?;
+    let refused = refusal(world.kubectl(&["delete", "crd", VALKEY_IO, "--dry-run=server"]))?;
+    mentions(&refused, &["still needs it"])?;
     valkey_io(world)?;
     amadeus(world)?;
     others_objects_are_left_alone(world)
