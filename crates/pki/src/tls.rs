@@ -86,20 +86,20 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let verdict = self.others.verify_server_cert(leaf, chain, name, ocsp, now);
-        let is_excepted = match &self.exception {
+        let verify = || self.others.verify_server_cert(leaf, chain, name, ocsp, now);
+        match &self.exception {
             Exception::Pins(pins) => {
-                Summary::of(leaf).is_some_and(|leaf| pins.contains(&leaf.fingerprint))
+                let is_pinned = Summary::of(leaf).is_some_and(|it| pins.contains(&it.fingerprint));
+                if is_pinned { Ok(ServerCertVerified::assertion()) } else { verify() }
             }
-            // The name is checked last, so this error shows that the chain is good.
-            Exception::AnyName => matches!(
-                verdict,
+            Exception::AnyName => match verify() {
+                // The name is checked last, so this error shows that the chain is good.
                 Err(rustls::Error::InvalidCertificate(
-                    CertificateError::NotValidForNameContext { .. }
-                ))
-            ),
-        };
-        if is_excepted { Ok(ServerCertVerified::assertion()) } else { verdict }
+                    CertificateError::NotValidForNameContext { .. },
+                )) => Ok(ServerCertVerified::assertion()),
+                verdict => verdict,
+            },
+        }
     }
 
     fn verify_tls12_signature(

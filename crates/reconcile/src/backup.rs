@@ -60,6 +60,10 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
     let mut status = facts.backup.status.clone().unwrap_or_default();
     let give_up = |why: String| (Stage::Failed(why), Some(Action::DeleteJob { uid: None }));
     let working = |text: String| Stage::Waiting(Finding::new(reason::BACKING_UP, text));
+    let replace_job = || {
+        let uid = facts.job.map(|job| job.uid.clone());
+        (working("Its Job is being replaced".into()), Some(Action::DeleteJob { uid }))
+    };
     // It is of the first resource that it finds under the name.
     let present = facts.cluster.and_then(|cluster| cluster.metadata.uid.as_ref());
     status.cluster_uid = status.cluster_uid.or(present.cloned());
@@ -73,15 +77,13 @@ pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
         }
         None => start(facts, &mut status.location),
         Some(JobState::Failed(why)) => (Stage::Failed(format!("The backup failed: {why}")), None),
-        Some(state) if matches!(state, JobState::Void) || retention::is_outdated(facts) => {
-            let uid = facts.job.map(|job| job.uid.clone());
-            (working("Its Job is being replaced".into()), Some(Action::DeleteJob { uid }))
-        }
+        Some(JobState::Void) => replace_job(),
+        Some(_) if retention::is_outdated(facts) => replace_job(),
         Some(JobState::Stuck(finding)) => (Stage::Waiting(finding.clone()), None),
         Some(JobState::Working { setback: Some(why), .. }) => {
             (working(format!("It is being tried again, after this: {why}")), None)
         }
-        Some(JobState::Working { .. } | JobState::Void) => {
+        Some(JobState::Working { .. }) => {
             (working(format!("Job {} is copying the shards", job::backup_name(facts.backup))), None)
         }
     };

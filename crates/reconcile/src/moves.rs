@@ -107,10 +107,8 @@ impl Snapshot {
         {
             return Err("has a member that is away or is to be replaced");
         }
-        let has_files = primary
-            .agent
-            .as_ref()
-            .is_some_and(|agent| Some(&agent.revision) == self.secrets.revision.as_ref());
+        let has_files =
+            primary.agent.as_ref().is_some_and(|agent| self.secrets.are_loaded_by(agent));
         let is_known = self
             .views()
             .filter(|other| other.info.loading.is_none())

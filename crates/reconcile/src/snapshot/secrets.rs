@@ -1,6 +1,7 @@
 //! The state of a cluster's Secrets, without their content.
 
 use serde::Serialize;
+use valkey_operator_contract::AgentStatus;
 use valkey_operator_resources::keyring::Restore;
 
 use super::Obstacle;
@@ -32,6 +33,13 @@ pub struct Secrets {
     pub request: Option<Result<(), &'static str>>,
     /// When the user's certificate expires, once that is near. In seconds since 1970.
     pub expiring: Option<i64>,
+}
+
+impl Secrets {
+    /// Whether they are stored as they should be, and this agent has loaded them.
+    pub(crate) fn are_loaded_by(&self, agent: &AgentStatus) -> bool {
+        self.revision.as_ref() == Some(&agent.revision)
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

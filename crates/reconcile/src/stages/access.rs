@@ -35,7 +35,7 @@ pub fn credentials(snapshot: &Snapshot) -> Vec<Verdict> {
     let refusals = snapshot
         .members()
         .filter_map(|member| member.agent.as_ref())
-        .filter(|agent| Some(&agent.revision) == secrets.revision.as_ref())
+        .filter(|agent| secrets.are_loaded_by(agent))
         .flat_map(|agent| &agent.refused_users);
     let refusals = refusals.map(|(name, why)| {
         blocked(

@@ -24,7 +24,8 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
         ObjectState::Current => None,
         // The servers may not ask for their password yet.
         ObjectState::Outdated
-            if matches!(id, ObjectId::ExternalService(_)) && !have_current_files(snapshot) =>
+            if matches!(id, ObjectId::ExternalService(_))
+                && !servers_have_loaded_secrets(snapshot) =>
         {
             None
         }
@@ -42,11 +43,10 @@ pub fn plan(snapshot: &Snapshot) -> Vec<Verdict> {
     verdicts
 }
 
-fn have_current_files(snapshot: &Snapshot) -> bool {
+fn servers_have_loaded_secrets(snapshot: &Snapshot) -> bool {
     let serving = snapshot.members().filter(|one| one.view().is_some() && !one.is_terminating());
     let mut agents = serving.filter_map(|member| member.agent.as_ref());
-    let revision = snapshot.secrets.revision.as_ref();
-    revision.is_some_and(|revision| agents.all(|agent| agent.revision == *revision))
+    snapshot.secrets.revision.is_some() && agents.all(|agent| snapshot.secrets.are_loaded_by(agent))
 }
 
 fn secrets(snapshot: &Snapshot) -> Vec<Verdict> {

@@ -307,7 +307,17 @@ impl Cluster<'_> {
     /// Likewise, as a declared user.
     pub fn cli_as(&self, user: &str, pod: &str, arguments: &[&str]) -> Result<String> {
         let password = self.world.secret(&format!("{}.user.{user}", self.name), "password")?;
-        let login = ["valkey-cli", "-e", "--no-auth-warning", "--user", user, "--pass", &password];
+        self.cli_with_password(pod, user, &password, arguments)
+    }
+
+    pub fn cli_with_password(
+        &self,
+        pod: &str,
+        user: &str,
+        password: &str,
+        arguments: &[&str],
+    ) -> Result<String> {
+        let login = ["valkey-cli", "-e", "--no-auth-warning", "--user", user, "--pass", password];
         self.exec(pod, &[&login, arguments].concat())
     }
 

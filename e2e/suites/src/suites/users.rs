@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::VALKEY_IMAGES;
-use crate::harness::{Cluster, World, eventually, mentions, refusal};
+use crate::harness::{World, eventually, mentions, refusal};
 
 crate::runner::cases! {
     shared: [
@@ -15,20 +15,6 @@ crate::runner::cases! {
         passwords_rotate_in_replication_mode,
     ],
     alone: [],
-}
-
-fn run_as(
-    cluster: &Cluster,
-    pod: &str,
-    user: &str,
-    password: &str,
-    command: &[&str],
-) -> Result<String> {
-    cluster.exec(
-        pod,
-        &[&["valkey-cli", "-e", "--no-auth-warning", "--user", user, "--pass", password], command]
-            .concat(),
-    )
 }
 
 fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
@@ -50,8 +36,9 @@ fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
     cluster.ready()?;
     let (app, admin) =
         (world.secret("db.user.shop.app", "password")?, world.secret("db.user.admin", "password")?);
-    let as_app =
-        |command: &[&str]| run_as(&cluster, &cluster.primary(0)?, "shop_app", &app, command);
+    let as_app = |command: &[&str]| {
+        cluster.cli_with_password(&cluster.primary(0)?, "shop_app", &app, command)
+    };
     let has_first_rules = || {
         as_app(&["set", "shop:1", "kept"])?;
         as_app(&["publish", "news", "1"])?;
@@ -63,13 +50,17 @@ fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {
     has_first_rules()?;
     mentions(&refusal(cluster.cli("db-0-0", &["dbsize"]))?, &["NOAUTH"])?;
     mentions(
-        &refusal(run_as(&cluster, "db-0-0", "admin", &admin, &["acl", "deluser", "_operator"]))?,
+        &refusal(cluster.cli_with_password(
+            "db-0-0",
+            "admin",
+            &admin,
+            &["acl", "deluser", "_operator"],
+        ))?,
         &["NOPERM"],
     )?;
 
     mentions(
-        &refusal(run_as(
-            &cluster,
+        &refusal(cluster.cli_with_password(
             "db-0-0",
             "admin",
             &admin,
@@ -110,10 +101,9 @@ fn passwords_rotate(world: &World, mut spec: Value) -> Result<()> {
     let (application, pods) = (cluster.application("db.user.app")?, cluster.pod_uids()?);
     let password = || world.secret("db.user.app", "password");
     let works = |password: &str| {
-        cluster
-            .pod_names()?
-            .iter()
-            .try_for_each(|pod| run_as(&cluster, pod, "app", password, &["ping"]).map(drop))
+        cluster.pod_names()?.iter().try_for_each(|pod| {
+            cluster.cli_with_password(pod, "app", password, &["ping"]).map(drop)
+        })
     };
     let changes_from = |old: &str| {
         eventually(|| {
@@ -142,7 +132,7 @@ fn passwords_rotate(world: &World, mut spec: Value) -> Result<()> {
     cluster.request("rotate", "_internal")?;
     cluster.whole()?;
     mentions(
-        &refusal(run_as(&cluster, &cluster.primary(0)?, "_repl-0", &before, &["ping"]))?,
+        &refusal(cluster.cli_with_password(&cluster.primary(0)?, "_repl-0", &before, &["ping"]))?,
         &["WRONGPASS"],
     )?;
     works("MARKER-1")?;
