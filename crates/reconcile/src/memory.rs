@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
-use valkey_operator_contract::{Command, MemberId};
+use valkey_operator_contract::{Command, MemberId, Phase};
 use valkey_topology::{Failover, Operation, RoleChange};
 
 pub(crate) use signs::Sign;
@@ -99,13 +99,13 @@ impl Snapshot {
     #[doc(hidden)]
     pub fn remember(&mut self) {
         self.memory.dismissed.retain(|_, when| self.now.saturating_sub(*when) < WATCH_LAG);
-        for pod in self
-            .shards
-            .iter_mut()
-            .flat_map(|shard| &mut shard.members)
-            .filter_map(|member| member.pod.as_mut())
-        {
-            pod.terminating |= self.memory.dismissed.contains_key(&pod.uid);
+        for member in self.shards.iter_mut().flat_map(|shard| &mut shard.members) {
+            // The agent knows of an eviction before the watch does.
+            let is_stopping =
+                member.agent.as_ref().is_some_and(|agent| agent.phase == Phase::Stopping);
+            if let Some(pod) = &mut member.pod {
+                pod.terminating |= is_stopping || self.memory.dismissed.contains_key(&pod.uid);
+            }
         }
 
         self.layout = self.work_out_layout();

@@ -51,7 +51,24 @@ impl Snapshot {
         let primaries: Vec<_> =
             self.holders().map(|shard| self.primary(shard)).collect::<Option<_>>()?;
         let owned: SlotSet = primaries.iter().map(|(_, view)| &view.myself().slots).collect();
-        (!self.is_moving_slots()).then(|| owned.complement())
+        let is_split = self.shards.iter().any(|shard| self.second_owner(shard).is_some());
+        (!self.is_moving_slots() && !is_split).then(|| owned.complement())
+    }
+
+    /// A member beside the primary with slots of its own, and those slots.
+    ///
+    /// A primary that finishes an import while its replica is elected keeps the imported slots.
+    pub(crate) fn second_owner<'a>(&self, shard: &'a Shard) -> Option<(End<'a>, SlotSet)> {
+        let (primary, _) = self.primary(shard).filter(|_| !self.is_standalone())?;
+        let mut owners =
+            shard.live().filter(|(member, view)| member.id != primary.id && view.owns_slots());
+        owners.find_map(|(member, view)| {
+            let me = view.myself();
+            let claims = self.views().flat_map(|other| other.nodes.owners());
+            let newer = claims.filter(|claim| claim.id != me.id && claim.epoch >= me.epoch);
+            let slots = me.slots.difference(&newer.map(|claim| &claim.slots).collect());
+            (!slots.is_empty()).then_some(((member, view), slots))
+        })
     }
 
     /// Whether every slot is with a primary that answers, so that a vacant shard is sure to hold nothing.

@@ -77,6 +77,7 @@ pub fn pipeline_behind(gate: impl Gate<Snapshot, Step> + 'static) -> Pipeline {
         .then(cluster("replicate", membership::replicate))
         .then(cluster("forget", membership::forget))
         .then(cluster("close-slots", slots::close))
+        .then(cluster("merge-slots", slots::merge))
         .then(cluster("cancel-moves", slots::cancel))
         .then(cluster("cover", slots::cover))
         .then(repair("accept-loss", requests::accept_loss))

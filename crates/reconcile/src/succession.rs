@@ -226,7 +226,10 @@ impl Snapshot {
 
         // A move that ended out of our sight would have given a new shard a vote.
         let may_have_joined = |other: &&Shard| {
-            self.is_vacant(other) && self.primary(other).is_none() && self.unseen(other) > 0
+            self.is_vacant(other)
+                && other.members.iter().any(|member| {
+                    !self.is_accounted_for(member) && !self.is_known_replica(other, member)
+                })
         };
         let newcomers = self.shards.iter().filter(may_have_joined).count();
         if self.is_lone() {
@@ -245,6 +248,14 @@ impl Snapshot {
             .voters()
             .filter(|other| may_support(other) || !self.may_be_unknown_to(claim, other));
         2 * (self.voters().filter(may_support).count() + newcomers) <= known.count() + newcomers
+    }
+
+    /// Whether the shard's primary has this member as its replica.
+    fn is_known_replica(&self, shard: &Shard, member: &Member) -> bool {
+        let id = self.record_of(member).and_then(|past| past.node_id.as_ref()?.parse().ok());
+        self.primary(shard).zip(id).is_some_and(|((_, primary), id)| {
+            primary.nodes.get(id).is_some_and(|entry| entry.follows() == Some(primary.id()))
+        })
     }
 
     /// Whether the shard got slots, and so perhaps its vote, after that node was last heard.

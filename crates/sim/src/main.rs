@@ -13,11 +13,17 @@ struct Options {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// Print every story, also of the seeds that pass
+    #[arg(long)]
+    stories: bool,
 }
 
 fn main() -> ExitCode {
-    let Options { seeds, from } = Options::parse();
+    let Options { seeds, from, stories } = Options::parse();
     let seeds = from..from.saturating_add(seeds);
+    if stories {
+        seeds.clone().for_each(|seed| println!("{}", Setup::default().run(seed)));
+    }
     match first_failure(seeds.clone(), &Setup::default()) {
         Some(outcome) => {
             println!("{outcome}");

@@ -13,6 +13,15 @@ const MAY_HOLD_DATA: &str = "another member may hold those slots' data";
 
 /// Finishing open slots is a repair, and asks less than opening more.
 pub fn may_move(snapshot: &Snapshot, from: MemberId, to: MemberId, slots: &SlotSet) -> Ruling {
+    if from.shard == to.shard {
+        let shard = snapshot.shard(to.shard).ok_or("there is no such shard")?;
+        let is_owner = |member: &Member| member.view().is_some_and(NodeView::owns_slots);
+        return require(
+            snapshot.primary(shard).is_some_and(|(primary, _)| primary.id == to)
+                && snapshot.member(from).is_some_and(is_owner),
+            "within a shard, slots move only to the primary",
+        );
+    }
     let end = |id: MemberId| {
         let shard = snapshot.shard(id.shard).ok_or("there is no such shard")?;
         let (_, view) = snapshot

@@ -48,6 +48,10 @@ pub fn replicate(snapshot: &Snapshot) -> Vec<Verdict> {
         else {
             continue;
         };
+        // Its replicas have the only other copies of its slots.
+        if snapshot.second_owner(shard).is_some() {
+            continue;
+        }
         for member in
             shard.kept().filter(|member| member.id != primary.id && !member.is_terminating())
         {

@@ -99,19 +99,22 @@ fn begin(
     (giver, from): End<'_>,
     (taker, to): End<'_>,
 ) -> Vec<Verdict> {
-    let step =
-        match from.info.version.migrates_atomically() && to.info.version.migrates_atomically() {
-            true => Step::operate(
-                giver,
-                from,
-                Operation::Migrate { slots: one_job(from, &planned.slots), to: to.id() },
-            ),
-            false => Step::move_keys((giver, from), (taker, to), planned.slots.clone()),
-        };
+    let step = move_step((giver, from), (taker, to), &planned.slots);
     let functions =
         (!to.owns_slots()).then_some(Step::CopyFunctions { from: giver.id, to: taker.id });
     let why = format!("the spec has {} shards", snapshot.blueprint.spec.shards);
     functions.into_iter().chain([step]).map(|step| Verdict::act(step, &why)).collect()
+}
+
+pub fn move_step((giver, from): End<'_>, (taker, to): End<'_>, slots: &SlotSet) -> Step {
+    match from.info.version.migrates_atomically() && to.info.version.migrates_atomically() {
+        true => Step::operate(
+            giver,
+            from,
+            Operation::Migrate { slots: one_job(from, slots), to: to.id() },
+        ),
+        false => Step::move_keys((giver, from), (taker, to), slots.clone()),
+    }
 }
 
 fn one_job(source: &NodeView, slots: &SlotSet) -> SlotSet {

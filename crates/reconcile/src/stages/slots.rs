@@ -5,7 +5,7 @@ use std::time::Duration;
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 use valkey_topology::planner::{self, Closing, Move};
-use valkey_topology::{NodeId, Operation, Role};
+use valkey_topology::{NodeId, NodeView, Operation, Role};
 
 use super::accept_loss_command;
 use crate::memory::Sign;
@@ -15,8 +15,11 @@ use crate::{Snapshot, Step, Verdict};
 const SILENT_TARGET: Duration = Duration::from_secs(10);
 
 pub fn close(snapshot: &Snapshot) -> Vec<Verdict> {
-    let primaries: Vec<_> =
-        snapshot.shards.iter().filter_map(|shard| snapshot.primary(shard)).collect();
+    let owners = |shard| {
+        let second = snapshot.second_owner(shard).map(|(end, _)| end);
+        snapshot.primary(shard).into_iter().chain(second)
+    };
+    let primaries: Vec<_> = snapshot.shards.iter().flat_map(owners).collect();
     let end = |id: NodeId| {
         primaries.iter().copied().find(|(_, view)| view.id() == id && view.info.loading.is_none())
     };
@@ -39,6 +42,29 @@ pub fn close(snapshot: &Snapshot) -> Vec<Verdict> {
     let closings =
         planner::close_open_slots(&primaries.iter().map(|(_, view)| *view).collect::<Vec<_>>());
     closings.into_iter().filter_map(each).map(|step| Verdict::act(step, "a slot is open")).collect()
+}
+
+/// Moves the slots of a shard's second owner to its primary, which the second owner can then follow.
+pub fn merge(snapshot: &Snapshot) -> Vec<Verdict> {
+    let each = |shard: &Shard| {
+        let (source @ (member, from), slots) = snapshot.second_owner(shard)?;
+        let target @ (primary, to) = snapshot.primary(shard)?;
+        let is_ready = |ours: &NodeView, theirs: &NodeView| {
+            ours.info.cluster_ok
+                && !ours.is_moving_slots()
+                && ours.hears(theirs)
+                && ours.agrees_on(theirs)
+        };
+        let why = format!("pods {} and {} of one shard both own slots", member.name, primary.name);
+        Some(match is_ready(from, to) && is_ready(to, from) {
+            true => Verdict::act(super::reshard::move_step(source, target, &slots), why),
+            false => Verdict::wait(Finding::new(
+                reason::LAYOUT_MISMATCH,
+                format!("Slots move to pod {} once it is in touch: {why}", primary.name),
+            )),
+        })
+    };
+    snapshot.shards.iter().filter_map(each).collect()
 }
 
 /// A source waits for a frozen target long after that has been replaced.

@@ -39,6 +39,7 @@ pub fn history(snapshot: &Snapshot, plan: &Plan) -> Vec<Promotion> {
     let new = snapshot.shards.iter().filter_map(|shard| promotion(snapshot, shard));
     let mut history: Vec<_> = new
         .chain(abandoned_slots(snapshot, plan))
+        .chain(snapshot.shards.iter().filter_map(|shard| split(snapshot, shard)))
         .chain(snapshot.previous.promotions.iter().cloned())
         .collect();
     // A burst of harmless switchovers must not push out the record of a recent loss.
@@ -110,6 +111,23 @@ fn abandoned_slots(snapshot: &Snapshot, plan: &Plan) -> Option<Promotion> {
         cause: PromotionCause::DataLost,
         writes_may_be_lost: true,
     })
+}
+
+/// One of a shard's two slot owners was elected in place of the other, which may never have stepped down.
+fn split(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
+    let (((second, _), _), (primary, _)) =
+        (snapshot.second_owner(shard)?, snapshot.primary(shard)?);
+    let promotion = Promotion {
+        time: super::time(snapshot.unix_seconds),
+        shard: shard.index,
+        primary: primary.name.clone(),
+        previous: second.name.clone(),
+        cause: PromotionCause::Unobserved,
+        writes_may_be_lost: true,
+    };
+    let last = snapshot.previous.promotions.iter().find(|last| last.shard == shard.index);
+    last.is_none_or(|last| *last != Promotion { time: last.time.clone(), ..promotion.clone() })
+        .then_some(promotion)
 }
 
 fn is_recent_loss(snapshot: &Snapshot, entry: &Promotion) -> bool {
