@@ -85,7 +85,7 @@ pub fn switch(on: bool) -> String {
 pub fn announcement(pod: &Pod, mounted: &Mounted, version: Version, by_name: bool) -> Values {
     let config = &mounted.config;
     let mut values = Values::new();
-    if config.standalone {
+    if config.replication_mode {
         return values;
     }
     let has_own_ports = |external: &External| external.tls_port != port::TLS;
@@ -122,7 +122,7 @@ pub fn announcement(pod: &Pod, mounted: &Mounted, version: Version, by_name: boo
 /// Until then, a redirect by name would lead to `?`.
 pub fn knows_all_names(view: &NodeView) -> bool {
     view.info.standalone
-        || view.nodes.peers().all(|peer| peer.address.hostname.is_some() || peer.is_doubted())
+        || view.nodes.peers().all(|peer| peer.address.hostname.is_some() || peer.is_failing())
 }
 
 /// What the server presents, which is not always what it was told to.

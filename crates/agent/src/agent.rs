@@ -29,8 +29,8 @@ impl Agent {
         let pod = Pod::from_environment()?;
         let (mounted, data) = (Mounted::read(&pod)?, DataDir::open(&pod.data)?);
         let board = Arc::new(Board::new(pod.identity.uid.clone(), mounted.tls_server.clone()));
-        board.lock().status.in_doubt = data.notes().in_doubt;
-        board.lock().status.solo = mounted.is_solo();
+        board.lock().status.role_unconfirmed = data.notes().role_unconfirmed;
+        board.lock().status.single_pod = mounted.is_single_pod();
         let agent = Self {
             pod,
             data,
@@ -64,7 +64,8 @@ impl Agent {
             Ok(None) => {}
             Ok(Some(newer)) => {
                 let mut state = self.board.lock();
-                (state.tls, state.status.solo) = (newer.tls_server.clone(), newer.is_solo());
+                (state.tls, state.status.single_pod) =
+                    (newer.tls_server.clone(), newer.is_single_pod());
                 self.mounted.send_replace(Arc::new(newer));
             }
             Err(error) => tracing::warn!("keeping the old configuration: {error:#}"),
@@ -72,9 +73,11 @@ impl Agent {
     }
 
     /// Saved at once, because the request that raises the doubt may be this process's last act.
-    pub fn set_in_doubt(&self, in_doubt: bool) {
-        self.board.lock().status.in_doubt = in_doubt;
-        if std::mem::replace(&mut self.data.notes().in_doubt, in_doubt) != in_doubt {
+    pub fn set_role_unconfirmed(&self, role_unconfirmed: bool) {
+        self.board.lock().status.role_unconfirmed = role_unconfirmed;
+        if std::mem::replace(&mut self.data.notes().role_unconfirmed, role_unconfirmed)
+            != role_unconfirmed
+        {
             self.data.save();
         }
     }

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::sync::{Notify, watch};
-use valkey_operator_contract::{AgentStatus, Command, Phase, Proposal};
-use valkey_topology::guard::GRANT;
+use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, Phase};
+use valkey_topology::guard::WRITE_LEASE;
 
 use crate::source::SyncPermit;
 
@@ -16,7 +16,7 @@ pub struct Board {
     unready: watch::Sender<Option<String>>,
     prompted: Notify,
     /// Settings that wait for their trial, or are having it.
-    pub proposal: watch::Sender<Option<Proposal>>,
+    pub dry_run_request: watch::Sender<Option<DryRunRequest>>,
 }
 
 pub struct State {
@@ -51,7 +51,7 @@ impl Board {
             state: Mutex::new(state),
             unready: watch::Sender::new(Some("starting".into())),
             prompted: Notify::new(),
-            proposal: watch::Sender::new(None),
+            dry_run_request: watch::Sender::new(None),
         }
     }
 
@@ -72,10 +72,10 @@ impl Board {
     }
 
     pub fn status(&self) -> AgentStatus {
-        let grant_left_ms = self.grant_left().as_millis() as u64;
+        let write_lease_left_ms = self.grant_left().as_millis() as u64;
         AgentStatus {
             clock_ms: self.born.elapsed().as_millis() as u64,
-            grant_left_ms,
+            write_lease_left_ms,
             ..self.lock().status.clone()
         }
     }
@@ -86,22 +86,27 @@ impl Board {
 
     /// Says whether the command still applies. One that was delayed on its way does not.
     pub fn obey(&self, command: Command) -> bool {
-        let (Command::Release { boot, clock_ms }
-        | Command::Admit { boot, clock_ms }
-        | Command::Grant { boot, clock_ms }
+        let (Command::AllowStart { boot, clock_ms }
+        | Command::ConfirmPrimary { boot, clock_ms }
+        | Command::RenewWriteLease { boot, clock_ms }
         | Command::Resync { boot, clock_ms }) = command;
         let (seen, now) = (Duration::from_millis(clock_ms), self.born.elapsed());
         let mut state = self.lock();
-        if boot != state.status.boot || seen < state.phase_began || seen > now || now - seen > GRANT
+        if boot != state.status.boot
+            || seen < state.phase_began
+            || seen > now
+            || now - seen > WRITE_LEASE
         {
             return false;
         }
         match (command, state.status.phase) {
-            (Command::Release { .. }, Phase::Held) => state.released = true,
-            (Command::Admit { .. }, Phase::Running) => state.admit = true,
+            (Command::AllowStart { .. }, Phase::StartBlocked) => state.released = true,
+            (Command::ConfirmPrimary { .. }, Phase::Running) => state.admit = true,
             (Command::Resync { .. }, Phase::Running) => state.sync_permit.loss_accepted = true,
-            (Command::Grant { .. }, Phase::Running | Phase::Stopping) if !state.status.in_doubt => {
-                state.granted_until = state.granted_until.max(seen + GRANT);
+            (Command::RenewWriteLease { .. }, Phase::Running | Phase::Stopping)
+                if !state.status.role_unconfirmed =>
+            {
+                state.granted_until = state.granted_until.max(seen + WRITE_LEASE);
             }
             _ => return false,
         }
@@ -129,11 +134,11 @@ impl Board {
 
     /// A new pod waits a little for readiness, so that the kubelet learns of it at once and not a
     /// period later, and writes no event for each failed probe.
-    pub async fn unready(&self, patience: Duration) -> Option<String> {
-        let patience = if self.lock().was_ready { Duration::ZERO } else { patience };
+    pub async fn unready(&self, time_limit: Duration) -> Option<String> {
+        let time_limit = if self.lock().was_ready { Duration::ZERO } else { time_limit };
         let mut changes = self.unready.subscribe();
         let _read_again_below =
-            tokio::time::timeout(patience, changes.wait_for(Option::is_none)).await.is_ok();
+            tokio::time::timeout(time_limit, changes.wait_for(Option::is_none)).await.is_ok();
         self.unready.borrow().clone()
     }
 }
@@ -161,11 +166,11 @@ mod tests {
     fn a_grant_counts_from_the_clock_that_it_echoes() {
         let (board, boot) = running();
         let now = board.status().clock_ms;
-        assert!(!board.obey(Command::Grant { boot, clock_ms: now - 5001 }));
-        assert!(!board.obey(Command::Grant { boot, clock_ms: now + 3_600_000 }));
-        assert!(!board.obey(Command::Grant { boot: boot + 1, clock_ms: now }));
+        assert!(!board.obey(Command::RenewWriteLease { boot, clock_ms: now - 5001 }));
+        assert!(!board.obey(Command::RenewWriteLease { boot, clock_ms: now + 3_600_000 }));
+        assert!(!board.obey(Command::RenewWriteLease { boot: boot + 1, clock_ms: now }));
         assert_eq!(board.grant_left(), Duration::ZERO);
-        assert!(board.obey(Command::Grant { boot, clock_ms: now - 1000 }));
+        assert!(board.obey(Command::RenewWriteLease { boot, clock_ms: now - 1000 }));
         assert!(board.grant_left() <= Duration::from_secs(4));
     }
 
@@ -173,9 +178,9 @@ mod tests {
     fn an_order_about_an_earlier_run_of_the_server_is_void() {
         let (board, boot) = running();
         let clock_ms = board.status().clock_ms - 1;
-        board.enter(Phase::Held, None);
-        assert!(!board.obey(Command::Release { boot, clock_ms }));
+        board.enter(Phase::StartBlocked, None);
+        assert!(!board.obey(Command::AllowStart { boot, clock_ms }));
         board.enter(Phase::Running, None);
-        assert!(!board.obey(Command::Admit { boot, clock_ms }));
+        assert!(!board.obey(Command::ConfirmPrimary { boot, clock_ms }));
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use valkey_operator_contract::Settings;
-use valkey_topology::guard::Disk;
+use valkey_topology::guard::DataState;
 
 use crate::access::{Values, switch};
 use crate::notes::{Aof, Notes};
@@ -86,7 +86,7 @@ impl DataFiles {
     }
 
     /// Those that the server would write over, and that only their time shows to be the older ones.
-    pub fn in_doubt(&self, settings: &Settings) -> &'static [&'static str] {
+    pub fn role_unconfirmed(&self, settings: &Settings) -> &'static [&'static str] {
         match (self.newest, self.notes.aof, settings.uses_aof()) {
             (Some(Kind::AppendOnly), Aof::Unknown | Aof::EndedAt(_), false) => &[SNAPSHOT],
             (Some(Kind::Snapshot), Aof::Unknown, true) if self.has_aof => &[AOF_FOLDER, SINGLE_AOF],
@@ -110,7 +110,7 @@ impl DataFiles {
         !self.has_aof && !is_outdated && self.aof_parts.iter().any(has_data)
     }
 
-    pub fn assess(&self, settings: &Settings) -> Disk {
+    pub fn assess(&self, settings: &Settings) -> DataState {
         let notes = &self.notes;
         let was_appended_to = match notes.aof {
             Aof::Current => true,
@@ -118,10 +118,12 @@ impl DataFiles {
             Aof::EndedAt(_) | Aof::Superseded => false,
         };
         match self.newest {
-            Some(Kind::AppendOnly) if notes.aof_behind => Disk::Stale,
-            Some(_) if notes.complete => Disk::Complete,
-            Some(Kind::AppendOnly) if was_appended_to => Disk::Good(notes.position.clone()),
-            _ => Disk::Stale,
+            Some(Kind::AppendOnly) if notes.aof_behind => DataState::NoData,
+            Some(_) if notes.complete => DataState::CleanShutdown,
+            Some(Kind::AppendOnly) if was_appended_to => {
+                DataState::CrashedAof(notes.position.clone())
+            }
+            _ => DataState::NoData,
         }
     }
 
@@ -221,12 +223,16 @@ mod tests {
 
     #[test]
     fn files_that_lose_by_their_time_alone_are_not_written_over() {
-        let in_doubt = |saved, notes, uses_aof| {
-            found(&[(AOF_MANIFEST, 20), (SNAPSHOT, saved)], notes).in_doubt(&settings(uses_aof))
+        let role_unconfirmed = |saved, notes, uses_aof| {
+            found(&[(AOF_MANIFEST, 20), (SNAPSHOT, saved)], notes)
+                .role_unconfirmed(&settings(uses_aof))
         };
-        assert_eq!(in_doubt(10, "{}", false), [SNAPSHOT]);
-        assert!(in_doubt(30, "{}", true).contains(&AOF_FOLDER));
-        assert!(in_doubt(10, "{}", true).is_empty() && in_doubt(10, CURRENT, false).is_empty());
+        assert_eq!(role_unconfirmed(10, "{}", false), [SNAPSHOT]);
+        assert!(role_unconfirmed(30, "{}", true).contains(&AOF_FOLDER));
+        assert!(
+            role_unconfirmed(10, "{}", true).is_empty()
+                && role_unconfirmed(10, CURRENT, false).is_empty()
+        );
     }
 
     #[test]
@@ -234,18 +240,18 @@ mod tests {
         let (aof, snapshot) = ([(AOF_MANIFEST, 1)], [(SNAPSHOT, 1)]);
         let assess = |files: &[_], notes, uses_aof| found(files, notes).assess(&settings(uses_aof));
         let complete = r#"{"complete": true}"#;
-        assert_eq!(assess(&[], complete, true), Disk::Stale);
+        assert_eq!(assess(&[], complete, true), DataState::NoData);
         for (files, uses_aof) in [(aof, true), (aof, false), (snapshot, true), (snapshot, false)] {
-            assert_eq!(assess(&files, complete, uses_aof), Disk::Complete);
+            assert_eq!(assess(&files, complete, uses_aof), DataState::CleanShutdown);
         }
         assert_eq!(
             assess(&aof, r#"{"position": {"replication_id": "h", "offset": 7}, "later": 1}"#, true),
-            Disk::Good(Some(Position { replication_id: "h".into(), offset: 7 }))
+            DataState::CrashedAof(Some(Position { replication_id: "h".into(), offset: 7 }))
         );
-        assert_eq!(assess(&aof, CURRENT, false), Disk::Good(None));
-        assert_eq!(assess(&aof, "{}", false), Disk::Stale);
-        assert_eq!(assess(&aof, r#"{"aofBehind": true}"#, true), Disk::Stale);
-        assert_eq!(assess(&snapshot, "{}", false), Disk::Stale);
+        assert_eq!(assess(&aof, CURRENT, false), DataState::CrashedAof(None));
+        assert_eq!(assess(&aof, "{}", false), DataState::NoData);
+        assert_eq!(assess(&aof, r#"{"aofBehind": true}"#, true), DataState::NoData);
+        assert_eq!(assess(&snapshot, "{}", false), DataState::NoData);
     }
 
     #[test]

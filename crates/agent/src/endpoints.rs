@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
-use valkey_operator_contract::{AgentStatus, Command, OPERATOR_NAME, Proposal, port, route};
+use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, OPERATOR_NAME, port, route};
 use valkey_operator_pki::has_name;
 
 use crate::board::Board;
@@ -21,8 +21,8 @@ use crate::metrics;
 use crate::pod::Pod;
 
 /// Under the probe's timeout.
-const READY_PATIENCE: Duration = Duration::from_secs(4);
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
+const READY_TIMEOUT: Duration = Duration::from_secs(4);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {
     let listen = async |port| {
@@ -49,7 +49,7 @@ pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {
 
 /// Anyone may ask, so the answer says nothing more.
 async fn ready(State(board): State<Arc<Board>>) -> StatusCode {
-    match board.unready(READY_PATIENCE).await {
+    match board.unready(READY_TIMEOUT).await {
         None => StatusCode::OK,
         Some(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
@@ -65,7 +65,7 @@ async fn accept_operator(mut listener: TcpListener, board: Arc<Board>) {
 async fn serve_operator(stream: TcpStream, board: Arc<Board>) -> Result<()> {
     stream.set_nodelay(true)?;
     let acceptor = TlsAcceptor::from(board.lock().tls.clone());
-    let stream = tokio::time::timeout(HANDSHAKE_PATIENCE, acceptor.accept(stream)).await??;
+    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     ensure!(
         certificate.is_some_and(|certificate| has_name(certificate, OPERATOR_NAME)),
@@ -90,6 +90,6 @@ async fn command(State(board): State<Arc<Board>>, Json(command): Json<Command>) 
     if board.obey(command) { StatusCode::OK } else { StatusCode::CONFLICT }
 }
 
-async fn propose(State(board): State<Arc<Board>>, Json(proposal): Json<Proposal>) {
-    board.proposal.send_replace(Some(proposal));
+async fn propose(State(board): State<Arc<Board>>, Json(dry_run_request): Json<DryRunRequest>) {
+    board.dry_run_request.send_replace(Some(dry_run_request));
 }

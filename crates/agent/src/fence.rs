@@ -22,9 +22,9 @@ pub type Values = [(&'static str, String); 5];
 pub struct Standing {
     pub probation: Probation,
     pub candidacy: Candidacy,
-    pub in_lone_shard: bool,
+    pub in_single_shard: bool,
     pub granted: bool,
-    pub admitted: bool,
+    pub serves_replicas: bool,
 }
 
 /// Where no rule applies, the user's values hold.
@@ -32,7 +32,7 @@ pub fn values(settings: &Settings, config: &NodeConfig, standing: Standing) -> V
     let mut values = SETTINGS
         .map(|(names, default)| (names[0], settings.get(&names).unwrap_or(default).to_owned()));
     let [(_, replicas), (_, lag), (_, period), (_, stale_reads), (_, no_failover)] = &mut values;
-    if standing.in_lone_shard && config.members > 1 {
+    if standing.in_single_shard && config.members > 1 {
         let is_open = standing.granted || config.unfenced;
         (*replicas, *lag, *period) =
             (u8::from(!is_open).to_string(), FENCE_LAG.as_secs().to_string(), "1".to_owned());
@@ -40,11 +40,11 @@ pub fn values(settings: &Settings, config: &NodeConfig, standing: Standing) -> V
     if standing.probation != Probation::Over {
         (*replicas, *lag) = (TOO_MANY_REPLICAS.to_owned(), FENCE_LAG.as_secs().to_string());
     }
-    if config.standalone && !standing.admitted {
+    if config.replication_mode && !standing.serves_replicas {
         // The Service still leads to a primary that has restarted, and it must not say that keys are missing.
         *stale_reads = "no".to_owned();
     }
-    if !config.standalone && standing.candidacy == Candidacy::Barred {
+    if !config.replication_mode && standing.candidacy == Candidacy::Barred {
         *no_failover = "yes".to_owned();
     }
     values

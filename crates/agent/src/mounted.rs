@@ -59,8 +59,8 @@ impl Mounted {
         })
     }
 
-    pub fn is_solo(&self) -> bool {
-        self.config.solo && self.me.ordinal == 0
+    pub fn is_single_pod(&self) -> bool {
+        self.config.single_pod && self.me.ordinal == 0
     }
 
     /// Whether a backup tool has brought these files from another namespace. With them, and the

@@ -15,7 +15,8 @@ pub struct Notes {
     /// The append-only file predates the last full sync, or writes to it fail.
     pub aof_behind: bool,
     /// Another member was asked to take over, so `nodes.conf` may be out of date.
-    pub in_doubt: bool,
+    #[serde(rename = "inDoubt")]
+    pub role_unconfirmed: bool,
     pub aof: Aof,
     /// How many databases the server had that wrote the files.
     pub databases: Option<u32>,

@@ -15,7 +15,7 @@ use valkey_topology::{ClusterNodes, Endpoint, Failover, NodeId, NodeView, Operat
 use crate::mounted::Mounted;
 use crate::source;
 
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Where an address came from. Either kind can be out of date, so whoever answers is identified.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,14 +97,14 @@ pub async fn promote(
 }
 
 /// Whether a replica that was asked to take over has done so in time.
-pub async fn has_won(replica: &Node, patience: Duration) -> bool {
+pub async fn has_won(replica: &Node, time_limit: Duration) -> bool {
     let outcome = async {
         while !replica.observe().await?.owns_slots() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         Ok::<_, Error>(())
     };
-    timeout(patience, outcome).await == Ok(Ok(()))
+    timeout(time_limit, outcome).await == Ok(Ok(()))
 }
 
 fn conclude(answers: &BTreeMap<Hint, Answer>) -> Vec<Peer> {
@@ -130,7 +130,7 @@ fn conclude(answers: &BTreeMap<Hint, Answer>) -> Vec<Peer> {
 async fn ask_by_name(mounted: &Mounted, member: MemberId) -> Answer {
     let name =
         format!("{}.{}.", member.pod_name(&mounted.config.cluster), mounted.config.peer_domain);
-    let addresses = timeout(PATIENCE, tokio::net::lookup_host((name, port::TLS))).await;
+    let addresses = timeout(TIMEOUT, tokio::net::lookup_host((name, port::TLS))).await;
     match addresses.ok().and_then(Result::ok).and_then(|mut addresses| addresses.next()) {
         Some(address) => ask(mounted, address.ip()).await,
         None => Answer::Silence,
@@ -149,5 +149,5 @@ async fn ask(mounted: &Mounted, ip: IpAddr) -> Answer {
 }
 
 async fn connect(mounted: &Mounted, ip: IpAddr) -> Result<Node, Error> {
-    Node::connect(SocketAddr::new(ip, port::TLS), &mounted.access, PATIENCE).await
+    Node::connect(SocketAddr::new(ip, port::TLS), &mounted.access, TIMEOUT).await
 }

@@ -16,7 +16,7 @@ use crate::mounted::Mounted;
 use crate::source::{self, SyncPermit};
 use crate::users::Users;
 
-const HANDSHAKE_PATIENCE: Duration = Duration::from_millis(500);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What the server has loaded, which can be older than what is mounted.
 pub struct InForce {
@@ -51,12 +51,12 @@ impl InForce {
         agent: &Agent,
         server: &Node,
         view: &NodeView,
-        admitted: bool,
+        serves_replicas: bool,
     ) -> Result<()> {
         let mounted = agent.mounted();
         self.load_credentials(agent, server, view, &mounted).await?;
         self.gate_source(agent, server, view).await?;
-        self.users.load(server, &agent.pod, &mounted, view.info.version, admitted).await?;
+        self.users.load(server, &agent.pod, &mounted, view.info.version, serves_replicas).await?;
         self.mounted = mounted;
 
         let config = &self.mounted.config;
@@ -75,7 +75,7 @@ impl InForce {
         if config.tls.shows_certificate && !self.has_shown_certificate {
             let handshake =
                 access::served(SocketAddr::new(agent.pod.ip, port::TLS), &self.mounted.access);
-            let served = timeout(HANDSHAKE_PATIENCE, handshake).await.ok().and_then(Result::ok);
+            let served = timeout(HANDSHAKE_TIMEOUT, handshake).await.ok().and_then(Result::ok);
             self.has_shown_certificate = served.is_some();
             agent.board.lock().status.certificate = served;
         }

@@ -21,9 +21,9 @@ pub fn server_config(
     let standing = Standing {
         probation: Probation::at(start),
         candidacy: Candidacy::default(),
-        in_lone_shard: false,
+        in_single_shard: false,
         granted: false,
-        admitted: Admission::at(start) == Admission::Admitted,
+        serves_replicas: Admission::at(start) == Admission::Admitted,
     };
     let mut settings = vec![
         ("tls-port", port::TLS.to_string()),
@@ -31,7 +31,7 @@ pub fn server_config(
         ("aclfile", pod.acl_file().display().to_string()),
         ("protected-mode", "no".to_owned()),
     ];
-    settings.extend(match mounted.config.standalone {
+    settings.extend(match mounted.config.replication_mode {
         true => vec![("replica-announce-ip", pod.ip.to_string())],
         false => vec![
             ("cluster-enabled", "yes".to_owned()),
@@ -53,7 +53,7 @@ pub fn server_config(
     // A full sync would go through the node's disk. This way keeps the old copy until the new one is whole.
     let defaults = pod.is_memory_only(shared).then(|| (DISKLESS_LOAD, "swapdb".to_owned()));
     let mut text = format!("{}{}\n{}", lines(defaults), shared.0, lines(settings));
-    if mounted.config.standalone && !standing.admitted {
+    if mounted.config.replication_mode && !standing.serves_replicas {
         let Endpoint { host, port } = Endpoint::nowhere();
         text += &format!("replicaof {host} {port}\n");
     }

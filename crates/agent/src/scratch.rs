@@ -18,7 +18,7 @@ use crate::pod::Pod;
 use crate::users::Users;
 use crate::{access, crash, render};
 
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a server that is failing to start gets to say why.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
@@ -36,7 +36,7 @@ pub async fn rehearse(
     let has_started = AtomicBool::new(false);
     let judgement = async {
         let scratch = loop {
-            match Node::connect(address, &mounted.access, PATIENCE).await {
+            match Node::connect(address, &mounted.access, TIMEOUT).await {
                 Err(Error::Refused) => sleep(Duration::from_millis(10)).await,
                 Err(Error::Denied(why) | Error::Transport(why)) => {
                     // If it is failing to start, it says more in a moment.

@@ -20,7 +20,7 @@ use crate::crash;
 use crate::mounted::Mounted;
 use crate::process::Log;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// The outside primary, if the operator has pointed this server at it.
@@ -82,9 +82,11 @@ pub async fn watch(
         let state = &mut agent.board.lock();
         state.status.source = Some(SourceStatus {
             endpoint: Some(source.endpoint.clone()),
-            misfit: misfit(theirs, agent.settings().databases(true)).or(has_diverged.then(|| {
-                "this server cannot run some of its writes; its log names them".to_owned()
-            })),
+            incompatibility: incompatibility(theirs, agent.settings().databases(true)).or(
+                has_diverged.then(|| {
+                    "this server cannot run some of its writes; its log names them".to_owned()
+                }),
+            ),
             lag_bytes: offset
                 .zip(linked.as_ref())
                 .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
@@ -143,7 +145,7 @@ fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
 }
 
 /// A replica dies of a snapshot with a database that it lacks, and puts later writes to one into the wrong database.
-fn misfit(info: &str, databases: u32) -> Option<String> {
+fn incompatibility(info: &str, databases: u32) -> Option<String> {
     let highest = info
         .lines()
         .filter_map(|line| line.strip_prefix("db")?.split_once(':')?.0.parse::<u32>().ok())
@@ -174,7 +176,7 @@ async fn ask(
 
 async fn connect(mounted: &Mounted, source: &Source) -> Result<Node> {
     let lookup = tokio::net::lookup_host((source.endpoint.host.as_str(), source.endpoint.port));
-    let addresses = timeout(PATIENCE, lookup).await.ok().and_then(Result::ok);
+    let addresses = timeout(TIMEOUT, lookup).await.ok().and_then(Result::ok);
     let address = addresses
         .and_then(|mut addresses| addresses.next())
         .context("its name does not resolve")?;
@@ -190,5 +192,5 @@ async fn connect(mounted: &Mounted, source: &Source) -> Result<Node> {
         }),
         tls: tls.map(|tls| (tls.into(), source.endpoint.host.clone())),
     };
-    Ok(Node::connect(address, &access, PATIENCE).await?)
+    Ok(Node::connect(address, &access, TIMEOUT).await?)
 }

@@ -6,13 +6,13 @@ use anyhow::Result;
 use tokio::time::timeout;
 use valkey_operator_contract::Phase;
 use valkey_topology::ClusterNodes;
-use valkey_topology::guard::{Accession, Disk, Peer, Start, StartFacts, decide_start};
+use valkey_topology::guard::{DataState, Peer, PromotionKind, Start, StartFacts, decide_start};
 
 use crate::agent::Agent;
 use crate::crash::Damage;
 use crate::{nodes_file, peers};
 
-const VOTE_PATIENCE: Duration = Duration::from_secs(2);
+const VOTE_TIMEOUT: Duration = Duration::from_secs(2);
 const GLANCE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(250);
 const LACKS_ID: &str = "its volume has data and no nodes.conf; if mode Replication wrote it, create the resource in that mode";
@@ -28,14 +28,14 @@ async fn await_own_credentials(agent: &Agent) {
 }
 
 /// Returns once the server may start, with the rule that allows it and what it means if it owns slots.
-pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Accession)> {
+pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, PromotionKind)> {
     await_own_credentials(agent).await;
     if agent.pod.is_memory_only(&agent.settings()) {
         // The server has written none of its data there, so whatever is there is a stray.
         agent.data.set_data_aside()?;
         agent.data.discard_unfinished_syncs();
     }
-    let standalone = agent.mounted().config.standalone;
+    let standalone = agent.mounted().config.replication_mode;
     nodes_file::mend(&agent.data, damage == Some(Damage::NodesFile))?;
     let last_namespace = agent.data.notes().namespace.clone();
     if last_namespace.is_some() && last_namespace != agent.pod.namespace {
@@ -65,15 +65,15 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         agent.refresh_mounted();
         let mounted = agent.mounted();
         let disk =
-            if damaged { Disk::Damaged } else { agent.data.files().assess(&agent.settings()) };
+            if damaged { DataState::Damaged } else { agent.data.files().assess(&agent.settings()) };
         let disk = if standalone { disk.if_ever_admitted() } else { disk };
         agent.board.lock().status.files = standalone.then(|| disk.clone());
         let needs_peers = damaged || myself.is_some_and(|me| me.owns_slots());
         let peers = match agent.board.status().phase {
             _ if !needs_peers => Vec::new(),
-            Phase::Held => peers::search(&mounted, known.as_ref()).await,
+            Phase::StartBlocked => peers::search(&mounted, known.as_ref()).await,
             // With all of its data, a node only saves itself a detour by hearing of a successor now.
-            _ if disk == Disk::Complete => {
+            _ if disk == DataState::CleanShutdown => {
                 timeout(GLANCE, peers::survey(&mounted, known.as_ref())).await.unwrap_or_default()
             }
             _ => peers::survey(&mounted, known.as_ref()).await,
@@ -91,9 +91,9 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
         match (decide_start(&facts), myself) {
             (Start::Promote { replica, how }, Some(me)) => {
                 tracing::info!(%replica, ?how, "promoting a replica before starting");
-                agent.set_in_doubt(true);
+                agent.set_role_unconfirmed(true);
                 match peers::promote(&mounted, replica, me.id, how).await {
-                    Ok(node) => vote_failed |= !peers::has_won(&node, VOTE_PATIENCE).await,
+                    Ok(node) => vote_failed |= !peers::has_won(&node, VOTE_TIMEOUT).await,
                     Err(error) => {
                         tracing::warn!(%replica, "cannot promote: {error}");
                         agent.board.rest(RETRY).await;
@@ -102,10 +102,10 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
             }
             (Start::Hold(why), _) => {
                 let why = if lacks_id { LACKS_ID.to_owned() } else { why.to_string() };
-                if agent.board.status().phase != Phase::Held {
+                if agent.board.status().phase != Phase::StartBlocked {
                     tracing::warn!("not starting the server: {why}");
                 }
-                agent.board.enter(Phase::Held, Some(why.clone()));
+                agent.board.enter(Phase::StartBlocked, Some(why.clone()));
                 agent.board.set_unready(Some(format!("held: {why}")));
                 agent.board.rest(RETRY).await;
             }
@@ -116,7 +116,7 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                 }
                 match start {
                     Start::Rejoin { .. } => {
-                        agent.set_in_doubt(true);
+                        agent.set_role_unconfirmed(true);
                         nodes_file::close_open_slots(&agent.data)?;
                     }
                     Start::Anew => {
@@ -128,16 +128,18 @@ pub async fn clear(agent: &Agent, damage: Option<Damage>) -> Result<(Start, Acce
                 }
                 // With cluster mode off it is the operator that may make it primary, with these files.
                 let as_if = if standalone { &Start::AsPrimary } else { &start };
-                let accession = match as_if.accession(&facts.disk) {
+                let promotion = match as_if.promotion(&facts.disk) {
                     // Files on a volume that are merely behind are still loaded, so the shard is not lost.
-                    Accession::Emptied if agent.pod.persistent && agent.data.files().has_data() => {
-                        Accession::Recovered
+                    PromotionKind::EmptyRestart
+                        if agent.pod.persistent && agent.data.files().has_data() =>
+                    {
+                        PromotionKind::CrashRestart
                     }
-                    accession => accession,
+                    promotion => promotion,
                 };
                 // A new pod's predecessor may still be serving, which only the operator can know.
-                let resumes = mounted.is_solo() && agent.pod.reign_marker().exists();
-                return Ok((if resumes { Start::AsPrimary } else { start }, accession));
+                let resumes = mounted.is_single_pod() && agent.pod.reign_marker().exists();
+                return Ok((if resumes { Start::AsPrimary } else { start }, promotion));
             }
         }
     }

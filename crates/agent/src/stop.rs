@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use valkey_topology::guard::{Peer, heir};
+use valkey_topology::guard::{Peer, candidate};
 use valkey_topology::{Failover, NodeEntry, NodeView, Version};
 
 use crate::agent::Agent;
@@ -26,7 +26,7 @@ type Views = watch::Receiver<Option<NodeView>>;
 /// Hands the primary role over if there is one, leaving half of the grace period for the shutdown.
 pub async fn prepare(agent: &Agent, views: Views) {
     let work = async {
-        match agent.mounted().config.standalone {
+        match agent.mounted().config.replication_mode {
             true => await_operator(agent, views).await,
             false => step_down(agent, views).await,
         }
@@ -39,11 +39,11 @@ pub async fn prepare(agent: &Agent, views: Views) {
 /// With cluster mode off only the operator can send clients elsewhere, so only it hands over.
 async fn await_operator(agent: &Agent, views: Views) {
     let began = Instant::now();
-    let is_primary = |view: &NodeView| view.owns_slots() || view.info.handing_over;
+    let is_primary = |view: &NodeView| view.owns_slots() || view.info.switching_over;
     let is_worth_waiting = |view: &NodeView| {
-        let has_heir = view.info.prompt_replicas > 0 && began.elapsed() < ATTEMPT;
-        has_heir
-            || view.info.handing_over
+        let has_candidate = view.info.prompt_replicas > 0 && began.elapsed() < ATTEMPT;
+        has_candidate
+            || view.info.switching_over
             || (view.info.syncing_replicas > 0 && !agent.pod.persistent)
     };
     if !views.borrow().as_ref().is_some_and(is_primary) {
@@ -80,9 +80,9 @@ async fn step_down(agent: &Agent, mut views: Views) {
             peer.view().map_or(predecessor.is_none(), |view| Some(view.id()) != predecessor)
         });
 
-        if let Some(heir) = heir(&me, &peers) {
-            if hand_over(agent, &me, heir).await {
-                predecessor = Some(heir.id());
+        if let Some(candidate) = candidate(&me, &peers) {
+            if switch_over(agent, &me, candidate).await {
+                predecessor = Some(candidate.id());
                 sleep(DEMOTED_LINGER).await;
                 continue;
             }
@@ -100,13 +100,13 @@ async fn step_down(agent: &Agent, mut views: Views) {
     }
 }
 
-async fn hand_over(agent: &Agent, me: &NodeView, heir: &NodeView) -> bool {
-    tracing::info!(replica = %heir.ip, "handing over");
-    agent.set_in_doubt(true);
-    match peers::promote(&agent.mounted(), heir.ip, me.id(), Failover::Coordinated).await {
+async fn switch_over(agent: &Agent, me: &NodeView, candidate: &NodeView) -> bool {
+    tracing::info!(replica = %candidate.ip, "handing over");
+    agent.set_role_unconfirmed(true);
+    match peers::promote(&agent.mounted(), candidate.ip, me.id(), Failover::Coordinated).await {
         Ok(node) => peers::has_won(&node, ATTEMPT).await,
         Err(error) => {
-            tracing::warn!(replica = %heir.ip, "cannot hand over: {error}");
+            tracing::warn!(replica = %candidate.ip, "cannot hand over: {error}");
             false
         }
     }

@@ -8,7 +8,7 @@ use rustix::fs::Mode;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use valkey_operator_contract::{Phase, UMASK};
 use valkey_topology::NodeView;
-use valkey_topology::guard::{Accession, Admission, Disk, Start};
+use valkey_topology::guard::{Admission, DataState, PromotionKind, Start};
 
 use crate::agent::Agent;
 use crate::crash::Damage;
@@ -36,13 +36,13 @@ pub async fn run() -> Result<()> {
 
     let (mut damage, mut last_crash, mut failures) = (None, None, 0);
     loop {
-        let (start, accession) = tokio::select! {
+        let (start, promotion) = tokio::select! {
             cleared = start::clear(&agent, damage) => cleared?,
             _ = terminate.recv() => return Ok(()),
         };
         let started = Instant::now();
         let Some(exit) =
-            serve(&agent, &start, accession, last_crash.take(), &mut terminate).await?
+            serve(&agent, &start, promotion, last_crash.take(), &mut terminate).await?
         else {
             return Ok(());
         };
@@ -102,34 +102,34 @@ fn keep_house(agent: &Agent) {
 async fn serve(
     agent: &Agent,
     start: &Start,
-    accession: Accession,
+    promotion: PromotionKind,
     last_crash: Option<String>,
     terminate: &mut Signal,
 ) -> Result<Option<Exit>> {
     tracing::info!(rule = ?start, "starting the server");
-    let (mounted, admitted) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
+    let (mounted, serves_replicas) = (agent.mounted(), Admission::at(start) == Admission::Admitted);
     let credentials = access::credentials(&agent.pod.run, &mounted, None)?;
-    agent.data.set_aside(agent.data.files().in_doubt(&agent.settings()))?;
-    let loading = agent.data.files().loading(&agent.settings(), mounted.config.standalone);
+    agent.data.set_aside(agent.data.files().role_unconfirmed(&agent.settings()))?;
+    let loading = agent.data.files().loading(&agent.settings(), mounted.config.replication_mode);
     let config = render::server_config(&agent.pod, &mounted, &agent.settings(), credentials, start)
         + &render::lines(loading.during);
     std::fs::write(agent.pod.server_config_file(), config)
         .context("cannot write the server's configuration")?;
-    let users = Users::write(&agent.pod.acl_file(), &mounted, admitted)?;
+    let users = Users::write(&agent.pod.acl_file(), &mounted, serves_replicas)?;
     agent.data.notes().complete = false;
     agent.data.save();
     {
         let status = &mut agent.board.lock().status;
-        (status.admitted, status.tenure, status.hung) = (admitted, None, false);
+        (status.serves_replicas, status.tenure, status.hung) = (serves_replicas, None, false);
         // Users on trial are given to it only once it runs.
         let revision =
-            mounted.config.users_on_trial.is_empty().then(|| mounted.config.revision.clone());
+            mounted.config.unverified_users.is_empty().then(|| mounted.config.revision.clone());
         (status.revision, status.certificate) = (revision.unwrap_or_default(), None);
     }
     agent.board.enter(Phase::Running, last_crash);
 
     let mut process = Process::spawn(&agent.pod)?;
-    let tender = Tender::new(agent, mounted, users, start, accession, loading.afterwards);
+    let tender = Tender::new(agent, mounted, users, start, promotion, loading.afterwards);
     let (views, log) = (tender.views(), process.log.clone());
     let mut tending = pin!(tender.run());
     tokio::select! {
@@ -158,8 +158,8 @@ async fn serve(
     }
     let stopped_cleanly = process.finish().await?.status.success() && views.borrow().is_some();
     // With cluster mode off, only these notes tell a primary's files from those of one that has fallen behind.
-    let had_everything = !agent.mounted().config.standalone
-        || agent.board.status().files == Some(Disk::Complete)
+    let had_everything = !agent.mounted().config.replication_mode
+        || agent.board.status().files == Some(DataState::CleanShutdown)
         || views.borrow().as_ref().is_some_and(NodeView::owns_slots);
     let kept_aof = agent.settings().uses_aof()
         && views.borrow().as_ref().is_some_and(|view| view.info.persistence.aof);

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{Phase, Tenure, port};
 use valkey_topology::guard::{
-    Accession, AccessionWatch, Admission, Candidacy, Probation, Start, readiness,
+    Admission, Candidacy, Probation, PromotionKind, PromotionTracker, Start, readiness,
 };
 use valkey_topology::{NodeView, Operation};
 
@@ -25,7 +25,7 @@ use crate::saving::Saving;
 use crate::supervisor::HEALTHY_RUN;
 use crate::users::Users;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const HUNG_AFTER: Duration = Duration::from_secs(3);
 const BUSY_TICK: Duration = Duration::from_millis(50);
 const CALM_TICK: Duration = Duration::from_millis(500);
@@ -46,7 +46,7 @@ pub struct Tender<'a> {
     memory: Memory,
     saving: Saving,
     to_meet: Option<IpAddr>,
-    accessions: AccessionWatch,
+    promotions: PromotionTracker,
     tenures: u32,
     /// The replication ID that the files were written under.
     on_disk: Option<String>,
@@ -62,7 +62,7 @@ impl<'a> Tender<'a> {
         in_force: Arc<Mounted>,
         users: Users,
         start: &Start,
-        accession: Accession,
+        promotion: PromotionKind,
         after_loading: Values,
     ) -> Self {
         Self {
@@ -81,7 +81,7 @@ impl<'a> Tender<'a> {
             after_loading: Some(after_loading),
             memory: Memory::default(),
             to_meet: if let Start::Rejoin { primary } = start { Some(*primary) } else { None },
-            accessions: AccessionWatch::new(accession),
+            promotions: PromotionTracker::new(promotion),
             tenures: 0,
             on_disk: agent.data.notes().position.clone().map(|position| position.replication_id),
             answered_at: Instant::now(),
@@ -116,7 +116,7 @@ impl<'a> Tender<'a> {
 
     async fn connect_and_tend(&mut self) -> Result<Infallible> {
         let address = SocketAddr::new(self.agent.pod.ip, port::TLS);
-        let server = Arc::new(Node::connect(address, &self.files.mounted.access, PATIENCE).await?);
+        let server = Arc::new(Node::connect(address, &self.files.mounted.access, TIMEOUT).await?);
         self.agent.server.send_replace(Some(server.clone()));
         loop {
             self.hold_fence(&server).await?;
@@ -135,7 +135,7 @@ impl<'a> Tender<'a> {
                 self.record(&view);
                 self.probation = self.probation.after(&view);
                 self.candidacy = self.candidacy.after(&view);
-                self.is_lone = view.sees_lone_shard();
+                self.is_lone = view.sees_single_shard();
                 self.hold_fence(&server).await?;
             }
             let is_cut_off = view.is_cut_off()
@@ -164,7 +164,7 @@ impl<'a> Tender<'a> {
             configure(server, values).await?;
         }
         self.after_loading = None;
-        let databases = self.agent.settings().databases(self.files.mounted.config.standalone);
+        let databases = self.agent.settings().databases(self.files.mounted.config.replication_mode);
         self.agent.data.notes().databases = Some(databases);
         Ok(has_changes)
     }
@@ -173,9 +173,9 @@ impl<'a> Tender<'a> {
         let standing = Standing {
             probation: self.probation,
             candidacy: self.candidacy,
-            in_lone_shard: self.is_lone,
+            in_single_shard: self.is_lone,
             granted: !self.agent.board.grant_left().is_zero(),
-            admitted: self.admission == Admission::Admitted,
+            serves_replicas: self.admission == Admission::Admitted,
         };
         let wanted = fence::values(&self.agent.settings(), &self.files.mounted.config, standing);
         // Taken out first: if the reply is lost, the values are unknown.
@@ -193,33 +193,33 @@ impl<'a> Tender<'a> {
         let ordered = std::mem::take(&mut self.agent.board.lock().admit);
         self.admission = if ordered { Admission::Admitted } else { self.admission.after(view) };
         if ordered || view.follows().is_some() {
-            self.agent.set_in_doubt(false);
+            self.agent.set_role_unconfirmed(false);
         }
-        let admitted = self.admission == Admission::Admitted;
-        self.files.load(self.agent, server, view, admitted).await?;
+        let serves_replicas = self.admission == Admission::Admitted;
+        self.files.load(self.agent, server, view, serves_replicas).await?;
         let status = &mut self.agent.board.lock().status;
-        status.admitted = admitted;
-        status.files.take_if(|_| admitted);
+        status.serves_replicas = serves_replicas;
+        status.files.take_if(|_| serves_replicas);
         Ok(())
     }
 
     fn record(&mut self, view: &NodeView) {
         let (info, status) = (&view.info, &mut self.agent.board.lock().status);
         // A superseded primary still claims its slots, but does not reign.
-        if let Some(accession) = (self.admission != Admission::Superseded)
-            .then(|| self.accessions.observe(view))
+        if let Some(promotion) = (self.admission != Admission::Superseded)
+            .then(|| self.promotions.observe(view))
             .flatten()
         {
-            tracing::info!(?accession, "this node is primary");
+            tracing::info!(?promotion, "this node is primary");
             let _else_the_operator_promotes_it = std::fs::write(self.agent.pod.reign_marker(), "");
             self.tenures += 1;
-            let continues = match accession {
-                Accession::Resumed | Accession::Recovered => self.on_disk.clone(),
+            let continues = match promotion {
+                PromotionKind::CleanRestart | PromotionKind::CrashRestart => self.on_disk.clone(),
                 _ => Some(info.previous_replication_id.clone()),
             };
             status.tenure = Some(Tenure {
                 id: format!("{:.8}-{}", info.run_id, self.tenures),
-                accession,
+                promotion,
                 continues,
             });
         } else if !view.owns_slots() {

@@ -10,30 +10,32 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::{Outcome, Proposal, Settings, Trial};
+use valkey_operator_contract::{DryRun, DryRunRequest, Outcome, Settings};
 
 use crate::agent::Agent;
 use crate::fence;
-use crate::scratch::{PATIENCE, not_live, rehearse};
+use crate::scratch::{TIMEOUT, not_live, rehearse};
 
 /// Two turns of the server's timer.
 const AFTERMATH: Duration = Duration::from_millis(200);
 const ATTEMPTS: usize = 3;
 
 pub async fn run(agent: &Agent) -> Infallible {
-    let mut proposals = agent.board.proposal.subscribe();
+    let mut proposals = agent.board.dry_run_request.subscribe();
     loop {
-        let next =
-            proposals.wait_for(Option::is_some).await.ok().and_then(|proposal| proposal.clone());
-        let Some(proposal) = next else { continue };
-        let outcome = persistently(async || consider(agent, &proposal).await).await;
+        let next = proposals
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|dry_run_request| dry_run_request.clone());
+        let Some(dry_run_request) = next else { continue };
+        let outcome = persistently(async || consider(agent, &dry_run_request).await).await;
         tracing::info!(?outcome, "tried new settings");
-        agent.board.lock().status.trial =
-            Some(Trial { settings: proposal.settings.digest(), outcome });
-        agent
-            .board
-            .proposal
-            .send_if_modified(|waiting| waiting.take_if(|waiting| *waiting == proposal).is_some());
+        agent.board.lock().status.dry_run =
+            Some(DryRun { settings: dry_run_request.settings.digest(), outcome });
+        agent.board.dry_run_request.send_if_modified(|waiting| {
+            waiting.take_if(|waiting| *waiting == dry_run_request).is_some()
+        });
     }
 }
 
@@ -43,7 +45,7 @@ pub async fn run(agent: &Agent) -> Infallible {
 async fn persistently(mut attempt: impl AsyncFnMut() -> Result<Outcome>) -> Outcome {
     let mut refusal = None;
     for _ in 0..ATTEMPTS {
-        match timeout(PATIENCE, attempt())
+        match timeout(TIMEOUT, attempt())
             .await
             .context("the scratch server did not answer")
             .flatten()
@@ -61,22 +63,22 @@ async fn persistently(mut attempt: impl AsyncFnMut() -> Result<Outcome>) -> Outc
     refusal.unwrap_or_else(not_live)
 }
 
-async fn consider(agent: &Agent, proposal: &Proposal) -> Result<Outcome> {
-    rehearse(&agent.pod, &agent.mounted(), &proposal.settings, async |scratch| {
+async fn consider(agent: &Agent, dry_run_request: &DryRunRequest) -> Result<Outcome> {
+    rehearse(&agent.pod, &agent.mounted(), &dry_run_request.settings, async |scratch| {
         // A new connection would be refused by a server that is full, just when `maxclients` is to be raised.
         let live = agent.server.borrow().clone().context("the server does not answer")?;
-        compare(agent, proposal, scratch, &live).await
+        compare(agent, dry_run_request, scratch, &live).await
     })
     .await
 }
 
 async fn compare(
     agent: &Agent,
-    proposal: &Proposal,
+    dry_run_request: &DryRunRequest,
     scratch: &Node,
     live: &Node,
 ) -> Result<Outcome> {
-    let (old, new) = (agent.settings(), &proposal.settings);
+    let (old, new) = (agent.settings(), &dry_run_request.settings);
     if !old.modules().eq(new.modules()) {
         return Ok(Outcome::NeedsRestart("the list of modules".to_owned()));
     }
@@ -117,7 +119,7 @@ async fn compare(
         }
     }
     change(scratch, &forth).await?;
-    if proposal.apply {
+    if dry_run_request.apply {
         let mut suspicion = Suspicion(Some((agent, new)));
         let outcome = change(live, &forth).await;
         if outcome.as_ref().is_err_and(|error| !error.keeps_connection()) {
@@ -153,9 +155,9 @@ struct Suspicion<'a>(Option<(&'a Agent, &'a Settings)>);
 impl Drop for Suspicion<'_> {
     fn drop(&mut self) {
         if let Some((agent, settings)) = self.0 {
-            agent.board.lock().status.trial =
-                Some(Trial { settings: settings.digest(), outcome: not_live() });
-            agent.board.proposal.send_replace(None);
+            agent.board.lock().status.dry_run =
+                Some(DryRun { settings: settings.digest(), outcome: not_live() });
+            agent.board.dry_run_request.send_replace(None);
         }
     }
 }

@@ -39,8 +39,8 @@ pub struct Users {
 
 impl Users {
     /// For a server that is about to start. Its version is unknown, so it gets what every version reads.
-    pub fn write(path: &Path, mounted: &Mounted, admitted: bool) -> Result<Self> {
-        let proven = proven(mounted, Version::default(), admitted);
+    pub fn write(path: &Path, mounted: &Mounted, serves_replicas: bool) -> Result<Self> {
+        let proven = proven(mounted, Version::default(), serves_replicas);
         write_file(path, &proven).map(|()| Self { proven, ..Self::default() })
     }
 
@@ -50,10 +50,10 @@ impl Users {
         pod: &Pod,
         mounted: &Mounted,
         version: Version,
-        admitted: bool,
+        serves_replicas: bool,
     ) -> Result<()> {
-        let proven = proven(mounted, version, admitted);
-        let on_trial = by_user(mounted.config.users_on_trial.iter().map(String::as_str));
+        let proven = proven(mounted, version, serves_replicas);
+        let on_trial = by_user(mounted.config.unverified_users.iter().map(String::as_str));
         if (&proven, &on_trial) == (&self.proven, &self.on_trial)
             && self.given_at.get_or_insert_with(Instant::now).elapsed() < REPEAT
         {
@@ -97,15 +97,16 @@ fn is_stricter(new: &str, old: &str) -> bool {
 }
 
 /// Only this shard's replication user may copy, and it is off until the server is admitted.
-fn proven(mounted: &Mounted, version: Version, admitted: bool) -> Lines {
+fn proven(mounted: &Mounted, version: Version, serves_replicas: bool) -> Lines {
     let shared = if version.migrates_atomically() { &mounted.users_9 } else { &mounted.users };
-    let (name, state) = (user::replication(mounted.me.shard), if admitted { "on" } else { "off" });
+    let (name, state) =
+        (user::replication(mounted.me.shard), if serves_replicas { "on" } else { "off" });
     let own = format!(
         "user {name} {state} {} +ping +psync +sync +replconf",
         mounted.config.replication_login
     );
     let mut lines = by_user(shared.lines().chain([own.as_str()]));
-    let roles = if mounted.config.standalone { NO_ROLE_CHANGES } else { "" };
+    let roles = if mounted.config.replication_mode { NO_ROLE_CHANGES } else { "" };
     for (name, rules) in
         [(user::DEFAULT, NO_USER_CHANGES), (user::DEFAULT, roles), (user::AGENT, SNAPSHOTS)]
     {

@@ -31,7 +31,7 @@ pub use backup::{
 pub use crd::crds;
 pub use follow::Follow;
 pub use metrics::Metrics;
-pub use persistence::{Fate, Persistence, Retention};
+pub use persistence::{Persistence, Retention, RetentionPolicy};
 pub use pod::{PodOptions, Scheduling, Spread};
 pub use request::Request;
 pub use settings::{Module, Setting};

@@ -39,16 +39,16 @@ pub struct Retention {
     /// When this resource is deleted: `Retain`, the default, or `Delete`. Creating the resource again
     /// adopts retained volumes, with their data, passwords and CA.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub when_deleted: Option<Fate>,
+    pub when_deleted: Option<RetentionPolicy>,
 
     /// When `shards` or `replicas` is lowered: `Retain`, the default, or `Delete`. A retained volume is
     /// never used again, and is deleted when a new pod needs its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub when_scaled: Option<Fate>,
+    pub when_scaled: Option<RetentionPolicy>,
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum RetentionPolicy {
     Retain,
     Delete,
 }

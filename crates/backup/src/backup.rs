@@ -17,7 +17,7 @@ use crate::store::Folder;
 use crate::{parallel, progress, rdb};
 
 /// Longer than a failover takes.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// S3 takes up to 10,000 parts of at least this size.
 const SMALLEST_PART: u64 = 5 << 20;
 const MOST_PARTS: u64 = 9000;
@@ -33,7 +33,7 @@ pub fn take(valkey: &Valkey, folder: &Folder, origin: &Origin, series: Series) -
         return Ok(manifest);
     }
     folder.remove_snapshots()?;
-    let primaries = patiently(PATIENCE, || valkey.primaries())?;
+    let primaries = patiently(TIMEOUT, || valkey.primaries())?;
     let copied = progress::serve(primaries.iter().map(|view| view.info.keys).sum());
     let part_size = primaries
         .iter()
@@ -76,7 +76,7 @@ struct Capture<'a> {
 
 impl Capture<'_> {
     fn shard(&self, file: String, slots: &SlotSet) -> Result<Snapshot> {
-        let primary = patiently(PATIENCE, || self.valkey.primary_of(slots))?
+        let primary = patiently(TIMEOUT, || self.valkey.primary_of(slots))?
             .context("they have moved since the backup began")?;
         let replica = self.valkey.replica_of(&primary)?;
         let source = replica.as_ref().unwrap_or(&primary);

@@ -15,7 +15,7 @@ use crate::manifest::is_partition;
 use crate::parallel::wait;
 use crate::wire::Wire;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Valkey {
     service: (String, u16),
@@ -34,7 +34,7 @@ impl Valkey {
     pub fn view(&self, ip: IpAddr) -> Result<NodeView> {
         let access = access()?;
         let ask = async {
-            Node::connect(SocketAddr::new(ip, port::TLS), &access, PATIENCE)
+            Node::connect(SocketAddr::new(ip, port::TLS), &access, TIMEOUT)
                 .await?
                 .observe_with_migrations()
                 .await
@@ -106,7 +106,7 @@ impl Valkey {
         };
         let addresses =
             online.filter_map(|line| line.split_once(":ip=")?.1.split(',').next()?.parse().ok());
-        Ok(addresses.into_iter().find_map(|ip| patiently(PATIENCE, || caught_up(ip)).ok()))
+        Ok(addresses.into_iter().find_map(|ip| patiently(TIMEOUT, || caught_up(ip)).ok()))
     }
 }
 
@@ -126,11 +126,11 @@ pub fn check_settled(view: &NodeView) -> Result<()> {
     Ok(())
 }
 
-pub fn patiently<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn patiently<T>(time_limit: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let (began, mut last) = (Instant::now(), String::new());
     loop {
         match attempt() {
-            Err(error) if began.elapsed() < patience => {
+            Err(error) if began.elapsed() < time_limit => {
                 if std::mem::replace(&mut last, format!("{error:#}")) != last {
                     tracing::info!("waiting: {last}");
                 }

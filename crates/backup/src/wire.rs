@@ -10,9 +10,9 @@ use valkey_operator_client::Access;
 
 use crate::transfer;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server that prepares a snapshot sends a line end every second.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Wire {
     stream: BufReader<StreamOwned<ClientConnection, TcpStream>>,
@@ -28,10 +28,10 @@ impl Wire {
     pub fn connect(address: SocketAddr, access: &Access) -> Result<Self> {
         let ((tls, name), (user, password)) =
             access.tls.clone().zip(access.login.clone()).context("there is no login")?;
-        let socket = TcpStream::connect_timeout(&address, CONNECT_PATIENCE)?;
+        let socket = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        socket.set_write_timeout(Some(TIMEOUT))?;
         let mut wire = Self {
             stream: BufReader::new(StreamOwned::new(
                 ClientConnection::new(tls, name.try_into()?)?,

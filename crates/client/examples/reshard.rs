@@ -19,7 +19,7 @@ use valkey_topology::{Action, Cluster, NodeId, NodeView, OldPrimary, Place, Plan
 const KEYS: u32 = 2000;
 const ZONES: [&str; 3] = ["east", "north", "west"];
 const LIBRARY: &str = "#!lua name=tools\nredis.register_function('seven', function() return 7 end)";
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const DEADLINE: Duration = Duration::from_secs(120);
 const LIMITS: Limits = Limits { budget: Duration::from_secs(5), stall: Duration::from_secs(2) };
 
@@ -179,9 +179,9 @@ impl Server {
         drop((client, bus));
         let process =
             command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
-        let (mut server, deadline) = (Self { process, folder }, Instant::now() + PATIENCE);
+        let (mut server, deadline) = (Self { process, folder }, Instant::now() + TIMEOUT);
         loop {
-            if let Ok(node) = Node::connect(address, &Access::default(), PATIENCE).await {
+            if let Ok(node) = Node::connect(address, &Access::default(), TIMEOUT).await {
                 return Ok((server, node));
             }
             if server.process.try_wait()?.is_some() || Instant::now() > deadline {

@@ -72,9 +72,13 @@ pub async fn move_keys(
 
 /// Gives a new shard the functions that the others have. They belong to no slot, so no move brings them.
 pub async fn copy_functions(source: &Node, target: &Node) -> Result<(), Error> {
-    let functions = source.exchange("FUNCTION", vec!["DUMP".into()], source.patience).await?;
+    let functions = source.exchange("FUNCTION", vec!["DUMP".into()], source.time_limit).await?;
     target
-        .exchange("FUNCTION", vec!["RESTORE".into(), functions, "REPLACE".into()], target.patience)
+        .exchange(
+            "FUNCTION",
+            vec!["RESTORE".into(), functions, "REPLACE".into()],
+            target.time_limit,
+        )
         .await
         .map(drop)
 }
@@ -93,9 +97,9 @@ async fn send_some(
     slot: Slot,
     limits: Limits,
 ) -> Result<bool, Error> {
-    let patience = source.patience + 2 * limits.stall;
+    let time_limit = source.time_limit + 2 * limits.stall;
     let asked = vec!["GETKEYSINSLOT".into(), slot.number().into(), KEYS_AT_ONCE.into()];
-    let keys = source.exchange("CLUSTER", asked, patience).await?.into_array();
+    let keys = source.exchange("CLUSTER", asked, time_limit).await?.into_array();
     if keys.is_empty() {
         return Ok(false);
     }
@@ -106,6 +110,6 @@ async fn send_some(
     let head = [ip.as_str(), &port, "", "0", &stall, "REPLACE"];
     let login = target.login.iter().flat_map(|(user, password)| ["AUTH2", user, password]);
     let arguments = head.into_iter().chain(login).chain(["KEYS"]).map(Value::from).chain(keys);
-    source.exchange("MIGRATE", arguments.collect(), patience).await?;
+    source.exchange("MIGRATE", arguments.collect(), time_limit).await?;
     Ok(may_have_more)
 }

@@ -30,7 +30,7 @@ pub struct Node {
     pub(crate) address: SocketAddr,
     /// For another node to sign in with, when it sends keys here.
     pub(crate) login: Option<(String, String)>,
-    pub(crate) patience: Duration,
+    pub(crate) time_limit: Duration,
     /// Whether cluster mode is off, once that is known.
     standalone: OnceLock<bool>,
     task: AbortHandle,
@@ -41,9 +41,9 @@ impl Node {
     pub async fn connect(
         address: SocketAddr,
         access: &Access,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self, Error> {
-        let client = client(address, access, patience);
+        let client = client(address, access, time_limit);
         // Polled first, so that it has subscribed before the task can fail.
         let connected = client.wait_for_connect();
         tokio::pin!(connected);
@@ -52,11 +52,11 @@ impl Node {
             client: client.clone(),
             address,
             login: access.login.clone(),
-            patience,
+            time_limit,
             standalone: OnceLock::new(),
             task: client.connect().abort_handle(),
         };
-        within(patience, connected).await?;
+        within(time_limit, connected).await?;
         Ok(node)
     }
 
@@ -86,7 +86,7 @@ impl Node {
             return Ok(view);
         }
         let jobs =
-            self.exchange("CLUSTER", vec!["GETSLOTMIGRATIONS".into()], self.patience).await?;
+            self.exchange("CLUSTER", vec!["GETSLOTMIGRATIONS".into()], self.time_limit).await?;
         let read = |job: Value| {
             let fields: HashMap<String, String> =
                 job.convert().map_err(|error| Error::from_fred(&error))?;
@@ -129,7 +129,7 @@ impl Node {
 
     /// Closes the connections of every user that `is_spared` does not pick.
     pub async fn disconnect_users(&self, is_spared: impl Fn(&str) -> bool) -> Result<(), Error> {
-        let users = self.exchange("ACL", vec!["USERS".into()], self.patience).await?.into_array();
+        let users = self.exchange("ACL", vec!["USERS".into()], self.time_limit).await?.into_array();
         for user in users.iter().filter_map(Value::as_string).filter(|user| !is_spared(user)) {
             self.call("CLIENT", ["KILL", "USER", &user]).await?;
         }
@@ -144,7 +144,8 @@ impl Node {
 
     /// A setting's value in the server's own spelling, if it knows that setting.
     pub async fn setting(&self, name: &str) -> Result<Option<String>, Error> {
-        let reply = self.exchange("CONFIG", vec!["GET".into(), name.into()], self.patience).await?;
+        let reply =
+            self.exchange("CONFIG", vec!["GET".into(), name.into()], self.time_limit).await?;
         Ok(reply.into_array().get(1).and_then(Value::as_string))
     }
 
@@ -169,7 +170,7 @@ impl Node {
         arguments: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<String, Error> {
         let arguments = arguments.into_iter().map(|argument| argument.into().into()).collect();
-        let reply = self.exchange(command, arguments, self.patience).await?;
+        let reply = self.exchange(command, arguments, self.time_limit).await?;
         reply.convert().map_err(|error| Error::from_fred(&error))
     }
 
@@ -177,22 +178,22 @@ impl Node {
         &self,
         command: &'static str,
         arguments: Vec<Value>,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Value, Error> {
         if self.task.is_finished() {
             return Err(Error::Transport("the connection was closed".to_owned()));
         }
         let command = CustomCommand::new_static(command, ClusterHash::Random, false);
         // Boxed, because fred's future is large and every caller would hold it inline.
-        within(patience, Box::pin(self.client.custom(command, arguments))).await
+        within(time_limit, Box::pin(self.client.custom(command, arguments))).await
     }
 }
 
 async fn within<T>(
-    patience: Duration,
+    time_limit: Duration,
     call: impl Future<Output = Result<T, fred::error::Error>>,
 ) -> Result<T, Error> {
-    timeout(patience, call)
+    timeout(time_limit, call)
         .await
         .map_err(|_| Error::TimedOut)?
         .map_err(|error| Error::from_fred(&error))
@@ -205,7 +206,7 @@ impl Drop for Node {
     }
 }
 
-fn client(address: SocketAddr, access: &Access, patience: Duration) -> Client {
+fn client(address: SocketAddr, access: &Access, time_limit: Duration) -> Client {
     let (tls, name) = access.tls.clone().unzip();
     let (username, password) = access.login.clone().unzip();
     let config = Config {
@@ -218,8 +219,8 @@ fn client(address: SocketAddr, access: &Access, patience: Duration) -> Client {
         ..Config::default()
     };
     let connection = ConnectionConfig {
-        connection_timeout: patience,
-        internal_command_timeout: patience,
+        connection_timeout: time_limit,
+        internal_command_timeout: time_limit,
         max_command_attempts: 1,
         tcp: TcpConfig { nodelay: Some(true), ..TcpConfig::default() },
         ..ConnectionConfig::default()

@@ -18,7 +18,7 @@ use valkey_operator_test_servers::{BUS_PORT, PORT, Server, Subnet, with_each_ver
 use valkey_topology::planner::{self, Closing, Move, Ports};
 use valkey_topology::{Cluster, MigrationState, Operation, Plan, Refusal, Slot, SlotSet};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 fn on_each_version(test: impl AsyncFn(&Path) -> Result<()> + Sync) -> Result<()> {
     with_each_version(|program| tokio::runtime::Runtime::new()?.block_on(test(program)))
@@ -35,16 +35,16 @@ fn each_kind_of_failure_is_told_apart() -> Result<()> {
         let (mut server, ip) = (Server::new(program)?, Subnet::unused().host(0));
         let address = SocketAddr::new(ip, PORT);
         assert_eq!(
-            Node::connect(address, &login("right"), PATIENCE).await.err(),
+            Node::connect(address, &login("right"), TIMEOUT).await.err(),
             Some(Error::Refused)
         );
 
         server.start(ip, "requirepass right")?;
         assert!(matches!(
-            Node::connect(address, &login("wrong"), PATIENCE).await.err(),
+            Node::connect(address, &login("wrong"), TIMEOUT).await.err(),
             Some(Error::Denied(_))
         ));
-        let node = Node::connect(address, &login("right"), PATIENCE).await?;
+        let node = Node::connect(address, &login("right"), TIMEOUT).await?;
         node.run(&Operation::AddSlots(SlotSet::all())).await?;
         let refusal = node.run(&Operation::AddSlots(SlotSet::all())).await;
         assert_eq!(refusal, Err(Error::Server("ERR Slot 0 is already busy".into())));
@@ -71,12 +71,12 @@ fn the_planners_form_a_shard_whose_replica_survives_a_change_of_users() -> Resul
         let (subnet, mut servers) =
             (Subnet::unused(), [Server::new(program)?, Server::new(program)?]);
         let primary =
-            Node::connect(servers[0].start(subnet.host(0), "")?, &Access::default(), PATIENCE)
+            Node::connect(servers[0].start(subnet.host(0), "")?, &Access::default(), TIMEOUT)
                 .await?;
         let replica =
-            Node::connect(servers[1].start(subnet.host(1), "")?, &Access::default(), PATIENCE)
+            Node::connect(servers[1].start(subnet.host(1), "")?, &Access::default(), TIMEOUT)
                 .await?;
-        for operation in planner::found(&primary.observe().await?, 1, &SlotSet::all()) {
+        for operation in planner::bootstrap(&primary.observe().await?, 1, &SlotSet::all()) {
             primary.run(&operation).await?;
         }
         let form = async {
@@ -98,12 +98,12 @@ fn the_planners_form_a_shard_whose_replica_survives_a_change_of_users() -> Resul
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
-        tokio::time::timeout(3 * PATIENCE, form).await??;
+        tokio::time::timeout(3 * TIMEOUT, form).await??;
 
         replica.set_user("user default on >new ~* &* +@all").await?;
         assert!(replica.observe().await?.info.is_linked_replica());
         assert!(
-            Node::connect(SocketAddr::new(subnet.host(1), PORT), &login("old"), PATIENCE)
+            Node::connect(SocketAddr::new(subnet.host(1), PORT), &login("old"), TIMEOUT)
                 .await
                 .is_err()
         );
@@ -117,7 +117,7 @@ async fn pair(program: &Path) -> Result<([Server; 2], [Node; 2])> {
     let mut connect = async |host: u8| {
         let address = servers[usize::from(host)]
             .start(subnet.host(host), "requirepass right\nprimaryauth right")?;
-        anyhow::Ok(Node::connect(address, &login("right"), PATIENCE).await?)
+        anyhow::Ok(Node::connect(address, &login("right"), TIMEOUT).await?)
     };
     let nodes = [connect(0).await?, connect(1).await?];
     nodes[0].run(&Operation::AddSlots(SlotSet::all())).await?;
@@ -140,7 +140,7 @@ async fn until(holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
         }
         Ok(())
     };
-    tokio::time::timeout(PATIENCE, poll).await?
+    tokio::time::timeout(TIMEOUT, poll).await?
 }
 
 /// Keys that are not UTF-8, all in the slot of `{a}`.
@@ -158,7 +158,7 @@ fn an_interrupted_key_by_key_move_is_found_and_finished() -> Result<()> {
         assert_eq!(target.call("FCALL", ["seven", "0"]).await?, "7");
 
         let slots: SlotSet = [Slot::of_key(b"a")].into_iter().collect();
-        let hurried = Limits { budget: Duration::ZERO, stall: PATIENCE };
+        let hurried = Limits { budget: Duration::ZERO, stall: TIMEOUT };
         assert_eq!(move_keys(&source, &target, &slots, hurried).await?, SlotSet::default());
         let (from, to) = (source.observe().await?, target.observe().await?);
         assert_eq!((from.info.keys, to.info.keys, to.owns_slots()), (150, 100, true));
@@ -167,7 +167,7 @@ fn an_interrupted_key_by_key_move_is_found_and_finished() -> Result<()> {
 
         let wider = slots.union(&"0-99".parse()?);
         assert_eq!(
-            move_keys(&source, &target, &wider, Limits { budget: PATIENCE, ..hurried }).await?,
+            move_keys(&source, &target, &wider, Limits { budget: TIMEOUT, ..hurried }).await?,
             wider
         );
         let (from, to) = (source.observe().await?, target.observe().await?);
@@ -230,7 +230,7 @@ fn a_move_into_a_full_shard_says_why_it_failed_and_can_be_retried() -> Result<()
         let (from, to) = (source.observe().await?.id(), target.observe().await?.id());
         let nodes = BTreeMap::from([(from, source), (to, target)]);
         let weights = BTreeMap::from([(from, 15), (to, 1)]);
-        let limits = Limits { budget: PATIENCE, stall: PATIENCE };
+        let limits = Limits { budget: TIMEOUT, stall: TIMEOUT };
         let round = async |retried: Option<&str>| {
             let views = try_join_all(nodes.values().map(Node::observe_with_migrations)).await?;
             let plan = Cluster::new(&views).retrying(retried).rebalance(&weights)?;
@@ -263,7 +263,7 @@ fn a_failed_snapshot_counts_only_while_it_stops_writes() -> Result<()> {
     on_each_version(async |program| {
         let mut server = Server::new(program)?;
         let address = server.start(Subnet::unused().host(0), "save \"\"")?;
-        let node = Node::connect(address, &Access::default(), PATIENCE).await?;
+        let node = Node::connect(address, &Access::default(), TIMEOUT).await?;
         std::fs::create_dir(server.folder().join("dump.rdb"))?;
         node.call("BGSAVE", [""; 0]).await?;
         let has_failed = async {
@@ -272,7 +272,7 @@ fn a_failed_snapshot_counts_only_while_it_stops_writes() -> Result<()> {
             }
             anyhow::Ok(())
         };
-        tokio::time::timeout(PATIENCE, has_failed).await??;
+        tokio::time::timeout(TIMEOUT, has_failed).await??;
         assert!(!node.observe().await?.info.persistence.failing);
         node.configure(&[("save", "3600 1")]).await?;
         assert!(node.observe().await?.info.persistence.failing);

@@ -13,7 +13,7 @@ const LONGEST_MESSAGE: usize = 4000;
 pub struct Outcome<'a> {
     pub notes: &'a [Note],
     /// Why it could not be applied, if its notes allow that.
-    pub obstacle: Option<String>,
+    pub name_conflict: Option<String>,
     pub cluster: Option<&'a ValkeyCluster>,
 }
 
@@ -81,7 +81,7 @@ impl Summary {
         let current =
             |kind| status.conditions.iter().find(|found| found.type_ == kind && is_current);
         let (is_ready, is_stalled, reason, message) = match (
-            sentences(outcome.notes, true).or(outcome.obstacle.clone()),
+            sentences(outcome.notes, true).or(outcome.name_conflict.clone()),
             current(condition::READY),
         ) {
             (Some(why), _) => (false, true, reason::UNTRANSLATABLE.to_owned(), why),

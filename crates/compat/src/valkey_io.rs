@@ -64,8 +64,9 @@ fn persistence(draft: &mut Draft<'_>) {
         draft.set("persistence", json!({}));
         draft.copy("persistence.size", "persistence.size");
         draft.copy("persistence.storageClassName", "persistence.storageClassName");
-        if let Some(fate) = draft.take::<String>("persistence.reclaimPolicy") {
-            draft.set("persistence.retention", json!({"whenDeleted": fate, "whenScaled": fate}));
+        if let Some(policy) = draft.take::<String>("persistence.reclaimPolicy") {
+            draft
+                .set("persistence.retention", json!({"whenDeleted": policy, "whenScaled": policy}));
         }
     }
 }

@@ -277,7 +277,7 @@ fn what_would_cost_something_that_matters_blocks() {
         assert_eq!(noted(&translation, true).first(), Some(&field), "{spec}");
         let status = kind.status(
             &resource(kind, spec),
-            &Outcome { notes: &translation.notes, obstacle: None, cluster: None },
+            &Outcome { notes: &translation.notes, name_conflict: None, cluster: None },
             "now",
         );
         assert!(

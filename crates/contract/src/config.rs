@@ -27,11 +27,11 @@ pub struct NodeConfig {
     #[serde(default)]
     pub persistent: bool,
     /// Whether cluster mode is off, so that the operator alone changes roles.
-    #[serde(default)]
-    pub standalone: bool,
+    #[serde(default, rename = "standalone")]
+    pub replication_mode: bool,
     /// Whether member 0 is the only one, and so may restart as primary with cluster mode off.
-    #[serde(default)]
-    pub solo: bool,
+    #[serde(default, rename = "solo")]
+    pub single_pod: bool,
     /// Whether a primary goes on taking writes when it loses its replicas.
     #[serde(default)]
     pub unfenced: bool,
@@ -42,8 +42,8 @@ pub struct NodeConfig {
     #[serde(default)]
     pub replication_login: String,
     /// ACL lines whose rules no server has accepted yet. If one is refused, that user stays as the ACL file has it.
-    #[serde(default)]
-    pub users_on_trial: Vec<String>,
+    #[serde(default, rename = "usersOnTrial")]
+    pub unverified_users: Vec<String>,
     #[serde(default)]
     pub tls: Tls,
     /// By pod name.

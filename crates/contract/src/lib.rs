@@ -12,11 +12,12 @@ pub mod job;
 mod member;
 mod settings;
 mod status;
+pub mod timing;
 
 pub use config::{External, FORMAT, NodeConfig, Source, Tls, server_name};
 pub use digest::digest;
 pub use member::{MemberId, PodIdentity};
-pub use settings::{Outcome, Proposal, Settings, Trial, quote};
+pub use settings::{DryRun, DryRunRequest, Outcome, Settings, quote};
 pub use status::{AgentStatus, Command, DiskUsage, Phase, Served, SourceStatus, Tenure};
 
 pub mod port {

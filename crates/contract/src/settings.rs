@@ -53,15 +53,15 @@ impl Settings {
 
 /// Asks an agent to try settings on a scratch server.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Proposal {
+pub struct DryRunRequest {
     pub settings: Settings,
     /// Whether to put them in force if that needs no restart.
     pub apply: bool,
 }
 
-/// What came of the last [`Proposal`].
+/// What came of the last [`DryRunRequest`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct DryRun {
     /// Their [digest](Settings::digest).
     pub settings: String,
     pub outcome: Outcome,

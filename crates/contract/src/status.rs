@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use valkey_topology::Endpoint;
-use valkey_topology::guard::{Accession, Disk};
+use valkey_topology::guard::{DataState, PromotionKind};
 
-use crate::Trial;
+use crate::DryRun;
 
 /// What an agent says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,13 +13,14 @@ pub struct AgentStatus {
     pub pod_uid: String,
     /// Differs for each agent process, so that a command meant for an earlier one is void.
     pub boot: u64,
-    /// The agent's monotonic clock, for a [`Command::Grant`] to echo.
+    /// The agent's monotonic clock, for a [`Command::RenewWriteLease`] to echo.
     pub clock_ms: u64,
     /// The [`NodeConfig::revision`](crate::NodeConfig::revision) in force.
     pub revision: String,
     /// The digest of the [`Settings`](crate::Settings) in force.
     pub settings: String,
-    pub trial: Option<Trial>,
+    #[serde(rename = "trial")]
+    pub dry_run: Option<DryRun>,
     pub phase: Phase,
     /// Why the server is held, or why it ended if that was lately, in words for the user.
     pub detail: Option<String>,
@@ -28,21 +29,25 @@ pub struct AgentStatus {
     /// Whether the server refuses its data files, so that starting it means setting them aside.
     pub damaged: bool,
     /// Whether replicas may copy from this server.
-    pub admitted: bool,
+    #[serde(rename = "admitted")]
+    pub serves_replicas: bool,
     /// Whether the server's role on disk may have passed to another member.
-    pub in_doubt: bool,
+    #[serde(rename = "inDoubt")]
+    pub role_unconfirmed: bool,
     pub tenure: Option<Tenure>,
     /// How long the current grant still lasts.
-    pub grant_left_ms: u64,
+    #[serde(rename = "grantLeftMs")]
+    pub write_lease_left_ms: u64,
     pub disk: Option<DiskUsage>,
     /// Where damaged files were moved to, while they are still there.
     pub set_aside: Option<String>,
     /// Full syncs that this replica was seen to begin since it was last in sync.
     pub sync_attempts: u32,
     /// With cluster mode off: what the server starts from, until it has been promoted or has synced.
-    pub files: Option<Disk>,
+    pub files: Option<DataState>,
     /// Whether a server that started now would start as primary with cluster mode off.
-    pub solo: bool,
+    #[serde(rename = "solo")]
+    pub single_pod: bool,
     pub source: Option<SourceStatus>,
     /// The users on trial that the server refused, and its words.
     pub refused_users: BTreeMap<String, String>,
@@ -64,7 +69,8 @@ pub struct SourceStatus {
     /// The source that this is about. It is asked before it is followed.
     pub endpoint: Option<Endpoint>,
     /// Why a copy of it would be wrong, whatever the link does.
-    pub misfit: Option<String>,
+    #[serde(rename = "misfit")]
+    pub incompatibility: Option<String>,
     /// Absent if the source does not tell its offset.
     pub lag_bytes: Option<u64>,
     /// Why the link is down, if that is known.
@@ -78,7 +84,8 @@ pub enum Phase {
     /// The server is not running, and the agent is working out whether it may.
     Deciding,
     /// The server is not running, because starting it could destroy a better copy.
-    Held,
+    #[serde(rename = "Held")]
+    StartBlocked,
     Running,
     Stopping,
     #[default]
@@ -90,7 +97,8 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tenure {
     pub id: String,
-    pub accession: Accession,
+    #[serde(rename = "accession")]
+    pub promotion: PromotionKind,
     /// The replication ID of the data that it began with.
     pub continues: Option<String>,
 }
@@ -107,11 +115,14 @@ pub struct DiskUsage {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Command {
     /// No better copy exists, or its loss is accepted: start the held server.
-    Release { boot: u64, clock_ms: u64 },
+    #[serde(rename = "release")]
+    AllowStart { boot: u64, clock_ms: u64 },
     /// This server is its shard's rightful primary: let replicas copy from it.
-    Admit { boot: u64, clock_ms: u64 },
+    #[serde(rename = "admit")]
+    ConfirmPrimary { boot: u64, clock_ms: u64 },
     /// Take writes with no replica, for a while counted from `clock_ms`.
-    Grant { boot: u64, clock_ms: u64 },
+    #[serde(rename = "grant")]
+    RenewWriteLease { boot: u64, clock_ms: u64 },
     /// The loss of this server's keys is accepted: let its outside primary replace them.
     Resync { boot: u64, clock_ms: u64 },
 }
@@ -129,7 +140,8 @@ mod tests {
 
     #[test]
     fn commands_keep_their_wire_form() {
-        let grant = serde_json::to_string(&Command::Grant { boot: 1, clock_ms: 2 }).unwrap();
+        let grant =
+            serde_json::to_string(&Command::RenewWriteLease { boot: 1, clock_ms: 2 }).unwrap();
         assert_eq!(grant, r#"{"grant":{"boot":1,"clockMs":2}}"#);
     }
 }

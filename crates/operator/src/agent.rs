@@ -14,13 +14,13 @@ use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio_rustls::TlsConnector;
 use valkey_operator_client::{Access, Error};
-use valkey_operator_contract::{AgentStatus, Command, Proposal, route};
+use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, route};
 
 const LARGEST_REPLY: usize = 64 << 10;
 
 pub struct Agent {
     sender: Mutex<SendRequest<Full<Bytes>>>,
-    patience: Duration,
+    time_limit: Duration,
     task: AbortHandle,
 }
 
@@ -28,7 +28,7 @@ impl Agent {
     pub async fn connect(
         address: SocketAddr,
         access: &Access,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self, Error> {
         let (config, name) =
             access.tls.clone().ok_or_else(|| transport("agents speak only TLS"))?;
@@ -45,11 +45,11 @@ impl Agent {
             let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(transport)?;
             Ok(Self {
                 sender: Mutex::new(sender),
-                patience,
+                time_limit,
                 task: tokio::spawn(connection).abort_handle(),
             })
         };
-        tokio::time::timeout(patience, connect).await.map_err(|_| Error::TimedOut)?
+        tokio::time::timeout(time_limit, connect).await.map_err(|_| Error::TimedOut)?
     }
 
     pub async fn status(&self) -> Result<AgentStatus, Error> {
@@ -71,9 +71,9 @@ impl Agent {
     }
 
     /// The outcome appears in a later status.
-    pub async fn propose(&self, proposal: &Proposal) -> Result<(), Error> {
+    pub async fn propose(&self, dry_run_request: &DryRunRequest) -> Result<(), Error> {
         match self
-            .request(Method::POST, route::SETTINGS, serde_json::json!(proposal).to_string())
+            .request(Method::POST, route::SETTINGS, serde_json::json!(dry_run_request).to_string())
             .await?
             .0
         {
@@ -103,7 +103,7 @@ impl Agent {
                 Limited::new(body, LARGEST_REPLY).collect().await.map_err(transport)?.to_bytes(),
             ))
         };
-        tokio::time::timeout(self.patience, exchange).await.map_err(|_| Error::TimedOut)?
+        tokio::time::timeout(self.time_limit, exchange).await.map_err(|_| Error::TimedOut)?
     }
 }
 

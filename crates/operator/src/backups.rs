@@ -16,12 +16,12 @@ use tokio::net::TcpStream;
 use valkey_operator_api::{ValkeyBackup, ValkeyBackupStatus, condition};
 use valkey_operator_contract::port;
 use valkey_operator_reconcile::backup::{
-    Action, Decision, Facts, being_restored, decide, secret_to_ask,
+    Action, BackupPlan, Inputs, being_restored, decide, secret_to_ask,
 };
 use valkey_operator_reconcile::inventory::{self, JobState};
 use valkey_operator_resources::{MANAGER, annotation, job};
 
-use crate::kubernetes::{ApiError, Guarded, GuardedBackup, Namespaced, call, patch_of, set, test};
+use crate::kubernetes::{CallError, Guarded, GuardedBackup, Namespaced, call, patch_of, set, test};
 use crate::pass::Context;
 
 /// For its progress, its deadline and its cluster, none of which is watched.
@@ -70,7 +70,7 @@ pub async fn reconcile(
         }
     };
     let pass = Pass { context: &context, backup };
-    if let Err(ApiError::Failed(error)) = pass.run(&clusters, &restores.paths()).await {
+    if let Err(CallError::Failed(error)) = pass.run(&clusters, &restores.paths()).await {
         tracing::warn!("cannot go on with the backup: {error}");
     }
     Next::requeue(INTERVAL)
@@ -86,7 +86,7 @@ impl Pass<'_> {
         &self,
         clusters: &Store<Guarded>,
         being_restored: &[String],
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), CallError> {
         let (caches, namespace) =
             (&self.context.cache.caches, self.backup.namespace().unwrap_or_default());
         let job = caches
@@ -103,10 +103,10 @@ impl Pass<'_> {
             None => None,
         };
         let allowed = secret.as_ref().and_then(|it| it.annotations().get(annotation::ENDPOINT));
-        let Decision { action, obsolete, mut status } = decide(&Facts {
+        let BackupPlan { action, obsolete, mut status } = decide(&Inputs {
             backup: self.backup,
             cluster: cluster.as_ref().and_then(|cluster| cluster.0.as_ref().ok()),
-            site: &self.context.cache.site,
+            operator: &self.context.cache.operator,
             job: job.as_ref(),
             percent: percent(job.as_ref()).await,
             others: &others,
@@ -122,7 +122,7 @@ impl Pass<'_> {
                 self.delete::<Job>(&job::backup_name(self.backup), uid).await?
             }
             Some(Action::CreateJob(job)) => {
-                if let Err(ApiError::Failed(why)) =
+                if let Err(CallError::Failed(why)) =
                     call(self.api::<Job>().create(&PostParams::default(), &job)).await
                 {
                     status.conditions.iter_mut().for_each(|condition| {
@@ -143,7 +143,11 @@ impl Pass<'_> {
     }
 
     /// In the foreground, so that a Job's pod has cleaned its folder up before another writes there.
-    async fn delete<K: Namespaced>(&self, name: &str, uid: Option<String>) -> Result<(), ApiError> {
+    async fn delete<K: Namespaced>(
+        &self,
+        name: &str,
+        uid: Option<String>,
+    ) -> Result<(), CallError> {
         match call(
             self.api::<K>().delete(
                 name,
@@ -153,13 +157,13 @@ impl Pass<'_> {
         )
         .await
         {
-            Ok(_) | Err(ApiError::Outdated(_)) => Ok(()),
+            Ok(_) | Err(CallError::Outdated(_)) => Ok(()),
             Err(error) => Err(error),
         }
     }
 
     /// With the resource version, so that a stale copy never takes an outcome back.
-    async fn write(&self, status: ValkeyBackupStatus) -> Result<(), ApiError> {
+    async fn write(&self, status: ValkeyBackupStatus) -> Result<(), CallError> {
         if self.backup.status.as_ref() == Some(&status) {
             return Ok(());
         }

@@ -21,7 +21,7 @@ use valkey_operator_api::label;
 use valkey_operator_compat::Kind;
 
 use crate::controller::Stop;
-use crate::kubernetes::{ApiError, Guarded, call, scoped};
+use crate::kubernetes::{CallError, Guarded, call, scoped};
 use crate::options::Options;
 
 /// Creates each kind's CRD if it is missing. One that is someone else's is used as it is.
@@ -51,7 +51,7 @@ pub async fn install_crds(client: &Client) -> Result<()> {
             }
             Some(_) => Ok(()),
         };
-        if let Err(ApiError::Failed(why)) = outcome {
+        if let Err(CallError::Failed(why)) = outcome {
             anyhow::bail!("cannot install the CRD {name}: {why}");
         }
         let established = await_condition(api.clone(), &name, conditions::is_crd_established());
@@ -67,7 +67,7 @@ fn is_ours(object: &impl ResourceExt) -> bool {
 }
 
 pub async fn run(client: Client, options: &Options, stop: Stop) {
-    let domain = options.site().cluster_domain;
+    let domain = options.operator().cluster_domain;
     let each = |(kind, namespace): (Kind, Option<String>)| {
         let resource = ApiResource::from_gvk_with_plural(
             &GroupVersionKind::gvk(kind.group(), kind.version(), kind.name()),

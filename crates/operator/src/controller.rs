@@ -104,8 +104,8 @@ async fn run_scope(
             client,
             caches,
             changed: scope.changed.clone(),
-            site: options.site(),
-            clue_turn: Default::default(),
+            operator: options.operator(),
+            diagnostics_turn: Default::default(),
         },
         evictor,
         pipeline,
@@ -135,7 +135,7 @@ async fn run_scope(
 
     tracing::info!(
         namespace = scope.namespace,
-        domain = context.cache.site.cluster_domain,
+        domain = context.cache.operator.cluster_domain,
         "watching"
     );
     let reconcile = |resource, context| reconcile(resource, context, clusters.clone());

@@ -1,53 +1,38 @@
-//! Works out the next state of a cluster's keyring. What is stored is kept, and only what is missing is made.
+//! Makes a cluster's next keyring from the stored one, the user's Secrets and the planned changes.
+//!
+//! What is stored is kept, and only what is missing is made.
 
 mod adopt;
+mod stored;
 
-use std::collections::{BTreeMap, BTreeSet};
+use anyhow::bail;
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use k8s_openapi::ByteString;
 use rand::distr::{Alphanumeric, SampleString};
-use valkey_operator_api::SecretKeyRef;
 use valkey_operator_client::Access;
-use valkey_operator_contract::job::Report;
 use valkey_operator_contract::{OPERATOR_NAME, Source, user};
 use valkey_operator_pki::{Authority, Identity, Supplied, Usage, pinning_client_config};
-use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Restore, Staged, Waits};
+use valkey_operator_reconcile::KeyringChange;
+use valkey_operator_reconcile::snapshot::Credential;
+use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Restore, Staged};
 use valkey_operator_resources::{Blueprint, acl_rules};
 
-pub use self::adopt::adopt;
-
-const DEFAULT_OVERLAP_SECONDS: u32 = 300;
-const INTERNAL: &str = "_internal";
-const AUTHORITY: &str = "_authority";
+pub use self::stored::Material;
 
 /// What the user's Secrets hold. `Err` is why one cannot be used, and leaves what it last gave in force.
-pub type Given<T> = Result<Option<T>, String>;
+pub type FromUser<T> = Result<Option<T>, String>;
 
 pub struct Inputs {
     /// By user, the default one too.
-    pub passwords: BTreeMap<String, Given<Vec<u8>>>,
+    pub passwords: BTreeMap<String, FromUser<Vec<u8>>>,
     /// The passwords in the connection Secrets, which people edit too.
     pub published: BTreeMap<String, Vec<u8>>,
-    pub certificate: Given<Supplied>,
-    pub client_ca: Given<String>,
-    pub source: Given<Source>,
-    /// The value of the request to rotate.
-    pub request: Option<String>,
-    /// The report of a restore that has just been found whole.
-    pub restored: Option<Report>,
-}
-
-/// How far the stored keyring has spread.
-#[derive(Default)]
-pub struct Spread {
-    /// Every agent that answers has it.
-    pub to_those_in_reach: bool,
-    /// So does every pod that runs.
-    pub to_all: bool,
-    /// The users on trial that some server refused, if any server has tried them.
-    pub refused: Option<BTreeSet<String>>,
+    pub certificate: FromUser<Supplied>,
+    pub client_ca: FromUser<String>,
+    pub source: FromUser<Source>,
 }
 
 pub fn generate(blueprint: &Blueprint, begins_restore: bool, now: SystemTime) -> Result<Keyring> {
@@ -65,18 +50,12 @@ pub fn evolve(
     blueprint: &Blueprint,
     stored: &Keyring,
     inputs: &Inputs,
-    spread: &Spread,
+    changes: &[KeyringChange],
     now: SystemTime,
 ) -> Result<Keyring> {
     let mut keyring = stored.clone();
-    // First, because only what is stored has spread.
-    advance(
-        blueprint,
-        &mut keyring,
-        inputs,
-        spread,
-        now.duration_since(UNIX_EPOCH)?.as_secs().cast_signed(),
-    );
+    // First, because the changes were planned for what is stored.
+    changes.iter().try_for_each(|change| apply(blueprint, &mut keyring, change, now))?;
     take_passwords(&mut keyring, inputs);
     match inputs.certificate.clone() {
         Ok(certificate) if stored.serial == 0 => keyring.serving = Staged::new(certificate),
@@ -91,89 +70,51 @@ pub fn evolve(
     });
     keyring.source = inputs.source.clone().unwrap_or(keyring.source);
     keyring.pki.all_mut().try_for_each(|pki| renew(blueprint, pki, now))?;
-    let request = inputs.request.clone().filter(|value| refusal(blueprint, value).is_none());
-    match request.as_deref().filter(|_| request != stored.request) {
-        Some(AUTHORITY) => keyring.pki.aim(new_pki(blueprint, now)?),
-        Some(INTERNAL) => keyring.internal.aim(new_internal()),
-        Some(name) => keyring
-            .accounts
-            .get_mut(name)
-            .into_iter()
-            .for_each(|account| account.password.aim(ByteString(new_password().into()))),
-        None => {}
-    }
-    keyring.request = request;
-    if let Some(Report { keys, skipped, .. }) = inputs.restored.clone() {
-        keyring.restore = Some(Restore::Done { keys, skipped });
-    }
     keyring.serial += u64::from(keyring != *stored);
     Ok(keyring)
 }
 
-/// Why this cannot be rotated, if it cannot.
-pub fn refusal(blueprint: &Blueprint, value: &str) -> Option<&'static str> {
-    let auth = blueprint.auth();
-    match users(blueprint).remove(value) {
-        _ if [INTERNAL, AUTHORITY].contains(&value) => None,
-        None => Some("its value must be a user's name, _internal or _authority"),
-        Some(Some(_)) => Some("that user's password is from your own Secret, so change it there"),
-        Some(None) => (value == user::DEFAULT && (auth.anonymous || auth.disable_default_user))
-            .then_some("the default user has no password"),
-    }
-}
-
-/// Each user, and the Secret that its password is from.
-pub fn users(blueprint: &Blueprint) -> BTreeMap<String, Option<SecretKeyRef>> {
-    let declared =
-        blueprint.spec.users.iter().map(|user| (user.name.clone(), user.password_secret.clone()));
-    declared.chain([(user::DEFAULT.to_owned(), blueprint.auth().password_secret)]).collect()
-}
-
-fn advance(
+fn apply(
     blueprint: &Blueprint,
     keyring: &mut Keyring,
-    inputs: &Inputs,
-    spread: &Spread,
-    now: i64,
-) {
-    let overlap = blueprint.auth().overlap_seconds.unwrap_or(DEFAULT_OVERLAP_SECONDS).into();
-    // A node that is down must not keep a leaked password alive. It gets the new files when it returns.
-    if spread.to_those_in_reach {
-        keyring
-            .accounts
-            .values_mut()
-            .for_each(|account| account.password.advance(now, Waits { before: 0, after: overlap }));
-        let is_accepted =
-            |name| spread.refused.as_ref().is_some_and(|refused| !refused.contains(name));
-        for user in blueprint.spec.users.iter().filter(|user| is_accepted(&user.name)) {
-            keyring
-                .accounts
-                .entry(user.name.clone())
-                .and_modify(|account| account.rules = Some(acl_rules(user)));
+    change: &KeyringChange,
+    now: SystemTime,
+) -> Result<()> {
+    let seconds = now.duration_since(UNIX_EPOCH)?.as_secs().cast_signed();
+    let mut change_account = |name: &str, change: &dyn Fn(&mut Account)| {
+        keyring.accounts.get_mut(name).into_iter().for_each(change)
+    };
+    match change.clone() {
+        KeyringChange::BeginRotation { credential, request } => {
+            match credential {
+                Credential::Authority => keyring.pki.aim(new_pki(blueprint, now)?),
+                Credential::Internal => keyring.internal.aim(new_internal()),
+                Credential::Password(name) => change_account(&name, &|account| {
+                    account.password.aim(ByteString(new_password().into()))
+                }),
+                Credential::Certificate => bail!("only its issuer can make a new certificate"),
+            }
+            keyring.request = Some(request);
+        }
+        KeyringChange::ForgetRequest => keyring.request = None,
+        KeyringChange::Advance(credential, waits) => match credential {
+            Credential::Authority => keyring.pki.advance(seconds, waits),
+            Credential::Certificate => keyring.serving.advance(seconds, waits),
+            Credential::Internal => keyring.internal.advance(seconds, waits),
+            Credential::Password(name) => {
+                change_account(&name, &|account| account.password.advance(seconds, waits))
+            }
+        },
+        KeyringChange::AcceptRules(name) => {
+            let user = blueprint.spec.users.iter().find(|user| user.name == name);
+            change_account(&name, &|account| account.rules = user.map(acl_rules));
+        }
+        KeyringChange::MarkPublished => keyring.is_published = true,
+        KeyringChange::FinishRestore { keys, skipped } => {
+            keyring.restore = Some(Restore::Done { keys, skipped })
         }
     }
-    // One that missed a step of these would be locked out by the next.
-    if spread.to_all {
-        let notice = |is_news: bool| Waits {
-            before: if is_news && keyring.is_published { overlap } else { 0 },
-            after: 0,
-        };
-        let ca = |served: &Option<Supplied>| served.as_ref().map(|supplied| supplied.ca.clone());
-        let has_expired = keyring
-            .serving
-            .current
-            .as_ref()
-            .and_then(Supplied::summary)
-            .is_some_and(|served| served.expires < now);
-        let has_new_issuer =
-            keyring.serving.next().is_some_and(|next| ca(next) != ca(&keyring.serving.current));
-        let waits =
-            (notice(keyring.serving.current.is_none()), notice(has_new_issuer && !has_expired));
-        keyring.internal.advance(now, Waits::default());
-        keyring.pki.advance(now, waits.0);
-        keyring.serving.advance(now, waits.1);
-        keyring.is_published |= inputs.certificate.as_ref() == Ok(&keyring.serving.current);
-    }
+    Ok(())
 }
 
 fn take_passwords(keyring: &mut Keyring, inputs: &Inputs) {

@@ -2,9 +2,9 @@
 
 mod objects;
 mod servers;
-mod workloads;
+mod stateful_sets;
 
-use std::collections::BTreeMap;
+use crate::credentials::Material;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -15,29 +15,23 @@ use serde_json::json;
 use tracing::Instrument;
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_client::copy_functions;
-use valkey_operator_contract::{Proposal, user};
+use valkey_operator_contract::{DryRunRequest, user};
 use valkey_operator_plan::Planned;
 use valkey_operator_reconcile::Step;
+use valkey_operator_reconcile::pass::{Pass, StepError};
 use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, job, workload};
 
-use crate::kubernetes::{ApiError, annotation_path, set, test};
+use crate::kubernetes::{CallError, annotation_path, set, test};
 use crate::links::Links;
-use crate::observe::{Cache, Due};
+use crate::observe::Cache;
 
-#[derive(Debug)]
-pub enum StepError {
-    /// A precondition no longer holds. That is no fault: the next pass plans anew.
-    Outdated(String),
-    Failed(String),
-}
-
-type Outcome = Result<(), StepError>;
+type Outcome = Result<(), CallError>;
 
 pub struct Executor<'a> {
     pub context: &'a Cache,
     pub evictor: &'a kube::Client,
     pub blueprint: &'a Blueprint,
-    pub secrets: &'a Due,
+    pub secrets: &'a Material,
     pub links: &'a Links,
     pub node_timeout: Duration,
 }
@@ -46,13 +40,9 @@ impl Executor<'_> {
     /// Steps after a failure of the same order are not attempted, and have no outcome.
     pub async fn apply<'p>(
         &self,
-        steps: &[&'p Planned<Step>],
-    ) -> Vec<(&'p Planned<Step>, Outcome)> {
-        let mut sequences = BTreeMap::<_, Vec<_>>::new();
-        for &planned in steps {
-            sequences.entry(planned.step.order()).or_default().push(planned);
-        }
-        join_all(sequences.into_values().map(|sequence| self.in_turn(sequence)))
+        pass: &'p Pass,
+    ) -> Vec<(&'p Planned<Step>, Result<(), StepError>)> {
+        join_all(pass.sequences().into_iter().map(|sequence| self.in_turn(sequence)))
             .await
             .into_iter()
             .flatten()
@@ -62,11 +52,11 @@ impl Executor<'_> {
     async fn in_turn<'p>(
         &self,
         sequence: Vec<&'p Planned<Step>>,
-    ) -> Vec<(&'p Planned<Step>, Outcome)> {
+    ) -> Vec<(&'p Planned<Step>, Result<(), StepError>)> {
         let mut outcomes = Vec::new();
         for planned in sequence {
             let span = tracing::debug_span!("step", stage = planned.stage, step = %planned.step, why = planned.why);
-            let outcome = self.take(&planned.step).instrument(span).await;
+            let outcome = self.take(&planned.step).instrument(span).await.map_err(StepError::from);
             let failed = outcome.is_err();
             outcomes.push((planned, outcome));
             if failed {
@@ -79,7 +69,7 @@ impl Executor<'_> {
     async fn take(&self, step: &Step) -> Outcome {
         let blueprint = self.blueprint;
         match step {
-            Step::WriteSecrets => self.write_secrets().await,
+            Step::WriteSecrets(changes) => self.write_secrets(changes).await,
             Step::CreateRestoreJob(location) => {
                 self.create(&job::restore(blueprint, location)?).await
             }
@@ -91,36 +81,41 @@ impl Executor<'_> {
             }
             Step::Apply(object) => self.apply_object(*object).await,
             Step::Remove(object) => self.remove_object(*object).await,
-            Step::CreateWorkload { shard, size } => {
+            Step::CreateStatefulSet { shard, size } => {
                 let blueprint = self.blueprint_for_pods().await?;
                 self.create(&workload::stateful_set(&blueprint, *shard, *size)?).await
             }
-            Step::DeleteWorkload { shard, uid } => {
+            Step::DeleteStatefulSet { shard, uid } => {
                 self.delete::<StatefulSet>(&blueprint.shard_name(*shard), Some(uid)).await
             }
-            Step::ReleaseWorkload { shard, uid } => self.release_workload(*shard, uid).await,
-            Step::AdoptWorkload { shard, uid } => {
-                self.patch_workload(
+            Step::OrphanStatefulSet { shard, uid } => self.orphan_stateful_set(*shard, uid).await,
+            Step::AdoptStatefulSet { shard, uid } => {
+                self.patch_stateful_set(
                     *shard,
                     uid,
                     [set("/metadata/ownerReferences", [blueprint.owner()])],
                 )
                 .await
             }
-            Step::WriteTemplate { shard, uid, on_trial } => {
-                self.write_template(*shard, uid, *on_trial).await
+            Step::WriteTemplate { shard, uid, is_canary } => {
+                self.write_template(*shard, uid, *is_canary).await
             }
             Step::RestoreTemplate { shard, uid } => self.restore_template(*shard, uid).await,
             Step::SaveShardSettings { shard, uid } => {
                 let path = format!("/spec/template{}", annotation_path(annotation::SETTINGS));
-                self.patch_workload(*shard, uid, [set(&path, blueprint.edition()?.settings)]).await
+                self.patch_stateful_set(
+                    *shard,
+                    uid,
+                    [set(&path, blueprint.desired_revision()?.settings)],
+                )
+                .await
             }
             Step::Resize { shard, uid, from, to, spare } => {
                 self.resize(*shard, uid, *from, *to, *spare).await
             }
-            Step::Depose { shard, uid, epoch } => {
+            Step::RevokeWriteLease { shard, uid, epoch } => {
                 let value = epoch.map(|epoch| epoch.to_string()).unwrap_or_default();
-                self.patch_workload(
+                self.patch_stateful_set(
                     *shard,
                     uid,
                     [set(&annotation_path(annotation::DEPOSED), value)],
@@ -131,7 +126,7 @@ impl Executor<'_> {
                 self.delete::<Pod>(&blueprint.pod_name(*member), Some(uid)).await
             }
             Step::EvictPod { member, uid } => self.evict(&blueprint.pod_name(*member), uid).await,
-            Step::Condemn { member, uid } => {
+            Step::MarkForRestart { member, uid } => {
                 self.annotate_pod(*member, Some(uid), annotation::RESTART, "requested").await
             }
             Step::SavePodSettings { member, uid } => {
@@ -139,23 +134,22 @@ impl Executor<'_> {
                     *member,
                     Some(uid),
                     annotation::SETTINGS,
-                    &blueprint.edition()?.settings.0,
+                    &blueprint.desired_revision()?.settings.0,
                 )
                 .await
             }
-            Step::Nudge { member, revision } => {
+            Step::RefreshMounts { member, revision } => {
                 self.annotate_pod(*member, None, annotation::CONFIG_REVISION, revision).await
             }
-            Step::DeleteClaim { member, uid } => {
-                self.delete::<PersistentVolumeClaim>(&blueprint.claim_name(*member), Some(uid))
-                    .await
+            Step::DeletePvc { member, uid } => {
+                self.delete::<PersistentVolumeClaim>(&blueprint.pvc_name(*member), Some(uid)).await
             }
-            Step::GrowClaim { member, uid, bytes } => {
+            Step::GrowPvc { member, uid, bytes } => {
                 let spec =
                     json!({"resources": {"requests": {"storage": self.spelling_of(*bytes)}}});
                 self.merge_claim(*member, json!({"metadata": {"uid": uid}, "spec": spec})).await
             }
-            Step::RetireClaim { member, uid, retired } => {
+            Step::RetirePvc { member, uid, retired } => {
                 let annotations = json!({annotation::RETIRED: retired.then_some("true")});
                 self.merge_claim(
                     *member,
@@ -163,7 +157,7 @@ impl Executor<'_> {
                 )
                 .await
             }
-            Step::OwnClaim { member, uid, owned } => {
+            Step::OwnPvc { member, uid, owned } => {
                 let owner = if *owned {
                     json!(blueprint.owner())
                 } else {
@@ -178,9 +172,9 @@ impl Executor<'_> {
             Step::Operate { member, expected, operation } => {
                 self.operate(*member, expected, operation).await
             }
-            Step::Record { version, lead } => self.record(version, lead).await,
-            Step::MarkClaim { member, uid, lead } => {
-                let annotations = json!({annotation::LEAD: json!(lead).to_string()});
+            Step::RecordPrimary { version, record } => self.record(version, record).await,
+            Step::MarkPvc { member, uid, record } => {
+                let annotations = json!({annotation::LEAD: json!(record).to_string()});
                 self.merge_claim(
                     *member,
                     json!({"metadata": {"uid": uid, "annotations": annotations}}),
@@ -199,13 +193,18 @@ impl Executor<'_> {
                 Ok(copy_functions(self.server(*from)?, self.server(*to)?).await?)
             }
             Step::Configure { member, apply } => {
-                let proposal = Proposal { settings: blueprint.edition()?.settings, apply: *apply };
-                Ok(self.agent(*member)?.propose(&proposal).await?)
+                let dry_run_request = DryRunRequest {
+                    settings: blueprint.desired_revision()?.settings,
+                    apply: *apply,
+                };
+                Ok(self.agent(*member)?.propose(&dry_run_request).await?)
             }
-            Step::Tell { member, command } => match self.agent(*member)?.tell(*command).await? {
-                true => Ok(()),
-                false => Err(StepError::Outdated("the agent has moved on".to_owned())),
-            },
+            Step::CommandAgent { member, command } => {
+                match self.agent(*member)?.tell(*command).await? {
+                    true => Ok(()),
+                    false => Err(CallError::Outdated("the agent has moved on".to_owned())),
+                }
+            }
             Step::CloseRequest { request, value, .. } => {
                 let path = annotation_path(request.annotation());
                 let operations = [test(&path, value), json!({"op": "remove", "path": path})];
@@ -215,22 +214,22 @@ impl Executor<'_> {
     }
 }
 
-impl From<ApiError> for StepError {
-    fn from(error: ApiError) -> Self {
+impl From<CallError> for StepError {
+    fn from(error: CallError) -> Self {
         match error {
-            ApiError::Outdated(why) => Self::Outdated(why),
-            ApiError::Failed(why) => Self::Failed(why),
+            CallError::Outdated(why) => Self::Outdated(why),
+            CallError::Failed(why) => Self::Failed(why),
         }
     }
 }
 
-impl From<valkey_operator_client::Error> for StepError {
+impl From<valkey_operator_client::Error> for CallError {
     fn from(error: valkey_operator_client::Error) -> Self {
         Self::Failed(error.to_string())
     }
 }
 
-impl From<InvalidSpec> for StepError {
+impl From<InvalidSpec> for CallError {
     fn from(error: InvalidSpec) -> Self {
         Self::Failed(error.to_string())
     }

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Client, ResourceExt};
 use valkey_operator_api::ValkeyCluster;
-use valkey_operator_contract::{NodeConfig, Proposal, file};
-use valkey_operator_reconcile::{Snapshot, inventory};
-use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, Site, annotation, install};
+use valkey_operator_contract::{DryRunRequest, NodeConfig, file};
+use valkey_operator_reconcile::{Facts, Snapshot, inventory};
+use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, OperatorConfig, annotation, install};
 
 pub use crate::links::Tunnel;
 use crate::observe::{Cache, Observer};
@@ -29,7 +29,7 @@ impl Inspector {
     }
 
     /// `cluster` need not be what is stored, so a plan can be made for a spec that is only proposed.
-    pub async fn snapshot(&mut self, cluster: &ValkeyCluster) -> Result<Snapshot> {
+    pub async fn facts(&mut self, cluster: &ValkeyCluster) -> Result<Facts> {
         let caches = Caches::listed(
             &self.client,
             &cluster.namespace().context("the resource has no namespace")?,
@@ -37,19 +37,19 @@ impl Inspector {
         .await?;
         let cache = Cache {
             client: self.client.clone(),
-            site: site(cluster, &caches),
+            operator: operator(cluster, &caches),
             caches,
             changed: futures::channel::mpsc::unbounded().0,
-            clue_turn: Default::default(),
+            diagnostics_turn: Default::default(),
         };
-        let (mut snapshot, _) = self
+        let (snapshot, _) = self
             .observer
             .observe(&cache, cluster, cluster.status.clone().unwrap_or_default(), true)
             .await?;
         // What holds now is taken to have held for a moment, or a settled cluster would seem to be waiting.
-        snapshot.remember();
+        let mut snapshot = Facts::new(snapshot).into_snapshot();
         snapshot.now += Duration::from_secs(2);
-        Ok(snapshot)
+        Ok(Facts::new(snapshot))
     }
 
     /// Has one agent try the snapshot's settings on a scratch server. A later snapshot has the outcome.
@@ -58,26 +58,27 @@ impl Inspector {
         snapshot: &Snapshot,
         member: valkey_operator_contract::MemberId,
     ) -> Result<()> {
-        let proposal = Proposal { settings: snapshot.edition.clone()?.settings, apply: false };
+        let dry_run_request =
+            DryRunRequest { settings: snapshot.desired.clone()?.settings, apply: false };
         Ok(self
             .observer
             .links
             .agent(member)
             .context("the agent does not answer")?
-            .propose(&proposal)
+            .propose(&dry_run_request)
             .await?)
     }
 }
 
 /// The operator's flags, as far as the cluster's own objects show them.
-fn site(cluster: &ValkeyCluster, caches: &Caches) -> Site {
-    let mut site = Site {
+fn operator(cluster: &ValkeyCluster, caches: &Caches) -> OperatorConfig {
+    let mut operator = OperatorConfig {
         cluster_domain: "cluster.local".into(),
         agent_image: install::IMAGE.into(),
         default_image: DEFAULT_IMAGE.into(),
         operator_namespace: install::NAMESPACE.into(),
     };
-    let names = Blueprint::new(cluster, site.clone());
+    let names = Blueprint::new(cluster, operator.clone());
     let domain = || {
         let secret = caches
             .secrets
@@ -96,8 +97,9 @@ fn site(cluster: &ValkeyCluster, caches: &Caches) -> Site {
         )
     };
     let agent_image = || {
-        let set =
-            caches.workloads.get(&ObjectRef::new(&names.shard_name(0)).within(&names.namespace))?;
+        let set = caches
+            .stateful_sets
+            .get(&ObjectRef::new(&names.shard_name(0)).within(&names.namespace))?;
         inventory::annotated(
             set.spec.as_ref()?.template.metadata.as_ref()?,
             annotation::AGENT_IMAGE,
@@ -114,8 +116,8 @@ fn site(cluster: &ValkeyCluster, caches: &Caches) -> Site {
             peer.namespace_selector.as_ref()?.match_labels.as_ref()?.values().next().cloned()
         })
     };
-    site.cluster_domain = domain().unwrap_or(site.cluster_domain);
-    site.agent_image = agent_image().unwrap_or(site.agent_image);
-    site.operator_namespace = operator_namespace().unwrap_or(site.operator_namespace);
-    site
+    operator.cluster_domain = domain().unwrap_or(operator.cluster_domain);
+    operator.agent_image = agent_image().unwrap_or(operator.agent_image);
+    operator.operator_namespace = operator_namespace().unwrap_or(operator.operator_namespace);
+    operator
 }

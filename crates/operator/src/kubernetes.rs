@@ -1,7 +1,11 @@
 //! Conventions for calling the API server.
 
+use serde_json::json;
 use std::fmt::Debug;
 use std::time::Duration;
+use valkey_operator_reconcile::inventory;
+use valkey_operator_reconcile::snapshot::ObjectState;
+use valkey_operator_resources::Blueprint;
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::Patch;
@@ -44,7 +48,7 @@ impl<K> Namespaced for K where
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ApiError {
+pub enum CallError {
     /// The object has changed or gone since it was observed, so the next pass plans anew.
     #[error("{0}")]
     Outdated(String),
@@ -61,7 +65,7 @@ pub async fn clients() -> anyhow::Result<(kube::Client, kube::Client)> {
     Ok((usual.try_into()?, once.try_into()?))
 }
 
-pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
     match tokio::time::timeout(DEADLINE, request).await {
         Ok(Ok(reply)) => Ok(reply),
         Ok(Err(kube::Error::Api(status))) => {
@@ -70,13 +74,13 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
                 && status.details.as_ref().is_none_or(|details| details.causes.is_empty());
             let is_outdated = matches!(status.code, 404 | 409) || failed_test;
             Err(if is_outdated {
-                ApiError::Outdated(status.message)
+                CallError::Outdated(status.message)
             } else {
-                ApiError::Failed(status.message)
+                CallError::Failed(status.message)
             })
         }
-        Ok(Err(error)) => Err(ApiError::Failed(error.to_string())),
-        Err(_) => Err(ApiError::Failed("the API server did not answer in time".to_owned())),
+        Ok(Err(error)) => Err(CallError::Failed(error.to_string())),
+        Err(_) => Err(CallError::Failed("the API server did not answer in time".to_owned())),
     }
 }
 
@@ -84,12 +88,12 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
 pub fn patch_of(
     uid: &str,
     operations: impl IntoIterator<Item = Value>,
-) -> Result<Patch<()>, ApiError> {
+) -> Result<Patch<()>, CallError> {
     let operations =
         Value::Array([test("/metadata/uid", uid)].into_iter().chain(operations).collect());
     serde_json::from_value(operations)
         .map(Patch::Json)
-        .map_err(|error| ApiError::Failed(error.to_string()))
+        .map_err(|error| CallError::Failed(error.to_string()))
 }
 
 pub fn annotation_path(key: &str) -> String {
@@ -113,4 +117,18 @@ pub fn scoped<K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope
         || kube::Api::all(client.clone()),
         |namespace| kube::Api::namespaced(client.clone(), namespace),
     )
+}
+
+pub fn object_state<K: Namespaced>(
+    blueprint: &Blueprint,
+    live: Option<&K>,
+    wanted: &K,
+) -> ObjectState {
+    match live.map(|live| (inventory::name_conflict(live.meta(), blueprint), live)) {
+        Some((Some(name_conflict), _)) => ObjectState::Conflict(name_conflict),
+        Some((None, live)) if inventory::covers(&json!(live), &json!(wanted)) => {
+            ObjectState::Current
+        }
+        _ => ObjectState::Outdated,
+    }
 }

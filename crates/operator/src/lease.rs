@@ -13,7 +13,7 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::kubernetes::{ApiError, call};
+use crate::kubernetes::{CallError, call};
 use crate::options::Options;
 
 const DURATION: Duration = Duration::from_secs(15);
@@ -79,7 +79,7 @@ impl Lease {
             {
                 call(self.api.replace(self.name, &PostParams::default(), &lease)).await?;
             }
-            Ok::<_, ApiError>(())
+            Ok::<_, CallError>(())
         };
         if !matches!(timeout(RENEW, release).await, Ok(Ok(()))) {
             tracing::warn!("cannot release the lease; it expires in {DURATION:?}");
@@ -88,14 +88,14 @@ impl Lease {
 
     /// Whether we lead, or `None` if that is unknown.
     async fn try_claim(&mut self) -> Option<bool> {
-        let outcome = self.claim().await;
-        if let Err(ApiError::Failed(error)) = &outcome {
+        let outcome = self.pvc().await;
+        if let Err(CallError::Failed(error)) = &outcome {
             tracing::warn!("cannot read or write the lease: {error}");
         }
         outcome.ok()
     }
 
-    async fn claim(&mut self) -> Result<bool, ApiError> {
+    async fn pvc(&mut self) -> Result<bool, CallError> {
         let began = Instant::now();
         let stored = call(self.api.get_opt(self.name)).await?;
         let fresh = || Object {

@@ -24,7 +24,7 @@ mod pass;
 mod preflight;
 mod protection;
 mod report;
-mod retries;
+
 mod telemetry;
 mod watches;
 

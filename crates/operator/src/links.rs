@@ -16,8 +16,8 @@ use valkey_topology::{NodeView, Version};
 
 use crate::agent::Agent;
 
-const PATIENCE: Duration = Duration::from_secs(1);
-const TUNNEL_PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(1);
+const TUNNEL_TIMEOUT: Duration = Duration::from_secs(8);
 /// How long a pass waits for an address that was silent last time. The dial goes on without it.
 const GLANCE: Duration = Duration::from_millis(30);
 const OLDEST_VERSION: Version = Version(8, 0, 0);
@@ -85,7 +85,7 @@ impl Link {
         let dial = |port| Dial {
             address: address(port),
             access: access.clone(),
-            patience: if tunnel.is_some() { TUNNEL_PATIENCE } else { PATIENCE },
+            time_limit: if tunnel.is_some() { TUNNEL_TIMEOUT } else { TIMEOUT },
         };
         let (server, agent) = (dial(port::TLS), dial(port::AGENT));
         let (view, status) = tokio::join!(self.server.ask(&server), self.agent.ask(&agent));
@@ -125,7 +125,7 @@ impl Link {
 struct Dial {
     address: SocketAddr,
     access: Access,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 trait Connection: Sized + Send + Sync + 'static {
@@ -139,7 +139,7 @@ impl Connection for Node {
     type Answer = NodeView;
 
     async fn dial(to: Dial) -> Result<Self, Error> {
-        Self::connect(to.address, &to.access, to.patience).await
+        Self::connect(to.address, &to.access, to.time_limit).await
     }
 
     async fn ask(&self) -> Result<NodeView, Error> {
@@ -151,7 +151,7 @@ impl Connection for Agent {
     type Answer = valkey_operator_contract::AgentStatus;
 
     async fn dial(to: Dial) -> Result<Self, Error> {
-        Self::connect(to.address, &to.access, to.patience).await
+        Self::connect(to.address, &to.access, to.time_limit).await
     }
 
     async fn ask(&self) -> Result<Self::Answer, Error> {

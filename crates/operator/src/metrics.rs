@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-pub use self::cluster::{Sample, of_conditions, of_snapshot};
+pub use self::cluster::{Sample, of_cluster, of_conditions};
 use crate::watches::ClusterRef;
 
 pub struct Metrics {

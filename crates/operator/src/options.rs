@@ -1,5 +1,5 @@
 use clap::{Parser, ValueEnum};
-use valkey_operator_resources::{DEFAULT_IMAGE, Site, install};
+use valkey_operator_resources::{DEFAULT_IMAGE, OperatorConfig, install};
 
 /// A Kubernetes operator for Valkey.
 #[derive(Debug, Parser)]
@@ -74,14 +74,14 @@ impl Options {
         }
     }
 
-    pub fn site(&self) -> Site {
+    pub fn operator(&self) -> OperatorConfig {
         let found = || domain_in(&std::fs::read_to_string("/etc/resolv.conf").ok()?);
         let domain = self
             .cluster_domain
             .clone()
             .or_else(found)
             .unwrap_or_else(|| "cluster.local".to_owned());
-        Site {
+        OperatorConfig {
             cluster_domain: domain.trim_matches('.').to_owned(),
             agent_image: self.agent_image.clone(),
             default_image: self.default_image.clone(),

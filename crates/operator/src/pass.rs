@@ -11,20 +11,14 @@ use kube::runtime::events::Recorder;
 use tracing::Instrument;
 use valkey_operator_api::{ValkeyCluster, reason};
 use valkey_operator_plan::{Finding, panic_message};
-use valkey_operator_reconcile::{Memory, Pipeline, pace, status, status_of_failure};
+use valkey_operator_reconcile::pass::{Conclusion, Reconciler, StepError, backoff};
+use valkey_operator_reconcile::{Pipeline, status_of_failure};
 
-use crate::execute::{Executor, StepError};
+use crate::execute::Executor;
 use crate::kubernetes::Guarded;
 use crate::metrics::{self, Metrics, Sample};
 use crate::observe::{Cache, Observer};
-use crate::report::{Audience, Reporter};
-use crate::retries::{Retries, backoff};
-
-/// After a step, the next pass follows almost at once.
-const AFTER_STEPS: Duration = Duration::from_millis(20);
-
-const SMALL_CLUSTER: usize = 6;
-const REST_PER_MEMBER: Duration = Duration::from_millis(12);
+use crate::report::{EventRecorder, Reporter};
 
 /// What all the clusters of one scope share.
 pub struct Context {
@@ -41,9 +35,8 @@ pub struct Tracked {
     /// Of the last pass.
     pub samples: Vec<Sample>,
     born: Instant,
-    memory: Memory,
     observer: Observer,
-    retries: Retries,
+    reconciler: Reconciler,
     reporter: Reporter,
     failed_passes: u32,
 }
@@ -56,9 +49,8 @@ impl Tracked {
             uid,
             samples: Vec::new(),
             born: Instant::now(),
-            memory: Memory::default(),
             observer: Observer::default(),
-            retries: Retries::default(),
+            reconciler: Reconciler::default(),
             reporter: Reporter::default(),
             failed_passes: 0,
         }
@@ -72,7 +64,7 @@ pub async fn run(
     tracked: &mut Tracked,
     ended: EndedPods<'_>,
 ) -> Duration {
-    let (audience, began) = (Audience::new(context, resource), Instant::now());
+    let (events, began) = (EventRecorder::new(context, resource), Instant::now());
     let outcome = match &resource.0 {
         // In a foreground deletion the garbage collector removes our objects first. They must stay gone.
         _ if resource.meta().deletion_timestamp.is_some() => return backoff(u32::MAX),
@@ -82,7 +74,7 @@ pub async fn run(
         )
         .fix("Correct that value. Until then the operator leaves this cluster alone.")),
         Ok(cluster) => {
-            let pass = AssertUnwindSafe(reconcile(context, cluster, &audience, tracked, ended))
+            let pass = AssertUnwindSafe(reconcile(context, cluster, &events, tracked, ended))
                 .catch_unwind();
             pass.await.unwrap_or_else(|panic| {
                 let evidence = format!(
@@ -102,7 +94,7 @@ pub async fn run(
         Err(finding) => {
             tracked.samples =
                 metrics::of_conditions(&status_of_failure(&Default::default(), 0, 0, &finding));
-            tracked.reporter.failure(&audience, &finding).await;
+            tracked.reporter.failure(&events, &finding).await;
             backoff(tracked.failed_passes)
         }
     }
@@ -111,15 +103,15 @@ pub async fn run(
 async fn reconcile(
     context: &Context,
     cluster: &ValkeyCluster,
-    audience: &Audience<'_>,
+    events: &EventRecorder<'_>,
     tracked: &mut Tracked,
     ended: EndedPods<'_>,
 ) -> Result<Duration, Finding> {
-    let wants_clues = tracked.memory.wants_clues(tracked.born.elapsed());
+    let wants_diagnostics = tracked.reconciler.wants_diagnostics(tracked.born.elapsed());
     let previous = tracked.reporter.previous(cluster);
     let (mut snapshot, secrets) = tracked
         .observer
-        .observe(&context.cache, cluster, previous, wants_clues)
+        .observe(&context.cache, cluster, previous, wants_diagnostics)
         .instrument(tracing::debug_span!("observe"))
         .await
         .map_err(|error| {
@@ -130,28 +122,20 @@ async fn reconcile(
             .fix("It is retried. Check the API server and the operator's RBAC.")
         })?;
     snapshot.now = tracked.born.elapsed();
-    snapshot.memory = tracked.memory.clone();
     // After the pods were read, so that the end of any that is gone is already here.
-    ended().into_iter().for_each(|uid| snapshot.memory.pod_ended(uid));
-    snapshot.remember();
-
-    let plan = context.pipeline.plan(&snapshot);
-    tracing::debug!(%plan, "planned");
-    let due = tracked.retries.due(&plan, snapshot.generation);
-    due.iter().for_each(|planned| snapshot.attempted(&planned.step));
-    tracked.memory = snapshot.memory.clone();
+    let pass = tracked.reconciler.plan(&context.pipeline, snapshot, ended());
+    tracing::debug!(plan = %pass.plan, "planned");
 
     let executor = Executor {
         context: &context.cache,
         evictor: &context.evictor,
-        blueprint: &snapshot.blueprint,
+        blueprint: &pass.facts.blueprint,
         secrets: &secrets,
         links: &tracked.observer.links,
-        node_timeout: snapshot.node_timeout(),
+        node_timeout: pass.facts.node_timeout(),
     };
-    let outcomes = executor.apply(&due).await;
-    let progressed = outcomes.iter().any(|(_, outcome)| outcome.is_ok());
-    for (planned, outcome) in outcomes {
+    let outcomes = executor.apply(&pass).await;
+    for (planned, outcome) in &outcomes {
         context.metrics.step(
             planned.stage,
             match outcome {
@@ -161,28 +145,17 @@ async fn reconcile(
             },
         );
         if outcome.is_ok() {
-            audience.step_taken(planned);
+            events.step_taken(planned);
         }
-        tracked.retries.record(&planned.step, outcome);
     }
 
-    let status = status(&snapshot, &plan, &tracked.retries.failures());
-    tracked.samples = metrics::of_snapshot(&snapshot, &plan, &status);
-    tracked.reporter.status(audience, cluster, status).await;
-    let is_new_work = progressed && tracked.retries.is_new(&plan);
-    if !is_new_work && !plan.is_settled() {
-        // Every change to a pod asks for another pass, and looking must not slow a large cluster down.
-        tokio::time::sleep(REST_PER_MEMBER * snapshot.members().skip(SMALL_CLUSTER).count() as u32)
-            .await;
+    let outcomes = outcomes.into_iter().map(|(planned, outcome)| (&planned.step, outcome));
+    let Conclusion { status, pause, requeue_after } =
+        tracked.reconciler.conclude(&pass, outcomes, tracked.born.elapsed());
+    tracked.samples = metrics::of_cluster(&pass.facts, &pass.plan, &status);
+    tracked.reporter.status(events, cluster, status).await;
+    if !pause.is_zero() {
+        tokio::time::sleep(pause).await;
     }
-    let pause = pace(&snapshot, &plan);
-    let pause = match plan.steps.is_empty() || progressed {
-        true => pause,
-        false => pause.max(tracked.retries.next_in().min(Duration::from_secs(1))),
-    };
-    Ok(if is_new_work {
-        AFTER_STEPS
-    } else {
-        tracked.reporter.owed().map_or(pause, |owed| owed.min(pause))
-    })
+    Ok(tracked.reporter.owed().map_or(requeue_after, |owed| owed.min(requeue_after)))
 }

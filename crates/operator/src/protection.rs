@@ -20,7 +20,7 @@ use valkey_operator_api::ValkeyCluster;
 use valkey_operator_resources::{MANAGER, protection};
 
 use crate::kubernetes::{Guarded, call};
-use crate::retries::backoff;
+use valkey_operator_reconcile::pass::backoff;
 
 /// Less than a new cluster takes to form.
 const INTERVAL: Duration = Duration::from_secs(1);

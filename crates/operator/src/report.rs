@@ -18,7 +18,7 @@ use valkey_operator_reconcile::{Order, Step, describe_promotion, status_of_failu
 use valkey_operator_resources::MANAGER;
 use valkey_topology::{Operation, RoleChange};
 
-use crate::kubernetes::{ApiError, Guarded, call, patch_of, set};
+use crate::kubernetes::{CallError, Guarded, call, patch_of, set};
 use crate::pass::Context;
 
 /// Mere progress is written at most this often.
@@ -27,7 +27,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 const ECHO: Duration = Duration::from_secs(5);
 
 /// The resource that reports are about.
-pub struct Audience<'a> {
+pub struct EventRecorder<'a> {
     context: &'a Context,
     resource: &'a Guarded,
 }
@@ -54,11 +54,11 @@ impl Reporter {
 
     pub async fn status(
         &mut self,
-        audience: &Audience<'_>,
+        events: &EventRecorder<'_>,
         cluster: &ValkeyCluster,
         status: ValkeyClusterStatus,
     ) {
-        audience.announce(&self.previous(cluster), &status);
+        events.announce(&self.previous(cluster), &status);
         self.latest = Some(status.clone());
         let is_due = match &self.written {
             _ if self.failure.is_some() => true,
@@ -72,20 +72,20 @@ impl Reporter {
             }
             _ => true,
         };
-        if is_due && audience.write([("/status", json!(status))]).await {
+        if is_due && events.write([("/status", json!(status))]).await {
             (self.written, self.failure) = (Some((status, Instant::now())), None);
         }
     }
 
     /// Leaves the rest of the status as it is, because it may not be readable and later passes need it.
-    pub async fn failure(&mut self, audience: &Audience<'_>, finding: &Finding) {
+    pub async fn failure(&mut self, events: &EventRecorder<'_>, finding: &Finding) {
         let previous = self.failure.clone().unwrap_or_default();
-        let generation = audience.resource.meta().generation.unwrap_or_default();
+        let generation = events.resource.meta().generation.unwrap_or_default();
         let status =
             status_of_failure(&previous, generation, Timestamp::now().as_second(), finding);
         if status != previous {
-            audience.event(EventType::Warning, finding.reason, finding.to_string());
-            if audience
+            events.event(EventType::Warning, finding.reason, finding.to_string());
+            if events
                 .write([
                     ("/status/conditions", json!(status.conditions)),
                     ("/status/observedGeneration", json!(generation)),
@@ -106,7 +106,7 @@ fn headline(status: &ValkeyClusterStatus) -> impl PartialEq + '_ {
     (status.observed_generation, conditions, tenures, status.slots_to_move.is_some())
 }
 
-impl<'a> Audience<'a> {
+impl<'a> EventRecorder<'a> {
     pub fn new(context: &'a Context, resource: &'a Guarded) -> Self {
         Self { context, resource }
     }
@@ -145,25 +145,26 @@ impl<'a> Audience<'a> {
                 );
             }
             Step::Operate { operation: Operation::Failover(_), .. }
-            | Step::ChangeRole { change: RoleChange::Promote | RoleChange::HandOver(_), .. } => {
-                (EventType::Normal, "Promoting")
-            }
-            Step::Tell { command: Command::Release { .. } | Command::Resync { .. }, .. } => {
-                (EventType::Warning, "Released")
-            }
+            | Step::ChangeRole {
+                change: RoleChange::Promote | RoleChange::Switchover(_), ..
+            } => (EventType::Normal, "Promoting"),
+            Step::CommandAgent {
+                command: Command::AllowStart { .. } | Command::Resync { .. },
+                ..
+            } => (EventType::Warning, "Released"),
             Step::DeletePod { .. }
             | Step::EvictPod { .. }
-            | Step::DeleteClaim { .. }
-            | Step::DeleteWorkload { .. } => (EventType::Normal, "Deleting"),
+            | Step::DeletePvc { .. }
+            | Step::DeleteStatefulSet { .. } => (EventType::Normal, "Deleting"),
             Step::Resize { .. }
             | Step::WriteTemplate { .. }
-            | Step::GrowClaim { .. }
-            | Step::ReleaseWorkload { .. } => (EventType::Normal, "Updating"),
+            | Step::GrowPvc { .. }
+            | Step::OrphanStatefulSet { .. } => (EventType::Normal, "Updating"),
             Step::Operate { operation: Operation::Meet { .. }, .. }
             | Step::MoveKeys { .. }
             | Step::Disconnect { .. }
             | Step::Configure { .. }
-            | Step::Tell { command: Command::Grant { .. }, .. } => {
+            | Step::CommandAgent { command: Command::RenewWriteLease { .. }, .. } => {
                 return tracing::debug!(stage, %step, why, "done");
             }
             _ => return tracing::info!(stage, %step, why, "done"),
@@ -234,7 +235,7 @@ impl<'a> Audience<'a> {
         };
         let (recorder, about) = (self.context.recorder.clone(), self.reference());
         tokio::spawn(async move {
-            if let Err(ApiError::Failed(error)) = call(recorder.publish(&event, &about)).await {
+            if let Err(CallError::Failed(error)) = call(recorder.publish(&event, &about)).await {
                 tracing::warn!("cannot publish an event: {error}");
             }
         });
@@ -259,7 +260,7 @@ impl<'a> Audience<'a> {
             }
             Err(error) => Err(error),
         };
-        if let Err(ApiError::Failed(error)) = &outcome {
+        if let Err(CallError::Failed(error)) = &outcome {
             tracing::warn!("cannot write status: {error}");
         }
         outcome.is_ok()

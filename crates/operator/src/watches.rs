@@ -34,9 +34,9 @@ pub struct Caches {
     pub services: Store<Service>,
     pub budgets: Store<PodDisruptionBudget>,
     pub policies: Store<NetworkPolicy>,
-    pub workloads: Store<StatefulSet>,
+    pub stateful_sets: Store<StatefulSet>,
     pub pods: Store<Pod>,
-    pub claims: Store<PersistentVolumeClaim>,
+    pub pvcs: Store<PersistentVolumeClaim>,
     pub jobs: Store<Job>,
     pub backups: Store<GuardedBackup>,
     /// No object in these caches has been of this shard or a later one, so none need be looked for.
@@ -60,7 +60,7 @@ impl Caches {
                 list(Api::namespaced(client.clone(), namespace), &$params)
             };
         }
-        let (nodes, secrets, services, budgets, policies, workloads, pods, claims, jobs, backups) =
+        let (nodes, secrets, services, budgets, policies, stateful_sets, pods, pvcs, jobs, backups) =
             tokio::try_join!(
                 list(Api::all(client.clone()), &all),
                 here!(ours),
@@ -79,9 +79,9 @@ impl Caches {
             services,
             budgets,
             policies,
-            workloads,
+            stateful_sets,
             pods,
-            claims,
+            pvcs,
             jobs,
             backups,
             shard_bound: Arc::new(limit::SHARDS.into()),
@@ -163,14 +163,14 @@ impl Scope {
                 let _controller_has_stopped = changed.unbounded_send(cluster);
             }
         };
-        let (backups, jobs, policies, secrets, services, budgets, workloads, pods, claims) = tokio::join!(
+        let (backups, jobs, policies, secrets, services, budgets, stateful_sets, pods, pvcs) = tokio::join!(
             mirror(self.api(), watcher::Config::default(), |_| (), of_backup),
             self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
-            self.managed(slim::workload),
+            self.managed(slim::stateful_set),
             self.managed(on_pod),
             self.managed(|_| ()),
         );
@@ -180,9 +180,9 @@ impl Scope {
             secrets,
             services,
             budgets,
-            workloads,
+            stateful_sets,
             pods,
-            claims,
+            pvcs,
             jobs,
             backups,
             shard_bound: self.shard_bound.clone(),

@@ -1,5 +1,7 @@
 use std::any::Any;
+use std::borrow::Borrow;
 use std::fmt;
+use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::{Finding, Plan, Planned, Reported, Severity, Verdict};
@@ -30,15 +32,15 @@ pub enum Lane {
 /// Has the last word on every step, whichever stage planned it.
 pub trait Gate<Snapshot, Step>: Send + Sync {
     /// Says why `step` may not be taken beside the steps `admitted` so far.
-    fn review(&self, snapshot: &Snapshot, admitted: &[&Step], step: &Step) -> Result<(), Finding>;
+    fn review(&self, snapshot: &Snapshot, accepted: &[&Step], step: &Step) -> Result<(), Finding>;
 }
 
 impl<Snapshot, Step, F> Gate<Snapshot, Step> for F
 where
     F: Fn(&Snapshot, &[&Step], &Step) -> Result<(), Finding> + Send + Sync,
 {
-    fn review(&self, snapshot: &Snapshot, admitted: &[&Step], step: &Step) -> Result<(), Finding> {
-        self(snapshot, admitted, step)
+    fn review(&self, snapshot: &Snapshot, accepted: &[&Step], step: &Step) -> Result<(), Finding> {
+        self(snapshot, accepted, step)
     }
 }
 
@@ -53,25 +55,31 @@ impl<Snapshot, Step> Pipeline<Snapshot, Step> {
         Self { stages: Vec::new(), gate: Box::new(gate) }
     }
 
-    /// Appends a stage.
+    /// Appends a stage. It may read the whole snapshot, or any part that can be borrowed from it.
     #[must_use]
-    pub fn then(mut self, stage: impl Stage<Snapshot, Step> + 'static) -> Self {
-        self.stages.push(Box::new(stage));
+    pub fn then<Part: 'static>(mut self, stage: impl Stage<Part, Step> + 'static) -> Self
+    where
+        Snapshot: Borrow<Part>,
+    {
+        self.stages.push(Box::new(OnPart(stage, PhantomData)));
         self
     }
 
     /// Inserts a stage ahead of the one called `name`.
-    pub fn insert_before(
+    pub fn insert_before<Part: 'static>(
         mut self,
         name: &str,
-        stage: impl Stage<Snapshot, Step> + 'static,
-    ) -> Result<Self, UnknownStage> {
+        stage: impl Stage<Part, Step> + 'static,
+    ) -> Result<Self, UnknownStage>
+    where
+        Snapshot: Borrow<Part>,
+    {
         let position = self.stage_names().position(|known| known == name);
         let position = position.ok_or_else(|| UnknownStage {
             wanted: name.to_owned(),
             known: self.stage_names().collect(),
         })?;
-        self.stages.insert(position, Box::new(stage));
+        self.stages.insert(position, Box::new(OnPart(stage, PhantomData)));
         Ok(self)
     }
 
@@ -112,8 +120,8 @@ impl<Snapshot, Step> Pipeline<Snapshot, Step> {
                 plan.findings.push(Reported { stage, severity, finding })
             }
             Verdict::Act { step, why } => {
-                let admitted: Vec<_> = plan.steps.iter().map(|planned| &planned.step).collect();
-                match self.gate.review(snapshot, &admitted, &step) {
+                let accepted: Vec<_> = plan.steps.iter().map(|planned| &planned.step).collect();
+                match self.gate.review(snapshot, &accepted, &step) {
                     Ok(()) => plan.steps.push(Planned { stage, step, why }),
                     Err(finding) => {
                         plan.findings.push(Reported { stage, severity: Severity::Waiting, finding })
@@ -121,6 +129,24 @@ impl<Snapshot, Step> Pipeline<Snapshot, Step> {
                 }
             }
         }
+    }
+}
+
+struct OnPart<Inner, Part>(Inner, PhantomData<fn(&Part)>);
+
+impl<Snapshot: Borrow<Part>, Part, Step, Inner: Stage<Part, Step>> Stage<Snapshot, Step>
+    for OnPart<Inner, Part>
+{
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    fn lane(&self) -> Lane {
+        self.0.lane()
+    }
+
+    fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict<Step>> {
+        self.0.plan(snapshot.borrow())
     }
 }
 

@@ -24,7 +24,7 @@ enum Check {
 }
 
 pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
-    let mut is_well = true;
+    let mut is_in_sync_and_staying = true;
     let mut show = |check: Result<Check>| {
         // A user may well lack the right to look.
         let (colour, word, text) = match check
@@ -34,7 +34,7 @@ pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
             Check::Notable(text) => (NOTABLE, "note", text),
             Check::Broken(text) => (BAD, "FAIL", text),
         };
-        is_well &= colour != BAD;
+        is_in_sync_and_staying &= colour != BAD;
         say(format_args!("{} {}", paint(colour, word), text.replace('\n', "\n     ")))
     };
     show(Ok(kubernetes(session).await?))?;
@@ -46,7 +46,7 @@ pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
     for cluster in if has_kinds { session.clusters(name.as_deref()).await? } else { Vec::new() } {
         diagnose(session, &cluster).await.into_iter().try_for_each(&mut show)?;
     }
-    Ok(is_well.into())
+    Ok(is_in_sync_and_staying.into())
 }
 
 async fn kubernetes(session: &Session) -> Result<Check> {
@@ -179,10 +179,10 @@ async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Chec
     let stale = is_stale
         .then(|| Check::Broken(format!("{name}: the operator has not seen its present spec.")));
     // Status has room for only the first of each kind, and none at all while no operator runs.
-    let further = match session.inspector().snapshot(cluster).await {
+    let further = match session.inspector().facts(cluster).await {
         Err(error) => vec![Err(error)],
-        Ok(snapshot) => {
-            let plan = pipeline().plan(&snapshot);
+        Ok(facts) => {
+            let plan = pipeline().plan(&facts);
             let findings = plan
                 .findings_of(Severity::Blocked)
                 .chain(plan.findings_of(Severity::Waiting))

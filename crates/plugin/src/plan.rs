@@ -13,7 +13,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::Value;
 use valkey_operator::inspect::Inspector;
 use valkey_operator::plan::Severity;
-use valkey_operator::reconcile::{Plan, Snapshot, pipeline, status};
+use valkey_operator::reconcile::{Facts, Plan, pipeline, status};
 use valkey_operator_api::{ValkeyCluster, ValkeyClusterSpec, reason};
 use valkey_operator_resources::workload;
 
@@ -23,7 +23,7 @@ use crate::input::Files;
 use crate::session::Session;
 use crate::style::{BAD, GOOD, NOTABLE, paint, say};
 
-const TRIAL_PATIENCE: Duration = Duration::from_secs(30);
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
@@ -80,21 +80,21 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
     }
     let mut inspector = session.inspector();
     let before = match &live {
-        Some(live) => pipeline().plan(&inspector.snapshot(live).await?),
+        Some(live) => pipeline().plan(&inspector.facts(live).await?),
         None => Plan::default(),
     };
     // While it is paused the gate refuses every step, which would hide them.
     let is_paused = std::mem::take(&mut proposed.spec.paused);
-    let snapshot = with_settings_tried(&mut inspector, &proposed).await?;
-    let mut plan = pipeline().plan(&snapshot);
-    if let Some(why) = refusal_of_pods(session, &snapshot).await {
+    let facts = with_settings_tried(&mut inspector, &proposed).await?;
+    let mut plan = pipeline().plan(&facts);
+    if let Some(why) = refusal_of_pods(session, &facts).await {
         return verdict(BAD, "refused", &why).map(|()| Exit::Unwell);
     }
     let is_refused = plan
         .findings_of(Severity::Blocked)
         .filter(|finding| coming.iter().all(|secret| !finding.evidence.starts_with(secret)))
         .any(|finding| before.findings_of(Severity::Blocked).all(|old| old != finding));
-    let outlook = status(&snapshot, &plan, &[]);
+    let outlook = status(&facts, &plan, &[]);
     let moves =
         outlook.slots_to_move.map(|slots| format!(" {slots} slots move.")).unwrap_or_default();
     match () {
@@ -185,8 +185,8 @@ async fn dry_run(
 }
 
 /// What the API server has against the pods. A user who may not create StatefulSets learns nothing.
-async fn refusal_of_pods(session: &Session, snapshot: &Snapshot) -> Option<String> {
-    let mut set = workload::stateful_set(&snapshot.blueprint, 0, 1).ok()?;
+async fn refusal_of_pods(session: &Session, facts: &Facts) -> Option<String> {
+    let mut set = workload::stateful_set(&facts.blueprint, 0, 1).ok()?;
     set.metadata = ObjectMeta { generate_name: Some("plan-".to_owned()), ..ObjectMeta::default() };
     match session.api().create(&PostParams { dry_run: true, field_manager: None }, &set).await {
         Err(kube::Error::Api(status)) if status.code == 422 => Some(status.message),
@@ -195,16 +195,12 @@ async fn refusal_of_pods(session: &Session, snapshot: &Snapshot) -> Option<Strin
 }
 
 /// Only a server knows whether it takes a setting, and whether that needs a restart.
-async fn with_settings_tried(
-    inspector: &mut Inspector,
-    proposed: &ValkeyCluster,
-) -> Result<Snapshot> {
-    let snapshot = inspector.snapshot(proposed).await?;
-    let Ok(digest) = snapshot.edition.as_ref().map(|edition| edition.settings_digest.clone())
-    else {
-        return Ok(snapshot);
+async fn with_settings_tried(inspector: &mut Inspector, proposed: &ValkeyCluster) -> Result<Facts> {
+    let facts = inspector.facts(proposed).await?;
+    let Ok(digest) = facts.desired.as_ref().map(|desired| desired.settings_digest.clone()) else {
+        return Ok(facts);
     };
-    let able = snapshot.members().filter(|member| {
+    let able = facts.members().filter(|member| {
         member.view().is_some()
             && member.agent.as_ref().is_some_and(|agent| agent.settings != digest)
     });
@@ -212,19 +208,19 @@ async fn with_settings_tried(
         .min_by_key(|member| member.view().is_some_and(|view| view.owns_slots()))
         .map(|member| member.id)
     else {
-        return Ok(snapshot);
+        return Ok(facts);
     };
-    inspector.try_settings(&snapshot, member).await?;
-    for _ in 0..TRIAL_PATIENCE.as_millis() / POLL.as_millis() {
+    inspector.try_settings(&facts, member).await?;
+    for _ in 0..TRIAL_TIMEOUT.as_millis() / POLL.as_millis() {
         tokio::time::sleep(POLL).await;
-        let snapshot = inspector.snapshot(proposed).await?;
-        if snapshot
+        let facts = inspector.facts(proposed).await?;
+        if facts
             .member(member)
-            .and_then(|member| member.agent.as_ref()?.trial.as_ref())
-            .is_some_and(|trial| trial.settings == digest)
+            .and_then(|member| member.agent.as_ref()?.dry_run.as_ref())
+            .is_some_and(|dry_run| dry_run.settings == digest)
         {
-            return Ok(snapshot);
+            return Ok(facts);
         }
     }
-    anyhow::bail!("the agent has not tried the new settings within {} s", TRIAL_PATIENCE.as_secs())
+    anyhow::bail!("the agent has not tried the new settings within {} s", TRIAL_TIMEOUT.as_secs())
 }

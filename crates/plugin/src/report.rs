@@ -35,11 +35,8 @@ pub async fn run(session: &Session, name: &str, output: Option<PathBuf>) -> Resu
     let path = output.unwrap_or_else(|| format!("{name}-report.tar.gz").into());
     let file =
         File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))?;
-    let snapshot = session
-        .inspector()
-        .snapshot(&cluster)
-        .await
-        .map_err(|error| anyhow::anyhow!(explain(&error)));
+    let facts =
+        session.inspector().facts(&cluster).await.map_err(|error| anyhow::anyhow!(explain(&error)));
     let (ours, jobs) = (format!("{}={name}", label::CLUSTER), format!("{}={name}", label::JOB_OF));
     let is_about_it = |event: &Event| {
         event.involved_object.name.as_deref().is_some_and(|about| {
@@ -65,12 +62,9 @@ pub async fn run(session: &Session, name: &str, output: Option<PathBuf>) -> Resu
         ("valkeycluster.json".to_owned(), Ok(scrubbed(&cluster))),
         (
             "plan.txt".to_owned(),
-            Ok(snapshot
-                .as_ref()
-                .map(|snapshot| pipeline().plan(snapshot).to_string())
-                .unwrap_or_default()),
+            Ok(facts.as_ref().map(|facts| pipeline().plan(facts).to_string()).unwrap_or_default()),
         ),
-        ("snapshot.json".to_owned(), snapshot.map(|snapshot| scrubbed(&snapshot))),
+        ("snapshot.json".to_owned(), facts.map(|facts| scrubbed(&facts.into_snapshot()))),
         list::<Pod>(session, &ours, |_| true).await,
         list::<StatefulSet>(session, &ours, |_| true).await,
         list::<Service>(session, &ours, |_| true).await,

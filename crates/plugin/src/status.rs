@@ -57,7 +57,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
                 inspectors.entry(cluster.name_any()).or_insert_with(|| (session.inspector(), 0));
             let overview = Overview::of(
                 &cluster,
-                inspector.snapshot(&cluster).await.map_err(|error| explain(&error)),
+                inspector.facts(&cluster).await.map_err(|error| explain(&error)),
             );
             *most_slots = overview.slots_to_move.map_or(0, |left| left.max(*most_slots));
             all_ready &= overview.ready;

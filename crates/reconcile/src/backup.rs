@@ -8,19 +8,21 @@ use valkey_operator_api::{
 };
 use valkey_operator_contract::job::Report;
 use valkey_operator_plan::Finding;
-use valkey_operator_resources::{Blueprint, Site, job};
+use valkey_operator_resources::{Blueprint, OperatorConfig, job};
+
+use crate::snapshot::{Job, JobState};
+use crate::status::Stamp;
+use crate::text::time;
 
 pub use self::endpoint::secret_to_ask;
 pub use self::retention::being_restored;
-use crate::snapshot::{Job, JobState};
-use crate::status::{Stamp, time};
 
 const DEFAULT_DEADLINE_SECONDS: u32 = 6 * 3600;
 
-pub struct Facts<'a> {
+pub struct Inputs<'a> {
     pub backup: &'a ValkeyBackup,
     pub cluster: Option<&'a ValkeyCluster>,
-    pub site: &'a Site,
+    pub operator: &'a OperatorConfig,
     pub job: Option<&'a Job>,
     /// What its Job has just said.
     pub percent: Option<u8>,
@@ -34,7 +36,7 @@ pub struct Facts<'a> {
 }
 
 /// The action comes first, and the status is written only if it succeeds.
-pub struct Decision<'a> {
+pub struct BackupPlan<'a> {
     pub action: Option<Action>,
     /// Backups whose files are gone, or that never had any.
     pub obsolete: Vec<&'a ValkeyBackup>,
@@ -49,86 +51,89 @@ pub enum Action {
     },
 }
 
-enum Stage<'a> {
+enum Progress<'a> {
     Waiting(Finding),
     Complete(&'a Report),
     Failed(String),
 }
 
 /// For a backup that is not finished.
-pub fn decide<'a>(facts: &Facts<'a>) -> Decision<'a> {
-    let mut status = facts.backup.status.clone().unwrap_or_default();
-    let give_up = |why: String| (Stage::Failed(why), Some(Action::DeleteJob { uid: None }));
-    let working = |text: String| Stage::Waiting(Finding::new(reason::BACKING_UP, text));
+pub fn decide<'a>(inputs: &Inputs<'a>) -> BackupPlan<'a> {
+    let mut status = inputs.backup.status.clone().unwrap_or_default();
+    let give_up = |why: String| (Progress::Failed(why), Some(Action::DeleteJob { uid: None }));
+    let working = |text: String| Progress::Waiting(Finding::new(reason::BACKING_UP, text));
     let replace_job = || {
-        let uid = facts.job.map(|job| job.uid.clone());
+        let uid = inputs.job.map(|job| job.uid.clone());
         (working("Its Job is being replaced".into()), Some(Action::DeleteJob { uid }))
     };
     // It is of the first resource that it finds under the name.
-    let present = facts.cluster.and_then(|cluster| cluster.metadata.uid.as_ref());
+    let present = inputs.cluster.and_then(|cluster| cluster.metadata.uid.as_ref());
     status.cluster_uid = status.cluster_uid.or(present.cloned());
     let is_replaced = present.zip(status.cluster_uid.as_ref()).is_some_and(|(now, own)| now != own);
-    let (stage, action) = match facts.job.map(|job| &job.state) {
-        Some(JobState::Succeeded(report)) => (Stage::Complete(report), None),
+    let (progress, action) = match inputs.job.map(|job| &job.state) {
+        Some(JobState::Succeeded(report)) => (Progress::Complete(report), None),
         // Its Job would copy the new cluster, and count that as the newest backup of the old one.
         _ if is_replaced => {
-            let name = &facts.backup.spec.cluster;
+            let name = &inputs.backup.spec.cluster;
             give_up(format!("ValkeyCluster {name} was deleted and created again in the meantime"))
         }
-        None => start(facts, &mut status.location),
-        Some(JobState::Failed(why)) => (Stage::Failed(format!("The backup failed: {why}")), None),
+        None => start(inputs, &mut status.location),
+        Some(JobState::Failed(why)) => {
+            (Progress::Failed(format!("The backup failed: {why}")), None)
+        }
         Some(JobState::Void) => replace_job(),
-        Some(_) if retention::is_outdated(facts) => replace_job(),
-        Some(JobState::Stuck(finding)) => (Stage::Waiting(finding.clone()), None),
+        Some(_) if retention::is_outdated(inputs) => replace_job(),
+        Some(JobState::Stuck(stuck)) => (Progress::Waiting(stuck.finding()), None),
         Some(JobState::Working { setback: Some(why), .. }) => {
             (working(format!("It is being tried again, after this: {why}")), None)
         }
-        Some(JobState::Working { .. }) => {
-            (working(format!("Job {} is copying the shards", job::backup_name(facts.backup))), None)
-        }
+        Some(JobState::Working { .. }) => (
+            working(format!("Job {} is copying the shards", job::backup_name(inputs.backup))),
+            None,
+        ),
     };
-    let deadline = facts.backup.spec.deadline_seconds.unwrap_or(DEFAULT_DEADLINE_SECONDS);
-    let age = facts
+    let deadline = inputs.backup.spec.deadline_seconds.unwrap_or(DEFAULT_DEADLINE_SECONDS);
+    let age = inputs
         .backup
         .metadata
         .creation_timestamp
         .as_ref()
-        .map_or(0, |time| facts.unix_seconds - time.0.as_second());
-    let (stage, action) = match stage {
-        Stage::Waiting(finding) if age > deadline.into() => {
+        .map_or(0, |time| inputs.unix_seconds - time.0.as_second());
+    let (progress, action) = match progress {
+        Progress::Waiting(finding) if age > deadline.into() => {
             give_up(format!("It did not finish within {deadline} seconds. {}", finding.evidence))
         }
-        stage => (stage, action),
+        progress => (progress, action),
     };
-    status.percent = facts.percent.or(status.percent);
-    let obsolete = match &stage {
-        Stage::Waiting(_) => Vec::new(),
-        Stage::Complete(report) => retention::obsolete(facts, &report.removed),
-        Stage::Failed(_) => retention::obsolete(facts, &[]),
+    status.percent = inputs.percent.or(status.percent);
+    let obsolete = match &progress {
+        Progress::Waiting(_) => Vec::new(),
+        Progress::Complete(report) => retention::obsolete(inputs, &report.removed),
+        Progress::Failed(_) => retention::obsolete(inputs, &[]),
     };
-    Decision { action, obsolete, status: describe(facts, status, &stage) }
+    BackupPlan { action, obsolete, status: describe(inputs, status, &progress) }
 }
 
 /// The location is stored before the Job is made, so that status never names another than the Job's.
-fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Option<Action>) {
-    let name = &facts.backup.spec.cluster;
+fn start<'a>(inputs: &Inputs<'_>, stored: &mut Option<Location>) -> (Progress<'a>, Option<Action>) {
+    let name = &inputs.backup.spec.cluster;
     let pending = |why: &str| {
         (
-            Stage::Waiting(
+            Progress::Waiting(
                 Finding::new(reason::BACKUP_PENDING, format!("ValkeyCluster {name} {why}"))
                     .fix("The backup begins once that has changed."),
             ),
             None,
         )
     };
-    let Some(cluster) = facts.cluster else { return pending("does not exist in this namespace") };
-    let blueprint = Blueprint::new(cluster, facts.site.clone());
+    let Some(cluster) = inputs.cluster else { return pending("does not exist in this namespace") };
+    let blueprint = Blueprint::new(cluster, inputs.operator.clone());
     let status = cluster.status.clone().unwrap_or_default();
-    let Some(location) = stored.clone().or_else(|| job::location(&blueprint, facts.backup)) else {
+    let Some(location) = stored.clone().or_else(|| job::location(&blueprint, inputs.backup)) else {
         return pending("has no spec.backup.destination, and this backup names none");
     };
-    if let Some(finding) = endpoint::refusal(facts, cluster, &location) {
-        return (Stage::Waiting(finding), None);
+    if let Some(finding) = endpoint::refusal(inputs, cluster, &location) {
+        return (Progress::Waiting(finding), None);
     }
     // One that is out of memory or disk takes no writes, and is all the more worth saving.
     let outage = status
@@ -139,9 +144,10 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
     // Either was restored from a copy of the namespace, and stands for files that were written before.
     let source = cluster.spec.bootstrap.as_ref().and_then(|bootstrap| bootstrap.backup.as_ref());
     let is_awaited = outage == Some(reason::RESTORING)
-        && source.map(|source| &source.name) == facts.backup.metadata.name.as_ref();
+        && source.map(|source| &source.name) == inputs.backup.metadata.name.as_ref();
     let must_exist = is_awaited
-        || (job::is_from_a_schedule(facts.backup) && !job::is_scheduled(&blueprint, facts.backup));
+        || (job::is_from_a_schedule(inputs.backup)
+            && !job::is_scheduled(&blueprint, inputs.backup));
     if must_exist {
         // Its Job reads only the store.
     } else if status.shard_count.unwrap_or_default() == 0
@@ -155,7 +161,7 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
     }
     if location.path.len() > limit::PATH_LENGTH {
         return (
-            Stage::Failed(format!(
+            Progress::Failed(format!(
                 "Its folder's path has {} characters, and the limit is {}",
                 location.path.len(),
                 limit::PATH_LENGTH
@@ -163,33 +169,33 @@ fn start<'a>(facts: &Facts<'_>, stored: &mut Option<Location>) -> (Stage<'a>, Op
             None,
         );
     }
-    let spared = retention::spared(facts, &location);
-    match job::backup(&blueprint, facts.backup, &location, spared, must_exist) {
-        Err(invalid) => (Stage::Failed(invalid.to_string()), None),
+    let spared = retention::spared(inputs, &location);
+    match job::backup(&blueprint, inputs.backup, &location, spared, must_exist) {
+        Err(invalid) => (Progress::Failed(invalid.to_string()), None),
         Ok(job) => (
-            Stage::Waiting(Finding::new(reason::BACKING_UP, "Its Job is starting")),
+            Progress::Waiting(Finding::new(reason::BACKING_UP, "Its Job is starting")),
             stored.replace(location).map(|_| Action::CreateJob(job.into())),
         ),
     }
 }
 
 fn describe(
-    facts: &Facts<'_>,
+    inputs: &Inputs<'_>,
     mut status: ValkeyBackupStatus,
-    stage: &Stage<'_>,
+    progress: &Progress<'_>,
 ) -> ValkeyBackupStatus {
     let previous = std::mem::take(&mut status.conditions);
-    let report = if let Stage::Complete(report) = stage { Some(report) } else { None };
+    let report = if let Progress::Complete(report) = progress { Some(report) } else { None };
     // A cluster's last success is when `Complete` began, and finding an old backup is no new one.
     let taken_at = report.and_then(|report| Some(report.existing.as_ref()?.taken_at as i64 / 1000));
     let stamp = Stamp {
         previous: &previous,
-        generation: facts.backup.metadata.generation.unwrap_or_default(),
-        unix_seconds: taken_at.unwrap_or(facts.unix_seconds),
+        generation: inputs.backup.metadata.generation.unwrap_or_default(),
+        unix_seconds: taken_at.unwrap_or(inputs.unix_seconds),
     };
-    let (finding, held): (_, &[_]) = match stage {
-        Stage::Waiting(finding) => (finding.clone(), &[condition::RECONCILING]),
-        Stage::Failed(why) => {
+    let (finding, held): (_, &[_]) = match progress {
+        Progress::Waiting(finding) => (finding.clone(), &[condition::RECONCILING]),
+        Progress::Failed(why) => {
             status.location = None;
             (
                 Finding::new(reason::BACKUP_FAILED, why)
@@ -197,7 +203,7 @@ fn describe(
                 &[condition::FAILED, condition::STALLED],
             )
         }
-        Stage::Complete(report) => {
+        Progress::Complete(report) => {
             (status.percent, status.keys, status.bytes, status.shards) = (
                 Some(100),
                 report.keys.try_into().ok(),

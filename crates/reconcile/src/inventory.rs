@@ -2,10 +2,11 @@
 
 mod job;
 mod pod;
+mod shards;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -17,12 +18,13 @@ use valkey_operator_resources::job::is_scheduled;
 use valkey_operator_resources::workload::Storage;
 use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes, network};
 
+use crate::snapshot::{Backup, ClientService, NameConflict, Node, PrimaryRecord, Pvc, StatefulSet};
+
 pub use job::job;
 pub use pod::{has_ended, pod};
+pub use shards::{Objects, nodes, shards};
 
-use crate::snapshot::{Backup, Claim, Node, Obstacle, Workload};
 pub use crate::snapshot::{Job, JobState};
-use crate::{Lead, Register};
 
 pub fn annotated(metadata: &ObjectMeta, key: &str) -> Option<String> {
     metadata.annotations.as_ref()?.get(key).cloned()
@@ -41,7 +43,7 @@ pub fn is_labelled(metadata: &ObjectMeta, cluster: &str) -> bool {
 }
 
 /// Why we may not use an object. One with our labels and no owner is ours: backup tools drop owners.
-pub fn obstacle(metadata: &ObjectMeta, blueprint: &Blueprint) -> Option<Obstacle> {
+pub fn name_conflict(metadata: &ObjectMeta, blueprint: &Blueprint) -> Option<NameConflict> {
     let ours = blueprint.owner();
     match metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true)) {
         Some(owner)
@@ -49,11 +51,11 @@ pub fn obstacle(metadata: &ObjectMeta, blueprint: &Blueprint) -> Option<Obstacle
                 || owner.name != ours.name
                 || owner.api_version != ours.api_version =>
         {
-            Some(Obstacle::Foreign)
+            Some(NameConflict::Foreign)
         }
-        Some(owner) if owner.uid != ours.uid => Some(Obstacle::Departing),
-        None if !is_labelled(metadata, &blueprint.name) => Some(Obstacle::Foreign),
-        _ => metadata.deletion_timestamp.as_ref().map(|_| Obstacle::Departing),
+        Some(owner) if owner.uid != ours.uid => Some(NameConflict::BeingDeleted),
+        None if !is_labelled(metadata, &blueprint.name) => Some(NameConflict::Foreign),
+        _ => metadata.deletion_timestamp.as_ref().map(|_| NameConflict::BeingDeleted),
     }
 }
 
@@ -70,19 +72,22 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
     }
 }
 
-pub fn workload(set: &StatefulSet, blueprint: &Blueprint) -> Result<Workload, Obstacle> {
-    obstacle(&set.metadata, blueprint).map_or(Ok(()), Err)?;
-    let spec = set.spec.as_ref().ok_or(Obstacle::Foreign)?;
+pub fn stateful_set(
+    set: &apps::StatefulSet,
+    blueprint: &Blueprint,
+) -> Result<StatefulSet, NameConflict> {
+    name_conflict(&set.metadata, blueprint).map_or(Ok(()), Err)?;
+    let spec = set.spec.as_ref().ok_or(NameConflict::Foreign)?;
     let noted = |key| annotated(&set.metadata, key).filter(|value| !value.is_empty());
-    Ok(Workload {
+    Ok(StatefulSet {
         uid: set.metadata.uid.clone().unwrap_or_default(),
         owned: is_owned(&set.metadata, blueprint),
         size: spec.replicas.unwrap_or(1).try_into().unwrap_or(u8::MAX),
-        template: spec.template.metadata.as_ref().map(pod::make).unwrap_or_default(),
-        on_trial: noted(annotation::FALLBACK).is_some(),
+        template: spec.template.metadata.as_ref().map(pod::revision).unwrap_or_default(),
+        is_canary: noted(annotation::FALLBACK).is_some(),
         storage: spec.volume_claim_templates.iter().flatten().map(request).next(),
         spare: noted(annotation::SPARE).and_then(|ordinal| ordinal.parse().ok()),
-        deposed: noted(annotation::DEPOSED).and_then(|epoch| epoch.parse().ok()),
+        revoked_epoch: noted(annotation::DEPOSED).and_then(|epoch| epoch.parse().ok()),
         event: None,
     })
 }
@@ -91,20 +96,20 @@ pub fn is_owned(metadata: &ObjectMeta, blueprint: &Blueprint) -> bool {
     metadata.owner_references.iter().flatten().any(|owner| owner.uid == blueprint.uid)
 }
 
-pub fn claim(claim: &core::PersistentVolumeClaim, blueprint: &Blueprint) -> Claim {
-    Claim {
-        uid: claim.metadata.uid.clone().unwrap_or_default(),
+pub fn pvc(pvc: &core::PersistentVolumeClaim, blueprint: &Blueprint) -> Pvc {
+    Pvc {
+        uid: pvc.metadata.uid.clone().unwrap_or_default(),
         // A claim that names a volume may have data, whatever its phase.
-        bound: claim
+        bound: pvc
             .spec
             .as_ref()
             .is_some_and(|spec| spec.volume_name.as_ref().is_some_and(|name| !name.is_empty())),
-        terminating: obstacle(&claim.metadata, blueprint) == Some(Obstacle::Departing),
-        retired: annotated(&claim.metadata, annotation::RETIRED).is_some(),
-        owned: is_owned(&claim.metadata, blueprint),
-        lead: lead(&claim.metadata).filter(|_| blueprint.is_standalone()),
-        request: request(claim),
-        capacity: storage_in(claim.status.as_ref().and_then(|status| status.capacity.as_ref())),
+        terminating: name_conflict(&pvc.metadata, blueprint) == Some(NameConflict::BeingDeleted),
+        retired: annotated(&pvc.metadata, annotation::RETIRED).is_some(),
+        owned: is_owned(&pvc.metadata, blueprint),
+        record: record(&pvc.metadata).filter(|_| blueprint.is_replication_mode()),
+        request: request(pvc),
+        capacity: storage_in(pvc.status.as_ref().and_then(|status| status.capacity.as_ref())),
         event: None,
     }
 }
@@ -174,7 +179,7 @@ fn backup(backup: &ValkeyBackup, blueprint: &Blueprint) -> Backup {
             .condition(condition::COMPLETE)
             .map(|complete| complete.last_transition_time.0.as_second()),
         is_finished: backup.is_finished(),
-        trouble: backup
+        error: backup
             .condition(condition::FAILED)
             .or(backup
                 .condition(condition::WARNING)
@@ -184,22 +189,22 @@ fn backup(backup: &ValkeyBackup, blueprint: &Blueprint) -> Backup {
     }
 }
 
-pub fn register(service: &core::Service) -> Register {
-    Register {
-        version: service.metadata.resource_version.clone().unwrap_or_default(),
-        lead: lead(&service.metadata),
+pub fn client_service(service: &core::Service) -> ClientService {
+    ClientService {
+        resource_version: service.metadata.resource_version.clone().unwrap_or_default(),
+        record: record(&service.metadata),
     }
 }
 
-fn lead(metadata: &ObjectMeta) -> Option<Lead> {
+fn record(metadata: &ObjectMeta) -> Option<PrimaryRecord> {
     serde_json::from_str(&annotated(metadata, annotation::LEAD)?).ok()
 }
 
-fn request(claim: &core::PersistentVolumeClaim) -> Storage {
-    let requests = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
+fn request(pvc: &core::PersistentVolumeClaim) -> Storage {
+    let requests = pvc.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
     Storage {
         bytes: storage_in(requests).unwrap_or_default(),
-        class: annotated(&claim.metadata, annotation::CLASS),
+        class: annotated(&pvc.metadata, annotation::CLASS),
     }
 }
 

@@ -1,8 +1,13 @@
-//! Everything that a plan is made from. It holds no secret, so it is safe to print.
+//! Everything that a plan is made from, as it was observed. What follows from it is in `facts`.
+//!
+//! It holds no secret, so it is safe to print. A saved one can be loaded and planned again.
 
 mod backup;
+mod disk;
+mod history;
 mod member;
 mod object;
+mod primary_record;
 mod secrets;
 mod shard;
 
@@ -10,25 +15,29 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
-use valkey_operator_api::{Request, ValkeyClusterStatus};
+use serde::{Deserialize, Serialize};
+use valkey_operator_api::{MemberStatus, Request, ShardStatus, ValkeyClusterStatus};
 use valkey_operator_contract::MemberId;
-use valkey_operator_resources::{Blueprint, Edition, InvalidSpec};
+use valkey_operator_resources::{Blueprint, DesiredRevision, InvalidSpec};
 use valkey_topology::{NodeId, NodeView};
 
-pub use backup::{Backup, Job, JobState, Restoration};
-pub use member::{Claim, Container, Make, Member, Pod, PodRole, Routing, Server, Trouble};
-pub use object::{ObjectId, ObjectState, Obstacle};
-pub use secrets::{Rotation, Secrets};
-pub use shard::{Shard, Workload};
+pub use backup::{Backup, Job, JobState, NoSource, Restoration, StuckJob};
+pub(crate) use disk::FULL_PERCENT;
+pub use history::History;
+pub(crate) use history::{FullSync, Timer};
+pub use member::{
+    Container, LiveMember, Member, Pod, PodError, PodRevision, PodRole, Pvc, Routing, Server,
+};
+pub use object::{NameConflict, ObjectId, ObjectState};
+pub use primary_record::{ClientService, PrimaryRecord};
+pub use secrets::{Credential, KeyringState, Secrets};
+pub use shard::{Shard, StatefulSet};
 
-use crate::{Layout, Memory};
-
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     pub blueprint: Arc<Blueprint>,
-    /// [`Blueprint::edition`].
-    pub edition: Result<Edition, InvalidSpec>,
+    /// [`Blueprint::desired_revision`].
+    pub desired: Result<DesiredRevision, InvalidSpec>,
     pub generation: i64,
     pub requests: BTreeMap<Request, String>,
     /// Annotations in our group that are no request, and so probably a misspelt one.
@@ -51,20 +60,17 @@ pub struct Snapshot {
     pub now: Duration,
     pub unix_seconds: i64,
     #[doc(hidden)]
-    pub memory: Memory,
-    /// Worked out by [`Snapshot::remember`].
-    #[doc(hidden)]
-    pub layout: Layout,
+    pub history: History,
 }
 
 /// The latest Kubernetes event about an object. Fetched only while there is trouble.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     pub warning: bool,
     pub message: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Node {
     pub zone: Option<String>,
     pub ready: bool,
@@ -80,6 +86,26 @@ impl Snapshot {
 
     pub fn views(&self) -> impl Iterator<Item = &NodeView> {
         self.members().filter_map(Member::view)
+    }
+
+    /// Whether cluster mode is off.
+    pub fn is_replication_mode(&self) -> bool {
+        self.blueprint.is_replication_mode()
+    }
+
+    pub(crate) fn is_restoring(&self) -> bool {
+        self.restore.is_some()
+    }
+
+    pub(crate) fn previous_status(&self, shard: &Shard) -> Option<&ShardStatus> {
+        self.previous.shards.iter().find(|past| past.index == shard.index)
+    }
+
+    pub(crate) fn previous_member_status(&self, member: &Member) -> Option<&MemberStatus> {
+        self.previous_status(self.shard(member.id.shard)?)?
+            .members
+            .iter()
+            .find(|past| past.name == member.name)
     }
 
     pub fn shard(&self, index: u16) -> Option<&Shard> {

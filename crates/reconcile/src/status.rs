@@ -7,18 +7,18 @@ mod survives;
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus};
 use valkey_operator_contract::External;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::keyring::Restore;
 use valkey_topology::Endpoint;
 
-pub(crate) use conditions::Stamp;
-pub use promotions::describe_promotion;
-pub(crate) use promotions::reign;
+use crate::facts::Facts;
+use crate::step::{Plan, Step};
 
-use crate::{Plan, Snapshot, Step};
+pub(crate) use conditions::Stamp;
+
+pub use promotions::describe_promotion;
 
 /// A step that did not succeed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,61 +29,59 @@ pub struct Failure {
     pub count: u32,
 }
 
-pub fn status(snapshot: &Snapshot, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {
-    let promotions = promotions::history(snapshot, plan);
-    let in_sync: usize = snapshot.standing().map(|shard| snapshot.in_sync(shard).count()).sum();
-    let wanted = snapshot.standing().count() * usize::from(snapshot.blueprint.members_per_shard());
-    let versions: BTreeSet<_> = snapshot.views().map(|view| view.info.version).collect();
+pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {
+    let promotions = promotions::history(facts, plan);
+    let in_sync: usize = facts.active_shards().map(|shard| facts.in_sync(shard).count()).sum();
+    let wanted = facts.active_shards().count() * usize::from(facts.blueprint.members_per_shard());
+    let versions: BTreeSet<_> = facts.views().map(|view| view.info.version).collect();
     let version =
         versions.iter().map(ToString::to_string).reduce(|older, newer| format!("{older},{newer}"));
     let count = |count: usize| u16::try_from(count).ok().filter(|&count| count > 0);
     ValkeyClusterStatus {
-        observed_generation: Some(snapshot.generation),
+        observed_generation: Some(facts.generation),
         conditions: conditions::of_plan(
-            snapshot,
+            facts,
             plan,
             failures,
-            promotions::data_loss(snapshot, &promotions),
+            promotions::data_loss(facts, &promotions),
         ),
         pods: Some(format!("{in_sync}/{wanted}")),
-        version: version.or_else(|| snapshot.previous.version.clone()),
-        shard_count: count(snapshot.voters().count()).filter(|_| snapshot.is_formed()).or(Some(0)),
-        slots_to_move: count(
-            snapshot.pending_moves().iter().map(|planned| planned.slots.len()).sum(),
-        ),
-        pods_to_replace: count(
-            snapshot.members().filter(|member| snapshot.is_stale(member)).count(),
-        ),
-        follow: follow(snapshot),
-        external_addresses: external_addresses(snapshot),
-        backup: snapshot.backup_summary(&promotions),
-        restored_keys: match &snapshot.secrets.restore {
+        version: version.or_else(|| facts.previous.version.clone()),
+        shard_count: count(facts.voting_shards().count()).filter(|_| facts.is_formed()).or(Some(0)),
+        slots_to_move: count(facts.pending_moves().iter().map(|planned| planned.slots.len()).sum()),
+        pods_to_replace: count(facts.members().filter(|member| facts.is_stale(member)).count()),
+        follow: follow(facts),
+        external_addresses: external_addresses(facts),
+        backup: facts.backup_summary(&promotions),
+        restored_keys: match &facts.secrets.restore {
             Some(Restore::Done { keys, .. }) => (*keys).try_into().ok(),
             Some(Restore::Pending) | None => None,
         },
-        survives: Some(survives::survives(snapshot)),
-        shards: snapshot
+        survives: Some(survives::survives(facts)),
+        shards: facts
             .shards
             .iter()
             .filter(|shard| shard.exists())
-            .map(|shard| shards::describe(snapshot, shard))
+            .map(|shard| shards::describe(facts, shard))
             .collect(),
         promotions,
     }
 }
 
-fn external_addresses(snapshot: &Snapshot) -> Vec<String> {
+fn external_addresses(facts: &Facts) -> Vec<String> {
     let address = |external: &External| {
         Endpoint { host: external.host.clone(), port: external.port.unwrap_or(external.tls_port) }
             .to_string()
     };
-    snapshot.blueprint.external.values().map(address).collect()
+    facts.blueprint.external.values().map(address).collect()
 }
 
-fn follow(snapshot: &Snapshot) -> Option<FollowStatus> {
-    let source = snapshot.blueprint.source()?;
-    let copy =
-        snapshot.shard(0)?.leader().filter(|(_, view)| view.info.source.as_ref() == Some(&source));
+fn follow(facts: &Facts) -> Option<FollowStatus> {
+    let source = facts.blueprint.source()?;
+    let copy = facts
+        .shard(0)?
+        .recorded_primary()
+        .filter(|(_, view)| view.info.source.as_ref() == Some(&source));
     let (state, lag) = match copy {
         Some((member, view)) if view.info.is_linked_replica() => (
             FollowState::Streaming,
@@ -91,9 +89,7 @@ fn follow(snapshot: &Snapshot) -> Option<FollowStatus> {
         ),
         Some((member, _)) if member.keeps_copy().is_some() => (FollowState::Held, None),
         Some((_, view)) if view.is_copying() => (FollowState::Copying, None),
-        None if snapshot.keeps_from_source(snapshot.shard(0)?).is_some() => {
-            (FollowState::Held, None)
-        }
+        None if facts.keys_blocking_follow(facts.shard(0)?).is_some() => (FollowState::Held, None),
         _ => (FollowState::Connecting, None),
     };
     Some(FollowStatus { state, lag_bytes: lag.and_then(|lag| lag.try_into().ok()) })
@@ -111,15 +107,4 @@ pub fn status_of_failure(
         finding,
     );
     ValkeyClusterStatus { observed_generation: Some(generation), conditions, ..previous.clone() }
-}
-
-pub(crate) fn time(unix_seconds: i64) -> Time {
-    k8s_openapi::jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().into()
-}
-
-/// To two digits, so that a message does not change with every write.
-pub(crate) fn mebibytes(bytes: u64) -> String {
-    let exact = bytes.div_ceil(1 << 20);
-    let unit = 10u64.pow(exact.max(10).ilog10() - 1);
-    format!("about {} MiB", exact.div_ceil(unit) * unit)
 }

@@ -3,33 +3,33 @@ use std::fmt;
 use serde::Serialize;
 use valkey_operator_api::{Location, Request};
 use valkey_operator_contract::{Command, MemberId};
+use valkey_operator_resources::keyring::Waits;
 use valkey_topology::{NodeId, NodeView, Operation, RoleChange, SlotSet};
 
-use crate::Lead;
-use crate::moves::End;
-use crate::snapshot::{Member, ObjectId, Routing};
+use crate::snapshot::{Credential, LiveMember, Member, ObjectId, PrimaryRecord, Routing};
 
 /// One thing to do. Steps name secrets and never hold them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Step {
-    WriteSecrets,
+    /// Stores what the spec and the user's own Secrets ask for, with these changes.
+    WriteSecrets(Vec<KeyringChange>),
     Apply(ObjectId),
     Remove(ObjectId),
-    CreateWorkload {
+    CreateStatefulSet {
         shard: u16,
         size: u8,
     },
-    AdoptWorkload {
+    AdoptStatefulSet {
         shard: u16,
         uid: String,
     },
     /// Together with its pods. Their claims stay.
-    DeleteWorkload {
+    DeleteStatefulSet {
         shard: u16,
         uid: String,
     },
     /// Leaves its pods running, for a new StatefulSet to adopt. A claim template can change in no other way.
-    ReleaseWorkload {
+    OrphanStatefulSet {
         shard: u16,
         uid: String,
     },
@@ -37,7 +37,7 @@ pub enum Step {
     WriteTemplate {
         shard: u16,
         uid: String,
-        on_trial: bool,
+        is_canary: bool,
     },
     /// Goes back to that template.
     RestoreTemplate {
@@ -58,7 +58,7 @@ pub enum Step {
         spare: bool,
     },
     /// Records, before a takeover, the epoch whose primary must get no more grants.
-    Depose {
+    RevokeWriteLease {
         shard: u16,
         uid: String,
         epoch: Option<u64>,
@@ -73,7 +73,7 @@ pub enum Step {
         uid: String,
     },
     /// Notes on a pod that it is to be replaced.
-    Condemn {
+    MarkForRestart {
         member: MemberId,
         uid: String,
     },
@@ -87,28 +87,28 @@ pub enum Step {
         member: MemberId,
         uid: String,
     },
-    GrowClaim {
+    GrowPvc {
         member: MemberId,
         uid: String,
         bytes: u64,
     },
-    RetireClaim {
+    RetirePvc {
         member: MemberId,
         uid: String,
         retired: bool,
     },
     /// An owned claim is deleted with the resource.
-    OwnClaim {
+    OwnPvc {
         member: MemberId,
         uid: String,
         owned: bool,
     },
-    DeleteClaim {
+    DeletePvc {
         member: MemberId,
         uid: String,
     },
     /// Prompts the kubelet to refresh the pod's mounted files.
-    Nudge {
+    RefreshMounts {
         member: MemberId,
         revision: String,
     },
@@ -118,15 +118,15 @@ pub enum Step {
         operation: Operation,
     },
     /// With cluster mode off, like the next four: stores the lead, if its register still has this version.
-    Record {
+    RecordPrimary {
         version: String,
-        lead: Lead,
+        record: PrimaryRecord,
     },
     /// Copies the lead onto a primary's claim, which outlives the register.
-    MarkClaim {
+    MarkPvc {
         member: MemberId,
         uid: String,
-        lead: Lead,
+        record: PrimaryRecord,
     },
     ChangeRole {
         member: MemberId,
@@ -152,7 +152,7 @@ pub enum Step {
         from: MemberId,
         to: MemberId,
     },
-    Tell {
+    CommandAgent {
         member: MemberId,
         command: Command,
     },
@@ -171,6 +171,22 @@ pub enum Step {
         refusal: Option<String>,
         after: Option<MemberId>,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum KeyringChange {
+    /// Makes a new value, for every node to accept. `request` is noted, so that this happens once.
+    BeginRotation { credential: Credential, request: String },
+    /// Forgets that request, so that it can be made again.
+    ForgetRequest,
+    /// Takes the steps of a rotation that are due after these waits.
+    Advance(Credential, Waits),
+    /// The user's rules in the spec become those that a server starts with.
+    AcceptRules(String),
+    /// From now on, clients get notice of a new CA.
+    MarkPublished,
+    /// Lets clients in.
+    FinishRestore { keys: u64, skipped: Vec<String> },
 }
 
 /// What a server must still be, on the connection that runs an operation.
@@ -198,7 +214,7 @@ impl Expected {
 pub enum Order {
     Secrets,
     Object(ObjectId),
-    Workload(u16),
+    StatefulSet(u16),
     Member(MemberId),
     Request(Request),
     Jobs,
@@ -213,7 +229,11 @@ impl Step {
         Self::ChangeRole { member: member.id, expected: Expected::of(view), change }
     }
 
-    pub(crate) fn move_keys((giver, from): End<'_>, (taker, to): End<'_>, slots: SlotSet) -> Self {
+    pub(crate) fn move_keys(
+        (giver, from): LiveMember<'_>,
+        (taker, to): LiveMember<'_>,
+        slots: SlotSet,
+    ) -> Self {
         Self::MoveKeys {
             from: (giver.id, Expected::of(from)),
             to: (taker.id, Expected::of(to)),
@@ -224,39 +244,39 @@ impl Step {
     #[doc(hidden)]
     pub fn order(&self) -> Order {
         match *self {
-            Self::WriteSecrets => Order::Secrets,
+            Self::WriteSecrets(_) => Order::Secrets,
             Self::CreateRestoreJob(_)
             | Self::DeleteRestoreJob { .. }
             | Self::StartBackup { .. } => Order::Jobs,
             Self::Apply(object) | Self::Remove(object) => Order::Object(object),
-            Self::Record { .. } => Order::Object(ObjectId::ClientService),
-            Self::CreateWorkload { shard, .. }
-            | Self::ReleaseWorkload { shard, .. }
+            Self::RecordPrimary { .. } => Order::Object(ObjectId::ClientService),
+            Self::CreateStatefulSet { shard, .. }
+            | Self::OrphanStatefulSet { shard, .. }
             | Self::RestoreTemplate { shard, .. }
             | Self::SaveShardSettings { shard, .. }
-            | Self::AdoptWorkload { shard, .. }
-            | Self::DeleteWorkload { shard, .. }
+            | Self::AdoptStatefulSet { shard, .. }
+            | Self::DeleteStatefulSet { shard, .. }
             | Self::WriteTemplate { shard, .. }
             | Self::Resize { shard, .. }
-            | Self::Depose { shard, .. } => Order::Workload(shard),
+            | Self::RevokeWriteLease { shard, .. } => Order::StatefulSet(shard),
             Self::DeletePod { member, .. }
             | Self::EvictPod { member, .. }
-            | Self::DeleteClaim { member, .. }
-            | Self::Condemn { member, .. }
+            | Self::DeletePvc { member, .. }
+            | Self::MarkForRestart { member, .. }
             | Self::Configure { member, .. }
             | Self::SavePodSettings { member, .. }
-            | Self::GrowClaim { member, .. }
-            | Self::RetireClaim { member, .. }
-            | Self::OwnClaim { member, .. }
+            | Self::GrowPvc { member, .. }
+            | Self::RetirePvc { member, .. }
+            | Self::OwnPvc { member, .. }
             | Self::MoveKeys { from: (member, _), .. }
             | Self::CopyFunctions { from: member, .. }
-            | Self::Nudge { member, .. }
-            | Self::MarkClaim { member, .. }
+            | Self::RefreshMounts { member, .. }
+            | Self::MarkPvc { member, .. }
             | Self::ChangeRole { member, .. }
             | Self::Route { member, .. }
             | Self::Disconnect { member }
             | Self::Operate { member, .. }
-            | Self::Tell { member, .. } => Order::Member(member),
+            | Self::CommandAgent { member, .. } => Order::Member(member),
             Self::CloseRequest { request, after, .. } => {
                 after.map_or(Order::Request(request), Order::Member)
             }
@@ -267,17 +287,21 @@ impl Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::WriteSecrets => f.write_str("write the Secrets"),
+            Self::WriteSecrets(_) => f.write_str("write the Secrets"),
             Self::CreateRestoreJob(_) => f.write_str("create the restore Job"),
             Self::DeleteRestoreJob { .. } => f.write_str("delete the restore Job"),
             Self::StartBackup { name } => write!(f, "create ValkeyBackup {name}"),
             Self::Apply(object) => write!(f, "apply {object}"),
             Self::Remove(object) => write!(f, "delete {object}"),
-            Self::CreateWorkload { shard, .. } => write!(f, "create shard {shard}'s StatefulSet"),
-            Self::AdoptWorkload { shard, .. } => write!(f, "adopt shard {shard}'s StatefulSet"),
-            Self::DeleteWorkload { shard, .. } => write!(f, "delete shard {shard}'s StatefulSet"),
+            Self::CreateStatefulSet { shard, .. } => {
+                write!(f, "create shard {shard}'s StatefulSet")
+            }
+            Self::AdoptStatefulSet { shard, .. } => write!(f, "adopt shard {shard}'s StatefulSet"),
+            Self::DeleteStatefulSet { shard, .. } => {
+                write!(f, "delete shard {shard}'s StatefulSet")
+            }
             Self::WriteTemplate { shard, .. } => write!(f, "write shard {shard}'s pod template"),
-            Self::ReleaseWorkload { shard, .. } => {
+            Self::OrphanStatefulSet { shard, .. } => {
                 write!(f, "replace shard {shard}'s StatefulSet, keeping its pods")
             }
             Self::RestoreTemplate { shard, .. } => {
@@ -286,25 +310,25 @@ impl fmt::Display for Step {
             Self::SaveShardSettings { shard, .. } => {
                 write!(f, "save the settings in shard {shard}'s pod template")
             }
-            Self::Condemn { member, .. } => write!(f, "mark {member} for a restart"),
+            Self::MarkForRestart { member, .. } => write!(f, "mark {member} for a restart"),
             Self::Configure { member, apply: true } => write!(f, "change the settings of {member}"),
             Self::Configure { member, apply: false } => {
                 write!(f, "try the settings beside {member}")
             }
             Self::SavePodSettings { member, .. } => write!(f, "save the settings of {member}"),
-            Self::GrowClaim { member, bytes, .. } => {
+            Self::GrowPvc { member, bytes, .. } => {
                 write!(f, "grow the claim of {member} to {bytes} bytes")
             }
-            Self::RetireClaim { member, retired: true, .. } => {
+            Self::RetirePvc { member, retired: true, .. } => {
                 write!(f, "retire the claim of {member}")
             }
-            Self::RetireClaim { member, retired: false, .. } => {
+            Self::RetirePvc { member, retired: false, .. } => {
                 write!(f, "reinstate the claim of {member}")
             }
-            Self::OwnClaim { member, owned: true, .. } => {
+            Self::OwnPvc { member, owned: true, .. } => {
                 write!(f, "tie the claim of {member} to the resource")
             }
-            Self::OwnClaim { member, owned: false, .. } => {
+            Self::OwnPvc { member, owned: false, .. } => {
                 write!(f, "let the claim of {member} outlive the resource")
             }
             Self::MoveKeys { from: (from, _), to: (to, _), slots } => {
@@ -314,37 +338,42 @@ impl fmt::Display for Step {
             Self::Resize { shard, from, to, .. } => {
                 write!(f, "resize shard {shard} from {from} to {to} pods")
             }
-            Self::Depose { shard, epoch: Some(epoch), .. } => {
+            Self::RevokeWriteLease { shard, epoch: Some(epoch), .. } => {
                 write!(f, "end grants to epoch {epoch} of shard {shard}")
             }
-            Self::Depose { shard, epoch: None, .. } => write!(f, "resume grants in shard {shard}"),
+            Self::RevokeWriteLease { shard, epoch: None, .. } => {
+                write!(f, "resume grants in shard {shard}")
+            }
             Self::DeletePod { member, .. } => write!(f, "delete the pod of {member}"),
             Self::EvictPod { member, .. } => write!(f, "evict the pod of {member}"),
-            Self::DeleteClaim { member, .. } => write!(f, "delete the claim of {member}"),
-            Self::Record { lead: Lead { heir: Some(heir), .. }, .. } => {
-                write!(f, "name member 0-{heir} as the next primary")
+            Self::DeletePvc { member, .. } => write!(f, "delete the claim of {member}"),
+            Self::RecordPrimary {
+                record: PrimaryRecord { candidate: Some(candidate), .. },
+                ..
+            } => {
+                write!(f, "name member 0-{candidate} as the next primary")
             }
-            Self::Record { lead: Lead { term, primary, .. }, .. } => {
+            Self::RecordPrimary { record: PrimaryRecord { term, primary, .. }, .. } => {
                 write!(f, "record member 0-{primary} as primary in term {term}")
             }
-            Self::MarkClaim { member, lead, .. } => {
-                write!(f, "note term {} on the claim of {member}", lead.term)
+            Self::MarkPvc { member, record, .. } => {
+                write!(f, "note term {} on the claim of {member}", record.term)
             }
             Self::ChangeRole { member, change, .. } => write!(f, "run {change} on {member}"),
             Self::Route { member, routing, .. } => write!(f, "label {member} with {routing:?}"),
             Self::Disconnect { member } => write!(f, "disconnect the clients of {member}"),
-            Self::Nudge { member, .. } => write!(f, "refresh the files of {member}"),
+            Self::RefreshMounts { member, .. } => write!(f, "refresh the files of {member}"),
             Self::Operate { member, operation, .. } => write!(f, "run {operation} on {member}"),
-            Self::Tell { member, command: Command::Release { .. } } => {
+            Self::CommandAgent { member, command: Command::AllowStart { .. } } => {
                 write!(f, "let {member} start")
             }
-            Self::Tell { member, command: Command::Admit { .. } } => {
+            Self::CommandAgent { member, command: Command::ConfirmPrimary { .. } } => {
                 write!(f, "confirm {member} as primary")
             }
-            Self::Tell { member, command: Command::Grant { .. } } => {
+            Self::CommandAgent { member, command: Command::RenewWriteLease { .. } } => {
                 write!(f, "let {member} write without a replica")
             }
-            Self::Tell { member, command: Command::Resync { .. } } => {
+            Self::CommandAgent { member, command: Command::Resync { .. } } => {
                 write!(f, "let the source replace the keys of {member}")
             }
             Self::CloseRequest { request, value, .. } => {
@@ -353,3 +382,6 @@ impl fmt::Display for Step {
         }
     }
 }
+
+pub type Plan = valkey_operator_plan::Plan<Step>;
+pub type Verdict = valkey_operator_plan::Verdict<Step>;

@@ -5,15 +5,15 @@
 use serde_json::{Value, from_value, json};
 use valkey_operator_api::{ValkeyBackup, ValkeyCluster, condition};
 use valkey_operator_contract::job::{Existing, Report, Spared, Task, Work};
-use valkey_operator_reconcile::backup::{Action, Facts, being_restored, decide};
+use valkey_operator_reconcile::backup::{Action, Inputs, being_restored, decide};
 use valkey_operator_reconcile::inventory::{self, Job, JobState};
-use valkey_operator_resources::{Blueprint, Site, job};
+use valkey_operator_resources::{Blueprint, OperatorConfig, job};
 
 /// Everything here happens within one second.
 const NOW: &str = "1970-01-01T00:00:00Z";
 
-fn site() -> Site {
-    Site {
+fn operator() -> OperatorConfig {
+    OperatorConfig {
         cluster_domain: "corp.test".into(),
         agent_image: "agent:1".into(),
         default_image: "valkey:9".into(),
@@ -53,11 +53,11 @@ fn pass_with(
     being_restored: &[String],
     allowed_endpoint: Option<&str>,
 ) -> Option<Action> {
-    let site = site();
-    let decision = decide(&Facts {
+    let operator = operator();
+    let decision = decide(&Inputs {
         backup,
         cluster,
-        site: &site,
+        operator: &operator,
         job: job.as_ref(),
         percent: None,
         others: &[],
@@ -78,7 +78,7 @@ fn begun_on(cluster: &ValkeyCluster) -> ValkeyBackup {
 }
 
 fn is_of(cluster: &ValkeyCluster, backup: &ValkeyBackup) -> bool {
-    !inventory::backups([backup], &Blueprint::new(cluster, site())).is_empty()
+    !inventory::backups([backup], &Blueprint::new(cluster, operator())).is_empty()
 }
 
 #[test]
@@ -132,7 +132,8 @@ fn only_the_clusters_own_keep_removes_scheduled_backups() {
     let mut cluster = serving("own");
     cluster.spec.backup.as_mut().unwrap().schedule = Some("@daily".into());
     let scheduled = |uid| {
-        let blueprint = Blueprint { uid: String::from(uid), ..Blueprint::new(&cluster, site()) };
+        let blueprint =
+            Blueprint { uid: String::from(uid), ..Blueprint::new(&cluster, operator()) };
         let name = job::scheduled_name(&blueprint, "202612250300");
         let mut backup = job::scheduled_backup(&blueprint, &name).unwrap();
         backup.spec.keep = Some(1);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use valkey_operator_reconcile::inventory;
-use valkey_operator_reconcile::snapshot::{Container, Pod, Trouble};
+use valkey_operator_reconcile::snapshot::{Container, Pod, PodError};
 
 fn pod(state: Value, last_state: Value, restarts: u32) -> Pod {
     let status = json!({"name": "valkey", "image": "valkey:9", "imageID": "", "ready": false, "restartCount": restarts, "state": state, "lastState": last_state});
@@ -15,11 +15,11 @@ fn pod(state: Value, last_state: Value, restarts: u32) -> Pod {
 fn one_kill_is_no_trouble_and_a_series_is() {
     let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": "unrelated log lines"}});
     let once = pod(killed.clone(), json!({}), 0);
-    assert_eq!((once.container, once.trouble), (Container::Ended, None));
+    assert_eq!((once.container, once.error), (Container::Ended, None));
     let often = pod(json!({"waiting": {"reason": "CrashLoopBackOff"}}), killed, 2);
     assert_eq!(
-        often.trouble,
-        Some(Trouble::Failing {
+        often.error,
+        Some(PodError::Failing {
             container: "valkey".into(),
             message: "OOMKilled, exit code 137".into()
         })
@@ -29,12 +29,12 @@ fn one_kill_is_no_trouble_and_a_series_is() {
 #[test]
 fn a_pull_error_reads_the_same_during_its_back_off() {
     let waiting = |reason, message| {
-        pod(json!({"waiting": {"reason": reason, "message": message}}), json!({}), 0).trouble
+        pod(json!({"waiting": {"reason": reason, "message": message}}), json!({}), 0).error
     };
     let backing_off =
         waiting("ImagePullBackOff", "Back-off pulling image \"valkey:9\": ErrImagePull: not found");
     assert!(
-        matches!(&backing_off, Some(Trouble::ImagePull { message, .. }) if message == "not found")
+        matches!(&backing_off, Some(PodError::ImagePull { message, .. }) if message == "not found")
     );
     assert_eq!(waiting("ErrImagePull", "not found"), backing_off);
 }

@@ -40,7 +40,7 @@ pub fn render(blueprint: &Blueprint, keyring: &Keyring) -> String {
 pub fn render_9(blueprint: &Blueprint, keyring: &Keyring, shards: u16) -> String {
     let login = replication_login(keyring);
     let sources = (0..shards)
-        .filter(|_| !blueprint.is_standalone())
+        .filter(|_| !blueprint.is_replication_mode())
         .map(|shard| format!("user {} on {login} {IMPORT}\n", user::replication(shard)));
     [users(
         blueprint,
@@ -77,7 +77,7 @@ fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str, sees_moves: &str
         Some(account) => format!("on {}", login(account)),
         None => "off".to_owned(),
     };
-    let (operator, agent) = match blueprint.is_standalone() {
+    let (operator, agent) = match blueprint.is_replication_mode() {
         true => (OPERATOR_OF_STANDALONE.to_owned(), AGENT_OF_STANDALONE),
         false => (format!("{OPERATOR_OF_CLUSTER} {moves}"), AGENT_OF_CLUSTER),
     };

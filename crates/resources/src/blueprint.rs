@@ -1,11 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use valkey_operator_api::{
-    Auth, ExternalAccess, Mode, Retention, ValkeyCluster, ValkeyClusterSpec,
+    Auth, ExternalAccess, Mode, Retention, SecretKeyRef, ValkeyCluster, ValkeyClusterSpec,
 };
-use valkey_operator_contract::External;
+use valkey_operator_contract::{External, user};
 use valkey_topology::Endpoint;
 
 #[doc(hidden)]
@@ -14,8 +14,8 @@ pub const DEFAULT_IMAGE: &str = "docker.io/valkey/valkey:9.1.0";
 const UNQUALIFIED_DEFAULT_IMAGE: &str = "valkey/valkey:9.1.0";
 
 /// What the builders need besides the resource.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Site {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct OperatorConfig {
     pub cluster_domain: String,
     pub agent_image: String,
     pub default_image: String,
@@ -23,25 +23,25 @@ pub struct Site {
 }
 
 /// Everything that a cluster's objects are made from.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blueprint {
     pub name: String,
     pub namespace: String,
     pub uid: String,
     pub spec: ValkeyClusterSpec,
-    pub site: Site,
+    pub operator: OperatorConfig,
     /// The addresses that the external Services have got, by pod name or, with cluster mode off, under the resource's.
     pub external: BTreeMap<String, External>,
     /// By pod name: the `maxmemory` of a pod whose memory limit is not the spec's.
     pub max_memory: BTreeMap<String, u64>,
     /// By name: the UIDs of claims that outlive the resource, and that its Secrets are to last as long as.
-    pub retained_claims: BTreeMap<String, String>,
+    pub retained_pvcs: BTreeMap<String, String>,
     /// The resources, such as `cpu`, that a LimitRange of the namespace has a default request for.
     pub namespace_requests: BTreeSet<String>,
 }
 
 /// A fault in the spec that the schema cannot catch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InvalidSpec {
     pub field: String,
     pub problem: String,
@@ -56,23 +56,30 @@ impl fmt::Display for InvalidSpec {
 impl std::error::Error for InvalidSpec {}
 
 impl Blueprint {
-    pub fn new(cluster: &ValkeyCluster, site: Site) -> Self {
+    pub fn new(cluster: &ValkeyCluster, operator: OperatorConfig) -> Self {
         let meta = &cluster.metadata;
         Self {
             name: meta.name.clone().unwrap_or_default(),
             namespace: meta.namespace.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
             spec: cluster.spec.clone(),
-            site,
+            operator,
             external: BTreeMap::new(),
             max_memory: BTreeMap::new(),
-            retained_claims: BTreeMap::new(),
+            retained_pvcs: BTreeMap::new(),
             namespace_requests: BTreeSet::new(),
         }
     }
 
+    /// Each user, and the Secret that its password is from.
+    pub fn password_secrets(&self) -> BTreeMap<String, Option<SecretKeyRef>> {
+        let declared =
+            self.spec.users.iter().map(|user| (user.name.clone(), user.password_secret.clone()));
+        declared.chain([(user::DEFAULT.to_owned(), self.auth().password_secret)]).collect()
+    }
+
     pub fn image(&self) -> &str {
-        self.spec.image.as_deref().unwrap_or(&self.site.default_image)
+        self.spec.image.as_deref().unwrap_or(&self.operator.default_image)
     }
 
     /// [`image`](Self::image), as a container names it.
@@ -90,7 +97,7 @@ impl Blueprint {
             .pod
             .as_ref()
             .and_then(|pod| pod.agent_image.as_deref())
-            .unwrap_or(&self.site.agent_image)
+            .unwrap_or(&self.operator.agent_image)
     }
 
     pub fn auth(&self) -> Auth {
@@ -118,7 +125,7 @@ impl Blueprint {
         field: &str,
         name: Option<&String>,
     ) -> Result<(), InvalidSpec> {
-        let is_operators = self.namespace == self.site.operator_namespace
+        let is_operators = self.namespace == self.operator.operator_namespace
             && name.is_some_and(|name| name.contains(crate::install::NAME));
         let problem = "is the operator's own, which no other pod may use";
         match is_operators {
@@ -158,7 +165,7 @@ impl Blueprint {
     }
 
     /// Whether cluster mode is off.
-    pub fn is_standalone(&self) -> bool {
+    pub fn is_replication_mode(&self) -> bool {
         self.spec.mode == Mode::Replication
     }
 

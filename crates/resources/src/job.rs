@@ -137,7 +137,7 @@ pub fn backup(
 }
 
 pub fn restore(blueprint: &Blueprint, location: &Location) -> Result<Job, InvalidSpec> {
-    let settings = blueprint.edition()?.settings;
+    let settings = blueprint.desired_revision()?.settings;
     let limit = |name, default| settings.get(&[name]).and_then(settings::size).unwrap_or(default);
     let target = Target {
         shards: blueprint.spec.shards,

@@ -1,6 +1,6 @@
 //! Pure builders from a `ValkeyCluster` to Kubernetes objects, `valkey.conf` and ACL text.
 //!
-//! A custom stage may read the [`Blueprint`] and the [`Edition`] in its snapshot. The rest is public only
+//! A custom stage may read the [`Blueprint`] and the [`DesiredRevision`] in its snapshot. The rest is public only
 //! for the other crates of valkey-operator, and may change in any release.
 
 mod acl;
@@ -9,7 +9,6 @@ pub mod annotation;
 mod blueprint;
 #[doc(hidden)]
 pub mod certificate;
-mod edition;
 #[doc(hidden)]
 pub mod exporter;
 #[doc(hidden)]
@@ -32,6 +31,7 @@ pub mod policy;
 #[doc(hidden)]
 pub mod protection;
 mod quantity;
+mod revision;
 #[doc(hidden)]
 pub mod secrets;
 mod settings;
@@ -41,8 +41,7 @@ pub mod workload;
 
 #[doc(hidden)]
 pub use acl::rules as acl_rules;
-pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, Site};
-pub use edition::Edition;
+pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, OperatorConfig};
 #[doc(hidden)]
 pub use metadata::MANAGER;
 #[doc(hidden)]
@@ -53,5 +52,6 @@ pub use pod::{
 };
 #[doc(hidden)]
 pub use quantity::bytes;
+pub use revision::DesiredRevision;
 #[doc(hidden)]
 pub use settings::node_timeout;

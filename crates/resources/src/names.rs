@@ -23,7 +23,7 @@ impl Blueprint {
         member.pod_name(&self.name)
     }
 
-    pub fn claim_name(&self, member: MemberId) -> String {
+    pub fn pvc_name(&self, member: MemberId) -> String {
         format!("{}-{}", crate::pod::DATA_VOLUME, self.pod_name(member))
     }
 
@@ -66,16 +66,16 @@ impl Blueprint {
     }
 
     pub fn host(&self) -> String {
-        format!("{}.{}", self.server_name(), self.site.cluster_domain)
+        format!("{}.{}", self.server_name(), self.operator.cluster_domain)
     }
 
     pub(crate) fn read_host(&self) -> Option<String> {
-        self.is_standalone().then(|| {
+        self.is_replication_mode().then(|| {
             format!(
                 "{}.{}.svc.{}",
                 self.read_service_name(),
                 self.namespace,
-                self.site.cluster_domain
+                self.operator.cluster_domain
             )
         })
     }
@@ -90,7 +90,7 @@ impl Blueprint {
             "{}.{}.svc.{}",
             self.headless_service_name(),
             self.namespace,
-            self.site.cluster_domain
+            self.operator.cluster_domain
         )
     }
 
@@ -98,7 +98,7 @@ impl Blueprint {
         let spellings = |service: String| {
             let in_namespace = format!("{service}.{}", self.namespace);
             [
-                format!("{in_namespace}.svc.{}", self.site.cluster_domain),
+                format!("{in_namespace}.svc.{}", self.operator.cluster_domain),
                 format!("{in_namespace}.svc"),
                 in_namespace,
                 service,
@@ -106,7 +106,7 @@ impl Blueprint {
         };
         let services = [self.name.clone()]
             .into_iter()
-            .chain(self.is_standalone().then(|| self.read_service_name()));
+            .chain(self.is_replication_mode().then(|| self.read_service_name()));
         let external: BTreeSet<_> =
             self.external.values().map(|external| external.host.clone()).collect();
         let mut names: Vec<_> = services
@@ -123,7 +123,7 @@ impl Blueprint {
         if let Some(name) = self.pinned_name() {
             return vec![name];
         }
-        let shards = (0..self.spec.shards).filter(|_| !self.is_standalone());
+        let shards = (0..self.spec.shards).filter(|_| !self.is_replication_mode());
         let members = shards.flat_map(|shard| {
             (0..=self.members_per_shard()).map(move |ordinal| MemberId { shard, ordinal })
         });

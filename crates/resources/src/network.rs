@@ -83,7 +83,7 @@ fn with_service_port(blueprint: &Blueprint, mut spec: ServiceSpec) -> ServiceSpe
 }
 
 fn entry(blueprint: &Blueprint) -> ServiceSpec {
-    match blueprint.is_standalone() {
+    match blueprint.is_replication_mode() {
         // Readiness is reported a second or two late, so the label alone decides.
         true => ServiceSpec {
             publish_not_ready_addresses: Some(true),

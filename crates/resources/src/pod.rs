@@ -33,12 +33,12 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
 
     let (mut labels, mut annotations) = (options.labels, options.annotations);
     labels.extend(blueprint.labels(Some(shard)));
-    let edition = blueprint.edition()?;
-    annotations.insert(annotation::REVISION.into(), edition.revision);
-    annotations.insert(annotation::SETTINGS.into(), edition.settings.0);
+    let desired = blueprint.desired_revision()?;
+    annotations.insert(annotation::REVISION.into(), desired.spec_digest);
+    annotations.insert(annotation::SETTINGS.into(), desired.settings.0);
     annotations.insert(annotation::IMAGE.into(), blueprint.image().into());
     annotations.insert(annotation::AGENT_IMAGE.into(), blueprint.agent_image().into());
-    annotations.insert(annotation::DEFAULT_IMAGE.into(), blueprint.site.default_image.clone());
+    annotations.insert(annotation::DEFAULT_IMAGE.into(), blueprint.operator.default_image.clone());
     annotations
         .entry("kubectl.kubernetes.io/default-container".into())
         .or_insert(SERVER_CONTAINER.into());

@@ -17,8 +17,9 @@ const DNS: u16 = 53;
 pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
     let wanted = blueprint.spec.network_policy.as_ref()?;
     let nodes = || Some(vec![pods(selector(blueprint, None))]);
-    let between_nodes =
-        || tcp([port::TLS].into_iter().chain((!blueprint.is_standalone()).then_some(port::BUS)));
+    let between_nodes = || {
+        tcp([port::TLS].into_iter().chain((!blueprint.is_replication_mode()).then_some(port::BUS)))
+    };
 
     // To Kubernetes, a rule with no peers allows everyone.
     let clients = match &wanted.clients {
@@ -105,7 +106,7 @@ fn operator(blueprint: &Blueprint) -> NetworkPolicyPeer {
     NetworkPolicyPeer {
         namespace_selector: Some(labelled(
             "kubernetes.io/metadata.name",
-            &blueprint.site.operator_namespace,
+            &blueprint.operator.operator_namespace,
         )),
         ..pods(labelled(label::NAME, install::NAME))
     }

@@ -39,8 +39,8 @@ const URI_RESERVED: &AsciiSet =
 pub struct Extent {
     /// Those that are leaving too.
     pub shards: u16,
-    /// [`NodeConfig::solo`].
-    pub solo: bool,
+    /// [`NodeConfig::single_pod`].
+    pub single_pod: bool,
     /// [`NodeConfig::members`].
     pub members: u8,
 }
@@ -134,13 +134,13 @@ fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> Node
         peer_domain: blueprint.peer_domain(),
         members: extent.members,
         persistent: spec.persistence.is_some(),
-        standalone: blueprint.is_standalone(),
-        solo: extent.solo,
+        replication_mode: blueprint.is_replication_mode(),
+        single_pod: extent.single_pod,
 
         unfenced: spec.fence == Some(false),
         source: keyring.source.clone(),
         replication_login: acl::replication_login(keyring),
-        users_on_trial: acl::on_trial(blueprint, keyring),
+        unverified_users: acl::on_trial(blueprint, keyring),
         tls: Tls {
             announces_names: blueprint.announces_names(),
             shows_certificate: spec.tls.is_some(),
@@ -174,7 +174,7 @@ fn data<const N: usize>(entries: [(&str, &[u8]); N]) -> Data {
 
 /// Kubernetes keeps an object for as long as any of its owners, so it lasts as long as the data.
 fn secret(blueprint: &Blueprint, name: String, data: Data) -> Secret {
-    let claims = blueprint.retained_claims.clone().into_iter().map(|(name, uid)| OwnerReference {
+    let claims = blueprint.retained_pvcs.clone().into_iter().map(|(name, uid)| OwnerReference {
         api_version: "v1".into(),
         kind: "PersistentVolumeClaim".into(),
         name,

@@ -175,7 +175,7 @@ fn own_connections(blueprint: &Blueprint) -> usize {
     REPLICAS_AND_CLIENTS + 2 * usize::from(blueprint.spec.shards) * members_with_spare
 }
 
-fn check_name(name: &str, lone_shard: bool) -> Result<(), String> {
+fn check_name(name: &str, single_shard: bool) -> Result<(), String> {
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.len() <= 128
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -185,7 +185,7 @@ fn check_name(name: &str, lone_shard: bool) -> Result<(), String> {
     let matches = |pattern: &str| {
         pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
     };
-    let fence = lone_shard
+    let fence = single_shard
         .then_some((FENCE, "with one shard the operator uses it to fence a cut-off primary"));
     match OWNED
         .iter()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 const MOST_PREVIOUS: usize = 4;
 
 /// Times are in seconds since 1970.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Staged<T> {
     pub current: T,
@@ -16,7 +16,7 @@ pub struct Staged<T> {
 }
 
 /// How long to wait before the switch, and before the old value is dropped, in seconds.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Waits {
     pub before: i64,
     pub after: i64,
@@ -50,6 +50,16 @@ impl<T: PartialEq> Staged<T> {
 
     pub fn is_changing(&self) -> bool {
         self.next.is_some() || !self.previous.is_empty()
+    }
+
+    /// Its steps and their times, without the values.
+    pub fn schedule(&self) -> Staged<()> {
+        let time = |(_, time): &(T, Option<i64>)| ((), *time);
+        Staged {
+            current: (),
+            next: self.next.as_ref().map(time),
+            previous: self.previous.iter().map(time).collect(),
+        }
     }
 
     pub fn aim(&mut self, wanted: T) {

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use valkey_operator_api::Persistence;
 
 use crate::{Blueprint, InvalidSpec, annotation, pod, quantity};
@@ -72,7 +72,7 @@ fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> Persis
 }
 
 /// What is asked of a claim, however its size was spelled.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Storage {
     pub bytes: u64,
     pub class: Option<String>,

@@ -37,10 +37,12 @@ fn values_are_taken_as_people_type_them() {
         ("availability-zone", json!("1Gi"), "1Gi"),
     ];
     for (name, typed, wanted) in spellings {
-        let edition = blueprint(json!({"config": {name: typed}})).edition().unwrap();
-        assert_eq!(edition.settings.get(&[name]), Some(wanted), "{name}");
+        let desired = blueprint(json!({"config": {name: typed}})).desired_revision().unwrap();
+        assert_eq!(desired.settings.get(&[name]), Some(wanted), "{name}");
     }
-    let room = |size| blueprint(json!({"config": {"maxmemory": size}})).edition().unwrap().room;
+    let room = |size| {
+        blueprint(json!({"config": {"maxmemory": size}})).desired_revision().unwrap().capacity
+    };
     assert_eq!(
         [room("2k"), room("2KB"), room("3m"), room("0")],
         [Some(2000), Some(2048), Some(3_000_000), None]
@@ -68,8 +70,9 @@ fn a_volume_with_no_append_only_file_gets_snapshots() {
 
 #[test]
 fn the_node_timeout_is_read_back_from_the_settings() {
-    let timeout =
-        |spec| node_timeout(&blueprint(spec).edition().unwrap().settings).unwrap().as_millis();
+    let timeout = |spec| {
+        node_timeout(&blueprint(spec).desired_revision().unwrap().settings).unwrap().as_millis()
+    };
     assert_eq!(
         [timeout(json!({})), timeout(json!({"config": {"cluster-node-timeout": 15000}}))],
         [2000, 15000]
@@ -105,14 +108,14 @@ fn faults_that_the_schema_cannot_see_are_named() {
         (json!({"resources": {"limits": {"memory": "1gb"}}}), "not a quantity such as 512Mi"),
     ];
     for (spec, wanted) in faults {
-        let problem = blueprint(spec).edition().unwrap_err().to_string();
+        let problem = blueprint(spec).desired_revision().unwrap_err().to_string();
         assert!(problem.contains(wanted), "{problem}");
     }
 }
 
 #[test]
 fn the_revision_changes_only_with_what_pods_are_made_from() {
-    let revision = |spec| blueprint(spec).edition().unwrap().revision;
+    let revision = |spec| blueprint(spec).desired_revision().unwrap().spec_digest;
     // If this value changes, every running cluster looks out of date after an upgrade.
     assert_eq!(revision(json!({})), "ab5291e9d365c09c");
     let harmless = json!({"replicas": 3, "shards": 9, "config": {"hz": 20}, "resources": {}, "paused": true, "auth": {"anonymous": true}, "pod": {}, "scheduling": {"disruptionBudget": false}});
@@ -155,7 +158,12 @@ fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
         "redis://default:p%20%40%2F%0A%3Ex@orders.shop.svc.corp.test:6379"
     );
     let users = text(
-        secrets::node(&blueprint, &credentials, Extent { shards: 3, solo: false, members: 2 }).0,
+        secrets::node(
+            &blueprint,
+            &credentials,
+            Extent { shards: 3, single_pod: false, members: 2 },
+        )
+        .0,
         "users.acl",
     );
     assert!(

@@ -34,11 +34,11 @@ fn a_new_operator_finds_the_released_clusters_current() {
     ];
     for (spec, released) in cases {
         let mut blueprint = blueprint(spec.clone());
-        blueprint.site.default_image = "valkey/valkey:9.1.0".into();
-        let extent = Extent { shards: blueprint.spec.shards, solo: false, members: 2 };
+        blueprint.operator.default_image = "valkey/valkey:9.1.0".into();
+        let extent = Extent { shards: blueprint.spec.shards, single_pod: false, members: 2 };
         let files = secrets::node(&blueprint, &Keyring::default(), extent).1;
-        let edition = blueprint.edition().unwrap();
-        assert_eq!([edition.revision, edition.settings_digest, files], released, "{spec}");
+        let desired = blueprint.desired_revision().unwrap();
+        assert_eq!([desired.spec_digest, desired.settings_digest, files], released, "{spec}");
     }
 }
 
@@ -46,7 +46,7 @@ fn a_new_operator_finds_the_released_clusters_current() {
 fn default_images_name_their_registry() {
     for default in [DEFAULT_IMAGE, "valkey/valkey:9.1.0"] {
         let mut blueprint = blueprint(json!({"metrics": {}}));
-        blueprint.site.default_image = default.into();
+        blueprint.operator.default_image = default.into();
         for container in workload::template(&blueprint, 0).unwrap().spec.unwrap().containers {
             let image = container.image.unwrap();
             assert!(image.split('/').next().unwrap().contains('.'), "{image}");
@@ -133,7 +133,7 @@ fn no_pod_runs_as_the_operator() {
     let is_refused = |namespace: &str, account| {
         let mut blueprint = blueprint(json!({"pod": {"serviceAccountName": account}}));
         blueprint.namespace = namespace.into();
-        blueprint.edition().is_err()
+        blueprint.desired_revision().is_err()
     };
     assert!(
         is_refused("operators", install::OPERATOR.name)

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use valkey_operator_contract::{AgentStatus, Command, MemberId, Outcome, Phase, Tenure, Trial};
+use valkey_operator_contract::{AgentStatus, Command, DryRun, MemberId, Outcome, Phase, Tenure};
 use valkey_topology::guard::{
-    self, Accession, AccessionWatch, Admission, Candidacy, GRANT, Peer, Probation, Start,
-    StartFacts, decide_start, heir, readiness,
+    self, Admission, Candidacy, Peer, Probation, PromotionKind, PromotionTracker, Start,
+    StartFacts, WRITE_LEASE, candidate, decide_start, readiness,
 };
 use valkey_topology::{ClusterNodes, Failover, NodeId, NodeView, Operation};
 
@@ -16,8 +16,8 @@ use crate::valkey::NodesFile;
 use crate::world::World;
 use crate::{Keys, Millis, Rule};
 
-const GRANT_MS: Millis = GRANT.as_millis() as Millis;
-const HAND_OVER_PATIENCE: Millis = 30_000;
+const GRANT_MS: Millis = WRITE_LEASE.as_millis() as Millis;
+const SWITCH_OVER_TIMEOUT: Millis = 30_000;
 
 #[derive(Clone)]
 pub struct Agent {
@@ -32,7 +32,7 @@ pub struct Agent {
     admission: Admission,
     probation: Probation,
     candidacy: Candidacy,
-    accessions: AccessionWatch,
+    promotions: PromotionTracker,
     on_disk: Option<String>,
     connected_at: Millis,
     /// When SIGTERM came, and whom the server followed then.
@@ -52,7 +52,7 @@ impl Agent {
             admission: Admission::Newcomer,
             probation: Probation::Over,
             candidacy: Candidacy::default(),
-            accessions: AccessionWatch::new(Accession::Founded),
+            promotions: PromotionTracker::new(PromotionKind::Bootstrap),
             on_disk: None,
             connected_at: now,
             stopping: None,
@@ -70,48 +70,50 @@ impl World {
     pub fn agent_status(&self, uid: u64) -> Option<AgentStatus> {
         let sandbox = self.sandboxes.get(&uid)?;
         let agent = sandbox.agent.as_ref()?;
-        let (in_doubt, damaged) = self
+        let (role_unconfirmed, damaged) = self
             .disks
             .get(&sandbox.disk)
-            .map(|disk| (disk.in_doubt, disk.damaged))
+            .map(|disk| (disk.role_unconfirmed, disk.damaged))
             .unwrap_or_default();
-        let grant_left_ms = agent.granted_until.saturating_sub(self.now());
+        let write_lease_left_ms = agent.granted_until.saturating_sub(self.now());
         Some(AgentStatus {
             clock_ms: self.now(),
-            settings: self.make(Recipe { tuning: agent.tuning, ..sandbox.recipe }).settings,
-            grant_left_ms,
-            solo: sandbox.solo && sandbox.member.ordinal == 0,
-            in_doubt,
+            settings: self.revision(Recipe { tuning: agent.tuning, ..sandbox.recipe }).settings,
+            write_lease_left_ms,
+            single_pod: sandbox.single_pod && sandbox.member.ordinal == 0,
+            role_unconfirmed,
             damaged,
             ..agent.status.clone()
         })
     }
 
     pub fn command_agent(&mut self, uid: u64, command: Command) {
-        let (Command::Release { boot, clock_ms }
-        | Command::Admit { boot, clock_ms }
-        | Command::Grant { boot, clock_ms }
+        let (Command::AllowStart { boot, clock_ms }
+        | Command::ConfirmPrimary { boot, clock_ms }
+        | Command::RenewWriteLease { boot, clock_ms }
         | Command::Resync { boot, clock_ms }) = command;
-        let (now, in_doubt) = (self.now(), self.disk_of(uid).in_doubt);
+        let (now, role_unconfirmed) = (self.now(), self.disk_of(uid).role_unconfirmed);
         let is_current = |agent: &&mut Agent| {
             agent.status.boot == boot && clock_ms >= agent.phase_began && now - clock_ms <= GRANT_MS
         };
         let Some(agent) = self.sandbox(uid).agent.as_mut().filter(is_current) else { return };
         match (command, agent.status.phase) {
-            (Command::Release { .. }, Phase::Held) => agent.released = true,
-            (Command::Grant { .. }, Phase::Running | Phase::Stopping) if !in_doubt => {
+            (Command::AllowStart { .. }, Phase::StartBlocked) => agent.released = true,
+            (Command::RenewWriteLease { .. }, Phase::Running | Phase::Stopping)
+                if !role_unconfirmed =>
+            {
                 agent.granted_until = clock_ms + GRANT_MS
             }
-            (Command::Admit { .. }, Phase::Running) => {
+            (Command::ConfirmPrimary { .. }, Phase::Running) => {
                 agent.admission = Admission::Admitted;
-                self.disk_of(uid).in_doubt = false;
+                self.disk_of(uid).role_unconfirmed = false;
             }
             _ => {}
         }
     }
 
     pub fn propose(&mut self, uid: u64, wanted: Recipe, apply: bool) {
-        let (settings, persistent) = (self.make(wanted).settings, self.is_persistent(uid));
+        let (settings, persistent) = (self.revision(wanted).settings, self.is_persistent(uid));
         let Some(agent) = &mut self.sandbox(uid).agent else { return };
         let outcome = if wanted.tuning.is_bad {
             Outcome::Refused("bad".to_owned())
@@ -124,7 +126,7 @@ impl World {
             assert_eq!(wanted.persistent, persistent, "settings for another kind of pod");
             agent.tuning = wanted.tuning;
         }
-        agent.status.trial = Some(Trial { settings, outcome });
+        agent.status.dry_run = Some(DryRun { settings, outcome });
     }
 
     /// One turn of a pod's agent. It leaves the sandbox when it exits.
@@ -145,7 +147,7 @@ impl World {
                     self.kill_server(uid);
                     let had_everything = !view.info.standalone
                         || view.owns_slots()
-                        || agent.status.files == Some(guard::Disk::Complete);
+                        || agent.status.files == Some(guard::DataState::CleanShutdown);
                     let disk = self.disk_of(uid);
                     (disk.complete, disk.synced_keys) = (had_everything, disk.keys);
                     return;
@@ -166,18 +168,18 @@ impl World {
         let known = files
             .nodes_file
             .as_ref()
-            .filter(|_| !self.blueprint.is_standalone())
+            .filter(|_| !self.blueprint.is_replication_mode())
             .map(|file| file.parsed());
-        let standalone = self.blueprint.is_standalone();
+        let standalone = self.blueprint.is_replication_mode();
         let disk = match (files.damaged, persistent && files.nodes_file.is_some(), files.complete) {
-            (true, ..) => guard::Disk::Damaged,
-            (false, true, true) => guard::Disk::Complete,
-            (false, true, false) => guard::Disk::Good(files.position.clone()),
-            (false, false, _) => guard::Disk::Stale,
+            (true, ..) => guard::DataState::Damaged,
+            (false, true, true) => guard::DataState::CleanShutdown,
+            (false, true, false) => guard::DataState::CrashedAof(files.position.clone()),
+            (false, false, _) => guard::DataState::NoData,
         };
         let (myself, peers) = (
             known.as_ref().map(ClusterNodes::myself),
-            self.survey(uid, known.as_ref(), agent.status.phase == Phase::Held),
+            self.survey(uid, known.as_ref(), agent.status.phase == Phase::StartBlocked),
         );
         let disk = if standalone { disk.if_ever_admitted() } else { disk };
         agent.status.files = standalone.then(|| disk.clone());
@@ -190,14 +192,15 @@ impl World {
             released: agent.released,
         };
         let just_start = myself.is_some_and(|me| me.owns_slots()) && !self.has(Rule::StartTable);
-        let is_solo =
-            self.sandboxes[&uid].solo && self.sandboxes[&uid].has_led && member.ordinal == 0;
+        let is_single_pod =
+            self.sandboxes[&uid].single_pod && self.sandboxes[&uid].has_led && member.ordinal == 0;
         let was_primary =
             files.nodes_file.as_ref().is_some_and(|file| file.parsed().myself().owns_slots());
         let start = match decide_start(&facts) {
             _ if just_start => Start::Empty,
             Start::Plain
-                if is_solo || (standalone && was_primary && !self.has(Rule::StartAsReplica)) =>
+                if is_single_pod
+                    || (standalone && was_primary && !self.has(Rule::StartAsReplica)) =>
             {
                 Start::AsPrimary
             }
@@ -213,7 +216,7 @@ impl World {
                 if agent.status.detail.replace(why.to_string()) != agent.status.detail {
                     self.tell(format_args!("the agent of {member} holds: {why:?}"));
                 }
-                agent.enter(Phase::Held, now);
+                agent.enter(Phase::StartBlocked, now);
             }
             _ => {
                 let disk = self.disk_of(uid);
@@ -222,7 +225,7 @@ impl World {
                         (Keys::default(), Keys::default(), None);
                 }
                 if let Start::Rejoin { .. } = start {
-                    disk.in_doubt = true;
+                    disk.role_unconfirmed = true;
                     disk.nodes_file.iter_mut().for_each(NodesFile::close_open_slots);
                 }
                 let nodes_file = disk.nodes_file.clone().filter(|_| start != Start::Anew);
@@ -247,10 +250,10 @@ impl World {
                 }
                 agent.enter(Phase::Running, now);
                 (agent.status.detail, agent.status.tenure, agent.vote_failed) = (None, None, false);
-                (agent.admission, agent.accessions) = (
+                (agent.admission, agent.promotions) = (
                     Admission::at(&start),
-                    AccessionWatch::new(
-                        if standalone { &Start::AsPrimary } else { &start }.accession(&facts.disk),
+                    PromotionTracker::new(
+                        if standalone { &Start::AsPrimary } else { &start }.promotion(&facts.disk),
                     ),
                 );
                 (agent.probation, agent.candidacy) = (Probation::at(&start), Candidacy::default());
@@ -260,15 +263,15 @@ impl World {
         }
     }
 
-    fn configure(&mut self, ip: IpAddr, agent: &mut Agent, is_lone: bool) {
-        let fenced = is_lone
+    fn configure(&mut self, ip: IpAddr, agent: &mut Agent, is_single_shard: bool) {
+        let fenced = is_single_shard
             && self.members > 1
             && self.has(Rule::Fence)
             && agent.granted_until <= self.now();
         let on_probation = agent.probation != Probation::Over && self.has(Rule::Probation);
         let min_replicas = if on_probation { usize::MAX } else { fenced.into() };
-        agent.status.admitted = agent.admission == Admission::Admitted;
-        let user_on = agent.status.admitted || !self.has(Rule::Admission);
+        agent.status.serves_replicas = agent.admission == Admission::Admitted;
+        let user_on = agent.status.serves_replicas || !self.has(Rule::Admission);
         let no_failover = agent.candidacy == Candidacy::Barred && self.has(Rule::Candidacy);
         self.network.servers.entry(ip).and_modify(|server| {
             (server.min_replicas, server.user_on, server.no_failover) =
@@ -281,26 +284,27 @@ impl World {
         agent.admission = agent.admission.after(view);
         agent.probation = agent.probation.after(view);
         agent.candidacy = agent.candidacy.after(view);
-        self.configure(view.ip, agent, view.sees_lone_shard());
-        if let Some(accession) = (agent.admission != Admission::Superseded)
-            .then(|| agent.accessions.observe(view))
+        self.configure(view.ip, agent, view.sees_single_shard());
+        if let Some(promotion) = (agent.admission != Admission::Superseded)
+            .then(|| agent.promotions.observe(view))
             .flatten()
         {
             let member = self.sandboxes[&uid].member;
             self.sandbox(uid).has_led = true;
             self.tell(format_args!(
-                "{member} is primary by {accession:?}, with {} keys, in epoch {}",
+                "{member} is primary by {promotion:?}, with {} keys, in epoch {}",
                 view.info.keys,
                 view.myself().epoch
             ));
-            let is_restart = matches!(accession, Accession::Resumed | Accession::Recovered);
+            let is_restart =
+                matches!(promotion, PromotionKind::CleanRestart | PromotionKind::CrashRestart);
             let continues = if is_restart {
                 agent.on_disk.clone()
             } else {
                 Some(view.info.previous_replication_id.clone())
             };
             let tenure =
-                Tenure { id: format!("{:.8}-{now}", view.info.run_id), accession, continues };
+                Tenure { id: format!("{:.8}-{now}", view.info.run_id), promotion, continues };
             agent.status.tenure = Some(if self.has(Rule::Testimony) {
                 tenure
             } else {
@@ -322,16 +326,19 @@ impl World {
         {
             agent.connected_at = now;
         }
-        agent.ready =
-            readiness(view, agent.status.admitted, Duration::from_millis(now - agent.connected_at))
-                .is_ok();
+        agent.ready = readiness(
+            view,
+            agent.status.serves_replicas,
+            Duration::from_millis(now - agent.connected_at),
+        )
+        .is_ok();
 
-        agent.status.files.take_if(|_| agent.status.admitted);
+        agent.status.files.take_if(|_| agent.status.serves_replicas);
         if agent.status.files.is_some() {
             return;
         }
         let disk = self.disk_of(uid);
-        disk.in_doubt &= view.follows().is_none();
+        disk.role_unconfirmed &= view.follows().is_none();
         if now.is_multiple_of(1000)
             || disk
                 .position
@@ -346,7 +353,7 @@ impl World {
         let now = self.now();
         agent.status.phase = Phase::Stopping;
         let (began, inherited) = *agent.stopping.get_or_insert((now, view.follows()));
-        if now - began > HAND_OVER_PATIENCE {
+        if now - began > SWITCH_OVER_TIMEOUT {
             return true;
         }
         if view.info.standalone {
@@ -365,9 +372,9 @@ impl World {
         peers.retain(|peer| {
             peer.view().map_or(inherited.is_none(), |view| Some(view.id()) != inherited)
         });
-        if let Some(heir) = heir(view, &peers) {
-            if self.promote(uid, heir.ip, Failover::Coordinated) {
-                agent.stopping = Some((began, Some(heir.id())));
+        if let Some(candidate) = candidate(view, &peers) {
+            if self.promote(uid, candidate.ip, Failover::Coordinated) {
+                agent.stopping = Some((began, Some(candidate.id())));
             }
             return false;
         }
@@ -379,7 +386,7 @@ impl World {
     }
 
     fn promote(&mut self, uid: u64, replica: IpAddr, how: Failover) -> bool {
-        self.disk_of(uid).in_doubt = true;
+        self.disk_of(uid).role_unconfirmed = true;
         self.network.run(replica, &Operation::Failover(how)).is_ok()
             && !self.network.servers[&replica].slots().is_empty()
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use valkey_operator_api::{Mode, Request};
-use valkey_operator_reconcile::snapshot::Make;
+use valkey_operator_reconcile::snapshot::PodRevision;
 
 use crate::recipe::Recipe;
 use crate::world::World;
@@ -54,7 +54,7 @@ impl World {
 
     pub fn apply_spec(&mut self) {
         self.recipe.write_into(&mut Arc::make_mut(&mut self.blueprint).spec);
-        self.edition = self.blueprint.edition();
+        self.desired = self.blueprint.desired_revision();
         let (spec, recipe) = (&self.blueprint.spec, self.recipe);
         let state = if spec.hibernated { "hibernated" } else { "awake" };
         self.tell(format!(
@@ -64,18 +64,18 @@ impl World {
     }
 
     /// What the operator would read off a pod that is made so.
-    pub fn make(&self, recipe: Recipe) -> Make {
+    pub fn revision(&self, recipe: Recipe) -> PodRevision {
         let describe = || {
             let mut blueprint = (*self.blueprint).clone();
             recipe.write_into(&mut blueprint.spec);
-            let edition = blueprint.edition().expect("a valid spec");
-            Make {
-                revision: edition.revision,
-                settings: edition.settings_digest,
+            let desired = blueprint.desired_revision().expect("a valid spec");
+            PodRevision {
+                spec_digest: desired.spec_digest,
+                settings: desired.settings_digest,
                 image: blueprint.image().to_owned(),
                 agent_image: blueprint.agent_image().to_owned(),
             }
         };
-        self.makes.borrow_mut().entry(recipe).or_insert_with(describe).clone()
+        self.revisions.borrow_mut().entry(recipe).or_insert_with(describe).clone()
     }
 }

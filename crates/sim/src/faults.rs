@@ -121,10 +121,8 @@ impl World {
             (DeleteEverything, _) => self.delete_pods(|_| true),
             (ForceDeletePod, _) => drop(self.api.pods.remove(&member)),
             (LoseVolume, _) => {
-                self.api.claims.entry(member).and_modify(|claim| claim.terminating = true);
-                self.ledger
-                    .doomed_disks
-                    .extend(self.api.claims.get(&member).map(|claim| claim.uid));
+                self.api.pvcs.entry(member).and_modify(|pvc| pvc.terminating = true);
+                self.ledger.doomed_disks.extend(self.api.pvcs.get(&member).map(|pvc| pvc.uid));
                 self.delete_pods(|other| other == member);
             }
             (DamageDisk, Some(uid)) if self.is_persistent(uid) => {
@@ -144,7 +142,7 @@ impl World {
                     (true, self.rng.bool())
             }
             (HideFromOperator, _) => self.machines[machine].hidden = true,
-            (LoseRegister, _) => self.api.register = (self.api.register.0 + 1, None),
+            (LoseRegister, _) => self.api.service = (self.api.service.0 + 1, None),
             (Mend, _) => self.mend(),
             _ => self.tell("it has no effect"),
         }
@@ -165,16 +163,20 @@ impl World {
         });
         let size = self
             .api
-            .workloads
+            .stateful_sets
             .get(&member.shard)
-            .map_or(usize::MAX, |workload| workload.size.into());
+            .map_or(usize::MAX, |stateful_set| stateful_set.size.into());
         let is_leaving = self.api.pods.get(&member).is_some_and(|pod| pod.deleted.is_some());
         is_leaving || others.count() + 1 >= size
     }
 
     fn has_other_copy(&self, member: MemberId) -> bool {
         self.api.pods[&member].recipe.persistent
-            || self.api.workloads.get(&member.shard).is_some_and(|workload| workload.size > 1)
+            || self
+                .api
+                .stateful_sets
+                .get(&member.shard)
+                .is_some_and(|stateful_set| stateful_set.size > 1)
     }
 
     fn delete_pods(&mut self, chosen: impl Fn(MemberId) -> bool) {

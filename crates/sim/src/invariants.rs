@@ -87,20 +87,20 @@ impl World {
             let object = self.api.pods.get(&sandbox.member).filter(|pod| pod.uid == **uid);
             let is_surplus = self
                 .api
-                .workloads
+                .stateful_sets
                 .get(&sandbox.member.shard)
-                .is_some_and(|workload| sandbox.member.ordinal >= workload.size);
+                .is_some_and(|stateful_set| sandbox.member.ordinal >= stateful_set.size);
             counts(object.map_or(Some(true), |pod| pod.deleted.or(is_surplus.then_some(false))))
         });
         let in_memory = running
             .filter_map(|(_, sandbox)| self.network.servers.get(&sandbox.ip?))
             .map(|server| server.keys);
         // A retired claim is never used again, so retiring one must already lose nothing.
-        let volumes = self.api.claims.values().filter(|claim| !claim.retired).filter(|claim| {
-            counts(claim.terminating.then(|| self.ledger.doomed_disks.contains(&claim.uid)))
+        let volumes = self.api.pvcs.values().filter(|pvc| !pvc.retired).filter(|pvc| {
+            counts(pvc.terminating.then(|| self.ledger.doomed_disks.contains(&pvc.uid)))
         });
         let on_disk = volumes
-            .filter_map(|claim| self.disks.get(&claim.uid))
+            .filter_map(|pvc| self.disks.get(&pvc.uid))
             .filter(|disk| !disk.damaged)
             .map(|disk| disk.keys);
         in_memory.chain(on_disk).fold(Keys::default(), |all, keys| all | keys)
@@ -134,11 +134,11 @@ impl World {
             })
         };
         let mut protected = self.ledger.protected;
-        for (&shard, workload) in
-            self.api.workloads.iter().filter(|(_, workload)| workload.size > 0)
+        for (&shard, stateful_set) in
+            self.api.stateful_sets.iter().filter(|(_, stateful_set)| stateful_set.size > 0)
         {
-            let pods =
-                (0..workload.size).map(|ordinal| self.api.pods.get(&MemberId { shard, ordinal }));
+            let pods = (0..stateful_set.size)
+                .map(|ordinal| self.api.pods.get(&MemberId { shard, ordinal }));
             let leaving = self
                 .sandboxes
                 .iter()
@@ -146,14 +146,14 @@ impl World {
                 .map(|(uid, _)| Some(*uid));
             let members = pods.map(|pod| Some(pod?.uid)).chain(leaving);
             // The operator brings a member back for a volume that it has not retired yet.
-            let in_reserve = self.api.claims.iter().filter(|(member, claim)| {
+            let in_reserve = self.api.pvcs.iter().filter(|(member, pvc)| {
                 member.shard == shard
-                    && member.ordinal >= workload.size
-                    && !claim.retired
-                    && !claim.terminating
+                    && member.ordinal >= stateful_set.size
+                    && !pvc.retired
+                    && !pvc.terminating
             });
             let on_disks = in_reserve
-                .filter_map(|(_, claim)| self.disks.get(&claim.uid))
+                .filter_map(|(_, pvc)| self.disks.get(&pvc.uid))
                 .fold(self.ledger.acknowledged, |common, disk| common & disk.synced_keys);
             protected = protected
                 | members
@@ -237,11 +237,9 @@ impl World {
             && writers.iter().map(|writer| writer.slots()).collect::<SlotSet>() == SlotSet::all()
             && self.sandboxes.len() == usize::from(spec.shards) * usize::from(spec.replicas + 1)
             && self.sandboxes.values().all(is_current)
-            && self
-                .api
-                .workloads
-                .values()
-                .all(|workload| workload.template == self.recipe && workload.fallback.is_none());
+            && self.api.stateful_sets.values().all(|stateful_set| {
+                stateful_set.template == self.recipe && stateful_set.fallback.is_none()
+            });
 
         let served = writers.iter().map(|writer| writer.keys & Keys::of_slots(writer.slots()));
         let lost = served.fold(self.ledger.acknowledged, Keys::sub);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::Lead;
+use valkey_operator_reconcile::PrimaryRecord;
 use valkey_operator_reconcile::snapshot::{Container, Routing};
 
 use crate::Millis;
@@ -16,26 +16,26 @@ const NODE_GRACE: Millis = 50_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Api {
-    pub workloads: BTreeMap<u16, Workload>,
+    pub stateful_sets: BTreeMap<u16, StatefulSet>,
     pub pods: BTreeMap<MemberId, Pod>,
-    pub claims: BTreeMap<MemberId, Claim>,
+    pub pvcs: BTreeMap<MemberId, Pvc>,
     pub nodes: [Node; MACHINES],
     /// Every pod that a kubelet has reported as ended, in order.
     pub ended: Vec<u64>,
     /// The record on the client Service, and its version.
-    pub register: (u64, Option<Lead>),
+    pub service: (u64, Option<PrimaryRecord>),
     /// Members whose next pod fits nowhere.
     pub unschedulable: BTreeSet<MemberId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Workload {
+pub struct StatefulSet {
     pub uid: u64,
     pub size: u8,
     pub template: Recipe,
     pub fallback: Option<Recipe>,
     pub spare: Option<u8>,
-    pub deposed: Option<u64>,
+    pub revoked_epoch: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub struct Pod {
     pub machine: Option<usize>,
     pub ip: Option<IpAddr>,
     pub recipe: Recipe,
-    pub condemned: bool,
+    pub marked_for_restart: bool,
     pub routing: Routing,
     pub container: Container,
     pub ready: bool,
@@ -53,13 +53,13 @@ pub struct Pod {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Claim {
+pub struct Pvc {
     pub uid: u64,
     pub machine: Option<usize>,
     pub terminating: bool,
     pub retired: bool,
     /// The term and ordinal that are noted on it.
-    pub lead: Option<(u64, u8)>,
+    pub record: Option<(u64, u8)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,7 +77,7 @@ impl World {
                 (!machine.kubelet_reports()).then(|| node.silent_since.unwrap_or(now));
             node.not_ready = node.silent_since.is_some_and(|since| now - since >= NODE_GRACE);
         }
-        self.control_workloads();
+        self.control_stateful_sets();
         for member in self.api.pods.keys().copied().collect::<Vec<_>>() {
             self.schedule(member);
             self.admit_pod(member);
@@ -99,10 +99,12 @@ impl World {
         }
     }
 
-    fn control_workloads(&mut self) {
-        let Api { workloads, pods, claims, nodes, .. } = &mut self.api;
+    fn control_stateful_sets(&mut self) {
+        let Api { stateful_sets, pods, pvcs, nodes, .. } = &mut self.api;
         for (_, pod) in pods.iter_mut().filter(|(member, _)| {
-            workloads.get(&member.shard).is_some_and(|workload| member.ordinal >= workload.size)
+            stateful_sets
+                .get(&member.shard)
+                .is_some_and(|stateful_set| member.ordinal >= stateful_set.size)
         }) {
             pod.deleted.get_or_insert(false);
         }
@@ -116,26 +118,26 @@ impl World {
         pods.retain(|_, pod| {
             !(is_written_off(pod) || (pod.deleted.is_some() && is_unstarted(pod)))
         });
-        for (_, claim) in claims.extract_if(.., |member, claim| {
-            claim.terminating
+        for (_, pvc) in pvcs.extract_if(.., |member, pvc| {
+            pvc.terminating
                 && pods
                     .get(member)
                     .is_none_or(|pod| pod.machine.is_none() || !pod.recipe.persistent)
         }) {
-            self.disks.remove(&claim.uid);
+            self.disks.remove(&pvc.uid);
         }
 
-        let wanted: Vec<_> = workloads
+        let wanted: Vec<_> = stateful_sets
             .iter()
-            .flat_map(|(&shard, workload)| {
-                (0..workload.size)
-                    .map(move |ordinal| (MemberId { shard, ordinal }, workload.template))
+            .flat_map(|(&shard, stateful_set)| {
+                (0..stateful_set.size)
+                    .map(move |ordinal| (MemberId { shard, ordinal }, stateful_set.template))
             })
             .collect();
         for (member, recipe) in wanted {
-            if recipe.persistent && !self.api.claims.contains_key(&member) {
+            if recipe.persistent && !self.api.pvcs.contains_key(&member) {
                 let uid = self.new_uid();
-                self.api.claims.insert(member, Claim { uid, ..Claim::default() });
+                self.api.pvcs.insert(member, Pvc { uid, ..Pvc::default() });
             }
             if !self.api.pods.contains_key(&member) && self.chance(50) {
                 let uid = self.new_uid();
@@ -150,7 +152,7 @@ impl World {
             return;
         }
         let mounts = api.pods[&member].recipe.persistent;
-        let tied = api.claims.get(&member).filter(|_| mounts).and_then(|claim| claim.machine);
+        let tied = api.pvcs.get(&member).filter(|_| mounts).and_then(|pvc| pvc.machine);
         let fits = |&machine: &usize| {
             !api.nodes[machine].not_ready
                 && !api.nodes[machine].out_of_service
@@ -166,19 +168,19 @@ impl World {
             .filter(fits)
             .min_by_key(|&machine| (siblings(machine), (machine + shuffle) % MACHINES));
         api.pods.entry(member).and_modify(|pod| pod.machine = machine);
-        api.claims
+        api.pvcs
             .entry(member)
-            .and_modify(|claim| claim.machine = claim.machine.or(machine.filter(|_| mounts)));
+            .and_modify(|pvc| pvc.machine = pvc.machine.or(machine.filter(|_| mounts)));
     }
 
     fn admit_pod(&mut self, member: MemberId) {
         let pod = self.api.pods[&member];
         let disk = self
             .api
-            .claims
+            .pvcs
             .get(&member)
             .filter(|_| pod.recipe.persistent)
-            .map_or(pod.uid, |claim| claim.uid);
+            .map_or(pod.uid, |pvc| pvc.uid);
         let is_new =
             pod.deleted.is_none() && !self.sandboxes.values().any(|sandbox| sandbox.disk == disk);
         if let Some(machine) =
@@ -196,7 +198,7 @@ impl World {
                     agent: None,
                     starts_at,
                     has_run: false,
-                    solo: self.solo,
+                    single_pod: self.single_pod,
                     has_led: false,
                     doomed: None,
                 },
@@ -208,13 +210,14 @@ impl World {
         let (now, member, machine) =
             (self.now(), self.sandboxes[&uid].member, self.machines[self.sandboxes[&uid].machine]);
         let object = self.api.pods.get(&member).copied().filter(|pod| pod.uid == uid);
-        let solo = (self.blueprint.is_standalone() && self.chance(30)).then_some(self.solo);
+        let single_pod =
+            (self.blueprint.is_replication_mode() && self.chance(30)).then_some(self.single_pod);
         if machine.kubelet_reports() {
             match object {
                 Some(pod) => {
                     let sandbox = self.sandbox(uid);
                     (sandbox.doomed, sandbox.recipe) = (pod.deleted, pod.recipe);
-                    sandbox.solo = solo.unwrap_or(sandbox.solo);
+                    sandbox.single_pod = single_pod.unwrap_or(sandbox.single_pod);
                 }
                 // Deleted by force: there is no grace.
                 None => {

@@ -6,10 +6,12 @@ use std::time::Duration;
 use valkey_operator_api::{Promotion, ValkeyClusterStatus};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{
-    Claim, Container, Member, Node, Pod, Secrets, Server, Shard, Trouble, Workload,
+    Container, Member, Node, Pod, PodError, Pvc, Secrets, Server, Shard, StatefulSet,
 };
 use valkey_operator_reconcile::{
-    Layout, Lead, Memory, Pipeline, Plan, Register, Snapshot, Step, members_to_announce, pace,
+    Pipeline, Plan, PrimaryRecord, Snapshot, Step, extent,
+    pass::{Pass, Reconciler},
+    snapshot::{ClientService, History},
     status,
 };
 use valkey_operator_resources::workload::Storage;
@@ -25,7 +27,7 @@ const STORAGE: Storage = Storage { bytes: 1 << 30, class: None };
 
 pub struct Operator {
     pipeline: Pipeline,
-    memory: Memory,
+    reconciler: Reconciler,
     /// The status in its memory, and the one in the API.
     latest: ValkeyClusterStatus,
     pub stored: ValkeyClusterStatus,
@@ -36,7 +38,7 @@ pub struct Operator {
     down_until: Millis,
     next_pass: Millis,
     /// A plan that is slow to be applied.
-    pending: Option<(Millis, Snapshot, Recipe, Plan)>,
+    pending: Option<(Millis, Pass, Recipe)>,
     /// Whether a fault has struck since that plan was made.
     is_overtaken: bool,
     pub last_plan: Option<Plan>,
@@ -46,7 +48,7 @@ impl Operator {
     pub fn new(pipeline: Pipeline) -> Self {
         Self {
             pipeline,
-            memory: Memory::default(),
+            reconciler: Reconciler::default(),
             latest: ValkeyClusterStatus::default(),
             stored: ValkeyClusterStatus::default(),
             cache: Api::default(),
@@ -64,7 +66,8 @@ impl Operator {
         let downtime =
             if world.chance(70) { world.rng.u64(..2000) } else { world.rng.u64(..25_000) };
         world.tell(format_args!("the operator crashes, for {downtime} ms"));
-        (self.memory, self.latest, self.pending) = (Memory::default(), self.stored.clone(), None);
+        (self.reconciler, self.latest, self.pending) =
+            (Reconciler::default(), self.stored.clone(), None);
         self.down_until = world.now() + downtime;
     }
 
@@ -88,16 +91,21 @@ impl Operator {
         self.watch(world, stormy);
         if self.pending.is_none() && now >= self.next_pass {
             let snapshot = self.observe(world);
-            world.solo = snapshot.shards[0].is_solo(&world.blueprint);
-            world.members = members_to_announce(&world.blueprint, &snapshot.shards, world.members);
+            let e = extent(&world.blueprint, &snapshot.shards, world.members);
+            (world.single_pod, world.members) = (e.single_pod, e.members);
             self.is_overtaken = false;
-            let plan = self.pipeline.plan(&snapshot);
+            let ended: Vec<_> =
+                self.cache.ended[self.ends_seen..].iter().map(u64::to_string).collect();
+            self.ends_seen = self.cache.ended.len();
+            let pass = self.reconciler.plan(&self.pipeline, snapshot, ended);
             let delay = if stormy && world.chance(15) { world.rng.u64(..1000) } else { 0 };
-            self.next_pass = now + pace(&snapshot, &plan).as_millis() as Millis;
-            self.pending = Some((now + delay, snapshot, world.recipe, plan));
+            self.next_pass = now
+                + self.reconciler.conclude(&pass, [], Duration::ZERO).requeue_after.as_millis()
+                    as Millis;
+            self.pending = Some((now + delay, pass, world.recipe));
         }
         match self.pending.take_if(|(due, ..)| *due <= now) {
-            Some((_, snapshot, recipe, plan)) => self.apply(world, snapshot, recipe, plan, stormy),
+            Some((_, pass, recipe)) => self.apply(world, pass, recipe, stormy),
             None => Ok(()),
         }
     }
@@ -127,7 +135,7 @@ impl Operator {
         });
         let mut snapshot = Snapshot {
             blueprint: world.blueprint.clone(),
-            edition: world.edition.clone(),
+            desired: world.desired.clone(),
             generation: 1,
             requests: world.requests.clone(),
             unknown_requests: Vec::new(),
@@ -145,23 +153,16 @@ impl Operator {
             network_policies: Vec::new(),
             now: Duration::from_millis(world.now()),
             unix_seconds: (world.now() / 1000) as i64,
-            memory: std::mem::take(&mut self.memory),
-            layout: Layout::default(),
+            history: History::default(),
         };
-        self.cache.ended[self.ends_seen..]
-            .iter()
-            .for_each(|uid| snapshot.memory.pod_ended(uid.to_string()));
-        self.ends_seen = self.cache.ended.len();
-        snapshot.remember();
         snapshot
     }
-
     /// The spec's shards, and any beyond that have an object left.
     fn extent(&self, world: &World) -> u16 {
         let members =
-            self.cache.pods.keys().chain(self.cache.claims.keys()).map(|member| member.shard);
+            self.cache.pods.keys().chain(self.cache.pvcs.keys()).map(|member| member.shard);
         members
-            .chain(self.cache.workloads.keys().copied())
+            .chain(self.cache.stateful_sets.keys().copied())
             .map(|shard| shard + 1)
             .fold(world.blueprint.spec.shards, u16::max)
     }
@@ -169,36 +170,39 @@ impl Operator {
     fn shard(&self, world: &World, index: u16) -> Shard {
         let wanted = index < world.blueprint.spec.shards;
         // The real operator checks a StatefulSet that its cache lacks against the API.
-        let found =
-            self.cache.workloads.get(&index).or(world.api.workloads.get(&index).filter(|_| wanted));
-        let workload = found.map(|workload| Workload {
-            uid: workload.uid.to_string(),
+        let found = self.cache.stateful_sets.get(&index).or(world
+            .api
+            .stateful_sets
+            .get(&index)
+            .filter(|_| wanted));
+        let stateful_set = found.map(|stateful_set| StatefulSet {
+            uid: stateful_set.uid.to_string(),
             owned: true,
-            size: workload.size,
-            template: world.make(workload.template),
-            on_trial: workload.fallback.is_some(),
-            storage: workload.template.persistent.then_some(STORAGE),
-            spare: workload.spare,
-            deposed: workload.deposed,
+            size: stateful_set.size,
+            template: world.revision(stateful_set.template),
+            is_canary: stateful_set.fallback.is_some(),
+            storage: stateful_set.template.persistent.then_some(STORAGE),
+            spare: stateful_set.spare,
+            revoked_epoch: stateful_set.revoked_epoch,
             event: None,
         });
         let regular = if wanted { world.blueprint.members_per_shard() } else { 0 };
-        let size = workload.as_ref().map_or(0, |workload| workload.size).max(regular);
+        let size = stateful_set.as_ref().map_or(0, |stateful_set| stateful_set.size).max(regular);
         let members = (0..MemberId::ORDINALS).map(|ordinal| MemberId { shard: index, ordinal });
         let exists = |id: &MemberId| {
             id.ordinal < size
                 || self.cache.pods.contains_key(id)
-                || self.cache.claims.contains_key(id)
+                || self.cache.pvcs.contains_key(id)
         };
         Shard {
             index,
             wanted,
             budget_spent: false,
-            register: world.blueprint.is_standalone().then(|| Register {
-                version: self.cache.register.0.to_string(),
-                lead: self.cache.register.1.clone(),
+            service: world.blueprint.is_replication_mode().then(|| ClientService {
+                resource_version: self.cache.service.0.to_string(),
+                record: self.cache.service.1.clone(),
             }),
-            workload: Ok(workload),
+            stateful_set: Ok(stateful_set),
             members: members.filter(exists).map(|id| self.member(world, id)).collect(),
         }
     }
@@ -222,38 +226,42 @@ impl Operator {
             uid: pod.uid.to_string(),
             ip: pod.ip,
             node: pod.machine.map(|machine| format!("node{machine}")),
-            make: world.make(pod.recipe),
-            mounts_claim: pod.recipe.persistent,
-            condemned: pod.condemned,
+            revision: world.revision(pod.recipe),
+            mounts_pvc: pod.recipe.persistent,
+            marked_for_restart: pod.marked_for_restart,
             routing: pod.routing,
             terminating: pod.deleted.is_some(),
             ready: pod.ready,
             node_timeout: Duration::from_millis(NODE_TIMEOUT),
             container: if is_presumed_dead { Container::Ended } else { pod.container },
-            trouble: match pod.machine {
-                None => Some(Trouble::Unschedulable("no room".to_owned())),
-                Some(_) => (!pod.recipe.can_run()).then(|| Trouble::Failing {
+            error: match pod.machine {
+                None => Some(PodError::Unschedulable("no room".to_owned())),
+                Some(_) => (!pod.recipe.can_run()).then(|| PodError::Failing {
                     container: "valkey".to_owned(),
                     message: "it cannot run".to_owned(),
                 }),
             },
             ..Pod::default()
         };
-        let claim = self.cache.claims.get(&id).map(|claim| Claim {
-            uid: claim.uid.to_string(),
-            bound: claim.machine.is_some() && world.has(Rule::VolumeEvidence),
-            terminating: claim.terminating,
-            retired: claim.retired,
-            lead: claim.lead.map(|(term, primary)| Lead { term, primary, ..Lead::default() }),
+        let pvc = self.cache.pvcs.get(&id).map(|pvc| Pvc {
+            uid: pvc.uid.to_string(),
+            bound: pvc.machine.is_some() && world.has(Rule::VolumeEvidence),
+            terminating: pvc.terminating,
+            retired: pvc.retired,
+            record: pvc.record.map(|(term, primary)| PrimaryRecord {
+                term,
+                primary,
+                ..PrimaryRecord::default()
+            }),
             request: STORAGE,
-            ..Claim::default()
+            ..Pvc::default()
         });
         let agent = reached.and_then(|pod| world.agent_status(pod.uid));
         Member {
             id,
             name: world.blueprint.pod_name(id),
             pod: pod.map(describe),
-            claim,
+            pvc,
             server,
             agent,
         }
@@ -262,12 +270,10 @@ impl Operator {
     fn apply(
         &mut self,
         world: &mut World,
-        mut snapshot: Snapshot,
+        Pass { facts: snapshot, plan, .. }: Pass,
         recipe: Recipe,
-        plan: Plan,
         stormy: bool,
     ) -> Result<(), Violation> {
-        plan.steps.iter().for_each(|planned| snapshot.attempted(&planned.step));
         let mut failed = Vec::new();
         for planned in &plan.steps {
             if failed.contains(&planned.step.order()) {
@@ -300,7 +306,7 @@ impl Operator {
             self.stored = self.latest.clone();
             world.ledger.note_reports(&self.stored);
         }
-        (self.memory, self.last_plan) = (snapshot.memory, Some(plan));
+        self.last_plan = Some(plan);
         Ok(())
     }
 }
@@ -310,8 +316,8 @@ fn loses_a_copy(step: &Step) -> Option<u16> {
         Step::Resize { shard, from, to, .. } if to < from => Some(shard),
         Step::EvictPod { member, .. }
         | Step::DeletePod { member, .. }
-        | Step::RetireClaim { member, .. }
-        | Step::DeleteClaim { member, .. } => Some(member.shard),
+        | Step::RetirePvc { member, .. }
+        | Step::DeletePvc { member, .. } => Some(member.shard),
         _ => None,
     }
 }

@@ -10,7 +10,7 @@ use valkey_operator_api::{Mode, Request, ValkeyCluster, ValkeyClusterSpec, reaso
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Finding, Severity};
 use valkey_operator_reconcile::{Pipeline, Plan, Snapshot, Step, pipeline, pipeline_behind};
-use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, Site};
+use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, OperatorConfig};
 
 use crate::faults::{CHANGES, PLANNED, UNPLANNED};
 use crate::operator::Operator;
@@ -64,7 +64,8 @@ pub fn first_failure(seeds: Range<u64>, setup: &Setup) -> Option<Outcome> {
 impl Setup {
     pub fn run(&self, seed: u64) -> Outcome {
         let mut world = world(seed, self.without, |_| ());
-        let admit_all = |_: &Snapshot, _: &[&Step], _: &Step| Ok::<(), Finding>(());
+        let admit_all =
+            |_: &valkey_operator_reconcile::Facts, _: &[&Step], _: &Step| Ok::<(), Finding>(());
         let stages = if world.has(Rule::Gate) { pipeline() } else { pipeline_behind(admit_all) };
         let mut operator = Operator::new(self.plug_in.unwrap_or(|stages| stages)(stages));
         let violation = play(&mut world, &mut operator).err();
@@ -102,23 +103,23 @@ fn world(seed: u64, without: Option<Rule>, adjust: impl FnOnce(&mut ValkeyCluste
     }
     adjust(&mut spec);
     let recipe = Recipe { major: rng.u32(8..=9), persistent: rng.bool(), ..Recipe::default() };
-    let site = Site {
+    let operator = OperatorConfig {
         cluster_domain: "cluster.local".into(),
         agent_image: "agent".into(),
         default_image: DEFAULT_IMAGE.into(),
         operator_namespace: "operator".into(),
     };
-    let blueprint = Blueprint::new(&ValkeyCluster::new("db", spec), site);
+    let blueprint = Blueprint::new(&ValkeyCluster::new("db", spec), operator);
     let mut world = World {
         network: Network::new(rng.u64(..)),
         rng,
         without,
-        edition: blueprint.edition(),
+        desired: blueprint.desired_revision(),
         blueprint: Arc::new(blueprint),
         recipe,
-        makes: Default::default(),
+        revisions: Default::default(),
         requests: BTreeMap::new(),
-        solo: false,
+        single_pod: false,
         members: 0,
         machines: Default::default(),
         api: Default::default(),
@@ -206,7 +207,10 @@ fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
         // A damaged copy can also be another shard's last witness.
         let awaits_damaged_witness = world.sandboxes.values().any(|sandbox| {
             sandbox.member.shard != shard
-                && sandbox.agent.as_ref().is_some_and(|agent| agent.status.phase == Phase::Held)
+                && sandbox
+                    .agent
+                    .as_ref()
+                    .is_some_and(|agent| agent.status.phase == Phase::StartBlocked)
                 && world.disks.get(&sandbox.disk).is_some_and(|disk| disk.damaged)
                 && finding.evidence.contains(&world.blueprint.pod_name(sandbox.member))
         });

@@ -7,7 +7,7 @@ use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::{Expected, Snapshot, Step};
 use valkey_topology::{Operation, SlotSet};
 
-use crate::kubernetes::{Claim, Pod, Workload};
+use crate::kubernetes::{Pod, Pvc, StatefulSet};
 use crate::recipe::Recipe;
 use crate::valkey::Progress;
 use crate::world::World;
@@ -42,18 +42,18 @@ impl World {
                     server.has_clients = false
                 })
             }
-            Step::Record { version, lead } => {
-                let register = Some(&mut self.api.register)
-                    .filter(|register| register.0.to_string() == *version);
-                change(register, |register| *register = (register.0 + 1, Some(lead.clone())))
+            Step::RecordPrimary { version, record } => {
+                let service =
+                    Some(&mut self.api.service).filter(|service| service.0.to_string() == *version);
+                change(service, |service| *service = (service.0 + 1, Some(record.clone())))
             }
-            Step::MarkClaim { member, uid, lead } => change(self.claim(*member, uid), |claim| {
-                claim.lead = Some((lead.term, lead.primary))
+            Step::MarkPvc { member, uid, record } => change(self.pvc(*member, uid), |pvc| {
+                pvc.record = Some((record.term, record.primary))
             }),
             Step::Route { member, uid, routing } => {
                 change(self.pod(*member, uid), |pod| pod.routing = *routing)
             }
-            Step::Tell { member, command } => self
+            Step::CommandAgent { member, command } => self
                 .connected(snapshot, *member)
                 .map(|pod| self.command_agent(pod.uid, *command))
                 .is_some(),
@@ -61,24 +61,25 @@ impl World {
                 .connected(snapshot, *member)
                 .map(|pod| self.propose(pod.uid, recipe, *apply))
                 .is_some(),
-            Step::CreateWorkload { shard, size } => {
+            Step::CreateStatefulSet { shard, size } => {
                 let spare = (*size > snapshot.blueprint.members_per_shard()).then(|| size - 1);
-                let workload = Workload {
+                let stateful_set = StatefulSet {
                     uid: self.new_uid(),
                     size: *size,
                     template: recipe,
                     fallback: None,
                     spare,
-                    deposed: None,
+                    revoked_epoch: None,
                 };
-                self.api.workloads.entry(*shard).or_insert(workload).uid == workload.uid
+                self.api.stateful_sets.entry(*shard).or_insert(stateful_set).uid == stateful_set.uid
             }
-            Step::ReleaseWorkload { shard, uid } => {
-                self.workload(*shard, uid).is_some() && self.api.workloads.remove(shard).is_some()
+            Step::OrphanStatefulSet { shard, uid } => {
+                self.stateful_set(*shard, uid).is_some()
+                    && self.api.stateful_sets.remove(shard).is_some()
             }
-            Step::DeleteWorkload { shard, uid } => {
-                let is_gone = self.workload(*shard, uid).is_some()
-                    && self.api.workloads.remove(shard).is_some();
+            Step::DeleteStatefulSet { shard, uid } => {
+                let is_gone = self.stateful_set(*shard, uid).is_some()
+                    && self.api.stateful_sets.remove(shard).is_some();
                 for (_, pod) in
                     self.api.pods.iter_mut().filter(|(member, _)| is_gone && member.shard == *shard)
                 {
@@ -86,27 +87,27 @@ impl World {
                 }
                 is_gone
             }
-            Step::WriteTemplate { shard, uid, on_trial } => {
-                change(self.workload(*shard, uid), |set| {
+            Step::WriteTemplate { shard, uid, is_canary } => {
+                change(self.stateful_set(*shard, uid), |set| {
                     let recipe = Recipe { persistent: set.template.persistent, ..recipe };
                     (set.fallback, set.template) =
-                        (on_trial.then(|| set.fallback.unwrap_or(set.template)), recipe);
+                        (is_canary.then(|| set.fallback.unwrap_or(set.template)), recipe);
                 })
             }
-            Step::RestoreTemplate { shard, uid } => change(self.workload(*shard, uid), |set| {
+            Step::RestoreTemplate { shard, uid } => change(self.stateful_set(*shard, uid), |set| {
                 set.template = set.fallback.take().unwrap_or(set.template)
             }),
             Step::SaveShardSettings { shard, uid } => {
-                change(self.workload(*shard, uid), |set| set.template.tuning = recipe.tuning)
+                change(self.stateful_set(*shard, uid), |set| set.template.tuning = recipe.tuning)
             }
             Step::Resize { shard, uid, from, to, spare } => {
-                change(self.workload(*shard, uid).filter(|set| set.size == *from), |set| {
+                change(self.stateful_set(*shard, uid).filter(|set| set.size == *from), |set| {
                     (set.size, set.spare) =
                         (*to, if to > from { spare.then(|| to - 1) } else { set.spare });
                 })
             }
-            Step::Depose { shard, uid, epoch } => {
-                change(self.workload(*shard, uid), |set| set.deposed = *epoch)
+            Step::RevokeWriteLease { shard, uid, epoch } => {
+                change(self.stateful_set(*shard, uid), |set| set.revoked_epoch = *epoch)
             }
             Step::EvictPod { member, .. }
                 if self.blueprint.spec.replicas > 0 && !self.budget_allows(*member) =>
@@ -116,31 +117,31 @@ impl World {
             Step::DeletePod { member, uid } | Step::EvictPod { member, uid } => {
                 change(self.pod(*member, uid), |pod| _ = pod.deleted.get_or_insert(false))
             }
-            Step::Condemn { member, uid } => {
-                change(self.pod(*member, uid), |pod| pod.condemned = true)
+            Step::MarkForRestart { member, uid } => {
+                change(self.pod(*member, uid), |pod| pod.marked_for_restart = true)
             }
             Step::SavePodSettings { member, uid } => {
                 change(self.pod(*member, uid), |pod| pod.recipe.tuning = recipe.tuning)
             }
-            Step::DeleteClaim { member, uid } => {
-                change(self.claim(*member, uid), |claim| claim.terminating = true)
+            Step::DeletePvc { member, uid } => {
+                change(self.pvc(*member, uid), |pvc| pvc.terminating = true)
             }
-            Step::RetireClaim { member, uid, retired } => {
-                change(self.claim(*member, uid), |claim| claim.retired = *retired)
+            Step::RetirePvc { member, uid, retired } => {
+                change(self.pvc(*member, uid), |pvc| pvc.retired = *retired)
             }
             Step::CloseRequest { request, value, .. } => {
                 self.requests.get(request) == Some(value) && self.requests.remove(request).is_some()
             }
-            Step::WriteSecrets
+            Step::WriteSecrets(_)
             | Step::Apply(_)
             | Step::Remove(_)
-            | Step::AdoptWorkload { .. }
-            | Step::GrowClaim { .. }
-            | Step::OwnClaim { .. }
+            | Step::AdoptStatefulSet { .. }
+            | Step::GrowPvc { .. }
+            | Step::OwnPvc { .. }
             | Step::CreateRestoreJob(_)
             | Step::DeleteRestoreJob { .. }
             | Step::StartBackup { .. }
-            | Step::Nudge { .. } => panic!("the model never gives cause to {step}"),
+            | Step::RefreshMounts { .. } => panic!("the model never gives cause to {step}"),
         }
     }
 
@@ -178,16 +179,19 @@ impl World {
         (Expected::of(&server.view(self.now())) == *expected).then_some(server.ip)
     }
 
-    fn workload(&mut self, shard: u16, uid: &str) -> Option<&mut Workload> {
-        self.api.workloads.get_mut(&shard).filter(|workload| workload.uid.to_string() == uid)
+    fn stateful_set(&mut self, shard: u16, uid: &str) -> Option<&mut StatefulSet> {
+        self.api
+            .stateful_sets
+            .get_mut(&shard)
+            .filter(|stateful_set| stateful_set.uid.to_string() == uid)
     }
 
     fn pod(&mut self, member: MemberId, uid: &str) -> Option<&mut Pod> {
         self.api.pods.get_mut(&member).filter(|pod| pod.uid.to_string() == uid)
     }
 
-    fn claim(&mut self, member: MemberId, uid: &str) -> Option<&mut Claim> {
-        self.api.claims.get_mut(&member).filter(|claim| claim.uid.to_string() == uid)
+    fn pvc(&mut self, member: MemberId, uid: &str) -> Option<&mut Pvc> {
+        self.api.pvcs.get_mut(&member).filter(|pvc| pvc.uid.to_string() == uid)
     }
 }
 

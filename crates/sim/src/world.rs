@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use valkey_operator_api::Request;
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::Make;
-use valkey_operator_resources::{Blueprint, Edition, InvalidSpec};
+use valkey_operator_reconcile::snapshot::PodRevision;
+use valkey_operator_resources::{Blueprint, DesiredRevision, InvalidSpec};
 use valkey_topology::Position;
 
 use crate::agent::Agent;
@@ -26,11 +26,11 @@ pub struct World {
     pub without: Option<Rule>,
     pub blueprint: Arc<Blueprint>,
     pub recipe: Recipe,
-    pub edition: Result<Edition, InvalidSpec>,
-    pub makes: RefCell<BTreeMap<Recipe, Make>>,
+    pub desired: Result<DesiredRevision, InvalidSpec>,
+    pub revisions: RefCell<BTreeMap<Recipe, PodRevision>>,
     pub requests: BTreeMap<Request, String>,
     /// Whether the Secret says that member 0 is the only one.
-    pub solo: bool,
+    pub single_pod: bool,
     /// How many members it says that each shard has.
     pub members: u8,
     pub network: Network,
@@ -72,7 +72,7 @@ pub struct Sandbox {
     pub starts_at: Millis,
     pub has_run: bool,
     /// What its mounted files say.
-    pub solo: bool,
+    pub single_pod: bool,
     pub has_led: bool,
     /// Once it has been told to stop: whether a fault, and not the operator, is behind that.
     pub doomed: Option<bool>,
@@ -88,7 +88,7 @@ pub struct Disk {
     pub damaged: bool,
     pub position: Option<Position>,
     pub complete: bool,
-    pub in_doubt: bool,
+    pub role_unconfirmed: bool,
 }
 
 impl World {

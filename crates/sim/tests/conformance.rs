@@ -15,7 +15,7 @@ use valkey_topology::{Failover, NodeId, NodeView, Operation, Slot, SlotSet};
 
 /// Long enough for an election, so that "nothing happens" is compared too.
 const STEADY: Duration = Duration::from_secs(4);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What is compared, for each node.
 #[derive(Debug, PartialEq)]
@@ -58,7 +58,7 @@ impl Twins<'_> {
     ) -> Result<T> {
         let address = SocketAddr::new(self.twins[&node].ip, PORT);
         Ok(self.runtime.block_on(async {
-            call(&Node::connect(address, &Access::default(), PATIENCE).await?).await
+            call(&Node::connect(address, &Access::default(), TIMEOUT).await?).await
         })?)
     }
 
@@ -126,8 +126,8 @@ impl Twins<'_> {
         ensure!(self.model.move_keys(self.twins[&from].ip, target, slots, Progress::Done));
         self.real(from, async |source| {
             let target =
-                Node::connect(SocketAddr::new(target, PORT), &Access::default(), PATIENCE).await?;
-            move_keys(source, &target, slots, Limits { budget: PATIENCE, stall: PATIENCE })
+                Node::connect(SocketAddr::new(target, PORT), &Access::default(), TIMEOUT).await?;
+            move_keys(source, &target, slots, Limits { budget: TIMEOUT, stall: TIMEOUT })
                 .await
                 .map(drop)
         })
@@ -191,7 +191,7 @@ impl Twins<'_> {
                 return Ok(expected);
             }
             ensure!(
-                began.elapsed() < PATIENCE,
+                began.elapsed() < TIMEOUT,
                 "the model says {expected:#?}\nand Valkey {found:#?}"
             );
             std::thread::sleep(Duration::from_millis(250));

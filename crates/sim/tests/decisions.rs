@@ -9,7 +9,7 @@ use serde_json::json;
 use valkey_operator_api::{Request, condition, reason};
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
-use valkey_operator_reconcile::snapshot::{Claim, Container, Member, Server, Trouble};
+use valkey_operator_reconcile::snapshot::{Container, Member, PodError, Pvc, Server};
 use valkey_operator_reconcile::{
     Plan, SafetyGate, Snapshot, Step, members_to_announce, pace, pipeline, status,
 };
@@ -56,7 +56,11 @@ fn agents_count_on_a_replica_until_its_pod_has_gone_for_good() {
     assert_eq!((announced(&snapshot, 2), announced(&snapshot, 1)), (2, 1));
     snapshot.shards[0].members[1].pod = None;
     assert_eq!(announced(&snapshot, 2), 2, "the StatefulSet brings it back");
-    snapshot.shards[0].workload.iter_mut().flatten().for_each(|workload| workload.size = 1);
+    snapshot.shards[0]
+        .stateful_set
+        .iter_mut()
+        .flatten()
+        .for_each(|stateful_set| stateful_set.size = 1);
     assert_eq!(announced(&snapshot, 2), 1);
 }
 
@@ -65,10 +69,11 @@ fn a_fence_that_outlasts_the_replicas_gets_its_grants_in_time() {
     let mut snapshot = formed(1);
     let settled = plan(&mut snapshot);
     Arc::make_mut(&mut snapshot.blueprint).spec.replicas = 0;
-    for (good_replicas, grant_left_ms, seconds) in [(Some(1), 0, 2), (None, 500, 2), (None, 0, 20)]
+    for (good_replicas, write_lease_left_ms, seconds) in
+        [(Some(1), 0, 2), (None, 500, 2), (None, 0, 20)]
     {
         let primary = member(&mut snapshot, 0, true);
-        primary.agent.as_mut().unwrap().grant_left_ms = grant_left_ms;
+        primary.agent.as_mut().unwrap().write_lease_left_ms = write_lease_left_ms;
         view(primary).info.good_replicas = good_replicas;
         assert_eq!(pace(&snapshot, &settled), Duration::from_secs(seconds), "{good_replicas:?}");
     }
@@ -90,14 +95,14 @@ fn a_template_that_cannot_run_is_mended_before_volumes_are_added() {
     let mut snapshot = formed(1);
     let blueprint = Arc::make_mut(&mut snapshot.blueprint);
     blueprint.spec.persistence = serde_json::from_str(r#"{"size": "1Gi"}"#).unwrap();
-    snapshot.edition = blueprint.edition();
-    let settings = snapshot.edition.as_ref().unwrap().settings_digest.clone();
-    let workload = snapshot.shards[0].workload.as_mut().unwrap().as_mut().unwrap();
-    (workload.storage, workload.template.revision) = (None, "bad".into());
-    let template = workload.template.clone();
+    snapshot.desired = blueprint.desired_revision();
+    let settings = snapshot.desired.as_ref().unwrap().settings_digest.clone();
+    let stateful_set = snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap();
+    (stateful_set.storage, stateful_set.template.spec_digest) = (None, "bad".into());
+    let template = stateful_set.template.clone();
     for member in &mut snapshot.shards[0].members {
-        (member.claim, member.pod.as_mut().unwrap().mounts_claim) = (None, false);
-        member.pod.as_mut().unwrap().make.revision = "old".into();
+        (member.pvc, member.pod.as_mut().unwrap().mounts_pvc) = (None, false);
+        member.pod.as_mut().unwrap().revision.spec_digest = "old".into();
         member.agent.as_mut().unwrap().settings = settings.clone();
     }
     let is_mended = |snapshot: &mut Snapshot| {
@@ -107,8 +112,8 @@ fn a_template_that_cannot_run_is_mended_before_volumes_are_added() {
     let replica = member(&mut snapshot, 0, false);
     stop(replica);
     let pod = replica.pod.as_mut().unwrap();
-    (pod.make, pod.trouble) =
-        (template, Some(Trouble::Failing { container: "valkey".into(), message: String::new() }));
+    (pod.revision, pod.error) =
+        (template, Some(PodError::Failing { container: "valkey".into(), message: String::new() }));
     assert!(is_mended(&mut snapshot));
 }
 
@@ -123,7 +128,7 @@ fn a_shard_is_not_founded_again_while_a_stopped_container_may_know_its_old_owner
     }
     for member in &mut snapshot.shards[0].members {
         stop(member);
-        member.claim = None;
+        member.pvc = None;
     }
     let founds = |snapshot: &mut Snapshot| {
         has(&plan(snapshot), |step| {
@@ -147,7 +152,7 @@ fn a_new_shard_out_of_sight_may_have_given_a_primary_its_majority() {
     let mut newcomer = snapshot.shards[1].clone();
     newcomer.index = 2;
     for member in &mut newcomer.members {
-        (member.id.shard, member.claim) = (2, None);
+        (member.id.shard, member.pvc) = (2, None);
         hide(member);
     }
     let lost = view(member(&mut snapshot, 0, true)).id();
@@ -227,11 +232,11 @@ fn a_rebuild_outlasts_the_moment_in_which_both_members_own_the_slots() {
         snapshot.attempted(&planned.step);
     }
 
-    let heir = view(member(&mut snapshot, 0, false));
-    let promoted = format!("{} :0@0 myself,master - 0 0 99 connected {slots}", heir.id());
+    let candidate = view(member(&mut snapshot, 0, false));
+    let promoted = format!("{} :0@0 myself,master - 0 0 99 connected {slots}", candidate.id());
     let promoted = promoted.parse::<ClusterNodes>().unwrap().myself().clone();
-    heir.nodes = ClusterNodes::new(promoted, heir.nodes.peers().cloned().collect());
-    heir.info.upstream = None;
+    candidate.nodes = ClusterNodes::new(promoted, candidate.nodes.peers().cloned().collect());
+    candidate.info.upstream = None;
     let is_closed = |snapshot: &mut Snapshot| {
         has(&plan(snapshot), |step| matches!(step, Step::CloseRequest { .. }))
     };
@@ -245,7 +250,7 @@ fn a_member_that_stays_held_beside_a_primary_is_named_and_can_be_rebuilt() {
     let mut snapshot = formed(2);
     let held = member(&mut snapshot, 0, false);
     let (name, agent) = (held.name.clone(), held.agent.as_mut().unwrap());
-    (agent.phase, agent.detail) = (Phase::Held, Some("its files are damaged".into()));
+    (agent.phase, agent.detail) = (Phase::StartBlocked, Some("its files are damaged".into()));
     (held.server, held.pod.as_mut().unwrap().ready) = (Server::Refused, false);
     let advises_rebuild = |snapshot: &mut Snapshot| {
         let plan = plan(snapshot);
@@ -262,7 +267,7 @@ fn a_member_that_stays_held_beside_a_primary_is_named_and_can_be_rebuilt() {
 #[test]
 fn no_planned_switchover_goes_to_a_replica_whose_data_is_not_on_disk() {
     let changes: [fn(&mut Snapshot); 4] = [
-        |snapshot| member(snapshot, 0, true).pod.as_mut().unwrap().condemned = true,
+        |snapshot| member(snapshot, 0, true).pod.as_mut().unwrap().marked_for_restart = true,
         |snapshot| {
             let name = member(snapshot, 0, true).name.clone();
             snapshot.requests.insert(Request::Rebuild, name);
@@ -293,8 +298,8 @@ fn no_planned_switchover_goes_to_a_replica_whose_data_is_not_on_disk() {
     ];
     let mut formed = formed(1);
     for member in &mut formed.shards[0].members {
-        member.pod.as_mut().unwrap().mounts_claim = true;
-        member.claim = Some(Claim { bound: true, ..Claim::default() });
+        member.pod.as_mut().unwrap().mounts_pvc = true;
+        member.pvc = Some(Pvc { bound: true, ..Pvc::default() });
     }
     for (index, change) in changes.iter().enumerate() {
         for (disk, is_promoted) in disks {
@@ -310,7 +315,7 @@ fn no_planned_switchover_goes_to_a_replica_whose_data_is_not_on_disk() {
     }
 
     view(member(&mut formed, 0, true)).info.persistence.failing = true;
-    let step = Step::DeleteClaim { member: member(&mut formed, 0, false).id, uid: String::new() };
+    let step = Step::DeletePvc { member: member(&mut formed, 0, false).id, uid: String::new() };
     let refusal = SafetyGate.review(&formed, &[], &step).unwrap_err().evidence;
     assert!(refusal.contains("only working disk"), "{refusal}");
 }
@@ -341,10 +346,10 @@ fn a_roll_that_would_bring_a_maxmemory_below_the_data_is_held() {
     let name = primary.name.clone();
     (view(primary).info.used_memory, view(primary).info.max_memory) = (100, 0);
     Arc::make_mut(&mut snapshot.blueprint).max_memory = [(name, 60)].into();
-    let is_held = |snapshot: &mut Snapshot| {
+    let is_start_blocked = |snapshot: &mut Snapshot| {
         plan(snapshot).findings_of(Severity::Blocked).any(|it| it.reason == reason::CHANGE_HELD)
     };
-    assert!(!is_held(&mut snapshot), "its agent may be one that never sets it");
-    member(&mut snapshot, 0, true).pod.as_mut().unwrap().condemned = true;
-    assert!(is_held(&mut snapshot));
+    assert!(!is_start_blocked(&mut snapshot), "its agent may be one that never sets it");
+    member(&mut snapshot, 0, true).pod.as_mut().unwrap().marked_for_restart = true;
+    assert!(is_start_blocked(&mut snapshot));
 }

@@ -70,7 +70,7 @@ rules! {
     without_starting_as_a_replica_a_restarted_primary_wipes_the_others: StartAsReplica => BestCopyDestroyed,
     without_admission_a_replica_copies_an_empty_newcomer: Admission => BestCopyDestroyed,
     without_a_user_per_shard_a_replica_copies_another_shard: ShardUser => BestCopyDestroyed,
-    without_the_fence_a_lone_shard_gets_two_writers: Fence => TwoWriters,
+    without_the_fence_a_single_shard_gets_two_writers: Fence => TwoWriters,
     without_probation_a_replaced_primary_writes_after_a_restart: Probation => TwoWriters,
     without_proof_of_death_a_takeover_makes_two_writers: ProofOfDeath => TwoWriters,
     without_waiting_for_volumes_the_best_copy_is_overwritten: VolumeEvidence => BestCopyDestroyed,
@@ -93,7 +93,7 @@ impl Stage<Snapshot, Step> for Reckless {
     }
 
     fn plan(&self, snapshot: &Snapshot) -> Vec<Verdict> {
-        let leaderless = snapshot.shards.iter().filter(|shard| {
+        let without_primary = snapshot.shards.iter().filter(|shard| {
             snapshot
                 .previous
                 .shards
@@ -109,11 +109,11 @@ impl Stage<Snapshot, Step> for Reckless {
                 .follows()
                 .map(|_| Step::operate(member, view, Operation::Failover(Failover::Takeover))),
             None => member
-                .claim
+                .pvc
                 .as_ref()
-                .map(|claim| Step::DeleteClaim { member: member.id, uid: claim.uid.clone() }),
+                .map(|pvc| Step::DeletePvc { member: member.id, uid: pvc.uid.clone() }),
         };
-        leaderless
+        without_primary
             .flat_map(|shard| &shard.members)
             .filter_map(cure)
             .map(|step| Verdict::act(step, "it might help"))

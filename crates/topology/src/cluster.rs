@@ -1,11 +1,11 @@
 //! Checks and planners that look at a whole cluster.
 
 mod add_replica;
-mod claims;
 mod create;
 mod fail_over;
 mod gossip;
 mod health;
+mod ownership;
 mod repair;
 mod reshard;
 

@@ -11,7 +11,7 @@ use crate::{Endpoint, ParseError};
 /// The fields of `INFO` and `CLUSTER INFO` that decisions rest on.
 ///
 /// Parse it from the sections in [`Info::SECTIONS`] followed by `CLUSTER INFO`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Info {
     pub version: Version,
@@ -33,8 +33,8 @@ pub struct Info {
     pub source: Option<Endpoint>,
     /// Whether cluster mode is off.
     pub standalone: bool,
-    /// Whether a [`RoleChange::HandOver`](crate::RoleChange::HandOver) is under way.
-    pub handing_over: bool,
+    /// Whether a [`RoleChange::HandOver`](crate::RoleChange::Switchover) is under way.
+    pub switching_over: bool,
     /// Replicas that are in sync and have answered within the last second or so.
     pub prompt_replicas: usize,
     /// Replicas that are waiting for or receiving a full copy.
@@ -76,7 +76,7 @@ pub struct Position {
 }
 
 /// A replica's link to its primary.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Upstream {
     pub linked: bool,
     /// A full copy is being transferred.
@@ -87,7 +87,7 @@ pub struct Upstream {
     pub silent_seconds: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Persistence {
     pub aof: bool,
@@ -100,7 +100,7 @@ pub struct Persistence {
     pub snapshot_failed: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version(pub u32, pub u32, pub u32);
 
 impl Persistence {
@@ -213,7 +213,7 @@ impl FromStr for Info {
                 .ok()
                 .map(|port| Endpoint { host: fields.text("master_host").to_owned(), port }),
             standalone,
-            handing_over: !matches!(fields.text("master_failover_state"), "" | "no-failover"),
+            switching_over: !matches!(fields.text("master_failover_state"), "" | "no-failover"),
             prompt_replicas: replicas()
                 .filter(|replica| {
                     replica.contains("state=online") && attribute(replica, "lag") <= 1

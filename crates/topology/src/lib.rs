@@ -22,10 +22,10 @@ pub use migration::{Migration, MigrationState};
 pub use nodes::{Address, ClusterNodes, Liveness, NodeEntry, OpenSlot, Role};
 pub use operation::{Failover, Operation};
 pub use plan::{Action, Plan, Wait};
-pub use problem::{Discord, Problem};
+pub use problem::{GossipMismatch, Problem};
 pub use refusal::{FailedMigration, Refusal};
 pub use slot::{Slot, SlotSet};
-pub use standalone::{Endpoint, RoleChange};
+pub use standalone::{Endpoint, RoleChange, SWITCHOVER_TIMEOUT};
 pub use view::NodeView;
 
 /// A reply that is not what Valkey writes.

@@ -1,11 +1,11 @@
 //! `CLUSTER GETSLOTMIGRATIONS` replies, from Valkey 9.0.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, ParseError, SlotSet};
 
 /// One atomic migration, as either end of it tells.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Migration {
     /// The same at both ends.
@@ -20,7 +20,7 @@ pub struct Migration {
     pub updated: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum MigrationState {
     #[default]

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, ParseError, Slot, SlotSet};
 
@@ -20,7 +20,7 @@ use crate::{NodeId, ParseError, Slot, SlotSet};
 /// assert!(nodes.peers().all(|peer| peer.liveness == Liveness::Failed));
 /// # Ok::<(), valkey_topology::ParseError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterNodes {
     myself: NodeEntry,
     /// Sorted by ID.
@@ -28,7 +28,7 @@ pub struct ClusterNodes {
 }
 
 /// One line: a node, as the one that was asked sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeEntry {
     pub id: NodeId,
     pub address: Address,
@@ -45,7 +45,7 @@ pub struct NodeEntry {
     pub open_slots: Vec<OpenSlot>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     /// Absent on a node that has met nobody, and on one whose address went to another node.
     pub ip: Option<IpAddr>,
@@ -55,7 +55,7 @@ pub struct Address {
     pub hostname: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Primary,
     /// Of this node, if it is known.
@@ -64,7 +64,7 @@ pub enum Role {
     Handshake,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Liveness {
     Alive,
     /// This node has not heard from it in time.
@@ -74,7 +74,7 @@ pub enum Liveness {
 }
 
 /// A slot in the middle of a key-by-key migration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OpenSlot {
     Migrating { slot: Slot, to: NodeId },
     Importing { slot: Slot, from: NodeId },
@@ -149,7 +149,7 @@ impl NodeEntry {
     }
 
     /// Whether it has stopped answering, or another node now answers at its address.
-    pub fn is_doubted(&self) -> bool {
+    pub fn is_failing(&self) -> bool {
         self.liveness != Liveness::Alive || self.address.ip.is_none()
     }
 

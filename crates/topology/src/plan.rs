@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::planner::Move;
-use crate::{Discord, NodeId, Operation, SlotSet};
+use crate::{GossipMismatch, NodeId, Operation, SlotSet};
 
 /// The next round of some work. Act on it, observe every node afresh, and plan again until it is done.
 ///
@@ -47,7 +47,7 @@ pub enum Wait {
     /// The node says that the cluster is down.
     Down(NodeId),
     /// `observer` is behind on `node`.
-    Gossip { observer: NodeId, node: NodeId, discord: Discord },
+    Gossip { observer: NodeId, node: NodeId, mismatch: GossipMismatch },
     /// These slots are between two owners.
     Handover(SlotSet),
     /// The replica is not yet in sync.
@@ -55,7 +55,7 @@ pub enum Wait {
     /// Slots are on their way to or from the node.
     Migration(NodeId),
     /// Some node still counts on this one, which is gone.
-    Succession(NodeId),
+    Replacement(NodeId),
 }
 
 impl Plan {
@@ -101,13 +101,13 @@ impl fmt::Display for Wait {
         match self {
             Self::Loading(node) => write!(f, "{node:.8} is loading its data"),
             Self::Down(node) => write!(f, "{node:.8} says that the cluster is down"),
-            Self::Gossip { observer, node, discord } => {
-                write!(f, "{node:.8} {discord} {observer:.8}")
+            Self::Gossip { observer, node, mismatch } => {
+                write!(f, "{node:.8} {mismatch} {observer:.8}")
             }
             Self::Handover(slots) => write!(f, "slots {slots} are between two owners"),
             Self::Sync(node) => write!(f, "{node:.8} is not in sync with its primary"),
             Self::Migration(node) => write!(f, "{node:.8} is moving slots"),
-            Self::Succession(node) => write!(f, "some node still counts on {node:.8}"),
+            Self::Replacement(node) => write!(f, "some node still counts on {node:.8}"),
         }
     }
 }

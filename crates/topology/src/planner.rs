@@ -25,7 +25,7 @@ pub struct Ports {
 /// Gives a node that has met nobody its first slots and a distinct epoch.
 ///
 /// Doing so before it meets anyone spares the cluster a round of epoch collisions.
-pub fn found(node: &NodeView, epoch: u64, slots: &SlotSet) -> Vec<Operation> {
+pub fn bootstrap(node: &NodeView, epoch: u64, slots: &SlotSet) -> Vec<Operation> {
     let is_alone = node.nodes.peers().next().is_none();
     let epoch = (is_alone && node.myself().epoch == 0).then_some(Operation::SetEpoch(epoch));
     let missing = slots.difference(&node.myself().slots);
@@ -113,7 +113,7 @@ pub fn replicate(replica: &NodeView, primary: &NodeView) -> Option<Operation> {
 pub fn forget<'a>(nodes: &[&'a NodeView], dead: NodeId) -> Vec<(&'a NodeView, Operation)> {
     let matters = |node: &&NodeView| {
         node.follows() == Some(dead)
-            || node.nodes.get(dead).is_some_and(|entry| !is_succeeded(entry, nodes))
+            || node.nodes.get(dead).is_some_and(|entry| !is_replaced(entry, nodes))
     };
     if nodes.iter().any(matters) {
         return Vec::new();
@@ -126,7 +126,7 @@ pub fn forget<'a>(nodes: &[&'a NodeView], dead: NodeId) -> Vec<(&'a NodeView, Op
 /// Whether other nodes now hold all of an entry's slots, in no lower epoch.
 ///
 /// Gossip never settles a tie with a dead node, so such an entry has to be forgotten as it is.
-pub fn is_succeeded(entry: &NodeEntry, nodes: &[&NodeView]) -> bool {
+pub fn is_replaced(entry: &NodeEntry, nodes: &[&NodeView]) -> bool {
     let successors = nodes
         .iter()
         .map(|node| node.myself())

@@ -24,9 +24,9 @@ pub enum Problem {
     /// Some node says that most primaries cannot reach it.
     Failed(NodeId),
     /// The observers' entries for the node do not match what it says itself.
-    Discord {
+    GossipMismatch {
         node: NodeId,
-        discord: Discord,
+        mismatch: GossipMismatch,
         observers: Vec<NodeId>,
     },
     Loading(NodeId),
@@ -54,7 +54,7 @@ pub enum Problem {
 /// How one node's entry for another falls short. Only the first that applies is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Discord {
+pub enum GossipMismatch {
     /// There is no entry.
     Unknown,
     /// It has another IP or bus port.
@@ -75,9 +75,9 @@ impl fmt::Display for Problem {
             Self::OpenSlots { node, slots } => write!(f, "{node:.8} has open slots {slots}"),
             Self::Absent(node) => write!(f, "{node:.8} is listed, and was not observed"),
             Self::Failed(node) => write!(f, "{node:.8} is marked as failed"),
-            Self::Discord { node, discord, observers } => {
+            Self::GossipMismatch { node, mismatch, observers } => {
                 let observers: Vec<_> = observers.iter().map(|id| format!("{id:.8}")).collect();
-                write!(f, "{node:.8} {discord} {}", observers.join(", "))
+                write!(f, "{node:.8} {mismatch} {}", observers.join(", "))
             }
             Self::Loading(node) => write!(f, "{node:.8} is loading its data"),
             Self::Down(node) => write!(f, "{node:.8} says that the cluster is down"),
@@ -96,7 +96,7 @@ impl fmt::Display for Problem {
 }
 
 /// The words between a node and its observer.
-impl fmt::Display for Discord {
+impl fmt::Display for GossipMismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Unknown => "is unknown to",

@@ -4,13 +4,14 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, ClusterNodes, Info, Liveness, NodeEntry, NodeId, NodeView, Role, SlotSet};
 
-/// As long as a cluster gives a coordinated failover.
-const HAND_OVER_MS: &str = "5000";
+/// Valkey abandons `CLUSTER FAILOVER` after this long, and [`RoleChange::Switchover`] asks for the same.
+pub const SWITCHOVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A host and a port to replicate from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,9 +28,9 @@ pub enum RoleChange {
     /// Copy from there. The server's own data is replaced.
     Follow(Endpoint),
     /// Pause writes until this replica has caught up, then swap roles with it. Nothing is lost.
-    HandOver(SocketAddr),
+    Switchover(SocketAddr),
     /// A hand-over to a replica that froze after catching up never ends by itself.
-    AbortHandOver,
+    AbortSwitchover,
 }
 
 impl Endpoint {
@@ -66,17 +67,17 @@ impl RoleChange {
             // The old name is counted apart in `INFO`, which tells a promotion from a change of primary.
             Self::Promote => ("SLAVEOF", words(&["NO", "ONE"])),
             Self::Follow(source) => ("REPLICAOF", words(&[&source.host, &source.port.to_string()])),
-            Self::HandOver(heir) => (
+            Self::Switchover(candidate) => (
                 "FAILOVER",
                 words(&[
                     "TO",
-                    &heir.ip().to_string(),
-                    &heir.port().to_string(),
+                    &candidate.ip().to_string(),
+                    &candidate.port().to_string(),
                     "TIMEOUT",
-                    HAND_OVER_MS,
+                    &SWITCHOVER_TIMEOUT.as_millis().to_string(),
                 ]),
             ),
-            Self::AbortHandOver => ("FAILOVER", words(&["ABORT"])),
+            Self::AbortSwitchover => ("FAILOVER", words(&["ABORT"])),
         }
     }
 }

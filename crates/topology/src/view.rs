@@ -1,6 +1,6 @@
 use std::net::IpAddr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{ClusterNodes, Info, Liveness, Migration, NodeEntry, NodeId, Role};
 
@@ -16,7 +16,7 @@ use crate::{ClusterNodes, Info, Liveness, Migration, NodeEntry, NodeId, Role};
 /// assert!(view.is_blank());
 /// # Ok::<(), valkey_topology::ParseError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NodeView {
     /// Where it answered.

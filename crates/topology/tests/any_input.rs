@@ -200,7 +200,7 @@ proptest! {
         prop_assert_eq!(planner::best_copy(&views).is_some(), !views.is_empty());
         for node in &views {
             prop_assert!(!planner::absent_ids(&nodes).contains(&node.id()));
-            prop_assert!(planner::found(node, 1, &slots).len() <= 2);
+            prop_assert!(planner::bootstrap(node, 1, &slots).len() <= 2);
             prop_assert!(!planner::reclaim(node, &slots).is_empty());
             prop_assert!(planner::replicate(node, &views[0]).is_none() || node.locates(&views[0]));
         }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use model::{Model, id};
 use proptest::prelude::*;
 use valkey_topology::{
-    Action, Cluster, ClusterNodes, Discord, Failover, Liveness, Migration, MigrationState,
+    Action, Cluster, ClusterNodes, Failover, GossipMismatch, Liveness, Migration, MigrationState,
     NodeEntry, NodeId, NodeView, OldPrimary, OpenSlot, Operation, Place, Plan, Problem, Refusal,
     Role, Slot, SlotSet, Upstream, Version, Wait,
 };
@@ -215,7 +215,8 @@ fn open_slots_are_closed_before_any_other_move() {
 fn nothing_is_done_until_every_node_has_heard() {
     let mut views = Model::formed(2, 1).views();
     edit_peers(&mut views[3], |peers| peers[0].slots = SlotSet::all());
-    let wait = Wait::Gossip { observer: id(3), node: id(0), discord: Discord::Disagreement };
+    let wait =
+        Wait::Gossip { observer: id(3), node: id(0), mismatch: GossipMismatch::Disagreement };
     assert_eq!(Cluster::new(&views).rebalance(&BTreeMap::new()), Ok(Plan::Wait(wait)));
 }
 
@@ -225,18 +226,18 @@ fn a_live_primary_hands_over_to_a_synced_replica_in_a_free_zone() {
     let mut views = model.views();
     let request =
         |number| Ok(Plan::Run(vec![on(number, Operation::Failover(Failover::Coordinated))]));
-    let hand_over = |cluster: Cluster<'_>| cluster.fail_over(id(0), OldPrimary::Alive);
+    let switch_over = |cluster: Cluster<'_>| cluster.fail_over(id(0), OldPrimary::Alive);
     views[4].info.position.offset = 9;
-    assert_eq!(hand_over(Cluster::new(&views)), request(4));
+    assert_eq!(switch_over(Cluster::new(&views)), request(4));
     let places = places(&[(0, 0), (1, 1), (2, 2), (0, 3), (1, 4), (2, 5)]);
-    assert_eq!(hand_over(Cluster::new(&views).placed(&places)), request(2));
+    assert_eq!(switch_over(Cluster::new(&views).placed(&places)), request(2));
     for number in [2, 4] {
         views[number].info.upstream = Some(Upstream::default());
     }
-    assert_eq!(hand_over(Cluster::new(&views)), Ok(Plan::Wait(Wait::Sync(id(2)))));
-    assert_eq!(hand_over(Cluster::new(&views[..2])), Err(Refusal::NoCopy(id(0))));
-    assert_eq!(hand_over(Cluster::new(&views[1..])), Err(Refusal::Unobserved(id(0))));
-    assert_eq!(model.converge(hand_over).unwrap().len(), 1);
+    assert_eq!(switch_over(Cluster::new(&views)), Ok(Plan::Wait(Wait::Sync(id(2)))));
+    assert_eq!(switch_over(Cluster::new(&views[..2])), Err(Refusal::NoCopy(id(0))));
+    assert_eq!(switch_over(Cluster::new(&views[1..])), Err(Refusal::Unobserved(id(0))));
+    assert_eq!(model.converge(switch_over).unwrap().len(), 1);
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use valkey_topology::guard::{
-    Accession, AccessionWatch, Candidacy, Disk, Hold, NotReady, Peer, Probation, Start, StartFacts,
-    decide_start, heir, readiness, replica_buffer,
+    Candidacy, DataState, Hold, NotReady, Peer, Probation, PromotionKind, PromotionTracker, Start,
+    StartFacts, candidate, decide_start, readiness, replica_buffer,
 };
 use valkey_topology::{ClusterNodes, Failover, NodeView, Position};
 
@@ -55,12 +55,12 @@ fn primary(epoch: u64) -> Peer {
     )
 }
 
-fn aof_at(offset: u64) -> Disk {
-    Disk::Good(Some(Position { replication_id: "history".into(), offset }))
+fn aof_at(offset: u64) -> DataState {
+    DataState::CrashedAof(Some(Position { replication_id: "history".into(), offset }))
 }
 
 /// For node 1, which was primary in epoch 5.
-fn decide(disk: Disk, peers: &[Peer], change: impl Fn(&mut StartFacts)) -> Start {
+fn decide(disk: DataState, peers: &[Peer], change: impl Fn(&mut StartFacts)) -> Start {
     let known: ClusterNodes = line(1, "myself,master -", "5 connected 0-99").parse().unwrap();
     let mut facts = StartFacts {
         myself: Some(known.myself()),
@@ -78,24 +78,24 @@ fn decide(disk: Disk, peers: &[Peer], change: impl Fn(&mut StartFacts)) -> Start
 fn the_start_table() {
     let promote = |number, how| Start::Promote { replica: ip(number), how };
     let rows = [
-        (Disk::Stale, vec![], Start::Empty),
+        (DataState::NoData, vec![], Start::Empty),
         (aof_at(9), vec![primary(6)], Start::Rejoin { primary: ip(2) }),
         (
-            Disk::Stale,
+            DataState::NoData,
             vec![synced(2, 7), synced(3, 8), Peer::Refused],
             promote(3, Failover::Takeover),
         ),
-        (Disk::Stale, vec![synced(2, 7), Peer::Unknown], promote(2, Failover::Force)),
+        (DataState::NoData, vec![synced(2, 7), Peer::Unknown], promote(2, Failover::Force)),
         (aof_at(7), vec![synced(2, 7)], promote(2, Failover::Takeover)),
-        (Disk::Damaged, vec![synced(2, 1)], promote(2, Failover::Takeover)),
+        (DataState::Damaged, vec![synced(2, 1)], promote(2, Failover::Takeover)),
         (aof_at(8), vec![synced(2, 7)], Start::AsPrimary),
         (aof_at(8), vec![Peer::Unknown], Start::AsPrimary),
-        (Disk::Complete, vec![synced(2, 7)], Start::AsPrimary),
-        (Disk::Stale, vec![primary(4)], Start::Anew),
-        (Disk::Stale, vec![Peer::Refused, restarted(0)], Start::Empty),
-        (Disk::Stale, vec![restarted(3)], Start::Hold(Hold::PeerHasData)),
-        (Disk::Stale, vec![Peer::Unknown], Start::Hold(Hold::PeerUnknown)),
-        (Disk::Damaged, vec![], Start::Hold(Hold::OnlyCopyDamaged)),
+        (DataState::CleanShutdown, vec![synced(2, 7)], Start::AsPrimary),
+        (DataState::NoData, vec![primary(4)], Start::Anew),
+        (DataState::NoData, vec![Peer::Refused, restarted(0)], Start::Empty),
+        (DataState::NoData, vec![restarted(3)], Start::Hold(Hold::PeerHasData)),
+        (DataState::NoData, vec![Peer::Unknown], Start::Hold(Hold::PeerUnknown)),
+        (DataState::Damaged, vec![], Start::Hold(Hold::OnlyCopyDamaged)),
     ];
     for (row, (disk, peers, wanted)) in rows.into_iter().enumerate() {
         assert_eq!(decide(disk, &peers, |_| ()), wanted, "row {row}");
@@ -104,18 +104,24 @@ fn the_start_table() {
 
 #[test]
 fn what_changes_a_row() {
-    assert_eq!(decide(Disk::Stale, &[synced(2, 7)], |facts| facts.myself = None), Start::Plain);
+    assert_eq!(
+        decide(DataState::NoData, &[synced(2, 7)], |facts| facts.myself = None),
+        Start::Plain
+    );
     assert_eq!(
         decide(aof_at(7), &[synced(2, 7), Peer::Unknown], |facts| facts.vote_failed = true),
         Start::AsPrimary
     );
     assert_eq!(
-        decide(Disk::Stale, &[Peer::Refused], |facts| facts.persistent = true),
+        decide(DataState::NoData, &[Peer::Refused], |facts| facts.persistent = true),
         Start::Hold(Hold::PeerUnknown)
     );
-    assert_eq!(decide(Disk::Stale, &[Peer::Unknown], |facts| facts.released = true), Start::Empty);
     assert_eq!(
-        decide(Disk::Stale, &[restarted(3)], |facts| facts.released = true),
+        decide(DataState::NoData, &[Peer::Unknown], |facts| facts.released = true),
+        Start::Empty
+    );
+    assert_eq!(
+        decide(DataState::NoData, &[restarted(3)], |facts| facts.released = true),
         Start::Hold(Hold::PeerHasData)
     );
 }
@@ -139,7 +145,7 @@ fn a_replica_that_knows_of_no_slots_is_not_promoted() {
         + &line(1, "master -", "4 connected");
     let facts = StartFacts {
         myself: Some(me.myself()),
-        disk: Disk::Stale,
+        disk: DataState::NoData,
         persistent: false,
         peers: &[Peer::Answered(view(2, nodes, "role:slave db0:keys=9").into())],
         vote_failed: false,
@@ -157,7 +163,7 @@ fn a_stopping_primary_prefers_a_replica_whose_data_is_on_disk() {
     };
     let peers =
         [peer(2, "aof_last_write_status:err"), peer(3, "aof_rewrite_scheduled:1"), peer(4, "")];
-    let chosen = [1, 2, 3].map(|count| heir(&me, &peers[..count]).map(|view| view.ip));
+    let chosen = [1, 2, 3].map(|count| candidate(&me, &peers[..count]).map(|view| view.ip));
     assert_eq!(chosen, [2, 3, 4].map(|number| Some(ip(number))));
 }
 
@@ -227,13 +233,13 @@ fn a_replica_that_was_cut_off_with_its_primary_passes_the_doubt_on() {
         "cluster_state:ok",
     );
     (promoted.info.failover_requests, promoted.info.coordinated_failovers) = (1, 1);
-    for (mate_afterwards, accession) in
-        [("", Accession::Switchover), ("fail?,", Accession::Interrupted)]
+    for (mate_afterwards, promotion) in
+        [("", PromotionKind::Switchover), ("fail?,", PromotionKind::Partitioned)]
     {
-        let mut watch = AccessionWatch::new(Accession::Founded);
+        let mut watch = PromotionTracker::new(PromotionKind::Bootstrap);
         for (mate, state) in [("", "ok"), ("", "ok"), ("fail?,", "fail"), (mate_afterwards, "ok")] {
             assert_eq!(watch.observe(&as_replica(mate, state)), None);
         }
-        assert_eq!(watch.observe(&promoted), Some(accession));
+        assert_eq!(watch.observe(&promoted), Some(promotion));
     }
 }

@@ -27,11 +27,11 @@ pub use world::World;
 pub use writer::Writer;
 
 /// Only a bound on a test that would hang. Speed is for the benchmarks to judge.
-pub const PATIENCE: Duration = Duration::from_secs(150);
+pub const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Repeats `attempt` until it succeeds.
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         let began = Instant::now();
         match attempt() {
@@ -39,7 +39,7 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
             Err(_) if Instant::now() < deadline => std::thread::sleep(
                 (began.elapsed() * 3).clamp(Duration::from_millis(50), Duration::from_secs(1)),
             ),
-            outcome => return outcome.with_context(|| format!("still after {PATIENCE:?}")),
+            outcome => return outcome.with_context(|| format!("still after {TIMEOUT:?}")),
         }
     }
 }

@@ -19,7 +19,7 @@ use valkey_operator_contract::digest;
 use valkey_operator_reconcile::inventory::{annotated, covers};
 
 use super::is_ours;
-use crate::kubernetes::{ApiError, Namespaced, call, patch_of, set};
+use crate::kubernetes::{CallError, Namespaced, call, patch_of, set};
 
 /// On the foreign resource: go ahead although the other operator's volumes are there.
 const START_EMPTY: &str = "valkey-operator.rs/start-empty";
@@ -52,18 +52,18 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    async fn run(&self) -> Result<Action, ApiError> {
+    async fn run(&self) -> Result<Action, CallError> {
         let Context { kind, domain, .. } = self.context;
         if self.object.metadata.deletion_timestamp.is_some() {
             return Ok(Action::await_change());
         }
         let services = call(self.api::<Service>().list(&ListParams::default())).await?;
-        let workloads =
+        let stateful_sets =
             call(self.api::<StatefulSet>().list_metadata(&ListParams::default())).await?;
         let mut children = services
             .iter()
             .map(|service| ("Service", &service.metadata, is_ours(service)))
-            .chain(workloads.iter().map(|set| ("StatefulSet", &set.metadata, false)));
+            .chain(stateful_sets.iter().map(|set| ("StatefulSet", &set.metadata, false)));
         if let Some((kind, metadata, _)) =
             children.find(|(_, metadata, is_ours)| !is_ours && self.owns(metadata))
         {
@@ -79,17 +79,18 @@ impl Pass<'_> {
         let translation = kind.translate(&resource, domain);
         let mut cluster =
             call(self.api::<ValkeyCluster>().get_opt(&self.object.name_any())).await?;
-        let obstacle = match translation.notes.iter().any(|note| note.blocks) {
+        let name_conflict = match translation.notes.iter().any(|note| note.blocks) {
             true => None,
             false => match self.apply(&translation, &mut cluster, &services.items).await {
                 Ok(()) => None,
                 Err(error) => Some(error.to_string()),
             },
         };
-        let next = if obstacle.is_some() { Action::requeue(RETRY) } else { Action::await_change() };
+        let next =
+            if name_conflict.is_some() { Action::requeue(RETRY) } else { Action::await_change() };
         let outcome = Outcome {
             notes: &translation.notes,
-            obstacle,
+            name_conflict,
             cluster: cluster.as_ref().filter(|cluster| self.owns(&cluster.metadata)),
         };
         let status =
@@ -117,15 +118,15 @@ impl Pass<'_> {
         translation: &Translation,
         cluster: &mut Option<ValkeyCluster>,
         services: &[Service],
-    ) -> Result<(), ApiError> {
-        if let Some(claim) = translation
+    ) -> Result<(), CallError> {
+        if let Some(pvc) = translation
             .old_claim
             .as_ref()
             .filter(|_| cluster.is_none() && !self.object.annotations().contains_key(START_EMPTY))
-            && call(self.api::<PersistentVolumeClaim>().get_metadata_opt(claim)).await?.is_some()
+            && call(self.api::<PersistentVolumeClaim>().get_metadata_opt(pvc)).await?.is_some()
         {
-            return Err(ApiError::Failed(format!(
-                "Claim {claim} has the other operator's data, which a new cluster would not have. Move the data as docs/moving-in.md says, or annotate this resource with {START_EMPTY}=true."
+            return Err(CallError::Failed(format!(
+                "Claim {pvc} has the other operator's data, which a new cluster would not have. Move the data as docs/moving-in.md says, or annotate this resource with {START_EMPTY}=true."
             )));
         }
         let find = |wanted: &Value| {
@@ -144,7 +145,7 @@ impl Pass<'_> {
         {
             let [kind, name] = [&wanted["kind"], &wanted["metadata"]["name"]]
                 .map(|text| text.as_str().unwrap_or_default());
-            return Err(ApiError::Failed(format!(
+            return Err(CallError::Failed(format!(
                 "{kind} {name} exists and does not belong to this resource. Delete it, or give this resource another name."
             )));
         }
@@ -191,7 +192,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn delete_service(&self, service: &ObjectMeta) -> Result<(), ApiError> {
+    async fn delete_service(&self, service: &ObjectMeta) -> Result<(), CallError> {
         call(
             self.api::<Service>()
                 .delete(service.name.as_deref().unwrap_or_default(), &DeleteParams::default()),
@@ -205,7 +206,7 @@ impl Pass<'_> {
         &self,
         wanted: &Value,
         live: Option<&ObjectMeta>,
-    ) -> Result<Option<K>, ApiError> {
+    ) -> Result<Option<K>, CallError> {
         let (revision, mut object) = (digest([wanted.to_string()]), wanted.clone());
         if live.and_then(|live| annotated(live, APPLIED)).as_ref() == Some(&revision) {
             return Ok(None);
@@ -229,7 +230,7 @@ impl Pass<'_> {
         .map(Some)
     }
 
-    async fn write_status(&self, status: &Value) -> Result<(), ApiError> {
+    async fn write_status(&self, status: &Value) -> Result<(), CallError> {
         let api = Api::<DynamicObject>::namespaced_with(
             self.context.client.clone(),
             &self.object.namespace().unwrap_or_default(),
@@ -242,7 +243,7 @@ impl Pass<'_> {
         );
         match call(api.patch_status(&name, &params, &patch)).await {
             // The other operator's own CRD may have no such subresource.
-            Err(ApiError::Outdated(_)) => call(api.patch(&name, &params, &patch)).await.map(drop),
+            Err(CallError::Outdated(_)) => call(api.patch(&name, &params, &patch)).await.map(drop),
             outcome => outcome.map(drop),
         }
     }

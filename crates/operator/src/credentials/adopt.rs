@@ -41,15 +41,16 @@ pub fn adopt(
 mod tests {
     use serde_json::{from_value, json};
     use valkey_operator_api::ValkeyCluster;
-    use valkey_operator_resources::Site;
+    use valkey_operator_resources::OperatorConfig;
     use valkey_operator_resources::keyring::Account;
 
     use super::*;
 
     fn blueprint(namespace: &str, uid: &str) -> Blueprint {
         let spec = from_value(json!({"bootstrap": {"backup": {"name": "old"}}})).unwrap();
-        let site = Site { cluster_domain: "corp.test".into(), ..Site::default() };
-        let named = Blueprint::new(&ValkeyCluster::new("db", spec), site);
+        let operator =
+            OperatorConfig { cluster_domain: "corp.test".into(), ..OperatorConfig::default() };
+        let named = Blueprint::new(&ValkeyCluster::new("db", spec), operator);
         Blueprint { namespace: namespace.into(), uid: uid.into(), ..named }
     }
 

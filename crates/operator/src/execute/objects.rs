@@ -1,5 +1,8 @@
 //! Calls to the API server.
 
+use crate::kubernetes::CallError;
+use std::time::SystemTime;
+
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -8,13 +11,13 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use valkey_operator_api::label;
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::Lead;
 use valkey_operator_reconcile::snapshot::{ObjectId, Routing};
+use valkey_operator_reconcile::{KeyringChange, PrimaryRecord};
 use valkey_operator_resources::certificate::certificate;
 use valkey_operator_resources::foreign::{Certificate, PodMonitor};
 use valkey_operator_resources::{MANAGER, annotation, bytes, exporter, network, policy, workload};
 
-use super::{Executor, Outcome, StepError};
+use super::{Executor, Outcome};
 use crate::kubernetes::{Namespaced, call, patch_of};
 
 impl Executor<'_> {
@@ -69,8 +72,8 @@ impl Executor<'_> {
         self.merge::<Pod>(&self.blueprint.pod_name(member), patch).await
     }
 
-    pub(super) async fn record(&self, version: &str, lead: &Lead) -> Outcome {
-        let metadata = json!({"resourceVersion": version, "annotations": {annotation::LEAD: json!(lead).to_string()}});
+    pub(super) async fn record(&self, version: &str, record: &PrimaryRecord) -> Outcome {
+        let metadata = json!({"resourceVersion": version, "annotations": {annotation::LEAD: json!(record).to_string()}});
         self.merge::<Service>(&self.blueprint.name, json!({"metadata": metadata})).await
     }
 
@@ -85,7 +88,7 @@ impl Executor<'_> {
     }
 
     pub(super) async fn merge_claim(&self, member: MemberId, patch: Value) -> Outcome {
-        self.merge::<PersistentVolumeClaim>(&self.blueprint.claim_name(member), patch).await
+        self.merge::<PersistentVolumeClaim>(&self.blueprint.pvc_name(member), patch).await
     }
 
     /// A size as the user wrote it.
@@ -102,11 +105,16 @@ impl Executor<'_> {
     }
 
     /// Each carries the resource version that it was derived from, so no password is ever replaced unseen.
-    pub(super) async fn write_secrets(&self) -> Outcome {
-        for name in &self.secrets.deletions {
+    pub(super) async fn write_secrets(&self, changes: &[KeyringChange]) -> Outcome {
+        let writes = self
+            .secrets
+            .writes(self.blueprint, changes, SystemTime::now())
+            .map_err(|error| CallError::Failed(format!("{error:#}")))?;
+        // First, while the keyring still names their users.
+        for name in &self.secrets.obsolete {
             self.delete::<Secret>(name, None).await?;
         }
-        for secret in &self.secrets.writes {
+        for secret in &writes {
             match secret.metadata.resource_version {
                 Some(_) => self.server_side(secret).await?,
                 None => self.create(secret).await?,
@@ -166,8 +174,8 @@ impl Executor<'_> {
     }
 }
 
-pub(super) fn asked<K>(object: Option<K>) -> Result<K, StepError> {
-    object.ok_or_else(|| StepError::Failed("the spec asks for none".to_owned()))
+pub(super) fn asked<K>(object: Option<K>) -> Result<K, CallError> {
+    object.ok_or_else(|| CallError::Failed("the spec asks for none".to_owned()))
 }
 
 fn params() -> PatchParams {

@@ -1,5 +1,6 @@
 //! Commands to servers, over the connections that they were observed on.
 
+use crate::kubernetes::CallError;
 use std::time::Duration;
 
 use valkey_operator_client::{Error, Limits, Node, move_keys};
@@ -7,18 +8,18 @@ use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::Expected;
 use valkey_topology::{Operation, SlotSet};
 
-use super::{Executor, Outcome, StepError};
+use super::{Executor, Outcome};
 use crate::agent::Agent;
 
 /// Repairs wait for the next pass, so a move takes only this much of one.
 const MOVE_BUDGET: Duration = Duration::from_millis(400);
 
 impl Executor<'_> {
-    pub(super) fn server(&self, member: MemberId) -> Result<&Node, StepError> {
+    pub(super) fn server(&self, member: MemberId) -> Result<&Node, CallError> {
         self.links.server(member).ok_or_else(disconnected)
     }
 
-    pub(super) fn agent(&self, member: MemberId) -> Result<&Agent, StepError> {
+    pub(super) fn agent(&self, member: MemberId) -> Result<&Agent, CallError> {
         self.links.agent(member).ok_or_else(disconnected)
     }
 
@@ -26,11 +27,11 @@ impl Executor<'_> {
         &self,
         member: MemberId,
         expected: &Expected,
-    ) -> Result<&Node, StepError> {
+    ) -> Result<&Node, CallError> {
         let node = self.server(member)?;
         match Expected::of(&node.observe().await?) == *expected {
             true => Ok(node),
-            false => Err(StepError::Outdated("the node has changed its role".to_owned())),
+            false => Err(CallError::Outdated("the node has changed its role".to_owned())),
         }
     }
 
@@ -48,7 +49,7 @@ impl Executor<'_> {
         match node.run(operation).await {
             // Gossip was there first.
             Err(Error::Server(why)) if why.contains("Unknown node") => {
-                Err(StepError::Outdated(why))
+                Err(CallError::Outdated(why))
             }
             outcome => Ok(outcome?),
         }
@@ -73,6 +74,6 @@ impl Executor<'_> {
     }
 }
 
-fn disconnected() -> StepError {
-    StepError::Outdated("the connection is gone".to_owned())
+fn disconnected() -> CallError {
+    CallError::Outdated("the connection is gone".to_owned())
 }

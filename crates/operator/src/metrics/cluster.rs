@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use valkey_operator_api::{ValkeyClusterStatus, condition};
 use valkey_operator_plan::Severity;
 use valkey_operator_reconcile::snapshot::Shard;
-use valkey_operator_reconcile::{Plan, Snapshot};
+use valkey_operator_reconcile::{Facts, Plan};
 
 /// Each name follows `valkey_cluster_`.
 pub const GAUGES: &[(&str, &str)] = &[
@@ -97,12 +97,12 @@ fn of_further_warnings(plan: &Plan, status: &ValkeyClusterStatus) -> impl Iterat
     })
 }
 
-pub fn of_snapshot(snapshot: &Snapshot, plan: &Plan, status: &ValkeyClusterStatus) -> Vec<Sample> {
-    let spec = &snapshot.blueprint.spec;
+pub fn of_cluster(facts: &Facts, plan: &Plan, status: &ValkeyClusterStatus) -> Vec<Sample> {
+    let spec = &facts.blueprint.spec;
     let wanted = if spec.hibernated {
         0
     } else {
-        spec.shards * u16::from(snapshot.blueprint.members_per_shard())
+        spec.shards * u16::from(facts.blueprint.members_per_shard())
     };
     let certificates = status
         .shards
@@ -117,8 +117,7 @@ pub fn of_snapshot(snapshot: &Snapshot, plan: &Plan, status: &ValkeyClusterStatu
         (
             "pods_in_sync",
             Some(
-                snapshot.shards.iter().map(|shard| snapshot.in_sync(shard).count()).sum::<usize>()
-                    as f64,
+                facts.shards.iter().map(|shard| facts.in_sync(shard).count()).sum::<usize>() as f64
             ),
         ),
         ("pods_wanted", Some(wanted.into())),
@@ -139,19 +138,19 @@ pub fn of_snapshot(snapshot: &Snapshot, plan: &Plan, status: &ValkeyClusterStatu
                 .and_then(|policy| policy.schedule.as_ref())
                 .map(|_| 0.0)),
         ),
-        ("backup_due_timestamp_seconds", snapshot.next_backup_due().map(|time| time as f64)),
+        ("backup_due_timestamp_seconds", facts.next_backup_due().map(|time| time as f64)),
         ("certificate_expiry_timestamp_seconds", certificates.min().map(|time| time as f64)),
     ];
     of_conditions(status)
         .into_iter()
         .chain(of_further_warnings(plan, status))
         .chain(present(whole, Vec::new()))
-        .chain(snapshot.shards.iter().flat_map(|shard| of_shard(snapshot, shard)))
+        .chain(facts.shards.iter().flat_map(|shard| of_shard(facts, shard)))
         .collect()
 }
 
-fn of_shard(snapshot: &Snapshot, shard: &Shard) -> impl Iterator<Item = Sample> {
-    let primary = snapshot.primary(shard).map(|(_, view)| &view.info);
+fn of_shard(facts: &Facts, shard: &Shard) -> impl Iterator<Item = Sample> {
+    let primary = facts.primary(shard).map(|(_, view)| &view.info);
     let disks = shard
         .members
         .iter()
@@ -171,7 +170,7 @@ fn of_shard(snapshot: &Snapshot, shard: &Shard) -> impl Iterator<Item = Sample> 
             shard
                 .members
                 .iter()
-                .filter_map(|member| snapshot.lag(shard, member))
+                .filter_map(|member| facts.lag(shard, member))
                 .max()
                 .map(|lag| lag as f64),
         ),

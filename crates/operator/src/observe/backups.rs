@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use kube::ResourceExt;
-use valkey_operator_api::{Location, condition, reason};
-use valkey_operator_plan::{Finding, Severity};
+use valkey_operator_api::{Location, condition};
 use valkey_operator_reconcile::inventory;
-use valkey_operator_reconcile::snapshot::{Backup, Restoration};
+use valkey_operator_reconcile::snapshot::{Backup, NoSource, Restoration};
 use valkey_operator_resources::{annotation, job};
 
 use super::Source;
@@ -25,7 +24,8 @@ impl Source<'_> {
         let revisions = [live.as_deref(), wanted.as_ref()]
             .map(|job| job?.annotations().get(annotation::REVISION));
         let job = live.as_deref().map(|live| {
-            inventory::obstacle(&live.metadata, blueprint).map_or_else(|| Ok(caches.job(live)), Err)
+            inventory::name_conflict(&live.metadata, blueprint)
+                .map_or_else(|| Ok(caches.job(live)), Err)
         });
         Ok(Restoration {
             source,
@@ -34,15 +34,8 @@ impl Source<'_> {
         })
     }
 
-    fn origin(&self) -> Result<Location, (Severity, Finding)> {
-        let blocked = |evidence: String| {
-            let fix =
-                "Name a complete backup in spec.bootstrap, or delete this resource to start empty.";
-            (Severity::Blocked, Finding::new(reason::RESTORE_FAILED, evidence).fix(fix))
-        };
-        let bootstrap = self.blueprint.spec.bootstrap.as_ref().ok_or_else(|| {
-            blocked("spec.bootstrap was removed before the restore was complete".to_owned())
-        })?;
+    fn origin(&self) -> Result<Location, NoSource> {
+        let bootstrap = self.blueprint.spec.bootstrap.as_ref().ok_or(NoSource::Removed)?;
         let Some(name) = bootstrap.backup.as_ref().map(|backup| &backup.name) else {
             return Ok(bootstrap.location.clone().unwrap_or_default());
         };
@@ -50,19 +43,17 @@ impl Source<'_> {
             self.context.caches.backups.get(
                 &kube::runtime::reflector::ObjectRef::new(name).within(&self.blueprint.namespace),
             );
-        let backup = found.as_ref().and_then(|found| found.0.as_ref().ok()).ok_or_else(|| {
-            blocked(format!("ValkeyBackup {name} does not exist in this namespace"))
-        })?;
+        let backup = found
+            .as_ref()
+            .and_then(|found| found.0.as_ref().ok())
+            .ok_or_else(|| NoSource::Missing(name.clone()))?;
         match backup
             .condition(condition::COMPLETE)
             .and_then(|_| backup.status.as_ref()?.location.clone())
         {
             Some(location) => Ok(location),
-            None if backup.is_finished() => Err(blocked(format!("ValkeyBackup {name} has failed"))),
-            None => Err((
-                Severity::Waiting,
-                Finding::new(reason::RESTORING, format!("ValkeyBackup {name} is not complete yet")),
-            )),
+            None if backup.is_finished() => Err(NoSource::Failed(name.clone())),
+            None => Err(NoSource::Incomplete(name.clone())),
         }
     }
 }

@@ -10,7 +10,7 @@ use valkey_operator_contract::{Source, file, user};
 use valkey_operator_pki::{Identity, Supplied, client_config, pem, vet_client_authority};
 use valkey_operator_resources::Blueprint;
 
-use crate::credentials::{self, Given};
+use crate::credentials::FromUser;
 
 /// Certificates travel in the Secret that pods mount, and a Secret holds 1 MiB.
 const LARGEST_PEM: usize = 48 << 10;
@@ -25,7 +25,8 @@ pub fn names(blueprint: &Blueprint) -> impl Iterator<Item = String> {
         blueprint.spec.tls.clone().unwrap_or_default(),
         blueprint.spec.follow.clone().unwrap_or_default(),
     );
-    let passwords = credentials::users(blueprint)
+    let passwords = blueprint
+        .password_secrets()
         .into_values()
         .chain([follow.password_secret])
         .map(|reference| Some(reference?.name));
@@ -41,7 +42,7 @@ pub struct UserSecrets<'a> {
 }
 
 impl UserSecrets<'_> {
-    pub fn passwords(&self) -> BTreeMap<String, Given<Vec<u8>>> {
+    pub fn passwords(&self) -> BTreeMap<String, FromUser<Vec<u8>>> {
         let each = |(name, reference): (String, Option<SecretKeyRef>)| {
             let field = if name == user::DEFAULT {
                 "spec.auth.passwordSecret".to_owned()
@@ -50,10 +51,10 @@ impl UserSecrets<'_> {
             };
             (name, self.password(reference.as_ref(), &field))
         };
-        credentials::users(self.blueprint).into_iter().map(each).collect()
+        self.blueprint.password_secrets().into_iter().map(each).collect()
     }
 
-    pub fn certificate(&self, now: SystemTime) -> Given<Supplied> {
+    pub fn certificate(&self, now: SystemTime) -> FromUser<Supplied> {
         let Some(name) = self.blueprint.certificate_secret_name() else { return Ok(None) };
         let [ca, certificate, key] = self.tls_files(&name, "spec.tls")?;
         let names = self.blueprint.announced_names();
@@ -67,7 +68,7 @@ impl UserSecrets<'_> {
         vetted.map(Some).map_err(|flaw| unusable(&name, flaw))
     }
 
-    pub fn client_ca(&self, now: SystemTime) -> Given<String> {
+    pub fn client_ca(&self, now: SystemTime) -> FromUser<String> {
         let name =
             self.blueprint.spec.tls.as_ref().and_then(|tls| tls.client_ca_secret_name.as_ref());
         name.map(|name| {
@@ -80,7 +81,7 @@ impl UserSecrets<'_> {
         .transpose()
     }
 
-    pub fn source(&self) -> Given<Source> {
+    pub fn source(&self) -> FromUser<Source> {
         let (Some(follow), Some(endpoint)) = (&self.blueprint.spec.follow, self.blueprint.source())
         else {
             return Ok(None);
@@ -113,7 +114,7 @@ impl UserSecrets<'_> {
         Ok(Some(source))
     }
 
-    fn password(&self, reference: Option<&SecretKeyRef>, field: &str) -> Given<Vec<u8>> {
+    fn password(&self, reference: Option<&SecretKeyRef>, field: &str) -> FromUser<Vec<u8>> {
         let Some(SecretKeyRef { name, key }) = reference else { return Ok(None) };
         match bytes(self.named(name, field)?, key) {
             None => Err(format!("Secret {name} has no key {key:?}, or it is empty")),

@@ -1,36 +1,71 @@
 //! Pods and claims, which can outlive their resource.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::inventory;
-use valkey_operator_reconcile::snapshot::{self, Member, Shard};
+use valkey_operator_reconcile::snapshot::{self, ClientService, Member, NameConflict, Pvc, Shard};
 
 use super::Source;
 
 /// Each is written into every Secret, and any one of them keeps those.
 const MOST_OWNERS: usize = 16;
 
-pub fn describe(pod: &Pod, set: Option<&StatefulSet>, resource: &ObjectMeta) -> snapshot::Pod {
+pub struct CachedObjects<'a> {
+    pub(super) source: &'a Source<'a>,
+    /// By shard.
+    pub stateful_sets: &'a [Option<Arc<StatefulSet>>],
+    pub resource: &'a ObjectMeta,
+}
+
+impl inventory::Objects for CachedObjects<'_> {
+    fn stateful_set(&self, shard: u16) -> Result<Option<snapshot::StatefulSet>, NameConflict> {
+        let set = self.stateful_sets[usize::from(shard)].as_ref();
+        set.map(|set| inventory::stateful_set(set, self.source.blueprint)).transpose()
+    }
+
+    fn pod(&self, member: MemberId) -> Option<snapshot::Pod> {
+        let set = self.stateful_sets[usize::from(member.shard)].as_deref();
+        Some(describe(&*self.source.pod(member)?, set, self.resource))
+    }
+
+    fn pvc(&self, member: MemberId) -> Option<Pvc> {
+        Some(inventory::pvc(&*self.source.pvc(member)?, self.source.blueprint))
+    }
+
+    fn is_budget_spent(&self, shard: u16) -> bool {
+        let Source { context, blueprint } = self.source;
+        let budget = self.source.cached(&context.caches.budgets, &blueprint.shard_name(shard));
+        budget.is_some_and(|budget| inventory::is_spent(&budget))
+    }
+
+    fn client_service(&self) -> Option<ClientService> {
+        let Source { context, blueprint } = self.source;
+        let service = self.source.cached(&context.caches.services, &blueprint.name)?;
+        inventory::name_conflict(&service.metadata, blueprint)
+            .is_none()
+            .then(|| inventory::client_service(&service))
+    }
+}
+
+fn describe(pod: &Pod, set: Option<&StatefulSet>, resource: &ObjectMeta) -> snapshot::Pod {
     let has_other_owner = |object: &ObjectMeta, uid: Option<&String>| {
         let mut owners = object.owner_references.iter().flatten();
         owners.any(|owner| owner.controller == Some(true) && Some(&owner.uid) != uid)
     };
-    // The garbage collector is about to take a pod whose StatefulSet has gone.
-    let is_bereft = has_other_owner(&pod.metadata, set.and_then(|set| set.metadata.uid.as_ref()));
+
+    let has_lost_its_owner =
+        has_other_owner(&pod.metadata, set.and_then(|set| set.metadata.uid.as_ref()));
     // It would answer to the credentials that this resource has adopted, and pass for its primary.
     let is_of_deleted_resource = pod.metadata.creation_timestamp <= resource.creation_timestamp
-        && (is_bereft
+        && (has_lost_its_owner
             || set.is_some_and(|set| has_other_owner(&set.metadata, resource.uid.as_ref())));
     let pod = inventory::pod(pod);
-    snapshot::Pod {
-        terminating: pod.terminating || is_bereft,
-        ip: pod.ip.filter(|_| !is_of_deleted_resource),
-        ..pod
-    }
+    snapshot::Pod { ip: pod.ip.filter(|_| !is_of_deleted_resource), ..pod }
 }
 
 impl Source<'_> {
@@ -51,14 +86,14 @@ impl Source<'_> {
     }
 
     /// Those that this resource does not mount too: a later one may.
-    pub(super) fn retained_claims(&self, shards: &[Shard]) -> BTreeMap<String, String> {
+    pub(super) fn retained_pvcs(&self, shards: &[Shard]) -> BTreeMap<String, String> {
         let places = (0..MemberId::ORDINALS).flat_map(|ordinal| {
             shards.iter().map(move |shard| MemberId { shard: shard.index, ordinal })
         });
         let each = |id| {
-            let claim = inventory::claim(&*self.claim(id)?, self.blueprint);
-            let is_retained = !(claim.owned || claim.retired || claim.terminating);
-            is_retained.then(|| (self.blueprint.claim_name(id), claim.uid))
+            let pvc = inventory::pvc(&*self.pvc(id)?, self.blueprint);
+            let is_retained = !(pvc.owned || pvc.retired || pvc.terminating);
+            is_retained.then(|| (self.blueprint.pvc_name(id), pvc.uid))
         };
         places.filter_map(each).take(MOST_OWNERS).collect()
     }

@@ -1,5 +1,6 @@
 //! Compares Services, budgets and the like with what the spec asks for.
 
+use crate::kubernetes::object_state;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -7,7 +8,6 @@ use futures::future::try_join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, Resource, ResourceExt};
-use serde_json::json;
 use valkey_operator_contract::{External, MemberId};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{Member, ObjectId, ObjectState, Shard};
@@ -69,7 +69,7 @@ impl Source<'_> {
             (ObjectId::HeadlessService, Some(network::headless_service(blueprint))),
             (
                 ObjectId::ReadService,
-                blueprint.is_standalone().then(|| network::read_service(blueprint)),
+                blueprint.is_replication_mode().then(|| network::read_service(blueprint)),
             ),
         ];
         let services = services.into_iter().chain(
@@ -80,7 +80,7 @@ impl Source<'_> {
         );
         let budget = |shard: &Shard| {
             workload::disruption_budget(blueprint, shard.index)
-                .filter(|_| shard.wanted || !matches!(shard.workload, Ok(None)))
+                .filter(|_| shard.wanted || !matches!(shard.stateful_set, Ok(None)))
         };
         let (services, budgets, policy, job_policy) = tokio::try_join!(
             try_join_all(services.map(|(id, wanted)| self.compare(&caches.services, id, wanted))),
@@ -107,7 +107,7 @@ impl Source<'_> {
         };
         match self.blueprint.external_access() {
             None => Vec::new(),
-            Some(_) if self.blueprint.is_standalone() => vec![None],
+            Some(_) if self.blueprint.is_replication_mode() => vec![None],
             Some(_) => shards
                 .iter()
                 .flat_map(|shard| {
@@ -168,7 +168,7 @@ impl Source<'_> {
             || call(definitions.get_metadata_opt(&format!("{}.{}", K::plural(&()), K::group(&()))))
                 .await?
                 .is_some();
-        Ok((exists.then(|| self.state(live.as_ref(), &wanted)), live))
+        Ok((exists.then(|| object_state(self.blueprint, live.as_ref(), &wanted)), live))
     }
 
     /// Nothing for an object that is neither wanted nor there.
@@ -181,7 +181,11 @@ impl Source<'_> {
         Ok(match wanted {
             Some(wanted) => Some((
                 id,
-                self.state(self.find(store, wanted.name_any()).await?.as_deref(), &wanted),
+                object_state(
+                    self.blueprint,
+                    self.find(store, wanted.name_any()).await?.as_deref(),
+                    &wanted,
+                ),
             )),
             None => self
                 .cached(store, &id.name(self.blueprint))
@@ -191,16 +195,6 @@ impl Source<'_> {
     }
 
     fn is_ours(&self, object: &impl Resource) -> bool {
-        inventory::obstacle(object.meta(), self.blueprint).is_none()
-    }
-
-    pub(super) fn state<K: Namespaced>(&self, live: Option<&K>, wanted: &K) -> ObjectState {
-        match live.map(|live| (inventory::obstacle(live.meta(), self.blueprint), live)) {
-            Some((Some(obstacle), _)) => ObjectState::Obstructed(obstacle),
-            Some((None, live)) if inventory::covers(&json!(live), &json!(wanted)) => {
-                ObjectState::Current
-            }
-            _ => ObjectState::Outdated,
-        }
+        inventory::name_conflict(object.meta(), self.blueprint).is_none()
     }
 }

@@ -35,7 +35,7 @@ pub fn pod(pod: &mut Pod) {
 }
 
 /// A template is known by its annotations. A step that needs all of it asks the API server.
-pub fn workload(set: &mut StatefulSet) {
+pub fn stateful_set(set: &mut StatefulSet) {
     if let Some(spec) = &mut set.spec {
         spec.template.spec = None;
     }
@@ -48,7 +48,7 @@ mod tests {
     use serde_json::{from_value, json};
     use valkey_operator_api::ValkeyCluster;
     use valkey_operator_reconcile::inventory;
-    use valkey_operator_resources::{Blueprint, DATA_VOLUME, Site, job, workload};
+    use valkey_operator_resources::{Blueprint, DATA_VOLUME, OperatorConfig, job, workload};
 
     use super::*;
 
@@ -56,13 +56,13 @@ mod tests {
         let spec = from_value(
             json!({"shards": 1, "persistence": {"size": "1Gi"}, "resources": {"limits": {"memory": "1G"}}}),
         )?;
-        let site = Site {
+        let operator = OperatorConfig {
             cluster_domain: "corp.test".into(),
             agent_image: "agent:1".into(),
             default_image: "valkey:9".into(),
             operator_namespace: "operators".into(),
         };
-        Ok(Blueprint::new(&ValkeyCluster::new("orders", spec), site))
+        Ok(Blueprint::new(&ValkeyCluster::new("orders", spec), operator))
     }
 
     fn scheduled(template: PodTemplateSpec) -> Pod {
@@ -84,19 +84,19 @@ mod tests {
     }
 
     #[test]
-    fn a_workload_reads_the_same() -> Result<()> {
+    fn a_stateful_set_reads_the_same() -> Result<()> {
         let blueprint = blueprint()?;
         let set = workload::stateful_set(&blueprint, 0, 2)?;
-        let read = |set: &_| format!("{:?}", inventory::workload(set, &blueprint));
-        assert!(reading(&set, super::workload, read).contains("valkey:9"));
+        let read = |set: &_| format!("{:?}", inventory::stateful_set(set, &blueprint));
+        assert!(reading(&set, super::stateful_set, read).contains("valkey:9"));
         Ok(())
     }
 
     #[test]
     fn a_members_pod_keeps_its_node_claim_and_limit() -> Result<()> {
         let mut whole = scheduled(workload::template(&blueprint()?, 0)?);
-        let claim = json!({"name": DATA_VOLUME, "persistentVolumeClaim": {"claimName": "data"}});
-        whole.spec.get_or_insert_default().volumes.get_or_insert_default().push(from_value(claim)?);
+        let pvc = json!({"name": DATA_VOLUME, "persistentVolumeClaim": {"claimName": "data"}});
+        whole.spec.get_or_insert_default().volumes.get_or_insert_default().push(from_value(pvc)?);
         let read = reading(&whole, pod, |pod| format!("{:?}", inventory::pod(pod)));
         assert!(read.contains("node1") && read.contains("mounts_claim: true"), "{read}");
         assert!(read.contains("memory_limit: Some(1000000000)"), "{read}");

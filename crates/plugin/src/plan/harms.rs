@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use valkey_operator_api::{Fate, Tls, User, ValkeyCluster, ValkeyClusterSpec};
-use valkey_operator_resources::{Blueprint, Site, job};
+use valkey_operator_api::{RetentionPolicy, Tls, User, ValkeyCluster, ValkeyClusterSpec};
+use valkey_operator_resources::{Blueprint, OperatorConfig, job};
 
 pub struct Harm {
     pub kind: Kind,
@@ -23,8 +23,9 @@ impl fmt::Display for Kind {
 }
 
 pub fn between(old: &ValkeyClusterSpec, new: &ValkeyClusterSpec) -> Vec<Harm> {
-    let [old, new] = &[old, new]
-        .map(|spec| Blueprint::new(&ValkeyCluster::new("", spec.clone()), Site::default()));
+    let [old, new] = &[old, new].map(|spec| {
+        Blueprint::new(&ValkeyCluster::new("", spec.clone()), OperatorConfig::default())
+    });
     let found = |kind, changes: Vec<(bool, &str)>| {
         let harmful = changes.into_iter().filter(|(is_made, _)| *is_made);
         harmful.map(|(_, why)| Harm { kind, why: why.to_owned() }).collect::<Vec<_>>()
@@ -42,13 +43,15 @@ type Changes = Vec<(bool, &'static str)>;
 
 fn to_data(old: &Blueprint, new: &Blueprint) -> Changes {
     let becomes = |holds: &dyn Fn(&Blueprint) -> bool| !holds(old) && holds(new);
-    let [before, after] = [old, new].map(|it| it.edition().ok());
-    let [room_before, room_after] = [&before, &after].map(|it| it.as_ref()?.room);
-    let evicts = |it: &Blueprint| it.edition().is_ok_and(|edition| edition.evicts);
-    let lacks_aof = |it: &Blueprint| it.edition().is_ok_and(|edition| !edition.settings.uses_aof());
+    let [before, after] = [old, new].map(|it| it.desired_revision().ok());
+    let [room_before, room_after] = [&before, &after].map(|it| it.as_ref()?.capacity);
+    let evicts = |it: &Blueprint| it.desired_revision().is_ok_and(|desired| desired.evicts);
+    let lacks_aof =
+        |it: &Blueprint| it.desired_revision().is_ok_and(|desired| !desired.settings.uses_aof());
     let is_scheduled = |it: &Blueprint| it.spec.backup.iter().any(|it| it.schedule.is_some());
-    let databases =
-        |it: &Blueprint| Some(it.edition().ok()?.settings.databases(it.is_standalone()));
+    let databases = |it: &Blueprint| {
+        Some(it.desired_revision().ok()?.settings.databases(it.is_replication_mode()))
+    };
     let has_volumes = new.spec.persistence.is_some();
     let loses_module = |path: &String| new.spec.modules.iter().all(|module| module.path != *path);
     vec![
@@ -65,11 +68,11 @@ fn to_data(old: &Blueprint, new: &Blueprint) -> Changes {
             "with no replica and no volume, a shard's data goes with its one pod",
         ),
         (
-            becomes(&|it| it.retention().when_deleted == Some(Fate::Delete)),
+            becomes(&|it| it.retention().when_deleted == Some(RetentionPolicy::Delete)),
             "the volumes will be deleted with the resource",
         ),
         (
-            becomes(&|it| it.retention().when_scaled == Some(Fate::Delete)),
+            becomes(&|it| it.retention().when_scaled == Some(RetentionPolicy::Delete)),
             "the volumes of members that have left are deleted",
         ),
         (becomes(&|it| !it.spec.deletion_protection), "nothing stops a deletion any more"),
@@ -85,7 +88,7 @@ fn to_data(old: &Blueprint, new: &Blueprint) -> Changes {
         (
             evicts(old)
                 && evicts(new)
-                && room_after.is_some_and(|room| room < room_before.unwrap_or(u64::MAX)),
+                && room_after.is_some_and(|capacity| capacity < room_before.unwrap_or(u64::MAX)),
             "keys that do not fit in the lower memory limit are evicted",
         ),
         (

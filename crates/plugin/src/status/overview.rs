@@ -4,7 +4,7 @@ use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use serde::Serialize;
-use valkey_operator::reconcile::Snapshot;
+use valkey_operator::reconcile::Facts;
 use valkey_operator_api::{
     MemberRole, MemberState, MemberStatus, Mode, ShardStatus, Survives, ValkeyCluster, condition,
 };
@@ -46,16 +46,15 @@ struct Member {
 }
 
 impl Overview {
-    pub fn of(cluster: &ValkeyCluster, snapshot: Result<Snapshot, String>) -> Self {
+    pub fn of(cluster: &ValkeyCluster, facts: Result<Facts, String>) -> Self {
         let status = cluster.status.clone().unwrap_or_default();
         let members = status
             .shards
             .iter()
             .flat_map(|shard| shard.members.iter().map(move |member| (shard, member)));
-        let members: Vec<_> = members
-            .map(|(shard, member)| Member::of(shard, member, snapshot.as_ref().ok()))
-            .collect();
-        let is_mute = members.iter().any(|member| member.state == MemberState::Ready)
+        let members: Vec<_> =
+            members.map(|(shard, member)| Member::of(shard, member, facts.as_ref().ok())).collect();
+        let is_unresponsive = members.iter().any(|member| member.state == MemberState::Ready)
             && members.iter().all(|member| member.keys.is_none());
         Self {
             name: cluster.name_any(),
@@ -68,9 +67,10 @@ impl Overview {
             slots_to_move: status.slots_to_move,
             pods_to_replace: status.pods_to_replace,
             members,
-            unreachable: snapshot
+            unreachable: facts
                 .err()
-                .or(is_mute.then(|| "no pod answers through kubectl port-forward".to_owned())),
+                .or(is_unresponsive
+                    .then(|| "no pod answers through kubectl port-forward".to_owned())),
         }
     }
 
@@ -127,9 +127,9 @@ impl Overview {
 }
 
 impl Member {
-    fn of(shard: &ShardStatus, status: &MemberStatus, snapshot: Option<&Snapshot>) -> Self {
-        let seen = snapshot.and_then(|snapshot| {
-            Some((snapshot, snapshot.members().find(|member| member.name == status.name)?))
+    fn of(shard: &ShardStatus, status: &MemberStatus, facts: Option<&Facts>) -> Self {
+        let seen = facts.and_then(|facts| {
+            Some((facts, facts.members().find(|member| member.name == status.name)?))
         });
         let info = seen.and_then(|(_, member)| member.view()).map(|view| &view.info);
         Self {
@@ -142,9 +142,9 @@ impl Member {
             memory_bytes: info.map(|info| info.used_memory),
             max_memory_bytes: info.map(|info| info.max_memory).filter(|&limit| limit > 0),
             lag_bytes: seen
-                .and_then(|(snapshot, member)| snapshot.lag(snapshot.shard(shard.index)?, member)),
+                .and_then(|(facts, member)| facts.lag(facts.shard(shard.index)?, member)),
             node: status.node.clone(),
-            zone: seen.and_then(|(snapshot, member)| snapshot.zone_of(member)).map(str::to_owned),
+            zone: seen.and_then(|(facts, member)| facts.zone_of(member)).map(str::to_owned),
         }
     }
 

@@ -7,7 +7,7 @@ use valkey_operator_api::{Location, ValkeyBackup, ValkeyCluster, reason};
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::annotation;
 
-use super::Facts;
+use super::Inputs;
 
 /// The Secret whose annotation can allow the backup's own endpoint.
 pub fn secret_to_ask(backup: &ValkeyBackup) -> Option<&str> {
@@ -15,15 +15,19 @@ pub fn secret_to_ask(backup: &ValkeyBackup) -> Option<&str> {
     endpoint(destination).and(destination.credentials_secret.as_deref())
 }
 
-pub fn refusal(facts: &Facts<'_>, cluster: &ValkeyCluster, location: &Location) -> Option<Finding> {
-    let wanted = facts.backup.spec.destination.as_ref().and(endpoint(location))?;
+pub fn refusal(
+    inputs: &Inputs<'_>,
+    cluster: &ValkeyCluster,
+    location: &Location,
+) -> Option<Finding> {
+    let wanted = inputs.backup.spec.destination.as_ref().and(endpoint(location))?;
     let is_the_clusters = cluster.spec.backup.as_ref().is_some_and(|policy| {
         let own = &policy.destination;
         endpoint(own) == Some(wanted)
             && own.credentials_secret == location.credentials_secret
             && own.service_account_name == location.service_account_name
     });
-    let allowed = facts.allowed_endpoint.map(|allowed| allowed.trim().trim_end_matches('/'));
+    let allowed = inputs.allowed_endpoint.map(|allowed| allowed.trim().trim_end_matches('/'));
     if is_the_clusters || allowed == Some(wanted) {
         return None;
     }

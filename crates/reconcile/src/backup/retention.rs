@@ -6,7 +6,7 @@ use valkey_operator_api::{Location, PromotionCause, ValkeyBackup, ValkeyCluster,
 use valkey_operator_contract::job::Spared;
 use valkey_operator_resources::job;
 
-use super::Facts;
+use super::Inputs;
 
 /// Of a series, for their messages.
 const FAILURES_KEPT: usize = 3;
@@ -22,8 +22,8 @@ pub fn being_restored(
     Some(bootstrap.location.clone().or_else(named)?.path)
 }
 
-pub fn spared(facts: &Facts<'_>, location: &Location) -> Spared {
-    let status = facts.cluster.and_then(|cluster| cluster.status.as_ref());
+pub fn spared(inputs: &Inputs<'_>, location: &Location) -> Spared {
+    let status = inputs.cluster.and_then(|cluster| cluster.status.as_ref());
     let recorded = status.into_iter().flat_map(|status| &status.backup).flat_map(|it| &it.losses);
     let recent = status
         .into_iter()
@@ -32,7 +32,7 @@ pub fn spared(facts: &Facts<'_>, location: &Location) -> Spared {
     let losses = recorded.chain(recent.map(|loss| &loss.time));
     // A store can be named in several ways, so only the cluster's own folder is compared.
     let cluster_folder = |path| split(split(path).0).1;
-    let restored = facts
+    let restored = inputs
         .being_restored
         .iter()
         .filter(|path| cluster_folder(path) == cluster_folder(&location.path));
@@ -43,21 +43,21 @@ pub fn spared(facts: &Facts<'_>, location: &Location) -> Spared {
 }
 
 /// Whether the Job began before a restore or a loss, and so could remove the backup that matters now.
-pub fn is_outdated(facts: &Facts<'_>) -> bool {
-    let location = facts.backup.status.as_ref().and_then(|status| status.location.as_ref());
-    let told = facts.job.and_then(|job| job.spared.as_ref());
-    told.zip(location).is_some_and(|(told, location)| !told.includes(&spared(facts, location)))
+pub fn is_outdated(inputs: &Inputs<'_>) -> bool {
+    let location = inputs.backup.status.as_ref().and_then(|status| status.location.as_ref());
+    let told = inputs.job.and_then(|job| job.spared.as_ref());
+    told.zip(location).is_some_and(|(told, location)| !told.includes(&spared(inputs, location)))
 }
 
 /// Those whose folders were `removed`, and the old failures of the series.
-pub fn obsolete<'a>(facts: &Facts<'a>, removed: &[String]) -> Vec<&'a ValkeyBackup> {
-    let series = facts.others.iter().copied().filter(|other| {
-        other.spec.cluster == facts.backup.spec.cluster
-            && other.spec.keep.and(facts.backup.spec.keep).is_some()
+pub fn obsolete<'a>(inputs: &Inputs<'a>, removed: &[String]) -> Vec<&'a ValkeyBackup> {
+    let series = inputs.others.iter().copied().filter(|other| {
+        other.spec.cluster == inputs.backup.spec.cluster
+            && other.spec.keep.and(inputs.backup.spec.keep).is_some()
     });
     let has_failed = |other: &&ValkeyBackup| {
         other.condition(condition::FAILED).is_some()
-            && job::is_from_a_schedule(other) == job::is_from_a_schedule(facts.backup)
+            && job::is_from_a_schedule(other) == job::is_from_a_schedule(inputs.backup)
     };
     let mut failed: Vec<_> = series.clone().filter(has_failed).collect();
     failed.sort_by_key(|other| Reverse(&other.metadata.creation_timestamp));

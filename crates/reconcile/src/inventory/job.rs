@@ -1,11 +1,9 @@
 use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use valkey_operator_api::reason;
 use valkey_operator_contract::job::{PROGRAM, REFUSED, Spared, TASK, Task, Work};
-use valkey_operator_plan::Finding;
 
-use crate::snapshot::{Job, JobState, Trouble};
+use crate::snapshot::{Job, JobState, PodError, StuckJob};
 
 /// Longer than a pod takes to start.
 const START_SECONDS: i64 = 15;
@@ -103,19 +101,19 @@ fn state(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> JobState {
         }
     };
     if is_late {
-        JobState::Stuck(obstacle(job, current.copied()))
+        JobState::Stuck(why_stuck(job, current.copied()))
     } else {
         JobState::Working { ip, setback }
     }
 }
 
-fn obstacle(job: &batch::Job, pod: Option<&core::Pod>) -> Finding {
+fn why_stuck(job: &batch::Job, pod: Option<&core::Pod>) -> StuckJob {
     let name = job.metadata.name.as_deref().unwrap_or_default();
     let Some(pod) = pod else {
         let fix = format!(
             "See kubectl describe job {name}: its ServiceAccount may be missing, or a quota may refuse it."
         );
-        return Finding::new(reason::JOB_STUCK, format!("Job {name} has no pod")).fix(fix);
+        return StuckJob { evidence: format!("Job {name} has no pod"), fix };
     };
     // The first volume is our own Secret.
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).skip(1);
@@ -132,16 +130,16 @@ fn obstacle(job: &batch::Job, pod: Option<&core::Pod>) -> Finding {
             .and_then(|secret| Some(format!("; it needs Secret {}", secret.secret_name.as_ref()?)))
             .or_else(claim)
     });
-    let why = match super::pod(pod).trouble {
+    let why = match super::pod(pod).error {
         Some(
-            Trouble::Unschedulable(why)
-            | Trouble::NotWritable(why)
-            | Trouble::ImagePull { message: why, .. }
-            | Trouble::Failing { message: why, .. },
+            PodError::Unschedulable(why)
+            | PodError::NotWritable(why)
+            | PodError::ImagePull { message: why, .. }
+            | PodError::Failing { message: why, .. },
         ) => format!(": {why}"),
         None => needs.collect(),
     };
     let fix =
         format!("See kubectl describe pod {}.", pod.metadata.name.as_deref().unwrap_or_default());
-    Finding::new(reason::JOB_STUCK, format!("The pod of Job {name} has not started{why}")).fix(fix)
+    StuckJob { evidence: format!("The pod of Job {name} has not started{why}"), fix }
 }

@@ -5,7 +5,7 @@ use valkey_operator_contract::{NOT_WRITABLE, Settings};
 use valkey_operator_resources::{DATA_VOLUME, SERVER_CONTAINER, annotation, bytes, node_timeout};
 
 use super::annotated;
-use crate::snapshot::{Container, Make, Pod, Routing, Trouble};
+use crate::snapshot::{Container, Pod, PodError, PodRevision, Routing};
 
 pub fn pod(pod: &core::Pod) -> Pod {
     let status = pod.status.as_ref();
@@ -13,14 +13,21 @@ pub fn pod(pod: &core::Pod) -> Pod {
     let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     Pod {
         uid: pod.metadata.uid.clone().unwrap_or_default(),
+        owner: pod
+            .metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .find(|owner| owner.controller == Some(true))
+            .map(|owner| owner.uid.clone()),
         ip: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
-        make: make(&pod.metadata),
-        mounts_claim: volumes
+        revision: revision(&pod.metadata),
+        mounts_pvc: volumes
             .any(|volume| volume.name == DATA_VOLUME && volume.persistent_volume_claim.is_some()),
         routing: routing(&pod.metadata),
-        condemned: annotated(&pod.metadata, annotation::RESTART).is_some(),
-        nudged: annotated(&pod.metadata, annotation::CONFIG_REVISION),
+        marked_for_restart: annotated(&pod.metadata, annotation::RESTART).is_some(),
+        refreshed_revision: annotated(&pod.metadata, annotation::CONFIG_REVISION),
         terminating: pod.metadata.deletion_timestamp.is_some(),
         ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         unready_sidecar: status
@@ -35,7 +42,7 @@ pub fn pod(pod: &core::Pod) -> Pod {
         node_timeout: node_timeout(&settings(&pod.metadata)).unwrap_or_default(),
         memory_limit: memory_limit(pod),
         container: container(pod),
-        trouble: status.and_then(trouble),
+        error: status.and_then(error),
         event: None,
     }
 }
@@ -66,10 +73,10 @@ fn settings(metadata: &ObjectMeta) -> Settings {
     Settings(annotated(metadata, annotation::SETTINGS).unwrap_or_default())
 }
 
-pub fn make(metadata: &ObjectMeta) -> Make {
+pub fn revision(metadata: &ObjectMeta) -> PodRevision {
     let noted = |key| annotated(metadata, key).unwrap_or_default();
-    Make {
-        revision: noted(annotation::REVISION),
+    PodRevision {
+        spec_digest: noted(annotation::REVISION),
         settings: settings(metadata).digest(),
         image: noted(annotation::IMAGE),
         agent_image: noted(annotation::AGENT_IMAGE),
@@ -94,7 +101,7 @@ fn last_exit(status: &ContainerStatus) -> Option<&core::ContainerStateTerminated
         .find_map(|state| state.as_ref()?.terminated.as_ref())
 }
 
-fn trouble(status: &PodStatus) -> Option<Trouble> {
+fn error(status: &PodStatus) -> Option<PodError> {
     let unscheduled = status
         .conditions
         .iter()
@@ -102,7 +109,7 @@ fn trouble(status: &PodStatus) -> Option<Trouble> {
         .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
     if let Some(message) = unscheduled.and_then(|condition| condition.message.as_deref()) {
         // What follows is the scheduler's account of whom it could not evict.
-        return Some(Trouble::Unschedulable(
+        return Some(PodError::Unschedulable(
             message.split(" preemption:").next().unwrap_or(message).to_owned(),
         ));
     }
@@ -114,7 +121,7 @@ fn trouble(status: &PodStatus) -> Option<Trouble> {
         .find_map(container_trouble)
 }
 
-fn container_trouble(status: &ContainerStatus) -> Option<Trouble> {
+fn container_trouble(status: &ContainerStatus) -> Option<PodError> {
     let (container, state) = (status.name.clone(), status.state.as_ref()?);
     let waiting = state.waiting.as_ref();
     let (reason, message) = waiting.map_or(("", ""), |waiting| {
@@ -127,10 +134,10 @@ fn container_trouble(status: &ContainerStatus) -> Option<Trouble> {
         // The kubelet alternates between the error and the same error behind a back-off notice.
         let message =
             message.rsplit_once("ErrImagePull: ").map_or(message, |(_, cause)| cause).to_owned();
-        return Some(Trouble::ImagePull { container, image: status.image.clone(), message });
+        return Some(PodError::ImagePull { container, image: status.image.clone(), message });
     }
     if reason.ends_with("Error") {
-        return Some(Trouble::Failing { container, message: message.to_owned() });
+        return Some(PodError::Failing { container, message: message.to_owned() });
     }
     // A container that ends once, as when its node restarts, is not in trouble.
     let exit = last_exit(status).filter(|exit| exit.exit_code != 0 && state.running.is_none())?;
@@ -141,12 +148,12 @@ fn container_trouble(status: &ContainerStatus) -> Option<Trouble> {
         .filter(|_| exit.reason.as_deref() != Some("OOMKilled"))
     {
         Some(message) if message.starts_with(NOT_WRITABLE) => {
-            Some(Trouble::NotWritable(message.to_owned()))
+            Some(PodError::NotWritable(message.to_owned()))
         }
         _ if reason != "CrashLoopBackOff" && (status.restart_count == 0 || exit.exit_code != 1) => {
             None
         }
-        Some(message) if !message.is_empty() => Some(Trouble::Failing {
+        Some(message) if !message.is_empty() => Some(PodError::Failing {
             container,
             message: message.lines().next_back().unwrap_or_default().to_owned(),
         }),
@@ -156,7 +163,7 @@ fn container_trouble(status: &ContainerStatus) -> Option<Trouble> {
                 exit.reason.as_deref().unwrap_or("Error"),
                 exit.exit_code
             );
-            Some(Trouble::Failing { container, message })
+            Some(PodError::Failing { container, message })
         }
     }
 }

@@ -4,19 +4,18 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use valkey_operator_contract::{AgentStatus, MemberId};
+use valkey_operator_contract::{AgentStatus, MemberId, Phase};
 use valkey_operator_resources::workload::Storage;
 use valkey_topology::NodeView;
 
-use super::Event;
-use crate::Lead;
+use super::{Event, PrimaryRecord};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
     pub id: MemberId,
     pub name: String,
     pub pod: Option<Pod>,
-    pub claim: Option<Claim>,
+    pub pvc: Option<Pvc>,
     pub server: Server,
     pub agent: Option<AgentStatus>,
 }
@@ -45,14 +44,45 @@ impl Member {
             || self.pod.as_ref().is_some_and(|pod| pod.container == Container::Running)
     }
 
+    pub(crate) fn serves_replicas(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.serves_replicas)
+    }
+
+    pub fn is_start_blocked(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.phase == Phase::StartBlocked)
+    }
+
+    pub(crate) fn routing(&self) -> Routing {
+        self.pod.as_ref().map(|pod| pod.routing).unwrap_or_default()
+    }
+
+    /// The volume goes when the pod does, which had better be while there is another copy.
+    pub(crate) fn is_losing_its_volume(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.mounts_pvc)
+            && self.pvc.as_ref().is_some_and(|pvc| pvc.terminating)
+    }
+
+    pub(crate) fn cannot_start(&self) -> bool {
+        self.view().is_none() && self.pod.as_ref().is_some_and(|pod| pod.error.is_some())
+    }
+
+    pub(crate) fn can_try_settings(&self) -> bool {
+        self.agent.is_some()
+            && !self.is_terminating()
+            && self.view().is_some_and(|view| view.info.loading.is_none())
+    }
+
+    pub(crate) fn keeps_copy(&self) -> Option<&str> {
+        self.agent.as_ref()?.source.as_ref()?.keeps_copy.as_deref()
+    }
+
     pub(crate) fn has_volume(&self) -> bool {
-        let is_in_use =
-            |claim: &Claim| self.pod.as_ref().map_or(!claim.retired, |pod| pod.mounts_claim);
-        self.claim.as_ref().is_some_and(|claim| claim.bound && is_in_use(claim))
+        let is_in_use = |pvc: &Pvc| self.pod.as_ref().map_or(!pvc.retired, |pod| pod.mounts_pvc);
+        self.pvc.as_ref().is_some_and(|pvc| pvc.bound && is_in_use(pvc))
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Server {
     /// The pod has no address.
     NotAsked,
@@ -64,18 +94,20 @@ pub enum Server {
     Unusable(String),
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pod {
     pub uid: String,
+    /// The UID of the StatefulSet that controls it.
+    pub owner: Option<String>,
     pub ip: Option<IpAddr>,
     pub node: Option<String>,
-    pub make: Make,
-    pub mounts_claim: bool,
+    pub revision: PodRevision,
+    pub mounts_pvc: bool,
     pub routing: Routing,
     /// Whether a restart was requested.
-    pub condemned: bool,
+    pub marked_for_restart: bool,
     /// The revision of the mounted files that the kubelet was last prompted to fetch.
-    pub nudged: Option<String>,
+    pub refreshed_revision: Option<String>,
     pub terminating: bool,
     pub ready: bool,
     /// Another container that keeps the pod from being Ready.
@@ -85,15 +117,15 @@ pub struct Pod {
     /// That of the server's container, in bytes, whoever has set it.
     pub memory_limit: Option<u64>,
     pub container: Container,
-    pub trouble: Option<Trouble>,
+    pub error: Option<PodError>,
     pub event: Option<Event>,
 }
 
 /// What a pod or a pod template was made from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Make {
-    /// [`Edition::revision`].
-    pub revision: String,
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodRevision {
+    /// [`DesiredRevision::revision`].
+    pub spec_digest: String,
     /// The digest of the settings that it starts with.
     pub settings: String,
     pub image: String,
@@ -101,7 +133,7 @@ pub struct Make {
 }
 
 /// With cluster mode off: the labels that the Services select by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Routing {
     pub role: Option<PodRole>,
     pub reads: bool,
@@ -123,7 +155,7 @@ impl Routing {
 }
 
 /// The server's container, as the kubelet last reported it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Container {
     #[default]
     NotStarted,
@@ -131,16 +163,16 @@ pub enum Container {
     Ended,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub enum Trouble {
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PodError {
     Unschedulable(String),
     ImagePull { container: String, image: String, message: String },
     NotWritable(String),
     Failing { container: String, message: String },
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Claim {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pvc {
     pub uid: String,
     pub bound: bool,
     pub terminating: bool,
@@ -149,15 +181,18 @@ pub struct Claim {
     /// Whether it is deleted with the resource.
     pub owned: bool,
     /// With cluster mode off: the last term in which its member was primary.
-    pub lead: Option<Lead>,
+    pub record: Option<PrimaryRecord>,
     pub request: Storage,
     /// In bytes, once it is bound.
     pub capacity: Option<u64>,
     pub event: Option<Event>,
 }
 
-impl Claim {
+impl Pvc {
     pub(crate) fn is_growing(&self) -> bool {
         self.capacity.is_some_and(|capacity| capacity < self.request.bytes)
     }
 }
+
+/// A member whose server answers, with what it says.
+pub type LiveMember<'a> = (&'a Member, &'a NodeView);

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use valkey_operator_contract::MemberId;
-use valkey_operator_resources::Blueprint;
-use valkey_operator_resources::policy;
+use valkey_operator_resources::{Blueprint, policy};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ObjectId {
     ClientService,
     HeadlessService,
@@ -21,22 +20,22 @@ pub enum ObjectId {
     Monitor,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ObjectState {
     Current,
     /// Missing, or not as the spec has it.
     Outdated,
     Unwanted,
-    Obstructed(Obstacle),
+    Conflict(NameConflict),
 }
 
 /// Why an object with the name that we need cannot be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Obstacle {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NameConflict {
     /// Someone else's.
     Foreign,
     /// Being deleted, or left by an earlier resource of this name.
-    Departing,
+    BeingDeleted,
 }
 
 impl ObjectId {

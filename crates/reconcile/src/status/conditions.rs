@@ -1,11 +1,14 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use valkey_operator_api::{condition, reason};
+use valkey_operator_contract::timing::OVERDUE;
 use valkey_operator_plan::{Finding, Severity};
 
-use super::{Failure, time};
-use crate::memory::Sign;
-use crate::stages::OVERDUE;
-use crate::{Plan, Snapshot, Step};
+use super::Failure;
+use crate::availability::outage;
+use crate::facts::Facts;
+use crate::snapshot::Timer;
+use crate::step::{Plan, Step};
+use crate::text::time;
 
 /// A step can fail once or twice just because the world moved on.
 const LASTING_FAILURES: u32 = 3;
@@ -41,15 +44,15 @@ impl Stamp<'_> {
 }
 
 pub fn of_plan(
-    snapshot: &Snapshot,
+    facts: &Facts,
     plan: &Plan,
     failures: &[Failure],
     data_loss: Option<Finding>,
 ) -> Vec<Condition> {
     let stamp = Stamp {
-        previous: &snapshot.previous.conditions,
-        generation: snapshot.generation,
-        unix_seconds: snapshot.unix_seconds,
+        previous: &facts.previous.conditions,
+        generation: facts.generation,
+        unix_seconds: facts.unix_seconds,
     };
     let failed: Vec<_> = failures
         .iter()
@@ -66,7 +69,7 @@ pub fn of_plan(
         });
 
     // The gate cannot tell whether a refusal will pass. One that outlasts every timer will not.
-    let is_overdue = snapshot.has_lasted(Sign::Degraded, OVERDUE);
+    let is_overdue = facts.has_lasted(Timer::Degraded, OVERDUE);
     let refused = plan
         .findings_of(Severity::Waiting)
         .filter(|finding| is_overdue && finding.reason == reason::UNSAFE_STEP);
@@ -80,17 +83,15 @@ pub fn of_plan(
 
     let ready = match stalled.clone().or_else(|| working.clone()) {
         Some(why) => stamp.condition(condition::READY, "False", why),
-        None if snapshot.is_hibernating() => {
-            stamp.condition(condition::READY, "False", hibernated())
-        }
-        None => stamp.condition(condition::READY, "True", (reason::HEALTHY, healthy(snapshot))),
+        None if facts.is_hibernating() => stamp.condition(condition::READY, "False", hibernated()),
+        None => stamp.condition(condition::READY, "True", (reason::HEALTHY, healthy(facts))),
     };
     let progress = match (stalled, working) {
         (Some(why), _) => Some(stamp.condition(condition::STALLED, "True", why)),
         (None, why) => why.map(|why| stamp.condition(condition::RECONCILING, "True", why)),
     };
     let warning = warning.map(|why| stamp.condition(condition::WARNING, "True", why));
-    [ready, available(snapshot, &stamp)].into_iter().chain(progress).chain(warning).collect()
+    [ready, available(facts, &stamp)].into_iter().chain(progress).chain(warning).collect()
 }
 
 pub fn of_failure(stamp: &Stamp<'_>, finding: &Finding) -> Vec<Condition> {
@@ -104,11 +105,11 @@ pub fn of_failure(stamp: &Stamp<'_>, finding: &Finding) -> Vec<Condition> {
         .into()
 }
 
-fn available(snapshot: &Snapshot, stamp: &Stamp<'_>) -> Condition {
-    if snapshot.is_hibernating() {
+fn available(facts: &Facts, stamp: &Stamp<'_>) -> Condition {
+    if facts.is_hibernating() {
         return stamp.condition(condition::AVAILABLE, "False", hibernated());
     }
-    if snapshot.is_restoring() {
+    if facts.is_restoring() {
         return stamp.condition(
             condition::AVAILABLE,
             "False",
@@ -116,18 +117,18 @@ fn available(snapshot: &Snapshot, stamp: &Stamp<'_>) -> Condition {
         );
     }
     let outages: Vec<_> =
-        snapshot.voters().filter_map(|shard| Some((shard, snapshot.outage(shard)?))).collect();
+        facts.voting_shards().filter_map(|shard| Some((shard, outage(facts, shard)?))).collect();
     // The shard may be serving well where the operator cannot see it.
     let is_hidden = |shard| {
-        snapshot.primary(shard).is_none()
-            && shard.members.iter().any(|member| !snapshot.is_accounted_for(member))
+        facts.primary(shard).is_none()
+            && shard.members.iter().any(|member| !facts.is_reachable_or_down(member))
     };
-    let is_unknown = snapshot.is_formed() && outages.iter().all(|(shard, _)| is_hidden(*shard));
+    let is_unknown = facts.is_formed() && outages.iter().all(|(shard, _)| is_hidden(*shard));
     match summarize(outages.iter().map(|(_, finding)| finding), 1) {
         Some(why) => {
             stamp.condition(condition::AVAILABLE, if is_unknown { "Unknown" } else { "False" }, why)
         }
-        None => stamp.condition(condition::AVAILABLE, "True", (reason::SERVING, serving(snapshot))),
+        None => stamp.condition(condition::AVAILABLE, "True", (reason::SERVING, serving(facts))),
     }
 }
 
@@ -139,17 +140,17 @@ fn hibernated() -> (&'static str, String) {
     )
 }
 
-fn serving(snapshot: &Snapshot) -> String {
-    match snapshot.shard(0).and_then(|shard| shard.leader()?.1.info.source.as_ref()) {
+fn serving(facts: &Facts) -> String {
+    match facts.shard(0).and_then(|shard| shard.recorded_primary()?.1.info.source.as_ref()) {
         Some(source) => format!("This is a read-only copy of {source}."),
-        None if snapshot.is_standalone() => "Writes work.".to_owned(),
+        None if facts.is_replication_mode() => "Writes work.".to_owned(),
         None => "Writes work on every shard.".to_owned(),
     }
 }
 
-fn healthy(snapshot: &Snapshot) -> String {
-    let blueprint = &snapshot.blueprint;
-    format!("{} Connect to {} with Secret {}.", serving(snapshot), blueprint.host(), blueprint.name)
+fn healthy(facts: &Facts) -> String {
+    let blueprint = &facts.blueprint;
+    format!("{} Connect to {} with Secret {}.", serving(facts), blueprint.host(), blueprint.name)
 }
 
 fn step_failed(Failure { step, error, .. }: &Failure) -> Finding {

@@ -3,49 +3,31 @@
 //! It rests on what each new primary's agent witnessed, so it holds whatever the operator missed.
 
 use valkey_operator_api::{Promotion, PromotionCause, reason};
-use valkey_operator_contract::Tenure;
 use valkey_operator_plan::Finding;
-use valkey_topology::guard::Accession;
-use valkey_topology::{NodeView, Operation};
+use valkey_topology::Operation;
+use valkey_topology::guard::PromotionKind;
 
-use crate::snapshot::{Member, Shard};
-use crate::{Plan, Snapshot, Step};
+use crate::facts::{CurrentTenure, Facts};
+use crate::snapshot::Shard;
+use crate::step::{Plan, Step};
+use crate::text::time;
 
 const KEPT: usize = 10;
 const UNKNOWN: &str = "unknown";
 /// How long a total loss stays in the `Warning` condition.
 const LOSS_SHOWN_SECONDS: i64 = 24 * 3600;
 
-pub struct Reign<'a> {
-    pub member: &'a Member,
-    pub view: &'a NodeView,
-    pub tenure: &'a Tenure,
-}
-
-pub fn reign<'a>(snapshot: &Snapshot, shard: &'a Shard) -> Option<Reign<'a>> {
-    let (member, view) = snapshot.primary(shard)?;
-    // The agent and the server are asked separately, and may speak of different runs.
-    let is_of_this_run = |tenure: &&Tenure| {
-        tenure.id.split('-').next().is_some_and(|run| view.info.run_id.starts_with(run))
-    };
-    Some(Reign {
-        member,
-        view,
-        tenure: member.agent.as_ref()?.tenure.as_ref().filter(is_of_this_run)?,
-    })
-}
-
-pub fn history(snapshot: &Snapshot, plan: &Plan) -> Vec<Promotion> {
-    let new = snapshot.shards.iter().filter_map(|shard| promotion(snapshot, shard));
+pub fn history(facts: &Facts, plan: &Plan) -> Vec<Promotion> {
+    let new = facts.shards.iter().filter_map(|shard| promotion(facts, shard));
     let mut history: Vec<_> = new
-        .chain(abandoned_slots(snapshot, plan))
-        .chain(snapshot.shards.iter().filter_map(|shard| split(snapshot, shard)))
-        .chain(snapshot.previous.promotions.iter().cloned())
+        .chain(abandoned_slots(facts, plan))
+        .chain(facts.shards.iter().filter_map(|shard| split(facts, shard)))
+        .chain(facts.previous.promotions.iter().cloned())
         .collect();
     // A burst of harmless switchovers must not push out the record of a recent loss.
     let kept_loss = history
         .iter()
-        .position(|entry| is_recent_loss(snapshot, entry))
+        .position(|entry| is_recent_loss(facts, entry))
         .filter(|&position| position >= KEPT);
     if let Some(position) = kept_loss {
         history.swap(KEPT - 1, position);
@@ -54,31 +36,33 @@ pub fn history(snapshot: &Snapshot, plan: &Plan) -> Vec<Promotion> {
     history
 }
 
-fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
-    let (past, Reign { member, view, tenure }) =
-        (snapshot.past_of(shard)?, reign(snapshot, shard)?);
+fn promotion(facts: &Facts, shard: &Shard) -> Option<Promotion> {
+    let (past, CurrentTenure { member, view, tenure }) =
+        (facts.previous_status(shard)?, facts.current_tenure(shard)?);
     let is_first = past.tenure.as_deref().is_none_or(|past| past == view.id().as_str());
-    let is_harmless =
-        matches!(tenure.accession, Accession::Founded | Accession::Switchover | Accession::Resumed);
+    let is_harmless = matches!(
+        tenure.promotion,
+        PromotionKind::Bootstrap | PromotionKind::Switchover | PromotionKind::CleanRestart
+    );
     if past.tenure.as_ref() == Some(&tenure.id)
-        || (is_first && (is_harmless || snapshot.is_standalone()))
+        || (is_first && (is_harmless || facts.is_replication_mode()))
     {
         return None;
     }
     let is_continuous = tenure.continues.is_some() && tenure.continues == past.replication_id;
-    let (cause, writes_may_be_lost) = match tenure.accession {
-        Accession::Switchover if is_continuous => (PromotionCause::Switchover, false),
-        Accession::Resumed if is_continuous => (PromotionCause::Restart, false),
-        Accession::Switchover
-        | Accession::Resumed
-        | Accession::Interrupted
-        | Accession::Unknown => (PromotionCause::Unobserved, true),
-        Accession::Recovered => (PromotionCause::Restart, true),
-        Accession::Election => (PromotionCause::Election, true),
-        Accession::Takeover => (PromotionCause::Takeover, true),
-        Accession::Founded | Accession::Emptied => (PromotionCause::DataLost, true),
+    let (cause, writes_may_be_lost) = match tenure.promotion {
+        PromotionKind::Switchover if is_continuous => (PromotionCause::Switchover, false),
+        PromotionKind::CleanRestart if is_continuous => (PromotionCause::Restart, false),
+        PromotionKind::Switchover
+        | PromotionKind::CleanRestart
+        | PromotionKind::Partitioned
+        | PromotionKind::Unknown => (PromotionCause::Unobserved, true),
+        PromotionKind::CrashRestart => (PromotionCause::Restart, true),
+        PromotionKind::Election => (PromotionCause::Election, true),
+        PromotionKind::Takeover => (PromotionCause::Takeover, true),
+        PromotionKind::Bootstrap | PromotionKind::EmptyRestart => (PromotionCause::DataLost, true),
     };
-    let (time, primary) = (super::time(snapshot.unix_seconds), member.name.clone());
+    let (time, primary) = (time(facts.unix_seconds), member.name.clone());
     Some(Promotion {
         time,
         shard: shard.index,
@@ -90,23 +74,23 @@ fn promotion(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
 }
 
 /// A primary that is given the slots of a vanished shard has not changed, so no agent tells of that loss.
-fn abandoned_slots(snapshot: &Snapshot, plan: &Plan) -> Option<Promotion> {
-    let heir = plan.steps.iter().find_map(|planned| match &planned.step {
+fn abandoned_slots(facts: &Facts, plan: &Plan) -> Option<Promotion> {
+    let candidate = plan.steps.iter().find_map(|planned| match &planned.step {
         Step::Operate { member, expected, operation: Operation::AddSlots(_) }
             if expected.owns_slots =>
         {
-            snapshot.member(*member)
+            facts.member(*member)
         }
         _ => None,
     })?;
-    let shard = heir.id.shard;
-    let is_recorded = snapshot.previous.promotions.first().is_some_and(|last| {
-        last.shard == shard && last.previous == UNKNOWN && is_recent_loss(snapshot, last)
+    let shard = candidate.id.shard;
+    let is_recorded = facts.previous.promotions.first().is_some_and(|last| {
+        last.shard == shard && last.previous == UNKNOWN && is_recent_loss(facts, last)
     });
-    (snapshot.accepts_loss(snapshot.shard(shard)?) && !is_recorded).then(|| Promotion {
-        time: super::time(snapshot.unix_seconds),
+    (facts.accepts_loss(facts.shard(shard)?) && !is_recorded).then(|| Promotion {
+        time: time(facts.unix_seconds),
         shard,
-        primary: heir.name.clone(),
+        primary: candidate.name.clone(),
         previous: UNKNOWN.to_owned(),
         cause: PromotionCause::DataLost,
         writes_may_be_lost: true,
@@ -114,29 +98,28 @@ fn abandoned_slots(snapshot: &Snapshot, plan: &Plan) -> Option<Promotion> {
 }
 
 /// One of a shard's two slot owners was elected in place of the other, which may never have stepped down.
-fn split(snapshot: &Snapshot, shard: &Shard) -> Option<Promotion> {
-    let (((second, _), _), (primary, _)) =
-        (snapshot.second_owner(shard)?, snapshot.primary(shard)?);
+fn split(facts: &Facts, shard: &Shard) -> Option<Promotion> {
+    let (((second, _), _), (primary, _)) = (facts.second_owner(shard)?, facts.primary(shard)?);
     let promotion = Promotion {
-        time: super::time(snapshot.unix_seconds),
+        time: time(facts.unix_seconds),
         shard: shard.index,
         primary: primary.name.clone(),
         previous: second.name.clone(),
         cause: PromotionCause::Unobserved,
         writes_may_be_lost: true,
     };
-    let last = snapshot.previous.promotions.iter().find(|last| last.shard == shard.index);
+    let last = facts.previous.promotions.iter().find(|last| last.shard == shard.index);
     last.is_none_or(|last| *last != Promotion { time: last.time.clone(), ..promotion.clone() })
         .then_some(promotion)
 }
 
-fn is_recent_loss(snapshot: &Snapshot, entry: &Promotion) -> bool {
+fn is_recent_loss(facts: &Facts, entry: &Promotion) -> bool {
     entry.cause == PromotionCause::DataLost
-        && snapshot.unix_seconds - entry.time.0.as_second() < LOSS_SHOWN_SECONDS
+        && facts.unix_seconds - entry.time.0.as_second() < LOSS_SHOWN_SECONDS
 }
 
-pub fn data_loss(snapshot: &Snapshot, history: &[Promotion]) -> Option<Finding> {
-    let losses: Vec<_> = history.iter().filter(|entry| is_recent_loss(snapshot, entry)).collect();
+pub fn data_loss(facts: &Facts, history: &[Promotion]) -> Option<Finding> {
+    let losses: Vec<_> = history.iter().filter(|entry| is_recent_loss(facts, entry)).collect();
     let shards: std::collections::BTreeSet<_> = losses.iter().map(|entry| entry.shard).collect();
     let shards = shards.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     let evidence = format!(

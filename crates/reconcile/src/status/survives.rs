@@ -1,16 +1,16 @@
 use valkey_operator_api::Survives;
 
-use crate::Snapshot;
+use crate::facts::Facts;
 use crate::snapshot::Member;
 
 /// The largest failure after which every shard has a copy that is promoted with nobody's help.
-pub fn survives(snapshot: &Snapshot) -> Survives {
-    let zone = |member: &Member| snapshot.zone_of(member).map(str::to_owned);
-    if !outlives(snapshot, |member| Some(member.name.clone())) {
+pub fn survives(facts: &Facts) -> Survives {
+    let zone = |member: &Member| facts.zone_of(member).map(str::to_owned);
+    if !outlives(facts, |member| Some(member.name.clone())) {
         Survives::Nothing
-    } else if !outlives(snapshot, |member| member.node_name().map(str::to_owned)) {
+    } else if !outlives(facts, |member| member.node_name().map(str::to_owned)) {
         Survives::Pod
-    } else if !outlives(snapshot, zone) {
+    } else if !outlives(facts, zone) {
         Survives::Node
     } else {
         Survives::Zone
@@ -18,20 +18,20 @@ pub fn survives(snapshot: &Snapshot) -> Survives {
 }
 
 /// Whether the cluster outlives the loss of any one domain.
-fn outlives(snapshot: &Snapshot, domain: impl Fn(&Member) -> Option<String>) -> bool {
+fn outlives(facts: &Facts, domain: impl Fn(&Member) -> Option<String>) -> bool {
     let mut primaries = Vec::new();
-    for shard in snapshot.voters() {
-        let Some(home) = snapshot.primary(shard).and_then(|(primary, _)| domain(primary)) else {
+    for shard in facts.voting_shards() {
+        let Some(home) = facts.primary(shard).and_then(|(primary, _)| domain(primary)) else {
             return false;
         };
-        let copies: Vec<_> = snapshot
+        let copies: Vec<_> = facts
             .in_sync(shard)
             .filter(|member| !member.is_terminating())
             .filter_map(&domain)
             .collect();
         // Two members that vanish together from a lone shard might be writing on without us.
         let vanish_together = |place: &String| {
-            snapshot.is_lone() && copies.iter().filter(|other| *other == place).count() > 1
+            facts.is_single_shard() && copies.iter().filter(|other| *other == place).count() > 1
         };
         if copies.iter().all(|place| *place == home) || copies.iter().any(vanish_together) {
             return false;

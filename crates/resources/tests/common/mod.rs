@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use valkey_operator_api::ValkeyCluster;
-use valkey_operator_resources::{Blueprint, Site, workload};
+use valkey_operator_resources::{Blueprint, OperatorConfig, workload};
 
 pub fn blueprint(mut spec: Value) -> Blueprint {
     spec["shards"] = spec.get("shards").cloned().unwrap_or(3.into());
@@ -8,7 +8,7 @@ pub fn blueprint(mut spec: Value) -> Blueprint {
     cluster.metadata.namespace = Some("shop".into());
     Blueprint::new(
         &cluster,
-        Site {
+        OperatorConfig {
             cluster_domain: "corp.test".into(),
             agent_image: "agent:1".into(),
             default_image: "valkey:9".into(),

@@ -9,7 +9,7 @@ use super::server::Link;
 use crate::Millis;
 
 const BAN: Millis = 60_000;
-const HAND_OVER: Millis = 5000;
+const SWITCH_OVER: Millis = 5000;
 
 type Reply = Result<(), &'static str>;
 
@@ -112,7 +112,7 @@ impl Network {
                     .filter(|old| old.file.id == primary)
                     .ok_or("the primary is down")?;
                 let can_catch_up = server.link == Link::Up { run: paused.run };
-                let (old, until) = (paused.ip, self.now + HAND_OVER);
+                let (old, until) = (paused.ip, self.now + SWITCH_OVER);
                 self.server(old).paused_until = until;
                 self.server(ip).coordinated_failovers += 1;
                 if can_catch_up {

@@ -26,24 +26,24 @@ impl Network {
                 self.promote(ip);
             }
             RoleChange::Follow(source) => self.point(ip, source),
-            RoleChange::HandOver(address) => {
-                let (old, heir) = (&self.servers[&ip], address.ip());
+            RoleChange::Switchover(address) => {
+                let (old, candidate) = (&self.servers[&ip], address.ip());
                 let is_linked = self
                     .servers
-                    .get(&heir)
-                    .is_some_and(|heir| heir.link == Link::Up { run: old.run });
+                    .get(&candidate)
+                    .is_some_and(|candidate| candidate.link == Link::Up { run: old.run });
                 if old.follows().is_some() || !is_linked {
                     return Err("that is not a replica of this primary");
                 }
                 // Otherwise it times out, and nothing has changed.
-                if self.reaches(ip, heir) {
-                    self.copy(heir);
-                    self.promote(heir);
+                if self.reaches(ip, candidate) {
+                    self.copy(candidate);
+                    self.promote(candidate);
                     self.point(ip, &Endpoint::from(*address));
                     self.replicate(ip);
                 }
             }
-            RoleChange::AbortHandOver => return Err("no failover in progress"),
+            RoleChange::AbortSwitchover => return Err("no failover in progress"),
         }
         Ok(())
     }

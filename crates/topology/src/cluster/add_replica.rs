@@ -42,7 +42,7 @@ impl<'a> Cluster<'a> {
         }
         require_readable(primary, node)?;
         // A replica that has its primary marked as failed calls an election as soon as it has a copy.
-        let is_marked = node.nodes.get(primary.id()).is_some_and(NodeEntry::is_doubted);
+        let is_marked = node.nodes.get(primary.id()).is_some_and(NodeEntry::is_failing);
         Ok(match replicate(node, primary).filter(|_| !is_marked) {
             Some(operation) => Plan::Run(vec![run(node, operation)]),
             None => self

@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{Cluster, await_service, await_sync, require_readable, run};
-use crate::planner::{absent_ids, found, replicate, spread};
+use crate::planner::{absent_ids, bootstrap, replicate, spread};
 use crate::{NodeView, Plan, Refusal, Role, Slot, SlotSet};
 
 struct Shard<'a> {
@@ -46,11 +46,11 @@ impl<'a> Cluster<'a> {
 
         let no_slots = SlotSet::default();
         let primaries = layout.iter().map(|shard| (shard.primary, &shard.slots));
-        let founders = primaries.chain(pairs().map(|(replica, _)| (replica, &no_slots)));
-        let founding = founders.zip(1..).flat_map(|((node, slots), epoch)| {
-            found(node, epoch, slots).into_iter().map(move |operation| run(node, operation))
+        let nodes = primaries.chain(pairs().map(|(replica, _)| (replica, &no_slots)));
+        let bootstrapping = nodes.zip(1..).flat_map(|((node, slots), epoch)| {
+            bootstrap(node, epoch, slots).into_iter().map(move |operation| run(node, operation))
         });
-        if let Some(plan) = Plan::of(founding) {
+        if let Some(plan) = Plan::of(bootstrapping) {
             // A blank node that knows others would bring its cluster along.
             let outsider = absent_ids(&self.nodes).pop_first();
             return outsider.map_or(Ok(plan), |id| Err(Refusal::Unobserved(id)));
@@ -97,8 +97,8 @@ impl Shard<'_> {
     /// Each member must be blank, or in the part that an earlier round gave it.
     fn require_fit(&self) -> Result<(), Refusal> {
         let own = self.primary.myself();
-        let is_founded = own.role == Role::Primary && own.slots == self.slots;
-        if !is_founded && !self.primary.is_blank() {
+        let has_its_slots = own.role == Role::Primary && own.slots == self.slots;
+        if !has_its_slots && !self.primary.is_blank() {
             return Err(Refusal::InUse(own.id));
         }
         self.replicas.iter().try_for_each(|node| {

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, await_sync, run};
-use crate::planner::{best_copy, is_succeeded};
+use crate::planner::{best_copy, is_replaced};
 use crate::{Failover, NodeId, NodeView, Operation, Plan, Refusal, Role, Wait};
 
 /// What the caller knows about the primary that is to be replaced.
@@ -32,13 +32,13 @@ impl<'a> Cluster<'a> {
     /// ```
     pub fn fail_over(&self, primary: NodeId, state: OldPrimary) -> Result<Plan, Refusal> {
         match state {
-            OldPrimary::Alive => self.hand_over(self.node(primary)?),
+            OldPrimary::Alive => self.switch_over(self.node(primary)?),
             OldPrimary::Dead if self.is_observed(primary) => Err(Refusal::StillAnswers(primary)),
             OldPrimary::Dead => self.take_over(primary),
         }
     }
 
-    fn hand_over(&self, old: &'a NodeView) -> Result<Plan, Refusal> {
+    fn switch_over(&self, old: &'a NodeView) -> Result<Plan, Refusal> {
         if matches!(old.myself().role, Role::Replica(_)) {
             return await_sync([old]).map_or_else(|| self.settle(), Ok);
         }
@@ -60,12 +60,13 @@ impl<'a> Cluster<'a> {
         };
         let ready = || self.replicas_of(old.id()).filter(|node| node.info.is_linked_replica());
         let least = ready().map(crowding).min();
-        let Some(heir) = best_copy(ready().filter(|node| Some(crowding(node)) == least)) else {
+        let Some(candidate) = best_copy(ready().filter(|node| Some(crowding(node)) == least))
+        else {
             return await_sync(self.replicas_of(old.id())).ok_or(Refusal::NoCopy(old.id()));
         };
         // A primary votes only for a node that it knows as a replica.
-        let pairs = self.owners().map(|voter| (voter, heir)).chain([(heir, old)]);
-        let request = run(heir, Operation::Failover(Failover::Coordinated));
+        let pairs = self.owners().map(|voter| (voter, candidate)).chain([(candidate, old)]);
+        let request = run(candidate, Operation::Failover(Failover::Coordinated));
         Ok(self.acquaint(pairs)?.unwrap_or(Plan::Run(vec![request])))
     }
 
@@ -78,23 +79,23 @@ impl<'a> Cluster<'a> {
         let unclaimed = self.unclaimed();
         let is_vacant = entries
             .iter()
-            .any(|entry| entry.slots.overlaps(&unclaimed) && !is_succeeded(entry, &self.nodes));
+            .any(|entry| entry.slots.overlaps(&unclaimed) && !is_replaced(entry, &self.nodes));
         if !is_vacant {
             return self.settle();
         }
         let mut peers = self.nodes().flat_map(|node| node.nodes.peers());
         // A replica that is up and was not asked may have more, and would be wiped.
         if let Some(unasked) = peers.find(|entry| {
-            entry.follows() == Some(dead) && !entry.is_doubted() && !self.is_observed(entry.id)
+            entry.follows() == Some(dead) && !entry.is_failing() && !self.is_observed(entry.id)
         }) {
             return Err(Refusal::Unobserved(unasked.id));
         }
         if let Some(loading) = self.replicas_of(dead).find(|node| node.info.loading.is_some()) {
             return Ok(Plan::Wait(Wait::Loading(loading.id())));
         }
-        let heir = best_copy(self.replicas_of(dead))
+        let candidate = best_copy(self.replicas_of(dead))
             .filter(|node| node.info.is_synced_replica() || node.info.keys > 0)
             .ok_or(Refusal::NoCopy(dead))?;
-        Ok(Plan::Run(vec![run(heir, Operation::Failover(Failover::Takeover))]))
+        Ok(Plan::Run(vec![run(candidate, Operation::Failover(Failover::Takeover))]))
     }
 }

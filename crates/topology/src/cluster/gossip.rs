@@ -1,10 +1,10 @@
 //! Whether nodes know each other, and the meetings that they need.
 
-use super::claims::overlapping;
+use super::ownership::overlapping;
 use super::{Cluster, run};
 use crate::planner::is_meeting_due;
 use crate::{
-    Address, Discord, Liveness, NodeEntry, NodeView, Operation, Plan, Refusal, SlotSet, Wait,
+    Address, GossipMismatch, Liveness, NodeEntry, NodeView, Operation, Plan, Refusal, SlotSet, Wait,
 };
 
 /// In a larger cluster each node meets only a hub, and gossip does the rest.
@@ -12,14 +12,16 @@ const FULL_MESH: usize = 12;
 
 impl<'a> Cluster<'a> {
     /// Each observer, and each other node that it is behind on.
-    pub(super) fn discords(&self) -> impl Iterator<Item = (&'a NodeView, &'a NodeView, Discord)> {
-        self.nodes().flat_map(|observer| discords(observer, &self.nodes))
+    pub(super) fn mismatches(
+        &self,
+    ) -> impl Iterator<Item = (&'a NodeView, &'a NodeView, GossipMismatch)> {
+        self.nodes().flat_map(|observer| mismatches(observer, &self.nodes))
     }
 
     /// The last step of every planner. It alone has to read every entry of every view.
     pub(super) fn settle(&self) -> Result<Plan, Refusal> {
-        match self.discords().next() {
-            Some((observer, node, discord)) => self.mend(observer, node, discord),
+        match self.mismatches().next() {
+            Some((observer, node, mismatch)) => self.mend(observer, node, mismatch),
             None => Ok(self.await_loading().unwrap_or(Plan::Done)),
         }
     }
@@ -31,7 +33,7 @@ impl<'a> Cluster<'a> {
     ) -> Result<Option<Plan>, Refusal> {
         let mut others = pairs.into_iter().filter(|(observer, node)| observer.id() != node.id());
         let mend = |(observer, node): (&NodeView, &NodeView)| {
-            Some(self.mend(observer, node, discord(observer.nodes.get(node.id()), node)?))
+            Some(self.mend(observer, node, mismatch(observer.nodes.get(node.id()), node)?))
         };
         others.find_map(mend).transpose()
     }
@@ -40,9 +42,9 @@ impl<'a> Cluster<'a> {
         &self,
         observer: &NodeView,
         node: &NodeView,
-        discord: Discord,
+        mismatch: GossipMismatch,
     ) -> Result<Plan, Refusal> {
-        let wait = Wait::Gossip { observer: observer.id(), node: node.id(), discord };
+        let wait = Wait::Gossip { observer: observer.id(), node: node.id(), mismatch };
         Ok(self.meet()?.or_else(|| self.await_loading()).unwrap_or(Plan::Wait(wait)))
     }
 
@@ -55,11 +57,11 @@ impl<'a> Cluster<'a> {
         let behind = self.nodes().flat_map(|ours| {
             // A node that knows nobody has no address to correct.
             let needs_only_hub = !meets_all(ours) && ours.nodes.peers().next().is_none();
-            discords(ours, if needs_only_hub { hub.as_slice() } else { &self.nodes })
+            mismatches(ours, if needs_only_hub { hub.as_slice() } else { &self.nodes })
         });
-        let due = behind.filter(|&(ours, theirs, discord)| {
-            (discord == Discord::StaleAddress
-                || (discord == Discord::Unknown && directly(ours, theirs)))
+        let due = behind.filter(|&(ours, theirs, mismatch)| {
+            (mismatch == GossipMismatch::StaleAddress
+                || (mismatch == GossipMismatch::Unknown && directly(ours, theirs)))
                 && is_awake(ours)
                 && is_awake(theirs)
                 && is_meeting_due(ours, theirs, is_at, directly)
@@ -95,29 +97,29 @@ fn is_at(address: &Address, node: &NodeView) -> bool {
 }
 
 /// `nodes` are sorted by ID, as the observer's entries are, so one walk replaces a search for each.
-fn discords<'a>(
+fn mismatches<'a>(
     observer: &'a NodeView,
     nodes: &[&'a NodeView],
-) -> impl Iterator<Item = (&'a NodeView, &'a NodeView, Discord)> {
+) -> impl Iterator<Item = (&'a NodeView, &'a NodeView, GossipMismatch)> {
     let mut entries = observer.nodes.peers().peekable();
     let others = nodes.iter().copied().filter(move |node| !std::ptr::eq(*node, observer));
     others.filter_map(move |node| {
         let id = &node.myself().id;
         while entries.next_if(|entry| entry.id != *id && entry.id < *id).is_some() {}
         let entry = entries.next_if(|entry| entry.id == *id);
-        Some((observer, node, discord(entry, node)?))
+        Some((observer, node, mismatch(entry, node)?))
     })
 }
 
-fn discord(entry: Option<&NodeEntry>, node: &NodeView) -> Option<Discord> {
-    let Some(entry) = entry else { return Some(Discord::Unknown) };
+fn mismatch(entry: Option<&NodeEntry>, node: &NodeView) -> Option<GossipMismatch> {
+    let Some(entry) = entry else { return Some(GossipMismatch::Unknown) };
     if !is_at(&entry.address, node) {
-        Some(Discord::StaleAddress)
+        Some(GossipMismatch::StaleAddress)
     } else if !entry.connected || entry.liveness != Liveness::Alive {
-        Some(Discord::Unheard)
+        Some(GossipMismatch::Unheard)
     } else {
         let claimed = node.myself();
         (entry.role != claimed.role || entry.slots != claimed.slots)
-            .then_some(Discord::Disagreement)
+            .then_some(GossipMismatch::Disagreement)
     }
 }

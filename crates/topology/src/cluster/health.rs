@@ -43,17 +43,15 @@ impl<'a> Cluster<'a> {
             .filter(|entry| entry.liveness == Liveness::Failed)
             .map(|entry| entry.id)
             .collect();
-        let mut discords = BTreeMap::<_, Vec<_>>::new();
-        for (observer, node, discord) in self.discords() {
-            discords.entry((node.id(), discord)).or_default().push(observer.id());
+        let mut mismatches = BTreeMap::<_, Vec<_>>::new();
+        for (observer, node, mismatch) in self.mismatches() {
+            mismatches.entry((node.id(), mismatch)).or_default().push(observer.id());
         }
-        let discords = discords.into_iter().map(|((node, discord), observers)| Problem::Discord {
-            node,
-            discord,
-            observers,
+        let mismatches = mismatches.into_iter().map(|((node, mismatch), observers)| {
+            Problem::GossipMismatch { node, mismatch, observers }
         });
         let absent = absent_ids(&self.nodes).into_iter().map(Problem::Absent);
-        absent.chain(failed.into_iter().map(Problem::Failed)).chain(discords)
+        absent.chain(failed.into_iter().map(Problem::Failed)).chain(mismatches)
     }
 
     fn shard_problems(&self, primary: &'a NodeView) -> impl Iterator<Item = Problem> {

@@ -1,5 +1,5 @@
 use super::{Cluster, await_service, run};
-use crate::planner::{self, Closing, absent_ids, forget, is_succeeded, reclaim};
+use crate::planner::{self, Closing, absent_ids, forget, is_replaced, reclaim};
 use crate::{Action, NodeId, Operation, Plan, Refusal, SlotSet, Wait};
 
 impl Cluster<'_> {
@@ -43,7 +43,7 @@ impl Cluster<'_> {
             return Ok(plan);
         }
         match gone.iter().find(|id| self.nodes().any(|node| node.nodes.get(**id).is_some())) {
-            Some(listed) => Ok(Plan::Wait(Wait::Succession(*listed))),
+            Some(listed) => Ok(Plan::Wait(Wait::Replacement(*listed))),
             None => self.settle(),
         }
     }
@@ -53,7 +53,7 @@ impl Cluster<'_> {
         let stuck = self.replicas_of(gone).find(|replica| {
             replica
                 .primary()
-                .is_none_or(|entry| entry.slots.is_empty() || !is_succeeded(entry, &self.nodes))
+                .is_none_or(|entry| entry.slots.is_empty() || !is_replaced(entry, &self.nodes))
         });
         stuck.map_or(Ok(()), |replica| Err(Refusal::StillFollowed { gone, replica: replica.id() }))
     }
@@ -76,13 +76,15 @@ impl Cluster<'_> {
         if lost.is_empty() {
             return Ok(Some(Plan::Wait(Wait::Handover(unclaimed))));
         }
-        let Some(heir) = self.owners().min_by_key(|node| node.myself().slots.len()) else {
+        let Some(candidate) = self.owners().min_by_key(|node| node.myself().slots.len()) else {
             return Err(Refusal::Uncovered(lost));
         };
-        if let Some(newer) = dead.iter().find(|entry| entry.epoch > heir.info.current_epoch) {
-            return Ok(Some(Plan::Wait(Wait::Succession(newer.id))));
+        if let Some(newer) = dead.iter().find(|entry| entry.epoch > candidate.info.current_epoch) {
+            return Ok(Some(Plan::Wait(Wait::Replacement(newer.id))));
         }
-        Ok(Plan::of(reclaim(heir, &lost).into_iter().map(|operation| run(heir, operation))))
+        Ok(Plan::of(
+            reclaim(candidate, &lost).into_iter().map(|operation| run(candidate, operation)),
+        ))
     }
 
     pub(super) fn await_migrations(&self) -> Option<Plan> {

@@ -7,11 +7,11 @@ use crate::NodeView;
 pub const FENCE_LAG: Duration = Duration::from_secs(2);
 
 /// How long a grant lets a fenced primary take writes with no replica.
-pub const GRANT: Duration = Duration::from_secs(5);
+pub const WRITE_LEASE: Duration = Duration::from_secs(5);
 
 impl NodeView {
     /// A lone shard has no majority to lose, so its primary must stop when it loses its replicas.
-    pub fn sees_lone_shard(&self) -> bool {
+    pub fn sees_single_shard(&self) -> bool {
         self.nodes.owners().count() <= 1
     }
 

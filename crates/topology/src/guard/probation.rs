@@ -35,7 +35,7 @@ impl Probation {
         }
         let known: usize = owners().map(|owner| owner.slots.len()).sum();
         let heard: usize = owners()
-            .filter(|owner| owner.id == node.id() || !owner.is_doubted())
+            .filter(|owner| owner.id == node.id() || !owner.is_failing())
             .map(|owner| owner.slots.len())
             .sum();
         let all = usize::from(Slot::COUNT);

@@ -4,7 +4,7 @@ use std::time::Duration;
 use crate::{Liveness, NodeView};
 
 /// Longer than a failover takes, so that a replica does not flap while its primary's death is noticed.
-const LINK_PATIENCE: Duration = Duration::from_secs(10);
+const LINK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -22,15 +22,19 @@ pub enum NotReady {
 /// look disposable; and the cluster's state is ignored, or one lost shard would empty every Service.
 ///
 /// `unlinked_for` is how long a replica's link has been down while its primary was alive.
-pub fn readiness(node: &NodeView, admitted: bool, unlinked_for: Duration) -> Result<(), NotReady> {
+pub fn readiness(
+    node: &NodeView,
+    serves_replicas: bool,
+    unlinked_for: Duration,
+) -> Result<(), NotReady> {
     if let Some(percent) = node.info.loading {
         return Err(NotReady::Loading(percent));
     }
     match node.info.upstream {
         None if !node.owns_slots() => Err(NotReady::NotJoined),
-        None if !admitted => Err(NotReady::NotAdmitted),
+        None if !serves_replicas => Err(NotReady::NotAdmitted),
         Some(_) if !node.info.is_synced_replica() => Err(NotReady::Syncing),
-        Some(_) if node.is_cut_off() && unlinked_for > LINK_PATIENCE => Err(NotReady::CutOff),
+        Some(_) if node.is_cut_off() && unlinked_for > LINK_TIMEOUT => Err(NotReady::CutOff),
         None | Some(_) => Ok(()),
     }
 }

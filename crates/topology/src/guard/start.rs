@@ -5,18 +5,21 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::guard::Accession;
+use crate::guard::PromotionKind;
 use crate::planner::best_copy;
 use crate::{Failover, NodeEntry, NodeView, Position};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Disk {
+pub enum DataState {
     /// Everything that the server had when it stopped on request. No replica has more.
-    Complete,
+    #[serde(rename = "Complete")]
+    CleanShutdown,
     /// An append-only file after a crash, and the last position known to be in it.
-    Good(Option<Position>),
+    #[serde(rename = "Good")]
+    CrashedAof(Option<Position>),
     /// No data, or an old snapshot.
-    Stale,
+    #[serde(rename = "Stale")]
+    NoData,
     /// Data that the server refuses to load.
     Damaged,
 }
@@ -35,7 +38,7 @@ pub enum Peer {
 pub struct StartFacts<'a> {
     /// This node's own line in `nodes.conf`.
     pub myself: Option<&'a NodeEntry>,
-    pub disk: Disk,
+    pub disk: DataState,
     /// Whether members have volumes, so that one with no server running may still have a copy.
     pub persistent: bool,
     pub peers: &'a [Peer],
@@ -80,7 +83,7 @@ pub enum Hold {
 /// The start table. The first rule that matches decides.
 pub fn decide_start(facts: &StartFacts<'_>) -> Start {
     let answered = || facts.peers.iter().filter_map(Peer::view);
-    let damaged = facts.disk == Disk::Damaged;
+    let damaged = facts.disk == DataState::Damaged;
 
     let Some(me) = facts.myself.filter(|me| me.owns_slots()) else {
         let has_source = answered().any(|peer| peer.owns_slots());
@@ -98,7 +101,7 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
         return Start::Rejoin { primary: successor.ip };
     }
 
-    if facts.disk == Disk::Complete {
+    if facts.disk == DataState::CleanShutdown {
         return Start::AsPrimary;
     }
     // A replica takes the slots that it believes its primary to have, which may be none yet.
@@ -107,7 +110,7 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
     let is_candidate =
         |peer: &&NodeView| peer.primary().is_some_and(is_us) && facts.disk.is_matched_by(peer);
     let all_accounted_for = !facts.peers.iter().any(|peer| matches!(peer, Peer::Unknown));
-    let good_disk = matches!(facts.disk, Disk::Good(_));
+    let good_disk = matches!(facts.disk, DataState::CrashedAof(_));
     if let Some(candidate) = best_copy(answered().filter(is_candidate)) {
         if all_accounted_for {
             return Start::Promote { replica: candidate.ip, how: Failover::Takeover };
@@ -135,7 +138,7 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Start {
 }
 
 /// The replica that a stopping primary should hand over to.
-pub fn heir<'a>(primary: &NodeView, peers: &'a [Peer]) -> Option<&'a NodeView> {
+pub fn candidate<'a>(primary: &NodeView, peers: &'a [Peer]) -> Option<&'a NodeView> {
     let in_sync = |peer: &&NodeView| {
         peer.follows() == Some(primary.id())
             && peer.info.is_linked_replica()
@@ -150,22 +153,22 @@ pub fn heir<'a>(primary: &NodeView, peers: &'a [Peer]) -> Option<&'a NodeView> {
 
 impl Start {
     /// How the server came to be primary, should it own slots after this start.
-    pub fn accession(&self, disk: &Disk) -> Accession {
+    pub fn promotion(&self, disk: &DataState) -> PromotionKind {
         match (self, disk) {
-            (Self::Plain | Self::Anew, _) => Accession::Founded,
-            (_, Disk::Complete) => Accession::Resumed,
-            (_, Disk::Good(_)) => Accession::Recovered,
-            (_, Disk::Stale | Disk::Damaged) => Accession::Emptied,
+            (Self::Plain | Self::Anew, _) => PromotionKind::Bootstrap,
+            (_, DataState::CleanShutdown) => PromotionKind::CleanRestart,
+            (_, DataState::CrashedAof(_)) => PromotionKind::CrashRestart,
+            (_, DataState::NoData | DataState::Damaged) => PromotionKind::EmptyRestart,
         }
     }
 }
 
-impl Disk {
+impl DataState {
     /// With cluster mode off, a position is noted only once a server holds the data. Files without one
     /// are from a server that was still waiting for it.
     #[must_use]
     pub fn if_ever_admitted(self) -> Self {
-        if self == Self::Good(None) { Self::Stale } else { self }
+        if self == Self::CrashedAof(None) { Self::NoData } else { self }
     }
 
     /// Whether a replica of the server that wrote these files has as much as they do, or more.
@@ -173,12 +176,12 @@ impl Disk {
         let position = &replica.info.position;
         replica.info.is_synced_replica()
             && match self {
-                Self::Complete => false,
-                Self::Good(Some(saved)) => {
+                Self::CleanShutdown => false,
+                Self::CrashedAof(Some(saved)) => {
                     position.replication_id == saved.replication_id
                         && position.offset >= saved.offset
                 }
-                Self::Good(None) | Self::Stale | Self::Damaged => true,
+                Self::CrashedAof(None) | Self::NoData | Self::Damaged => true,
             }
     }
 }

@@ -186,16 +186,16 @@ impl Model {
         }
     }
 
-    fn promote(&mut self, heir: NodeId) {
-        let old = self.server(heir).entry.follows().expect("a replica");
+    fn promote(&mut self, candidate: NodeId) {
+        let old = self.server(candidate).entry.follows().expect("a replica");
         let slots = std::mem::take(&mut self.server(old).entry.slots);
         for Server { entry, running, .. } in &mut self.servers {
             if *running && (entry.id == old || entry.follows() == Some(old)) {
-                entry.role = Role::Replica(Some(heir));
+                entry.role = Role::Replica(Some(candidate));
             }
         }
         let epoch = self.epoch() + 1;
-        let entry = &mut self.server(heir).entry;
+        let entry = &mut self.server(candidate).entry;
         (entry.role, entry.slots, entry.epoch) = (Role::Primary, slots, epoch);
     }
 }

@@ -206,7 +206,7 @@ impl Cluster<'_> {
                 };
                 let entry = nodes.all().find(is_ours).context("not listed")?;
                 ensure!(
-                    !entry.is_doubted()
+                    !entry.is_failing()
                         && entry.owns_slots() == (member.role == Some(MemberRole::Primary)),
                     "Valkey says {entry:?}"
                 );

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{PATIENCE, Site, World, eventually};
+use super::{Site, TIMEOUT, World, eventually};
 
 pub const OPERATOR_NAMESPACE: &str = "valkey-system";
 const DEPLOYMENT: &str = "deployment/valkey-operator";
@@ -17,7 +17,7 @@ impl World<'_> {
 
     /// The lines about this case's namespace.
     pub fn operator_log(&self) -> Result<String> {
-        self.operator_log_within(PATIENCE)
+        self.operator_log_within(TIMEOUT)
     }
 
     /// A pod on a node that is down never answers.

@@ -7,7 +7,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use tokio::runtime::Runtime;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 use crate::Target;
 
 /// The Kubernetes cluster under test.
@@ -46,13 +46,13 @@ impl Site {
     }
 
     pub fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-        Ok(self.runtime.block_on(async { tokio::time::timeout(PATIENCE, request).await })??)
+        Ok(self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, request).await })??)
     }
 
     pub fn kubectl(&self, namespace: &str, arguments: &[&str], input: &str) -> Result<String> {
         // By default it would wait for a week.
         let limit = (arguments.first() == Some(&"delete"))
-            .then(|| format!("--timeout={}s", PATIENCE.as_secs()));
+            .then(|| format!("--timeout={}s", TIMEOUT.as_secs()));
         let mut child = Command::new(&self.target.kubectl)
             .arg("--kubeconfig")
             .arg(&self.target.kubeconfig)

@@ -12,19 +12,19 @@ crate::runner::cases! {
     shared: [
         killed_primary_of_three_shards,
         killed_primary_of_two_shards_on_8_0,
-        killed_primary_of_a_lone_shard_on_9_0,
-        killed_container_of_a_lone_shard,
+        killed_primary_of_a_single_shard_on_9_0,
+        killed_container_of_a_single_shard,
         all_primaries_killed_at_once,
         killed_primary_keeps_what_only_its_disk_has,
         deleted_primary_hands_over_and_returns_empty,
-        deleted_primaries_hand_over_on_8_0,
+        deleted_primaries_switch_over_on_8_0,
         every_pod_deleted_with_volumes,
-        every_pod_of_a_lone_shard_deleted_with_volumes_on_8_0,
+        every_pod_of_a_single_shard_deleted_with_volumes_on_8_0,
         a_hung_replica_is_no_copy,
         a_primary_that_is_back_is_not_voted_out,
         a_primary_that_is_back_is_not_voted_out_by_its_predecessor,
         a_whole_shard_is_lost,
-        a_lone_pod_loses_its_data,
+        a_single_pod_loses_its_data,
     ],
     alone: [killed_and_deleted_primaries_with_the_operator_down],
 }
@@ -36,7 +36,7 @@ fn killed_primary(
     kill: fn(&Cluster, &str) -> Result<()>,
 ) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(spec)?;
-    let (old, heir) = (cluster.primary(0)?, cluster.replica(0)?);
+    let (old, candidate) = (cluster.primary(0)?, cluster.replica(0)?);
     cluster.cli(&old, &["save"])?;
     writer.progresses()?;
     kill(&cluster, &old)?;
@@ -44,7 +44,7 @@ fn killed_primary(
         cluster.expect_promotion(0, &[PromotionCause::Takeover, PromotionCause::Election])?;
     assert_eq!(
         (promotion.primary, promotion.previous, promotion.writes_may_be_lost),
-        (heir, old, true)
+        (candidate, old, true)
     );
     cluster.whole()?;
     writer.lost_only_last_writes()
@@ -60,13 +60,13 @@ fn killed_primary_of_two_shards_on_8_0(world: &World) -> Result<()> {
     })
 }
 
-fn killed_primary_of_a_lone_shard_on_9_0(world: &World) -> Result<()> {
+fn killed_primary_of_a_single_shard_on_9_0(world: &World) -> Result<()> {
     killed_primary(world, json!({"shards": 1, "image": VALKEY_IMAGES[1]}), |cluster, pod| {
         cluster.kill_server(pod)
     })
 }
 
-fn killed_container_of_a_lone_shard(world: &World) -> Result<()> {
+fn killed_container_of_a_single_shard(world: &World) -> Result<()> {
     killed_primary(world, json!({"shards": 1}), |cluster, pod| cluster.kill_container(pod))
 }
 
@@ -121,7 +121,7 @@ fn deleted_primary_hands_over_and_returns_empty(world: &World) -> Result<()> {
     writer.lost_nothing()
 }
 
-fn deleted_primaries_hand_over_on_8_0(world: &World) -> Result<()> {
+fn deleted_primaries_switch_over_on_8_0(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 3, "image": VALKEY_IMAGES[0]}))?;
     cluster.delete_pods(&[&cluster.primary(0)?, &cluster.primary(1)?, &cluster.primary(2)?])?;
     cluster.whole()?;
@@ -149,7 +149,7 @@ fn every_pod_deleted_with_volumes(world: &World) -> Result<()> {
     every_pod_deleted(world, json!({"shards": 3}))
 }
 
-fn every_pod_of_a_lone_shard_deleted_with_volumes_on_8_0(world: &World) -> Result<()> {
+fn every_pod_of_a_single_shard_deleted_with_volumes_on_8_0(world: &World) -> Result<()> {
     every_pod_deleted(world, json!({"shards": 1, "image": VALKEY_IMAGES[0]}))
 }
 
@@ -204,10 +204,10 @@ fn a_primary_that_is_back_is_not_voted_out(world: &World) -> Result<()> {
 
 fn a_primary_that_is_back_is_not_voted_out_by_its_predecessor(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(slow_to_forgive())?;
-    let (old, heir) = (cluster.primary(0)?, cluster.replica(0)?);
+    let (old, candidate) = (cluster.primary(0)?, cluster.replica(0)?);
     let thaw = cluster.freeze(&old)?;
     cluster.expect_promotion(0, &[PromotionCause::Election])?;
-    outlives_its_mark(&cluster, (&heir, &old), thaw)?;
+    outlives_its_mark(&cluster, (&candidate, &old), thaw)?;
     writer.lost_only_last_writes()
 }
 
@@ -225,7 +225,7 @@ fn a_whole_shard_is_lost(world: &World) -> Result<()> {
     Ok(())
 }
 
-fn a_lone_pod_loses_its_data(world: &World) -> Result<()> {
+fn a_single_pod_loses_its_data(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 1, "replicas": 0}))?;
     cluster.kill_server("db-0-0")?;
     cluster.expect("Warning", "DataLost", &["shard 0"])?;

@@ -118,7 +118,7 @@ fn full_disk(world: &World, mode: &str) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(
         json!({"mode": mode, "shards": 1, "persistence": {"size": "40Mi", "storageClassName": world.namespace}}),
     )?;
-    let (primary, heir) = (cluster.primary(0)?, cluster.replica(0)?);
+    let (primary, candidate) = (cluster.primary(0)?, cluster.replica(0)?);
     cluster.exec(&primary, &["dd", "if=/dev/zero", "of=/data/filler", "bs=1M", "count=33"])?;
     cluster.expect("Warning", "DiskFilling", &[&primary, "80%", "spec.persistence.size"])?;
 
@@ -129,7 +129,7 @@ fn full_disk(world: &World, mode: &str) -> Result<()> {
         )
     };
     shell("cat /dev/zero >> filler || true")?;
-    cluster.expect_event("Promoted", &[&format!("Pod {heir} is primary")])?;
+    cluster.expect_event("Promoted", &[&format!("Pod {candidate} is primary")])?;
     eventually(|| {
         mentions(&world.kubectl(&["describe", "vkc"])?, &["DiskFailing", "its volume is full"])
     })?;

@@ -13,7 +13,7 @@ crate::runner::cases! {
         a_policy_that_blocks_the_operator,
         a_policy_that_blocks_the_bus,
         a_cut_off_primary_among_three_shards,
-        a_cut_off_primary_of_a_lone_shard,
+        a_cut_off_primary_of_a_single_shard,
         a_cut_off_operator_causes_no_failover,
         a_reused_address_mixes_nothing,
     ],
@@ -79,7 +79,7 @@ fn a_cut_off_primary_among_three_shards(world: &World) -> Result<()> {
     cut_off_primary(world, json!({"shards": 3, "image": crate::VALKEY_IMAGES[0]}), "CLUSTERDOWN")
 }
 
-fn a_cut_off_primary_of_a_lone_shard(world: &World) -> Result<()> {
+fn a_cut_off_primary_of_a_single_shard(world: &World) -> Result<()> {
     cut_off_primary(world, json!({"shards": 1}), "NOREPLICAS")
 }
 

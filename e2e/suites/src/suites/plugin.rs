@@ -51,9 +51,9 @@ fn it_shows_and_operates(world: &World) -> Result<()> {
         &["exit status: 3", "NOPERM"],
     )?;
 
-    let heir = cluster.replica(1)?;
-    valkey(&["switchover", "db", &heir])?;
-    assert_eq!(cluster.info(&heir, "role")?, "master");
+    let candidate = cluster.replica(1)?;
+    valkey(&["switchover", "db", &candidate])?;
+    assert_eq!(cluster.info(&candidate, "role")?, "master");
     mentions(&refusal(valkey(&["rebuild", "db", "db-9-9"]))?, &["exit status: 3", "is refused"])?;
     for request in ["rebuild", "restart"] {
         let pod = cluster.replica(0)?;

@@ -11,7 +11,7 @@ crate::runner::cases! {
     shared: [
         up_and_down_with_volumes,
         key_by_key_on_8_0_with_kills,
-        a_lone_shard_grows_and_shrinks_on_9_0,
+        a_single_shard_grows_and_shrinks_on_9_0,
         an_open_slot_is_closed,
         a_failing_move_is_named_and_tried_again,
         data_that_does_not_fit_stays,
@@ -95,7 +95,7 @@ fn key_by_key_on_8_0_with_kills(world: &World) -> Result<()> {
     writer.lost_only_last_writes()
 }
 
-fn a_lone_shard_grows_and_shrinks_on_9_0(world: &World) -> Result<()> {
+fn a_single_shard_grows_and_shrinks_on_9_0(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 1, "image": VALKEY_IMAGES[1]}))?;
     for (shards, fence) in [(2, "0"), (1, "1")] {
         cluster.scale(shards)?;

@@ -9,7 +9,7 @@ use crate::harness::{Cluster, World, eventually, idle_container, mentions};
 crate::runner::cases! {
     shared: [
         an_upgrade_goes_through_and_a_downgrade_does_not,
-        a_lone_pod_in_memory_gets_a_temporary_replica,
+        a_single_pod_in_memory_gets_a_temporary_replica,
         changes_that_cannot_run_stop_at_the_canary,
         an_upgrade_is_taken_back_after_the_canary,
         a_restart_is_requested,
@@ -51,7 +51,7 @@ fn an_upgrade_goes_through_and_a_downgrade_does_not(world: &World) -> Result<()>
     writer.lost_nothing()
 }
 
-fn a_lone_pod_in_memory_gets_a_temporary_replica(world: &World) -> Result<()> {
+fn a_single_pod_in_memory_gets_a_temporary_replica(world: &World) -> Result<()> {
     let (cluster, writer) =
         world.busy_cluster(json!({"shards": 2, "replicas": 0, "image": VALKEY_IMAGES[2]}))?;
     // Within one major version, going back is safe.

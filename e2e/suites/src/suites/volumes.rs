@@ -8,7 +8,7 @@ use crate::harness::{Cluster, World, eventually, mentions};
 crate::runner::cases! {
     shared: [
         persistence_is_added_and_removed,
-        persistence_is_added_to_a_lone_pod_after_a_false_start,
+        persistence_is_added_to_a_single_pod_after_a_false_start,
         volumes_grow,
         a_hibernated_cluster_wakes_whole,
         kept_volumes_are_adopted_by_any_layout,
@@ -37,7 +37,7 @@ fn persistence_is_added_and_removed(world: &World) -> Result<()> {
     writer.lost_nothing()
 }
 
-fn persistence_is_added_to_a_lone_pod_after_a_false_start(world: &World) -> Result<()> {
+fn persistence_is_added_to_a_single_pod_after_a_false_start(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 1, "replicas": 0}))?;
     cluster.patch(json!({"persistence": {"size": "1Gi", "storageClassName": "no-such-class"}}))?;
     cluster.expect("Stalled", "ClaimUnbound", &["data-db-0-0", "no-such-class"])?;
@@ -124,8 +124,8 @@ fn kept_volumes_are_adopted_by_any_layout(world: &World) -> Result<()> {
     }
 
     let owners = || world.field("pvc", ".items[*].metadata.ownerReferences[*].name");
-    for (fate, wanted) in [("Delete", "db db db db"), ("Retain", ""), ("Delete", "db db db db")] {
-        cluster.patch(json!({"persistence": {"retention": {"whenDeleted": fate}}}))?;
+    for (policy, wanted) in [("Delete", "db db db db"), ("Retain", ""), ("Delete", "db db db db")] {
+        cluster.patch(json!({"persistence": {"retention": {"whenDeleted": policy}}}))?;
         cluster.ready()?;
         assert_eq!(owners()?, wanted);
     }

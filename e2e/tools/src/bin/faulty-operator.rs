@@ -19,5 +19,5 @@ impl Stage<Snapshot, Step> for Faulty {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    Ok(valkey_operator::main(reconcile::pipeline().insert_before("workloads", Faulty)?))
+    Ok(valkey_operator::main(reconcile::pipeline().insert_before("stateful-sets", Faulty)?))
 }

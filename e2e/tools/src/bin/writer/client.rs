@@ -10,8 +10,8 @@ use redis::{Connection, FromRedisValue, Pipeline};
 use crate::cluster::Cluster;
 use crate::pool::Pool;
 
-const CONNECT_PATIENCE: Duration = Duration::from_millis(200);
-const REPLY_PATIENCE: Duration = Duration::from_millis(400);
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(200);
+const REPLY_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// Adds one key's command to a pipeline.
 pub type Command = fn(&mut Pipeline, &str);
@@ -65,9 +65,9 @@ pub fn pipeline(keys: &[String], command: Command) -> Pipeline {
 
 pub fn connect(address: SocketAddr, password: &str) -> Result<Connection> {
     let mut connection = redis::Client::open(format!("redis://{address}"))?
-        .get_connection_with_timeout(CONNECT_PATIENCE)?;
-    connection.set_read_timeout(Some(REPLY_PATIENCE))?;
-    connection.set_write_timeout(Some(REPLY_PATIENCE))?;
+        .get_connection_with_timeout(CONNECT_TIMEOUT)?;
+    connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    connection.set_write_timeout(Some(REPLY_TIMEOUT))?;
     if !password.is_empty() {
         redis::cmd("AUTH").arg(password).exec(&mut connection)?;
     }

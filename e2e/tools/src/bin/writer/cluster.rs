@@ -77,7 +77,7 @@ impl Cluster {
         if self.informants.is_empty() {
             self.informants = nodes
                 .all()
-                .filter(|entry| !entry.is_doubted())
+                .filter(|entry| !entry.is_failing())
                 .filter_map(address)
                 .chain([self.service])
                 .collect();

@@ -1,0 +1,92 @@
+//! Every timer of the failover protocol, and the inequalities between them.
+//!
+//! `docs/failover.md` explains the protocol. The operator counts on [`WRITE_LEASE`] and
+//! [`MAX_REPLICA_LAG`] of agents that may be older than it is, so neither may be lowered.
+
+use std::time::Duration;
+
+pub use valkey_topology::SWITCHOVER_TIMEOUT;
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+const fn is_shorter(short: Duration, long: Duration) -> bool {
+    short.as_millis() < long.as_millis()
+}
+
+// The fence of a single shard, and its write lease.
+
+/// `min-replicas-max-lag`: a fenced primary stops writes once no replica has answered for this long.
+pub const MAX_REPLICA_LAG: Duration = seconds(2);
+/// When that primary has stopped for certain. Valkey counts the lag in whole seconds, once a second.
+pub const FENCE_DELAY: Duration = MAX_REPLICA_LAG.saturating_add(seconds(2));
+/// How long a write lease lets a fenced primary take writes with no replica.
+pub const WRITE_LEASE: Duration = seconds(5);
+/// The operator renews a write lease that has less than this left.
+pub const WRITE_LEASE_RENEWAL: Duration = millis(3750);
+/// Covers the agent's delay in ending a write lease, and clocks that run at different rates.
+pub const MARGIN: Duration = millis(500);
+/// When a write lease has ended for certain.
+pub const WRITE_LEASE_EXPIRY: Duration = WRITE_LEASE.saturating_add(MARGIN);
+
+// In Cluster mode the operator waits for the write lease alone, so that must cover the fence too.
+const _: () = assert!(is_shorter(FENCE_DELAY, WRITE_LEASE_EXPIRY));
+// Otherwise writes would stop between two reconciles.
+const _: () = assert!(is_shorter(SETTLED_REQUEUE, WRITE_LEASE_RENEWAL));
+const _: () = assert!(is_shorter(WRITE_LEASE_RENEWAL, WRITE_LEASE));
+
+// The operator.
+
+/// The longest time between two reconciles of a cluster that has replicas.
+pub const SETTLED_REQUEUE: Duration = seconds(2);
+/// How long the operator leaves to Valkey's own election, which takes under a second.
+pub const ELECTION: Duration = seconds(2);
+/// When a switchover that has not ended is given up.
+pub const SWITCHOVER_EXPIRY: Duration = seconds(6);
+/// A replica that lost its link this long before its primary failed does not replace one whose volume may return.
+pub const STALE_REPLICA: Duration = seconds(30);
+/// Kubernetes marks a node that it has not heard from for this long as not Ready.
+pub const NODE_MONITOR_GRACE: Duration = seconds(50);
+/// A node that is still Ready this long after a pod was deleted has stopped that pod.
+pub const KUBELET_CONTACT: Duration = seconds(60);
+/// How long a former primary's clients are disconnected, until every kube-proxy has heard.
+pub const DISCONNECT_CLIENTS: Duration = seconds(3);
+/// A replica that has been out of sync for longer leaves the read Service.
+pub const STALE_READS: Duration = seconds(10);
+/// Long enough for a pod to be re-created. A longer wait for one needs a person.
+pub const POD_RETURN: Duration = seconds(20);
+/// Any wait that is longer needs a person.
+pub const OVERDUE: Duration = seconds(90);
+
+// Asking again while Valkey still waits for the replica would restart the switchover.
+const _: () = assert!(is_shorter(SWITCHOVER_TIMEOUT, SWITCHOVER_EXPIRY));
+// Otherwise a node that is cut off would pass for one that has stopped its pod.
+const _: () = assert!(is_shorter(NODE_MONITOR_GRACE, KUBELET_CONTACT));
+const _: () = assert!(is_shorter(KUBELET_CONTACT, OVERDUE));
+
+// The agent.
+
+/// For each step of asking another member's server.
+pub const PEER_TIMEOUT: Duration = millis(500);
+/// A server with all of its data only saves itself a detour by hearing of a newer primary before it starts.
+pub const CLEAN_START_SURVEY: Duration = millis(100);
+/// How long a replica gets to win the vote that its primary's agent has asked for.
+pub const VOTE_TIMEOUT: Duration = ELECTION;
+/// A stopping replica stays this long, because its primary may have been told to stop at the same moment.
+pub const REPLICA_LINGER: Duration = seconds(1);
+/// Lets a former primary's clients be redirected, and the new roles reach every `nodes.conf`.
+pub const DEMOTED_LINGER: Duration = millis(500);
+/// How long a stopping primary looks for a replica that does not answer.
+pub const REPLICA_SEARCH: Duration = seconds(3);
+/// Valkey 8 splits the vote when several shards hold an election at once.
+pub const ELECTION_STAGGER: Duration = millis(250);
+/// A replica is no longer Ready once its link to a live primary has been down for this long.
+pub const LINK_DOWN_TIMEOUT: Duration = seconds(10);
+
+// A replica must not turn unready while its primary's death is noticed.
+const _: () = assert!(is_shorter(WRITE_LEASE_EXPIRY.saturating_add(ELECTION), LINK_DOWN_TIMEOUT));

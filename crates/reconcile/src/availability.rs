@@ -1,0 +1,48 @@
+//! Why a write to a shard would fail, if it would.
+
+use std::time::Duration;
+
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+
+use crate::facts::Facts;
+use crate::failover::{self, Decision};
+use crate::snapshot::{Shard, Timer};
+
+pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
+    let unavailable = |why: &str| {
+        Finding::new(
+            reason::SHARD_UNAVAILABLE,
+            format!("Shard {} takes no writes: {why}", shard.index),
+        )
+    };
+    let why = match facts.primary(shard) {
+        None if facts.is_formed()
+            && let Decision::Wait(wait) = failover::decide(facts, shard) =>
+        {
+            return Some(unavailable(&format!("it has no primary in reach, and waits for {wait}")));
+        }
+        None => "it has no primary in reach",
+        Some((_, view)) if view.info.loading.is_some() => "its primary is loading",
+        Some((_, view)) if view.info.standalone && !view.owns_slots() => return None,
+        Some((_, view)) if !view.info.cluster_ok => {
+            "its primary has just started, or does not hear most of the others"
+        }
+        Some((_, view)) if view.info.good_replicas == Some(0) => {
+            "its primary has no replica in sync, or has yet to hear from the others"
+        }
+        Some((_, view)) if view.info.persistence.failing => "its primary cannot write to disk",
+        Some((_, view)) if view.info.out_of_memory => "its primary is out of memory",
+        Some((_, view))
+            if facts.views().any(|other| other.owns_slots() && !other.agrees_on(view))
+                && facts.previous.slots_to_move.is_none() =>
+        {
+            "other shards do not know its primary yet"
+        }
+        Some(_) if !facts.has_lasted(Timer::Routable, Duration::ZERO) => {
+            "the Service does not lead to any of its pods yet"
+        }
+        Some(_) => return None,
+    };
+    Some(unavailable(why))
+}

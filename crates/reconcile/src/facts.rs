@@ -1,0 +1,104 @@
+//! What follows from a snapshot. It is worked out once for each reconcile, and everything above asks here.
+//!
+//! Unknown is never taken for absent.
+
+mod backups;
+mod copies;
+mod full_syncs;
+mod hibernation;
+mod layout;
+mod liveness;
+mod members;
+mod moves;
+mod primary;
+mod primary_record;
+mod quorum;
+mod rollout;
+mod timers;
+
+use std::borrow::Borrow;
+use std::ops::Deref;
+
+use valkey_topology::SlotSet;
+use valkey_topology::planner::Move;
+
+use self::layout::Layout;
+use crate::snapshot::{Shard, Snapshot};
+
+pub(crate) use backups::last_due;
+pub(crate) use copies::{Review, require};
+pub use members::extent;
+pub(crate) use moves::{MoveBlocker, bytes_in};
+pub(crate) use primary::CurrentTenure;
+
+pub(crate) use rollout::Rollout;
+
+/// A [`Snapshot`], which it dereferences to, and what follows from it.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    snapshot: Snapshot,
+    is_formed: bool,
+    layout: Layout,
+    /// By shard: its primary's ordinal.
+    primaries: Vec<Option<u8>>,
+    /// By shard, like the next: the ordinals of its primary and of the replicas that have a full copy.
+    in_sync: Vec<Vec<u8>>,
+    second_owners: Vec<Option<(u8, SlotSet)>>,
+    unowned_slots: Option<SlotSet>,
+    pending_moves: Vec<Move<u16>>,
+    is_hibernating: bool,
+    rollout: Option<Rollout>,
+}
+
+impl Facts {
+    /// Each fact is found from those before it. The snapshot's history is brought up to date.
+    pub fn new(mut snapshot: Snapshot) -> Self {
+        liveness::note_terminating_pods(&mut snapshot);
+        let mut facts = Self {
+            is_formed: primary::has_formed(&snapshot),
+            snapshot,
+            layout: Layout::default(),
+            primaries: Vec::new(),
+            in_sync: Vec::new(),
+            second_owners: Vec::new(),
+            unowned_slots: None,
+            pending_moves: Vec::new(),
+            is_hibernating: false,
+            rollout: None,
+        };
+        facts.layout = facts.find_layout();
+        facts.primaries = facts.of_each_shard(Self::find_primary);
+        facts.in_sync = facts.of_each_shard(Self::find_in_sync);
+        facts.second_owners = facts.of_each_shard(Self::find_second_owner);
+        facts.unowned_slots = facts.find_unowned_slots();
+        facts.pending_moves = facts.find_pending_moves();
+        facts.is_hibernating = facts.blueprint.spec.hibernated && facts.keeps_awake().is_none();
+        facts.snapshot.history.timers = facts.find_timers();
+        facts.snapshot.history.full_syncs = facts.find_full_syncs();
+        facts.rollout = facts.find_rollout();
+        facts
+    }
+
+    pub fn into_snapshot(self) -> Snapshot {
+        self.snapshot
+    }
+
+    fn of_each_shard<T>(&self, find: impl Fn(&Self, &Shard) -> T) -> Vec<T> {
+        self.shards.iter().map(|shard| find(self, shard)).collect()
+    }
+}
+
+impl Deref for Facts {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+/// So that a stage may be written for the snapshot alone.
+impl Borrow<Snapshot> for Facts {
+    fn borrow(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}

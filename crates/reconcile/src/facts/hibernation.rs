@@ -1,0 +1,35 @@
+//! Whether the pods may stop, as `spec.hibernated` asks.
+
+use super::Facts;
+use crate::snapshot::Shard;
+
+impl Facts {
+    /// Whether the pods are to stop, or have.
+    pub fn is_hibernating(&self) -> bool {
+        self.is_hibernating
+    }
+
+    /// What must be true before they may.
+    pub(crate) fn keeps_awake(&self) -> Option<&'static str> {
+        let has_begun = self
+            .shards
+            .iter()
+            .filter_map(Shard::stateful_set)
+            .any(|stateful_set| stateful_set.size == 0);
+        let is_unsaved = self.views().any(|view| {
+            view.info.persistence.rewriting
+                || (view.owns_slots() && !view.info.persistence.is_working())
+        });
+        if self.blueprint.spec.persistence.is_none()
+            || self.shards.iter().any(|shard| self.lacks_pvcs(shard))
+        {
+            Some("every pod has a volume")
+        } else if has_begun {
+            None
+        } else if self.is_moving_slots() {
+            Some("the slots that are moving have arrived")
+        } else {
+            is_unsaved.then_some("every server has its data on disk")
+        }
+    }
+}

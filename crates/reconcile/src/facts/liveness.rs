@@ -1,0 +1,112 @@
+//! Which members answer, which are proven to be down, and which may be running out of our reach.
+
+use std::time::Duration;
+
+use valkey_operator_api::MemberStatus;
+use valkey_operator_contract::Phase;
+use valkey_operator_contract::timing::KUBELET_CONTACT;
+
+use super::Facts;
+use crate::snapshot::{Container, Member, Pod, Server, Shard, Snapshot, Timer};
+
+/// How long a watch may take to show a deletion.
+const WATCH_LAG: Duration = Duration::from_secs(5);
+
+/// The operator knows of its own deletions before the watch does, and so does a pod's agent of anyone's.
+pub(super) fn note_terminating_pods(snapshot: &mut Snapshot) {
+    let deleted = &mut snapshot.history.deleted;
+    deleted.retain(|_, when| snapshot.now.saturating_sub(*when) < WATCH_LAG);
+    for member in snapshot.shards.iter_mut().flat_map(|shard| &mut shard.members) {
+        let is_stopping = member.agent.as_ref().is_some_and(|agent| agent.phase == Phase::Stopping);
+        if let Some(pod) = &mut member.pod {
+            pod.terminating |= is_stopping || deleted.contains_key(&pod.uid);
+        }
+    }
+}
+
+impl Facts {
+    /// Other members that are up, and that this one does not hear on the bus.
+    pub(crate) fn unheard_by<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a Member> {
+        let awake = |member: &'a Member| {
+            member.view().filter(|view| view.info.loading.is_none() && !member.is_terminating())
+        };
+        let ours = awake(member).filter(|_| self.is_formed());
+        ours.into_iter().flat_map(move |ours| {
+            self.members()
+                .filter(move |other| awake(other).is_some_and(|theirs| !ours.hears(theirs)))
+        })
+    }
+
+    /// Whether the member answers, or is proven to run no server. A blocked path proves nothing.
+    pub(crate) fn is_reachable_or_down(&self, member: &Member) -> bool {
+        let has_no_server = match (&member.pod, &member.agent) {
+            (None, _) => true,
+            (Some(_), Some(agent)) => agent.phase == Phase::StartBlocked,
+            (Some(pod), None) => match &pod.node {
+                None => true,
+                Some(node) => self.is_off(node) || stays_down(member, pod),
+            },
+        };
+        (member.view().is_some() || has_no_server)
+            && self.former_pod(member).is_none_or(|past| self.is_over(member, past))
+    }
+
+    /// How many members are not [accounted for](Self::is_reachable_or_down).
+    pub(crate) fn unreachable(&self, shard: &Shard) -> usize {
+        shard.members.iter().filter(|member| !self.is_reachable_or_down(member)).count()
+    }
+
+    /// Whether the member's recorded node ID is from the pod that it has now.
+    pub(crate) fn ran_in_this_pod(&self, member: &Member) -> bool {
+        let recorded =
+            self.previous_member_status(member).and_then(|past| past.last_pod_uid.as_ref());
+        member.pod.as_ref().is_some_and(|pod| recorded == Some(&pod.uid))
+    }
+
+    /// The record of a pod that ran this member's node ID, is gone from the API, and was not seen to
+    /// end. Deleted by force from a node that is cut off, it may still be serving.
+    pub(crate) fn former_pod(&self, member: &Member) -> Option<&MemberStatus> {
+        let past = self.previous_member_status(member)?;
+        let uid = past.last_pod_uid.as_ref()?;
+        let is_back =
+            member.view().is_some_and(|view| past.node_id.as_deref() == Some(view.id().as_str()));
+        (!self.ran_in_this_pod(member) && !is_back && !self.history.ended.contains(uid))
+            .then_some(past)
+    }
+
+    fn is_over(&self, member: &Member, past: &MemberStatus) -> bool {
+        let Some(node) = &past.last_node else { return false };
+        let kubelet_started_successor = member.node_name() == Some(node) && member.is_running();
+        let stayed_ready = self.nodes.get(node).is_some_and(|node| node.ready)
+            && self.has_lasted(Timer::PodVanished(member.id), KUBELET_CONTACT);
+        self.is_off(node) || kubelet_started_successor || stayed_ready
+    }
+
+    fn is_off(&self, node: &str) -> bool {
+        self.nodes.get(node).is_none_or(|node| node.out_of_service)
+    }
+
+    /// Whether the member's pod sits on a node that Kubernetes has lost touch with.
+    pub(crate) fn is_on_lost_node(&self, member: &Member) -> bool {
+        member.view().is_none()
+            && member.node_name().is_some()
+            && self.node_of(member).is_none_or(|node| !node.ready)
+    }
+
+    /// The longest that any pod runs with. The spec's may be held, and so not in force.
+    pub fn node_timeout(&self) -> Duration {
+        self.members()
+            .filter_map(|member| Some(member.pod.as_ref()?.node_timeout))
+            .max()
+            .unwrap_or_default()
+    }
+}
+
+/// A kubelet that is cut off starts containers without saying so. Its word that this one is down
+/// counts if we can see that, or if what it might start could not be a primary.
+fn stays_down(member: &Member, pod: &Pod) -> bool {
+    let is_blank = pod.container == Container::NotStarted && !member.has_volume();
+    let is_seen = matches!(member.server, Server::Refused);
+    pod.container != Container::Running
+        && (is_blank || is_seen || pod.terminating || pod.error.is_some())
+}

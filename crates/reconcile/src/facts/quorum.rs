@@ -1,0 +1,137 @@
+//! Whether a primary that we cannot reach can go on taking writes.
+//!
+//! Among several shards it needs a quorum of the primaries. In a single shard it needs a replica or a write lease.
+
+use valkey_operator_contract::timing::MAX_REPLICA_LAG;
+use valkey_topology::{NodeEntry, NodeView};
+
+use super::Facts;
+use crate::snapshot::{Member, Shard};
+
+/// Whether this replica has heard from its primary so lately that it would keep the fence open.
+pub fn hears_its_primary(replica: &NodeView) -> bool {
+    replica
+        .info
+        .upstream
+        .is_some_and(|link| link.linked && link.silent_seconds < MAX_REPLICA_LAG.as_secs())
+}
+
+impl Shard {
+    /// Replicas of a node that does not answer us.
+    pub(crate) fn replicas_of_unreachable_primary(&self) -> impl Iterator<Item = &NodeView> {
+        let views = || self.live().map(|(_, view)| view);
+        views().filter(move |view| {
+            view.follows().is_some_and(|id| views().all(|other| other.id() != id))
+        })
+    }
+
+    pub(crate) fn hears_unreachable_primary(&self) -> bool {
+        self.replicas_of_unreachable_primary().any(hears_its_primary)
+    }
+}
+
+impl Facts {
+    /// A lone shard with replicas, whose primary writes only with a replica or a grant.
+    pub(crate) fn is_fenced(&self) -> bool {
+        let spec = &self.blueprint.spec;
+        self.is_single_shard() && spec.replicas > 0 && spec.fence != Some(false)
+    }
+
+    /// Whatever the spec says, a fence stays until the last replica has left. A grant hides it from the server.
+    pub(crate) fn has_fence(&self, shard: &Shard, primary: &Member) -> bool {
+        let has_write_lease =
+            primary.agent.as_ref().is_some_and(|agent| agent.write_lease_left_ms > 0);
+        let has_others = shard.members.iter().any(|one| one.id.ordinal > 0 && one.pod.is_some());
+        self.is_fenced()
+            || (has_write_lease && has_others)
+            || primary.view().is_some_and(|view| view.info.good_replicas.is_some())
+    }
+
+    /// Whether no member out of our sight can go on taking writes for long.
+    pub(crate) fn is_old_primary_isolated(&self, shard: &Shard) -> bool {
+        if self.is_replication_mode() {
+            return self.is_detached(shard);
+        }
+        if !self.replicas_agree_it_is_down(shard) {
+            return false;
+        }
+        let Some(claim) = self.slot_owner(shard) else { return false };
+
+        // A move that ended out of our sight would have given a new shard a vote.
+        let may_have_joined = |other: &&Shard| {
+            self.is_empty_shard(other)
+                && other.members.iter().any(|member| {
+                    !self.is_reachable_or_down(member) && !self.is_known_replica(other, member)
+                })
+        };
+        let newcomers = self.shards.iter().filter(may_have_joined).count();
+        if self.is_single_shard() {
+            // Two unseen members could be a primary and the replica that keeps its fence open.
+            return newcomers == 0
+                && self.is_fenced()
+                && shard.revoked_epoch() >= Some(claim.epoch)
+                && self.unreachable(shard) <= 1;
+        }
+        // A primary needs a majority of primaries in touch. Any that we cannot see may be on its side.
+        let may_support = |other: &&Shard| match self.primary(other) {
+            Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| !entry.is_failing()),
+            None => other.index == shard.index || self.unreachable(other) > 0,
+        };
+        let known = self
+            .voting_shards()
+            .filter(|other| may_support(other) || !self.may_be_unknown_to(claim, other));
+        2 * (self.voting_shards().filter(may_support).count() + newcomers)
+            <= known.count() + newcomers
+    }
+
+    /// Whether the shard's replicas themselves say that their primary is gone. If only the operator
+    /// is cut off from it, they do not.
+    pub(crate) fn replicas_agree_it_is_down(&self, shard: &Shard) -> bool {
+        let is_start_blocked = |primary: &NodeEntry| {
+            let holder = |member: &&Member| {
+                self.previous_member_status(member)
+                    .is_some_and(|past| past.node_id.as_deref() == Some(primary.id.as_str()))
+            };
+            shard.members.iter().find(holder).is_some_and(Member::is_start_blocked)
+        };
+        shard.replicas_of_unreachable_primary().all(|view| {
+            view.primary().is_none_or(|primary| {
+                is_start_blocked(primary) || (primary.is_failing() && !hears_its_primary(view))
+            })
+        })
+    }
+
+    /// Whether the shard's primary has this member as its replica.
+    fn is_known_replica(&self, shard: &Shard, member: &Member) -> bool {
+        let id = self
+            .previous_member_status(member)
+            .and_then(|past| past.node_id.as_ref()?.parse().ok());
+        self.primary(shard).zip(id).is_some_and(|((_, primary), id)| {
+            primary.nodes.get(id).is_some_and(|entry| entry.follows() == Some(primary.id()))
+        })
+    }
+
+    /// Whether the shard got slots, and so perhaps its vote, after that node was last heard.
+    fn may_be_unknown_to(&self, absent: &NodeEntry, shard: &Shard) -> bool {
+        let target = self.primary(shard).map(|(_, view)| view.id());
+        self.views().any(|source| {
+            let heard = source.nodes.get(absent.id).map_or(0, |entry| entry.answered_ms / 1000);
+            source
+                .migrations
+                .iter()
+                .any(|job| job.outgoing && job.target == target && job.updated >= heard)
+        })
+    }
+
+    pub(crate) fn are_most(&self, holds: impl Fn(&&Shard) -> bool) -> bool {
+        2 * self.voting_shards().filter(holds).count() > self.voting_shards().count()
+    }
+
+    /// Whether no replica that we see would keep the old primary's fence open, should it return.
+    pub(crate) fn is_detached(&self, shard: &Shard) -> bool {
+        let unreachable = self.unreachable(shard);
+        (unreachable <= 1 || !self.is_fenced())
+            && shard.revoked_epoch() >= Some(shard.record().map_or(0, |record| record.term))
+            && shard.live().all(|(_, view)| view.is_detached())
+    }
+}

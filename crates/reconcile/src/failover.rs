@@ -1,0 +1,67 @@
+//! Who may become primary, and when. `docs/failover.md` explains the protocol.
+
+mod candidate;
+mod cluster_mode;
+mod replication_mode;
+mod split_brain;
+mod wait;
+mod write_lease;
+
+use valkey_topology::NodeView;
+
+use crate::facts::Facts;
+use crate::snapshot::{LiveMember, Member, Shard};
+
+pub use candidate::{Purpose, switchover_candidate};
+pub use wait::Wait;
+pub use write_lease::{may_confirm_primary, may_renew_write_lease};
+
+/// What is to happen next in a shard that has no primary.
+#[derive(Clone, Copy, Debug)]
+pub enum Decision<'a> {
+    /// This member has the best copy that is left, which may be none.
+    Promote(&'a Member, &'a NodeView),
+    /// No copy is left, and this member's agent is waiting to be told so.
+    AllowStart(&'a Member),
+    /// Primaries up to this epoch must first get no more write leases.
+    RevokeWriteLease(u64),
+    /// In Replication mode: the replicas must first leave the old primary.
+    DetachReplicas,
+    Wait(Wait<'a>),
+}
+
+/// For a shard with no [primary](Facts::primary).
+pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Decision<'a> {
+    let decision = match facts.is_replication_mode() {
+        true => replication_mode::decide(facts, shard),
+        false => cluster_mode::decide(facts, shard),
+    };
+    decision.unwrap_or_else(Decision::Wait)
+}
+
+/// Whether this member is the one to promote in a shard with no primary.
+pub fn is_to_be_promoted(facts: &Facts, shard: &Shard, member: &Member) -> bool {
+    facts.primary(shard).is_none()
+        && matches!(decide(facts, shard), Decision::Promote(chosen, _) if chosen.id == member.id)
+}
+
+/// Where the best server that answers has no data, one whose start is blocked may yet have old files.
+fn promote_or_allow_start<'a>(
+    facts: &Facts,
+    shard: &'a Shard,
+    best: Option<LiveMember<'a>>,
+    has_data: bool,
+) -> Result<Decision<'a>, Wait<'a>> {
+    match (shard.members.iter().find(|member| member.is_start_blocked()), best) {
+        (Some(blocked), _) if !has_data => {
+            // Damaged files may be all that is left, and may be mended by hand, so only a person gives them up.
+            let is_damaged = blocked.agent.as_ref().is_some_and(|agent| agent.damaged);
+            match is_damaged && !facts.accepts_loss(shard) {
+                true => Err(Wait::DamagedFiles(blocked)),
+                false => Ok(Decision::AllowStart(blocked)),
+            }
+        }
+        (_, Some((member, view))) => Ok(Decision::Promote(member, view)),
+        (_, None) => Err(Wait::NoServer),
+    }
+}

@@ -1,0 +1,2 @@
+pub enum Purpose {}
+pub fn switchover_candidate() {}

@@ -1,0 +1,163 @@
+//! Failover in Replication mode, where the operator alone changes roles.
+
+use super::promote_or_allow_start;
+use std::cmp::Reverse;
+
+use valkey_operator_contract::MemberId;
+use valkey_operator_contract::timing::{FENCE_DELAY, WRITE_LEASE_EXPIRY};
+use valkey_topology::guard::DataState;
+
+use super::{Decision, Wait};
+use crate::facts::Facts;
+use crate::snapshot::{LiveMember, Member, PodRole, Shard, Timer};
+
+pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Result<Decision<'a>, Wait<'a>> {
+    if shard.live().any(|(_, view)| view.info.switching_over) {
+        return Err(Wait::Switchover);
+    }
+    let decision = choose(facts, shard);
+    if facts.accepts_loss(shard) {
+        return decision;
+    }
+    match (unreachable_primary(facts, shard), decision) {
+        // Fencing a primary is worth it only if another can take its place.
+        (Some(old), Ok(promote @ Decision::Promote(..))) => {
+            Ok(fence(facts, shard, old)?.unwrap_or(promote))
+        }
+        (Some(old), _) => Err(Wait::MayBeWriting(old)),
+        // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
+        (None, _) if shard.hears_unreachable_primary() => Err(Wait::ReplicasHearPrimary),
+        (None, decision) => decision,
+    }
+}
+
+/// A member that may be primary where we cannot see it. No other can be: each starts as a replica.
+fn unreachable_primary<'a>(facts: &Facts, shard: &'a Shard) -> Option<&'a Member> {
+    let record = shard.record();
+    let may_be_primary = |ordinal| {
+        record
+            .as_ref()
+            .is_none_or(|record| record.primary == ordinal || record.candidate == Some(ordinal))
+    };
+    shard
+        .members
+        .iter()
+        .find(|member| may_be_primary(member.id.ordinal) && !facts.is_reachable_or_down(member))
+}
+
+/// What remains to be done before `old` is sure to take no more writes.
+fn fence<'a>(
+    facts: &Facts,
+    shard: &Shard,
+    old: &'a Member,
+) -> Result<Option<Decision<'a>>, Wait<'a>> {
+    let term = shard.record().map_or(0, |record| record.term);
+    // Two unreachable members could be a primary and the replica that keeps its fence open.
+    let can_fence =
+        facts.blueprint.spec.replicas > 0 && (facts.unreachable(shard) <= 1 || !facts.is_fenced());
+    if !can_fence || shard.hears_unreachable_primary() {
+        return Err(Wait::MayBeWriting(old));
+    }
+    if shard.revoked_epoch() < Some(term) {
+        return Ok(Some(Decision::RevokeWriteLease(term)));
+    }
+    if !facts.is_detached(shard) {
+        return Ok(Some(Decision::DetachReplicas));
+    }
+    // An earlier operator may have sent a write lease, so a new one counts from its own start.
+    let has_no_write_lease = facts.has_lasted(Timer::NoWriteLeaseSent, WRITE_LEASE_EXPIRY)
+        || facts.has_lasted(Timer::NoPrimary(shard.index), WRITE_LEASE_EXPIRY);
+    let is_fence_closed = facts.has_lasted(Timer::OldPrimaryIsolated(shard.index), FENCE_DELAY);
+    match (has_no_write_lease, is_fence_closed) {
+        _ if !facts.is_fenced() => Ok(None),
+        (false, _) => Err(Wait::OldPrimaryStopping(WRITE_LEASE_EXPIRY)),
+        (true, false) => Err(Wait::OldPrimaryStopping(FENCE_DELAY)),
+        (true, true) => Ok(None),
+    }
+}
+
+/// The member with the best copy, once no better one is worth waiting for.
+fn choose<'a>(facts: &Facts, shard: &'a Shard) -> Result<Decision<'a>, Wait<'a>> {
+    let recorded = shard.record().and_then(|record| shard.member_at(record.primary));
+    let best = promotable(shard).max_by_key(|candidate| Rank::of(*candidate, recorded));
+    let is_synced = best.is_some_and(|(_, view)| view.info.is_synced_replica());
+    let is_loss_accepted = facts.accepts_loss(shard);
+
+    if let Some(old) =
+        recorded.filter(|old| !old.view().is_some_and(|view| view.info.is_synced_replica()))
+    {
+        let restarted = promotable(shard).find(|(member, _)| member.id == old.id);
+        let files = old.agent.as_ref().and_then(|agent| agent.files.as_ref());
+        match files.filter(|_| !old.is_terminating()) {
+            Some(files @ (DataState::CleanShutdown | DataState::CrashedAof(_)))
+                if !best.is_some_and(|(_, view)| files.is_matched_by(view)) =>
+            {
+                let (member, view) = restarted.ok_or(Wait::PrimaryRestarting(old))?;
+                return Ok(Decision::Promote(member, view));
+            }
+            // Its files hold no more than the best replica does.
+            Some(_) => {}
+            None if old.has_volume() && !is_loss_accepted => {
+                if old.view().is_some() && old.agent.is_none() {
+                    return Err(Wait::AgentSilent(old));
+                }
+                let has_fresh_replica =
+                    is_synced && best.is_some_and(|(member, _)| has_kept_up(member));
+                if !has_fresh_replica && restarted.is_none() {
+                    return Err(Wait::MayHaveBetterCopy(old));
+                }
+            }
+            // It has no files, or they are given up.
+            None => {}
+        }
+    }
+    // One with no volume may be staying after all, if its eviction was refused.
+    let is_leaving_with_data = |member: &Member| {
+        member.is_terminating()
+            && member.view().is_some_and(|view| member.has_volume() || view.info.keys > 0)
+    };
+    let hidden = shard
+        .members
+        .iter()
+        .find(|member| facts.may_hide_data(member) || is_leaving_with_data(member));
+    if let Some(member) = hidden.filter(|_| !is_synced && !is_loss_accepted) {
+        return Err(Wait::MayHaveBetterCopy(member));
+    }
+    let has_data = is_synced || best.is_some_and(|(_, view)| view.info.keys > 0);
+    promote_or_allow_start(facts, shard, best, has_data)
+}
+
+fn promotable(shard: &Shard) -> impl Iterator<Item = LiveMember<'_>> {
+    shard.live().filter(|(member, view)| view.info.loading.is_none() && !member.is_terminating())
+}
+
+/// How good a member's copy is. Earlier fields count first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    has_synced: bool,
+    has_kept_up: bool,
+    /// That of a server that was loaded from disk means nothing.
+    offset: Option<u64>,
+    keys: u64,
+    was_primary: bool,
+    lowest_id: Reverse<MemberId>,
+}
+
+impl Rank {
+    fn of((member, view): LiveMember<'_>, recorded: Option<&Member>) -> Self {
+        let has_synced = view.info.is_synced_replica();
+        Self {
+            has_synced,
+            has_kept_up: has_synced && has_kept_up(member),
+            offset: has_synced.then_some(view.info.position.offset),
+            keys: view.info.keys,
+            was_primary: recorded.is_some_and(|recorded| recorded.id == member.id),
+            lowest_id: Reverse(member.id),
+        }
+    }
+}
+
+/// A replica leaves the read Service once it has been out of sync for a while, so the label outlasts an operator.
+fn has_kept_up(member: &Member) -> bool {
+    member.routing().reads || member.routing().role == Some(PodRole::Demoted)
+}

@@ -1,0 +1,81 @@
+//! In Cluster mode: whether a new primary could have a second one beside it that takes writes.
+
+use std::time::Duration;
+
+use valkey_operator_contract::timing::{ELECTION, KUBELET_CONTACT, MARGIN, WRITE_LEASE_EXPIRY};
+use valkey_topology::NodeEntry;
+
+use super::Wait;
+use crate::facts::Facts;
+use crate::snapshot::{Member, Shard, Timer};
+
+/// Succeeds once the old primary is dead, or has been isolated for long enough to have stopped.
+pub fn await_old_primary<'a>(
+    facts: &'a Facts,
+    shard: &'a Shard,
+    owner: Option<&NodeEntry>,
+) -> Result<(), Wait<'a>> {
+    if let Some(member) = elected_out_of_sight(facts) {
+        return Err(Wait::MayBeWriting(member));
+    }
+    let isolated_for = |time| facts.has_lasted(Timer::OldPrimaryIsolated(shard.index), time);
+    let time_to_stop = time_to_stop(facts);
+    if isolated_for(time_to_stop) {
+        return Ok(());
+    }
+    if let Some(member) = shard.members.iter().find(|member| !facts.is_reachable_or_down(member)) {
+        return Err(match isolated_for(Duration::ZERO) {
+            true => Wait::OldPrimaryStopping(time_to_stop),
+            false => Wait::MayBeWriting(member),
+        });
+    }
+    // Every member answers or is down, yet the owner may be in a pod that status has no record of.
+    let is_recorded = |owner: &NodeEntry| {
+        facts.shard_of_node(owner.id).is_some_and(|home| home.index == shard.index)
+    };
+    if !owner.is_none_or(is_recorded)
+        && !facts.has_lasted(Timer::NoPrimary(shard.index), KUBELET_CONTACT)
+    {
+        return Err(Wait::UnknownOwner);
+    }
+    // A primary that returns from its volume in time has writes that its replica lacks. One that
+    // returns beyond a partition may find a quorum there.
+    let is_given_up = || match facts.is_single_shard() {
+        true => facts.replicas_agree_it_is_down(shard),
+        false => facts.is_old_primary_isolated(shard),
+    };
+    if facts.may_have_hidden_data(shard) && !is_given_up() {
+        return Err(Wait::PrimaryMayReturn);
+    }
+    // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
+    if shard.hears_unreachable_primary() { Err(Wait::ReplicasHearPrimary) } else { Ok(()) }
+}
+
+/// How long an isolated primary may go on taking writes, and Valkey then needs for an election.
+fn time_to_stop(facts: &Facts) -> Duration {
+    let writing = if facts.is_single_shard() {
+        WRITE_LEASE_EXPIRY
+    } else {
+        facts.node_timeout() / 2 + MARGIN
+    };
+    let can_elect = facts.are_most(|shard| facts.primary(shard).is_some());
+    if can_elect { writing + ELECTION } else { writing }
+}
+
+/// A member that a majority beyond a partition may have elected in place of a primary that we see.
+///
+/// That primary has stopped for lack of a majority. Any promotion on our side could give it one back.
+fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
+    let is_beyond = |shard: &&Shard| {
+        let old = facts.previous_status(shard).and_then(|past| past.primary.as_ref());
+        let is_here = |member: &Member| {
+            Some(&member.name) == old && member.agent.is_some() && facts.ran_in_this_pod(member)
+        };
+        facts.primary(shard).is_none() && !shard.members.iter().any(is_here)
+    };
+    if !facts.are_most(is_beyond) {
+        return None;
+    }
+    let led = facts.voting_shards().filter(|shard| facts.primary(shard).is_some());
+    led.flat_map(|shard| &shard.members).find(|member| !facts.is_reachable_or_down(member))
+}

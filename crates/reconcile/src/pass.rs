@@ -1,0 +1,124 @@
+//! One reconcile of one cluster, between observing it and reporting on it. The operator and the simulator both run this.
+
+mod history;
+mod requeue;
+mod retries;
+
+use crate::status::status;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use valkey_operator_api::ValkeyClusterStatus;
+use valkey_operator_plan::Planned;
+
+use self::history::{forget_old_pods, note_attempt};
+use self::retries::Retries;
+use crate::facts::Facts;
+use crate::pipeline::Pipeline;
+use crate::snapshot::{History, Snapshot, Timer};
+use crate::step::{Plan, Step};
+
+pub use retries::backoff;
+
+/// After a step, the next reconcile follows almost at once.
+const AFTER_STEPS: Duration = Duration::from_millis(20);
+const DIAGNOSTICS_AFTER: Duration = Duration::from_secs(4);
+const SMALL_CLUSTER: usize = 6;
+const PAUSE_PER_MEMBER: Duration = Duration::from_millis(12);
+
+/// What is kept about one cluster between reconciles. All of it may be lost at any time.
+#[derive(Default)]
+pub struct Reconciler {
+    history: History,
+    retries: Retries,
+}
+
+/// A plan, and the facts that it was made from.
+pub struct Pass {
+    pub facts: Facts,
+    pub plan: Plan,
+    /// Those of its steps that are not backing off.
+    pub due: Vec<Planned<Step>>,
+}
+
+/// Why a step was not taken.
+#[derive(Clone, Debug)]
+pub enum StepError {
+    /// The world has moved on since it was observed. The next reconcile will see how.
+    Outdated(String),
+    Failed(String),
+}
+
+pub struct Conclusion {
+    pub status: ValkeyClusterStatus,
+    /// No reconcile may follow sooner, whatever changes.
+    pub pause: Duration,
+    /// When the next is due after that pause, if nothing changes.
+    pub requeue_after: Duration,
+}
+
+impl Reconciler {
+    /// Whether something has been wrong for long enough to look up events and NetworkPolicies.
+    pub fn wants_diagnostics(&self, now: Duration) -> bool {
+        let degraded_since = self.history.timers.get(&Timer::Degraded);
+        degraded_since.is_some_and(|since| now.saturating_sub(*since) >= DIAGNOSTICS_AFTER)
+    }
+
+    /// `ended_pods` are the UIDs of those that the kubelet has reported as ended since the last call.
+    pub fn plan(
+        &mut self,
+        pipeline: &Pipeline,
+        mut snapshot: Snapshot,
+        ended_pods: impl IntoIterator<Item = String>,
+    ) -> Pass {
+        self.history.ended.extend(ended_pods);
+        snapshot.history = self.history.clone();
+        let facts = Facts::new(snapshot);
+        let plan = pipeline.plan(&facts);
+        let due: Vec<_> =
+            self.retries.due(&plan, facts.generation, facts.now).into_iter().cloned().collect();
+
+        self.history = facts.history.clone();
+        forget_old_pods(&mut self.history, &facts);
+        due.iter().for_each(|planned| note_attempt(&mut self.history, &facts, &planned.step));
+        Pass { facts, plan, due }
+    }
+
+    /// `now` is on the snapshot's clock.
+    pub fn conclude<'a>(
+        &mut self,
+        Pass { facts, plan, .. }: &Pass,
+        outcomes: impl IntoIterator<Item = (&'a Step, Result<(), StepError>)>,
+        now: Duration,
+    ) -> Conclusion {
+        let mut progressed = false;
+        for (step, outcome) in outcomes {
+            progressed |= outcome.is_ok();
+            self.retries.record(step, outcome, now);
+        }
+        let status = status(facts, plan, &self.retries.failures());
+        if progressed && self.retries.is_new(plan) {
+            return Conclusion { status, pause: Duration::ZERO, requeue_after: AFTER_STEPS };
+        }
+        // Every change to a pod asks for another reconcile, and looking must not slow a large cluster down.
+        let extra_members = facts.members().skip(SMALL_CLUSTER).count() as u32;
+        let pause =
+            if plan.is_settled() { Duration::ZERO } else { PAUSE_PER_MEMBER * extra_members };
+        let retry = match plan.steps.is_empty() || progressed {
+            true => Duration::ZERO,
+            false => self.retries.next_in(now).min(Duration::from_secs(1)),
+        };
+        Conclusion { status, pause, requeue_after: requeue::interval(facts, plan).max(retry) }
+    }
+}
+
+impl Pass {
+    /// The due steps, in sequences that run side by side. Each stops at its first failure.
+    pub fn sequences(&self) -> Vec<Vec<&Planned<Step>>> {
+        let mut sequences = BTreeMap::<_, Vec<_>>::new();
+        for planned in &self.due {
+            sequences.entry(planned.step.order()).or_default().push(planned);
+        }
+        sequences.into_values().collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! Waits until writes work on every shard and every member holds a copy.
+
+use std::time::Duration;
+
+use valkey_operator_api::{Request, reason};
+use valkey_operator_contract::timing::OVERDUE;
+use valkey_operator_plan::Finding;
+use valkey_operator_resources::exporter;
+
+use crate::availability::outage;
+use crate::facts::Facts;
+use crate::snapshot::{Member, Shard, Timer};
+use crate::stages::verdicts::{blocked_after, request_command};
+use crate::step::Verdict;
+
+/// kube-proxy programs a new endpoint up to this long after its pod is Ready.
+const PROXY_LAG: Duration = Duration::from_secs(1);
+const REPEATED_SYNCS: u64 = 3;
+const SIDECAR_TIMEOUT: Duration = Duration::from_secs(15);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+/// Progress is rounded, so that status is not written on every pass.
+const PERCENT_STEP: u8 = 5;
+
+pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    let mut verdicts: Vec<_> = facts
+        .active_shards()
+        .flat_map(|shard| shard.kept().filter_map(|member| progress(facts, shard, member)))
+        .collect();
+    if !facts.is_formed() {
+        return verdicts;
+    }
+    verdicts
+        .extend(facts.voting_shards().filter_map(|shard| outage(facts, shard)).map(Verdict::wait));
+    verdicts.extend(facts.shards.iter().filter_map(|shard| drain_blocked(facts, shard)));
+    verdicts
+}
+
+/// A shard that went on without this member may have a primary whose claim does not outrank the member's.
+fn held(facts: &Facts, shard: &Shard, member: &Member, why: &str) -> Verdict {
+    let evidence = format!("Pod {} does not start its server: {why}", member.name);
+    let finding = Finding::new(reason::START_HELD, evidence);
+    if !facts.is_formed() && member.agent.as_ref().is_some_and(|agent| agent.damaged) {
+        let pvc = facts.blueprint.pvc_name(member.id);
+        return Verdict::blocked(finding.fix(format!(
+            "Create this resource with the mode and settings that wrote the volume, or mend the files in its /data. \
+             To give its data up, delete claim {pvc} and the pod."
+        )));
+    }
+    if facts.primary(shard).is_none() || !facts.has_lasted(Timer::Down(member.id), OVERDUE) {
+        return Verdict::wait(finding);
+    }
+    let command = request_command(facts, Request::Rebuild, &member.name);
+    Verdict::blocked(finding.fix(format!("Its shard has a primary, so rebuild it with: {command}")))
+}
+
+fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
+    let name = &member.name;
+    let wait = |reason, doing: &str| {
+        Some(Verdict::wait(Finding::new(reason, format!("Pod {name} {doing}"))))
+    };
+    let agent = member.agent.as_ref()?;
+    let Some(view) = member.view() else {
+        return match &agent.detail {
+            Some(why) if member.is_start_blocked() => Some(held(facts, shard, member, why)),
+            Some(why) => {
+                wait(reason::PODS_STARTING, &format!("is starting its server again: {why}"))
+            }
+            None => wait(reason::PODS_STARTING, "is starting its server"),
+        };
+    };
+    // Only the agent sees copies that end and are dropped at once, and those from an outside source.
+    let counted = facts.further_sync_attempts(shard, member).unwrap_or_default();
+    if counted.max(agent.sync_attempts.into()) >= REPEATED_SYNCS {
+        return Some(Verdict::blocked(repeating_sync(facts, shard, member)));
+    }
+    if let Some(percent) = view.info.loading {
+        wait(
+            reason::LOADING,
+            &format!("is loading its data: {}%", percent / PERCENT_STEP * PERCENT_STEP),
+        )
+    } else if !facts.is_in_sync(shard, member) {
+        match view.follows() {
+            Some(_) => wait(reason::SYNCING, "is catching up with its primary"),
+            None => wait(reason::JOINING, "is joining its shard"),
+        }
+    } else if facts.unheard_by(member).next().is_some()
+        || facts.active_shards().flat_map(Shard::live).any(|(_, other)| !view.agrees_on(other))
+    {
+        wait(reason::JOINING, "is learning the cluster's layout")
+    } else if facts.is_empty_shard(shard) {
+        None
+    } else if view.owns_slots() && facts.current_tenure(shard).is_none() {
+        wait(reason::JOINING, "has yet to say how it became primary")
+    } else if let Some(sidecar) = member.pod.as_ref().and_then(|pod| pod.unready_sidecar.as_ref()) {
+        let finding = Finding::new(
+            reason::CONTAINER_FAILING,
+            format!("Container {sidecar} is not ready, which keeps pod {name} out of the Service"),
+        );
+        let field = if sidecar == exporter::CONTAINER { "metrics" } else { "pod.containers" };
+        Some(blocked_after(
+            facts,
+            Timer::FullyReplicated,
+            SIDECAR_TIMEOUT,
+            finding.fix(format!("Correct it in spec.{field}.")),
+        ))
+    } else if member.pod.as_ref().is_some_and(|pod| !pod.ready)
+        || !facts.has_lasted(Timer::Routable, PROXY_LAG)
+    {
+        wait(reason::JOINING, "is about to be added to the Service")
+    } else {
+        None
+    }
+}
+
+fn repeating_sync(facts: &Facts, shard: &Shard, member: &Member) -> Finding {
+    let overflowed = facts.primary(shard).is_some_and(|(_, view)| view.info.buffer_overflows > 0);
+    let (cause, fix) = match overflowed {
+        true => (
+            ": the primary's replication buffer overflows before the copy is done",
+            "Write less for a while, or give the buffer more room: more memory, or a higher client-output-buffer-limit.",
+        ),
+        false => ("", "Look for the cause in the logs of both pods."),
+    };
+    Finding::new(
+        reason::SYNC_REPEATING,
+        format!("Pod {} keeps starting its full sync again{cause}", member.name),
+    )
+    .fix(fix)
+}
+
+fn drain_blocked(facts: &Facts, shard: &Shard) -> Option<Verdict> {
+    valkey_operator_resources::workload::disruption_budget(&facts.blueprint, shard.index)?;
+    let is_cordoned = |member: &&Member| {
+        !member.is_terminating() && facts.node_of(member).is_some_and(|node| node.cordoned)
+    };
+    let member = facts.in_sync(shard).find(is_cordoned)?;
+    let (node, index) = (member.node_name()?, shard.index);
+    let evidence = format!(
+        "Node {node} cannot be drained of pod {} while another member of shard {index} is away",
+        member.name
+    );
+    let finding = Finding::new(reason::DRAIN_BLOCKED, evidence)
+        .fix("The drain goes on once that member is in sync.");
+    facts.has_lasted(Timer::ShortOfCopies(index), DRAIN_TIMEOUT).then(|| Verdict::warn(finding))
+}

@@ -1,0 +1,116 @@
+//! Says which network path is blocked.
+
+use std::time::Duration;
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::port;
+use valkey_operator_plan::Finding;
+
+use crate::facts::Facts;
+use crate::snapshot::{Member, Server, Shard, Timer};
+use crate::stages::verdicts::blocked_after;
+use crate::step::Verdict;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    let members =
+        facts.active_shards().flat_map(|shard| shard.kept().map(move |member| (shard, member)));
+    let present =
+        members.filter(|(_, member)| !member.is_terminating() && !facts.is_on_lost_node(member));
+    let each = |(shard, member)| {
+        from_operator(facts, member)
+            .or_else(|| bus(facts, member))
+            .or_else(|| replication(facts, shard, member))
+    };
+    present.filter_map(each).collect()
+}
+
+fn from_operator(facts: &Facts, member: &Member) -> Option<Verdict> {
+    let (name, timer) = (&member.name, Timer::Unanswered(member.id));
+    if !facts.has_lasted(timer, Duration::ZERO) {
+        return None;
+    }
+    let (port, why) = match &member.server {
+        Server::Silent(_) if member.agent.as_ref().is_some_and(|agent| agent.hung) => {
+            let finding = Finding::new(
+                reason::SERVER_UNUSABLE,
+                format!("The server of pod {name} does not answer its own agent"),
+            );
+            return Some(blocked_after(
+                facts,
+                timer,
+                TIMEOUT,
+                finding.fix("Look at its log, then delete the pod."),
+            ));
+        }
+        Server::Unusable(why) => {
+            let finding = Finding::new(
+                reason::SERVER_UNUSABLE,
+                format!("The server of pod {name} cannot be used: {why}"),
+            );
+            let fix = "spec.image must be Valkey 8.0 or later, and nothing else may change its ACL or certificates.";
+            return Some(blocked_after(facts, timer, TIMEOUT, finding.fix(fix)));
+        }
+        Server::Silent(why) => (port::TLS, why.as_str()),
+        Server::Refused => (port::TLS, "connection refused"),
+        Server::Up(_) | Server::NotAsked => (port::AGENT, "no answer"),
+    };
+    if !facts.has_lasted(timer, TIMEOUT) {
+        return Some(Verdict::wait(Finding::new(
+            reason::JOINING,
+            format!("Pod {name} does not answer the operator"),
+        )));
+    }
+    let node = member.node_name().unwrap_or_default();
+    let evidence = format!("The operator cannot reach pod {name} on port {port} ({why})");
+    let allow = format!("ports {} and {} from the operator's pods", port::TLS, port::AGENT);
+    Some(blocked(facts, Finding::new(reason::OPERATOR_PATH_BLOCKED, evidence), &allow, node))
+}
+
+fn bus(facts: &Facts, member: &Member) -> Option<Verdict> {
+    let other = facts
+        .unheard_by(member)
+        .next()
+        .filter(|_| facts.has_lasted(Timer::BusUnreachable(member.id), facts.bus_timeout()))?;
+    let evidence = format!(
+        "Pod {} cannot reach pod {} on the cluster bus, port {}",
+        member.name,
+        other.name,
+        port::BUS
+    );
+    Some(between_pods(facts, Finding::new(reason::BUS_BLOCKED, evidence), member))
+}
+
+fn replication(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
+    let (primary, view) =
+        facts.primary(shard).filter(|_| facts.has_lasted(Timer::Unlinked(member.id), TIMEOUT))?;
+    // A primary that is forking has heard the replica, and one that is not admitted refuses it on purpose.
+    if view.info.syncing_replicas > 0 || !primary.serves_replicas() || facts.awaits_source(shard) {
+        return None;
+    }
+    let evidence = format!(
+        "Pod {} cannot replicate from pod {} on port {}",
+        member.name,
+        primary.name,
+        port::TLS
+    );
+    Some(between_pods(facts, Finding::new(reason::REPLICATION_BLOCKED, evidence), member))
+}
+
+fn between_pods(facts: &Facts, finding: Finding, member: &Member) -> Verdict {
+    let allow = match facts.is_replication_mode() {
+        true => format!("port {} between the cluster's pods", port::TLS),
+        false => format!("ports {} and {} between the cluster's pods", port::TLS, port::BUS),
+    };
+    blocked(facts, finding, &allow, member.node_name().unwrap_or_default())
+}
+
+fn blocked(facts: &Facts, finding: Finding, allow: &str, node: &str) -> Verdict {
+    Verdict::blocked(finding.fix(match facts.network_policies.join(", ") {
+        none if none.is_empty() => {
+            format!("No NetworkPolicy selects the pods. Check that node {node} is up, and that the network allows {allow}.")
+        }
+        policies => format!("These NetworkPolicies select the pods: {policies}. Remove them, or allow {allow}."),
+    }))
+}

@@ -1,0 +1,134 @@
+//! With cluster mode off: keeps the record true, and the replicas with the recorded primary.
+
+use std::net::SocketAddr;
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::port;
+use valkey_operator_contract::timing::SWITCHOVER_EXPIRY;
+use valkey_operator_plan::Finding;
+use valkey_topology::{Endpoint, NodeView, RoleChange};
+
+use crate::facts::Facts;
+use crate::snapshot::{Member, PrimaryRecord, Shard, Timer};
+use crate::step::{Step, Verdict};
+
+pub fn record(facts: &Facts) -> Vec<Verdict> {
+    let each = |shard: &Shard| match shard.recorded_primary() {
+        Some((primary, view)) => settle(facts, shard, primary, view),
+        None => abort_switch_over(facts, shard),
+    };
+    let leftovers = facts.leftover_volume().map(|member| {
+        let evidence = format!(
+            "Claim {} is from a cluster with several shards",
+            facts.blueprint.pvc_name(member.id)
+        );
+        Verdict::blocked(Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(
+            "Create this resource in mode Cluster or under another name, or delete the old claims.",
+        ))
+    });
+    leftovers.into_iter().chain(facts.shard(0).and_then(each)).collect()
+}
+
+fn settle(facts: &Facts, shard: &Shard, primary: &Member, view: &NodeView) -> Option<Verdict> {
+    let record = shard.record()?;
+    let (settled, why) = match record.candidate {
+        _ if !shard.is_recorded(primary) => {
+            let term = record.term.max(shard.revoked_epoch().unwrap_or_default()) + 1;
+            (
+                PrimaryRecord { term, primary: primary.id.ordinal, candidate: None, ..record },
+                "it has taken over",
+            )
+        }
+        Some(candidate)
+            if shard.is_lease_revoked(primary, view)
+                || facts.has_lasted(Timer::CandidateNamed(candidate), SWITCHOVER_EXPIRY) =>
+        {
+            (PrimaryRecord { candidate: None, ..record }, "its successor has not taken over")
+        }
+        _ => return None,
+    };
+    Some(Verdict::act(record_primary(shard, settled)?, why))
+}
+
+fn abort_switch_over(facts: &Facts, shard: &Shard) -> Option<Verdict> {
+    let (member, view) = shard
+        .live()
+        .find(|(member, _)| facts.has_lasted(Timer::SwitchingOver(member.id), SWITCHOVER_EXPIRY))?;
+    // The replica may yet wake up and take over. It must not count as primary then.
+    let step = match shard.record()? {
+        record @ PrimaryRecord { candidate: Some(_), .. } => {
+            record_primary(shard, PrimaryRecord { candidate: None, ..record })?
+        }
+        _ => Step::change_role(member, view, RoleChange::AbortSwitchover),
+    };
+    Some(Verdict::act(step, "its replica does not take over"))
+}
+
+pub fn repoint(facts: &Facts) -> Vec<Verdict> {
+    let Some((shard, (primary, source))) =
+        facts.shard(0).and_then(|shard| Some((shard, shard.recorded_primary()?)))
+    else {
+        return Vec::new();
+    };
+    // One that would restart as primary would then wipe its replica.
+    let may_feed =
+        primary.agent.as_ref().is_some_and(|agent| agent.serves_replicas && !agent.single_pod);
+    if !may_feed || !shard.is_recorded(primary) || shard.is_being_replaced(primary, source) {
+        return Vec::new();
+    }
+    let address = SocketAddr::new(source.ip, port::TLS);
+    let is_misdirected = |(member, view): &(&Member, &NodeView)| {
+        let is_free = view.info.loading.is_none() && !view.info.switching_over;
+        member.id != primary.id
+            && view.follows() != Some(source.id())
+            && is_free
+            && (!member.is_terminating() || view.owns_slots())
+    };
+    let each = |(member, view)| {
+        Verdict::act(
+            Step::change_role(member, view, RoleChange::Follow(address.into())),
+            format!("pod {} is primary", primary.name),
+        )
+    };
+    shard.live().filter(is_misdirected).map(each).collect()
+}
+
+/// The next step of a switchover.
+pub fn switchover_step(shard: &Shard, candidate: &Member, view: &NodeView) -> Option<Step> {
+    let (primary, old) = shard.recorded_primary()?;
+    match old.owns_slots() && shard.name_candidate(candidate).is_none() {
+        true => Some(Step::change_role(
+            primary,
+            old,
+            RoleChange::Switchover(SocketAddr::new(view.ip, port::TLS)),
+        )),
+        // A copy of an outside primary takes no writes, so it has nothing to hand over.
+        false => promote(shard, candidate, view),
+    }
+}
+
+/// The next step that makes a member primary without asking the old one.
+pub fn promote(shard: &Shard, candidate: &Member, view: &NodeView) -> Option<Step> {
+    match shard.name_candidate(candidate) {
+        Some(record) => record_primary(shard, record),
+        None => Some(Step::change_role(
+            candidate,
+            view,
+            shard.record()?.source.map_or(RoleChange::Promote, RoleChange::Follow),
+        )),
+    }
+}
+
+pub fn detach(shard: &Shard) -> Vec<Verdict> {
+    let each = |(member, view)| {
+        Verdict::act(
+            Step::change_role(member, view, RoleChange::Follow(Endpoint::nowhere())),
+            "its primary is gone, and must take no more writes",
+        )
+    };
+    shard.live().filter(|(_, view)| !view.is_detached()).map(each).collect()
+}
+
+pub fn record_primary(shard: &Shard, record: PrimaryRecord) -> Option<Step> {
+    Some(Step::RecordPrimary { version: shard.service.as_ref()?.resource_version.clone(), record })
+}

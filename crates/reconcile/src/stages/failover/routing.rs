@@ -1,0 +1,79 @@
+//! With cluster mode off: moves the labels that the Services select by, and sends clients after them.
+
+use valkey_operator_contract::timing::{DISCONNECT_CLIENTS, STALE_READS};
+
+use crate::facts::Facts;
+use crate::snapshot::{Member, PodRole, Routing, Shard, Timer};
+use crate::step::{Step, Verdict};
+
+pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    let Some(shard) = facts.shard(0) else { return Vec::new() };
+    shard.members.iter().flat_map(|member| steps(facts, shard, member)).collect()
+}
+
+fn steps(facts: &Facts, shard: &Shard, member: &Member) -> Vec<Verdict> {
+    let Some(pod) = &member.pod else { return Vec::new() };
+    let routing = wanted(facts, shard, member);
+    let mark = member
+        .pvc
+        .as_ref()
+        .filter(|_| member.has_volume() && routing.is_primary() && shard.is_recorded(member))
+        .and_then(|pvc| {
+            let record = shard.stored_record().filter(|record| {
+                record.candidate.is_none() && pvc.record.as_ref() != Some(record)
+            })?;
+            Some(Verdict::act(
+                Step::MarkPvc { member: member.id, uid: pvc.uid.clone(), record: record.clone() },
+                "it has the newest data",
+            ))
+        });
+    let is_demoted = pod.routing.role == Some(PodRole::Demoted)
+        && !routing.is_primary()
+        && member.view().is_some();
+    let disconnect = is_demoted
+        .then(|| Verdict::act(Step::Disconnect { member: member.id }, "it is no longer primary"));
+    let label = (routing != pod.routing).then(|| {
+        Verdict::act(
+            Step::Route { member: member.id, uid: pod.uid.clone(), routing },
+            "its role has changed",
+        )
+    });
+    [mark, disconnect, label].into_iter().flatten().collect()
+}
+
+fn wanted(facts: &Facts, shard: &Shard, member: &Member) -> Routing {
+    let Some((primary, _)) =
+        shard.recorded_primary().filter(|(primary, _)| shard.is_recorded(primary))
+    else {
+        return member.routing();
+    };
+    if member.id != primary.id {
+        return of_replica(facts, shard, member);
+    }
+    let serves_reads = |other: &Member| {
+        other.id != member.id
+            && other.is_ready()
+            && !other.is_terminating()
+            && of_replica(facts, shard, other).reads
+    };
+    Routing { role: Some(PodRole::Primary), reads: !shard.members.iter().any(serves_reads) }
+}
+
+fn of_replica(facts: &Facts, shard: &Shard, member: &Member) -> Routing {
+    let present = member.routing();
+    let has_clients = match present.role {
+        Some(PodRole::Primary) => true,
+        Some(PodRole::Demoted) => !facts.has_lasted(Timer::Demoted(member.id), DISCONNECT_CLIENTS),
+        Some(PodRole::Replica) | None => false,
+    };
+    if has_clients {
+        Routing { role: Some(PodRole::Demoted), reads: false }
+    } else if facts.is_in_sync(shard, member) {
+        Routing { role: Some(PodRole::Replica), reads: true }
+    } else {
+        Routing {
+            role: present.role.map(|_| PodRole::Replica),
+            reads: present.reads && !facts.has_lasted(Timer::Behind(member.id), STALE_READS),
+        }
+    }
+}

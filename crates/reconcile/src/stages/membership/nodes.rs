@@ -1,0 +1,124 @@
+//! Introduces nodes, points replicas at their primary, and forgets nodes that are gone.
+
+use std::collections::BTreeMap;
+
+use valkey_operator_api::reason;
+use valkey_operator_contract::port;
+use valkey_operator_plan::Finding;
+use valkey_topology::planner::{self, Ports};
+use valkey_topology::{NodeId, NodeView, OpenSlot, Operation, Role};
+
+use crate::facts::Facts;
+use crate::snapshot::{Shard, Timer};
+use crate::step::{Step, Verdict};
+
+/// Up to this many nodes, every pair is introduced at once.
+const FULL_MESH: usize = 12;
+
+pub fn meet(facts: &Facts) -> Vec<Verdict> {
+    if !facts.is_formed() {
+        return Vec::new();
+    }
+    let staying =
+        facts.shards.iter().flat_map(Shard::kept).filter(|member| !member.is_terminating());
+    let (views, ids): (Vec<_>, BTreeMap<_, _>) = staying
+        .filter_map(|member| member.view().map(|view| (view, (view.id(), member.id))))
+        .unzip();
+    // In a large cluster each node meets its own shard and one hub, and gossip has the first go at the rest.
+    let hub = views.iter().find(|view| view.info.loading.is_none()).map(|view| view.id());
+    let is_left_out = |view: &NodeView| {
+        facts.has_lasted(Timer::BusUnreachable(ids[&view.id()]), facts.bus_timeout() / 2)
+    };
+    let directly = |ours: &NodeView, theirs: &NodeView| {
+        views.len() <= FULL_MESH
+            || [Some(ours.id()), Some(theirs.id())].contains(&hub)
+            || ids[&ours.id()].shard == ids[&theirs.id()].shard
+            || is_left_out(ours)
+    };
+    let meetings = planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, directly);
+    act(facts, meetings, "it does not know that node at its present address")
+}
+
+pub fn replicate(facts: &Facts) -> Vec<Verdict> {
+    let mut verdicts = Vec::new();
+    for shard in facts.active_shards() {
+        // A primary that is not admitted would refuse the replica, which then waits a second to try again.
+        let Some((primary, source)) =
+            facts.primary(shard).filter(|(primary, _)| primary.serves_replicas())
+        else {
+            continue;
+        };
+        // Its replicas have the only other copies of its slots.
+        if facts.second_owner(shard).is_some() {
+            continue;
+        }
+        for member in
+            shard.kept().filter(|member| member.id != primary.id && !member.is_terminating())
+        {
+            let Some(view) = member.view().filter(|view| view.info.loading.is_none()) else {
+                continue;
+            };
+            if view.myself().role != Role::Primary || view.is_blank() {
+                let step = planner::replicate(view, source)
+                    .map(|operation| Step::operate(member, view, operation));
+                verdicts.extend(step.map(|step| {
+                    Verdict::act(step, format!("pod {} is its shard's primary", primary.name))
+                }));
+            } else if !view.myself().slots.overlaps(&source.myself().slots) {
+                let evidence = format!(
+                    "Pod {} has slots or keys of its own, and pod {} is its shard's primary",
+                    member.name, primary.name
+                );
+                let fix = "Move its slots back if they were moved by hand, or rebuild the member.";
+                verdicts.push(Verdict::blocked(
+                    Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(fix),
+                ));
+            }
+        }
+    }
+    verdicts
+}
+
+pub fn forget(facts: &Facts) -> Vec<Verdict> {
+    let views: Vec<_> = facts.views().collect();
+    // Forgetting a node also drops the markers that name it, and with them all trace of keys in transit.
+    let is_named = |id| {
+        let mut markers = views
+            .iter()
+            .filter(|view| view.follows().is_none())
+            .flat_map(|view| &view.myself().open_slots);
+        markers.any(
+            |&(OpenSlot::Migrating { to: other, .. } | OpenSlot::Importing { from: other, .. })| {
+                other == id
+            },
+        )
+    };
+    let gone = planner::absent_ids(&views).into_iter().filter(|&id| {
+        !is_named(id) && !facts.shards.iter().any(|shard| may_return(facts, shard, id))
+    });
+    gone.flat_map(|id| act(facts, planner::forget(&views, id), "no member has that ID any more"))
+        .collect()
+}
+
+/// Whether a member that does not answer may have this ID. A forgotten ID is banned for a minute.
+fn may_return(facts: &Facts, shard: &Shard, id: NodeId) -> bool {
+    shard.members.iter().filter(|member| member.view().is_none()).any(|member| {
+        let is_waking = shard.stateful_set().is_some_and(|stateful_set| stateful_set.size == 0);
+        let is_kept = is_waking || shard.kept().any(|kept| kept.id == member.id);
+        match facts.previous_member_status(member).and_then(|past| past.node_id.as_deref()) {
+            Some(recorded) if facts.ran_in_this_pod(member) || (is_kept && member.has_volume()) => {
+                recorded == id.as_str()
+            }
+            _ => member.is_running() || (is_kept && member.has_volume()),
+        }
+    })
+}
+
+fn act(facts: &Facts, operations: Vec<(&NodeView, Operation)>, why: &str) -> Vec<Verdict> {
+    let each = |(view, operation): (&NodeView, Operation)| {
+        let member =
+            facts.members().find(|member| member.view().is_some_and(|own| own.ip == view.ip))?;
+        Some(Verdict::act(Step::operate(member, view, operation), why))
+    };
+    operations.into_iter().filter_map(each).collect()
+}

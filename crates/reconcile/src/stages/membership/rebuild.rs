@@ -1,0 +1,64 @@
+//! Replaces a member and its volume, on request.
+
+use valkey_operator_api::{Request, reason};
+use valkey_operator_plan::Finding;
+
+use crate::facts::Facts;
+use crate::stages::failover::switchover::{await_files, switch_to};
+use crate::stages::requests::{close_after, for_member};
+use crate::step::{Step, Verdict};
+
+pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    for_member(facts, Request::Rebuild, |shard, member| {
+        let wait = || {
+            let finding =
+                Finding::new(reason::REQUEST_PENDING, "The rebuild waits for a switchover");
+            Ok(vec![Verdict::wait(finding)])
+        };
+        // The members learn of a switchover one by one, and are not all read at one instant.
+        let refuse = |why| if facts.has_just_switched(shard.index) { wait() } else { Err(why) };
+        if facts.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
+            let candidate = facts
+                .in_sync(shard)
+                .filter(|other| other.id != member.id && !other.is_terminating())
+                .min_by_key(|other| (!other.is_fit_for_primary(), !other.has_working_disk()));
+            return match candidate {
+                None => refuse("it has the only copy"),
+                Some(candidate) if !candidate.has_working_disk() => {
+                    refuse("no replica can write its data to disk; rebuild one of those first")
+                }
+                Some(candidate) if !candidate.is_fit_for_primary() => {
+                    Ok(vec![await_files(reason::REQUEST_PENDING, shard)])
+                }
+                Some(candidate) => {
+                    let why = format!("pod {} is to be rebuilt", member.name);
+                    Ok(vec![switch_to(facts, candidate, why)])
+                }
+            };
+        }
+        if facts.is_switching(shard.index) {
+            return wait();
+        }
+        if let Err(why) = facts.may_discard(shard, member) {
+            return refuse(why);
+        }
+        let pvc = member
+            .pvc
+            .as_ref()
+            .map(|pvc| Step::DeletePvc { member: member.id, uid: pvc.uid.clone() });
+        let steps = match member
+            .pod
+            .as_ref()
+            .map(|pod| (pod.ready && !facts.holds_nothing(shard), pod.uid.clone()))
+        {
+            // The budget may refuse, and a deleted claim cannot be taken back.
+            Some((true, uid)) => [Some(Step::EvictPod { member: member.id, uid }), pvc],
+            // This pod may be replaced at once, and the new one must not find the old claim.
+            Some((false, uid)) => [pvc, Some(Step::DeletePod { member: member.id, uid })],
+            None => [pvc, None],
+        };
+        let steps =
+            steps.into_iter().flatten().map(|step| Verdict::act(step, "a rebuild was requested"));
+        Ok(steps.chain([close_after(facts, Request::Rebuild, None, Some(member.id))]).collect())
+    })
+}

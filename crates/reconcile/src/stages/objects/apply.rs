@@ -1,0 +1,92 @@
+//! Secrets, Services and budgets.
+
+use super::rotation;
+use valkey_operator_api::reason;
+use valkey_operator_plan::Finding;
+
+use crate::facts::Facts;
+use crate::snapshot::{ObjectId, ObjectState, Server};
+use crate::stages::verdicts::conflict_verdict;
+use crate::step::{Step, Verdict};
+
+pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    let mut verdicts = Vec::new();
+    if facts.blueprint.spec.paused {
+        let paused =
+            Finding::new(reason::PAUSED, "The operator changes nothing while spec.paused is set");
+        verdicts.push(Verdict::warn(paused.fix("Remove spec.paused to resume.")));
+    }
+    if let Err(invalid) = &facts.desired {
+        verdicts.push(Verdict::blocked(
+            Finding::new(reason::INVALID_SPEC, invalid.to_string()).fix("Correct that field."),
+        ));
+    }
+    verdicts.extend(secrets(facts));
+    verdicts.extend(facts.objects.iter().filter_map(|&(id, state)| match state {
+        ObjectState::Current => None,
+        // The servers may not ask for their password yet.
+        ObjectState::Outdated
+            if matches!(id, ObjectId::ExternalService(_))
+                && !rotation::is_loaded_in_reach(facts) =>
+        {
+            None
+        }
+        ObjectState::Outdated => {
+            Some(Verdict::act(Step::Apply(id), "it is missing or differs from the spec"))
+        }
+        ObjectState::Unwanted => {
+            Some(Verdict::act(Step::Remove(id), "the spec no longer asks for it"))
+        }
+        ObjectState::Conflict(name_conflict) => {
+            Some(conflict_verdict(&id.describe(&facts.blueprint), name_conflict))
+        }
+    }));
+    verdicts.extend(deliver_files(facts));
+    verdicts
+}
+
+fn secrets(facts: &Facts) -> Vec<Verdict> {
+    let secrets = &facts.secrets;
+    let mut verdicts: Vec<_> = secrets
+        .conflicts
+        .iter()
+        .map(|(name, why)| conflict_verdict(&format!("Secret {name}"), *why))
+        .collect();
+    let changes = rotation::changes(facts);
+    let why = match secrets.outdated {
+        true => Some("they are missing or differ from the spec"),
+        false => (!changes.is_empty()).then_some("a change of credentials can go on"),
+    };
+    verdicts.extend(why.map(|why| Verdict::act(Step::WriteSecrets(changes), why)));
+    verdicts
+}
+
+/// Left alone, the kubelet takes up to a minute to bring a changed Secret into a pod.
+fn deliver_files(facts: &Facts) -> Vec<Verdict> {
+    let Some(revision) = &facts.secrets.revision else { return Vec::new() };
+    let mut verdicts = Vec::new();
+    for member in facts.members().filter(|member| member.is_running() && !member.is_terminating()) {
+        // An agent that we cannot sign in to may be one that lacks the new files.
+        let is_behind = match &member.agent {
+            Some(agent) => member.view().is_some() && agent.revision != *revision,
+            None => matches!(member.server, Server::Unusable(_)),
+        };
+        let may_have_originals = facts.secrets.were_copied && member.agent.is_none();
+        if (is_behind || may_have_originals)
+            && member
+                .pod
+                .as_ref()
+                .is_some_and(|pod| pod.refreshed_revision.as_ref() != Some(revision))
+        {
+            let step = Step::RefreshMounts { member: member.id, revision: revision.clone() };
+            verdicts.push(Verdict::act(step, "its credentials or member list are out of date"));
+        } else if is_behind {
+            let evidence = format!(
+                "Pod {} has not loaded its new credentials or member list yet",
+                member.name
+            );
+            verdicts.push(Verdict::wait(Finding::new(reason::APPLYING, evidence)));
+        }
+    }
+    verdicts
+}

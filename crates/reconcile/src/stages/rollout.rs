@@ -1,0 +1,5 @@
+//! Brings a change of the spec to the pods.
+
+pub mod rolling_update;
+pub mod settings;
+pub mod templates;
