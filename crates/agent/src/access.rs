@@ -1,8 +1,8 @@
 //! The settings that say how a server is reached and how it reaches others. All of them change live.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
+use valkey_operator_agent_core::{Values, yes_or_no};
 
 use anyhow::{Context, Result};
 use tokio::net::TcpStream;
@@ -15,8 +15,6 @@ use valkey_topology::{NodeView, Version};
 use crate::data_dir::replace;
 use crate::mounted::Mounted;
 use crate::pod::Pod;
-
-pub type Values = BTreeMap<&'static str, String>;
 
 /// Nothing listens there. A Sentinel learns of replicas from their primary, and would go on to
 /// promote this server, or to make it a replica again after the cut-over.
@@ -44,13 +42,13 @@ pub fn credentials(folder: &Path, mounted: &Mounted, source: Option<&Source>) ->
     let mut values = Values::from([
         ("port", if tls.closes_plaintext { 0 } else { port::CLIENT }.to_string()),
         // The bus demands a certificate regardless.
-        ("tls-auth-clients", switch(tls.client_ca.is_some())),
+        ("tls-auth-clients", yes_or_no(tls.client_ca.is_some())),
         ("tls-ca-cert-file", write(file::CA, &pem::trust_bundle(&for_both, &for_servers))?),
         ("tls-cert-file", write("server.crt", &serving.0)?),
         ("tls-key-file", write("server.key", &serving.1)?),
         ("tls-client-cert-file", write("client.crt", &dialling.0)?),
         ("tls-client-key-file", write("client.key", &dialling.1)?),
-        ("tls-replication", switch(source.is_none_or(|source| source.ca.is_some()))),
+        ("tls-replication", yes_or_no(source.is_none_or(|source| source.ca.is_some()))),
         ("replica-announce-port", source.map_or(0, |_| UNREACHABLE_PORT).to_string()),
     ]);
     values.extend(match source {
@@ -73,10 +71,6 @@ pub fn source_login(source: &Source, may_sync: bool) -> Values {
 
 fn login(user: String, password: String) -> Values {
     Values::from([("primaryuser", user), ("primaryauth", password)])
-}
-
-pub fn switch(on: bool) -> String {
-    if on { "yes" } else { "no" }.to_owned()
 }
 
 /// What redirects say of this node. Before the start, its version is unknown and it gets what every version reads.

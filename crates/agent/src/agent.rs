@@ -1,13 +1,16 @@
-//! What every part of the agent shares.
+//! What every part of the agent shares: the state machine, and what only I/O can know.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{mpsc, watch};
+use valkey_operator_agent_core::{self as core, Config, Event, Now};
 use valkey_operator_client::Node;
-use valkey_operator_contract::{Settings, file};
+use valkey_operator_contract::{
+    AgentStatus, DiskUsage, DryRun, DryRunRequest, Served, Settings, SourceStatus, file,
+};
 
-use crate::board::Board;
 use crate::data_dir::DataDir;
 use crate::mounted::{self, Mounted};
 use crate::pod::Pod;
@@ -15,70 +18,151 @@ use crate::pod::Pod;
 pub struct Agent {
     pub pod: Pod,
     pub data: DataDir,
-    pub board: Arc<Board>,
     /// The last connection that was made to the server.
     pub server: watch::Sender<Option<Arc<Node>>>,
-    /// The server must start again, empty, before a full sync takes it past its memory limit.
-    pub lacks_room_to_sync: Notify,
-    mounted: watch::Sender<Arc<Mounted>>,
-    settings: watch::Sender<Arc<Settings>>,
+    /// Whether the pod is ready. It is absent until the pod has been.
+    pub is_ready: watch::Sender<Option<bool>>,
+    /// Settings that wait for their dry run, or are having it.
+    pub dry_run_request: watch::Sender<Option<DryRunRequest>>,
+    started: Instant,
+    core: Mutex<core::Agent>,
+    report: Mutex<Report>,
+    events: mpsc::UnboundedSender<Event>,
+    files: watch::Sender<Files>,
+}
+
+#[derive(Clone)]
+pub struct Files {
+    mounted: Arc<Mounted>,
+    /// Those in force. The mounted ones follow, once the operator has seen that these work.
+    settings: Arc<Settings>,
+}
+
+/// The part of the status that the state machine does not know.
+#[derive(Clone, Default)]
+pub struct Report {
+    pub revision: String,
+    pub dry_run: Option<DryRun>,
+    pub disk: Option<DiskUsage>,
+    pub set_aside: Option<String>,
+    pub source: Option<SourceStatus>,
+    pub refused_users: std::collections::BTreeMap<String, String>,
+    pub certificate: Option<Served>,
+}
+
+impl Files {
+    pub fn config(&self, pod: &Pod) -> Config {
+        Config {
+            node: self.mounted.config.clone(),
+            settings: self.settings.clone(),
+            me: self.mounted.me,
+            namespace: pod.namespace.clone(),
+            has_volume: pod.persistent,
+            grace: pod.grace,
+            memory_bytes: pod.memory_bytes,
+        }
+    }
 }
 
 impl Agent {
-    pub fn open() -> Result<Arc<Self>> {
+    /// Also returns the events that its parts [send](Self::send).
+    pub fn open() -> Result<(Arc<Self>, mpsc::UnboundedReceiver<Event>)> {
         let pod = Pod::from_environment()?;
-        let (mounted, data) = (Mounted::read(&pod)?, DataDir::open(&pod.data)?);
-        let board = Arc::new(Board::new(pod.identity.uid.clone(), mounted.tls_server.clone()));
-        board.lock().status.role_unconfirmed = data.notes().role_unconfirmed;
-        board.lock().status.single_pod = mounted.is_single_pod();
+        let files = Files {
+            mounted: Arc::new(Mounted::read(&pod)?),
+            settings: Arc::new(Settings(mounted::text(&pod, file::SETTINGS)?)),
+        };
+        let (data, started) = (DataDir::open(&pod.data)?, Instant::now());
+        let boot =
+            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+        let was_primary = pod.was_primary_marker().exists();
+        let core =
+            core::Agent::new(now(started), boot, files.config(&pod), data.saved(), was_primary);
+        let (events, received) = mpsc::unbounded_channel();
         let agent = Self {
             pod,
             data,
-            board,
             server: watch::Sender::default(),
-            lacks_room_to_sync: Notify::new(),
-            mounted: watch::Sender::new(Arc::new(mounted)),
-            settings: watch::Sender::default(),
+            is_ready: watch::Sender::default(),
+            dry_run_request: watch::Sender::default(),
+            started,
+            core: Mutex::new(core),
+            report: Mutex::default(),
+            events,
+            files: watch::Sender::new(files),
         };
-        agent.adopt(Settings(mounted::text(&agent.pod, file::SETTINGS)?));
-        Ok(Arc::new(agent))
+        Ok((Arc::new(agent), received))
+    }
+
+    pub fn now(&self) -> Now {
+        now(self.started)
+    }
+
+    /// Only the driver may call `handle`, because it carries out the effects.
+    pub fn core(&self) -> MutexGuard<'_, core::Agent> {
+        self.core.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn send(&self, event: Event) {
+        let _the_driver_has_ended = self.events.send(event);
+    }
+
+    pub fn report(&self) -> MutexGuard<'_, Report> {
+        self.report.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn status(&self) -> AgentStatus {
+        let Report { revision, dry_run, disk, set_aside, source, refused_users, certificate } =
+            self.report().clone();
+        AgentStatus {
+            pod_uid: self.pod.identity.uid.clone(),
+            settings: self.settings().digest(),
+            revision,
+            dry_run,
+            disk,
+            set_aside,
+            source,
+            refused_users,
+            certificate,
+            ..self.core().status(self.now())
+        }
+    }
+
+    /// Blocks until the state is on disk, or cannot be.
+    pub fn save_state(&self) {
+        self.data.save(|files| {
+            let mut core = self.core();
+            core.note_files(files);
+            core.persisted().clone()
+        });
+    }
+
+    pub fn watch_files(&self) -> watch::Receiver<Files> {
+        self.files.subscribe()
     }
 
     pub fn mounted(&self) -> Arc<Mounted> {
-        self.mounted.borrow().clone()
+        self.files.borrow().mounted.clone()
     }
 
-    /// Those in force. The mounted ones follow, once the operator has seen that these work.
     pub fn settings(&self) -> Arc<Settings> {
-        self.settings.borrow().clone()
+        self.files.borrow().settings.clone()
     }
 
     pub fn adopt(&self, settings: Settings) {
-        self.board.lock().status.settings = settings.digest();
-        self.settings.send_replace(Arc::new(settings));
+        self.files.send_modify(|files| files.settings = Arc::new(settings));
     }
 
     /// Unusable new files leave the old ones in force, and the operator sees the revision lag.
     pub fn refresh_mounted(&self) {
         match self.mounted().newer(&self.pod) {
             Ok(None) => {}
-            Ok(Some(newer)) => {
-                let mut state = self.board.lock();
-                (state.tls, state.status.single_pod) =
-                    (newer.tls_server.clone(), newer.is_single_pod());
-                self.mounted.send_replace(Arc::new(newer));
-            }
+            Ok(Some(newer)) => self.files.send_modify(|files| files.mounted = Arc::new(newer)),
             Err(error) => tracing::warn!("keeping the old configuration: {error:#}"),
         }
     }
+}
 
-    /// Saved at once, because the request that raises the doubt may be this process's last act.
-    pub fn set_role_unconfirmed(&self, role_unconfirmed: bool) {
-        self.board.lock().status.role_unconfirmed = role_unconfirmed;
-        if std::mem::replace(&mut self.data.notes().role_unconfirmed, role_unconfirmed)
-            != role_unconfirmed
-        {
-            self.data.save();
-        }
-    }
+fn now(started: Instant) -> Now {
+    Now { elapsed: started.elapsed(), wall: SystemTime::now() }
 }

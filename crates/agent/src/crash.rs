@@ -2,13 +2,7 @@
 
 use std::collections::BTreeSet;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Damage {
-    NodesFile,
-    Data,
-    /// Sound files from a later version.
-    NewerFormat,
-}
+use valkey_operator_agent_core::Damage;
 
 const NODES_FILE: &[&str] = &["corrupted cluster config file"];
 const DATA: &[&str] = &[

@@ -4,34 +4,32 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
+use valkey_operator_agent_core::{DataFiles, FileKind, PersistedState};
 use valkey_operator_contract::{DiskUsage, NOT_WRITABLE};
 
-use crate::data_files::{self, DataFiles, SNAPSHOT};
-use crate::notes::{Aof, Notes};
+use crate::data_files::{self, SNAPSHOT};
 
-const NOTES: &str = "agent.json";
+const STATE: &str = "agent.json";
 const DRAFT: &str = "new";
 const SET_ASIDE: &str = "set-aside";
 const OTHERS: u32 = 0o007;
 
 pub struct DataDir {
     pub path: PathBuf,
-    notes: Mutex<Notes>,
-    /// What the file holds. Locked while writing, so that a slow disk never holds up `notes`.
-    saved: Mutex<Notes>,
+    /// What the state file holds. Locked while writing.
+    saved: Mutex<PersistedState>,
 }
 
 impl DataDir {
     pub fn open(path: &Path) -> Result<Self> {
-        let stored = fs::read(path.join(NOTES))
+        let stored = fs::read(path.join(STATE))
             .ok()
-            .and_then(|bytes| serde_json::from_slice::<Notes>(&bytes).ok());
-        let notes = stored.unwrap_or_default();
-        let probe = path.join(NOTES).with_added_extension(DRAFT);
+            .and_then(|bytes| serde_json::from_slice::<PersistedState>(&bytes).ok());
+        let probe = path.join(STATE).with_added_extension(DRAFT);
         match File::create(&probe).and_then(|_| fs::remove_file(&probe)) {
             Err(error)
                 if matches!(
@@ -47,42 +45,30 @@ impl DataDir {
                 )
             }
             // A full disk must not keep the agent from promoting a replica.
-            Ok(()) | Err(_) => Ok(Self {
-                path: path.to_owned(),
-                saved: Mutex::new(notes.clone()),
-                notes: Mutex::new(notes),
-            }),
+            Ok(()) | Err(_) => {
+                Ok(Self { path: path.to_owned(), saved: Mutex::new(stored.unwrap_or_default()) })
+            }
         }
     }
 
-    pub fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn saved(&self) -> PersistedState {
+        self.saved.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Blocks until the notes are on disk, or cannot be.
-    pub fn save(&self) {
+    /// `state` is asked under the lock, so that an older one never follows a newer.
+    pub fn save(&self, state: impl FnOnce(&DataFiles) -> PersistedState) {
         let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
-        self.note_a_newer_snapshot();
-        let notes = self.notes().clone();
-        if notes != *saved
-            && replace(&self.path.join(NOTES), serde_json::json!(notes).to_string().as_bytes())
+        let state = state(&self.files());
+        if state != *saved
+            && replace(&self.path.join(STATE), serde_json::json!(state).to_string().as_bytes())
                 .is_ok()
         {
-            *saved = notes;
-        }
-    }
-
-    fn note_a_newer_snapshot(&self) {
-        let is_open = |notes: &Notes| notes.relies_on_snapshots && notes.aof != Aof::Superseded;
-        if is_open(&self.notes()) && self.files().has_outdated_aof() {
-            let mut notes = self.notes();
-            notes.aof = if is_open(&notes) { Aof::Superseded } else { notes.aof };
+            *saved = state;
         }
     }
 
     pub fn files(&self) -> DataFiles {
-        let notes = self.notes().clone();
-        DataFiles::find(&self.path, notes)
+        data_files::find(&self.path)
     }
 
     /// Only for one that an outside primary sent.
@@ -100,9 +86,10 @@ impl DataDir {
         }
     }
 
-    pub fn set_data_aside(&self) -> Result<()> {
-        self.notes().position = None;
-        self.set_aside(&data_files::ALL)
+    pub fn set_data_aside(&self, kinds: &[FileKind]) -> Result<()> {
+        let names: Vec<_> =
+            kinds.iter().flat_map(|kind| data_files::names(*kind)).copied().collect();
+        self.set_aside(&names)
     }
 
     /// Nothing is ever deleted: a person may be able to mend it.
@@ -164,26 +151,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn notes_that_were_cut_short_are_no_notes() {
+    fn a_state_file_that_was_cut_short_counts_as_none() {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join(NOTES), r#"{"complete": tr"#).unwrap();
-        assert_eq!(*DataDir::open(folder.path()).unwrap().notes(), Notes::default());
-    }
-
-    #[test]
-    fn a_copy_of_the_volume_still_knows_that_its_snapshot_is_newer() {
-        let folder = tempfile::tempdir().unwrap();
-        let write = |name, second| {
-            let file = File::create(folder.path().join(name)).unwrap();
-            file.set_modified(UNIX_EPOCH + std::time::Duration::from_secs(second)).unwrap();
-        };
-        write("appendonly.aof", 1);
-        write(SNAPSHOT, 2);
-        let data = DataDir::open(folder.path()).unwrap();
-        data.notes().relies_on_snapshots = true;
-        data.save();
-        write("appendonly.aof", 3);
-        assert!(DataDir::open(folder.path()).unwrap().files().has_outdated_aof());
+        fs::write(folder.path().join(STATE), r#"{"complete": tr"#).unwrap();
+        assert_eq!(DataDir::open(folder.path()).unwrap().saved(), PersistedState::default());
     }
 
     #[test]

@@ -13,18 +13,19 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
+use valkey_operator_agent_core::Event;
 use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, OPERATOR_NAME, port, route};
 use valkey_operator_pki::has_name;
 
-use crate::board::Board;
+use crate::agent::Agent;
 use crate::metrics;
-use crate::pod::Pod;
 
 /// Under the probe's timeout.
 const READY_TIMEOUT: Duration = Duration::from_secs(4);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {
+pub async fn serve(agent: &Arc<Agent>) -> Result<()> {
+    let pod = &agent.pod;
     let listen = async |port| {
         TcpListener::bind((pod.ip, port))
             .await
@@ -34,37 +35,43 @@ pub async fn serve(pod: &Pod, board: &Arc<Board>) -> Result<()> {
     let probes = Router::new()
         .route(route::LIVE, get("alive"))
         .route(route::READY, get(ready))
-        .with_state(board.clone());
+        .with_state(agent.clone());
     tokio::spawn(axum::serve(listen(port::PROBES).await?, probes).into_future());
-    tokio::spawn(accept_operator(listen(port::AGENT).await?, board.clone()));
+    tokio::spawn(accept_operator(listen(port::AGENT).await?, agent.clone()));
     if pod.serves_metrics {
         tokio::spawn(axum::serve(listen(port::EXPORTER).await?, metrics::routes()).into_future());
     }
     // This is where `kubectl port-forward` arrives.
     if let Ok(loopback) = TcpListener::bind((Ipv4Addr::LOCALHOST, port::AGENT)).await {
-        tokio::spawn(accept_operator(loopback, board.clone()));
+        tokio::spawn(accept_operator(loopback, agent.clone()));
     }
     Ok(())
 }
 
 /// Anyone may ask, so the answer says nothing more.
-async fn ready(State(board): State<Arc<Board>>) -> StatusCode {
-    match board.unready(READY_TIMEOUT).await {
-        None => StatusCode::OK,
-        Some(_) => StatusCode::SERVICE_UNAVAILABLE,
+async fn ready(State(agent): State<Arc<Agent>>) -> StatusCode {
+    // A new pod waits a little, so that the kubelet learns at once and not a period later that it is
+    // ready, and writes no event for each failed probe.
+    let mut changes = agent.is_ready.subscribe();
+    let _read_below =
+        tokio::time::timeout(READY_TIMEOUT, changes.wait_for(Option::is_some)).await.is_ok();
+    if *agent.is_ready.borrow() == Some(true) {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
     }
 }
 
-async fn accept_operator(mut listener: TcpListener, board: Arc<Board>) {
+async fn accept_operator(mut listener: TcpListener, agent: Arc<Agent>) {
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-        tokio::spawn(serve_operator(stream, board.clone()));
+        tokio::spawn(serve_operator(stream, agent.clone()));
     }
 }
 
-async fn serve_operator(stream: TcpStream, board: Arc<Board>) -> Result<()> {
+async fn serve_operator(stream: TcpStream, agent: Arc<Agent>) -> Result<()> {
     stream.set_nodelay(true)?;
-    let acceptor = TlsAcceptor::from(board.lock().tls.clone());
+    let acceptor = TlsAcceptor::from(agent.mounted().tls_server.clone());
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     ensure!(
@@ -76,20 +83,22 @@ async fn serve_operator(stream: TcpStream, board: Arc<Board>) -> Result<()> {
         .route(route::STATUS, get(status))
         .route(route::COMMAND, post(command))
         .route(route::SETTINGS, post(propose))
-        .with_state(board);
+        .with_state(agent);
     let http = hyper::server::conn::http1::Builder::new();
     Ok(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)
 }
 
-async fn status(State(board): State<Arc<Board>>) -> Json<AgentStatus> {
-    board.prompt();
-    Json(board.status())
+async fn status(State(agent): State<Arc<Agent>>) -> Json<AgentStatus> {
+    agent.send(Event::OperatorCalled);
+    Json(agent.status())
 }
 
-async fn command(State(board): State<Arc<Board>>, Json(command): Json<Command>) -> StatusCode {
-    if board.obey(command) { StatusCode::OK } else { StatusCode::CONFLICT }
+async fn command(State(agent): State<Arc<Agent>>, Json(command): Json<Command>) -> StatusCode {
+    let is_accepted = agent.core().accept(agent.now(), command);
+    agent.send(Event::OperatorCalled);
+    if is_accepted { StatusCode::OK } else { StatusCode::CONFLICT }
 }
 
-async fn propose(State(board): State<Arc<Board>>, Json(dry_run_request): Json<DryRunRequest>) {
-    board.dry_run_request.send_replace(Some(dry_run_request));
+async fn propose(State(agent): State<Arc<Agent>>, Json(dry_run_request): Json<DryRunRequest>) {
+    agent.dry_run_request.send_replace(Some(dry_run_request));
 }

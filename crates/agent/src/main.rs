@@ -1,34 +1,27 @@
-//! PID 1 of each Valkey pod. It supervises the server and applies the rules of
-//! `valkey_topology::guard`, which must hold while the operator is down.
+//! PID 1 of each Valkey pod. It supervises the server, and does the I/O for the state machine
+//! of `valkey_operator_agent_core`, whose rules must hold while the operator is down.
 
 mod access;
 mod agent;
-mod board;
 mod crash;
 mod data_dir;
 mod data_files;
+mod driver;
 mod endpoints;
-mod fence;
 #[cfg(test)]
 mod fixture;
-mod memory;
 mod metrics;
 mod mounted;
 mod nodes_file;
-mod notes;
 mod peers;
 mod pod;
 mod process;
 mod reload;
 mod render;
-mod saving;
 mod scratch;
+mod server;
 mod setup;
 mod source;
-mod start;
-mod stop;
-mod supervisor;
-mod tend;
 mod tune;
 mod users;
 
@@ -60,7 +53,7 @@ fn dispatch(arguments: &[&str]) -> anyhow::Result<()> {
         ["run"] => tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?
-            .block_on(supervisor::run()),
+            .block_on(driver::run()),
         ["install", folder] => setup::install(Path::new(folder)),
         ["chown", folder, user, group] => {
             setup::chown(Path::new(folder), user.parse()?, group.parse()?)

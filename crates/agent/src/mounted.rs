@@ -3,14 +3,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use valkey_operator_client::Access;
-use valkey_operator_contract::{FORMAT, MemberId, NodeConfig, file, server_name, user};
+use valkey_operator_contract::{FORMAT, MemberId, NodeConfig, file, user};
 use valkey_operator_pki::{Identity, pinning_client_config, server_config};
 
 use crate::pod::Pod;
 
 /// One revision of the files that the operator mounts into the pod.
 pub struct Mounted {
-    pub config: NodeConfig,
+    pub config: Arc<NodeConfig>,
     pub me: MemberId,
     pub users: String,
     pub users_9: String,
@@ -55,19 +55,8 @@ impl Mounted {
             tls_server: server_config(&ca, &identity)?.into(),
             identity,
             ca,
-            config,
+            config: Arc::new(config),
         })
-    }
-
-    pub fn is_single_pod(&self) -> bool {
-        self.config.single_pod && self.me.ordinal == 0
-    }
-
-    /// Whether a backup tool has brought these files from another namespace. With them, and the
-    /// original's node ID and peers on its volume, the server would join the original's cluster.
-    pub fn is_of_another_namespace(&self, pod: &Pod) -> bool {
-        let own_name = |namespace: &String| server_name(&self.config.cluster, namespace);
-        pod.namespace.as_ref().is_some_and(|own| own_name(own) != self.config.server_name)
     }
 
     pub fn newer(&self, pod: &Pod) -> Result<Option<Self>> {
@@ -96,17 +85,6 @@ pub fn text(pod: &Pod, name: &str) -> Result<String> {
 mod tests {
     use super::*;
     use crate::fixture::Sandbox;
-
-    #[test]
-    fn files_from_another_namespace_are_recognised() -> Result<()> {
-        let mut sandbox = Sandbox::new()?;
-        sandbox.mount(0)?;
-        let mounted = Mounted::read(&sandbox.pod)?;
-        assert!(!mounted.is_of_another_namespace(&sandbox.pod));
-        sandbox.pod.namespace = Some("shop-copy".to_owned());
-        assert!(mounted.is_of_another_namespace(&sandbox.pod));
-        Ok(())
-    }
 
     #[test]
     fn files_that_are_being_swapped_are_never_mixed() -> Result<()> {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use valkey_operator_contract::{PodIdentity, Settings, env, path};
+use valkey_operator_contract::{PodIdentity, env, path};
 
 /// Moves every path under this folder, for running an agent outside a pod.
 const ROOT: &str = "AGENT_ROOT";
@@ -45,11 +45,6 @@ impl Pod {
         })
     }
 
-    /// Whether the server is to keep no data in files.
-    pub fn is_memory_only(&self, settings: &Settings) -> bool {
-        !(self.persistent || settings.uses_aof() || settings.has_save_points())
-    }
-
     pub fn server_config_file(&self) -> PathBuf {
         self.run.join(self.identity.config_file_name())
     }
@@ -60,7 +55,7 @@ impl Pod {
     }
 
     /// Exists once a server in this pod has been primary.
-    pub fn reign_marker(&self) -> PathBuf {
+    pub fn was_primary_marker(&self) -> PathBuf {
         self.run.join("has-led")
     }
 

@@ -54,12 +54,6 @@ impl Log {
     }
 }
 
-pub struct Exit {
-    pub status: ExitStatus,
-    pub last_lines: Vec<String>,
-    pub was_killed_for_room: bool,
-}
-
 impl Process {
     pub fn spawn(pod: &Pod) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
@@ -85,13 +79,6 @@ impl Process {
         let _gone_already = kill_process(self.pid, Signal::TERM);
     }
 
-    /// Repeats the request, which a server turns down while it writes its first append-only file.
-    pub async fn stopped(&mut self) {
-        while tokio::time::timeout(Duration::from_secs(1), self.ended()).await.is_err() {
-            self.terminate();
-        }
-    }
-
     pub fn kill(&self) {
         let _gone_already = kill_process(self.pid, Signal::KILL);
     }
@@ -101,14 +88,15 @@ impl Process {
         let _reported_by_finish = self.child.wait().await;
     }
 
-    pub async fn finish(mut self) -> Result<Exit> {
+    /// Also returns its last lines.
+    pub async fn finish(mut self) -> Result<(ExitStatus, Vec<String>)> {
         let status = self.child.wait().await?;
         // A fork that outlived the server would go on writing to the data folder.
         let _none_left = kill_process_group(self.pid, Signal::KILL);
         let _take_what_has_come = tokio::time::timeout(Duration::from_secs(1), self.relay).await;
         // As PID 1 we inherit those forks.
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
-        Ok(Exit { status, last_lines: self.log.lines(), was_killed_for_room: false })
+        Ok((status, self.log.lines()))
     }
 }
 

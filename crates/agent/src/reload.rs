@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::timeout;
+use valkey_operator_agent_core::Values;
 use valkey_operator_client::Node;
 use valkey_operator_contract::{Source, port};
 use valkey_topology::{Endpoint, NodeView, RoleChange};
 
-use crate::access::{self, Values};
+use crate::access;
 use crate::agent::Agent;
 use crate::mounted::Mounted;
-use crate::source::{self, SyncPermit};
+use crate::source;
 use crate::users::Users;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -52,10 +53,11 @@ impl InForce {
         server: &Node,
         view: &NodeView,
         serves_replicas: bool,
+        may_sync_from_source: bool,
     ) -> Result<()> {
         let mounted = agent.mounted();
         self.load_credentials(agent, server, view, &mounted).await?;
-        self.gate_source(agent, server, view).await?;
+        self.set_source_login(server, may_sync_from_source).await?;
         self.users.load(server, &agent.pod, &mounted, view.info.version, serves_replicas).await?;
         self.mounted = mounted;
 
@@ -77,12 +79,12 @@ impl InForce {
                 access::served(SocketAddr::new(agent.pod.ip, port::TLS), &self.mounted.access);
             let served = timeout(HANDSHAKE_TIMEOUT, handshake).await.ok().and_then(Result::ok);
             self.has_shown_certificate = served.is_some();
-            agent.board.lock().status.certificate = served;
+            agent.report().certificate = served;
         }
         if self.redirects_by_name == config.tls.announces_names {
-            let status = &mut agent.board.lock().status;
-            status.revision.clone_from(&config.revision);
-            status.refused_users.clone_from(&self.users.refused);
+            let mut report = agent.report();
+            report.revision.clone_from(&config.revision);
+            report.refused_users.clone_from(&self.users.refused);
         }
         Ok(())
     }
@@ -113,15 +115,7 @@ impl InForce {
     }
 
     /// Lets the server sign in to its outside primary for one sync that the agent has allowed.
-    async fn gate_source(&mut self, agent: &Agent, server: &Node, view: &NodeView) -> Result<()> {
-        let is_connected = view.info.upstream.is_some_and(|link| link.linked || link.syncing);
-        let may_sync = {
-            let permit = &mut agent.board.lock().sync_permit;
-            if is_connected || self.source.is_none() {
-                *permit = SyncPermit::default();
-            }
-            permit.is_granted()
-        };
+    async fn set_source_login(&mut self, server: &Node, may_sync: bool) -> Result<()> {
         let Some(source) = self.source.as_ref().filter(|_| may_sync != self.may_sync) else {
             return Ok(());
         };

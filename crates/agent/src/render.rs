@@ -1,30 +1,20 @@
 //! Completes `valkey.conf` with what only this pod knows.
 
+use valkey_operator_agent_core::{ServerStart, Values};
 use valkey_operator_contract::{Settings, port, quote};
-use valkey_topology::guard::{Admission, Candidacy, Probation, Start};
 use valkey_topology::{Endpoint, Version};
 
-use crate::access::{self, Values};
-use crate::fence::{self, Standing};
+use crate::access;
 use crate::mounted::Mounted;
 use crate::pod::Pod;
-
-pub const DISKLESS_LOAD: &str = "repl-diskless-load";
 
 pub fn server_config(
     pod: &Pod,
     mounted: &Mounted,
     shared: &Settings,
     credentials: Values,
-    start: &Start,
+    start: ServerStart,
 ) -> String {
-    let standing = Standing {
-        probation: Probation::at(start),
-        candidacy: Candidacy::default(),
-        in_single_shard: false,
-        granted: false,
-        serves_replicas: Admission::at(start) == Admission::Admitted,
-    };
     let mut settings = vec![
         ("tls-port", port::TLS.to_string()),
         ("dir", pod.data.display().to_string()),
@@ -49,11 +39,9 @@ pub fn server_config(
         Version::default(),
         mounted.config.tls.announces_names,
     ));
-    settings.extend(fence::values(shared, &mounted.config, standing));
-    // A full sync would go through the node's disk. This way keeps the old copy until the new one is whole.
-    let defaults = pod.is_memory_only(shared).then(|| (DISKLESS_LOAD, "swapdb".to_owned()));
-    let mut text = format!("{}{}\n{}", lines(defaults), shared.0, lines(settings));
-    if mounted.config.replication_mode && !standing.serves_replicas {
+    settings.extend(start.settings);
+    let mut text = format!("{}{}\n{}", lines(start.defaults), shared.0, lines(settings));
+    if start.is_detached_replica {
         let Endpoint { host, port } = Endpoint::nowhere();
         text += &format!("replicaof {host} {port}\n");
     }

@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::process::{Child, Command};
 use tokio::time::sleep;
+use valkey_operator_agent_core::ServerStart;
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{Outcome, Settings, file};
-use valkey_topology::guard::Start;
 
 use crate::mounted::Mounted;
 use crate::pod::Pod;
@@ -96,7 +96,7 @@ fn start(pod: &Pod, mounted: &Mounted, settings: &Settings) -> Result<(Child, So
             .map(|_| ("unixsocket", folder.join("socket").display().to_string())),
     );
     let credentials = access::credentials(&folder, mounted, None)?;
-    let config = render::server_config(pod, mounted, settings, credentials, &Start::AsPrimary)
+    let config = render::server_config(pod, mounted, settings, credentials, ServerStart::default())
         + &render::lines(apart);
     fs::write(folder.join("valkey.conf"), config)?;
     drop((client, bus));

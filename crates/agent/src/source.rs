@@ -1,20 +1,17 @@
 //! An outside primary: how the server signs in to it, and how that goes.
 
-mod permit;
-
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use valkey_operator_agent_core::Event;
+use valkey_operator_agent_core::outside_primary::{self, History, field};
 use valkey_operator_client::{Access, Error, Node};
 use valkey_operator_contract::{Source, SourceStatus, user};
 use valkey_operator_pki::{Identity, replica_client_config};
 use valkey_topology::{NodeView, Position};
 
-use self::permit::History;
-pub use self::permit::SyncPermit;
 use crate::agent::Agent;
 use crate::crash;
 use crate::mounted::Mounted;
@@ -33,30 +30,27 @@ pub fn followed<'a>(mounted: &'a Mounted, view: &NodeView) -> Option<&'a Source>
 }
 
 /// Asks the source itself, because the server tells neither how far behind it is nor why it cannot connect.
-pub async fn watch(
-    agent: &Agent,
-    views: watch::Receiver<Option<NodeView>>,
-    log: Log,
-) -> Infallible {
+pub async fn watch(agent: &Agent, log: Log) -> Infallible {
     let (mut connection, mut failures_before, mut history) = (None, 0, History::Unknown);
     loop {
         let mounted = agent.mounted();
         let Some(source) = &mounted.config.source else {
-            (connection, agent.board.lock().status.source) = (None, None);
+            (connection, agent.report().source) = (None, None);
             history = History::Unknown;
             sleep(INTERVAL).await;
             continue;
         };
-        let follower = || views.borrow().clone().filter(|view| followed(&mounted, view).is_some());
+        let follower =
+            || agent.core().view().cloned().filter(|view| followed(&mounted, view).is_some());
         // Before the source is asked, so that our offset is never the later of the two.
         let waiting =
             follower().filter(|view| !view.info.is_linked_replica() && !view.is_copying());
-        let ours = agent.data.notes().position.clone();
+        let ours = agent.core().persisted().position.clone();
         let info = ask(&mounted, source, &mut connection).await;
         history = match (waiting, &info, history) {
             (None, ..) => History::Unknown,
             (Some(view), ..) if view.info.keys == 0 => History::Continued,
-            (_, Ok(info), _) => permit::history(info, ours.as_ref()),
+            (_, Ok(info), _) => outside_primary::history(info, ours.as_ref()),
             // Each such question can cost the source a fork.
             (.., broken @ History::Broken(_)) => broken,
             (_, Err(error), _) if matches!(error.downcast_ref(), Some(Error::Server(_))) => {
@@ -64,9 +58,7 @@ pub async fn watch(
             }
             _ => History::Unknown,
         };
-        agent.board.lock().sync_permit.checked_at =
-            (history == History::Continued).then(Instant::now);
-        agent.board.prompt();
+        agent.send(Event::SourceChecked { has_our_writes: history == History::Continued });
 
         // By then our own offset has been read again, so a server that keeps up shows no lag.
         sleep(INTERVAL).await;
@@ -79,8 +71,8 @@ pub async fn watch(
         let theirs = info.as_deref().unwrap_or_default();
         let offset =
             field(theirs, "master_repl_offset").and_then(|offset| offset.parse::<u64>().ok());
-        let state = &mut agent.board.lock();
-        state.status.source = Some(SourceStatus {
+        let may_resync = agent.core().may_resync();
+        agent.report().source = Some(SourceStatus {
             endpoint: Some(source.endpoint.clone()),
             incompatibility: incompatibility(theirs, agent.settings().databases(true)).or(
                 has_diverged.then(|| {
@@ -92,9 +84,7 @@ pub async fn watch(
                 .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
             problem: linked.is_none().then(|| problem(source, &info, &log)).flatten(),
             keeps_copy: match &history {
-                History::Broken(why) if linked.is_none() && !state.sync_permit.loss_accepted => {
-                    Some(why.clone())
-                }
+                History::Broken(why) if linked.is_none() && !may_resync => Some(why.clone()),
                 _ => None,
             },
         });
@@ -138,10 +128,6 @@ async fn ask_to_continue(mounted: &Mounted, source: &Source, ours: Option<Positi
 async fn failed_writes(agent: &Agent) -> Option<u64> {
     let server = agent.server.borrow().clone()?;
     field(&server.call("INFO", ["stats"]).await.ok()?, "unexpected_error_replies")?.parse().ok()
-}
-
-fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
-    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 
 /// A replica dies of a snapshot with a database that it lacks, and puts later writes to one into the wrong database.

@@ -5,15 +5,15 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
+use valkey_operator_agent_core::RESTRICTED_SETTINGS;
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{DryRun, DryRunRequest, Outcome, Settings};
 
 use crate::agent::Agent;
-use crate::fence;
 use crate::scratch::{TIMEOUT, not_live, rehearse};
 
 /// Two turns of the server's timer.
@@ -21,21 +21,17 @@ const AFTERMATH: Duration = Duration::from_millis(200);
 const ATTEMPTS: usize = 3;
 
 pub async fn run(agent: &Agent) -> Infallible {
-    let mut proposals = agent.board.dry_run_request.subscribe();
+    let mut requests = agent.dry_run_request.subscribe();
     loop {
-        let next = proposals
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|dry_run_request| dry_run_request.clone());
-        let Some(dry_run_request) = next else { continue };
-        let outcome = persistently(async || consider(agent, &dry_run_request).await).await;
+        let next =
+            requests.wait_for(Option::is_some).await.ok().and_then(|request| request.clone());
+        let Some(request) = next else { continue };
+        let outcome = persistently(async || consider(agent, &request).await).await;
         tracing::info!(?outcome, "tried new settings");
-        agent.board.lock().status.dry_run =
-            Some(DryRun { settings: dry_run_request.settings.digest(), outcome });
-        agent.board.dry_run_request.send_if_modified(|waiting| {
-            waiting.take_if(|waiting| *waiting == dry_run_request).is_some()
-        });
+        agent.report().dry_run = Some(DryRun { settings: request.settings.digest(), outcome });
+        agent
+            .dry_run_request
+            .send_if_modified(|waiting| waiting.take_if(|waiting| *waiting == request).is_some());
     }
 }
 
@@ -63,22 +59,22 @@ async fn persistently(mut attempt: impl AsyncFnMut() -> Result<Outcome>) -> Outc
     refusal.unwrap_or_else(not_live)
 }
 
-async fn consider(agent: &Agent, dry_run_request: &DryRunRequest) -> Result<Outcome> {
-    rehearse(&agent.pod, &agent.mounted(), &dry_run_request.settings, async |scratch| {
+async fn consider(agent: &Agent, request: &DryRunRequest) -> Result<Outcome> {
+    rehearse(&agent.pod, &agent.mounted(), &request.settings, async |scratch| {
         // A new connection would be refused by a server that is full, just when `maxclients` is to be raised.
         let live = agent.server.borrow().clone().context("the server does not answer")?;
-        compare(agent, dry_run_request, scratch, &live).await
+        compare(agent, request, scratch, &live).await
     })
     .await
 }
 
 async fn compare(
     agent: &Agent,
-    dry_run_request: &DryRunRequest,
+    request: &DryRunRequest,
     scratch: &Node,
     live: &Node,
 ) -> Result<Outcome> {
-    let (old, new) = (agent.settings(), &dry_run_request.settings);
+    let (old, new) = (agent.settings(), &request.settings);
     if !old.modules().eq(new.modules()) {
         return Ok(Outcome::NeedsRestart("the list of modules".to_owned()));
     }
@@ -86,7 +82,7 @@ async fn compare(
         return Ok(Outcome::NeedsRestart("unixsocket".to_owned()));
     }
     let is_elsewhere = |name: &&str| {
-        *name == "unixsocket" || fence::SETTINGS.iter().any(|(names, _)| names.contains(name))
+        *name == "unixsocket" || RESTRICTED_SETTINGS.iter().any(|(names, _)| names.contains(name))
     };
     let (mut forth, mut back) = (Vec::new(), Vec::new());
     for name in
@@ -119,7 +115,7 @@ async fn compare(
         }
     }
     change(scratch, &forth).await?;
-    if dry_run_request.apply {
+    if request.apply {
         let mut suspicion = Suspicion(Some((agent, new)));
         let outcome = change(live, &forth).await;
         if outcome.as_ref().is_err_and(|error| !error.keeps_connection()) {
@@ -127,11 +123,6 @@ async fn compare(
         }
         suspicion.0 = None;
         outcome?;
-        // An append-only file from an earlier time is on disk until the new one is written.
-        agent.data.notes().aof_behind |= new.uses_aof() && !old.uses_aof();
-        if !new.uses_aof() {
-            agent.data.notes().end_aof(SystemTime::now());
-        }
         agent.adopt(new.clone());
     }
     Ok(Outcome::Live)
@@ -149,15 +140,15 @@ async fn change(server: &Node, values: &[(&str, String)]) -> Result<(), Error> {
     server.call("PING", [""; 0]).await.map(drop)
 }
 
-/// The trial is dropped when the server dies. This then blames the settings, so that its next run is spared them.
+/// The dry run is dropped when the server dies. This then blames the settings, so that its next run is spared them.
 struct Suspicion<'a>(Option<(&'a Agent, &'a Settings)>);
 
 impl Drop for Suspicion<'_> {
     fn drop(&mut self) {
         if let Some((agent, settings)) = self.0 {
-            agent.board.lock().status.dry_run =
+            agent.report().dry_run =
                 Some(DryRun { settings: settings.digest(), outcome: not_live() });
-            agent.board.dry_run_request.send_replace(None);
+            agent.dry_run_request.send_replace(None);
         }
     }
 }

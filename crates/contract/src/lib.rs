@@ -7,6 +7,7 @@
 //! valkey-operator, and may change in any release.
 
 mod config;
+mod data_state;
 mod digest;
 pub mod job;
 mod member;
@@ -15,10 +16,13 @@ mod status;
 pub mod timing;
 
 pub use config::{External, FORMAT, NodeConfig, Source, Tls, server_name};
+pub use data_state::DataState;
 pub use digest::digest;
 pub use member::{MemberId, PodIdentity};
 pub use settings::{DryRun, DryRunRequest, Outcome, Settings, quote};
-pub use status::{AgentStatus, Command, DiskUsage, Phase, Served, SourceStatus, Tenure};
+pub use status::{
+    AgentStatus, Command, DiskUsage, Phase, PromotionKind, Served, SourceStatus, Tenure,
+};
 
 pub mod port {
     /// Plaintext, for clients only.

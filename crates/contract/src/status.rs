@@ -2,9 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use valkey_topology::Endpoint;
-use valkey_topology::guard::{DataState, PromotionKind};
 
-use crate::DryRun;
+use crate::{DataState, DryRun};
 
 /// What an agent says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,7 +92,36 @@ pub enum Phase {
     Unknown,
 }
 
-/// One unbroken spell of one server process as primary.
+/// How a server came to be primary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PromotionKind {
+    /// It was given slots while empty.
+    #[serde(rename = "Founded")]
+    Bootstrap,
+    /// It restarted after a clean stop.
+    #[serde(rename = "Resumed")]
+    CleanRestart,
+    /// It restarted after a crash, from files that may lack the last writes.
+    #[serde(rename = "Recovered")]
+    CrashRestart,
+    /// It restarted with no data.
+    #[serde(rename = "Emptied")]
+    EmptyRestart,
+    /// Its primary handed over.
+    Switchover,
+    /// The other primaries voted for it.
+    Election,
+    /// It was told to replace its primary.
+    Takeover,
+    /// It was cut off from the majority, together with a replica that has not been heard of since.
+    /// That replica may have been elected meanwhile.
+    #[serde(rename = "Interrupted")]
+    Partitioned,
+    #[serde(other)]
+    Unknown,
+}
+
+/// One unbroken time of one server process as primary.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tenure {
     pub id: String,

@@ -46,6 +46,13 @@ const _: () = assert!(is_shorter(WRITE_LEASE_RENEWAL, WRITE_LEASE));
 pub const SETTLED_REQUEUE: Duration = seconds(2);
 /// How long the operator leaves to Valkey's own election, which takes under a second.
 pub const ELECTION: Duration = seconds(2);
+/// A step that changes a role is dropped if its snapshot is older, as after a freeze of the operator's process.
+pub const ROLE_CHANGE_EXPIRY: Duration = seconds(2);
+/// Likewise any other step. A leader that has lost its lease thus does nothing after the next has begun.
+pub const PLAN_EXPIRY: Duration = seconds(4);
+/// How long a leader that cannot renew its lease goes on, and how long the others wait for that lease.
+pub const LEADER_GIVE_UP: Duration = seconds(10);
+pub const LEADER_LEASE: Duration = seconds(15);
 /// When a switchover that has not ended is given up.
 pub const SWITCHOVER_EXPIRY: Duration = seconds(6);
 /// A replica that lost its link this long before its primary failed does not replace one whose volume may return.
@@ -63,6 +70,8 @@ pub const POD_RETURN: Duration = seconds(20);
 /// Any wait that is longer needs a person.
 pub const OVERDUE: Duration = seconds(90);
 
+// The steps of two leaders never overlap.
+const _: () = assert!(is_shorter(LEADER_GIVE_UP.saturating_add(PLAN_EXPIRY), LEADER_LEASE));
 // Asking again while Valkey still waits for the replica would restart the switchover.
 const _: () = assert!(is_shorter(SWITCHOVER_TIMEOUT, SWITCHOVER_EXPIRY));
 // Otherwise a node that is cut off would pass for one that has stopped its pod.

@@ -5,7 +5,7 @@ mod servers;
 mod stateful_sets;
 
 use crate::credentials::Material;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -34,6 +34,8 @@ pub struct Executor<'a> {
     pub secrets: &'a Material,
     pub links: &'a Links,
     pub node_timeout: Duration,
+    /// Where the snapshot's clock counts from.
+    pub clock: Instant,
 }
 
 impl Executor<'_> {
@@ -42,7 +44,7 @@ impl Executor<'_> {
         &self,
         pass: &'p Pass,
     ) -> Vec<(&'p Planned<Step>, Result<(), StepError>)> {
-        join_all(pass.sequences().into_iter().map(|sequence| self.in_turn(sequence)))
+        join_all(pass.sequences().into_iter().map(|sequence| self.in_turn(pass, sequence)))
             .await
             .into_iter()
             .flatten()
@@ -51,12 +53,16 @@ impl Executor<'_> {
 
     async fn in_turn<'p>(
         &self,
+        pass: &Pass,
         sequence: Vec<&'p Planned<Step>>,
     ) -> Vec<(&'p Planned<Step>, Result<(), StepError>)> {
         let mut outcomes = Vec::new();
         for planned in sequence {
             let span = tracing::debug_span!("step", stage = planned.stage, step = %planned.step, why = planned.why);
-            let outcome = self.take(&planned.step).instrument(span).await.map_err(StepError::from);
+            let outcome = match pass.check_age(&planned.step, self.clock.elapsed()) {
+                Ok(()) => self.take(&planned.step).instrument(span).await.map_err(StepError::from),
+                expired => expired,
+            };
             let failed = outcome.is_err();
             outcomes.push((planned, outcome));
             if failed {

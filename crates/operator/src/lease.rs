@@ -5,6 +5,7 @@
 //! on its way to Valkey, which is why steps carry their own preconditions.
 
 use std::time::Duration;
+use valkey_operator_contract::timing::{LEADER_GIVE_UP, LEADER_LEASE};
 
 use anyhow::anyhow;
 use k8s_openapi::api::coordination::v1::Lease as Object;
@@ -16,9 +17,6 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::kubernetes::{CallError, call};
 use crate::options::Options;
 
-const DURATION: Duration = Duration::from_secs(15);
-/// A leader that cannot renew gives up this long after its last renewal, well before another may start.
-const GIVE_UP: Duration = Duration::from_secs(10);
 const RENEW: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_secs(1);
 
@@ -53,7 +51,7 @@ impl Lease {
     /// Renews for ever, and returns only when leadership is lost.
     pub async fn hold(&mut self) -> anyhow::Error {
         loop {
-            let deadline = self.renewed + GIVE_UP;
+            let deadline = self.renewed + LEADER_GIVE_UP;
             let renewal = async {
                 sleep(RENEW).await;
                 self.try_claim().await
@@ -61,7 +59,7 @@ impl Lease {
             match timeout_at(deadline, renewal).await {
                 Ok(Some(true) | None) => {}
                 Ok(Some(false)) => return anyhow!("another replica has taken the lease"),
-                Err(_) => return anyhow!("the lease could not be renewed for {GIVE_UP:?}"),
+                Err(_) => return anyhow!("the lease could not be renewed for {LEADER_GIVE_UP:?}"),
             }
         }
     }
@@ -82,7 +80,7 @@ impl Lease {
             Ok::<_, CallError>(())
         };
         if !matches!(timeout(RENEW, release).await, Ok(Ok(()))) {
-            tracing::warn!("cannot release the lease; it expires in {DURATION:?}");
+            tracing::warn!("cannot release the lease; it expires in {LEADER_LEASE:?}");
         }
     }
 
@@ -111,14 +109,14 @@ impl Lease {
         let now = Some(Timestamp::now().into());
         match spec.holder_identity.as_deref().filter(|holder| !holder.is_empty()) {
             Some(holder) if holder == self.identity => {}
-            Some(_) if self.seen.1.elapsed() < DURATION => return Ok(false),
+            Some(_) if self.seen.1.elapsed() < LEADER_LEASE => return Ok(false),
             _ => {
                 spec.holder_identity = Some(self.identity.clone());
                 spec.acquire_time.clone_from(&now);
                 *spec.lease_transitions.get_or_insert(0) += 1;
             }
         }
-        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(DURATION.as_secs() as i32));
+        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(LEADER_LEASE.as_secs() as i32));
         match exists {
             true => call(self.api.replace(self.name, &PostParams::default(), &lease)).await?,
             false => call(self.api.create(&PostParams::default(), &lease)).await?,

@@ -133,6 +133,7 @@ async fn reconcile(
         secrets: &secrets,
         links: &tracked.observer.links,
         node_timeout: pass.facts.node_timeout(),
+        clock: tracked.born,
     };
     let outcomes = executor.apply(&pass).await;
     for (planned, outcome) in &outcomes {

@@ -6,6 +6,7 @@ mod replication_mode;
 use valkey_operator_api::reason;
 use valkey_operator_contract::{Command, MemberId};
 use valkey_operator_plan::{Finding, Gate};
+use valkey_topology::planner::{DiskState, NoCandidate, choose_candidate};
 use valkey_topology::{Failover, NodeView, Operation};
 
 use crate::facts::{Facts, Review, require};
@@ -171,6 +172,18 @@ fn review_step(facts: &Facts, step: &Step) -> Review {
 
 fn may_stop(facts: &Facts, shard: &Shard, member: &Member) -> Review {
     if facts.holds_nothing(shard) { Ok(()) } else { facts.may_discard(shard, member) }
+}
+
+pub(crate) fn may_switch_to(facts: &Facts, shard: &Shard, member: &Member) -> Review {
+    let (primary, view) = facts.primary(shard).ok_or("the shard has no primary")?;
+    require(facts.is_in_sync_and_staying(shard, member), "it is not a replica in sync")?;
+    let least = if primary.is_terminating() { DiskState::Failing } else { DiskState::Rewriting };
+    let only = member.view().map(|replica| ((), replica, member.disk_state()));
+    choose_candidate(view, only, least).map_err(|lack| match lack {
+        NoCandidate::NotInSync => "it is not a replica in sync",
+        NoCandidate::DiskFailing | NoCandidate::Rewriting => "it cannot write its data to disk",
+        NoCandidate::UnknownPrimaries => "it has not met every primary",
+    })
 }
 
 pub(crate) fn may_copy(

@@ -7,6 +7,8 @@ mod retries;
 use crate::status::status;
 use std::collections::BTreeMap;
 use std::time::Duration;
+use valkey_operator_contract::timing::{PLAN_EXPIRY, ROLE_CHANGE_EXPIRY};
+use valkey_topology::Operation;
 
 use valkey_operator_api::ValkeyClusterStatus;
 use valkey_operator_plan::Planned;
@@ -113,6 +115,25 @@ impl Reconciler {
 }
 
 impl Pass {
+    /// Ask this just before each step. `now` is on the snapshot's clock.
+    pub fn check_age(&self, step: &Step, now: Duration) -> Result<(), StepError> {
+        let changes_role = matches!(
+            step,
+            Step::ChangeRole { .. }
+                | Step::Operate {
+                    operation: Operation::Failover(_)
+                        | Operation::AddSlots(_)
+                        | Operation::Replicate(_),
+                    ..
+                }
+        );
+        let expiry = if changes_role { ROLE_CHANGE_EXPIRY } else { PLAN_EXPIRY };
+        match now.saturating_sub(self.facts.now) <= expiry {
+            true => Ok(()),
+            false => Err(StepError::Outdated("the plan is too old".to_owned())),
+        }
+    }
+
     /// The due steps, in sequences that run side by side. Each stops at its first failure.
     pub fn sequences(&self) -> Vec<Vec<&Planned<Step>>> {
         let mut sequences = BTreeMap::<_, Vec<_>>::new();

@@ -123,7 +123,8 @@ fn job_login(blueprint: &Blueprint, keyring: &Keyring) -> job::Login {
     }
 }
 
-fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> NodeConfig {
+/// Without its revision.
+pub fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> NodeConfig {
     let spec = &blueprint.spec;
 
     NodeConfig {

@@ -1,5 +1,6 @@
 //! What a user does to the spec.
 
+use crate::Fault;
 use std::sync::Arc;
 
 use valkey_operator_api::{Mode, Request};
@@ -8,41 +9,25 @@ use valkey_operator_reconcile::snapshot::PodRevision;
 use crate::recipe::Recipe;
 use crate::world::World;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    Replicas,
-    Shards,
-    Restart,
-    Label,
-    Upgrade,
-    LiveSetting,
-    FixedSetting,
-    AddPersistence,
-    /// These three are taken back when they are made again, or when the storm ends.
-    BadImage,
-    BadSetting,
-    Hibernate,
-}
-
 impl World {
-    pub fn change(&mut self, change: Change) {
+    pub fn change(&mut self, edit: Fault, value: u8) {
         let (spec, recipe) = (&mut Arc::make_mut(&mut self.blueprint).spec, &mut self.recipe);
-        match change {
-            Change::Replicas => spec.replicas = self.rng.u8(0..=2),
-            Change::Shards if spec.mode == Mode::Replication => spec.replicas = self.rng.u8(1..=3),
-            Change::Shards => {
-                spec.shards = self.rng.u16(spec.shards.max(3) - 2..=spec.shards.min(3) + 2)
-            }
-            Change::Restart => drop(self.requests.insert(Request::Restart, "all".to_owned())),
-            Change::Label => recipe.label = self.rng.u8(..3),
-            Change::Upgrade => recipe.major = 9,
-            Change::LiveSetting => recipe.tuning.live = self.rng.u8(..3),
-            Change::FixedSetting => recipe.tuning.fixed = self.rng.u8(..3),
-            Change::AddPersistence => recipe.persistent = true,
-            Change::BadImage => recipe.cannot_pull ^= true,
-            Change::BadSetting => recipe.tuning.is_bad ^= true,
-            Change::Hibernate => spec.hibernated = recipe.persistent && !spec.hibernated,
+        match edit {
+            Fault::SetReplicas => spec.replicas = value,
+            Fault::SetShards if spec.mode == Mode::Replication => spec.replicas = value.min(3),
+            Fault::SetShards => spec.shards = value.into(),
+            Fault::RestartAll => drop(self.requests.insert(Request::Restart, "all".to_owned())),
+            Fault::SetLabel => recipe.label = value,
+            Fault::Upgrade => recipe.major = 9,
+            Fault::SetLiveSetting => recipe.tuning.live = value,
+            Fault::SetFixedSetting => recipe.tuning.fixed = value,
+            Fault::AddPersistence => recipe.persistent = true,
+            Fault::BadImage => recipe.cannot_pull ^= true,
+            Fault::BadSetting => recipe.tuning.is_bad ^= true,
+            Fault::Hibernate => spec.hibernated = recipe.persistent && !spec.hibernated,
+            _ => panic!("{edit:?} is no edit of the resource"),
         }
+        self.tell(format_args!("EDIT {edit:?} {value}"));
         self.apply_spec();
     }
 
@@ -55,12 +40,6 @@ impl World {
     pub fn apply_spec(&mut self) {
         self.recipe.write_into(&mut Arc::make_mut(&mut self.blueprint).spec);
         self.desired = self.blueprint.desired_revision();
-        let (spec, recipe) = (&self.blueprint.spec, self.recipe);
-        let state = if spec.hibernated { "hibernated" } else { "awake" };
-        self.tell(format!(
-            "the spec has {:?} with {} shards and {} replicas, {state}, {recipe:?}",
-            spec.mode, spec.shards, spec.replicas
-        ));
     }
 
     /// What the operator would read off a pod that is made so.

@@ -1,15 +1,20 @@
 //! What must hold, judged on the model's true state. Nothing here asks the operator's code.
 
+mod losses;
+
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::ops::Sub;
 
-use valkey_operator_api::{PromotionCause, ValkeyClusterStatus};
+use serde::Deserialize;
 use valkey_operator_contract::MemberId;
-use valkey_topology::{Slot, SlotSet};
+use valkey_topology::{Cluster, Slot, SlotSet};
 
-use crate::Keys;
+use self::losses::Losses;
+use crate::agent::Agent;
 use crate::valkey::{NODE_TIMEOUT, Server};
-use crate::world::{Sandbox, World};
+use crate::world::{Sandbox, World, chance};
+use crate::{Keys, TICK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Violation {
@@ -25,6 +30,18 @@ pub enum Violation {
     NoConvergence,
 }
 
+/// Ways to have two writers that `docs/failover.md` admits to. They are counted, and fail no run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum KnownLimit {
+    /// If a partition flaps, Valkey can vote a primary out just after it was last heard. That one is
+    /// stopped by its node timeout, and no operator is asked.
+    ElectionAfterFlap,
+    /// The agent, and not the server, ends a write lease.
+    StalledAgent,
+    /// A primary that wakes up answers the writes in its sockets before it notices that it has been replaced.
+    StalledServer,
+}
+
 #[derive(Default)]
 pub struct Ledger {
     acknowledged: Keys,
@@ -35,49 +52,66 @@ pub struct Ledger {
     /// Writes whose every copy is on its way out, one of them by a fault.
     at_risk: Keys,
     given_up: Keys,
-    reported_shards: BTreeSet<u16>,
-    /// By shard and time.
-    total_losses: BTreeSet<(u16, i64)>,
-    /// The writes to the slots that those were reported of. A move that nobody saw may have taken some to another shard before.
-    emptied: Keys,
+    losses: Losses,
+    pub known_limits: BTreeSet<KnownLimit>,
     /// Volumes that a fault is about to take.
     pub doomed_disks: BTreeSet<u64>,
-}
-
-impl Ledger {
-    /// A person has been told that these slots have lost their data.
-    pub fn note_emptied(&mut self, slots: &SlotSet) {
-        self.emptied = self.emptied | (Keys::of_slots(slots) & self.acknowledged);
-    }
-
-    pub fn note_reports(&mut self, status: &ValkeyClusterStatus) {
-        for promotion in status.promotions.iter().filter(|promotion| promotion.writes_may_be_lost) {
-            self.reported_shards.insert(promotion.shard);
-            let is_news = promotion.cause == PromotionCause::DataLost
-                && self.total_losses.insert((promotion.shard, promotion.time.0.as_second()));
-            let shard =
-                status.shards.iter().find(|shard| is_news && shard.index == promotion.shard);
-            if let Some(slots) = shard.and_then(|shard| shard.slots.as_ref()?.parse().ok()) {
-                self.note_emptied(&slots);
-            }
-        }
-    }
 }
 
 impl World {
     /// Clients are everywhere, so every server that accepts writes gets one.
     pub fn write(&mut self) {
-        let now = self.now();
-        for server in self.network.servers.values_mut() {
-            let unused = Keys::of_slots(&server.served_slots()) - self.ledger.acknowledged;
-            if let Some(key) = unused
-                .next_from(self.rng.usize(..Keys::CAPACITY))
-                .filter(|&key| server.write(key, now))
-            {
-                self.ledger.acknowledged.insert(key);
-            }
+        if chance(&mut self.rng.clients, 50) {
+            let now = self.now();
+            let writers = self.network.servers.values().filter(|server| server.takes_writes(now));
+            writers
+                .map(|server| server.ip)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|ip| self.write_to(ip));
+            self.note_moves();
         }
-        self.note_moves();
+    }
+
+    pub fn wake_stalled_servers(&mut self) {
+        for ip in self.network.wake_stalled() {
+            if self.second_writer(&self.network.servers[&ip]).is_some() {
+                self.ledger.known_limits.insert(KnownLimit::StalledServer);
+            }
+            self.write_to(ip);
+            self.note_moves();
+        }
+    }
+
+    fn write_to(&mut self, ip: IpAddr) {
+        let server = self.network.server(ip);
+        let unused = Keys::of_slots(&server.served_slots()) - self.ledger.acknowledged;
+        if let Some(key) = unused.next_from(self.rng.clients.usize(..Keys::CAPACITY)) {
+            server.write(key);
+            self.ledger.acknowledged.insert(key);
+        }
+    }
+
+    /// Another server that takes writes to some of this one's slots.
+    fn second_writer(&self, one: &Server) -> Option<&Server> {
+        self.network.servers.values().find(|other| {
+            other.ip != one.ip
+                && other.slots().overlaps(one.slots())
+                && other.takes_writes(self.now())
+                && other.served_slots().overlaps(&one.served_slots())
+        })
+    }
+
+    fn known_limit(&self, writer: &Server) -> Option<KnownLimit> {
+        let sandbox = self.sandboxes.values().find(|sandbox| sandbox.ip == Some(writer.ip));
+        // It needs a tick or two to catch up.
+        let is_stalled = |agent: &Agent| self.now() < agent.stall.end + 2 * TICK;
+        if writer.elected.is_some_and(|when| self.now() - when <= NODE_TIMEOUT) {
+            Some(KnownLimit::ElectionAfterFlap)
+        } else {
+            (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))
+                .then_some(KnownLimit::StalledAgent)
+        }
     }
 
     /// The writes in the copies that count. `counts` is told of a copy that is on its way out, and
@@ -95,7 +129,7 @@ impl World {
         let in_memory = running
             .filter_map(|(_, sandbox)| self.network.servers.get(&sandbox.ip?))
             .map(|server| server.keys);
-        // A retired claim is never used again, so retiring one must already lose nothing.
+        // A retired PVC is never used again, so retiring one must already lose nothing.
         let volumes = self.api.pvcs.values().filter(|pvc| !pvc.retired).filter(|pvc| {
             counts(pvc.terminating.then(|| self.ledger.doomed_disks.contains(&pvc.uid)))
         });
@@ -166,10 +200,14 @@ impl World {
     pub fn note_moves(&mut self) {
         self.ledger.protected = self.ledger.protected - std::mem::take(&mut self.network.moved);
         for sandbox in self.sandboxes.values() {
-            let keys =
-                sandbox.ip.and_then(|ip| self.network.servers.get(&ip)).map(|server| server.keys);
+            let Some(server) = sandbox.ip.and_then(|ip| self.network.servers.get(&ip)) else {
+                continue;
+            };
             let held = self.ledger.ever_held.entry(sandbox.member.shard).or_default();
-            *held = *held | keys.unwrap_or_default();
+            *held = *held | server.keys;
+            if server.follows().is_none() {
+                self.ledger.losses.observe(sandbox.member.shard, server, self.network.now);
+            }
         }
     }
 
@@ -190,28 +228,18 @@ impl World {
             ));
             return Err(Violation::BestCopyDestroyed);
         }
-        // If a partition flaps, Valkey can vote a primary out just after it was last heard. That one
-        // is fenced by its node timeout, and no operator is asked.
-        let is_just_elected =
-            |server: &&Server| server.elected.is_some_and(|when| self.now() - when <= NODE_TIMEOUT);
-        let writers: Vec<_> = self
-            .network
-            .servers
-            .values()
-            .filter(|server| server.takes_writes(self.now()) && !is_just_elected(server))
-            .collect();
-        let rival = |(index, one): (usize, &&Server)| {
-            Some((
-                one.ip,
-                writers[..index]
-                    .iter()
-                    .find(|other| other.served_slots().overlaps(&one.served_slots()))?
-                    .ip,
-            ))
+        let writers =
+            self.network.servers.values().filter(|server| server.takes_writes(self.now()));
+        let pairs = writers.filter_map(|one| Some((one, self.second_writer(one)?)));
+        let judge = |(one, other): (&Server, &Server)| {
+            self.known_limit(one).or(self.known_limit(other)).ok_or((one.ip, other.ip))
         };
-        if let Some((one, other)) = writers.iter().enumerate().find_map(rival) {
-            self.tell(format_args!("{one} and {other} both take writes"));
-            return Err(Violation::TwoWriters);
+        match pairs.map(judge).collect::<Result<Vec<_>, _>>() {
+            Ok(limits) => self.ledger.known_limits.extend(limits),
+            Err((one, other)) => {
+                self.tell(format_args!("{one} and {other} both take writes"));
+                return Err(Violation::TwoWriters);
+            }
         }
         Ok(())
     }
@@ -233,7 +261,10 @@ impl World {
             sandbox.recipe == self.recipe
                 && sandbox.agent.as_ref().is_some_and(|agent| agent.tuning == self.recipe.tuning)
         };
-        let is_as_specified = writers.iter().all(is_right)
+        let views: Vec<_> = servers().map(|server| server.view(now)).collect();
+        let is_as_specified = (self.blueprint.is_replication_mode()
+            || Cluster::new(&views).check().is_empty())
+            && writers.iter().all(is_right)
             && writers.iter().map(|writer| writer.slots()).collect::<SlotSet>() == SlotSet::all()
             && self.sandboxes.len() == usize::from(spec.shards) * usize::from(spec.replicas + 1)
             && self.sandboxes.values().all(is_current)
@@ -243,12 +274,7 @@ impl World {
 
         let served = writers.iter().map(|writer| writer.keys & Keys::of_slots(writer.slots()));
         let lost = served.fold(self.ledger.acknowledged, Keys::sub);
-        let reported = self
-            .ledger
-            .reported_shards
-            .iter()
-            .filter_map(|shard| self.ledger.ever_held.get(shard).copied());
-        let unreported = reported.fold(lost - self.ledger.emptied, Keys::sub);
+        let unreported = lost - self.ledger.losses.reported();
         self.tell(format_args!(
             "{} acknowledged writes are lost, {} of them in silence",
             lost.count(),

@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use valkey_operator_contract::timing::NODE_MONITOR_GRACE;
 
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::PrimaryRecord;
 use valkey_operator_reconcile::snapshot::{Container, Routing};
 
 use crate::Millis;
-use crate::agent::Agent;
 use crate::recipe::Recipe;
-use crate::world::{MACHINES, Sandbox, World};
+use crate::world::{MACHINES, Sandbox, World, chance};
 
-const NODE_GRACE: Millis = 50_000;
+/// How long a pod's readiness probe takes to fail.
+const PROBE_FAILURE: Millis = 2000;
+const NODE_GRACE: Millis = NODE_MONITOR_GRACE.as_millis() as Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Api {
@@ -44,7 +46,10 @@ pub struct Pod {
     pub machine: Option<usize>,
     pub ip: Option<IpAddr>,
     pub recipe: Recipe,
+    /// The UID of its StatefulSet.
+    pub owner: Option<u64>,
     pub marked_for_restart: bool,
+    pub refreshed_revision: Option<u32>,
     pub routing: Routing,
     pub container: Container,
     pub ready: bool,
@@ -73,14 +78,17 @@ impl World {
     pub fn run_kubernetes(&mut self) {
         let now = self.now();
         for (node, machine) in self.api.nodes.iter_mut().zip(self.machines) {
-            node.silent_since =
-                (!machine.kubelet_reports()).then(|| node.silent_since.unwrap_or(now));
-            node.not_ready = node.silent_since.is_some_and(|since| now - since >= NODE_GRACE);
+            node.silent_since = (!machine.is_connected()).then(|| node.silent_since.unwrap_or(now));
         }
-        self.control_stateful_sets();
-        for member in self.api.pods.keys().copied().collect::<Vec<_>>() {
-            self.schedule(member);
-            self.admit_pod(member);
+        if self.is_api_up() {
+            for node in &mut self.api.nodes {
+                node.not_ready = node.silent_since.is_some_and(|since| now - since >= NODE_GRACE);
+            }
+            self.control_stateful_sets();
+            for member in self.api.pods.keys().copied().collect::<Vec<_>>() {
+                self.schedule(member);
+                self.admit_pod(member);
+            }
         }
         for uid in self.sandboxes.keys().copied().collect::<Vec<_>>() {
             self.sync_sandbox(uid);
@@ -108,9 +116,12 @@ impl World {
         }) {
             pod.deleted.get_or_insert(false);
         }
+        for (member, pod) in pods.iter_mut() {
+            pod.owner = pod.owner.or(stateful_sets.get(&member.shard).map(|set| set.uid));
+        }
         let is_unstarted = |pod: &Pod| {
             pod.machine.is_none_or(|machine| {
-                self.machines[machine].kubelet_reports() && !self.sandboxes.contains_key(&pod.uid)
+                self.machines[machine].is_connected() && !self.sandboxes.contains_key(&pod.uid)
             })
         };
         let is_written_off =
@@ -139,15 +150,16 @@ impl World {
                 let uid = self.new_uid();
                 self.api.pvcs.insert(member, Pvc { uid, ..Pvc::default() });
             }
-            if !self.api.pods.contains_key(&member) && self.chance(50) {
-                let uid = self.new_uid();
-                self.api.pods.insert(member, Pod { uid, recipe, ..Pod::default() });
+            if !self.api.pods.contains_key(&member) && chance(&mut self.rng.kubernetes, 50) {
+                let (uid, owner) =
+                    (self.new_uid(), Some(self.api.stateful_sets[&member.shard].uid));
+                self.api.pods.insert(member, Pod { uid, recipe, owner, ..Pod::default() });
             }
         }
     }
 
     fn schedule(&mut self, member: MemberId) {
-        let (api, shuffle) = (&mut self.api, self.rng.usize(..MACHINES));
+        let (api, shuffle) = (&mut self.api, self.rng.kubernetes.usize(..MACHINES));
         if api.pods[&member].machine.is_some() || api.unschedulable.contains(&member) {
             return;
         }
@@ -184,9 +196,9 @@ impl World {
         let is_new =
             pod.deleted.is_none() && !self.sandboxes.values().any(|sandbox| sandbox.disk == disk);
         if let Some(machine) =
-            pod.machine.filter(|&machine| is_new && self.machines[machine].kubelet_reports())
+            pod.machine.filter(|&machine| is_new && self.machines[machine].is_connected())
         {
-            let starts_at = self.now() + self.rng.u64(250..2500);
+            let starts_at = self.now() + self.rng.kubernetes.u64(250..2500);
             self.sandboxes.insert(
                 pod.uid,
                 Sandbox {
@@ -198,8 +210,8 @@ impl World {
                     agent: None,
                     starts_at,
                     has_run: false,
-                    single_pod: self.single_pod,
-                    has_led: false,
+                    mounted: self.secret.clone().expect("the Secret comes before any pod"),
+                    was_primary: false,
                     doomed: None,
                 },
             );
@@ -210,14 +222,15 @@ impl World {
         let (now, member, machine) =
             (self.now(), self.sandboxes[&uid].member, self.machines[self.sandboxes[&uid].machine]);
         let object = self.api.pods.get(&member).copied().filter(|pod| pod.uid == uid);
-        let single_pod =
-            (self.blueprint.is_replication_mode() && self.chance(30)).then_some(self.single_pod);
-        if machine.kubelet_reports() {
+        let reports = self.kubelet_reports(self.sandboxes[&uid].machine);
+        if let Some(pod) = object.filter(|_| reports && now >= machine.mounts_resume) {
+            self.refresh_mounts(uid, pod);
+        }
+        if reports {
             match object {
                 Some(pod) => {
                     let sandbox = self.sandbox(uid);
                     (sandbox.doomed, sandbox.recipe) = (pod.deleted, pod.recipe);
-                    sandbox.single_pod = single_pod.unwrap_or(sandbox.single_pod);
                 }
                 // Deleted by force: there is no grace.
                 None => {
@@ -233,26 +246,43 @@ impl World {
             && sandbox.starts_at <= now
             && sandbox.recipe.can_run()
         {
-            let (ip, boot) =
-                ({ sandbox.ip }.unwrap_or_else(|| self.free_address()), self.new_uid());
+            let ip = { sandbox.ip }.unwrap_or_else(|| self.free_address());
             let sandbox = self.sandbox(uid);
-            (sandbox.ip, sandbox.agent, sandbox.has_run) =
-                (Some(ip), Some(Agent::new(boot, now, sandbox.recipe.tuning)), true);
+            (sandbox.ip, sandbox.has_run) = (Some(ip), true);
+            self.start_agent(uid);
         }
-        if machine.kubelet_reports() {
+        if reports {
             self.report_sandbox(uid);
         }
     }
 
+    /// A kubelet takes up to a minute, unless the pod changes.
+    fn refresh_mounts(&mut self, uid: u64, pod: Pod) {
+        let Some(secret) =
+            self.secret.clone().filter(|it| it.revision != self.sandboxes[&uid].mounted.revision)
+        else {
+            return;
+        };
+        let is_prompted = pod.refreshed_revision == secret.revision.parse().ok();
+        if chance(&mut self.rng.kubernetes, if is_prompted { 50 } else { 1 }) {
+            self.sandbox(uid).mounted = secret;
+        }
+    }
+
     fn report_sandbox(&mut self, uid: u64) {
-        let sandbox = &self.sandboxes[&uid];
+        let (sandbox, now) = (&self.sandboxes[&uid], self.now());
         let (member, is_over) =
             (sandbox.member, sandbox.doomed.is_some() && sandbox.agent.is_none());
         let pod = self.api.pods.get_mut(&member).filter(|pod| pod.uid == uid);
         let has_object = pod.is_some();
         if let Some(pod) = pod {
-            (pod.ip, pod.ready) =
-                (sandbox.ip, sandbox.agent.as_ref().is_some_and(|agent| agent.ready));
+            (pod.ip, pod.ready) = (
+                sandbox.ip,
+                sandbox.agent.as_ref().is_some_and(|agent| {
+                    agent.core.is_ready()
+                        && !(agent.stall.start + PROBE_FAILURE..agent.stall.end).contains(&now)
+                }),
+            );
             pod.container = match (sandbox.agent.is_some(), sandbox.has_run) {
                 (true, _) => Container::Running,
                 (false, true) => Container::Ended,
@@ -276,6 +306,6 @@ impl World {
             .map(|host| IpAddr::from([10, 0, 0, host]))
             .filter(|ip| self.sandboxes.values().all(|sandbox| sandbox.ip != Some(*ip)));
         let free: Vec<_> = free.take(3).collect();
-        free[self.rng.usize(..free.len())]
+        free[self.rng.kubernetes.usize(..free.len())]
     }
 }

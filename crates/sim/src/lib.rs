@@ -1,8 +1,8 @@
-//! Runs the real stages, safety gate and agent rules against a model of servers, pods, addresses
-//! and links.
+//! Runs the operator's reconcile and the agent's state machine against a model of servers, pods,
+//! addresses and links. It holds no decision of its own.
 //!
-//! A seed fixes the cluster's shape and a storm of faults, which is followed by a calm. The
-//! invariants are checked on the model's true state after every step. See [`Violation`].
+//! A [`Scenario`] is a cluster and a storm of faults, which is followed by a calm. The invariants are
+//! checked on the model's true state after every step. See [`Violation`].
 
 mod agent;
 mod changes;
@@ -12,16 +12,19 @@ mod keys;
 mod kubernetes;
 mod operator;
 mod recipe;
-mod rules;
 mod run;
+mod scenario;
 mod steps;
+mod sweep;
 pub mod valkey;
 mod world;
 
-pub use invariants::Violation;
+pub use faults::Fault;
+pub use invariants::{KnownLimit, Violation};
 pub use keys::Keys;
-pub use rules::Rule;
-pub use run::{Outcome, Setup, first_failure, settled_snapshot};
+pub use run::{Outcome, settled_snapshot};
+pub use scenario::{Cluster, Place, Scenario, Strike};
+pub use sweep::sweep;
 
 /// Time in the model, in milliseconds.
 pub type Millis = u64;

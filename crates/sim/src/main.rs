@@ -1,9 +1,12 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{Context, Result};
 use clap::Parser;
-use valkey_operator_sim::{Setup, first_failure};
+use valkey_operator_sim::{Outcome, Scenario, sweep};
 
-/// Runs seeded fault schedules, and prints the story of the first that fails.
+/// Runs seeded fault schedules, and lists every one that fails. For a single seed or scenario, it tells the story.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask sim")]
 struct Options {
@@ -13,25 +16,52 @@ struct Options {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
-    /// Print every story, also of the seeds that pass
-    #[arg(long)]
-    stories: bool,
+    /// Run this scenario file instead
+    #[arg(long, conflicts_with_all = ["seeds", "from"])]
+    scenario: Option<PathBuf>,
+    /// Print the smallest scenario that fails as the first seed or the scenario does
+    #[arg(long, conflicts_with = "seeds")]
+    shrink: bool,
 }
 
-fn main() -> ExitCode {
-    let Options { seeds, from, stories } = Options::parse();
-    let seeds = from..from.saturating_add(seeds);
-    if stories {
-        seeds.clone().for_each(|seed| println!("{}", Setup::default().run(seed)));
-    }
-    match first_failure(seeds.clone(), &Setup::default()) {
-        Some(outcome) => {
-            println!("{outcome}");
-            ExitCode::FAILURE
+fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    let scenario = match &options.scenario {
+        Some(path) => {
+            let text = std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            serde_yaml::from_str(&text)
+                .with_context(|| format!("{} is no scenario", path.display()))?
         }
-        None => {
-            println!("Seeds {seeds:?} hold every invariant.");
-            ExitCode::SUCCESS
-        }
+        None if options.seeds == 1 || options.shrink => Scenario::random(options.from),
+        None => return Ok(run_many(options.from, options.seeds)),
+    };
+    let outcome = scenario.run();
+    if options.shrink {
+        let violation = outcome.violation.context("it does not fail")?;
+        print!("{}", scenario.shrink(|smaller| smaller.run().violation == Some(violation)));
+        return Ok(ExitCode::SUCCESS);
     }
+    println!("{outcome}");
+    Ok(if outcome.violation.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn run_many(first: u64, count: u64) -> ExitCode {
+    let seeds = first..first.saturating_add(count);
+    let (mut failures, mut limits) = (0, BTreeMap::new());
+    let report = |(seed, outcome): (u64, Outcome)| {
+        outcome.known_limits.iter().for_each(|limit| *limits.entry(*limit).or_insert(0) += 1);
+        if let Some(violation) = outcome.violation {
+            failures += 1;
+            println!(
+                "Seed {seed} fails with {violation:?}. See its story with: cargo xtask sim --seeds 1 --from {seed}"
+            );
+        }
+    };
+    sweep(seeds.clone(), |scenario| (scenario.seed, scenario.run()), report);
+    limits
+        .iter()
+        .for_each(|(limit, count)| println!("{count} ran into the known limit {limit:?}."));
+    println!("{failures} of the seeds {seeds:?} fail.");
+    if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -1,29 +1,25 @@
-//! The controller around the real pipeline: it sees the world late, loses replies, and crashes.
+//! The process around the operator's real reconcile: it sees the world late, loses replies, freezes and crashes.
 
-use std::collections::VecDeque;
+mod observe;
+
+use std::sync::Arc;
 use std::time::Duration;
+use valkey_operator_contract::timing::{LEADER_GIVE_UP, LEADER_LEASE};
 
-use valkey_operator_api::{Promotion, ValkeyClusterStatus};
-use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::{
-    Container, Member, Node, Pod, PodError, Pvc, Secrets, Server, Shard, StatefulSet,
-};
-use valkey_operator_reconcile::{
-    Pipeline, Plan, PrimaryRecord, Snapshot, Step, extent,
-    pass::{Pass, Reconciler},
-    snapshot::{ClientService, History},
-    status,
-};
-use valkey_operator_resources::workload::Storage;
+use valkey_operator_api::ValkeyClusterStatus;
+use valkey_operator_contract::NodeConfig;
+use valkey_operator_reconcile::pass::{Pass, Reconciler, StepError};
+use valkey_operator_reconcile::{Pipeline, Step};
 use valkey_topology::Operation;
 
-use crate::kubernetes::{self, Api};
+use self::observe::Observation;
+use crate::kubernetes::Api;
 use crate::recipe::Recipe;
-use crate::valkey::NODE_TIMEOUT;
-use crate::world::World;
-use crate::{Millis, Rule, Violation};
+use crate::world::{World, chance};
+use crate::{Millis, Violation};
 
-const STORAGE: Storage = Storage { bytes: 1 << 30, class: None };
+const LEASE_GIVE_UP: Millis = LEADER_GIVE_UP.as_millis() as Millis;
+const LEASE_DURATION: Millis = LEADER_LEASE.as_millis() as Millis;
 
 pub struct Operator {
     pipeline: Pipeline,
@@ -31,18 +27,32 @@ pub struct Operator {
     /// The status in its memory, and the one in the API.
     latest: ValkeyClusterStatus,
     pub stored: ValkeyClusterStatus,
-    /// What the watches have delivered, and what they have yet to.
+    /// What the watches have delivered.
     cache: Api,
-    in_transit: VecDeque<Api>,
     ends_seen: usize,
     down_until: Millis,
+    lease_renewed: Millis,
+    /// No reconcile begins before the first, and one begins at the second at the latest.
+    paused_until: Millis,
     next_pass: Millis,
-    /// A plan that is slow to be applied.
-    pending: Option<(Millis, Pass, Recipe)>,
-    /// Whether a fault has struck since that plan was made.
+    /// What is under way, and when it goes on.
+    observing: Option<(Millis, Observation)>,
+    pending: Option<(Millis, Pending)>,
+    /// That of a former leader, which has frozen.
+    abandoned: Option<(Millis, Pending)>,
+    /// Whether a fault has struck since the pods were last read.
     is_overtaken: bool,
-    pub last_plan: Option<Plan>,
+    pub last_pass: Option<Pass>,
 }
+
+/// A plan, and what its steps would write.
+pub struct Pending {
+    pub pass: Pass,
+    pub recipe: Recipe,
+    pub secret: Arc<NodeConfig>,
+}
+
+type Outcomes<'a> = Vec<(&'a Step, Result<(), StepError>)>;
 
 impl Operator {
     pub fn new(pipeline: Pipeline) -> Self {
@@ -52,262 +62,201 @@ impl Operator {
             latest: ValkeyClusterStatus::default(),
             stored: ValkeyClusterStatus::default(),
             cache: Api::default(),
-            in_transit: VecDeque::new(),
             ends_seen: 0,
             down_until: 0,
+            lease_renewed: 0,
+            paused_until: 0,
             next_pass: 0,
+            observing: None,
             pending: None,
+            abandoned: None,
             is_overtaken: false,
-            last_plan: None,
+            last_pass: None,
         }
     }
 
-    pub fn crash(&mut self, world: &mut World) {
-        let downtime =
-            if world.chance(70) { world.rng.u64(..2000) } else { world.rng.u64(..25_000) };
-        world.tell(format_args!("the operator crashes, for {downtime} ms"));
-        (self.reconciler, self.latest, self.pending) =
-            (Reconciler::default(), self.stored.clone(), None);
-        self.down_until = world.now() + downtime;
-    }
-
-    pub fn note_fault(&mut self) {
-        self.is_overtaken = true;
-    }
-
-    pub fn wake(&mut self) {
+    /// An edit of the resource is delivered at once.
+    pub fn note_fault(&mut self, is_unplanned: bool) {
+        self.is_overtaken |= is_unplanned;
         self.next_pass = 0;
     }
 
-    pub fn tick(&mut self, world: &mut World, stormy: bool) -> Result<(), Violation> {
+    pub fn is_down(&self, world: &World) -> bool {
+        world.now() <= self.down_until
+    }
+
+    pub fn tick(&mut self, world: &mut World) -> Result<(), Violation> {
         let now = world.now();
-        if now <= self.down_until {
+        if let Some((_, pending)) = self.abandoned.take_if(|(due, _)| *due <= now) {
+            world.tell("the former leader wakes up");
+            self.take_steps(world, &pending, false)?;
+        }
+        self.keep_lease(world);
+        if world.jitter && world.rng.operator.u16(..400) == 0 {
+            self.crash(world);
+        }
+        if self.is_down(world) {
             // A new process lists everything afresh, and has missed what came and went.
             (self.cache, self.ends_seen, self.next_pass) =
                 (world.api.clone(), world.api.ended.len(), 0);
-            self.in_transit.clear();
             return Ok(());
         }
-        self.watch(world, stormy);
-        if self.pending.is_none() && now >= self.next_pass {
-            let snapshot = self.observe(world);
-            let e = extent(&world.blueprint, &snapshot.shards, world.members);
-            (world.single_pod, world.members) = (e.single_pod, e.members);
+        self.watch(world);
+        if self.observing.is_none()
+            && self.pending.is_none()
+            && now >= self.next_pass.max(self.paused_until)
+        {
             self.is_overtaken = false;
-            let ended: Vec<_> =
-                self.cache.ended[self.ends_seen..].iter().map(u64::to_string).collect();
-            self.ends_seen = self.cache.ended.len();
-            let pass = self.reconciler.plan(&self.pipeline, snapshot, ended);
-            let delay = if stormy && world.chance(15) { world.rng.u64(..1000) } else { 0 };
-            self.next_pass = now
-                + self.reconciler.conclude(&pass, [], Duration::ZERO).requeue_after.as_millis()
-                    as Millis;
-            self.pending = Some((now + delay, pass, world.recipe));
+            self.next_pass = Millis::MAX;
+            self.observing = Some(Observation::begin(world, &self.cache, self.latest.clone()));
         }
-        match self.pending.take_if(|(due, ..)| *due <= now) {
-            Some((_, pass, recipe)) => self.apply(world, pass, recipe, stormy),
+        if let Some((_, observation)) = self.observing.take_if(|(due, _)| *due <= now) {
+            self.plan(world, observation);
+        }
+        match self.pending.take_if(|(due, _)| *due <= now) {
+            Some((_, pending)) => self.apply(world, pending),
             None => Ok(()),
         }
     }
 
-    fn watch(&mut self, world: &mut World, stormy: bool) {
-        if self.in_transit.back().unwrap_or(&self.cache) != &world.api {
-            self.in_transit.push_back(world.api.clone());
-        }
-        if !(stormy && world.chance(40))
-            && let Some(newest) = self.in_transit.drain(..).next_back()
-        {
-            (self.cache, self.next_pass) = (newest, 0);
-        }
-    }
-
-    pub fn observe(&mut self, world: &World) -> Snapshot {
-        let nodes = self.cache.nodes.iter().enumerate().map(|(machine, node)| {
-            (
-                format!("node{machine}"),
-                Node {
-                    zone: None,
-                    ready: !node.not_ready,
-                    cordoned: false,
-                    out_of_service: node.out_of_service,
-                },
-            )
-        });
-        let mut snapshot = Snapshot {
-            blueprint: world.blueprint.clone(),
-            desired: world.desired.clone(),
-            generation: 1,
-            requests: world.requests.clone(),
-            unknown_requests: Vec::new(),
-            previous: self.latest.clone(),
-            secrets: Secrets {
-                revision: Some(String::new()),
-                mountable: true,
-                ..Secrets::default()
-            },
-            objects: Vec::new(),
-            shards: (0..self.extent(world)).map(|shard| self.shard(world, shard)).collect(),
-            restore: None,
-            backups: Vec::new(),
-            nodes: nodes.collect(),
-            network_policies: Vec::new(),
-            now: Duration::from_millis(world.now()),
-            unix_seconds: (world.now() / 1000) as i64,
-            history: History::default(),
-        };
-        snapshot
-    }
-    /// The spec's shards, and any beyond that have an object left.
-    fn extent(&self, world: &World) -> u16 {
-        let members =
-            self.cache.pods.keys().chain(self.cache.pvcs.keys()).map(|member| member.shard);
-        members
-            .chain(self.cache.stateful_sets.keys().copied())
-            .map(|shard| shard + 1)
-            .fold(world.blueprint.spec.shards, u16::max)
-    }
-
-    fn shard(&self, world: &World, index: u16) -> Shard {
-        let wanted = index < world.blueprint.spec.shards;
-        // The real operator checks a StatefulSet that its cache lacks against the API.
-        let found = self.cache.stateful_sets.get(&index).or(world
-            .api
-            .stateful_sets
-            .get(&index)
-            .filter(|_| wanted));
-        let stateful_set = found.map(|stateful_set| StatefulSet {
-            uid: stateful_set.uid.to_string(),
-            owned: true,
-            size: stateful_set.size,
-            template: world.revision(stateful_set.template),
-            is_canary: stateful_set.fallback.is_some(),
-            storage: stateful_set.template.persistent.then_some(STORAGE),
-            spare: stateful_set.spare,
-            revoked_epoch: stateful_set.revoked_epoch,
-            event: None,
-        });
-        let regular = if wanted { world.blueprint.members_per_shard() } else { 0 };
-        let size = stateful_set.as_ref().map_or(0, |stateful_set| stateful_set.size).max(regular);
-        let members = (0..MemberId::ORDINALS).map(|ordinal| MemberId { shard: index, ordinal });
-        let exists = |id: &MemberId| {
-            id.ordinal < size
-                || self.cache.pods.contains_key(id)
-                || self.cache.pvcs.contains_key(id)
-        };
-        Shard {
-            index,
-            wanted,
-            budget_spent: false,
-            service: world.blueprint.is_replication_mode().then(|| ClientService {
-                resource_version: self.cache.service.0.to_string(),
-                record: self.cache.service.1.clone(),
-            }),
-            stateful_set: Ok(stateful_set),
-            members: members.filter(exists).map(|id| self.member(world, id)).collect(),
+    fn keep_lease(&mut self, world: &mut World) {
+        if world.is_api_up() {
+            self.lease_renewed = world.now();
+        } else if self.is_down(world) {
+            self.down_until = self.down_until.max(world.api_returns);
+        } else if world.now() - self.lease_renewed >= LEASE_GIVE_UP {
+            world.tell("the operator cannot renew its lease, and exits");
+            self.restart(world.api_returns + world.rng.operator.u64(..LEASE_DURATION));
         }
     }
 
-    fn member(&self, world: &World, id: MemberId) -> Member {
-        let pod = self.cache.pods.get(&id);
-        let reached = pod.filter(|pod| world.operator_reaches(pod));
-        let server =
-            match reached.and_then(|pod| pod.ip) {
-                Some(ip) => world.network.servers.get(&ip).map_or(Server::Refused, |server| {
-                    Server::Up(Box::new(server.view(world.now())))
-                }),
-                None if pod.is_some_and(|pod| pod.ip.is_some()) => {
-                    Server::Silent("no answer".to_owned())
+    fn crash(&mut self, world: &mut World) {
+        let rng = &mut world.rng.operator;
+        let downtime = if chance(rng, 70) { rng.u64(..2000) } else { rng.u64(..25_000) };
+        world.tell(format_args!("the operator crashes, for {downtime} ms"));
+        self.restart(world.now() + downtime);
+    }
+
+    fn restart(&mut self, at: Millis) {
+        (self.reconciler, self.latest) = (Reconciler::default(), self.stored.clone());
+        (self.observing, self.pending, self.down_until) = (None, None, at);
+    }
+
+    /// Each kind has its own watch, and its own lag.
+    fn watch(&mut self, world: &mut World) {
+        let (cache, api) = (&mut self.cache, &world.api);
+        if cache == api || !world.is_api_up() {
+            return;
+        }
+        let mut has_news = false;
+        macro_rules! deliver {
+            ($($field:ident),*) => {
+                if !(world.jitter && chance(&mut world.rng.operator, 40)) {$(
+                    has_news |= cache.$field != api.$field;
+                    cache.$field.clone_from(&api.$field);
+                )*}
+            };
+        }
+        deliver!(pods, ended);
+        deliver!(stateful_sets);
+        deliver!(pvcs);
+        deliver!(nodes);
+        deliver!(service);
+        cache.unschedulable.clone_from(&api.unschedulable);
+        if has_news {
+            self.next_pass = 0;
+        }
+    }
+
+    fn plan(&mut self, world: &mut World, observation: Observation) {
+        let (snapshot, recipe, secret) = observation.finish(world);
+        let ended = self.cache.ended[self.ends_seen..].iter().map(u64::to_string);
+        let pass = self.reconciler.plan(&self.pipeline, snapshot, ended);
+        self.ends_seen = self.cache.ended.len();
+        let (now, freeze) = (world.now(), world.operator_freeze.take_if(|_| !pass.due.is_empty()));
+        let pending = Pending { pass, recipe, secret };
+        match freeze {
+            Some(time) => {
+                world.tell(format_args!("the operator freezes for {time} ms"));
+                if time < LEASE_GIVE_UP {
+                    self.pending = Some((now + time, pending));
+                } else {
+                    self.restart(now + LEASE_DURATION);
+                    self.abandoned = Some((now + time, pending));
                 }
-                None => Server::NotAsked,
-            };
-        let is_presumed_dead =
-            matches!(server, Server::Silent(_)) && !world.has(Rule::ProofOfDeath);
-        let describe = |pod: &kubernetes::Pod| Pod {
-            uid: pod.uid.to_string(),
-            ip: pod.ip,
-            node: pod.machine.map(|machine| format!("node{machine}")),
-            revision: world.revision(pod.recipe),
-            mounts_pvc: pod.recipe.persistent,
-            marked_for_restart: pod.marked_for_restart,
-            routing: pod.routing,
-            terminating: pod.deleted.is_some(),
-            ready: pod.ready,
-            node_timeout: Duration::from_millis(NODE_TIMEOUT),
-            container: if is_presumed_dead { Container::Ended } else { pod.container },
-            error: match pod.machine {
-                None => Some(PodError::Unschedulable("no room".to_owned())),
-                Some(_) => (!pod.recipe.can_run()).then(|| PodError::Failing {
-                    container: "valkey".to_owned(),
-                    message: "it cannot run".to_owned(),
-                }),
-            },
-            ..Pod::default()
-        };
-        let pvc = self.cache.pvcs.get(&id).map(|pvc| Pvc {
-            uid: pvc.uid.to_string(),
-            bound: pvc.machine.is_some() && world.has(Rule::VolumeEvidence),
-            terminating: pvc.terminating,
-            retired: pvc.retired,
-            record: pvc.record.map(|(term, primary)| PrimaryRecord {
-                term,
-                primary,
-                ..PrimaryRecord::default()
-            }),
-            request: STORAGE,
-            ..Pvc::default()
-        });
-        let agent = reached.and_then(|pod| world.agent_status(pod.uid));
-        Member {
-            id,
-            name: world.blueprint.pod_name(id),
-            pod: pod.map(describe),
-            pvc,
-            server,
-            agent,
+            }
+            None => {
+                let is_slow = world.jitter && chance(&mut world.rng.operator, 15);
+                self.pending =
+                    Some((now + if is_slow { world.rng.operator.u64(..1000) } else { 0 }, pending));
+            }
         }
     }
 
-    fn apply(
-        &mut self,
-        world: &mut World,
-        Pass { facts: snapshot, plan, .. }: Pass,
-        recipe: Recipe,
-        stormy: bool,
-    ) -> Result<(), Violation> {
-        let mut failed = Vec::new();
-        for planned in &plan.steps {
-            if failed.contains(&planned.step.order()) {
-                continue;
-            }
-            let (lost_request, lost_reply) = (stormy && world.chance(3), stormy && world.chance(3));
-            let done = !lost_request && world.take(&snapshot, recipe, &planned.step, stormy);
-            if done && is_worth_telling(&planned.step) {
-                world.tell(format_args!("the operator has to {}: {}", planned.step, planned.why));
-            }
-            // No operator can tell a fault just before it removes a replica from one just after.
-            if let Some(shard) = loses_a_copy(&planned.step).filter(|_| done && self.is_overtaken) {
-                world.excuse_losses_of(shard);
-            }
-            world.check()?;
-            failed.extend((!done || lost_reply).then(|| planned.step.order()));
-            if stormy && world.chance(2) {
-                self.crash(world);
-                return Ok(());
-            }
-        }
-        self.latest = status(&snapshot, &plan, &[]);
-        if !(stormy && world.chance(30)) {
-            let is_news = |promotion: &&Promotion| {
-                promotion.writes_may_be_lost && !self.stored.promotions.contains(promotion)
-            };
-            for Promotion { shard, cause, .. } in self.latest.promotions.iter().filter(is_news) {
-                world.tell(format_args!("status reports a loss in shard {shard}: {cause:?}"));
-            }
+    fn apply(&mut self, world: &mut World, pending: Pending) -> Result<(), Violation> {
+        let Some(outcomes) = self.take_steps(world, &pending, world.jitter)? else {
+            self.crash(world);
+            return Ok(());
+        };
+        let now = world.now();
+        let conclusion =
+            self.reconciler.conclude(&pending.pass, outcomes, Duration::from_millis(now));
+        self.paused_until = now + conclusion.pause.as_millis() as Millis;
+        self.next_pass =
+            self.next_pass.min(self.paused_until + conclusion.requeue_after.as_millis() as Millis);
+        world.note_status(&pending.pass.facts, &conclusion.status);
+        self.latest = conclusion.status;
+        let is_stored = world.is_api_up() && !(world.jitter && chance(&mut world.rng.operator, 30));
+        if is_stored && self.stored != self.latest {
             self.stored = self.latest.clone();
-            world.ledger.note_reports(&self.stored);
+            world.note_stored_status(&self.stored);
         }
-        self.last_plan = Some(plan);
+        self.last_pass = Some(pending.pass);
         Ok(())
+    }
+
+    /// `None` if the operator is to crash between two of them.
+    fn take_steps<'a>(
+        &self,
+        world: &mut World,
+        pending: &'a Pending,
+        may_crash: bool,
+    ) -> Result<Option<Outcomes<'a>>, Violation> {
+        let (mut outcomes, mut sequences) = (Vec::new(), pending.pass.sequences());
+        if world.jitter {
+            world.rng.operator.shuffle(&mut sequences);
+        }
+        let lost = || Err(StepError::Failed("it has timed out".to_owned()));
+        for sequence in sequences {
+            for planned in sequence {
+                let step = &planned.step;
+                let [loses_request, loses_reply] =
+                    [(); 2].map(|()| world.jitter && chance(&mut world.rng.operator, 3));
+                let in_time = pending.pass.check_age(step, Duration::from_millis(world.now()));
+                let outcome = in_time
+                    .and_then(|()| if loses_request { lost() } else { world.take(pending, step) });
+                if outcome.is_ok() && is_worth_telling(step) {
+                    world.tell(format_args!("the operator has to {step}: {}", planned.why));
+                }
+                // No operator can tell a fault just before it removes a replica from one just after.
+                if let Some(shard) =
+                    loses_a_copy(step).filter(|_| outcome.is_ok() && self.is_overtaken)
+                {
+                    world.excuse_losses_of(shard);
+                }
+                world.check()?;
+                if may_crash && chance(&mut world.rng.operator, 2) {
+                    return Ok(None);
+                }
+                let outcome = if loses_reply { lost() } else { outcome };
+                let has_failed = outcome.is_err();
+                outcomes.push((step, outcome));
+                if has_failed {
+                    break;
+                }
+            }
+        }
+        Ok(Some(outcomes))
     }
 }
 
@@ -325,15 +274,8 @@ fn loses_a_copy(step: &Step) -> Option<u16> {
 fn is_worth_telling(step: &Step) -> bool {
     !matches!(
         step,
-        Step::Operate { operation: Operation::Meet { .. }, .. } | Step::Disconnect { .. }
+        Step::Operate { operation: Operation::Meet { .. } | Operation::Forget(_), .. }
+            | Step::Disconnect { .. }
+            | Step::RefreshMounts { .. }
     )
-}
-
-impl World {
-    pub fn operator_reaches(&self, pod: &kubernetes::Pod) -> bool {
-        self.sandboxes.get(&pod.uid).is_some_and(|sandbox| {
-            let machine = self.machines[sandbox.machine];
-            sandbox.ip.is_some() && sandbox.ip == pod.ip && !machine.partitioned && !machine.hidden
-        })
-    }
 }

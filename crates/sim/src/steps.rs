@@ -4,42 +4,78 @@ use std::net::IpAddr;
 
 use valkey_operator_api::Request;
 use valkey_operator_contract::MemberId;
+use valkey_operator_reconcile::pass::StepError;
 use valkey_operator_reconcile::{Expected, Snapshot, Step};
 use valkey_topology::{Operation, SlotSet};
 
 use crate::kubernetes::{Pod, Pvc, StatefulSet};
+use crate::operator::Pending;
 use crate::recipe::Recipe;
 use crate::valkey::Progress;
-use crate::world::World;
+use crate::world::{World, chance};
 
 impl World {
-    /// Carries a step out if its preconditions hold. `recipe` is that of the snapshot's spec.
-    pub fn take(&mut self, snapshot: &Snapshot, recipe: Recipe, step: &Step, stormy: bool) -> bool {
+    /// Carries a step out if its preconditions hold.
+    pub fn take(&mut self, pending: &Pending, step: &Step) -> Result<(), StepError> {
+        let snapshot = &pending.pass.facts;
         match step {
             Step::Operate { member, expected, operation } => {
+                let ip = self.server_of(snapshot, *member, expected)?;
                 if let Operation::AddSlots(slots) = operation
                     && expected.owns_slots
                     && self.requests.contains_key(&Request::AcceptLoss)
                 {
-                    self.ledger.note_emptied(slots);
+                    self.note_emptied(slots);
                 }
-                self.server_of(snapshot, *member, expected)
-                    .is_some_and(|ip| self.network.run(ip, operation).is_ok())
+                self.network
+                    .run(ip, operation)
+                    .map_err(|why| if why == "unknown node" { outdated() } else { failed(why) })
             }
             Step::MoveKeys { from, to, slots } => {
-                let ends = self
-                    .server_of(snapshot, from.0, &from.1)
-                    .zip(self.server_of(snapshot, to.0, &to.1));
-                ends.is_some_and(|(source, target)| self.move_some(source, target, slots, stormy))
+                let (source, target) = (
+                    self.server_of(snapshot, from.0, &from.1)?,
+                    self.server_of(snapshot, to.0, &to.1)?,
+                );
+                self.move_some(source, target, slots)
+                    .then_some(())
+                    .ok_or_else(|| failed("a server refuses"))
             }
-            Step::CopyFunctions { .. } => true,
-            Step::ChangeRole { member, expected, change } => self
-                .server_of(snapshot, *member, expected)
-                .is_some_and(|ip| self.network.change_role(ip, change).is_ok()),
+            Step::CopyFunctions { .. } => Ok(()),
+            Step::ChangeRole { member, expected, change } => {
+                let ip = self.server_of(snapshot, *member, expected)?;
+                self.network.change_role(ip, change).map_err(failed)
+            }
             Step::Disconnect { member } => {
-                let ip = self.connected(snapshot, *member).and_then(|pod| pod.ip);
-                change(ip.and_then(|ip| self.network.servers.get_mut(&ip)), |server| {
-                    server.has_clients = false
+                let ip = self.answering_server(snapshot, *member)?;
+                self.network.server(ip).has_clients = false;
+                Ok(())
+            }
+            Step::CommandAgent { member, command } => {
+                let (uid, _) = self.connection(snapshot, *member)?;
+                self.command_agent(uid, *command)
+                    .ok_or_else(|| failed("no answer"))?
+                    .then_some(())
+                    .ok_or_else(outdated)
+            }
+            Step::Configure { member, apply } => {
+                let (uid, _) = self.connection(snapshot, *member)?;
+                self.dry_run(uid, pending.recipe, *apply).ok_or_else(|| failed("no answer"))
+            }
+            _ if !self.is_api_up() => Err(failed("the API server does not answer")),
+            _ => self.call_api(pending, step).then_some(()).ok_or_else(outdated),
+        }
+    }
+
+    fn call_api(&mut self, Pending { pass, recipe, secret }: &Pending, step: &Step) -> bool {
+        let (snapshot, recipe) = (&pass.facts, *recipe);
+        match step {
+            Step::WriteSecrets(_) => {
+                self.secret = Some(secret.clone());
+                true
+            }
+            Step::RefreshMounts { member, revision } => {
+                change(self.api.pods.get_mut(member), |pod| {
+                    pod.refreshed_revision = revision.parse().ok()
                 })
             }
             Step::RecordPrimary { version, record } => {
@@ -53,14 +89,6 @@ impl World {
             Step::Route { member, uid, routing } => {
                 change(self.pod(*member, uid), |pod| pod.routing = *routing)
             }
-            Step::CommandAgent { member, command } => self
-                .connected(snapshot, *member)
-                .map(|pod| self.command_agent(pod.uid, *command))
-                .is_some(),
-            Step::Configure { member, apply } => self
-                .connected(snapshot, *member)
-                .map(|pod| self.propose(pod.uid, recipe, *apply))
-                .is_some(),
             Step::CreateStatefulSet { shard, size } => {
                 let spare = (*size > snapshot.blueprint.members_per_shard()).then(|| size - 1);
                 let stateful_set = StatefulSet {
@@ -74,8 +102,15 @@ impl World {
                 self.api.stateful_sets.entry(*shard).or_insert(stateful_set).uid == stateful_set.uid
             }
             Step::OrphanStatefulSet { shard, uid } => {
-                self.stateful_set(*shard, uid).is_some()
-                    && self.api.stateful_sets.remove(shard).is_some()
+                let is_gone = self.stateful_set(*shard, uid).is_some()
+                    && self.api.stateful_sets.remove(shard).is_some();
+                let pods = self
+                    .api
+                    .pods
+                    .iter_mut()
+                    .filter(|(member, _)| is_gone && member.shard == *shard);
+                pods.for_each(|(_, pod)| pod.owner = None);
+                is_gone
             }
             Step::DeleteStatefulSet { shard, uid } => {
                 let is_gone = self.stateful_set(*shard, uid).is_some()
@@ -132,27 +167,19 @@ impl World {
             Step::CloseRequest { request, value, .. } => {
                 self.requests.get(request) == Some(value) && self.requests.remove(request).is_some()
             }
-            Step::WriteSecrets(_)
-            | Step::Apply(_)
-            | Step::Remove(_)
-            | Step::AdoptStatefulSet { .. }
-            | Step::GrowPvc { .. }
-            | Step::OwnPvc { .. }
-            | Step::CreateRestoreJob(_)
-            | Step::DeleteRestoreJob { .. }
-            | Step::StartBackup { .. }
-            | Step::RefreshMounts { .. } => panic!("the model never gives cause to {step}"),
+            _ => panic!("the model never gives cause to {step}"),
         }
     }
 
     /// Far more slots at a time than in reality. In a storm the last few are left at any stage.
-    fn move_some(&mut self, source: IpAddr, target: IpAddr, slots: &SlotSet, stormy: bool) -> bool {
-        let count = if self.chance(30) { 0 } else { self.rng.usize(..2000) };
+    fn move_some(&mut self, source: IpAddr, target: IpAddr, slots: &SlotSet) -> bool {
+        let count =
+            if chance(&mut self.rng.operator, 30) { 0 } else { self.rng.operator.usize(..2000) };
         let whole: SlotSet = slots.iter().take(count).collect();
         let last: SlotSet = slots.iter().skip(count).take(20).collect();
         let stages = [Progress::Importing, Progress::Open, Progress::Sent, Progress::Claimed];
-        let stage = if stormy && self.chance(50) {
-            stages[self.rng.usize(..stages.len())]
+        let stage = if self.jitter && chance(&mut self.rng.operator, 50) {
+            stages[self.rng.operator.usize(..stages.len())]
         } else {
             Progress::Done
         };
@@ -160,13 +187,25 @@ impl World {
             && self.network.move_keys(source, target, &last, stage)
     }
 
-    fn connected(&self, snapshot: &Snapshot, member: MemberId) -> Option<Pod> {
-        let observed = &snapshot.member(member)?.pod.as_ref()?.uid;
-        self.api
-            .pods
-            .get(&member)
-            .copied()
-            .filter(|pod| pod.uid.to_string() == *observed && self.operator_reaches(pod))
+    fn connection(
+        &self,
+        snapshot: &Snapshot,
+        member: MemberId,
+    ) -> Result<(u64, IpAddr), StepError> {
+        snapshot
+            .member(member)
+            .and_then(|member| self.reach(member))
+            .ok_or_else(|| failed("no answer"))
+    }
+
+    fn answering_server(&self, snapshot: &Snapshot, member: MemberId) -> Result<IpAddr, StepError> {
+        let (_, ip) = self.connection(snapshot, member)?;
+        self.network
+            .servers
+            .get(&ip)
+            .filter(|server| !server.is_stalled())
+            .map(|_| ip)
+            .ok_or_else(|| failed("no answer"))
     }
 
     fn server_of(
@@ -174,9 +213,11 @@ impl World {
         snapshot: &Snapshot,
         member: MemberId,
         expected: &Expected,
-    ) -> Option<IpAddr> {
-        let server = self.network.servers.get(&self.connected(snapshot, member)?.ip?)?;
-        (Expected::of(&server.view(self.now())) == *expected).then_some(server.ip)
+    ) -> Result<IpAddr, StepError> {
+        let ip = self.answering_server(snapshot, member)?;
+        (Expected::of(&self.network.servers[&ip].view(self.now())) == *expected)
+            .then_some(ip)
+            .ok_or_else(outdated)
     }
 
     fn stateful_set(&mut self, shard: u16, uid: &str) -> Option<&mut StatefulSet> {
@@ -197,4 +238,12 @@ impl World {
 
 fn change<T>(object: Option<&mut T>, edit: impl FnOnce(&mut T)) -> bool {
     object.map(edit).is_some()
+}
+
+fn failed(why: &str) -> StepError {
+    StepError::Failed(why.to_owned())
+}
+
+fn outdated() -> StepError {
+    StepError::Outdated("a precondition does not hold".to_owned())
 }

@@ -26,10 +26,15 @@ pub struct Network {
     pub servers: BTreeMap<IpAddr, Server>,
     /// Addresses on the far side of a partition. They reach each other, and nothing else.
     pub cut_off: BTreeSet<IpAddr>,
+    /// Addresses that the others cannot connect to, and those that cannot connect to the others.
+    pub no_inbound: BTreeSet<IpAddr>,
+    pub no_outbound: BTreeSet<IpAddr>,
     /// The chance, in percent, that two nodes exchange gossip in a tick.
     pub gossip_percent: u8,
     /// Keys that have gone to another shard since this was last taken.
     pub moved: Keys,
+    /// Whether any server has stalled, which spares most runs a lookup.
+    has_stalls: bool,
     rng: fastrand::Rng,
     names: u64,
 }
@@ -41,8 +46,11 @@ impl Network {
             now: 0,
             servers: BTreeMap::new(),
             cut_off: BTreeSet::new(),
+            no_inbound: BTreeSet::new(),
+            no_outbound: BTreeSet::new(),
             gossip_percent: 100,
             moved: Keys::default(),
+            has_stalls: false,
             rng,
             names: 0,
         }
@@ -55,20 +63,56 @@ impl Network {
         self.servers.insert(ip, server);
     }
 
+    /// Whether `from` can open a connection to `to`, and get an answer on it.
     pub fn reaches(&self, from: IpAddr, to: IpAddr) -> bool {
+        let crosses = |side: &BTreeSet<IpAddr>, inside, outside| {
+            side.contains(inside) && !side.contains(outside)
+        };
         self.cut_off.contains(&from) == self.cut_off.contains(&to)
+            && !crosses(&self.no_inbound, &to, &from)
+            && !crosses(&self.no_outbound, &from, &to)
+            && !self.is_stalled(to)
+    }
+
+    pub fn is_stalled(&self, ip: IpAddr) -> bool {
+        self.has_stalls && self.servers.get(&ip).is_some_and(Server::is_stalled)
+    }
+
+    pub fn stall(&mut self, ip: IpAddr, until: Millis) {
+        let (now, server) = (self.now, self.server(ip));
+        let took_writes =
+            server.stall.map_or(server.takes_writes(now), |(_, took_writes)| took_writes);
+        (server.stall, self.has_stalls) = (Some((until, took_writes)), true);
+    }
+
+    /// Returns those that wake up with writes in their sockets.
+    pub fn wake_stalled(&mut self) -> Vec<IpAddr> {
+        let now = self.now;
+        let wake = |server: &mut Server| {
+            let (_, took_writes) = server.stall.take_if(|(until, _)| *until <= now)?;
+            took_writes.then_some(server.ip)
+        };
+        self.servers.values_mut().filter_map(wake).collect()
     }
 
     pub fn tick(&mut self) {
         self.now += TICK;
-        for ip in self.servers.keys().copied().collect::<Vec<_>>() {
+        // A server that is loading answers its peers, and runs none of its own timers.
+        let active = self
+            .servers
+            .values()
+            .filter(|server| !server.is_stalled() && !server.is_loading(self.now));
+        for ip in active.map(|server| server.ip).collect::<Vec<_>>() {
             self.gossip(ip);
             self.elect(ip);
             self.replicate(ip);
             self.run_jobs(ip);
         }
         let now = self.now;
-        self.servers.values_mut().for_each(|server| server.update_state(now));
+        self.servers
+            .values_mut()
+            .filter(|server| !server.is_stalled())
+            .for_each(|server| server.update_state(now));
     }
 
     /// What a server says of itself, and of the replicas that it is sending a copy to.
@@ -86,7 +130,7 @@ impl Network {
         digits.parse().expect("forty digits")
     }
 
-    fn server(&mut self, ip: IpAddr) -> &mut Server {
+    pub fn server(&mut self, ip: IpAddr) -> &mut Server {
         self.servers.get_mut(&ip).expect("a running server")
     }
 

@@ -6,43 +6,59 @@ use std::fmt::Display;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use valkey_operator_api::Request;
-use valkey_operator_contract::MemberId;
+use fastrand::Rng;
+use valkey_operator_agent_core::PersistedState;
+use valkey_operator_api::{Request, ValkeyCluster, ValkeyClusterSpec};
+use valkey_operator_contract::{MemberId, NodeConfig};
 use valkey_operator_reconcile::snapshot::PodRevision;
-use valkey_operator_resources::{Blueprint, DesiredRevision, InvalidSpec};
-use valkey_topology::Position;
+use valkey_operator_resources::{
+    Blueprint, DEFAULT_IMAGE, DesiredRevision, InvalidSpec, OperatorConfig,
+};
 
 use crate::agent::Agent;
 use crate::invariants::Ledger;
 use crate::kubernetes::Api;
 use crate::recipe::Recipe;
 use crate::valkey::{Network, NodesFile};
-use crate::{Keys, Millis, Rule};
+use crate::{Cluster, Keys, Millis};
 
 pub const MACHINES: usize = 3;
 
 pub struct World {
-    pub rng: fastrand::Rng,
-    pub without: Option<Rule>,
+    pub rng: Streams,
+    /// See [`Scenario::jitter`](crate::Scenario::jitter).
+    pub jitter: bool,
     pub blueprint: Arc<Blueprint>,
     pub recipe: Recipe,
     pub desired: Result<DesiredRevision, InvalidSpec>,
     pub revisions: RefCell<BTreeMap<Recipe, PodRevision>>,
     pub requests: BTreeMap<Request, String>,
-    /// Whether the Secret says that member 0 is the only one.
-    pub single_pod: bool,
-    /// How many members it says that each shard has.
-    pub members: u8,
+    /// What the Secret that pods mount says.
+    pub secret: Option<Arc<NodeConfig>>,
     pub network: Network,
     pub machines: [Machine; MACHINES],
     pub api: Api,
+    /// The API server is away until then.
+    pub api_returns: Millis,
+    /// The operator's process is to freeze for this long, with its next steps in hand.
+    pub operator_freeze: Option<Millis>,
+    /// The next member of this shard to finish a full sync is to crash.
+    pub crashes_after_sync: Option<u16>,
     /// What runs or can run on the machines, by pod UID. It can outlive the pod's API object.
     pub sandboxes: BTreeMap<u64, Sandbox>,
-    /// By claim UID. A pod with no claim has one under its own UID.
+    /// By PVC UID. A pod with no PVC has one under its own UID.
     pub disks: BTreeMap<u64, Disk>,
     pub ledger: Ledger,
     pub story: Vec<String>,
-    pub uids: u64,
+    uids: u64,
+}
+
+/// Each part draws from its own, so that a change to one leaves the others' luck as it was.
+pub struct Streams {
+    pub kubernetes: Rng,
+    pub operator: Rng,
+    pub agents: Rng,
+    pub clients: Rng,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,10 +69,17 @@ pub struct Machine {
     pub kubelet_cut: bool,
     /// A policy drops the operator's traffic to its pods.
     pub hidden: bool,
+    /// A policy drops connections to its pods, or from them.
+    pub blocks_inbound: bool,
+    pub blocks_outbound: bool,
+    /// Its kubelet refreshes no mounted file until then.
+    pub mounts_resume: Millis,
+    /// How long its servers take to load data, and to rewrite an append-only file.
+    pub load_time: Millis,
 }
 
 impl Machine {
-    pub fn kubelet_reports(self) -> bool {
+    pub fn is_connected(self) -> bool {
         !(self.off || self.partitioned && self.kubelet_cut)
     }
 }
@@ -71,9 +94,9 @@ pub struct Sandbox {
     pub agent: Option<Agent>,
     pub starts_at: Millis,
     pub has_run: bool,
-    /// What its mounted files say.
-    pub single_pod: bool,
-    pub has_led: bool,
+    pub mounted: Arc<NodeConfig>,
+    /// The marker that an agent leaves for the next container.
+    pub was_primary: bool,
     /// Once it has been told to stop: whether a fault, and not the operator, is behind that.
     pub doomed: Option<bool>,
 }
@@ -81,23 +104,78 @@ pub struct Sandbox {
 #[derive(Clone, Debug, Default)]
 pub struct Disk {
     pub nodes_file: Option<NodesFile>,
-    /// The append-only file on a volume; elsewhere a snapshot that someone once took.
+    /// On a volume the data is in an append-only file, and elsewhere in a snapshot that someone once took.
+    pub has_data_file: bool,
     pub keys: Keys,
     /// What a power cut leaves of the append-only file.
     pub synced_keys: Keys,
     pub damaged: bool,
-    pub position: Option<Position>,
-    pub complete: bool,
-    pub role_unconfirmed: bool,
+    /// `agent.json`.
+    pub persisted: PersistedState,
+}
+
+pub fn chance(rng: &mut Rng, percent: u8) -> bool {
+    rng.u8(..100) < percent
 }
 
 impl World {
+    pub fn new(cluster: Cluster, seed: u64) -> Self {
+        let mut spec = ValkeyClusterSpec::default();
+        (spec.mode, spec.shards, spec.replicas) = (cluster.mode, cluster.shards, cluster.replicas);
+        let operator = OperatorConfig {
+            cluster_domain: "cluster.local".into(),
+            agent_image: "agent".into(),
+            default_image: DEFAULT_IMAGE.into(),
+            operator_namespace: "operator".into(),
+        };
+        let blueprint = Blueprint::new(&ValkeyCluster::new("db", spec), operator);
+        // The scenario was drawn from the seed itself.
+        let mut rng = Rng::with_seed(!seed);
+        let mut world = Self {
+            network: Network::new(rng.u64(..)),
+            rng: Streams {
+                kubernetes: rng.fork(),
+                operator: rng.fork(),
+                agents: rng.fork(),
+                clients: rng.fork(),
+            },
+            jitter: false,
+            desired: blueprint.desired_revision(),
+            blueprint: Arc::new(blueprint),
+            recipe: Recipe {
+                major: cluster.valkey,
+                persistent: cluster.volumes,
+                ..Recipe::default()
+            },
+            revisions: RefCell::default(),
+            requests: BTreeMap::new(),
+            secret: None,
+            machines: Default::default(),
+            api: Api::default(),
+            api_returns: 0,
+            operator_freeze: None,
+            crashes_after_sync: None,
+            sandboxes: BTreeMap::new(),
+            disks: BTreeMap::new(),
+            ledger: Ledger::default(),
+            story: Vec::new(),
+            uids: 0,
+        };
+        world.apply_spec();
+        world.tell(format_args!("{cluster:?}"));
+        world
+    }
+
     pub fn now(&self) -> Millis {
         self.network.now
     }
 
-    pub fn has(&self, rule: Rule) -> bool {
-        self.without != Some(rule)
+    pub fn is_api_up(&self) -> bool {
+        self.now() >= self.api_returns
+    }
+
+    pub fn kubelet_reports(&self, machine: usize) -> bool {
+        self.is_api_up() && self.machines[machine].is_connected()
     }
 
     pub fn is_persistent(&self, uid: u64) -> bool {
@@ -107,10 +185,6 @@ impl World {
     pub fn new_uid(&mut self) -> u64 {
         self.uids += 1;
         self.uids
-    }
-
-    pub fn chance(&mut self, percent: u8) -> bool {
-        self.rng.u8(..100) < percent
     }
 
     pub fn tell(&mut self, line: impl Display) {
@@ -136,27 +210,38 @@ impl World {
 
     pub fn kill_container(&mut self, uid: u64) {
         self.kill_server(uid);
-        let starts_at = self.now() + self.rng.u64(500..6000);
+        let starts_at = self.now() + self.rng.kubernetes.u64(500..6000);
         let sandbox = self.sandbox(uid);
         (sandbox.agent, sandbox.starts_at) = (None, starts_at);
     }
 
-    /// Valkey writes both files before it answers anyone.
+    /// Valkey writes both files before it answers anyone, and flushes the append-only file every second.
     pub fn write_files(&mut self, uid: u64) {
-        let (sandbox, persistent) = (&self.sandboxes[&uid], self.is_persistent(uid));
+        let (sandbox, now) = (&self.sandboxes[&uid], self.now());
         let Some(server) = sandbox.ip.and_then(|ip| self.network.servers.get(&ip)) else { return };
         let disk = self.disks.entry(sandbox.disk).or_default();
-        if disk.nodes_file.as_ref() != Some(&server.file) {
+        if !server.standalone && disk.nodes_file.as_ref() != Some(&server.file) {
             disk.nodes_file = Some(server.file.clone());
         }
-        if persistent {
-            disk.keys = server.keys;
+        if server.appends(now) {
+            (disk.has_data_file, disk.keys) = (true, server.keys);
+            if now.is_multiple_of(1000) || now == server.rewriting_until {
+                disk.synced_keys = server.keys;
+            }
         }
     }
 
+    /// Tells the network where each address is.
     pub fn rewire(&mut self) {
-        let far_side =
-            self.sandboxes.values().filter(|sandbox| self.machines[sandbox.machine].partitioned);
-        self.network.cut_off = far_side.filter_map(|sandbox| sandbox.ip).collect();
+        let on = |is_so: fn(&Machine) -> bool| {
+            let there =
+                self.sandboxes.values().filter(|sandbox| is_so(&self.machines[sandbox.machine]));
+            there.filter_map(|sandbox| sandbox.ip).collect()
+        };
+        (self.network.cut_off, self.network.no_inbound, self.network.no_outbound) = (
+            on(|machine| machine.partitioned),
+            on(|machine| machine.blocks_inbound),
+            on(|machine| machine.blocks_outbound),
+        );
     }
 }

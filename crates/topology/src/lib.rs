@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod cluster;
-pub mod guard;
+
 mod id;
 mod info;
 mod migration;

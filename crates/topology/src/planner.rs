@@ -2,6 +2,7 @@
 //!
 //! These are the single steps. [`Cluster`](crate::Cluster) puts them together.
 
+mod candidate;
 mod open_slots;
 mod rebalance;
 mod spread;
@@ -9,6 +10,7 @@ mod spread;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+pub use candidate::{DiskState, NoCandidate, choose_candidate};
 pub use open_slots::{Closing, close_open_slots};
 pub use rebalance::{Move, NoWeight, Share, rebalance};
 pub use spread::spread;

@@ -84,6 +84,14 @@ impl Facts {
         })
     }
 
+    /// How many other shards' primaries a member shares its zone and its node with.
+    pub(crate) fn crowding(&self, member: &Member) -> (usize, usize) {
+        let shards = || self.voting_shards().filter(|shard| shard.index != member.id.shard);
+        let others = || shards().filter_map(|shard| Some(self.primary(shard)?.0));
+        let in_zone = others().filter(|other| self.zone_of(other) == self.zone_of(member)).count();
+        (in_zone, others().filter(|other| other.node_name() == member.node_name()).count())
+    }
+
     /// The newest claim to the shard's slots that any node knows of.
     pub(crate) fn slot_owner(&self, shard: &Shard) -> Option<&NodeEntry> {
         let slots = self.slots_of(shard);

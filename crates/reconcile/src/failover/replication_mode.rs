@@ -3,9 +3,9 @@
 use super::promote_or_allow_start;
 use std::cmp::Reverse;
 
+use valkey_operator_contract::DataState;
 use valkey_operator_contract::MemberId;
 use valkey_operator_contract::timing::{FENCE_DELAY, WRITE_LEASE_EXPIRY};
-use valkey_topology::guard::DataState;
 
 use super::{Decision, Wait};
 use crate::facts::Facts;

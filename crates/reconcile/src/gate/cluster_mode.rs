@@ -4,7 +4,7 @@ use valkey_operator_contract::MemberId;
 use valkey_topology::planner::{Move, is_replaced};
 use valkey_topology::{Failover, NodeEntry, NodeView, Operation, SlotSet};
 
-use super::{NOT_THE_CANDIDATE, may_copy};
+use super::{NOT_THE_CANDIDATE, may_copy, may_switch_to};
 use crate::facts::{Facts, Review, require};
 use crate::failover::is_to_be_promoted;
 use crate::snapshot::{Member, Shard};
@@ -77,16 +77,7 @@ pub fn may_operate(
                 || facts.adoption().is_ok_and(|(candidate, ..)| candidate.id == member.id),
             MAY_HOLD_DATA,
         ),
-        Operation::Failover(Failover::Coordinated) => {
-            require(
-                !view.owns_slots() && facts.is_in_sync_and_staying(shard, member),
-                "it is not a replica in sync",
-            )?;
-            require(
-                primary.is_some_and(|(_, primary)| view.knows_voters_of(primary)),
-                "it has not met every primary",
-            )
-        }
+        Operation::Failover(Failover::Coordinated) => may_switch_to(facts, shard, member),
         Operation::Failover(Failover::Force | Failover::Takeover) => {
             require(is_chosen(), NOT_THE_CANDIDATE)
         }

@@ -2,7 +2,7 @@
 
 use valkey_topology::{Endpoint, RoleChange};
 
-use super::{NOT_THE_CANDIDATE, may_copy};
+use super::{NOT_THE_CANDIDATE, may_copy, may_switch_to};
 use crate::facts::{Facts, Review, require};
 use crate::failover::is_to_be_promoted;
 use crate::snapshot::{Member, PrimaryRecord, Shard};
@@ -13,7 +13,7 @@ const WOULD_REPLACE_KEYS: &str = "that source would replace keys";
 fn may_be_next_primary(facts: &Facts, shard: &Shard, member: &Member) -> bool {
     match shard.recorded_primary() {
         Some((primary, _)) => {
-            member.id == primary.id || facts.is_in_sync_and_staying(shard, member)
+            member.id == primary.id || may_switch_to(facts, shard, member).is_ok()
         }
         None => is_to_be_promoted(facts, shard, member),
     }

@@ -2,20 +2,20 @@
 
 use valkey_operator_contract::DiskUsage;
 use valkey_topology::Persistence;
+use valkey_topology::planner::DiskState;
 
 use super::Member;
 
 pub const FULL_PERCENT: u64 = 99;
 
 impl Member {
-    /// Whether the member, if in sync, would be a good choice of primary.
-    pub(crate) fn is_fit_for_primary(&self) -> bool {
-        !self.is_terminating() && self.has_current_files()
-    }
-
-    /// After a full sync, the append-only file holds the data only once it has been rewritten.
-    pub(crate) fn has_current_files(&self) -> bool {
-        self.has_working_disk() && !self.persistence().rewriting
+    /// Only its agent knows that a volume is full.
+    pub(crate) fn disk_state(&self) -> DiskState {
+        match self.has_working_disk() {
+            false => DiskState::Failing,
+            true if self.persistence().rewriting => DiskState::Rewriting,
+            true => DiskState::Current,
+        }
     }
 
     pub(crate) fn has_working_disk(&self) -> bool {

@@ -3,9 +3,9 @@
 //! It rests on what each new primary's agent witnessed, so it holds whatever the operator missed.
 
 use valkey_operator_api::{Promotion, PromotionCause, reason};
+use valkey_operator_contract::PromotionKind;
 use valkey_operator_plan::Finding;
 use valkey_topology::Operation;
-use valkey_topology::guard::PromotionKind;
 
 use crate::facts::{CurrentTenure, Facts};
 use crate::snapshot::Shard;

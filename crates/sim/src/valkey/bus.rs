@@ -116,7 +116,9 @@ impl Network {
                 .file
                 .owners()
                 .any(|(_, owner)| owner.epoch > claim.epoch && owner.slots.overlaps(&claim.slots));
+            // A vote comes back over the voter's own connection.
             voter.file.entries.contains_key(&server.file.id)
+                && (voter.ip == ip || self.reaches(voter.ip, ip))
                 && !is_outdated
                 && (forced || voter.failed.contains_key(&primary))
         };

@@ -8,6 +8,7 @@ use super::Network;
 use super::server::Link;
 use crate::Millis;
 
+pub const LOADING: &str = "it is loading";
 const BAN: Millis = 60_000;
 const SWITCH_OVER: Millis = 5000;
 
@@ -21,6 +22,7 @@ impl Network {
     pub fn run(&mut self, ip: IpAddr, operation: &Operation) -> Reply {
         let now = self.now;
         let server = self.servers.get_mut(&ip).ok_or("connection refused")?;
+        refuse_if(server.is_loading(now), LOADING)?;
         let file = &mut server.file;
         match operation {
             Operation::SetEpoch(epoch) => {
@@ -111,7 +113,8 @@ impl Network {
                     .dial(ip, address)
                     .filter(|old| old.file.id == primary)
                     .ok_or("the primary is down")?;
-                let can_catch_up = server.link == Link::Up { run: paused.run };
+                let can_catch_up =
+                    server.link == Link::Up { run: paused.run } && self.reaches(paused.ip, ip);
                 let (old, until) = (paused.ip, self.now + SWITCH_OVER);
                 self.server(old).paused_until = until;
                 self.server(ip).coordinated_failovers += 1;

@@ -130,6 +130,7 @@ impl Network {
         let keys = self.servers[&source].keys & Keys::of_slots(slots);
         self.moved = self.moved | keys;
         let giver = self.server(source);
+        giver.sent = giver.sent | keys;
         (giver.keys, giver.offset) = (giver.keys - keys, giver.offset + 1);
         let taker = self.server(target);
         (taker.keys, taker.offset) = (taker.keys | keys, taker.offset + 1);
@@ -143,7 +144,10 @@ impl Network {
         self.flush_replicas();
         let (id, run) = (self.servers[&owner].file.id, self.servers[&ip].run);
         let is_told = |server: &&Server| {
-            server.ip == ip || (server.link == Link::Up { run } && self.reaches(ip, server.ip))
+            server.ip == ip
+                || (server.link == Link::Up { run }
+                    && self.reaches(server.ip, ip)
+                    && !server.is_stalled())
         };
         for told in
             self.servers.values().filter(is_told).map(|server| server.ip).collect::<Vec<_>>()

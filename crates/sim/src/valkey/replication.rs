@@ -15,8 +15,10 @@ impl Network {
             (replica.upstream, replica.link) = (address, Link::Down);
         }
         let (now, replica) = (self.now, &self.servers[&ip]);
-        let can_feed =
-            |source: &&Server| source.follows().is_none() || matches!(source.link, Link::Up { .. });
+        let can_feed = |source: &&Server| {
+            !source.is_loading(now)
+                && (source.follows().is_none() || matches!(source.link, Link::Up { .. }))
+        };
 
         match replica.link {
             Link::Down => {
@@ -44,6 +46,11 @@ impl Network {
             {
                 self.server(ip).link = Link::Up { run };
                 self.copy(ip);
+                let replica = self.server(ip);
+                replica.loading_until = now + replica.load_time.next_multiple_of(TICK);
+                replica.synced_at = Some(replica.loading_until);
+                replica.rewriting_until =
+                    replica.loading_until + (replica.loading_until - now).max(TICK);
             }
             Link::Syncing { .. } | Link::Up { .. } => match self.source(ip) {
                 None => self.server(ip).link = Link::Down,
@@ -83,7 +90,11 @@ impl Network {
         let linked: Vec<_> = self
             .servers
             .values()
-            .filter(|server| matches!(server.link, Link::Up { .. }))
+            .filter(|server| {
+                matches!(server.link, Link::Up { .. })
+                    && !server.is_stalled()
+                    && !server.is_loading(self.now)
+            })
             .map(|server| server.ip)
             .collect();
         linked.into_iter().for_each(|ip| self.copy(ip));

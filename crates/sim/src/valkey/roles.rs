@@ -20,6 +20,9 @@ impl Network {
     }
 
     pub fn change_role(&mut self, ip: IpAddr, change: &RoleChange) -> Result<(), &'static str> {
+        if self.servers[&ip].is_loading(self.now) {
+            return Err(super::commands::LOADING);
+        }
         match change {
             RoleChange::Promote => {
                 self.server(ip).failover_requests += 1;
@@ -36,7 +39,10 @@ impl Network {
                     return Err("that is not a replica of this primary");
                 }
                 // Otherwise it times out, and nothing has changed.
-                if self.reaches(ip, candidate) {
+                if self.reaches(candidate, ip)
+                    && self.reaches(ip, candidate)
+                    && !self.servers[&candidate].is_loading(self.now)
+                {
                     self.copy(candidate);
                     self.promote(candidate);
                     self.point(ip, &Endpoint::from(*address));

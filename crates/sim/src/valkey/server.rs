@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
+use valkey_operator_agent_core::Values;
 use valkey_operator_contract::port;
-use valkey_topology::guard::FENCE_LAG;
 use valkey_topology::{
     Address, ClusterNodes, Endpoint, Info, Liveness, NodeEntry, NodeId, NodeView, OpenSlot,
     Position, Role, Slot, SlotSet, Upstream, Version,
@@ -142,6 +142,7 @@ pub struct Server {
     pub user_on: bool,
     /// `min-replicas-to-write`.
     pub min_replicas: usize,
+    max_lag: Millis,
     /// `cluster-replica-no-failover`.
     pub no_failover: bool,
     pub run: NodeId,
@@ -149,6 +150,17 @@ pub struct Server {
     pub standalone: bool,
     /// Whether clients are connected. With cluster mode off, only those that the Service led here are.
     pub has_clients: bool,
+    pub has_aof: bool,
+    /// How long it takes to load a full sync, and then again to rewrite its append-only file.
+    pub load_time: Millis,
+    pub loading_until: Millis,
+    pub rewriting_until: Millis,
+    /// When it last finished loading a full sync.
+    pub synced_at: Option<Millis>,
+    /// Keys that it has sent to another shard.
+    pub sent: Keys,
+    /// When its stall ends, and whether it took writes before.
+    pub(super) stall: Option<(Millis, bool)>,
     /// Newest first.
     pub(super) jobs: Vec<Job>,
     /// When it last won an election that it had called by itself.
@@ -156,7 +168,7 @@ pub struct Server {
     pub(super) started: Millis,
     /// While a replica takes over at its own request.
     pub(super) paused_until: Millis,
-    pub(super) history: NodeId,
+    pub history: NodeId,
     pub(super) earlier_history: Option<NodeId>,
     pub(super) offset: u64,
     pub(super) link: Link,
@@ -206,6 +218,14 @@ impl Server {
             version: Version(9, 1, 0),
             standalone: false,
             has_clients: false,
+            max_lag: 0,
+            has_aof: false,
+            load_time: 0,
+            loading_until: 0,
+            rewriting_until: 0,
+            synced_at: None,
+            sent: Keys::default(),
+            stall: None,
             jobs: Vec::new(),
             elected: None,
             started: now,
@@ -234,6 +254,36 @@ impl Server {
         self.file.me().follows
     }
 
+    pub fn configure(&mut self, values: &Values) {
+        let number = |value: &String| value.parse::<u64>().expect("a number");
+        for (name, value) in values {
+            match *name {
+                "min-replicas-to-write" => self.min_replicas = number(value) as usize,
+                // Valkey compares whole seconds.
+                "min-replicas-max-lag" => self.max_lag = (number(value) + 1) * 1000,
+                "cluster-replica-no-failover" => self.no_failover = value == "yes",
+                _ => {}
+            }
+        }
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.stall.is_some()
+    }
+
+    pub fn is_loading(&self, now: Millis) -> bool {
+        now < self.loading_until
+    }
+
+    /// After a full sync the old append-only file stays on disk, until a new one has been written.
+    pub fn is_rewriting(&self, now: Millis) -> bool {
+        self.has_aof && now < self.rewriting_until
+    }
+
+    pub fn appends(&self, now: Millis) -> bool {
+        self.has_aof && !self.is_rewriting(now)
+    }
+
     pub fn takes_writes(&self, now: Millis) -> bool {
         !self.slots().is_empty()
             && now >= self.paused_until
@@ -243,7 +293,9 @@ impl Server {
 
     pub(super) fn accepts_keys(&self, now: Millis) -> bool {
         (self.serving || self.standalone)
-            && self.replicas_within(now, fence_lag()) >= self.min_replicas
+            && !self.is_stalled()
+            && !self.is_loading(now)
+            && self.replicas_within(now, self.max_lag) >= self.min_replicas
     }
 
     /// A new key in a slot that is leaving is sent on.
@@ -257,14 +309,9 @@ impl Server {
         }
     }
 
-    /// Says whether the write is acknowledged.
-    pub fn write(&mut self, key: usize, now: Millis) -> bool {
-        let accepted = self.takes_writes(now);
-        if accepted {
-            self.keys.insert(key);
-            self.offset += 1;
-        }
-        accepted
+    pub fn write(&mut self, key: usize) {
+        self.keys.insert(key);
+        self.offset += 1;
     }
 
     fn replicas_within(&self, now: Millis, time: Millis) -> usize {
@@ -284,7 +331,10 @@ impl Server {
     }
 
     pub(super) fn update_state(&mut self, now: Millis) {
-        if now - self.started < WRITABLE_DELAY && self.follows().is_none() && !self.serving {
+        if now < self.started.max(self.loading_until) + WRITABLE_DELAY
+            && self.follows().is_none()
+            && !self.serving
+        {
             return;
         }
         let in_touch = self
@@ -316,19 +366,21 @@ impl Server {
         info.version = self.version;
         info.run_id = self.run.to_string();
         (info.clock_ms, info.uptime_seconds) = (now, (now - self.started) / 1000);
-        info.keys = self.keys.count();
+        info.loading = self.is_loading(now).then_some(0);
+        info.keys = if info.loading.is_some() { 0 } else { self.keys.count() };
+        (info.persistence.aof, info.persistence.rewriting) = (self.has_aof, self.is_rewriting(now));
         info.position = Position { replication_id: self.history.to_string(), offset: self.offset };
         info.previous_replication_id =
             self.earlier_history.map(|id| id.to_string()).unwrap_or_default();
         info.upstream = self.follows().map(|_| Upstream {
-            linked: matches!(self.link, Link::Up { .. }),
-            syncing: matches!(self.link, Link::Syncing { .. }),
+            linked: matches!(self.link, Link::Up { .. }) && !self.is_loading(now),
+            syncing: matches!(self.link, Link::Syncing { .. }) || self.synced_at > Some(now),
             has_synced: self.fed.is_some(),
             silent_seconds: self.fed.map_or(0, |when| (now - when) / 1000),
         });
         info.prompt_replicas = self.replicas_within(now, 2000);
         info.good_replicas =
-            (self.min_replicas > 0).then(|| self.replicas_within(now, fence_lag()) as u32);
+            (self.min_replicas > 0).then(|| self.replicas_within(now, self.max_lag) as u32);
         (info.cluster_ok, info.current_epoch) = (self.serving, self.file.current_epoch);
         (info.failover_requests, info.coordinated_failovers) =
             (self.failover_requests, self.coordinated_failovers);
@@ -365,9 +417,4 @@ impl fmt::Display for Server {
             None => write!(f, "slots [{}] in epoch {}", me.slots, me.epoch),
         }
     }
-}
-
-/// Valkey compares whole seconds.
-fn fence_lag() -> Millis {
-    (FENCE_LAG.as_secs() + 1) * 1000
 }

@@ -2,10 +2,12 @@
 
 use valkey_operator_api::{Request, reason};
 use valkey_operator_plan::Finding;
+use valkey_topology::planner::NoCandidate;
 use valkey_topology::{Failover, Operation};
 
 use super::primary_record;
 use crate::facts::Facts;
+use crate::failover::{Purpose, switchover_candidate};
 use crate::snapshot::{Member, Shard};
 use crate::stages::requests::close;
 use crate::stages::requests::for_member;
@@ -34,62 +36,47 @@ pub fn switch_to(facts: &Facts, candidate: &Member, why: String) -> Verdict {
     }
 }
 
-pub fn await_files(reason: &'static str, shard: &Shard) -> Verdict {
-    let evidence =
-        format!("Shard {} switches over once a replica has its data on disk", shard.index);
-    Verdict::wait(Finding::new(reason, evidence))
+pub fn await_candidate(reason: &'static str, shard: &Shard, lack: NoCandidate) -> Verdict {
+    Verdict::wait(Finding::new(reason, format!("Shard {} switches over once {lack}", shard.index)))
 }
 
-/// The agent of a stopping primary waits for this.
+/// In Replication mode, the agent of a stopping primary waits for this.
 pub fn stopping_primary(facts: &Facts) -> Vec<Verdict> {
-    let each = |shard: &Shard| {
-        let (primary, _) =
-            shard.recorded_primary().filter(|(primary, _)| primary.is_terminating())?;
-        let candidate = facts
-            .in_sync(shard)
-            .filter(|candidate| !candidate.is_terminating())
-            .max_by_key(|candidate| {
-                (
-                    candidate.is_fit_for_primary(),
-                    candidate.has_working_disk(),
-                    !facts.is_stale(candidate),
-                )
-            })?;
-        Some(switch_to(facts, candidate, format!("pod {} is stopping", primary.name)))
-    };
-    facts.shards.iter().filter_map(each).collect()
+    leave_primaries(facts, Purpose::PrimaryStopping, Member::is_terminating, "is stopping")
 }
 
 /// A primary that cannot write its file refuses writes, though it looks healthy to its peers.
 pub fn failing_disk(facts: &Facts) -> Vec<Verdict> {
+    let is_failing = |primary: &Member| primary.persistence().failing;
+    leave_primaries(facts, Purpose::LeaveFailingDisk, is_failing, "cannot write to its disk")
+}
+
+fn leave_primaries(
+    facts: &Facts,
+    purpose: Purpose,
+    is_to_be_left: fn(&Member) -> bool,
+    why: &str,
+) -> Vec<Verdict> {
     let each = |shard: &Shard| {
-        let (primary, _) =
-            facts.primary(shard).filter(|(primary, _)| primary.persistence().failing)?;
-        let candidate = facts
-            .in_sync(shard)
-            .filter(|member| member.has_working_disk() && !member.is_terminating())
-            .min_by_key(|member| !member.is_fit_for_primary())?;
-        Some(switch_to(facts, candidate, format!("pod {} cannot write to its disk", primary.name)))
+        let (primary, _) = facts.primary(shard).filter(|(primary, _)| is_to_be_left(primary))?;
+        let candidate = switchover_candidate(facts, shard, purpose).ok()?;
+        Some(switch_to(facts, candidate, format!("pod {} {why}", primary.name)))
     };
     facts.shards.iter().filter_map(each).collect()
 }
 
-const REQUESTED: &str = "it was requested";
-
 pub fn requested(facts: &Facts) -> Vec<Verdict> {
     for_member(facts, Request::Switchover, |shard, member| {
         if facts.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
-            Ok(vec![close(facts, Request::Switchover, None)])
-        } else if facts.is_switching(shard.index) {
-            Ok(vec![switch_to(facts, member, REQUESTED.to_owned())])
-        } else if !facts.is_in_sync_and_staying(shard, member) {
-            Err("it is not a replica in sync")
-        } else if !member.has_working_disk() {
-            Err("it cannot write its data to disk")
-        } else if !member.has_current_files() {
-            Ok(vec![await_files(reason::REQUEST_PENDING, shard)])
-        } else {
-            Ok(vec![switch_to(facts, member, REQUESTED.to_owned())])
+            return Ok(vec![close(facts, Request::Switchover, None)]);
+        }
+        match switchover_candidate(facts, shard, Purpose::Promote(member.id)).err() {
+            Some(lack) if !facts.is_switching(shard.index) => match lack {
+                NoCandidate::NotInSync => Err("it is not a replica in sync"),
+                NoCandidate::DiskFailing => Err("it cannot write its data to disk"),
+                _ => Ok(vec![await_candidate(reason::REQUEST_PENDING, shard, lack)]),
+            },
+            _ => Ok(vec![switch_to(facts, member, "it was requested".to_owned())]),
         }
     })
 }

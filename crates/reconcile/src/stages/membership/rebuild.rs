@@ -2,9 +2,11 @@
 
 use valkey_operator_api::{Request, reason};
 use valkey_operator_plan::Finding;
+use valkey_topology::planner::NoCandidate;
 
 use crate::facts::Facts;
-use crate::stages::failover::switchover::{await_files, switch_to};
+use crate::failover::{Purpose, switchover_candidate};
+use crate::stages::failover::switchover::{await_candidate, switch_to};
 use crate::stages::requests::{close_after, for_member};
 use crate::step::{Step, Verdict};
 
@@ -18,22 +20,17 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         // The members learn of a switchover one by one, and are not all read at one instant.
         let refuse = |why| if facts.has_just_switched(shard.index) { wait() } else { Err(why) };
         if facts.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
-            let candidate = facts
-                .in_sync(shard)
-                .filter(|other| other.id != member.id && !other.is_terminating())
-                .min_by_key(|other| (!other.is_fit_for_primary(), !other.has_working_disk()));
-            return match candidate {
-                None => refuse("it has the only copy"),
-                Some(candidate) if !candidate.has_working_disk() => {
+            return match switchover_candidate(facts, shard, Purpose::RemovePrimary) {
+                Ok(candidate) => Ok(vec![switch_to(
+                    facts,
+                    candidate,
+                    format!("pod {} is to be rebuilt", member.name),
+                )]),
+                Err(NoCandidate::NotInSync) => refuse("it has the only copy"),
+                Err(NoCandidate::DiskFailing) => {
                     refuse("no replica can write its data to disk; rebuild one of those first")
                 }
-                Some(candidate) if !candidate.is_fit_for_primary() => {
-                    Ok(vec![await_files(reason::REQUEST_PENDING, shard)])
-                }
-                Some(candidate) => {
-                    let why = format!("pod {} is to be rebuilt", member.name);
-                    Ok(vec![switch_to(facts, candidate, why)])
-                }
+                Err(lack) => Ok(vec![await_candidate(reason::REQUEST_PENDING, shard, lack)]),
             };
         }
         if facts.is_switching(shard.index) {

@@ -6,8 +6,9 @@ use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 
 use crate::facts::{Facts, Rollout};
+use crate::failover::{Purpose, switchover_candidate};
 use crate::snapshot::{Member, PodError, Shard, StatefulSet, Timer};
-use crate::stages::failover::switchover::{await_files, switch_to};
+use crate::stages::failover::switchover::{await_candidate, switch_to};
 use crate::stages::storage::pvcs;
 use crate::step::{Step, Verdict};
 
@@ -126,14 +127,11 @@ fn remove_highest(facts: &Facts, shard: &Shard, stateful_set: &StatefulSet) -> O
         return Some(Verdict::wait(Finding::new(reason::RESIZING, evidence)));
     }
     Some(match primary == Some(leaving.id) && !facts.holds_nothing(shard) {
-        true => match shard
-            .kept()
-            .find(|candidate| candidate.id != leaving.id && candidate.has_current_files())
-        {
-            Some(candidate) => {
+        true => match switchover_candidate(facts, shard, Purpose::RemovePrimary) {
+            Ok(candidate) => {
                 switch_to(facts, candidate, format!("pod {} is leaving", leaving.name))
             }
-            None => await_files(reason::RESIZING, shard),
+            Err(lack) => await_candidate(reason::RESIZING, shard, lack),
         },
         false => Verdict::act(
             resize(facts, shard, stateful_set, stateful_set.size - 1),

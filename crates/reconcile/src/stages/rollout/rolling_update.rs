@@ -3,10 +3,12 @@
 use valkey_operator_api::{Request, reason};
 use valkey_operator_contract::timing::ELECTION_STAGGER;
 use valkey_operator_plan::Finding;
+use valkey_topology::planner::NoCandidate;
 
 use crate::facts::{Facts, Rollout};
+use crate::failover::{Purpose, switchover_candidate};
 use crate::snapshot::{Member, Shard};
-use crate::stages::failover::switchover::{await_files, switch_to};
+use crate::stages::failover::switchover::{await_candidate, switch_to};
 use crate::step::{Step, Verdict};
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
@@ -22,16 +24,14 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for shard in facts.shards_with_data().filter(|shard| outdated(facts, shard).next().is_some()) {
         verdicts.push(match next(facts, rollout, shard) {
-            Some(Turn::Replace(member)) => replace(member),
-            Some(Turn::SwitchTo(candidate)) if may_switch => {
+            Ok(Turn::Replace(member)) => replace(member),
+            Ok(Turn::SwitchTo(candidate)) if may_switch => {
                 may_switch = !staggers;
                 switch_to(facts, candidate, "the primary's pod is to be replaced".to_owned())
             }
-            Some(Turn::AwaitFiles) => await_files(reason::ROLLING, shard),
-            _ => Verdict::wait(Finding::new(
-                reason::ROLLING,
-                format!("Shard {} waits for its turn", shard.index),
-            )),
+            Ok(Turn::SwitchTo(_)) => wait(shard, UpdateWait::OtherShard),
+
+            Err(why) => wait(shard, why),
         });
     }
     verdicts
@@ -40,7 +40,45 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
 enum Turn<'a> {
     Replace(&'a Member),
     SwitchTo(&'a Member),
-    AwaitFiles,
+}
+
+/// What a shard's rolling update waits for.
+enum UpdateWait {
+    OtherShard,
+    Primary,
+    Switchover,
+    Source,
+    StatefulSet,
+    PodToStop,
+    MembersInSync,
+    MembersReady,
+    Budget,
+    Spare,
+    Candidate(NoCandidate),
+}
+
+fn wait(shard: &Shard, why: UpdateWait) -> Verdict {
+    let awaited = match why {
+        UpdateWait::OtherShard => "another shard, which goes first",
+        UpdateWait::Primary => "a primary",
+        UpdateWait::Switchover => "its switchover to end",
+        UpdateWait::Source => "the link to its outside primary",
+        UpdateWait::StatefulSet => "its StatefulSet to be changed",
+        UpdateWait::PodToStop => "a pod to stop",
+        UpdateWait::MembersInSync => "every member to be in sync",
+        UpdateWait::MembersReady => "the other pods to be Ready",
+        UpdateWait::Budget => "its PodDisruptionBudget to allow an eviction",
+        UpdateWait::Spare => "a spare pod",
+        UpdateWait::Candidate(lack) => return await_candidate(reason::ROLLING, shard, lack),
+    };
+    Verdict::wait(Finding::new(
+        reason::ROLLING,
+        format!("The rolling update of shard {} waits for {awaited}", shard.index),
+    ))
+}
+
+fn unless(is_waiting: bool, why: UpdateWait) -> Result<(), UpdateWait> {
+    if is_waiting { Err(why) } else { Ok(()) }
 }
 
 /// A spare is removed instead.
@@ -50,30 +88,29 @@ fn outdated<'a>(facts: &Facts, shard: &'a Shard) -> impl Iterator<Item = &'a Mem
     })
 }
 
-fn next<'a>(facts: &Facts, rollout: &Rollout, shard: &'a Shard) -> Option<Turn<'a>> {
-    let (primary, view) = facts
-        .primary(shard)
-        .filter(|_| rollout.reaches(shard) && !facts.is_switching(shard.index))?;
-    if facts.awaits_source(shard) && view.info.keys > 0 {
-        return None;
-    }
-    let others = || shard.kept().filter(|member| member.id != primary.id);
+fn next<'a>(facts: &Facts, rollout: &Rollout, shard: &'a Shard) -> Result<Turn<'a>, UpdateWait> {
+    let (primary, view) = facts.primary(shard).ok_or(UpdateWait::Primary)?;
+    unless(!rollout.reaches(shard), UpdateWait::OtherShard)?;
+    unless(facts.is_switching(shard.index), UpdateWait::Switchover)?;
+    unless(facts.awaits_source(shard) && view.info.keys > 0, UpdateWait::Source)?;
     let all_in_sync = shard.kept().all(|member| facts.is_in_sync_and_staying(shard, member));
+    let switch_over = |purpose| {
+        switchover_candidate(facts, shard, purpose)
+            .map(Turn::SwitchTo)
+            .map_err(UpdateWait::Candidate)
+    };
     if facts.changes_persistence(shard) {
-        let last = shard.kept().last().filter(|last| last.id != primary.id);
-        let candidate = last.filter(|_| all_in_sync && facts.lacks_pvcs(shard))?;
-        return Some(if candidate.is_fit_for_primary() {
-            Turn::SwitchTo(candidate)
-        } else {
-            Turn::AwaitFiles
-        });
+        let last =
+            shard.kept().last().filter(|last| last.id != primary.id && facts.lacks_pvcs(shard));
+        let last = last.ok_or(UpdateWait::StatefulSet)?;
+        unless(!all_in_sync, UpdateWait::MembersInSync)?;
+        return switch_over(Purpose::Promote(last.id));
     }
-    if !facts.has_current_template(shard) || shard.kept().any(Member::is_terminating) {
-        return None;
-    }
+    unless(!facts.has_current_template(shard), UpdateWait::StatefulSet)?;
+    unless(shard.kept().any(Member::is_terminating), UpdateWait::PodToStop)?;
     // The change may be the cure for a replica that cannot catch up.
     if let Some(member) = outdated(facts, shard).find(|member| !facts.is_in_sync(shard, member)) {
-        return Some(Turn::Replace(member));
+        return Ok(Turn::Replace(member));
     }
     let member = match facts.lacks_pvcs(shard) {
         true => outdated(facts, shard).next(),
@@ -81,23 +118,18 @@ fn next<'a>(facts: &Facts, rollout: &Rollout, shard: &'a Shard) -> Option<Turn<'
             outdated(facts, shard).min_by_key(|member| (member.id == primary.id, member.is_ready()))
         }
     };
-    // Clients must have another way in, and a pod that never gets Ready must stop the roll.
-    let is_covered = |member: &&Member| {
-        shard.kept().all(|other| {
-            other.id == member.id
-                || other.is_ready()
-                || (facts.is_stale(other) && !member.is_ready())
-        })
-    };
-    let member = member.filter(|_| all_in_sync).filter(is_covered)?;
+    let member = member.filter(|_| all_in_sync).ok_or(UpdateWait::MembersInSync)?;
+    // Clients must have another way in, and a pod that never gets Ready must stop the rolling update.
+    let is_covered = shard.kept().all(|other| {
+        other.id == member.id || other.is_ready() || (facts.is_stale(other) && !member.is_ready())
+    });
+    unless(!is_covered, UpdateWait::MembersReady)?;
     if member.id != primary.id {
-        return (!member.is_ready() || !shard.budget_spent).then_some(Turn::Replace(member));
+        unless(member.is_ready() && shard.budget_spent, UpdateWait::Budget)?;
+        return Ok(Turn::Replace(member));
     }
-    let is_spare = |member: &Member| member.id.ordinal >= facts.blueprint.members_per_shard();
-    let candidates = others().filter(|candidate| candidate.is_fit_for_primary());
-    let candidate = candidates
-        .max_by_key(|candidate| (!facts.is_stale(candidate), !is_spare(candidate), candidate.id));
-    candidate.map(Turn::SwitchTo).or(others().next().map(|_| Turn::AwaitFiles))
+    unless(shard.kept().count() == 1, UpdateWait::Spare)?;
+    switch_over(Purpose::RemovePrimary)
 }
 
 fn replace(member: &Member) -> Verdict {

@@ -1,25 +1,40 @@
 //! Whether a sync from the outside primary would lose keys that this server has.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use valkey_topology::Position;
+use valkey_topology::{NodeView, Position};
 
-use super::field;
+use crate::context::Context;
 
 /// Longer than one round of questions to the source.
 const VALIDITY: Duration = Duration::from_secs(3);
 
+/// The server has its source's login only while this allows a sync, because it reconnects and drops its keys by itself.
 #[derive(Default)]
-pub struct SyncPermit {
+pub(crate) struct SourcePermit {
     /// When a sync was last found to lose nothing.
-    pub checked_at: Option<Instant>,
-    pub loss_accepted: bool,
+    checked_at: Option<Duration>,
 }
 
-impl SyncPermit {
-    pub fn is_granted(&self) -> bool {
-        self.loss_accepted || self.checked_at.is_some_and(|time| time.elapsed() < VALIDITY)
+impl SourcePermit {
+    pub fn note_check(&mut self, has_our_writes: bool, now: Duration) {
+        self.checked_at = has_our_writes.then_some(now);
     }
+
+    /// A check, or a person's word, is good for one sync.
+    pub fn allows_sync(&mut self, context: &mut Context, view: &NodeView) -> bool {
+        let is_connected = view.info.upstream.is_some_and(|link| link.linked || link.syncing);
+        if is_connected || !context.config.follows_source(view) {
+            (self.checked_at, context.commands.may_resync) = (None, false);
+        }
+        context.commands.may_resync
+            || self.checked_at.is_some_and(|time| context.since(time) < VALIDITY)
+    }
+}
+
+/// The value of a field in a reply to `INFO`.
+pub fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,12 +3,13 @@
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use valkey_operator_contract::Settings;
 use valkey_topology::{Info, Position};
 
 /// Stored on users' volumes, so fields are only ever added.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Notes {
+pub struct PersistedState {
     pub position: Option<Position>,
     /// The server stopped on request, and its files hold all that it had.
     pub complete: bool,
@@ -37,13 +38,13 @@ pub enum Aof {
     Current,
     /// It had until then.
     EndedAt(SystemTime),
-    /// A snapshot has more. The files' times would tell that too, until someone copies the volume.
+    /// A snapshot has more.
     Superseded,
 }
 
-impl Notes {
+impl PersistedState {
     /// Follows a server that holds its shard's data.
-    pub fn observe(&mut self, info: &Info, now: SystemTime) {
+    pub(crate) fn observe(&mut self, info: &Info, now: SystemTime) {
         let disk = info.persistence;
         self.position = Some(info.position.clone());
         self.relies_on_snapshots = !disk.aof;
@@ -57,7 +58,22 @@ impl Notes {
         }
     }
 
-    pub fn end_aof(&mut self, now: SystemTime) {
+    /// The append-only file is rewritten only after the copy has been loaded.
+    pub(crate) fn note_full_sync(&mut self, now: SystemTime) {
+        self.aof_behind = true;
+        self.end_aof(now);
+    }
+
+    /// For settings that have changed on a running server.
+    pub(crate) fn note_settings(&mut self, old: &Settings, new: &Settings, now: SystemTime) {
+        // An append-only file from an earlier time is on disk until the new one is written.
+        self.aof_behind |= new.uses_aof() && !old.uses_aof();
+        if old.uses_aof() && !new.uses_aof() {
+            self.end_aof(now);
+        }
+    }
+
+    fn end_aof(&mut self, now: SystemTime) {
         if self.aof == Aof::Current {
             self.aof = Aof::EndedAt(now);
         }
@@ -70,12 +86,13 @@ mod tests {
 
     #[test]
     fn the_aof_is_current_from_its_first_rewrite_until_it_is_turned_off() {
-        let (mut notes, mut info, now) = (Notes::default(), Info::default(), SystemTime::now());
+        let (mut persisted, mut info, now) =
+            (PersistedState::default(), Info::default(), SystemTime::now());
         let states = [(true, true), (true, false), (true, true), (false, false), (true, true)].map(
             |(aof, rewriting)| {
                 (info.persistence.aof, info.persistence.rewriting) = (aof, rewriting);
-                notes.observe(&info, now);
-                notes.aof
+                persisted.observe(&info, now);
+                persisted.aof
             },
         );
         let ended = Aof::EndedAt(now);

@@ -1,36 +1,37 @@
-use crate::guard::Start;
-use crate::{NodeView, Slot};
+use valkey_topology::{NodeView, Slot};
+
+use crate::start::Start;
 
 /// Keeps a node from taking writes where Valkey would wrongly believe that it has a majority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Probation {
+pub enum WriteBlock {
     /// A restarted primary that most primaries have not answered, with its clock when first seen.
     ///
     /// Valkey takes every peer to be well when it starts. A primary that was replaced while it was
     /// down, and restarts where nobody can tell it so, would write until its node timeout ran out.
-    Restarted(Option<u64>),
+    AwaitingQuorum(Option<u64>),
     /// It does not know who owns some slots, and those that it hears own no more than half.
     ///
     /// Valkey counts only the primaries that a node knows. One that joined beyond a partition
     /// would take the few that it has met for the whole cluster.
-    Uninformed,
-    Over,
+    AwaitingLayout,
+    Lifted,
 }
 
-impl Probation {
-    pub fn at(start: &Start) -> Self {
-        if *start == Start::Plain { Self::Uninformed } else { Self::Restarted(None) }
+impl WriteBlock {
+    pub fn at(start: Start) -> Self {
+        if start == Start::NoSlots { Self::AwaitingLayout } else { Self::AwaitingQuorum(None) }
     }
 
     #[must_use]
     pub fn after(self, node: &NodeView) -> Self {
         let owners = || node.nodes.owners();
-        if let Self::Restarted(since) = self {
+        if let Self::AwaitingQuorum(since) = self {
             let since = since.unwrap_or(node.info.clock_ms);
             let in_touch =
                 owners().filter(|owner| owner.id == node.id() || owner.answered_ms > since).count();
             if node.owns_slots() && 2 * in_touch <= owners().count() {
-                return Self::Restarted(Some(since));
+                return Self::AwaitingQuorum(Some(since));
             }
         }
         let known: usize = owners().map(|owner| owner.slots.len()).sum();
@@ -39,6 +40,6 @@ impl Probation {
             .map(|owner| owner.slots.len())
             .sum();
         let all = usize::from(Slot::COUNT);
-        if known < all && 2 * heard <= all { Self::Uninformed } else { Self::Over }
+        if known < all && 2 * heard <= all { Self::AwaitingLayout } else { Self::Lifted }
     }
 }

@@ -1,39 +1,9 @@
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use valkey_operator_contract::PromotionKind;
+use valkey_topology::{Liveness, NodeEntry, NodeId, NodeView};
 
-use crate::{Liveness, NodeEntry, NodeId, NodeView};
-
-/// How a server came to be primary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PromotionKind {
-    /// It was given slots while empty.
-    #[serde(rename = "Founded")]
-    Bootstrap,
-    /// It restarted after a clean stop.
-    #[serde(rename = "Resumed")]
-    CleanRestart,
-    /// It restarted after a crash, from files that may lack the last writes.
-    #[serde(rename = "Recovered")]
-    CrashRestart,
-    /// It restarted with no data.
-    #[serde(rename = "Emptied")]
-    EmptyRestart,
-    /// Its primary handed over.
-    Switchover,
-    /// The other primaries voted for it.
-    Election,
-    /// It was told to replace its primary.
-    Takeover,
-    /// It was cut off from the majority, together with a replica that has not been heard of since.
-    /// That replica may have been elected meanwhile.
-    #[serde(rename = "Interrupted")]
-    Partitioned,
-    #[serde(other)]
-    Unknown,
-}
-
-/// Follows one server process, and tells how each of its spells as primary began.
+/// Follows one server process, and tells how each of its tenures as primary began.
 #[derive(Clone, Debug)]
 pub struct PromotionTracker {
     /// What it would mean if the server turned out to own slots.
@@ -44,12 +14,12 @@ pub struct PromotionTracker {
     coordinated: u64,
     /// The kind of the last failover that it was asked for.
     asked: Option<PromotionKind>,
-    reigning: bool,
+    is_primary: bool,
     has_synced: bool,
     /// Once it has served: the replicas that it lost touch with while it had no majority.
-    strays: Option<BTreeSet<NodeId>>,
-    /// Whether the spell of the primary that it follows was interrupted. That one may hand over before it is asked.
-    inherits_doubt: bool,
+    lost_replicas: Option<BTreeSet<NodeId>>,
+    /// Whether the tenure of the primary that it follows was partitioned. That one may hand over before it is asked.
+    primary_was_partitioned: bool,
 }
 
 impl PromotionTracker {
@@ -60,14 +30,14 @@ impl PromotionTracker {
             requests: 0,
             coordinated: 0,
             asked: None,
-            reigning: false,
+            is_primary: false,
             has_synced: false,
-            strays: None,
-            inherits_doubt: false,
+            lost_replicas: None,
+            primary_was_partitioned: false,
         }
     }
 
-    /// Answers once at the beginning of each spell.
+    /// Answers once at the beginning of each tenure.
     pub fn observe(&mut self, node: &NodeView) -> Option<PromotionKind> {
         let requests = node.info.failover_requests.saturating_sub(self.requests);
         let coordinated = node.info.coordinated_failovers.saturating_sub(self.coordinated);
@@ -82,8 +52,8 @@ impl PromotionTracker {
         }
 
         if !node.owns_slots() {
-            self.has_synced |= self.reigning || node.info.is_synced_replica();
-            self.reigning = false;
+            self.has_synced |= self.is_primary || node.info.is_synced_replica();
+            self.is_primary = false;
             self.watch_primary(node);
             if node.primary().is_some_and(|primary| primary.liveness != Liveness::Alive) {
                 // A hand-over that the primary did not live to finish explains no later promotion.
@@ -95,9 +65,9 @@ impl PromotionTracker {
             }
             return None;
         }
-        let was_interrupted = self.ends_interruption(node);
-        if std::mem::replace(&mut self.reigning, true) {
-            return was_interrupted.then_some(PromotionKind::Partitioned);
+        let has_lost_replica = self.finds_replica_gone(node);
+        if std::mem::replace(&mut self.is_primary, true) {
+            return has_lost_replica.then_some(PromotionKind::Partitioned);
         }
         let asked = self.asked.take();
         let Some((primary, had_copy)) = self.following.take() else {
@@ -116,9 +86,9 @@ impl PromotionTracker {
         let has_failed = primary
             .and_then(|id| node.nodes.get(id))
             .is_some_and(|old| old.liveness == Liveness::Failed);
-        let is_doubtful = std::mem::take(&mut self.inherits_doubt) || was_interrupted;
+        let was_partitioned = std::mem::take(&mut self.primary_was_partitioned) || has_lost_replica;
         Some(match asked {
-            Some(PromotionKind::Switchover) if !has_failed && is_doubtful => {
+            Some(PromotionKind::Switchover) if !has_failed && was_partitioned => {
                 PromotionKind::Partitioned
             }
             Some(PromotionKind::Switchover) if !has_failed => PromotionKind::Switchover,
@@ -131,29 +101,31 @@ impl PromotionTracker {
     /// A replica on its primary's side of a partition sees what that one sees.
     fn watch_primary(&mut self, node: &NodeView) {
         let is_same = self.following.is_some_and(|(primary, _)| primary == node.follows());
-        self.inherits_doubt &= is_same;
+        self.primary_was_partitioned &= is_same;
         if is_same && node.primary().is_some_and(|primary| !primary.is_failing()) {
-            self.inherits_doubt |= self.ends_interruption(node);
+            self.primary_was_partitioned |= self.finds_replica_gone(node);
         } else {
-            self.strays.iter_mut().for_each(BTreeSet::clear);
+            self.lost_replicas.iter_mut().for_each(BTreeSet::clear);
         }
     }
 
-    /// True when a stray turns out to be gone: it is forgotten, or still silent when the majority is back.
-    fn ends_interruption(&mut self, node: &NodeView) -> bool {
+    /// True when a lost replica turns out to be gone: it is forgotten, or still silent when the majority is back.
+    fn finds_replica_gone(&mut self, node: &NodeView) -> bool {
         if node.info.cluster_ok {
             let is_missing = |id: &NodeId| node.nodes.get(*id).is_none_or(NodeEntry::is_failing);
             return self
-                .strays
+                .lost_replicas
                 .replace(BTreeSet::new())
-                .is_some_and(|strays| strays.iter().any(is_missing));
+                .is_some_and(|lost_replicas| lost_replicas.iter().any(is_missing));
         }
         // With fewer primaries, the others are no majority.
-        let Some(strays) = self.strays.as_mut().filter(|_| node.nodes.owners().count() >= 3) else {
+        let Some(lost_replicas) =
+            self.lost_replicas.as_mut().filter(|_| node.nodes.owners().count() >= 3)
+        else {
             return false;
         };
-        strays
+        lost_replicas
             .extend(node.nodes.shard_mates().filter(|mate| mate.is_failing()).map(|mate| mate.id));
-        strays.extract_if(.., |id| node.nodes.get(*id).is_none()).count() > 0
+        lost_replicas.extract_if(.., |id| node.nodes.get(*id).is_none()).count() > 0
     }
 }

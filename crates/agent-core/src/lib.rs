@@ -1,0 +1,32 @@
+//! Every decision of the agent in a Valkey pod, as one state machine with no I/O and no clock.
+//!
+//! A driver gives [`Agent::handle`] each [`Event`], and carries out the [`Effect`]s that it returns, in
+//! order. The real agent and the simulator are both such drivers. `docs/failover.md` explains the rules.
+//!
+//! This crate is public only for the other crates of valkey-operator, and may change in any release.
+
+mod agent;
+mod commands;
+mod config;
+mod context;
+mod data_files;
+mod effect;
+mod event;
+mod monitor;
+pub mod outside_primary;
+mod peers;
+mod persisted;
+mod shutdown;
+mod start;
+#[cfg(test)]
+mod tests;
+
+pub use agent::Agent;
+pub use config::{Config, Now, Values, yes_or_no};
+pub use data_files::{DataFiles, FileKind};
+pub use effect::{Effect, Promotion, Request, ServerStart};
+pub use event::{Damage, Event, Exit, PromotionOutcome, Reply, Volume};
+pub use monitor::RESTRICTED_SETTINGS;
+pub use peers::{PeerReply, Survey, Target};
+pub use persisted::{Aof, PersistedState};
+pub use start::Start;

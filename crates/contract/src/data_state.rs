@@ -1,0 +1,34 @@
+use serde::{Deserialize, Serialize};
+use valkey_topology::{NodeView, Position};
+
+/// What a server's files are worth.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DataState {
+    /// Everything that the server had when it stopped on request. No replica has more.
+    #[serde(rename = "Complete")]
+    CleanShutdown,
+    /// An append-only file after a crash, and the last position known to be in it.
+    #[serde(rename = "Good")]
+    CrashedAof(Option<Position>),
+    /// No data, or an old snapshot.
+    #[serde(rename = "Stale")]
+    NoData,
+    /// Data that the server refuses to load.
+    Damaged,
+}
+
+impl DataState {
+    /// Whether a replica of the server that wrote these files has as much as they do, or more.
+    pub fn is_matched_by(&self, replica: &NodeView) -> bool {
+        let position = &replica.info.position;
+        replica.info.is_synced_replica()
+            && match self {
+                Self::CleanShutdown => false,
+                Self::CrashedAof(Some(saved)) => {
+                    position.replication_id == saved.replication_id
+                        && position.offset >= saved.offset
+                }
+                Self::CrashedAof(None) | Self::NoData | Self::Damaged => true,
+            }
+    }
+}

@@ -1,0 +1,123 @@
+//! Which lost writes status has reported. Each is tied to the promotion that replaced the primary that had it.
+
+use std::collections::BTreeMap;
+
+use valkey_operator_api::{Promotion, PromotionCause, ValkeyClusterStatus};
+use valkey_operator_reconcile::Facts;
+use valkey_topology::{NodeId, SlotSet};
+
+use crate::valkey::Server;
+use crate::world::World;
+use crate::{Keys, Millis};
+
+#[derive(Default)]
+pub struct Losses {
+    /// By replication ID.
+    tenures: BTreeMap<NodeId, Tenure>,
+    /// Promotions in the operator's memory, each with the replication ID of its primary and the time.
+    unstored: Vec<(Promotion, Option<NodeId>, Millis)>,
+    /// Each stored promotion that says that writes may be lost: its primary, and a tenure that it answers for.
+    reported: Vec<(Option<NodeId>, NodeId)>,
+    /// The writes to slots that were reported as empty, and those that a primary had lost when it was reported.
+    excused: Keys,
+}
+
+/// One time of one server as primary.
+struct Tenure {
+    shard: u16,
+    began: Millis,
+    /// Every write that it has had and has not moved to another shard, and those that it had last.
+    ever: Keys,
+    last: Keys,
+    /// Whether a promotion has been stored that answers for its writes.
+    is_accounted_for: bool,
+}
+
+impl Losses {
+    pub fn observe(&mut self, shard: u16, server: &Server, now: Millis) {
+        let new = Tenure {
+            shard,
+            began: now,
+            ever: Keys::default(),
+            last: Keys::default(),
+            is_accounted_for: false,
+        };
+        let tenure = self.tenures.entry(server.history).or_insert(new);
+        let ever = tenure.ever | server.keys;
+        // A replaced primary can take writes for a while, and its successor's promotion answers for those too.
+        (tenure.ever, tenure.last) = (ever - (server.sent - server.keys), server.keys);
+    }
+
+    pub fn note_emptied(&mut self, keys: Keys) {
+        self.excused = self.excused | keys;
+    }
+
+    /// The writes that the stored promotions answer for.
+    pub fn reported(&self) -> Keys {
+        let lacking = |(new, old): &(Option<NodeId>, NodeId)| {
+            let kept = new.and_then(|new| self.tenures.get(&new)).map(|new| new.ever);
+            self.tenures[old].ever - kept.unwrap_or_default()
+        };
+        self.reported.iter().map(lacking).fold(self.excused, |all, keys| all | keys)
+    }
+
+    fn store(&mut self, promotion: &Promotion, primary: Option<NodeId>, seen: Millis) {
+        let began =
+            primary.and_then(|id| self.tenures.get(&id)).map_or(seen, |tenure| tenure.began);
+        let of_shard = self
+            .tenures
+            .iter_mut()
+            .filter(|(_, tenure)| tenure.shard == promotion.shard && tenure.began <= seen);
+        for (&id, tenure) in of_shard {
+            if Some(id) == primary {
+                tenure.is_accounted_for = false;
+                if promotion.writes_may_be_lost {
+                    self.excused = self.excused | (tenure.ever - tenure.last);
+                }
+            } else if !tenure.is_accounted_for {
+                // One that began later was out of sight, and may yet be the next.
+                tenure.is_accounted_for = tenure.began <= began;
+                self.reported.extend(promotion.writes_may_be_lost.then_some((primary, id)));
+            }
+        }
+    }
+}
+
+impl World {
+    /// A person has been told that these slots have lost their data.
+    pub fn note_emptied(&mut self, slots: &SlotSet) {
+        self.ledger.losses.note_emptied(Keys::of_slots(slots) & self.ledger.acknowledged);
+    }
+
+    /// Of a status that may never be stored.
+    pub fn note_status(&mut self, facts: &Facts, status: &ValkeyClusterStatus) {
+        for promotion in
+            status.promotions.iter().rev().filter(|it| !facts.previous.promotions.contains(it))
+        {
+            let primary = facts.shard(promotion.shard).and_then(|shard| facts.primary(shard));
+            let history =
+                primary.and_then(|(_, view)| view.info.position.replication_id.parse().ok());
+            self.ledger.losses.unstored.push((promotion.clone(), history, self.network.now));
+        }
+    }
+
+    pub fn note_stored_status(&mut self, status: &ValkeyClusterStatus) {
+        let unstored = std::mem::take(&mut self.ledger.losses.unstored);
+        for (promotion, primary, seen) in
+            unstored.iter().filter(|(it, ..)| status.promotions.contains(it))
+        {
+            let Promotion { shard, cause, writes_may_be_lost, .. } = promotion;
+            let price = if *writes_may_be_lost { "a possible loss" } else { "no loss" };
+            self.tell(format_args!("status reports {price} in shard {shard}: {cause:?}"));
+            self.ledger.losses.store(promotion, *primary, *seen);
+            // A move that nobody saw may have taken some of them to another shard before.
+            let emptied = status
+                .shards
+                .iter()
+                .find(|it| *cause == PromotionCause::DataLost && it.index == *shard);
+            if let Some(slots) = emptied.and_then(|shard| shard.slots.as_ref()?.parse().ok()) {
+                self.note_emptied(&slots);
+            }
+        }
+    }
+}
