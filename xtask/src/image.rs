@@ -1,6 +1,7 @@
 //! The project's container images.
 
 mod archive;
+pub mod last_release;
 mod layer;
 pub mod programs;
 pub mod python;

@@ -18,6 +18,8 @@ pub struct PersistedState {
     /// Another member was asked to take over, so `nodes.conf` may be out of date.
     #[serde(rename = "inDoubt")]
     pub role_unconfirmed: bool,
+    /// The server was a replica when it was last seen. If `nodes.conf` says otherwise, nobody saw it promoted.
+    pub was_replica: bool,
     pub aof: Aof,
     /// How many databases the server had that wrote the files.
     pub databases: Option<u32>,
@@ -47,6 +49,7 @@ impl PersistedState {
     pub(crate) fn observe(&mut self, info: &Info, now: SystemTime) {
         let disk = info.persistence;
         self.position = Some(info.position.clone());
+        self.was_replica = info.upstream.is_some() && !info.standalone;
         self.relies_on_snapshots = !disk.aof;
         self.aof_behind = disk.failing || (self.aof_behind && disk.rewriting);
         let is_syncing = info.upstream.is_some_and(|upstream| upstream.syncing);

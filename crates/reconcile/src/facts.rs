@@ -28,7 +28,7 @@ use crate::snapshot::{Shard, Snapshot};
 pub(crate) use backups::last_due;
 pub(crate) use copies::{Review, require};
 pub use members::extent;
-pub(crate) use moves::{MoveBlocker, bytes_in};
+pub(crate) use moves::MoveBlocker;
 pub(crate) use primary::CurrentTenure;
 
 pub(crate) use rollout::Rollout;

@@ -8,7 +8,7 @@ use std::ops::Sub;
 
 use serde::Deserialize;
 use valkey_operator_contract::MemberId;
-use valkey_topology::{Cluster, Slot, SlotSet};
+use valkey_topology::{Cluster, Problem, Slot, SlotSet};
 
 use self::losses::Losses;
 use crate::agent::Agent;
@@ -262,8 +262,11 @@ impl World {
                 && sandbox.agent.as_ref().is_some_and(|agent| agent.tuning == self.recipe.tuning)
         };
         let views: Vec<_> = servers().map(|server| server.view(now)).collect();
+        let is_as_asked = |problem: &Problem| {
+            spec.replicas == 0 && matches!(problem, Problem::NoReplicaInSync(_))
+        };
         let is_as_specified = (self.blueprint.is_replication_mode()
-            || Cluster::new(&views).check().is_empty())
+            || Cluster::new(&views).check().iter().all(is_as_asked))
             && writers.iter().all(is_right)
             && writers.iter().map(|writer| writer.slots()).collect::<SlotSet>() == SlotSet::all()
             && self.sandboxes.len() == usize::from(spec.shards) * usize::from(spec.replicas + 1)

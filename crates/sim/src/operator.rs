@@ -16,7 +16,7 @@ use self::observe::Observation;
 use crate::kubernetes::Api;
 use crate::recipe::Recipe;
 use crate::world::{World, chance};
-use crate::{Millis, Violation};
+use crate::{Millis, TICK, Violation};
 
 const LEASE_GIVE_UP: Millis = LEADER_GIVE_UP.as_millis() as Millis;
 const LEASE_DURATION: Millis = LEADER_LEASE.as_millis() as Millis;
@@ -134,7 +134,7 @@ impl Operator {
         let rng = &mut world.rng.operator;
         let downtime = if chance(rng, 70) { rng.u64(..2000) } else { rng.u64(..25_000) };
         world.tell(format_args!("the operator crashes, for {downtime} ms"));
-        self.restart(world.now() + downtime);
+        self.restart(world.now() + downtime.max(TICK));
     }
 
     fn restart(&mut self, at: Millis) {

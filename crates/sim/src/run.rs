@@ -146,7 +146,7 @@ impl Run {
     }
 }
 
-/// The one thing that the operator leaves to a person once every machine is back.
+/// The one thing that the operator leaves to a person once every machine is back. They do as status says.
 fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
     let shard_to_give_up = |finding: &Finding| {
         let shard: u16 = finding.fix.as_ref()?.split_once("accept-loss=")?.1.parse().ok()?;
@@ -163,6 +163,14 @@ fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
         (is_own || awaits_damaged_pod).then_some(shard)
     };
     let shard = plan.findings_of(Severity::Blocked).find_map(shard_to_give_up);
+    let mut blocked_starts =
+        plan.findings_of(Severity::Blocked).filter(|it| it.reason == reason::START_HELD);
+    if let Some((_, pod)) =
+        blocked_starts.find_map(|finding| finding.fix.as_ref()?.split_once("rebuild="))
+    {
+        world.tell(format_args!("a person has {pod} rebuilt"));
+        world.requests.insert(Request::Rebuild, pod.to_owned());
+    }
     if let Some(shard) = shard.filter(|_| !world.requests.contains_key(&Request::AcceptLoss)) {
         world.tell(format_args!("a person accepts the loss of shard {shard}"));
         world.requests.insert(Request::AcceptLoss, shard.to_string());

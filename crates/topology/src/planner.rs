@@ -1,8 +1,10 @@
 //! Planners: from what nodes say now to the next operations. Call them again after each round.
 //!
-//! These are the single steps. [`Cluster`](crate::Cluster) puts them together.
+//! These are the single steps. [`Cluster`](crate::Cluster) puts them together, and so does valkey-operator.
 
 mod candidate;
+mod meet;
+mod moves;
 mod open_slots;
 mod rebalance;
 mod spread;
@@ -11,18 +13,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 pub use candidate::{DiskState, NoCandidate, choose_candidate};
+pub use meet::{Ports, meet};
+pub(crate) use meet::{mismatch, mismatches};
+pub use moves::{FailedMove, bytes_in, failed_move, move_slots};
 pub use open_slots::{Closing, close_open_slots};
 pub use rebalance::{Move, NoWeight, Share, rebalance};
 pub use spread::spread;
 
-use crate::{Address, NodeEntry, NodeId, NodeView, Operation, Role, SlotSet};
-
-/// The client and bus ports that nodes use to reach each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ports {
-    pub client: u16,
-    pub bus: u16,
-}
+use crate::{NodeEntry, NodeId, NodeView, Operation, Role, SlotSet};
 
 /// Gives a node that has met nobody its first slots and a distinct epoch.
 ///
@@ -48,52 +46,6 @@ pub fn reclaim(node: &NodeView, slots: &SlotSet) -> Vec<Operation> {
         .chain([Operation::BumpEpoch])
         .chain((!missing.is_empty()).then_some(Operation::AddSlots(missing)))
         .collect()
-}
-
-/// Corrects every stale address, and introduces the strangers that `directly` picks.
-///
-/// Introducing all of them takes one round, where gossip takes a few. But a meeting costs a
-/// connection more than gossip does, and with TLS that swamps a large cluster.
-///
-/// Each node must have an IP of its own. [`Cluster`](crate::Cluster) also tells nodes apart by port.
-pub fn meet<'a>(
-    nodes: &[&'a NodeView],
-    ports: Ports,
-    directly: impl Fn(&NodeView, &NodeView) -> bool,
-) -> Vec<(&'a NodeView, Operation)> {
-    let is_due = |(ours, theirs): &(&NodeView, &NodeView)| {
-        let is_at = |address: &Address, node: &NodeView| address.ip == Some(node.ip);
-        is_meeting_due(ours, theirs, is_at, &directly)
-    };
-    let awake = || nodes.iter().copied().filter(|node| node.info.loading.is_none());
-    let pairs = awake().flat_map(|ours| awake().map(move |theirs| (ours, theirs)));
-    let meeting = |theirs: &NodeView| Operation::Meet {
-        ip: theirs.ip,
-        port: ports.client,
-        bus_port: ports.bus,
-    };
-    pairs.filter(is_due).map(|(ours, theirs)| (ours, meeting(theirs))).collect()
-}
-
-/// Whether `ours` should meet `theirs` now. `is_at` tells whether an address is a node's.
-pub(crate) fn is_meeting_due(
-    ours: &NodeView,
-    theirs: &NodeView,
-    is_at: impl Fn(&Address, &NodeView) -> bool,
-    directly: impl Fn(&NodeView, &NodeView) -> bool,
-) -> bool {
-    let is_meeting = |node: &NodeView, other: &NodeView| {
-        node.nodes.meetings().any(|address| is_at(address, other))
-    };
-    let entry = ours.nodes.get(theirs.id());
-    let is_located = entry.is_some_and(|entry| is_at(&entry.address, theirs));
-    if ours.id() == theirs.id() || is_located || is_meeting(ours, theirs) {
-        return false;
-    }
-    // An address is corrected only by its holder. Strangers need one introduction between them.
-    let is_their_turn = theirs.nodes.get(ours.id()).is_none()
-        && (ours.id() > theirs.id() || is_meeting(theirs, ours));
-    entry.is_some() || (!is_their_turn && directly(ours, theirs))
 }
 
 /// Points `replica` at `primary`, once each knows the other.

@@ -28,6 +28,19 @@ pub enum Work {
     Soak { minutes: u32, seed: u64 },
 }
 
+pub const UPGRADE_CASE: &str = "install::clusters_of_the_last_release_are_taken_over";
+
+impl Work {
+    /// That case needs a second build of the operator.
+    pub fn has_upgrade_case(&self) -> bool {
+        matches!(self, Self::Cases { filter } if is_chosen(UPGRADE_CASE, filter.as_deref()))
+    }
+}
+
+pub fn is_chosen(name: &str, filter: Option<&str>) -> bool {
+    filter.is_none_or(|filter| filter.split(',').any(|part| name.contains(part)))
+}
+
 /// A cluster with the operator installed and the images loaded.
 #[derive(Serialize, Deserialize)]
 pub struct Target {
@@ -41,6 +54,8 @@ pub struct Target {
     pub images: Images,
     /// The install manifest, which the suites apply again after breaking the install.
     pub install: PathBuf,
+    /// The same for the last release, if the work has the case that upgrades from it.
+    pub last_release_install: Option<PathBuf>,
     /// Where a failed test leaves logs and object dumps.
     pub artifacts: PathBuf,
     /// The source tree, for what is in deploy/ and docs/.

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
+use valkey_operator_e2e_contract::is_chosen;
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -40,7 +41,7 @@ pub fn choose(mut cases: Vec<Case>, filter: Option<String>) -> Result<Vec<Case>>
             "no case's name contains {part:?}"
         );
     }
-    cases.retain(|case| filter.split(',').any(|part| case.name.contains(part)));
+    cases.retain(|case| is_chosen(&case.name, Some(&filter)));
     Ok(cases)
 }
 

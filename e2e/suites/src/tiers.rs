@@ -56,6 +56,12 @@ mod tests {
     }
 
     #[test]
+    fn the_upgrade_case_is_in_the_full_tier() {
+        let (_, others) = split(suites::all());
+        assert!(others.iter().any(|case| case.name == valkey_operator_e2e_contract::UPGRADE_CASE));
+    }
+
+    #[test]
     fn every_suite_has_a_case_in_the_short_tier() {
         let suite = |case: &Case| case.name.split("::").next().unwrap().to_owned();
         let (short, others) = split(suites::all());

@@ -97,7 +97,8 @@ impl Suites {
             self.setup.start(&[OPERATOR_PROGRAMS, TEST_PROGRAMS].concat(), profile)?;
         started.kubectl.write_wrapper(&artifacts.join("kubectl"))?;
 
-        let outcome = self.prepare(&started, build).and_then(|target| hand_over(work, target));
+        let outcome =
+            self.prepare(&started, build, &work).and_then(|target| hand_over(work, target));
         if outcome.is_ok() && !self.keeps_cluster {
             return started.cluster.remove();
         }
@@ -115,7 +116,7 @@ impl Suites {
         outcome
     }
 
-    fn prepare(&self, started: &Started, build: Build) -> Result<Target> {
+    fn prepare(&self, started: &Started, build: Build, work: &Work) -> Result<Target> {
         let Started { cluster, kubectl, nodes } = started;
         // These need nothing from the build, which goes on meanwhile.
         let (helm, lua) = (tools::helm()?, conda::program("lua", "lua=5.4")?);
@@ -134,7 +135,16 @@ impl Suites {
         for_this_machine.wait()?;
         // Stale manifests are the likeliest reason for an operator that does not start.
         crds::run_built(true).and(installed)?;
-        let current = [&operator, &tools, &python, &services].map(|archive| archive.name.as_str());
+        let last_release_install = artifacts.join("install-last-release.yaml");
+        let last_release = work
+            .has_upgrade_case()
+            .then(|| image::last_release::archive(built.architecture, &last_release_install))
+            .transpose()?;
+        if let Some(archive) = &last_release {
+            setup::load_images(kubectl, nodes, &[archive], |path| cluster.load_image(path))?;
+        }
+        let current = [&operator, &tools, &python, &services].into_iter().chain(&last_release);
+        let current: Vec<_> = current.map(|archive| archive.name.as_str()).collect();
         earlier_builds::remove(cluster.as_ref(), nodes, &current)?;
 
         Ok(Target {
@@ -145,6 +155,7 @@ impl Suites {
             provider: self.setup.provider.to_string(),
             images: Images { tools: tools.name, python: python.name, services: services.name },
             install,
+            last_release_install: last_release.map(|_| last_release_install),
             artifacts,
             workspace: paths::workspace(),
             xtask: env::current_exe()?,

@@ -15,6 +15,8 @@ pub struct PromotionTracker {
     /// The kind of the last failover that it was asked for.
     asked: Option<PromotionKind>,
     is_primary: bool,
+    /// Valkey sets this at each promotion.
+    previous_replication_id: String,
     has_synced: bool,
     /// Once it has served: the replicas that it lost touch with while it had no majority.
     lost_replicas: Option<BTreeSet<NodeId>>,
@@ -31,6 +33,7 @@ impl PromotionTracker {
             coordinated: 0,
             asked: None,
             is_primary: false,
+            previous_replication_id: String::new(),
             has_synced: false,
             lost_replicas: None,
             primary_was_partitioned: false,
@@ -66,7 +69,16 @@ impl PromotionTracker {
             return None;
         }
         let has_lost_replica = self.finds_replica_gone(node);
+        let previous = &node.info.previous_replication_id;
+        let is_promoted_anew = *previous != self.previous_replication_id
+            && previous.bytes().any(|digit| digit != b'0');
+        self.previous_replication_id.clone_from(previous);
         if std::mem::replace(&mut self.is_primary, true) {
+            // It was demoted and promoted again between two looks, so another has been primary meanwhile.
+            if is_promoted_anew {
+                self.asked = None;
+                return Some(PromotionKind::Unknown);
+            }
             return has_lost_replica.then_some(PromotionKind::Partitioned);
         }
         let asked = self.asked.take();

@@ -11,13 +11,17 @@ use crate::persisted::PersistedState;
 pub struct Tenures {
     tracker: PromotionTracker,
     count: u32,
-    /// The replication ID that the files were written under.
+    /// The replication ID that the files were written under, if that was its own.
     on_disk: Option<String>,
 }
 
 impl Tenures {
     pub fn new(at_start: PromotionKind, persisted: &PersistedState) -> Self {
-        let on_disk = persisted.position.as_ref().map(|position| position.replication_id.clone());
+        let on_disk = persisted
+            .position
+            .as_ref()
+            .filter(|_| !persisted.was_replica)
+            .map(|position| position.replication_id.clone());
         Self { tracker: PromotionTracker::new(at_start), count: 0, on_disk }
     }
 

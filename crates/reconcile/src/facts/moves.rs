@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use valkey_topology::planner::{self, Move, Share};
+use valkey_topology::planner::{self, Move, Share, bytes_in};
 use valkey_topology::{NodeEntry, NodeView, SlotSet};
 
 use super::Facts;
@@ -204,9 +204,4 @@ impl Facts {
             demands.find(|demand| demand.limit > 0 && demand.needed > demand.limit)
         })
     }
-}
-
-pub fn bytes_in(source: &NodeView, slots: &SlotSet) -> u64 {
-    (source.info.data_memory / source.myself().slots.len().max(1) as u64)
-        .saturating_mul(slots.len() as u64)
 }

@@ -76,6 +76,7 @@ fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
     if !facts.are_most(is_beyond) {
         return None;
     }
-    let led = facts.voting_shards().filter(|shard| facts.primary(shard).is_some());
-    led.flat_map(|shard| &shard.members).find(|member| !facts.is_reachable_or_down(member))
+    // A primary whose server is stalled or restarting is on our side too.
+    let here = facts.voting_shards().filter(|shard| !is_beyond(shard));
+    here.flat_map(|shard| &shard.members).find(|member| !facts.is_reachable_or_down(member))
 }

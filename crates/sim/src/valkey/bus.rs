@@ -20,9 +20,9 @@ impl Network {
             self.servers[&ip].file.entries.iter().map(|(id, entry)| (*id, entry.ip)).collect();
         for (id, address) in known {
             // Valkey pings whoever it has not heard from in half the timeout, however slow gossip is.
-            let is_due =
-                self.servers[&ip].heard.get(&id).is_none_or(|&when| now - when >= NODE_TIMEOUT / 2);
-            let is_chatty = self.rng.u8(..100) < self.gossip_percent;
+            let silence = self.servers[&ip].heard.get(&id).map_or(NODE_TIMEOUT, |when| now - when);
+            let is_due = silence >= NODE_TIMEOUT / 2;
+            let is_chatty = silence > 0 && self.rng.u8(..100) < self.gossip_percent;
             match self.dial(ip, address).map(|other| (other.ip, other.file.id)) {
                 Some((other, answering)) if answering == id && (is_due || is_chatty) => {
                     self.exchange(ip, other)
@@ -215,12 +215,10 @@ impl Server {
             self.file.current_epoch += 1;
             self.file.me_mut().epoch = self.file.current_epoch;
         }
-        let knows_as_much = self.file.entries.keys().eq(sender.entries.keys())
-            && self
-                .file
-                .entries
-                .iter()
-                .all(|(id, known)| known.ip.is_some() || !self.suspects(*id, now));
+        let knows_as_much = self.file.entries.len() == sender.entries.len()
+            && self.file.entries.iter().zip(sender.entries.keys()).all(|((id, known), theirs)| {
+                id == theirs && (known.ip.is_some() || !self.suspects(*id, now))
+            });
         if knows_as_much {
             return;
         }

@@ -1,7 +1,9 @@
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, await_sync, run};
-use crate::planner::{best_copy, is_replaced};
+use crate::planner::{DiskState, NoCandidate, best_copy, choose_candidate, is_replaced};
 use crate::{Failover, NodeId, NodeView, Operation, Plan, Refusal, Role, Wait};
 
 /// What the caller knows about the primary that is to be replaced.
@@ -58,11 +60,13 @@ impl<'a> Cluster<'a> {
             let zone = self.place(replica).0;
             self.owners().filter(|node| node.id() != old.id() && self.place(node).0 == zone).count()
         };
-        let ready = || self.replicas_of(old.id()).filter(|node| node.info.is_linked_replica());
-        let least = ready().map(crowding).min();
-        let Some(candidate) = best_copy(ready().filter(|node| Some(crowding(node)) == least))
-        else {
-            return await_sync(self.replicas_of(old.id())).ok_or(Refusal::NoCopy(old.id()));
+        let mut replicas: Vec<_> = self.replicas_of(old.id()).collect();
+        replicas.sort_by_cached_key(|node| (crowding(node), Reverse(node.info.position.offset)));
+        let with_disks = replicas.iter().map(|node| (*node, *node, DiskState::of(node)));
+        let candidate = match choose_candidate(old, with_disks, DiskState::Failing) {
+            Ok(candidate) => candidate,
+            Err(NoCandidate::UnknownPrimaries) => return self.settle(),
+            Err(_) => return await_sync(replicas).ok_or(Refusal::NoCopy(old.id())),
         };
         // A primary votes only for a node that it knows as a replica.
         let pairs = self.owners().map(|voter| (voter, candidate)).chain([(candidate, old)]);

@@ -1,8 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cluster, await_service, await_sync, require_readable, run};
-use crate::planner::{self, Move, NoWeight, Share};
-use crate::{Action, FailedMigration, Migration, NodeId, NodeView, Operation, Plan, Refusal, Slot};
+use super::{Cluster, await_service, await_sync, require_readable};
+use crate::planner::{self, FailedMove, Move, NoWeight, Share, failed_move, move_slots};
+use crate::{Action, FailedMigration, NodeId, NodeView, Plan, Refusal, Slot};
 
 impl<'a> Cluster<'a> {
     /// Moves the fewest slots that give each primary its weight's worth.
@@ -114,18 +114,11 @@ impl<'a> Cluster<'a> {
     /// Without this, a move that cannot succeed would be queued for ever, and nobody told why.
     fn require_no_failure(&self, planned: &Move<&NodeView>) -> Result<(), Refusal> {
         let Move { from, to, slots } = planned;
-        let last = from.migrations.iter().find(|job| job.outgoing && job.target == Some(to.id()));
-        let is_news =
-            |job: &&Migration| job.slots.overlaps(slots) && !self.retried.contains(&job.name);
-        let Some((job, ours)) = last.filter(is_news).and_then(|job| Some((job, job.failure()?)))
-        else {
-            return Ok(());
+        let is_news = |FailedMove { job, .. }: &FailedMove<'_>| {
+            job.slots.overlaps(slots) && !self.retried.contains(&job.name)
         };
-        // The source often knows only that the connection closed.
-        let theirs = to.migrations.iter().find(|other| other.name == job.name);
-        let reason = match theirs.and_then(Migration::failure) {
-            Some(theirs) if theirs != ours => format!("{ours}; the target says: {theirs}"),
-            _ => ours.to_owned(),
+        let Some(FailedMove { job, reason, .. }) = failed_move(from, to).filter(is_news) else {
+            return Ok(());
         };
         Err(Refusal::MigrationFailed(Box::new(FailedMigration {
             job: job.name.clone(),
@@ -144,20 +137,15 @@ fn actions(mut moves: Vec<Move<&NodeView>>) -> Vec<Action> {
     };
     let atomically = moves.iter().any(is_atomic);
     moves.retain(|planned| is_atomic(planned) == atomically);
-    let newcomers: BTreeMap<_, _> = moves
-        .iter()
-        .filter(|planned| !planned.to.owns_slots())
-        .map(|planned| (planned.to.id(), planned.from.id()))
-        .collect();
-    let functions = newcomers.into_iter().map(|(to, from)| Action::CopyFunctions { from, to });
-    let moves = moves.into_iter().map(|Move { from, to, slots }| {
-        if atomically {
-            run(from, Operation::Migrate { slots, to: to.id() })
-        } else {
-            Action::MoveKeys(Move { from: from.id(), to: to.id(), slots })
-        }
-    });
-    functions.chain(moves).collect()
+    let actions = moves.iter().flat_map(|Move { from, to, slots }| move_slots(from, to, slots));
+    // One copy is enough for each new shard, and all come before any move.
+    let (mut functions, moves): (Vec<_>, Vec<_>) =
+        actions.partition(|action| matches!(action, Action::CopyFunctions { .. }));
+    let mut newcomers = BTreeSet::new();
+    functions.retain(
+        |action| matches!(action, Action::CopyFunctions { to, .. } if newcomers.insert(*to)),
+    );
+    [functions, moves].concat()
 }
 
 /// Raises the smallest sizes until they add up to every slot. Sizes from halfway through a drain

@@ -1,8 +1,9 @@
 //! Doing things to the operator itself. Cases that change it must run alone.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{Site, TIMEOUT, World, eventually};
@@ -61,6 +62,18 @@ impl World<'_> {
         reinstall(self.site)
     }
 
+    /// With its CRDs and RBAC. [`start_operator`](Self::start_operator) then upgrades it, as a user would.
+    pub fn install_last_release(&self) -> Result<()> {
+        let manifest = self
+            .site
+            .target
+            .last_release_install
+            .as_ref()
+            .context("the last release was not built")?;
+        self.stop_operator()?;
+        install(self.site, manifest)
+    }
+
     /// Replaces the operator's pods with ones changed by a strategic merge patch of its container.
     pub fn run_operator_with(&self, mut container: Value) -> Result<()> {
         self.afterwards(|site| {
@@ -102,15 +115,13 @@ fn stop(site: &Site) -> Result<()> {
 }
 
 fn reinstall(site: &Site) -> Result<()> {
+    install(site, &site.target.install)
+}
+
+fn install(site: &Site, manifest: &Path) -> Result<()> {
     site.kubectl(
         "",
-        &[
-            "apply",
-            "--server-side",
-            "--force-conflicts",
-            "-f",
-            &site.target.install.to_string_lossy(),
-        ],
+        &["apply", "--server-side", "--force-conflicts", "-f", &manifest.to_string_lossy()],
         "",
     )?;
     await_rollout(site)

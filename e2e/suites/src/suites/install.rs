@@ -2,9 +2,10 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
+use valkey_operator_api::PromotionCause;
 
 use crate::VALKEY_IMAGES;
-use crate::harness::{World, eventually, mentions, throughout};
+use crate::harness::{Cluster, World, eventually, mentions, throughout};
 
 crate::runner::cases! {
     shared: [],
@@ -15,6 +16,7 @@ crate::runner::cases! {
         leadership_passes_on,
         only_listed_namespaces_are_watched,
         an_upgrade_restarts_nothing,
+        clusters_of_the_last_release_are_taken_over,
     ],
 }
 
@@ -159,4 +161,73 @@ fn an_upgrade_restarts_nothing(world: &World) -> Result<()> {
     cluster.whole()?;
     assert_eq!(cluster.status()?.version.as_deref(), Some("9.1.0"));
     writer.lost_nothing()
+}
+
+fn clusters_of_the_last_release_are_taken_over(world: &World) -> Result<()> {
+    world.install_last_release()?;
+    let destination = world.backup_volume()?;
+    let spec = |mode: &str, shards: u16| {
+        let users = json!([{"name": "app", "keys": ["app:*"], "commands": ["@read", "@write"]}]);
+        json!({"mode": mode, "shards": shards, "persistence": {"size": "1Gi"}, "tls": {}, "users": users})
+    };
+    let clusters =
+        [world.create("db", spec("Cluster", 2))?, world.create("single", spec("Replication", 1))?];
+    let mut before = Vec::new();
+    for cluster in &clusters {
+        cluster.ready()?;
+        cluster.cli_as("app", &cluster.primary(0)?, &["-c", "set", "app:kept", "yes"])?;
+        before.push((
+            cluster.writer()?,
+            cluster.pod_uids()?,
+            world.secret(&cluster.name, "password")?,
+        ));
+    }
+    world.back_up("old", json!({"cluster": "db", "destination": destination}))?;
+    let saved = world.finished("old")?.keys;
+    let agents = |cluster: &Cluster| {
+        let images = "jsonpath={.items[*].spec.initContainers[*].image}";
+        world.kubectl(&["get", "pods", "--selector", &cluster.selector(), "-o", images])
+    };
+
+    world.start_operator()?;
+    for (cluster, (writer, pods, password)) in clusters.iter().zip(&before) {
+        // The new operator has acted on it once this is done.
+        cluster.switch_to(&cluster.replica(0)?)?;
+        cluster.whole()?;
+        writer.lost_nothing()?;
+        assert_eq!((&cluster.pod_uids()?, &cluster.password()?), (pods, password));
+        let restarts = "jsonpath={.items[*].status.containerStatuses[*].restartCount}";
+        let restarts =
+            world.kubectl(&["get", "pods", "--selector", &cluster.selector(), "-o", restarts])?;
+        assert!(restarts.split(' ').all(|count| count == "0"), "{restarts}");
+        assert!(agents(cluster)?.split(' ').all(|image| image.contains("last-release")));
+
+        // With its pod cut off, the old primary's agent must fence it and the new operator replace it.
+        let old = cluster.primary(0)?;
+        world.isolate(&old)?;
+        cluster.expect_promotion(0, &[PromotionCause::Takeover, PromotionCause::Election])?;
+        world.heal()?;
+        cluster.whole()?;
+        assert_ne!(cluster.primary(0)?, old);
+        let lost = writer.lost()?;
+        assert_eq!(lost.preloaded, 0);
+
+        cluster.patch(json!({"pod": {"labels": {"updated": "yes"}}}))?;
+        cluster.ready()?;
+        cluster.has_replaced(pods)?;
+        assert!(!agents(cluster)?.contains("last-release"));
+        assert_eq!(writer.lost()?, lost);
+        assert_eq!(cluster.cli_as("app", &cluster.primary(0)?, &["-c", "get", "app:kept"])?, "yes");
+    }
+
+    let copy = world.create(
+        "copy",
+        json!({"shards": 1, "replicas": 0, "bootstrap": {"backup": {"name": "old"}}}),
+    )?;
+    copy.ready()?;
+    assert_eq!(
+        (copy.status()?.restored_keys, copy.cli("copy-0-0", &["get", "app:kept"])?.as_str()),
+        (saved, "yes")
+    );
+    Ok(())
 }

@@ -12,9 +12,6 @@ use crate::facts::Facts;
 use crate::snapshot::{Shard, Timer};
 use crate::step::{Step, Verdict};
 
-/// Up to this many nodes, every pair is introduced at once.
-const FULL_MESH: usize = 12;
-
 pub fn meet(facts: &Facts) -> Vec<Verdict> {
     if !facts.is_formed() {
         return Vec::new();
@@ -24,18 +21,14 @@ pub fn meet(facts: &Facts) -> Vec<Verdict> {
     let (views, ids): (Vec<_>, BTreeMap<_, _>) = staying
         .filter_map(|member| member.view().map(|view| (view, (view.id(), member.id))))
         .unzip();
-    // In a large cluster each node meets its own shard and one hub, and gossip has the first go at the rest.
-    let hub = views.iter().find(|view| view.info.loading.is_none()).map(|view| view.id());
     let is_left_out = |view: &NodeView| {
         facts.has_lasted(Timer::BusUnreachable(ids[&view.id()]), facts.bus_timeout() / 2)
     };
-    let directly = |ours: &NodeView, theirs: &NodeView| {
-        views.len() <= FULL_MESH
-            || [Some(ours.id()), Some(theirs.id())].contains(&hub)
-            || ids[&ours.id()].shard == ids[&theirs.id()].shard
-            || is_left_out(ours)
+    let cannot_wait = |ours: &NodeView, theirs: &NodeView| {
+        ids[&ours.id()].shard == ids[&theirs.id()].shard || is_left_out(ours)
     };
-    let meetings = planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, directly);
+    let meetings =
+        planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, cannot_wait);
     act(facts, meetings, "it does not know that node at its present address")
 }
 

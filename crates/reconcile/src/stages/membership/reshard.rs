@@ -3,19 +3,15 @@
 use valkey_operator_api::reason;
 use valkey_operator_contract::timing::POD_RETURN;
 use valkey_operator_plan::Finding;
-use valkey_topology::planner::Move;
-use valkey_topology::{NodeView, Operation, SlotSet};
+use valkey_topology::planner::{FailedMove, Move, failed_move, move_slots};
+use valkey_topology::{Action, SlotSet};
 
-use crate::facts::{Facts, MoveBlocker, bytes_in};
+use crate::facts::{Facts, MoveBlocker};
 use crate::snapshot::{LiveMember, Timer};
 use crate::stages::verdicts::blocked_after;
 use crate::step::{Step, Verdict};
 use crate::text::mebibytes;
 
-/// An atomic move starts again from nothing when it fails, and buffers writes while it runs.
-const BYTES_PER_JOB: u64 = 1 << 30;
-/// The source serves nobody while it deletes the keys that it has sent.
-const KEYS_PER_JOB: u64 = 50_000;
 const LONGEST_PAUSE_SECONDS: u64 = 30;
 
 pub fn progress(facts: &Facts) -> Vec<Verdict> {
@@ -25,7 +21,7 @@ pub fn progress(facts: &Facts) -> Vec<Verdict> {
         format!("Going to {} shards, with {left} slots yet to move", facts.blueprint.spec.shards);
     let failures = moves.iter().filter_map(|planned| {
         let end = |index| facts.primary(facts.shard(index)?);
-        Some(Verdict::blocked(setback(end(planned.from)?, end(planned.to)?)?.0))
+        Some(Verdict::blocked(last_failure(end(planned.from)?, end(planned.to)?)?.0))
     });
     (left > 0)
         .then(|| Verdict::wait(Finding::new(reason::RESHARDING, evidence)))
@@ -58,7 +54,12 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         return vec![Verdict::blocked(Finding::new(reason::NO_ROOM, evidence).fix(fix))];
     }
     let each = |planned| match ends(facts, planned) {
-        Ok((source, target)) => begin(facts, planned, source, target),
+        Ok((source, target)) => begin_move(
+            source,
+            target,
+            &planned.slots,
+            &format!("the spec has {} shards", facts.blueprint.spec.shards),
+        ),
         Err((index, why)) => vec![hindered(facts, planned, index, why)],
     };
     moves.iter().flat_map(each).collect()
@@ -75,7 +76,9 @@ fn ends<'a>(
     if !facts.is_layout_certain() || !from.hears(to) || !to.hears(from) {
         return Err((planned.to, MoveBlocker::PrimariesOutOfTouch));
     }
-    if setback(source, target).is_some_and(|(_, retry_at)| from.info.clock_ms / 1000 < retry_at) {
+    if last_failure(source, target)
+        .is_some_and(|(_, retry_at)| from.info.clock_ms / 1000 < retry_at)
+    {
         return Err((planned.from, MoveBlocker::BackingOff));
     }
     Ok((source, target))
@@ -91,66 +94,29 @@ fn hindered(facts: &Facts, planned: &Move<u16>, index: u16, why: MoveBlocker) ->
     blocked_after(facts, Timer::NoPrimary(index), POD_RETURN, finding)
 }
 
-fn begin(
-    facts: &Facts,
-    planned: &Move<u16>,
-    (giver, from): LiveMember<'_>,
-    (taker, to): LiveMember<'_>,
-) -> Vec<Verdict> {
-    let step = move_step((giver, from), (taker, to), &planned.slots);
-    let functions =
-        (!to.owns_slots()).then_some(Step::CopyFunctions { from: giver.id, to: taker.id });
-    let why = format!("the spec has {} shards", facts.blueprint.spec.shards);
-    functions.into_iter().chain([step]).map(|step| Verdict::act(step, &why)).collect()
-}
-
-pub fn move_step(
-    (giver, from): LiveMember<'_>,
-    (taker, to): LiveMember<'_>,
+pub fn begin_move(
+    source @ (giver, from): LiveMember<'_>,
+    target @ (taker, to): LiveMember<'_>,
     slots: &SlotSet,
-) -> Step {
-    match from.info.version.migrates_atomically() && to.info.version.migrates_atomically() {
-        true => Step::operate(
-            giver,
-            from,
-            Operation::Migrate { slots: one_job(from, slots), to: to.id() },
-        ),
-        false => Step::move_keys((giver, from), (taker, to), slots.clone()),
-    }
+    why: &str,
+) -> Vec<Verdict> {
+    let step = |action| match action {
+        Action::Run { operation, .. } => Step::operate(giver, from, operation),
+        Action::MoveKeys(planned) => Step::move_keys(source, target, planned.slots),
+        Action::CopyFunctions { .. } => Step::CopyFunctions { from: giver.id, to: taker.id },
+    };
+    move_slots(from, to, slots).into_iter().map(|action| Verdict::act(step(action), why)).collect()
 }
 
-fn one_job(source: &NodeView, slots: &SlotSet) -> SlotSet {
-    let keys = source.info.keys.saturating_mul(slots.len() as u64)
-        / source.myself().slots.len().max(1) as u64;
-    let jobs =
-        bytes_in(source, slots).div_ceil(BYTES_PER_JOB).max(keys.div_ceil(KEYS_PER_JOB)).max(1);
-    slots.iter().take(slots.len().div_ceil(jobs as usize)).collect()
-}
-
-/// The last move between these two if it failed, and when to try again. The source's log counts the failures.
-fn setback(
+/// The last move between these two if it failed, and when to try again.
+fn last_failure(
     (giver, source): LiveMember<'_>,
     (taker, target): LiveMember<'_>,
 ) -> Option<(Finding, u64)> {
-    let ended = source
-        .migrations
-        .iter()
-        .filter(|job| job.outgoing && job.target == Some(target.id()) && !job.is_running());
-    let failed: Vec<_> = ended.take_while(|job| job.failure().is_some()).collect();
-    let last = failed.first()?;
-    // The source often knows only that the link was closed.
-    let at_target =
-        target.migrations.iter().find(|job| job.name == last.name).and_then(|job| job.failure());
-    let evidence = format!(
-        "Moving slots from pod {} to pod {} failed: {}",
-        giver.name,
-        taker.name,
-        at_target.or(last.failure())?
-    );
-    let pause = 2u64.saturating_pow(failed.len() as u32).min(LONGEST_PAUSE_SECONDS);
-    Some((
-        Finding::new(reason::MIGRATION_FAILED, evidence)
-            .fix("It is tried again. The slots stay where they are meanwhile."),
-        last.updated + pause,
-    ))
+    let FailedMove { job, reason, count } = failed_move(source, target)?;
+    let evidence =
+        format!("Moving slots from pod {} to pod {} failed: {reason}", giver.name, taker.name);
+    let finding = Finding::new(reason::MIGRATION_FAILED, evidence)
+        .fix("It is tried again. The slots stay where they are meanwhile.");
+    Some((finding, job.updated + 2u64.saturating_pow(count as u32).min(LONGEST_PAUSE_SECONDS)))
 }

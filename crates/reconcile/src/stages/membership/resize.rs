@@ -70,7 +70,9 @@ fn wanted(facts: &Facts, rollout: Option<&Rollout>, shard: &Shard) -> (u8, Strin
             .members
             .iter()
             .rfind(|member| member.has_volume() && member.id.ordinal >= regular);
-        if let Some(member) = highest.filter(|_| !facts.accepts_loss(shard)) {
+        if let Some(member) =
+            highest.filter(|_| !facts.accepts_loss(shard) && !facts.holds_nothing(shard))
+        {
             return (
                 member.id.ordinal + 1,
                 format!("the volume of {} may hold the best copy", member.name),

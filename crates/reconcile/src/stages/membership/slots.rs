@@ -1,5 +1,6 @@
 //! Mends what an interrupted move leaves behind.
 
+use super::reshard;
 use std::time::Duration;
 
 use valkey_operator_api::reason;
@@ -57,14 +58,14 @@ pub fn merge(facts: &Facts) -> Vec<Verdict> {
         };
         let why = format!("pods {} and {} of one shard both own slots", member.name, primary.name);
         Some(match is_ready(from, to) && is_ready(to, from) {
-            true => Verdict::act(super::reshard::move_step(source, target, &slots), why),
-            false => Verdict::wait(Finding::new(
+            true => reshard::begin_move(source, target, slots, &why),
+            false => vec![Verdict::wait(Finding::new(
                 reason::LAYOUT_MISMATCH,
                 format!("Slots move to pod {} once it is in touch: {why}", primary.name),
-            )),
+            ))],
         })
     };
-    facts.shards.iter().filter_map(each).collect()
+    facts.shards.iter().filter_map(each).flatten().collect()
 }
 
 /// A source waits for a frozen target long after that has been replaced.

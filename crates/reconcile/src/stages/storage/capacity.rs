@@ -61,6 +61,6 @@ pub fn memory_limit(facts: &Facts) -> Vec<Verdict> {
         reason::NO_MEMORY_LIMIT,
         "The pods have no memory limit, so a node that runs short of memory evicts or kills them",
     );
-    let warning = Verdict::warn(finding.fix("Set spec.resources.limits.history."));
+    let warning = Verdict::warn(finding.fix("Set spec.resources.limits.memory."));
     Vec::from_iter(facts.members().find(is_unlimited).map(|_| warning))
 }
