@@ -15,6 +15,7 @@ mod process;
 mod progress;
 mod provider;
 mod registry;
+mod safety_rules;
 mod setup;
 mod tools;
 mod wait;

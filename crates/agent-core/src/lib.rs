@@ -12,14 +12,14 @@ mod context;
 mod data_files;
 mod effect;
 mod event;
+#[cfg(test)]
+mod fixtures;
 mod monitor;
 pub mod outside_primary;
 mod peers;
 mod persisted;
 mod shutdown;
 mod start;
-#[cfg(test)]
-mod tests;
 
 pub use agent::Agent;
 pub use config::{Config, Now, Values, yes_or_no};

@@ -88,6 +88,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_file_of_the_first_release_is_read_whole() {
+        let old = r#"{"position": {"replication_id": "h", "offset": 7}, "complete": true, "aofBehind": true, "inDoubt": true}"#;
+        let state: PersistedState = serde_json::from_str(old).unwrap();
+        assert!(
+            state.complete
+                && state.aof_behind
+                && state.role_unconfirmed
+                && state.position.is_some()
+        );
+    }
+
+    #[test]
     fn the_aof_is_current_from_its_first_rewrite_until_it_is_turned_off() {
         let (mut persisted, mut info, now) =
             (PersistedState::default(), Info::default(), SystemTime::now());

@@ -26,7 +26,7 @@ const FILE_CLOCK_LAG: Duration = Duration::from_millis(50);
 
 pub struct Shutdown {
     began: Duration,
-    /// Whoever hands the role to us while we are stopping is stopping too.
+    /// Whoever switches over to us while we are stopping is stopping too.
     previous_primary: Option<NodeId>,
     step: Step,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use valkey_operator_contract::timing::{CLEAN_START_SURVEY, VOTE_TIMEOUT};
 use valkey_operator_contract::{DataState, Phase, PromotionKind};
-use valkey_topology::{ClusterNodes, NodeEntry};
+use valkey_topology::{ClusterNodes, Failover, NodeEntry};
 
 pub use self::rules::Start;
 use self::rules::{StartBlocker, StartFacts, Verdict, decide_start};
@@ -144,21 +144,28 @@ impl Startup {
             Verdict::Start(start) => return Some(self.start_server(context, start)),
             Verdict::Promote { replica, how } => {
                 let primary = self.myself()?.id;
+                // It goes on asking, but only a takeover may help, and that waits to hear that no server will start.
+                if self.vote_failed && how == Failover::Force {
+                    self.block(context, StartBlocker::ElectionLost);
+                }
+
                 context.promote(Promotion { replica, how, time_limit: VOTE_TIMEOUT, primary });
             }
-            Verdict::Blocked(why) => self.block(context, why),
+            Verdict::Blocked(why) => {
+                self.block(context, why);
+                self.next_attempt = Some(context.now.elapsed + RETRY);
+            }
         }
         None
     }
 
-    fn block(&mut self, context: &mut Context, why: StartBlocker) {
+    fn block(&self, context: &mut Context, why: StartBlocker) {
         let why = if self.lacks_id(context) { LACKS_ID.to_owned() } else { why.to_string() };
         if context.status.phase != Phase::StartBlocked {
             tracing::warn!("not starting the server: {why}");
         }
         context.enter(Phase::StartBlocked, Some(why));
         context.set_unready(Some(NotReady::NotRunning));
-        self.next_attempt = Some(context.now.elapsed + RETRY);
     }
 
     fn start_server(&mut self, context: &mut Context, start: Start) -> Monitor {

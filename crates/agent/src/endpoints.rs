@@ -82,7 +82,7 @@ async fn serve_operator(stream: TcpStream, agent: Arc<Agent>) -> Result<()> {
     let routes = Router::new()
         .route(route::STATUS, get(status))
         .route(route::COMMAND, post(command))
-        .route(route::SETTINGS, post(propose))
+        .route(route::SETTINGS, post(request_dry_run))
         .with_state(agent);
     let http = hyper::server::conn::http1::Builder::new();
     Ok(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)
@@ -99,6 +99,6 @@ async fn command(State(agent): State<Arc<Agent>>, Json(command): Json<Command>) 
     if is_accepted { StatusCode::OK } else { StatusCode::CONFLICT }
 }
 
-async fn propose(State(agent): State<Arc<Agent>>, Json(dry_run_request): Json<DryRunRequest>) {
+async fn request_dry_run(State(agent): State<Arc<Agent>>, Json(dry_run_request): Json<DryRunRequest>) {
     agent.dry_run_request.send_replace(Some(dry_run_request));
 }

@@ -37,7 +37,7 @@ pub fn mend(data: &DataDir, refused: bool) -> Result<()> {
 }
 
 /// For a primary that has been replaced. On hearing that a slot it was importing has left its source,
-/// Valkey claims it with a new epoch. That would win the whole shard back, and erase the successor.
+/// Valkey claims it with a new epoch. That would win the whole shard back, and erase the new primary.
 pub fn close_open_slots(data: &DataDir) -> Result<()> {
     let Some(text) = readable(data, FILE).filter(|text| text.contains(" [")) else { return Ok(()) };
     replace(&data.path.join(FILE), without_markers(&text).as_bytes())

@@ -35,7 +35,7 @@ pub async fn run(agent: &Agent) -> Infallible {
     }
 }
 
-/// Settings that cannot be tried are left to a roll, whose first replica tries them for real.
+/// Settings that cannot be tried are left to a rolling update, whose first replica tries them for real.
 ///
 /// A refusal stands until the settings change, so it is checked by a second attempt.
 async fn persistently(mut attempt: impl AsyncFnMut() -> Result<Outcome>) -> Outcome {
@@ -161,7 +161,7 @@ mod tests {
 
     async fn verdict(attempts: &[Option<Outcome>]) -> Outcome {
         let mut attempts = attempts.iter().cloned();
-        persistently(async || attempts.next().unwrap().ok_or_else(|| anyhow!("no trial"))).await
+        persistently(async || attempts.next().unwrap().ok_or_else(|| anyhow!("no dry run"))).await
     }
 
     #[tokio::test]

@@ -96,7 +96,7 @@ fn is_stricter(new: &str, old: &str) -> bool {
     (has(new, "off") && !has(old, "off")) || (has(old, "nopass") && !has(new, "nopass"))
 }
 
-/// Only this shard's replication user may copy, and it is off until the server is admitted.
+/// Only this shard's replication user may copy, and it is off until the server may serve replicas.
 fn proven(mounted: &Mounted, version: Version, serves_replicas: bool) -> Lines {
     let shared = if version.migrates_atomically() { &mounted.users_9 } else { &mounted.users };
     let (name, state) =

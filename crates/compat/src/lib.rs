@@ -34,7 +34,7 @@ pub struct Translation {
     pub cluster: Value,
     /// The Services that applications know by other names.
     pub services: Vec<Value>,
-    /// A claim in which the other operator would have kept data.
+    /// A PVC in which the other operator would have kept data.
     pub old_claim: Option<String>,
     pub notes: Vec<Note>,
 }

@@ -29,7 +29,7 @@ pub struct NodeConfig {
     /// Whether cluster mode is off, so that the operator alone changes roles.
     #[serde(default, rename = "standalone")]
     pub replication_mode: bool,
-    /// Whether member 0 is the only one, and so may restart as primary with cluster mode off.
+    /// Whether member 0 is the only one, and so may restart as primary in Replication mode.
     #[serde(default, rename = "solo")]
     pub single_pod: bool,
     /// Whether a primary goes on taking writes when it loses its replicas.

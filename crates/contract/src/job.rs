@@ -11,7 +11,7 @@ pub const PROGRAM: &str = "valkey-backup";
 pub const LOGIN: (&str, &str) = (crate::path::CONFIG, "job.json");
 /// Where the store's credentials are mounted.
 pub const CREDENTIALS: &str = "/etc/store";
-/// Where a claim is mounted.
+/// Where a PVC is mounted.
 pub const CLAIM: &str = "/backups";
 /// The exit code for a failure that another attempt would repeat.
 pub const REFUSED: i32 = 3;

@@ -21,7 +21,7 @@ pub struct AgentStatus {
     #[serde(rename = "trial")]
     pub dry_run: Option<DryRun>,
     pub phase: Phase,
-    /// Why the server is held, or why it ended if that was lately, in words for the user.
+    /// Why the server may not start, or why it ended if that was lately, in words for the user.
     pub detail: Option<String>,
     /// Whether the server runs and has not answered its agent for a while.
     pub hung: bool,
@@ -34,7 +34,7 @@ pub struct AgentStatus {
     #[serde(rename = "inDoubt")]
     pub role_unconfirmed: bool,
     pub tenure: Option<Tenure>,
-    /// How long the current grant still lasts.
+    /// How long the current write lease still lasts.
     #[serde(rename = "grantLeftMs")]
     pub write_lease_left_ms: u64,
     pub disk: Option<DiskUsage>,
@@ -42,13 +42,13 @@ pub struct AgentStatus {
     pub set_aside: Option<String>,
     /// Full syncs that this replica was seen to begin since it was last in sync.
     pub sync_attempts: u32,
-    /// With cluster mode off: what the server starts from, until it has been promoted or has synced.
+    /// In Replication mode: what the server starts from, until it has been promoted or has synced.
     pub files: Option<DataState>,
-    /// Whether a server that started now would start as primary with cluster mode off.
+    /// Whether a server that started now would start as primary in Replication mode.
     #[serde(rename = "solo")]
     pub single_pod: bool,
     pub source: Option<SourceStatus>,
-    /// The users on trial that the server refused, and its words.
+    /// The users of the dry run that the server refused, and its words.
     pub refused_users: BTreeMap<String, String>,
     pub certificate: Option<Served>,
 }
@@ -107,7 +107,7 @@ pub enum PromotionKind {
     /// It restarted with no data.
     #[serde(rename = "Emptied")]
     EmptyRestart,
-    /// Its primary handed over.
+    /// Its primary switched over.
     Switchover,
     /// The other primaries voted for it.
     Election,
@@ -142,7 +142,7 @@ pub struct DiskUsage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Command {
-    /// No better copy exists, or its loss is accepted: start the held server.
+    /// No better copy exists, or its loss is accepted: let the server start.
     #[serde(rename = "release")]
     AllowStart { boot: u64, clock_ms: u64 },
     /// This server is its shard's rightful primary: let replicas copy from it.
@@ -157,7 +157,10 @@ pub enum Command {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::NodeConfig;
 
     #[test]
     fn a_status_from_another_version_is_read() {
@@ -168,8 +171,57 @@ mod tests {
 
     #[test]
     fn commands_keep_their_wire_form() {
-        let grant =
-            serde_json::to_string(&Command::RenewWriteLease { boot: 1, clock_ms: 2 }).unwrap();
-        assert_eq!(grant, r#"{"grant":{"boot":1,"clockMs":2}}"#);
+        let (boot, clock_ms) = (1, 2);
+        let commands = [
+            (Command::AllowStart { boot, clock_ms }, "release"),
+            (Command::ConfirmPrimary { boot, clock_ms }, "admit"),
+            (Command::RenewWriteLease { boot, clock_ms }, "grant"),
+            (Command::Resync { boot, clock_ms }, "resync"),
+        ];
+        for (command, name) in commands {
+            assert_eq!(json!(command), json!({name: {"boot": 1, "clockMs": 2}}));
+        }
+    }
+
+    /// Readers ignore what they do not know, so a field that lost its name would fail in silence.
+    #[test]
+    fn every_name_in_a_status_of_the_first_release_is_still_read() {
+        let kinds = [
+            "Founded",
+            "Resumed",
+            "Recovered",
+            "Emptied",
+            "Switchover",
+            "Election",
+            "Takeover",
+            "Interrupted",
+        ];
+        let files = [json!("Complete"), json!({"Good": null}), json!("Stale"), json!("Damaged")];
+        for (kind, files) in kinds.into_iter().zip(files.iter().cycle()) {
+            let old = json!({
+                "podUid": "u", "boot": 1, "clockMs": 2, "revision": "r", "settings": "s", "phase": "Held",
+                "trial": {"settings": "s", "outcome": "Live"}, "detail": "d", "hung": true, "damaged": true,
+                "admitted": true, "inDoubt": true, "tenure": {"id": "t", "accession": kind, "continues": "c"},
+                "grantLeftMs": 3, "disk": {"usedBytes": 4, "totalBytes": 5}, "setAside": "f", "syncAttempts": 6,
+                "files": files, "solo": true, "refusedUsers": {"a": "b"}, "certificate": {"fingerprint": "p", "expires": 7},
+                "source": {"endpoint": null, "misfit": "m", "lagBytes": 8, "problem": "p", "keepsCopy": null},
+            });
+            assert_eq!(json!(serde_json::from_value::<AgentStatus>(old.clone()).unwrap()), old);
+        }
+    }
+
+    #[test]
+    fn agents_of_the_first_release_find_their_names_in_the_config() {
+        let config = NodeConfig {
+            replication_mode: true,
+            single_pod: true,
+            unverified_users: vec!["u".into()],
+            ..NodeConfig::default()
+        };
+        let config = json!(config);
+        assert_eq!(
+            json!([config["standalone"], config["solo"], config["usersOnTrial"]]),
+            json!([true, true, ["u"]])
+        );
     }
 }

@@ -58,7 +58,7 @@ impl Agent {
     }
 
     /// Says whether the agent obeyed.
-    pub async fn tell(&self, command: Command) -> Result<bool, Error> {
+    pub async fn send(&self, command: Command) -> Result<bool, Error> {
         match self
             .request(Method::POST, route::COMMAND, serde_json::json!(command).to_string())
             .await?
@@ -71,7 +71,7 @@ impl Agent {
     }
 
     /// The outcome appears in a later status.
-    pub async fn propose(&self, dry_run_request: &DryRunRequest) -> Result<(), Error> {
+    pub async fn request_dry_run(&self, dry_run_request: &DryRunRequest) -> Result<(), Error> {
         match self
             .request(Method::POST, route::SETTINGS, serde_json::json!(dry_run_request).to_string())
             .await?

@@ -180,7 +180,7 @@ impl Executor<'_> {
             }
             Step::RecordPrimary { version, record } => self.record(version, record).await,
             Step::MarkPvc { member, uid, record } => {
-                let annotations = json!({annotation::LEAD: json!(record).to_string()});
+                let annotations = json!({annotation::PRIMARY_RECORD: json!(record).to_string()});
                 self.merge_claim(
                     *member,
                     json!({"metadata": {"uid": uid, "annotations": annotations}}),
@@ -203,10 +203,10 @@ impl Executor<'_> {
                     settings: blueprint.desired_revision()?.settings,
                     apply: *apply,
                 };
-                Ok(self.agent(*member)?.propose(&dry_run_request).await?)
+                Ok(self.agent(*member)?.request_dry_run(&dry_run_request).await?)
             }
             Step::CommandAgent { member, command } => {
-                match self.agent(*member)?.tell(*command).await? {
+                match self.agent(*member)?.send(*command).await? {
                     true => Ok(()),
                     false => Err(CallError::Outdated("the agent has moved on".to_owned())),
                 }

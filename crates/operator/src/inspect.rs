@@ -65,7 +65,7 @@ impl Inspector {
             .links
             .agent(member)
             .context("the agent does not answer")?
-            .propose(&dry_run_request)
+            .request_dry_run(&dry_run_request)
             .await?)
     }
 }

@@ -9,10 +9,10 @@ use futures::FutureExt;
 use kube::Resource;
 use kube::runtime::events::Recorder;
 use tracing::Instrument;
-use valkey_operator_api::{ValkeyCluster, reason};
-use valkey_operator_plan::{Finding, panic_message};
+use valkey_operator_api::ValkeyCluster;
+use valkey_operator_plan::panic_message;
 use valkey_operator_reconcile::pass::{Conclusion, Reconciler, StepError, backoff};
-use valkey_operator_reconcile::{Pipeline, status_of_failure};
+use valkey_operator_reconcile::{Pipeline, ReconcileFailure, status_of_failure};
 
 use crate::execute::Executor;
 use crate::kubernetes::Guarded;
@@ -68,21 +68,12 @@ pub async fn run(
     let outcome = match &resource.0 {
         // In a foreground deletion the garbage collector removes our objects first. They must stay gone.
         _ if resource.meta().deletion_timestamp.is_some() => return backoff(u32::MAX),
-        Err(unreadable) => Err(Finding::new(
-            reason::UNREADABLE,
-            format!("The resource cannot be read: {}", unreadable.error),
-        )
-        .fix("Correct that value. Until then the operator leaves this cluster alone.")),
+        Err(unreadable) => Err(ReconcileFailure::Unreadable(unreadable.error.to_string())),
         Ok(cluster) => {
             let pass = AssertUnwindSafe(reconcile(context, cluster, &events, tracked, ended))
                 .catch_unwind();
             pass.await.unwrap_or_else(|panic| {
-                let evidence = format!(
-                    "The operator panicked on this resource: {}",
-                    panic_message(panic.as_ref())
-                );
-                Err(Finding::new(reason::STAGE_PANICKED, evidence)
-                    .fix("This is a bug: report it with the resource."))
+                Err(ReconcileFailure::Panicked(panic_message(panic.as_ref()).to_owned()))
             })
         }
     };
@@ -91,7 +82,8 @@ pub async fn run(
     context.metrics.pass(outcome.is_ok(), began.elapsed());
     match outcome {
         Ok(pause) => pause,
-        Err(finding) => {
+        Err(failure) => {
+            let finding = failure.finding();
             tracked.samples =
                 metrics::of_conditions(&status_of_failure(&Default::default(), 0, 0, &finding));
             tracked.reporter.failure(&events, &finding).await;
@@ -106,7 +98,7 @@ async fn reconcile(
     events: &EventRecorder<'_>,
     tracked: &mut Tracked,
     ended: EndedPods<'_>,
-) -> Result<Duration, Finding> {
+) -> Result<Duration, ReconcileFailure> {
     let wants_diagnostics = tracked.reconciler.wants_diagnostics(tracked.born.elapsed());
     let previous = tracked.reporter.previous(cluster);
     let (mut snapshot, secrets) = tracked
@@ -114,13 +106,7 @@ async fn reconcile(
         .observe(&context.cache, cluster, previous, wants_diagnostics)
         .instrument(tracing::debug_span!("observe"))
         .await
-        .map_err(|error| {
-            Finding::new(
-                reason::OBSERVATION_FAILED,
-                format!("The operator cannot observe this cluster: {error:#}"),
-            )
-            .fix("It is retried. Check the API server and the operator's RBAC.")
-        })?;
+        .map_err(|error| ReconcileFailure::ObservationFailed(format!("{error:#}")))?;
     snapshot.now = tracked.born.elapsed();
     // After the pods were read, so that the end of any that is gone is already here.
     let pass = tracked.reconciler.plan(&context.pipeline, snapshot, ended());

@@ -24,7 +24,7 @@ enum Check {
 }
 
 pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
-    let mut is_in_sync_and_staying = true;
+    let mut is_well = true;
     let mut show = |check: Result<Check>| {
         // A user may well lack the right to look.
         let (colour, word, text) = match check
@@ -34,7 +34,7 @@ pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
             Check::Notable(text) => (NOTABLE, "note", text),
             Check::Broken(text) => (BAD, "FAIL", text),
         };
-        is_in_sync_and_staying &= colour != BAD;
+        is_well &= colour != BAD;
         say(format_args!("{} {}", paint(colour, word), text.replace('\n', "\n     ")))
     };
     show(Ok(kubernetes(session).await?))?;
@@ -46,7 +46,7 @@ pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
     for cluster in if has_kinds { session.clusters(name.as_deref()).await? } else { Vec::new() } {
         diagnose(session, &cluster).await.into_iter().try_for_each(&mut show)?;
     }
-    Ok(is_in_sync_and_staying.into())
+    Ok(is_well.into())
 }
 
 async fn kubernetes(session: &Session) -> Result<Check> {

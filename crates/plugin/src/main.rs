@@ -103,8 +103,8 @@ enum Exit {
 }
 
 impl From<bool> for Exit {
-    fn from(is_in_sync_and_staying: bool) -> Self {
-        if is_in_sync_and_staying { Self::Well } else { Self::Unwell }
+    fn from(is_well: bool) -> Self {
+        if is_well { Self::Well } else { Self::Unwell }
     }
 }
 

@@ -23,7 +23,7 @@ use crate::input::Files;
 use crate::session::Session;
 use crate::style::{BAD, GOOD, NOTABLE, paint, say};
 
-const TRIAL_TIMEOUT: Duration = Duration::from_secs(30);
+const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
@@ -211,7 +211,7 @@ async fn with_settings_tried(inspector: &mut Inspector, proposed: &ValkeyCluster
         return Ok(facts);
     };
     inspector.try_settings(&facts, member).await?;
-    for _ in 0..TRIAL_TIMEOUT.as_millis() / POLL.as_millis() {
+    for _ in 0..DRY_RUN_TIMEOUT.as_millis() / POLL.as_millis() {
         tokio::time::sleep(POLL).await;
         let facts = inspector.facts(proposed).await?;
         if facts
@@ -222,5 +222,5 @@ async fn with_settings_tried(inspector: &mut Inspector, proposed: &ValkeyCluster
             return Ok(facts);
         }
     }
-    anyhow::bail!("the agent has not tried the new settings within {} s", TRIAL_TIMEOUT.as_secs())
+    anyhow::bail!("the agent has not tried the new settings within {} s", DRY_RUN_TIMEOUT.as_secs())
 }

@@ -99,7 +99,7 @@ pub fn is_owned(metadata: &ObjectMeta, blueprint: &Blueprint) -> bool {
 pub fn pvc(pvc: &core::PersistentVolumeClaim, blueprint: &Blueprint) -> Pvc {
     Pvc {
         uid: pvc.metadata.uid.clone().unwrap_or_default(),
-        // A claim that names a volume may have data, whatever its phase.
+        // A PVC that names a volume may have data, whatever its phase.
         bound: pvc
             .spec
             .as_ref()
@@ -197,7 +197,7 @@ pub fn client_service(service: &core::Service) -> ClientService {
 }
 
 fn record(metadata: &ObjectMeta) -> Option<PrimaryRecord> {
-    serde_json::from_str(&annotated(metadata, annotation::LEAD)?).ok()
+    serde_json::from_str(&annotated(metadata, annotation::PRIMARY_RECORD)?).ok()
 }
 
 fn request(pvc: &core::PersistentVolumeClaim) -> Storage {

@@ -41,7 +41,7 @@ pub use gate::SafetyGate;
 pub use pipeline::{Pipeline, pipeline, pipeline_behind};
 pub use snapshot::{PrimaryRecord, Snapshot};
 #[doc(hidden)]
-pub use status::{Failure, describe_promotion, status, status_of_failure};
+pub use status::{Failure, ReconcileFailure, describe_promotion, status, status_of_failure};
 #[doc(hidden)]
 pub use step::Order;
 pub use step::{Expected, KeyringChange, Plan, Step, Verdict};

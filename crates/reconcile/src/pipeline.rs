@@ -72,7 +72,7 @@ pub fn pipeline_behind(gate: impl Gate<Facts, Step> + 'static) -> Pipeline {
         .then(disruptive("failing-disk", switchover::failing_disk))
         .then(disruptive("switchover", switchover::requested))
         .then(disruptive("rebuild", rebuild::plan))
-        // Outside the lane, because it may wait for a member that only a roll can mend.
+        // Outside the lane, because it may wait for a member that only a rolling update can mend.
         .then(repair("shrink", resize::shrink))
         .then(disruptive("await-moves", reshard::await_moves))
         .then(disruptive("rolling-update", rolling_update::plan))

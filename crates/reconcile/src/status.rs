@@ -7,7 +7,7 @@ mod survives;
 
 use std::collections::BTreeSet;
 
-use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus};
+use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus, reason};
 use valkey_operator_contract::External;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::keyring::Restore;
@@ -27,6 +27,34 @@ pub struct Failure {
     pub error: String,
     /// How often it has failed in a row.
     pub count: u32,
+}
+
+/// Why there is no snapshot of a cluster, or no plan.
+pub enum ReconcileFailure {
+    Unreadable(String),
+    ObservationFailed(String),
+    Panicked(String),
+}
+
+impl ReconcileFailure {
+    pub fn finding(&self) -> Finding {
+        match self {
+            Self::Unreadable(error) => {
+                Finding::new(reason::UNREADABLE, format!("The resource cannot be read: {error}"))
+                    .fix("Correct that value. Until then the operator leaves this cluster alone.")
+            }
+            Self::ObservationFailed(error) => Finding::new(
+                reason::OBSERVATION_FAILED,
+                format!("The operator cannot observe this cluster: {error}"),
+            )
+            .fix("It is retried. Check the API server and the operator's RBAC."),
+            Self::Panicked(message) => Finding::new(
+                reason::STAGE_PANICKED,
+                format!("The operator panicked on this resource: {message}"),
+            )
+            .fix("This is a bug: report it with the resource."),
+        }
+    }
 }
 
 pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {

@@ -23,17 +23,17 @@ pub enum Step {
         shard: u16,
         uid: String,
     },
-    /// Together with its pods. Their claims stay.
+    /// Together with its pods. Their PVCs stay.
     DeleteStatefulSet {
         shard: u16,
         uid: String,
     },
-    /// Leaves its pods running, for a new StatefulSet to adopt. A claim template can change in no other way.
+    /// Leaves its pods running, for a new StatefulSet to adopt. A PVC template can change in no other way.
     OrphanStatefulSet {
         shard: u16,
         uid: String,
     },
-    /// Pods made from now on follow the spec. On trial, the last proven template is kept beside it.
+    /// Pods made from now on follow the spec. While it is unproven, the last proven template is kept beside it.
     WriteTemplate {
         shard: u16,
         uid: String,
@@ -57,7 +57,7 @@ pub enum Step {
         /// Whether the highest new member is only a spare.
         spare: bool,
     },
-    /// Records, before a takeover, the epoch whose primary must get no more grants.
+    /// Records, before a takeover, the epoch whose primary must get no more write leases.
     RevokeWriteLease {
         shard: u16,
         uid: String,
@@ -97,7 +97,7 @@ pub enum Step {
         uid: String,
         retired: bool,
     },
-    /// An owned claim is deleted with the resource.
+    /// An owned PVC is deleted with the resource.
     OwnPvc {
         member: MemberId,
         uid: String,
@@ -117,12 +117,12 @@ pub enum Step {
         expected: Expected,
         operation: Operation,
     },
-    /// With cluster mode off, like the next four: stores the lead, if its register still has this version.
+    /// In Replication mode, like the next four: stores the primary record, if its Service still has this version.
     RecordPrimary {
         version: String,
         record: PrimaryRecord,
     },
-    /// Copies the lead onto a primary's claim, which outlives the register.
+    /// Copies the record onto a primary's PVC, which outlives the Service.
     MarkPvc {
         member: MemberId,
         uid: String,
@@ -317,19 +317,19 @@ impl fmt::Display for Step {
             }
             Self::SavePodSettings { member, .. } => write!(f, "save the settings of {member}"),
             Self::GrowPvc { member, bytes, .. } => {
-                write!(f, "grow the claim of {member} to {bytes} bytes")
+                write!(f, "grow the PVC of {member} to {bytes} bytes")
             }
             Self::RetirePvc { member, retired: true, .. } => {
-                write!(f, "retire the claim of {member}")
+                write!(f, "retire the PVC of {member}")
             }
             Self::RetirePvc { member, retired: false, .. } => {
-                write!(f, "reinstate the claim of {member}")
+                write!(f, "reinstate the PVC of {member}")
             }
             Self::OwnPvc { member, owned: true, .. } => {
-                write!(f, "tie the claim of {member} to the resource")
+                write!(f, "tie the PVC of {member} to the resource")
             }
             Self::OwnPvc { member, owned: false, .. } => {
-                write!(f, "let the claim of {member} outlive the resource")
+                write!(f, "let the PVC of {member} outlive the resource")
             }
             Self::MoveKeys { from: (from, _), to: (to, _), slots } => {
                 write!(f, "move {} slots from {from} to {to}", slots.len())
@@ -339,14 +339,14 @@ impl fmt::Display for Step {
                 write!(f, "resize shard {shard} from {from} to {to} pods")
             }
             Self::RevokeWriteLease { shard, epoch: Some(epoch), .. } => {
-                write!(f, "end grants to epoch {epoch} of shard {shard}")
+                write!(f, "revoke the write lease up to epoch {epoch} of shard {shard}")
             }
             Self::RevokeWriteLease { shard, epoch: None, .. } => {
-                write!(f, "resume grants in shard {shard}")
+                write!(f, "allow write leases again in shard {shard}")
             }
             Self::DeletePod { member, .. } => write!(f, "delete the pod of {member}"),
             Self::EvictPod { member, .. } => write!(f, "evict the pod of {member}"),
-            Self::DeletePvc { member, .. } => write!(f, "delete the claim of {member}"),
+            Self::DeletePvc { member, .. } => write!(f, "delete the PVC of {member}"),
             Self::RecordPrimary {
                 record: PrimaryRecord { candidate: Some(candidate), .. },
                 ..
@@ -357,7 +357,7 @@ impl fmt::Display for Step {
                 write!(f, "record member 0-{primary} as primary in term {term}")
             }
             Self::MarkPvc { member, record, .. } => {
-                write!(f, "note term {} on the claim of {member}", record.term)
+                write!(f, "note term {} on the PVC of {member}", record.term)
             }
             Self::ChangeRole { member, change, .. } => write!(f, "run {change} on {member}"),
             Self::Route { member, routing, .. } => write!(f, "label {member} with {routing:?}"),

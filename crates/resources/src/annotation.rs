@@ -9,20 +9,20 @@ pub const IMAGE: &str = "valkey-operator.rs/image";
 pub const AGENT_IMAGE: &str = "valkey-operator.rs/agent-image";
 /// On a pod template: the image to use while the spec names none.
 pub const DEFAULT_IMAGE: &str = "valkey-operator.rs/default-image";
-/// On a claim: the class that the spec named when it was made. Kubernetes fills in one that is left out.
+/// On a PVC: the class that the spec named when it was made. Kubernetes fills in one that is left out.
 pub const CLASS: &str = "valkey-operator.rs/class";
-/// On a claim: its member has left, and it must never be used again.
+/// On a PVC: its member has left, and it must never be used again.
 pub const RETIRED: &str = "valkey-operator.rs/retired";
-/// On a StatefulSet: the pod template to go back to, while another is on trial.
+/// On a StatefulSet: the pod template to go back to, while another is unproven.
 pub const FALLBACK: &str = "valkey-operator.rs/fallback";
-/// On a StatefulSet: the ordinal that was last added as a spare, whose claim nobody wants kept.
+/// On a StatefulSet: the ordinal that was last added as a spare, whose PVC nobody wants kept.
 pub const SPARE: &str = "valkey-operator.rs/spare";
 /// On a pod: a restart was requested.
 pub const RESTART: &str = "valkey-operator.rs/restart";
-/// On a StatefulSet: primaries up to this epoch are being replaced, and get no more grants.
+/// On a StatefulSet: primaries up to this epoch are being replaced, and get no more write leases.
 pub const DEPOSED: &str = "valkey-operator.rs/deposed";
-/// With cluster mode off, on the client Service and a primary's claim: who is primary, in which term.
-pub const LEAD: &str = "valkey-operator.rs/lead";
+/// In Replication mode, on the client Service and a primary's PVC: who is primary, in which term.
+pub const PRIMARY_RECORD: &str = "valkey-operator.rs/lead";
 /// On a pod: changing it makes the kubelet refresh the mounted files at once.
 pub const CONFIG_REVISION: &str = "valkey-operator.rs/config-revision";
 /// On a user's Secret: the `endpoint` that a ValkeyBackup may use its keys with.

@@ -30,11 +30,11 @@ pub struct Blueprint {
     pub uid: String,
     pub spec: ValkeyClusterSpec,
     pub operator: OperatorConfig,
-    /// The addresses that the external Services have got, by pod name or, with cluster mode off, under the resource's.
+    /// The addresses that the external Services have got, by pod name or, in Replication mode, under the resource's.
     pub external: BTreeMap<String, External>,
     /// By pod name: the `maxmemory` of a pod whose memory limit is not the spec's.
     pub max_memory: BTreeMap<String, u64>,
-    /// By name: the UIDs of claims that outlive the resource, and that its Secrets are to last as long as.
+    /// By name: the UIDs of PVCs that outlive the resource, and that its Secrets are to last as long as.
     pub retained_pvcs: BTreeMap<String, String>,
     /// The resources, such as `cpu`, that a LimitRange of the namespace has a default request for.
     pub namespace_requests: BTreeSet<String>,
@@ -177,7 +177,7 @@ impl Blueprint {
             .map(|follow| Endpoint { host: follow.host.clone(), port: follow.port })
     }
 
-    /// For a StatefulSet that has yet to get its claims.
+    /// For a StatefulSet that has yet to get its PVCs.
     #[must_use]
     pub fn without_persistence(&self) -> Self {
         let mut interim = self.clone();

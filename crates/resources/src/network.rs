@@ -10,12 +10,12 @@ use crate::Blueprint;
 pub const PLAINTEXT_PORT: &str = "valkey";
 pub const TLS_PORT: &str = "valkey-tls";
 
-/// Where clients start. It leads to any member that holds a full copy or, with cluster mode off, to the primary.
+/// Where clients start. It leads to any member that holds a full copy or, in Replication mode, to the primary.
 pub fn client_service(blueprint: &Blueprint) -> Service {
     service(blueprint, blueprint.name.clone(), with_service_port(blueprint, entry(blueprint)))
 }
 
-/// With cluster mode off: it leads to the replicas that are in sync, or else to the primary.
+/// In Replication mode: it leads to the replicas that are in sync, or else to the primary.
 pub fn read_service(blueprint: &Blueprint) -> Service {
     service(
         blueprint,
@@ -34,7 +34,7 @@ pub fn headless_service(blueprint: &Blueprint) -> Service {
     service(blueprint, blueprint.headless_service_name(), spec)
 }
 
-/// To one member or, with cluster mode off, to the primary.
+/// To one member or, in Replication mode, to the primary.
 pub fn external_service(blueprint: &Blueprint, member: Option<MemberId>) -> Option<Service> {
     let wanted = blueprint.external_access()?;
     let mut spec = member.map_or_else(

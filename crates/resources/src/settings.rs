@@ -58,7 +58,7 @@ const OWNED: &[(&str, &str)] = &[
 /// Settings whose value is free text, and so is never respelt.
 const TEXT: &[&str] = &["availability-zone", "hash-seed", "proc-title-template", "syslog-ident"];
 
-/// In a lone shard these make the fence.
+/// In a single shard these make the fence.
 const FENCE: &str = "min-replicas-* min-slaves-* repl-ping-replica-period repl-ping-slave-period";
 
 pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {

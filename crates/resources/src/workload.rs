@@ -71,7 +71,7 @@ fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> Persis
     }
 }
 
-/// What is asked of a claim, however its size was spelled.
+/// What is asked of a PVC, however its size was spelled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Storage {
     pub bytes: u64,
@@ -86,7 +86,7 @@ pub fn storage(blueprint: &Blueprint) -> Option<Storage> {
     })
 }
 
-/// A lone pod gets none, because it would block every drain.
+/// A single pod gets none, because it would block every drain.
 pub fn disruption_budget(blueprint: &Blueprint, shard: u16) -> Option<PodDisruptionBudget> {
     let wanted = blueprint
         .spec

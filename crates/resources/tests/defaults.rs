@@ -13,7 +13,7 @@ use self::common::{blueprint, template};
 
 /// The digests are those of 0.1.0. If the first changes, a new operator restarts every cluster at
 /// once. If the second does, it changes their settings, and if the third, their users or certificates.
-/// A new default belongs in the pod template or the agent, which reach a cluster only by its own roll.
+/// A new default belongs in the pod template or the agent, which reach a cluster only by its own rolling update.
 #[test]
 fn a_new_operator_finds_the_released_clusters_current() {
     let volume = json!({"size": "1Gi"});

@@ -3,7 +3,8 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use valkey_operator_reconcile::{pipeline, status};
+use valkey_operator_api::Mode;
+use valkey_operator_reconcile::{Facts, pipeline, status};
 use valkey_operator_sim::settled_snapshot;
 use valkey_topology::NodeEntry;
 
@@ -11,12 +12,15 @@ const RUNS: usize = 21;
 
 fn main() {
     for shards in [3, 10, 30, 100] {
-        let (mut snapshot, stages) =
-            (settled_snapshot(shards).expect("the model forms a cluster"), pipeline());
+        let (snapshot, stages) = (
+            settled_snapshot(Mode::Cluster, shards).expect("the model forms a cluster"),
+            pipeline(),
+        );
         let time = |_| {
+            let copy = snapshot.clone();
             let began = Instant::now();
-            snapshot.remember();
-            black_box(status(&snapshot, &stages.plan(&snapshot), &[]));
+            let facts = Facts::new(copy);
+            black_box(status(&facts, &stages.plan(&facts), &[]));
             began.elapsed()
         };
         let mut times: Vec<Duration> = (0..RUNS).map(time).collect();

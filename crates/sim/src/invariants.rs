@@ -30,7 +30,7 @@ pub enum Violation {
     NoConvergence,
 }
 
-/// Ways to have two writers that `docs/failover.md` admits to. They are counted, and fail no run.
+/// Ways to have two writers, or to lose a copy, that `docs/failover.md` admits to. They are counted, and fail no run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub enum KnownLimit {
     /// If a partition flaps, Valkey can vote a primary out just after it was last heard. That one is
@@ -40,6 +40,8 @@ pub enum KnownLimit {
     StalledAgent,
     /// A primary that wakes up answers the writes in its sockets before it notices that it has been replaced.
     StalledServer,
+    /// Valkey deletes the keys of a primary that hears of a newer one that it has never met, though that may have been lost since.
+    ReplacedPrimaryDropsKeys,
 }
 
 #[derive(Default)]
@@ -47,6 +49,8 @@ pub struct Ledger {
     acknowledged: Keys,
     /// By shard.
     ever_held: BTreeMap<u16, Keys>,
+    /// By shard. A replica that has missed the move still has them, but as no copy that anyone would use.
+    moved_away: BTreeMap<u16, Keys>,
     /// Writes that every member of their shard has held at once.
     protected: Keys,
     /// Writes whose every copy is on its way out, one of them by a fault.
@@ -126,9 +130,12 @@ impl World {
                 .is_some_and(|stateful_set| sandbox.member.ordinal >= stateful_set.size);
             counts(object.map_or(Some(true), |pod| pod.deleted.or(is_surplus.then_some(false))))
         });
-        let in_memory = running
-            .filter_map(|(_, sandbox)| self.network.servers.get(&sandbox.ip?))
-            .map(|server| server.keys);
+        let in_memory = running.filter_map(|(_, sandbox)| {
+            let server = self.network.servers.get(&sandbox.ip?)?;
+            let away = self.ledger.moved_away.get(&sandbox.member.shard);
+            let useless = away.filter(|_| server.follows().is_some() && !counts(Some(false)));
+            Some(server.keys - useless.copied().unwrap_or_default())
+        });
         // A retired PVC is never used again, so retiring one must already lose nothing.
         let volumes = self.api.pvcs.values().filter(|pvc| !pvc.retired).filter(|pvc| {
             counts(pvc.terminating.then(|| self.ledger.doomed_disks.contains(&pvc.uid)))
@@ -206,6 +213,9 @@ impl World {
             let held = self.ledger.ever_held.entry(sandbox.member.shard).or_default();
             *held = *held | server.keys;
             if server.follows().is_none() {
+                let away = self.ledger.moved_away.entry(sandbox.member.shard).or_default();
+                *away = (*away | server.sent) - server.keys;
+
                 self.ledger.losses.observe(sandbox.member.shard, server, self.network.now);
             }
         }
@@ -217,6 +227,16 @@ impl World {
         self.ledger.given_up = self.ledger.given_up | (self.ledger.at_risk - surviving);
         self.ledger.at_risk = (self.ledger.at_risk | self.copies(|leaving| leaving == Some(true)))
             - self.copies(|leaving| leaving.is_none());
+        let dropped = self
+            .network
+            .servers
+            .values_mut()
+            .fold(Keys::default(), |all, server| all | std::mem::take(&mut server.dropped));
+        let lost = (dropped & self.ledger.protected) - self.ledger.given_up - surviving;
+        if !lost.is_empty() {
+            self.ledger.given_up = self.ledger.given_up | lost;
+            self.ledger.known_limits.insert(KnownLimit::ReplacedPrimaryDropsKeys);
+        }
         let destroyed = self.ledger.protected - self.ledger.given_up - surviving;
         if !destroyed.is_empty() {
             let held =

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use valkey_operator_api::Request;
+use valkey_operator_api::{PromotionCause, Request};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::pass::StepError;
 use valkey_operator_reconcile::{Expected, Snapshot, Step};
@@ -23,7 +23,8 @@ impl World {
                 let ip = self.server_of(snapshot, *member, expected)?;
                 if let Operation::AddSlots(slots) = operation
                     && expected.owns_slots
-                    && self.requests.contains_key(&Request::AcceptLoss)
+                    && (self.requests.contains_key(&Request::AcceptLoss)
+                        || has_lost_all(snapshot, member.shard))
                 {
                     self.note_emptied(slots);
                 }
@@ -246,4 +247,10 @@ fn failed(why: &str) -> StepError {
 
 fn outdated() -> StepError {
     StepError::Outdated("a precondition does not hold".to_owned())
+}
+
+/// Whether the last that status has said of the shard is that no copy of its data was left.
+fn has_lost_all(snapshot: &Snapshot, shard: u16) -> bool {
+    let last = snapshot.previous.promotions.iter().find(|promotion| promotion.shard == shard);
+    last.is_some_and(|last| last.cause == PromotionCause::DataLost)
 }

@@ -63,7 +63,7 @@ impl Twins<'_> {
     }
 
     /// Starts a node with no data, at the address of `host`. One that ran before keeps its ID.
-    fn start(&mut self, node: u8, host: u8, user: u16, feeds: bool) -> Result<()> {
+    fn start(&mut self, node: u8, host: u8, user: u16, serves_replicas: bool) -> Result<()> {
         self.kill(node);
         self.has_reused_address |= node != host;
         let ip = self.subnet.host(host);
@@ -71,10 +71,12 @@ impl Twins<'_> {
             Some(twin) => (twin.file, twin.server),
             None => (None, Server::new(self.program)?),
         };
-        let state = if feeds { "on" } else { "off" };
+        let state = if serves_replicas { "on" } else { "off" };
         server.start(ip, &format!("user r{user} {state} >pw +ping +psync +replconf\nprimaryuser r{user}\nprimaryauth pw\nrepl-ping-replica-period 1\nmin-replicas-max-lag 2"))?;
         self.model.start(ip, user, file, Keys::default());
-        self.model.servers.entry(ip).and_modify(|server| server.user_on = feeds);
+        let modelled = self.model.servers.get_mut(&ip).unwrap();
+        modelled.user_on = serves_replicas;
+        modelled.configure(&[("min-replicas-max-lag", "2".to_owned())].into());
         let id = self.model.servers[&ip].file.id;
         self.twins.insert(node, Twin { ip, user, file: None, server, ids: [id, id] });
         let real = self.real(node, async |node| node.observe().await)?;
@@ -83,8 +85,8 @@ impl Twins<'_> {
         Ok(())
     }
 
-    fn restart(&mut self, node: u8, feeds: bool) -> Result<()> {
-        self.start(node, node, self.twins[&node].user, feeds)
+    fn restart(&mut self, node: u8, serves_replicas: bool) -> Result<()> {
+        self.start(node, node, self.twins[&node].user, serves_replicas)
     }
 
     fn kill(&mut self, node: u8) {
@@ -140,8 +142,11 @@ impl Twins<'_> {
             .find(|tag| Slot::of_key(tag.as_bytes()).number() == 0)
             .unwrap();
         let (key, now) = (format!("{tag}{}", self.writes), self.model.now);
-        let expected =
-            self.model.servers.get_mut(&self.twins[&node].ip).unwrap().write(self.writes, now);
+        let server = self.model.servers.get_mut(&self.twins[&node].ip).unwrap();
+        let expected = server.takes_writes(now);
+        if expected {
+            server.write(self.writes);
+        }
         let found = self.real(node, async |node| node.call("SET", [key.as_str(), "1"]).await);
         self.writes += 1;
         ensure!(

@@ -33,7 +33,7 @@ pub struct Info {
     pub source: Option<Endpoint>,
     /// Whether cluster mode is off.
     pub standalone: bool,
-    /// Whether a [`RoleChange::HandOver`](crate::RoleChange::Switchover) is under way.
+    /// Whether a [`RoleChange::Switchover`](crate::RoleChange::Switchover) is under way.
     pub switching_over: bool,
     /// Replicas that are in sync and have answered within the last second or so.
     pub prompt_replicas: usize,

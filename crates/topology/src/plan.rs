@@ -49,7 +49,7 @@ pub enum Wait {
     /// `observer` is behind on `node`.
     Gossip { observer: NodeId, node: NodeId, mismatch: GossipMismatch },
     /// These slots are between two owners.
-    Handover(SlotSet),
+    OwnerChange(SlotSet),
     /// The replica is not yet in sync.
     Sync(NodeId),
     /// Slots are on their way to or from the node.
@@ -104,7 +104,7 @@ impl fmt::Display for Wait {
             Self::Gossip { observer, node, mismatch } => {
                 write!(f, "{node:.8} {mismatch} {observer:.8}")
             }
-            Self::Handover(slots) => write!(f, "slots {slots} are between two owners"),
+            Self::OwnerChange(slots) => write!(f, "slots {slots} are between two owners"),
             Self::Sync(node) => write!(f, "{node:.8} is not in sync with its primary"),
             Self::Migration(node) => write!(f, "{node:.8} is moving slots"),
             Self::Replacement(node) => write!(f, "some node still counts on {node:.8}"),

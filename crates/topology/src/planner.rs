@@ -50,7 +50,7 @@ pub fn reclaim(node: &NodeView, slots: &SlotSet) -> Vec<Operation> {
 
 /// Points `replica` at `primary`, once each knows the other.
 ///
-/// Any sooner, and the primary never learns its replica's ID, which breaks later hand-overs.
+/// Any sooner, and the primary never learns its replica's ID, which breaks later switchovers.
 pub fn replicate(replica: &NodeView, primary: &NodeView) -> Option<Operation> {
     let knows_role = replica
         .nodes
@@ -79,12 +79,14 @@ pub fn forget<'a>(nodes: &[&'a NodeView], dead: NodeId) -> Vec<(&'a NodeView, Op
 
 /// Whether other nodes now hold all of an entry's slots, in no lower epoch.
 ///
-/// Gossip never settles a tie with a dead node, so such an entry has to be forgotten as it is.
+/// Gossip never settles a tie with a dead node, nor makes a node yield to one that it has forgotten.
+/// Such an entry has to be forgotten as it is.
 pub fn is_replaced(entry: &NodeEntry, nodes: &[&NodeView]) -> bool {
     let successors = nodes
         .iter()
+        .filter(|node| node.myself().epoch >= entry.epoch || node.nodes.get(entry.id).is_none())
         .map(|node| node.myself())
-        .filter(|other| other.id != entry.id && other.epoch >= entry.epoch);
+        .filter(|other| other.id != entry.id);
     entry.slots.is_empty()
         || entry.slots.difference(&successors.map(|other| &other.slots).collect()).is_empty()
 }

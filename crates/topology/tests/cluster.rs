@@ -221,7 +221,7 @@ fn nothing_is_done_until_every_node_has_heard() {
 }
 
 #[test]
-fn a_live_primary_hands_over_to_a_synced_replica_in_a_free_zone() {
+fn a_live_primary_switches_over_to_a_synced_replica_in_a_free_zone() {
     let mut model = Model::formed(2, 2);
     let mut views = model.views();
     let request =
@@ -234,7 +234,7 @@ fn a_live_primary_hands_over_to_a_synced_replica_in_a_free_zone() {
     for number in [2, 4] {
         views[number].info.upstream = Some(Upstream::default());
     }
-    assert_eq!(switch_over(Cluster::new(&views)), Ok(Plan::Wait(Wait::Sync(id(2)))));
+    assert_eq!(switch_over(Cluster::new(&views)), Ok(Plan::Wait(Wait::Sync(id(4)))));
     assert_eq!(switch_over(Cluster::new(&views[..2])), Err(Refusal::NoCopy(id(0))));
     assert_eq!(switch_over(Cluster::new(&views[1..])), Err(Refusal::Unobserved(id(0))));
     assert_eq!(model.converge(switch_over).unwrap().len(), 1);

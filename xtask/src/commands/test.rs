@@ -1,5 +1,6 @@
 //! `cargo xtask test`: every check and test.
 
+use crate::safety_rules::Switchable;
 use std::ffi::OsString;
 use std::process::Command;
 use std::{env, fs, panic, thread};
@@ -20,7 +21,7 @@ pub struct Options {
     /// Leave out the end-to-end cases, which need a Kubernetes cluster
     #[arg(long)]
     no_e2e: bool,
-    /// Run every end-to-end case, and not only the short tier
+    /// Run every end-to-end case, and check that a test fails without each safety rule
     #[arg(long, conflicts_with = "no_e2e")]
     full: bool,
     #[command(flatten)]
@@ -48,6 +49,9 @@ pub fn run(options: &Options) -> Result<()> {
     step("Python", python)?;
     step("Tests that need no other program", || workspace_tests(&[], &[]))?;
     step("Tests with real servers and tools", || workspace_tests(&["--ignored"], &test_tools))?;
+    if options.full {
+        step("Safety rules", || Switchable::write()?.check())?;
+    }
     if let Some(suites) = &suites {
         let cases = e2e::cases(None, options.full);
         step("End-to-end cases", || suites.run(cases, Profile::Development))?;

@@ -30,3 +30,42 @@ impl FailoverEligibility {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_replica_does_not_stand_against_the_primary_that_gave_it_its_first_copy() {
+        let after = |flags, info| FailoverEligibility::default().after(&replica(2, flags, info));
+        assert_eq!(
+            after("master", "master_link_down_since_seconds:-1"),
+            FailoverEligibility::Ineligible
+        );
+        assert_eq!(after("master,fail", "master_link_status:up"), FailoverEligibility::Ineligible);
+        assert_eq!(after("master", "master_link_status:up"), FailoverEligibility::Eligible);
+        assert_eq!(
+            after("master,fail", "master_link_down_since_seconds:1"),
+            FailoverEligibility::Eligible
+        );
+        // After a power cut the link stays up for a minute, which must not delay an election.
+        let cut_off = replica(2, "master,fail", "master_link_status:up");
+        assert_eq!(FailoverEligibility::Eligible.after(&cut_off), FailoverEligibility::Eligible);
+    }
+
+    #[test]
+    fn a_former_primary_does_not_stand_against_its_successor() {
+        let primary = |info| view(1, line(1, "myself,master -", "5 connected 0-99"), info);
+        assert_eq!(
+            FailoverEligibility::default().after(&primary("cluster_state:ok")),
+            FailoverEligibility::Eligible
+        );
+        assert_eq!(
+            FailoverEligibility::Eligible.after(&primary("cluster_state:fail")),
+            FailoverEligibility::Ineligible
+        );
+        let demoted = replica(2, "master", "master_link_down_since_seconds:-1");
+        assert_eq!(FailoverEligibility::Eligible.after(&demoted), FailoverEligibility::Ineligible);
+    }
+}

@@ -92,3 +92,16 @@ fn replica_buffer(data_bytes: u64, memory_bytes: u64) -> u64 {
     let room = memory_bytes.saturating_sub(data_bytes) / 2;
     room.min(data_bytes.saturating_mul(2).max(1024 * MIB)).max(4 * MIB)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_replica_buffer_follows_data_and_memory() {
+        const GIB: u64 = 1 << 30;
+        assert_eq!(replica_buffer(0, 64 * GIB), GIB);
+        assert_eq!(replica_buffer(8 * GIB, 64 * GIB), 16 * GIB);
+        assert_eq!(replica_buffer(6 * GIB, 10 * GIB), 2 * GIB);
+    }
+}

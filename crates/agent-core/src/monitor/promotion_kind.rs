@@ -20,7 +20,7 @@ pub struct PromotionTracker {
     has_synced: bool,
     /// Once it has served: the replicas that it lost touch with while it had no majority.
     lost_replicas: Option<BTreeSet<NodeId>>,
-    /// Whether the tenure of the primary that it follows was partitioned. That one may hand over before it is asked.
+    /// Whether the tenure of the primary that it follows was partitioned. That one may switch over before it is asked.
     primary_was_partitioned: bool,
 }
 
@@ -59,7 +59,7 @@ impl PromotionTracker {
             self.is_primary = false;
             self.watch_primary(node);
             if node.primary().is_some_and(|primary| primary.liveness != Liveness::Alive) {
-                // A hand-over that the primary did not live to finish explains no later promotion.
+                // A switchover that the primary did not live to finish explains no later promotion.
                 self.asked.take_if(|asked| *asked == PromotionKind::Switchover);
             }
             if node.info.upstream.is_some() {
@@ -139,5 +139,47 @@ impl PromotionTracker {
         lost_replicas
             .extend(node.nodes.shard_mates().filter(|mate| mate.is_failing()).map(|mate| mate.id));
         lost_replicas.extract_if(.., |id| node.nodes.get(*id).is_none()).count() > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_replica_that_was_cut_off_with_its_primary_passes_the_doubt_on() {
+        let follows = format!("slave {}", id(1));
+        let others = line(4, "master -", "4 connected 100-199")
+            + &line(5, "master -", "5 connected 200-16383");
+        let as_replica = |mate: &str, state: &str| {
+            let nodes = line(1, "master -", "1 connected 0-99")
+                + &line(2, &format!("myself,{follows}"), "1 connected")
+                + &line(3, &format!("{mate}{follows}"), "1 connected");
+            view(
+                2,
+                nodes + &others,
+                &format!("role:slave master_link_status:up cluster_state:{state}"),
+            )
+        };
+        let mut promoted = view(
+            2,
+            line(2, "myself,master -", "6 connected 0-99")
+                + &line(3, &follows, "1 connected")
+                + &others,
+            "cluster_state:ok",
+        );
+        (promoted.info.failover_requests, promoted.info.coordinated_failovers) = (1, 1);
+        for (mate_afterwards, promotion) in
+            [("", PromotionKind::Switchover), ("fail?,", PromotionKind::Partitioned)]
+        {
+            let mut tracker = PromotionTracker::new(PromotionKind::Bootstrap);
+            for (mate, state) in
+                [("", "ok"), ("", "ok"), ("fail?,", "fail"), (mate_afterwards, "ok")]
+            {
+                assert_eq!(tracker.observe(&as_replica(mate, state)), None);
+            }
+            assert_eq!(tracker.observe(&promoted), Some(promotion));
+        }
     }
 }

@@ -118,3 +118,26 @@ impl fmt::Display for NotReady {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_replica_stays_ready_when_its_primary_dies_but_not_when_only_its_link_does() {
+        let (unlinked, minute) =
+            ("master_link_status:down master_link_down_since_seconds:60", Duration::from_secs(60));
+        assert!(!has_lost_live_primary(&replica(2, "master,fail", unlinked)));
+        assert!(has_lost_live_primary(&replica(2, "master", unlinked)));
+        assert_eq!(why_unready(&replica(2, "master", unlinked), true, Duration::ZERO), None);
+        assert_eq!(
+            why_unready(&replica(2, "master", unlinked), true, minute),
+            Some(NotReady::CutOff)
+        );
+        assert_eq!(
+            why_unready(&replica(2, "master", "master_sync_in_progress:1"), true, minute),
+            Some(NotReady::Syncing)
+        );
+    }
+}

@@ -43,3 +43,32 @@ impl WriteBlock {
         if known < all && 2 * heard <= all { Self::AwaitingLayout } else { Self::Lifted }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn the_block_ends_with_an_answer_from_most_primaries() {
+        let me = line(1, "myself,master -", "1 connected 0-5460");
+        let others = line(2, "master -", "2 connected 5461-10921")
+            + &line(3, "master -", "3 connected 10922-16383");
+        let alone = WriteBlock::at(Start::AsPrimary).after(&view(
+            1,
+            me.clone() + &others,
+            "server_time_usec:5000",
+        ));
+        assert_eq!(alone, WriteBlock::AwaitingQuorum(Some(5)));
+        assert_eq!(
+            alone.after(&view(1, me + &others.replacen("- 0 0", "- 0 6", 1), "")),
+            WriteBlock::Lifted
+        );
+    }
+
+    #[test]
+    fn a_node_that_knows_few_owners_takes_no_writes() {
+        let me = line(1, "myself,master -", "1 connected 0-5460");
+        assert_eq!(WriteBlock::Lifted.after(&view(1, me, "")), WriteBlock::AwaitingLayout);
+    }
+}

@@ -26,10 +26,10 @@ pub struct StartFacts<'a> {
 /// Damaged data is set aside before any of the outcomes that start the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Start {
-    /// It owns no slots. Start, but feed no replica yet.
+    /// It owns no slots. Start, but let no replica sync yet.
     #[default]
     NoSlots,
-    /// It has been replaced. Start, feed no replica, and meet the new primary.
+    /// It has been replaced. Start, let no replica sync, and meet the new primary.
     AsFormerPrimary { primary: IpAddr },
     /// Its data is gone, and a former primary still has some. Start as a new node, so that its
     /// newer claim to the slots does not beat the only copy.
@@ -57,6 +57,7 @@ pub enum StartBlocker {
     PeerUnknown,
     PeerHasData,
     OnlyCopyDamaged,
+    ElectionLost,
 }
 
 /// The start table. The first rule that matches decides.
@@ -76,7 +77,7 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Verdict {
     let newest_primary =
         answered().filter(|peer| peer.owns_slots()).max_by_key(|peer| peer.myself().epoch);
     if let Some(newest_primary) = newest_primary.filter(|peer| peer.myself().epoch > me.epoch) {
-        // Refusing to feed is enough for safety, so a follower that lags behind need not be waited for.
+        // Refusing syncs is enough for safety, so a follower that lags behind need not be waited for.
         return Verdict::Start(Start::AsFormerPrimary { primary: newest_primary.ip });
     }
 
@@ -126,9 +127,160 @@ impl fmt::Display for StartBlocker {
             Self::PeerHasData => {
                 "it has lost its data, and would erase the copy that another member has"
             }
+            Self::ElectionLost => "it has lost its data, and its replica wins no election",
             Self::OnlyCopyDamaged => {
                 "its data files are damaged, and no other member has a copy to replace them"
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use valkey_topology::{ClusterNodes, Position};
+
+    use super::*;
+    use crate::fixtures::*;
+
+    fn synced(number: u8, offset: u64) -> Peer {
+        Peer::Answered(
+            replica(number, "master", &format!("master_repl_offset:{offset} db0:keys=9")).into(),
+        )
+    }
+
+    fn restarted(keys: u64) -> Peer {
+        Peer::Answered(
+            replica(2, "master", &format!("master_link_down_since_seconds:-1 db0:keys={keys}"))
+                .into(),
+        )
+    }
+
+    fn primary(epoch: u64) -> Peer {
+        Peer::Answered(
+            view(2, line(2, "myself,master -", &format!("{epoch} connected 0-99")), "db0:keys=9")
+                .into(),
+        )
+    }
+
+    fn aof_at(offset: u64) -> DataState {
+        DataState::CrashedAof(Some(Position { replication_id: "history".into(), offset }))
+    }
+
+    /// For node 1, which was primary in epoch 5.
+    fn decide(data: DataState, peers: &[Peer], change: impl Fn(&mut StartFacts)) -> Verdict {
+        let known: ClusterNodes = line(1, "myself,master -", "5 connected 0-99").parse().unwrap();
+        let mut facts = StartFacts {
+            myself: Some(known.myself()),
+            data,
+            persistent: false,
+            peers,
+            vote_failed: false,
+            is_allowed: false,
+        };
+        change(&mut facts);
+        decide_start(&facts)
+    }
+
+    const AS_PRIMARY: Verdict = Verdict::Start(Start::AsPrimary);
+    const EMPTY: Verdict = Verdict::Start(Start::Empty);
+    const PEER_UNKNOWN: Verdict = Verdict::Blocked(StartBlocker::PeerUnknown);
+    const PEER_HAS_DATA: Verdict = Verdict::Blocked(StartBlocker::PeerHasData);
+    const DAMAGED: Verdict = Verdict::Blocked(StartBlocker::OnlyCopyDamaged);
+
+    fn plainly(data: DataState, peers: &[Peer]) -> Verdict {
+        decide(data, peers, |_| ())
+    }
+
+    fn promote(number: u8, how: Failover) -> Verdict {
+        Verdict::Promote { replica: ip(number), how }
+    }
+
+    #[test]
+    fn a_replaced_primary_starts_as_a_former_one() {
+        assert_eq!(
+            plainly(aof_at(9), &[primary(6)]),
+            Verdict::Start(Start::AsFormerPrimary { primary: ip(2) })
+        );
+    }
+
+    #[test]
+    fn a_cleanly_stopped_primary_has_the_best_copy() {
+        assert_eq!(plainly(DataState::CleanShutdown, &[synced(2, 7)]), AS_PRIMARY);
+    }
+
+    #[test]
+    fn a_crashed_primary_promotes_its_replica() {
+        assert_eq!(
+            plainly(DataState::NoData, &[synced(2, 7), synced(3, 8), Peer::Refused]),
+            promote(3, Failover::Takeover)
+        );
+        assert_eq!(plainly(aof_at(7), &[synced(2, 7)]), promote(2, Failover::Takeover));
+        assert_eq!(plainly(DataState::Damaged, &[synced(2, 1)]), promote(2, Failover::Takeover));
+    }
+
+    #[test]
+    fn a_replica_with_less_than_the_disk_is_not_promoted() {
+        assert_eq!(plainly(aof_at(8), &[synced(2, 7)]), AS_PRIMARY);
+    }
+
+    #[test]
+    fn an_agent_that_cannot_see_every_member_takes_no_chances() {
+        assert_eq!(
+            plainly(DataState::NoData, &[synced(2, 7), Peer::Unknown]),
+            promote(2, Failover::Force)
+        );
+        assert_eq!(
+            decide(aof_at(7), &[synced(2, 7), Peer::Unknown], |facts| facts.vote_failed = true),
+            AS_PRIMARY
+        );
+        assert_eq!(plainly(aof_at(8), &[Peer::Unknown]), AS_PRIMARY);
+        assert_eq!(plainly(DataState::NoData, &[Peer::Unknown]), PEER_UNKNOWN);
+        assert_eq!(
+            decide(DataState::NoData, &[Peer::Unknown], |facts| facts.is_allowed = true),
+            EMPTY
+        );
+    }
+
+    #[test]
+    fn an_empty_primary_gives_way_to_an_earlier_one_with_data() {
+        assert_eq!(plainly(DataState::NoData, &[primary(4)]), Verdict::Start(Start::ResetIdentity));
+    }
+
+    #[test]
+    fn an_empty_primary_does_not_start_beside_a_peer_with_data() {
+        assert_eq!(plainly(DataState::NoData, &[restarted(3)]), PEER_HAS_DATA);
+        assert_eq!(
+            decide(DataState::NoData, &[restarted(3)], |facts| facts.is_allowed = true),
+            PEER_HAS_DATA
+        );
+    }
+
+    #[test]
+    fn an_empty_primary_waits_for_the_volumes_of_stopped_peers() {
+        assert_eq!(plainly(DataState::NoData, &[]), EMPTY);
+        assert_eq!(plainly(DataState::NoData, &[Peer::Refused, restarted(0)]), EMPTY);
+        assert_eq!(
+            decide(DataState::NoData, &[Peer::Refused], |facts| facts.persistent = true),
+            PEER_UNKNOWN
+        );
+    }
+
+    #[test]
+    fn a_damaged_replica_keeps_its_files_until_there_is_a_primary() {
+        let as_replica = |data, peers: &[Peer]| decide(data, peers, |facts| facts.myself = None);
+        assert_eq!(as_replica(DataState::NoData, &[synced(2, 7)]), Verdict::Start(Start::NoSlots));
+        assert_eq!(as_replica(DataState::Damaged, &[primary(5)]), Verdict::Start(Start::NoSlots));
+        assert_eq!(
+            (as_replica(DataState::Damaged, &[]), plainly(DataState::Damaged, &[])),
+            (DAMAGED, DAMAGED)
+        );
+    }
+
+    #[test]
+    fn a_replica_that_knows_of_no_slots_is_not_promoted() {
+        let nodes = line(2, &format!("myself,slave {}", id(1)), "4 connected")
+            + &line(1, "master -", "4 connected");
+        let peers = [Peer::Answered(view(2, nodes, "role:slave db0:keys=9").into())];
+        assert_eq!(plainly(DataState::NoData, &peers), PEER_HAS_DATA);
     }
 }

@@ -73,7 +73,7 @@ impl Executor<'_> {
     }
 
     pub(super) async fn record(&self, version: &str, record: &PrimaryRecord) -> Outcome {
-        let metadata = json!({"resourceVersion": version, "annotations": {annotation::LEAD: json!(record).to_string()}});
+        let metadata = json!({"resourceVersion": version, "annotations": {annotation::PRIMARY_RECORD: json!(record).to_string()}});
         self.merge::<Service>(&self.blueprint.name, json!({"metadata": metadata})).await
     }
 

@@ -29,7 +29,7 @@ pub struct Diagnostics {
 
 impl Diagnostics {
     /// Gives each object that is stuck its latest event, and returns the policies that select the pods.
-    /// A clue that cannot be fetched is left out: it must not hold up a repair.
+    /// A diagnostic that cannot be fetched is left out: it must not hold up a repair.
     pub(super) async fn attach(
         &mut self,
         source: &Source<'_>,

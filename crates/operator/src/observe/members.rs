@@ -1,4 +1,4 @@
-//! Pods and claims, which can outlive their resource.
+//! Pods and PVCs, which can outlive their resource.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -51,7 +51,7 @@ impl Facts {
         self.holds_what_was_restored(report).then_some(report)
     }
 
-    /// Whether the primaries are those that the Job filled, or their heirs.
+    /// Whether the primaries are those that the Job filled, or their replicas.
     pub(crate) fn holds_what_was_restored(&self, report: &Report) -> bool {
         let primaries = || self.views().filter(|view| view.owns_slots());
         let is_continued = |history: &String| {

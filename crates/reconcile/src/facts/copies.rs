@@ -57,7 +57,7 @@ impl Facts {
 
     /// Whether the member may hold data that we cannot see.
     pub(crate) fn may_hide_data(&self, member: &Member) -> bool {
-        // A held agent has found that its own files are not worth starting from.
+        // An agent that blocks the start has found that its own files are not worth starting from.
         let unread_volume =
             member.has_volume() && member.view().is_none() && !member.is_start_blocked();
         unread_volume

@@ -19,7 +19,7 @@ pub struct Layout {
 }
 
 impl Facts {
-    /// The slots that the shard owns, last owned, or is to be founded with.
+    /// The slots that the shard owns, last owned, or is to start with.
     pub(crate) fn slots_of(&self, shard: &Shard) -> &SlotSet {
         &self.layout.slots[usize::from(shard.index)]
     }

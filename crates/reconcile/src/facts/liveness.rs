@@ -51,7 +51,7 @@ impl Facts {
             && self.former_pod(member).is_none_or(|past| self.is_over(member, past))
     }
 
-    /// How many members are not [accounted for](Self::is_reachable_or_down).
+    /// How many members are not [reachable or down](Self::is_reachable_or_down).
     pub(crate) fn unreachable(&self, shard: &Shard) -> usize {
         shard.members.iter().filter(|member| !self.is_reachable_or_down(member)).count()
     }

@@ -111,7 +111,7 @@ impl Facts {
         })
     }
 
-    /// Whether every slot is with a primary that answers, so that a vacant shard is sure to hold nothing.
+    /// Whether every slot is with a primary that answers, so that an empty shard is sure to hold nothing.
     pub(crate) fn is_layout_certain(&self) -> bool {
         self.unowned_slots().is_some_and(|slots| slots.is_empty())
     }
@@ -156,7 +156,7 @@ impl Facts {
         let is_sized = shard
             .stateful_set()
             .is_some_and(|stateful_set| stateful_set.size == self.blueprint.members_per_shard());
-        // A roll that is held may be waiting for this very move, as when shards get more and smaller.
+        // A rolling update that is held may be waiting for this very move, as when shards get more and smaller.
         let is_rolling = shard.kept().any(|member| self.is_stale(member))
             && self.rollout().is_some_and(|rollout| rollout.blocker.is_none());
         if !self.is_fully_replicated(shard)

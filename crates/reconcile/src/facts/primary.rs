@@ -24,7 +24,7 @@ impl Facts {
         self.is_formed
     }
 
-    /// The member that claims the shard's slots, unless any node knows of a newer claim. In a vacant
+    /// The member that claims the shard's slots, unless any node knows of a newer claim. In an empty
     /// shard, the one that is to get them.
     pub fn primary<'a>(&self, shard: &'a Shard) -> Option<LiveMember<'a>> {
         let member = shard.member_at(self.primaries[usize::from(shard.index)]?)?;

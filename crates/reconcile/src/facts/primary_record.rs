@@ -1,7 +1,7 @@
-//! With cluster mode off: who is primary, by the operator's own record.
+//! In Replication mode: who is primary, by the operator's own record.
 //!
 //! Clients are routed only to the recorded primary, so no other member has taken their writes. A
-//! successor is named first, then promoted, then recorded as primary, and only then routed to.
+//! candidate is named first, then promoted, then recorded as primary, and only then routed to.
 
 use valkey_topology::NodeView;
 
@@ -9,7 +9,7 @@ use super::Facts;
 use crate::snapshot::{Member, PrimaryRecord, Shard};
 
 impl Shard {
-    /// Should the register be lost, claims and labels still tell who led last.
+    /// Should the Service be lost, PVCs and labels still tell who was primary last.
     pub fn record(&self) -> Option<PrimaryRecord> {
         let on_pvcs = || {
             self.members
@@ -25,7 +25,7 @@ impl Shard {
         self.stored_record().or_else(on_pvcs).cloned().or_else(by_label)
     }
 
-    /// The recorded primary, or its successor as soon as that has taken over.
+    /// The recorded primary, or the candidate as soon as that has taken over.
     pub(crate) fn recorded_primary(&self) -> Option<(&Member, &NodeView)> {
         let record = self.record()?;
         let live = |ordinal| self.live().find(|(member, _)| member.id.ordinal == ordinal);
@@ -33,7 +33,7 @@ impl Shard {
             view.owns_slots() || (record.source.is_some() && view.info.source == record.source)
         };
         let recorded = live(record.primary);
-        // A hand-over can end after it was given up.
+        // A switchover can end after it was given up.
         let taken_over = || {
             let (_, old) = recorded.filter(|(_, view)| view.info.is_linked_replica())?;
             self.live().find(|(_, view)| old.follows() == Some(view.id())).filter(is_primary)
@@ -58,7 +58,7 @@ impl Shard {
         epoch.is_some() && self.revoked_epoch() >= epoch
     }
 
-    /// Whether a successor to this deposed primary is still named, and so could be promoted at any moment.
+    /// Whether a candidate to replace this fenced primary is still named, and so could be promoted at any moment.
     pub(crate) fn is_being_replaced(&self, primary: &Member, view: &NodeView) -> bool {
         self.is_lease_revoked(primary, view)
             && self.record().is_some_and(|record| record.candidate.is_some())
@@ -76,7 +76,7 @@ impl Shard {
         self.is_recorded(member) && member.routing().is_primary()
     }
 
-    /// The record that names the successor, unless it is named already.
+    /// The record that names the candidate, unless it is named already.
     pub(crate) fn name_candidate(&self, candidate: &Member) -> Option<PrimaryRecord> {
         let ordinal = candidate.id.ordinal;
         let record = PrimaryRecord {
@@ -99,7 +99,7 @@ impl Facts {
             .find(|member| member.has_volume())
     }
 
-    /// Whether the primary has lost the outside one that it follows. It feeds no replica meanwhile.
+    /// Whether the primary has lost the outside one that it follows. No replica may sync from it meanwhile.
     pub(crate) fn awaits_source(&self, shard: &Shard) -> bool {
         shard
             .recorded_primary()

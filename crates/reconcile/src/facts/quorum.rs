@@ -31,13 +31,13 @@ impl Shard {
 }
 
 impl Facts {
-    /// A lone shard with replicas, whose primary writes only with a replica or a grant.
+    /// A single shard with replicas, whose primary writes only with a replica or a write lease.
     pub(crate) fn is_fenced(&self) -> bool {
         let spec = &self.blueprint.spec;
         self.is_single_shard() && spec.replicas > 0 && spec.fence != Some(false)
     }
 
-    /// Whatever the spec says, a fence stays until the last replica has left. A grant hides it from the server.
+    /// Whatever the spec says, a fence stays until the last replica has left. A write lease hides it from the server.
     pub(crate) fn has_fence(&self, shard: &Shard, primary: &Member) -> bool {
         let has_write_lease =
             primary.agent.as_ref().is_some_and(|agent| agent.write_lease_left_ms > 0);
@@ -66,7 +66,7 @@ impl Facts {
         };
         let newcomers = self.shards.iter().filter(may_have_joined).count();
         if self.is_single_shard() {
-            // Two unseen members could be a primary and the replica that keeps its fence open.
+            // Two unreachable members could be a primary and the replica that keeps its fence open.
             return newcomers == 0
                 && self.is_fenced()
                 && shard.revoked_epoch() >= Some(claim.epoch)

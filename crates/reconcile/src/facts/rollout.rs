@@ -46,7 +46,7 @@ impl Facts {
     pub(super) fn find_rollout(&self) -> Option<Rollout> {
         let desired = self.desired.as_ref().ok()?;
         let is_rolling = self.members().any(|member| self.is_stale(member));
-        // A new agent comes along with a roll, and is on trial like the rest of it.
+        // A new agent comes along with a rolling update, and is tried on the canary like the rest of it.
         let has_change = |member: &&Member| {
             self.is_fresh(member)
                 && (!is_rolling
@@ -123,7 +123,7 @@ impl Facts {
         })
     }
 
-    /// Whether the shard's StatefulSet is to get claims, or to lose them.
+    /// Whether the shard's StatefulSet is to get PVCs, or to lose them.
     pub(crate) fn changes_persistence(&self, shard: &Shard) -> bool {
         shard.stateful_set().is_some_and(|stateful_set| {
             stateful_set.storage.is_some() != storage(&self.blueprint).is_some()
@@ -131,7 +131,7 @@ impl Facts {
     }
 
     /// Kubernetes re-creates a shard's pods from the lowest ordinal up, and stops at one that lacks
-    /// its claim. So such pods must be replaced in that order.
+    /// its PVC. So such pods must be replaced in that order.
     pub(crate) fn lacks_pvcs(&self, shard: &Shard) -> bool {
         self.blueprint.spec.persistence.is_some()
             && shard.kept().any(|member| member.pod.as_ref().is_some_and(|pod| !pod.mounts_pvc))

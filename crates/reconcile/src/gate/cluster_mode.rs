@@ -38,7 +38,7 @@ pub fn may_move(facts: &Facts, from: MemberId, to: MemberId, slots: &SlotSet) ->
     require(facts.is_layout_certain(), "other slots are moving, or have no primary")?;
     require(
         facts.end_of_move(giver).and(facts.end_of_move(taker)).is_ok(),
-        "one of the shards is not whole",
+        "one of the shards is not fully replicated",
     )?;
     require(target.info.version.reads(source.info.version), "the target's version is too old")?;
     let planned = Move { from: from.shard, to: to.shard, slots: slots.clone() };

@@ -1,4 +1,4 @@
-//! The rules for records and roles with cluster mode off.
+//! The rules for records and roles in Replication mode.
 
 use valkey_topology::{Endpoint, RoleChange};
 
@@ -55,7 +55,7 @@ pub fn may_change_role(
     let view = member
         .view()
         .filter(|view| view.info.standalone)
-        .ok_or("it does not answer with cluster mode off")?;
+        .ok_or("it does not answer in Replication mode")?;
     let (record, recorded_primary) =
         (shard.stored_record().ok_or("nothing is recorded yet")?, shard.recorded_primary());
     let is_primary = recorded_primary.is_some_and(|(primary, _)| primary.id == member.id);

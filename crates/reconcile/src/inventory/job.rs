@@ -120,7 +120,7 @@ fn why_stuck(job: &batch::Job, pod: Option<&core::Pod>) -> StuckJob {
     let needs = volumes.filter_map(|volume| {
         let claim = || {
             Some(format!(
-                "; it needs claim {}",
+                "; it needs PVC {}",
                 volume.persistent_volume_claim.as_ref()?.claim_name
             ))
         };

@@ -33,7 +33,7 @@ pub fn interval(facts: &Facts, plan: &Plan) -> Duration {
     } else if !plan.is_settled()
         || (facts.is_replication_mode() && facts.blueprint.spec.replicas > 0)
     {
-        // With cluster mode off, nobody else would replace a primary that has crashed.
+        // In Replication mode, nobody else would replace a primary that has crashed.
         SHORT
     } else if facts.blueprint.spec.replicas > 0 || may_need_write_leases {
         SETTLED_REQUEUE

@@ -40,7 +40,7 @@ pub(crate) enum Timer {
     NotRunning(MemberId),
     /// Its server does not answer. Unlike the last, this lasts through a crash loop.
     Down(MemberId),
-    /// Its volume is smaller than its claim asks.
+    /// Its volume is smaller than its PVC asks.
     Growing(MemberId),
     Terminating(MemberId),
     /// It runs, and the operator gets no answer.
@@ -55,13 +55,13 @@ pub(crate) enum Timer {
     /// Whichever member may be acting as primary out of our sight is on its way to being fenced.
     OldPrimaryIsolated(u16),
     ShortOfCopies(u16),
-    /// No primary claims some slots, and none are moving.
+    /// No primary PVCs some slots, and none are moving.
     Uncovered,
     /// Some external Service has no address.
     Unaddressed,
-    /// This operator has sent no grant.
+    /// This operator has sent no write lease.
     NoWriteLeaseSent,
-    /// With cluster mode off, like the next three: a successor is named, and has not taken over.
+    /// In Replication mode, like the next three: a candidate is named, and has not taken over.
     CandidateNamed(u8),
     SwitchingOver(MemberId),
     /// It is labelled as a former primary, and its clients can be sent away.

@@ -1,4 +1,4 @@
-//! One place in a shard: its pod, its claim, and what its server and agent say.
+//! One place in a shard: its pod, its PVC, and what its server and agent say.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -132,7 +132,7 @@ pub struct PodRevision {
     pub agent_image: String,
 }
 
-/// With cluster mode off: the labels that the Services select by.
+/// In Replication mode: the labels that the Services select by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Routing {
     pub role: Option<PodRole>,
@@ -180,7 +180,7 @@ pub struct Pvc {
     pub retired: bool,
     /// Whether it is deleted with the resource.
     pub owned: bool,
-    /// With cluster mode off: the last term in which its member was primary.
+    /// In Replication mode: the last term in which its member was primary.
     pub record: Option<PrimaryRecord>,
     pub request: Storage,
     /// In bytes, once it is bound.

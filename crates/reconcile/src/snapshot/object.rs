@@ -12,7 +12,7 @@ pub enum ObjectId {
     HeadlessService,
     ReadService,
     Budget(u16),
-    /// To one member or, with cluster mode off, to the primary.
+    /// To one member or, in Replication mode, to the primary.
     ExternalService(Option<MemberId>),
     NetworkPolicy,
     JobPolicy,

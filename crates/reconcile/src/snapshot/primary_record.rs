@@ -25,3 +25,14 @@ pub struct ClientService {
     pub resource_version: String,
     pub record: Option<PrimaryRecord>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_annotation_keeps_its_form() {
+        let record = PrimaryRecord { term: 3, primary: 0, candidate: Some(1), source: None };
+        assert_eq!(serde_json::to_string(&record).unwrap(), r#"{"term":3,"primary":0,"heir":1}"#);
+    }
+}

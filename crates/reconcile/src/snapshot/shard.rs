@@ -14,9 +14,9 @@ pub struct Shard {
     pub stateful_set: Result<Option<StatefulSet>, NameConflict>,
     /// Whether its disruption budget would refuse an eviction.
     pub budget_spent: bool,
-    /// With cluster mode off, once the client Service exists.
+    /// In Replication mode, once the client Service exists.
     pub service: Option<ClientService>,
-    /// By ordinal: every member that is wanted or has a pod or a claim.
+    /// By ordinal: every member that is wanted or has a pod or a PVC.
     pub members: Vec<Member>,
 }
 

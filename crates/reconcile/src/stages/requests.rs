@@ -8,7 +8,7 @@ use crate::facts::Facts;
 use crate::snapshot::{Member, Shard};
 use crate::step::{Step, Verdict};
 
-/// Marks pods for the roll, which does the rest.
+/// Marks pods for the rolling update, which does the rest.
 pub fn restart(facts: &Facts) -> Vec<Verdict> {
     let Some(value) = facts.requests.get(&Request::Restart).map(|value| value.trim()) else {
         return Vec::new();

@@ -22,10 +22,16 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
         ..facts.previous_status(shard).cloned().unwrap_or_default()
     };
     if facts.is_empty_shard(shard) {
-        return ShardStatus {
-            index: shard.index,
-            members: status.members,
-            ..ShardStatus::default()
+        // Old gossip can give the slots of a lost shard to others. If it gets some back, that is no first start.
+        let is_continued = |id: &String| shard.live().any(|(_, view)| view.info.shares_history(id));
+        let has_vanished = status.replication_id.as_ref().is_some_and(|id| !is_continued(id));
+        return match shard.wanted && has_vanished {
+            true => ShardStatus { slots: None, ..status },
+            false => ShardStatus {
+                index: shard.index,
+                members: status.members,
+                ..ShardStatus::default()
+            },
         };
     }
     if facts.primary(shard).is_some() && !facts.is_replication_mode() {
@@ -33,21 +39,21 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
     } else if let Some(past) = status.slots.as_ref().and_then(|slots| slots.parse::<SlotSet>().ok())
     {
         // A move may have ended just before its primary went. Two records of one slot would hide a loss.
-        let led = facts.shards.iter().filter(|other| facts.primary(other).is_some());
+        let with_primary = facts.shards.iter().filter(|other| facts.primary(other).is_some());
         status.slots =
-            Some(past.difference(&led.map(|other| facts.slots_of(other)).collect()).to_string());
+            Some(past.difference(&with_primary.map(|other| facts.slots_of(other)).collect()).to_string());
     }
     if let Some(current_tenure) = facts.current_tenure(shard) {
         status.primary = Some(current_tenure.member.name.clone());
         status.tenure = Some(current_tenure.tenure.id.clone());
         status.replication_id = Some(current_tenure.view.info.position.replication_id.clone());
     } else if facts.is_replication_mode() {
-        // A copy of an outside primary has no reign, so making it writable replaces no primary.
+        // A copy of an outside primary has no tenure, so making it writable replaces no primary.
         if let Some((member, _)) = shard.recorded_primary().filter(|(_, view)| !view.owns_slots()) {
             (status.primary, status.tenure) = (Some(member.name.clone()), None);
         }
-    } else if status.tenure.is_none() && facts.primary(shard).is_none() {
-        // A first primary that was never seen is known by its ID, so that its loss is not taken for a founding.
+    } else if status.tenure.is_none() {
+        // A first primary is known by its ID until its agent speaks, so that its loss is not taken for a first start.
         status.tenure = facts.slot_owner(shard).map(|claim| claim.id.to_string());
     }
     status

@@ -29,7 +29,7 @@ fn outlives(facts: &Facts, domain: impl Fn(&Member) -> Option<String>) -> bool {
             .filter(|member| !member.is_terminating())
             .filter_map(&domain)
             .collect();
-        // Two members that vanish together from a lone shard might be writing on without us.
+        // Two members that vanish together from a single shard might be writing on without us.
         let vanish_together = |place: &String| {
             facts.is_single_shard() && copies.iter().filter(|other| *other == place).count() > 1
         };

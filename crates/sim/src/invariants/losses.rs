@@ -26,6 +26,8 @@ pub struct Losses {
 struct Tenure {
     shard: u16,
     began: Millis,
+    last_seen: Millis,
+
     /// Every write that it has had and has not moved to another shard, and those that it had last.
     ever: Keys,
     last: Keys,
@@ -38,13 +40,15 @@ impl Losses {
         let new = Tenure {
             shard,
             began: now,
+            last_seen: now,
             ever: Keys::default(),
             last: Keys::default(),
             is_accounted_for: false,
         };
         let tenure = self.tenures.entry(server.history).or_insert(new);
+        tenure.last_seen = now;
         let ever = tenure.ever | server.keys;
-        // A replaced primary can take writes for a while, and its successor's promotion answers for those too.
+        // A replaced primary can take writes for a while, and the next promotion answers for those too.
         (tenure.ever, tenure.last) = (ever - (server.sent - server.keys), server.keys);
     }
 
@@ -75,8 +79,9 @@ impl Losses {
                     self.excused = self.excused | (tenure.ever - tenure.last);
                 }
             } else if !tenure.is_accounted_for {
-                // One that began later was out of sight, and may yet be the next.
-                tenure.is_accounted_for = tenure.began <= began;
+                // One that began later, or still runs, was out of sight and may yet be the next.
+                tenure.is_accounted_for = tenure.began <= began
+                    && (promotion.writes_may_be_lost || tenure.last_seen < seen);
                 self.reported.extend(promotion.writes_may_be_lost.then_some((primary, id)));
             }
         }

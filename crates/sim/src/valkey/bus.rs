@@ -94,7 +94,7 @@ impl Network {
         };
         let rank = self.servers.values().filter(is_ahead).count() as Millis;
         if now - since >= ELECTION_DELAY + 1000 * rank
-            && server.fed.is_some_and(|when| now - when < VALIDITY)
+            && server.last_linked.is_some_and(|when| now - when < VALIDITY)
             && !server.no_failover
         {
             self.stand(ip, false);
@@ -141,7 +141,7 @@ impl Network {
         let me = server.file.me_mut();
         (me.follows, me.slots, me.epoch) = (None, slots, epoch);
         server.earlier_history = Some(std::mem::replace(&mut server.history, history));
-        (server.link, server.fed) = (Link::Down, None);
+        (server.link, server.last_linked) = (Link::Down, None);
         self.broadcast(ip);
     }
 
@@ -267,6 +267,9 @@ impl Server {
         if is_displaced && self.file.entries[&claimant].family == self.file.me().family {
             self.follow(claimant);
         } else if !lost.is_empty() {
+            if claim.family == self.file.me().family {
+                self.dropped = self.dropped | (self.keys & Keys::of_slots(&lost));
+            }
             self.keys = self.keys - Keys::of_slots(&lost);
             self.file.open.retain(|slot, _| !lost.contains(*slot));
         }

@@ -82,7 +82,7 @@ impl Network {
         self.server(from).acknowledged.insert(ip, now);
         let replica = self.server(ip);
         (replica.keys, replica.history, replica.offset) = state;
-        (replica.fed, replica.file.open) = (Some(now), open);
+        (replica.last_linked, replica.file.open) = (Some(now), open);
     }
 
     /// A primary that is stopped normally first lets its replicas catch up.

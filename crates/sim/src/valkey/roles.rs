@@ -1,4 +1,4 @@
-//! With cluster mode off: the commands that change a server's role.
+//! In Replication mode: the commands that change a server's role.
 
 use std::net::IpAddr;
 
@@ -8,7 +8,7 @@ use super::Network;
 use super::server::Link;
 
 impl Network {
-    /// Starts a server with cluster mode off, as a primary or as a replica of nowhere.
+    /// Starts a server in Replication mode, as a primary or as a replica of nowhere.
     pub fn start_standalone(&mut self, ip: IpAddr, keys: crate::Keys, as_primary: bool) {
         self.start(ip, 0, Some(super::NodesFile::fresh(NodeId::of_address(ip))), keys);
         let server = self.server(ip);
@@ -60,7 +60,7 @@ impl Network {
         if server.file.me_mut().follows.take().is_some() {
             server.file.me_mut().slots = SlotSet::all();
             server.earlier_history = Some(std::mem::replace(&mut server.history, history));
-            (server.link, server.fed, server.upstream) = (Link::Down, None, None);
+            (server.link, server.last_linked, server.upstream) = (Link::Down, None, None);
         }
     }
 
@@ -70,8 +70,8 @@ impl Network {
             return;
         };
         // Valkey counts a link's time down from when it was dropped.
-        server.fed =
-            server.fed.map(|when| if matches!(server.link, Link::Up { .. }) { now } else { when });
+        server.last_linked =
+            server.last_linked.map(|when| if matches!(server.link, Link::Up { .. }) { now } else { when });
         let me = server.file.me_mut();
         (me.follows, me.slots) = (Some(NodeId::of_address(address)), SlotSet::default());
         (server.link, server.upstream) = (Link::Down, Some(address));

@@ -148,7 +148,7 @@ pub struct Server {
     pub run: NodeId,
     pub version: Version,
     pub standalone: bool,
-    /// Whether clients are connected. With cluster mode off, only those that the Service led here are.
+    /// Whether clients are connected. In Replication mode, only those that the Service led here are.
     pub has_clients: bool,
     pub has_aof: bool,
     /// How long it takes to load a full sync, and then again to rewrite its append-only file.
@@ -159,6 +159,8 @@ pub struct Server {
     pub synced_at: Option<Millis>,
     /// Keys that it has sent to another shard.
     pub sent: Keys,
+    /// Keys that it has deleted on losing their slots to a node that it did not know to be of its own shard.
+    pub dropped: Keys,
     /// When its stall ends, and whether it took writes before.
     pub(super) stall: Option<(Millis, bool)>,
     /// Newest first.
@@ -175,7 +177,7 @@ pub struct Server {
     /// Where it last knew its primary to be. It keeps dialling there after the bus has seen a stranger.
     pub(super) upstream: Option<IpAddr>,
     /// When its primary last sent anything, if it ever has.
-    pub(super) fed: Option<Millis>,
+    pub(super) last_linked: Option<Millis>,
     /// When each replica last acknowledged.
     pub(super) acknowledged: BTreeMap<IpAddr, Millis>,
     pub(super) heard: BTreeMap<NodeId, Millis>,
@@ -225,6 +227,7 @@ impl Server {
             rewriting_until: 0,
             synced_at: None,
             sent: Keys::default(),
+            dropped: Keys::default(),
             stall: None,
             jobs: Vec::new(),
             elected: None,
@@ -234,7 +237,7 @@ impl Server {
             earlier_history: None,
             offset: 0,
             link: Link::Down,
-            fed: None,
+            last_linked: None,
             acknowledged: BTreeMap::new(),
             heard: BTreeMap::new(),
             failed: BTreeMap::new(),
@@ -353,7 +356,7 @@ impl Server {
         let family = self.file.entries[&primary].family;
         self.upstream = self.file.entries[&primary].ip;
         if self.follows().is_none() {
-            self.fed = None;
+            self.last_linked = None;
         }
         let me = self.file.me_mut();
         (me.follows, me.family, me.slots) = (Some(primary), family, SlotSet::default());
@@ -375,8 +378,8 @@ impl Server {
         info.upstream = self.follows().map(|_| Upstream {
             linked: matches!(self.link, Link::Up { .. }) && !self.is_loading(now),
             syncing: matches!(self.link, Link::Syncing { .. }) || self.synced_at > Some(now),
-            has_synced: self.fed.is_some(),
-            silent_seconds: self.fed.map_or(0, |when| (now - when) / 1000),
+            has_synced: self.last_linked.is_some(),
+            silent_seconds: self.last_linked.map_or(0, |when| (now - when) / 1000),
         });
         info.prompt_replicas = self.replicas_within(now, 2000);
         info.good_replicas =

@@ -9,7 +9,7 @@ use crate::{Failover, NodeId, NodeView, Operation, Plan, Refusal, Role, Wait};
 /// What the caller knows about the primary that is to be replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OldPrimary {
-    /// It answers, and hands over without losing a write.
+    /// It answers, and switches over without losing a write.
     Alive,
     /// It is stopped or fenced, and will stay so. If it is only out of reach, its writes are lost.
     Dead,
@@ -18,10 +18,10 @@ pub enum OldPrimary {
 impl<'a> Cluster<'a> {
     /// Replaces `primary` with its best replica. It is done once another node has its slots.
     ///
-    /// A live primary hands over to a replica in sync, in the zone with the fewest other primaries. A
+    /// A live primary switches over to a replica in sync, in the zone with the fewest other primaries. A
     /// dead one is taken over by the replica with the most data, wherever that is.
     ///
-    /// No view shows a hand-over that is under way. After asking for one, give the replica up to the
+    /// No view shows a switchover that is under way. After asking for one, give the replica up to the
     /// server's five seconds to become primary before planning again.
     ///
     /// ```

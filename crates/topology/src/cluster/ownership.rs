@@ -38,7 +38,7 @@ impl<'a> Cluster<'a> {
             return Ok(None);
         }
         self.require_one_cluster()?;
-        Ok(Some(self.meet()?.unwrap_or(Plan::Wait(Wait::Handover(contested)))))
+        Ok(Some(self.meet()?.unwrap_or(Plan::Wait(Wait::OwnerChange(contested)))))
     }
 
     /// `None` once every slot has one owner. Views are not of one instant, so a slot that has just
@@ -54,7 +54,7 @@ impl<'a> Cluster<'a> {
         }
         let ownerless = unclaimed.difference(&supposed.iter().map(|entry| &entry.slots).collect());
         if ownerless.is_empty() {
-            Ok(Some(Plan::Wait(Wait::Handover(unclaimed))))
+            Ok(Some(Plan::Wait(Wait::OwnerChange(unclaimed))))
         } else {
             Err(Refusal::Uncovered(ownerless))
         }

@@ -74,7 +74,7 @@ impl Cluster<'_> {
         let lost: SlotSet =
             unclaimed.difference(&living.iter().map(|entry| &entry.slots).collect());
         if lost.is_empty() {
-            return Ok(Some(Plan::Wait(Wait::Handover(unclaimed))));
+            return Ok(Some(Plan::Wait(Wait::OwnerChange(unclaimed))));
         }
         let Some(candidate) = self.owners().min_by_key(|node| node.myself().slots.len()) else {
             return Err(Refusal::Uncovered(lost));

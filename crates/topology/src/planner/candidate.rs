@@ -68,3 +68,43 @@ impl fmt::Display for NoCandidate {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn view(own_line: &str, info: &str) -> NodeView {
+        let (one, two) = ("1".repeat(40), "2".repeat(40));
+        let nodes = own_line.replace("ONE", &one).replace("TWO", &two);
+        let info = format!("valkey_version:9.1.0 run_id:r master_replid:h aof_enabled:1 {info}");
+        NodeView::new(
+            [10, 0, 0, 1].into(),
+            info.replace(' ', "\n").parse().unwrap(),
+            nodes.parse().unwrap(),
+        )
+    }
+
+    #[test]
+    fn the_best_disk_wins_and_the_nearest_miss_is_named() {
+        let primary = view("ONE :0@0 myself,master - 0 0 1 connected 0-16383", "");
+        let replicas = ["master_sync_in_progress:1", "aof_last_write_status:err", "aof_rewrite_scheduled:1", "", ""].map(|state| {
+            let nodes = "TWO :0@0 myself,slave ONE 0 0 1 connected\nONE :0@0 master - 0 0 1 connected 0-16383";
+            view(nodes, &format!("role:slave master_link_status:up {state}"))
+        });
+        let choices = |least| {
+            [1, 2, 3, 5].map(|count| {
+                let first = replicas[..count].iter().enumerate();
+                choose_candidate(
+                    &primary,
+                    first.map(|(index, view)| (index, view, DiskState::of(view))),
+                    least,
+                )
+            })
+        };
+        assert_eq!(choices(DiskState::Failing), [Err(NoCandidate::NotInSync), Ok(1), Ok(2), Ok(3)]);
+        assert_eq!(
+            choices(DiskState::Current)[1..],
+            [Err(NoCandidate::DiskFailing), Err(NoCandidate::Rewriting), Ok(3)]
+        );
+    }
+}

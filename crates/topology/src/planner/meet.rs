@@ -20,10 +20,12 @@ pub struct Ports {
 ///
 /// Give `ports` if each node has an IP of its own and the same ports. Otherwise each is met at the ports that it announces.
 pub fn meet<'a>(
-    nodes: &[&'a NodeView], ports: impl Into<Option<Ports>>, cannot_wait: impl Fn(&NodeView, &NodeView) -> bool,
+    nodes: &[&'a NodeView],
+    ports: impl Into<Option<Ports>>,
+    cannot_wait: impl Fn(&NodeView, &NodeView) -> bool,
 ) -> Vec<(&'a NodeView, Operation)> {
     let ports = ports.into();
-let mut awake: Vec<_> =
+    let mut awake: Vec<_> =
         nodes.iter().copied().filter(|node| node.info.loading.is_none()).collect();
     awake.sort_by_cached_key(|node| node.id());
     let hub = awake.iter().find(|node| node.owns_slots()).or(awake.first()).map(|hub| hub.id());

@@ -212,7 +212,7 @@ fn others_objects_are_left_alone(world: &World) -> Result<()> {
     world.expose("old-headless", 6379)?;
     theirs("old", json!({}))?;
     let object = format!("{HYPERSPIKE}/old");
-    shows(world, &object, ".status", &["Claim valkey-data-old-0 has the other operator's data"])?;
+    shows(world, &object, ".status", &["PVC valkey-data-old-0 has the other operator's data"])?;
     theirs("old", json!({"valkey-operator.rs/start-empty": "true"}))?;
     shows(world, &object, ".status", &["Service old-headless exists"])?;
 

@@ -63,7 +63,7 @@ fn a_volume_that_ignores_fs_group(world: &World) -> Result<()> {
 
 fn a_claim_that_never_binds(world: &World) -> Result<()> {
     let spec = json!({"persistence": {"size": "1Gi", "storageClassName": "nope"}});
-    let words = ["Claim data-db-0-", "\"nope\" not found", "spec.persistence.storageClassName"];
+    let words = ["PVC data-db-0-", "\"nope\" not found", "spec.persistence.storageClassName"];
     check(world, spec, "ClaimUnbound", &words, json!({"persistence": {"storageClassName": null}}))
 }
 

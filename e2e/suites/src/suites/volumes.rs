@@ -33,7 +33,7 @@ fn persistence_is_added_and_removed(world: &World) -> Result<()> {
     cluster.whole()?;
     cluster.has_setting("appendonly", "no")?;
     cluster.patch(json!({"persistence": {"size": "1Gi"}}))?;
-    cluster.expect("Stalled", "ChangeHeld", &["data-db-0-0", "Delete the old claims"])?;
+    cluster.expect("Stalled", "ChangeHeld", &["data-db-0-0", "Delete the old PVCs"])?;
     writer.lost_nothing()
 }
 
@@ -66,7 +66,7 @@ fn volumes_grow(world: &World) -> Result<()> {
     let pods = cluster.pod_uids()?;
 
     cluster.patch(json!({"persistence": {"size": "2Gi"}}))?;
-    cluster.expect("Stalled", "StepFailed", &["grow the claim", "support resize"])?;
+    cluster.expect("Stalled", "StepFailed", &["grow the PVC", "support resize"])?;
     class(true)?;
     cluster.expect("Warning", "VolumeGrowing", &["data-db-0-0"])?;
     assert_eq!(world.field("pvc/data-db-0-0", ".spec.resources.requests.storage")?, "2Gi");

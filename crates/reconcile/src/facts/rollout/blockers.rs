@@ -78,7 +78,7 @@ impl Facts {
         Some(Finding::new(reason::CHANGE_HELD, evidence).fix(fix))
     }
 
-    /// It would bring back an old identity, whose claim to the slots could beat the present one.
+    /// It would bring back an old identity, whose PVC to the slots could beat the present one.
     fn old_pvc(&self) -> Option<Finding> {
         let is_gaining = |shard: &&Shard| {
             self.is_formed()
@@ -92,12 +92,12 @@ impl Facts {
         let member =
             self.shards.iter().filter(is_gaining).flat_map(|shard| &shard.members).find(is_old)?;
         let evidence = format!(
-            "Claim {} has data from before this cluster ran without volumes",
+            "PVC {} has data from before this cluster ran without volumes",
             self.blueprint.pvc_name(member.id)
         );
         Some(
             Finding::new(reason::CHANGE_HELD, evidence)
-                .fix("Delete the old claims, and persistence is added."),
+                .fix("Delete the old PVCs, and persistence is added."),
         )
     }
 

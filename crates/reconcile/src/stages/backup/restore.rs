@@ -28,7 +28,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
 
 fn ignored() -> Verdict {
     let evidence = "Nothing was restored, because this cluster already had pods or volumes";
-    let fix = "Remove spec.bootstrap. To restore, use another name, or delete the resource and its claims first.";
+    let fix = "Remove spec.bootstrap. To restore, use another name, or delete the resource and its PVCs first.";
     Verdict::warn(Finding::new(reason::BOOTSTRAP_IGNORED, evidence).fix(fix))
 }
 

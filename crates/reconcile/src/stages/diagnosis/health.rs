@@ -36,14 +36,14 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
 }
 
 /// A shard that went on without this member may have a primary whose claim does not outrank the member's.
-fn held(facts: &Facts, shard: &Shard, member: &Member, why: &str) -> Verdict {
+fn start_blocked(facts: &Facts, shard: &Shard, member: &Member, why: &str) -> Verdict {
     let evidence = format!("Pod {} does not start its server: {why}", member.name);
     let finding = Finding::new(reason::START_HELD, evidence);
     if !facts.is_formed() && member.agent.as_ref().is_some_and(|agent| agent.damaged) {
         let pvc = facts.blueprint.pvc_name(member.id);
         return Verdict::blocked(finding.fix(format!(
             "Create this resource with the mode and settings that wrote the volume, or mend the files in its /data. \
-             To give its data up, delete claim {pvc} and the pod."
+             To give its data up, delete PVC {pvc} and the pod."
         )));
     }
     if facts.primary(shard).is_none() || !facts.has_lasted(Timer::Down(member.id), OVERDUE) {
@@ -61,7 +61,7 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     let agent = member.agent.as_ref()?;
     let Some(view) = member.view() else {
         return match &agent.detail {
-            Some(why) if member.is_start_blocked() => Some(held(facts, shard, member, why)),
+            Some(why) if member.is_start_blocked() => Some(start_blocked(facts, shard, member, why)),
             Some(why) => {
                 wait(reason::PODS_STARTING, &format!("is starting its server again: {why}"))
             }

@@ -85,7 +85,7 @@ fn bus(facts: &Facts, member: &Member) -> Option<Verdict> {
 fn replication(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     let (primary, view) =
         facts.primary(shard).filter(|_| facts.has_lasted(Timer::Unlinked(member.id), TIMEOUT))?;
-    // A primary that is forking has heard the replica, and one that is not admitted refuses it on purpose.
+    // A primary that is forking has heard the replica, and one that may not serve replicas refuses it on purpose.
     if view.info.syncing_replicas > 0 || !primary.serves_replicas() || facts.awaits_source(shard) {
         return None;
     }

@@ -14,7 +14,7 @@ use crate::snapshot::{Member, Pod, PodError, Pvc, Shard, Timer};
 use crate::stages::verdicts::blocked_after;
 use crate::step::Verdict;
 
-/// For a pod or a claim that Kubernetes has warned of.
+/// For a pod or a PVC that Kubernetes has warned of.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(4);
 const SCHEDULING_TIMEOUT: Duration = Duration::from_secs(5);
 const START_TIMEOUT: Duration = Duration::from_secs(20);
@@ -99,14 +99,14 @@ fn diagnose(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
 
 fn unbound(facts: &Facts, member: &Member, pod: &Pod, pvc: &Pvc) -> Option<Verdict> {
     let event = pvc.event.as_ref()?;
-    // A claim also waits for a pod that cannot be scheduled for reasons of its own.
+    // A PVC also waits for a pod that cannot be scheduled for reasons of its own.
     if !event.warning
         && matches!(&pod.error, Some(PodError::Unschedulable(why)) if !why.to_lowercase().contains("volume"))
     {
         return None;
     }
     let evidence =
-        format!("Claim {} is not bound: {}", facts.blueprint.pvc_name(member.id), event.message);
+        format!("PVC {} is not bound: {}", facts.blueprint.pvc_name(member.id), event.message);
     let fix = "Set spec.persistence.storageClassName to a working class (kubectl get storageclass), or provide a volume.";
     let time_limit = if event.warning { REFUSAL_TIMEOUT } else { BINDING_TIMEOUT };
     Some(blocked_after(

@@ -8,7 +8,7 @@ use crate::failover::{Purpose, switchover_candidate};
 use crate::snapshot::{Member, Timer};
 use crate::step::Verdict;
 
-/// The cluster must have been whole, and have had no switchover, for this long.
+/// The cluster must have been fully replicated, and have had no switchover, for this long.
 const INTERVAL: Duration = Duration::from_secs(30);
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {

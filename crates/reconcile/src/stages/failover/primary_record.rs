@@ -1,4 +1,4 @@
-//! With cluster mode off: keeps the record true, and the replicas with the recorded primary.
+//! In Replication mode: keeps the record true, and the replicas with the recorded primary.
 
 use std::net::SocketAddr;
 
@@ -19,11 +19,11 @@ pub fn record(facts: &Facts) -> Vec<Verdict> {
     };
     let leftovers = facts.leftover_volume().map(|member| {
         let evidence = format!(
-            "Claim {} is from a cluster with several shards",
+            "PVC {} is from a cluster with several shards",
             facts.blueprint.pvc_name(member.id)
         );
         Verdict::blocked(Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(
-            "Create this resource in mode Cluster or under another name, or delete the old claims.",
+            "Create this resource in mode Cluster or under another name, or delete the old PVCs.",
         ))
     });
     leftovers.into_iter().chain(facts.shard(0).and_then(each)).collect()
@@ -43,7 +43,7 @@ fn settle(facts: &Facts, shard: &Shard, primary: &Member, view: &NodeView) -> Op
             if shard.is_lease_revoked(primary, view)
                 || facts.has_lasted(Timer::CandidateNamed(candidate), SWITCHOVER_EXPIRY) =>
         {
-            (PrimaryRecord { candidate: None, ..record }, "its successor has not taken over")
+            (PrimaryRecord { candidate: None, ..record }, "the candidate has not taken over")
         }
         _ => return None,
     };
@@ -102,7 +102,7 @@ pub fn switchover_step(shard: &Shard, candidate: &Member, view: &NodeView) -> Op
             old,
             RoleChange::Switchover(SocketAddr::new(view.ip, port::TLS)),
         )),
-        // A copy of an outside primary takes no writes, so it has nothing to hand over.
+        // A copy of an outside primary takes no writes, so it has nothing to switch over.
         false => promote(shard, candidate, view),
     }
 }

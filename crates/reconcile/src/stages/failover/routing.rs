@@ -1,4 +1,4 @@
-//! With cluster mode off: moves the labels that the Services select by, and sends clients after them.
+//! In Replication mode: moves the labels that the Services select by, and sends clients after them.
 
 use valkey_operator_contract::timing::{DISCONNECT_CLIENTS, STALE_READS};
 

@@ -1,4 +1,4 @@
-//! Hands a shard to one of its replicas, losing nothing.
+//! Switches a shard over to one of its replicas, losing nothing.
 
 use valkey_operator_api::{Request, reason};
 use valkey_operator_plan::Finding;

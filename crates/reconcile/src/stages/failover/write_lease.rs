@@ -1,4 +1,4 @@
-//! Confirms primaries that doubt their role, and keeps a lone shard writable while its replicas are away.
+//! Confirms the role of primaries that may have been replaced, and keeps a single shard writable while its replicas are away.
 
 use valkey_operator_api::reason;
 use valkey_operator_contract::timing::{POD_RETURN, WRITE_LEASE_RENEWAL};
@@ -31,13 +31,13 @@ fn confirm(
     agent: &AgentStatus,
 ) -> Option<Verdict> {
     let is_lease_revoked = shard.is_lease_revoked(primary, view);
-    // A stopping primary is in doubt because it is handing over.
+    // A stopping primary's role is unconfirmed because it is switching over.
     let is_new = !agent.serves_replicas && facts.is_empty_shard(shard) && facts.is_formed();
     if !(agent.role_unconfirmed || is_lease_revoked || is_new) || primary.is_terminating() {
         return None;
     }
     if !may_confirm_primary(facts, shard, primary) {
-        // Among several shards the majority settles it, and an admitted primary loses nothing by its doubt.
+        // Among several shards the majority settles it, and a primary that serves replicas loses nothing while its role is unconfirmed.
         return (!is_new && (!agent.serves_replicas || facts.is_fenced()))
             .then(|| unconfirmed(facts, shard, primary));
     }

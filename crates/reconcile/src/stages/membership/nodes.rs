@@ -27,15 +27,14 @@ pub fn meet(facts: &Facts) -> Vec<Verdict> {
     let cannot_wait = |ours: &NodeView, theirs: &NodeView| {
         ids[&ours.id()].shard == ids[&theirs.id()].shard || is_left_out(ours)
     };
-    let meetings =
-        planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, cannot_wait);
+    let meetings = planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, cannot_wait);
     act(facts, meetings, "it does not know that node at its present address")
 }
 
 pub fn replicate(facts: &Facts) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for shard in facts.active_shards() {
-        // A primary that is not admitted would refuse the replica, which then waits a second to try again.
+        // A primary that may not serve replicas yet would refuse the replica, which then waits a second to try again.
         let Some((primary, source)) =
             facts.primary(shard).filter(|(primary, _)| primary.serves_replicas())
         else {

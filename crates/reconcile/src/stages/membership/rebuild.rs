@@ -48,9 +48,9 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
             .as_ref()
             .map(|pod| (pod.ready && !facts.holds_nothing(shard), pod.uid.clone()))
         {
-            // The budget may refuse, and a deleted claim cannot be taken back.
+            // The budget may refuse, and a deleted PVC cannot be taken back.
             Some((true, uid)) => [Some(Step::EvictPod { member: member.id, uid }), pvc],
-            // This pod may be replaced at once, and the new one must not find the old claim.
+            // This pod may be replaced at once, and the new one must not find the old PVC.
             Some((false, uid)) => [pvc, Some(Step::DeletePod { member: member.id, uid })],
             None => [pvc, None],
         };

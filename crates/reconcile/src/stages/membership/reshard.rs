@@ -90,7 +90,7 @@ fn hindered(facts: &Facts, planned: &Move<u16>, index: u16, why: MoveBlocker) ->
         planned.from, planned.to
     );
     let finding = Finding::new(reason::RESHARDING, evidence)
-        .fix("They move once it is whole. Nothing is deleted meanwhile.");
+        .fix("They move once it is fully replicated. Nothing is deleted meanwhile.");
     blocked_after(facts, Timer::NoPrimary(index), POD_RETURN, finding)
 }
 

@@ -21,7 +21,7 @@ pub fn grow(facts: &Facts) -> Vec<Verdict> {
         let (size, why) = wanted(facts, rollout, shard);
         let stateful_set = shard.stateful_set().filter(|stateful_set| stateful_set.size < size)?;
         let conflicts = pvcs::clear(facts, shard, size, |_| false);
-        // Beside damaged files, a kept claim that is in the way may be the best that is left.
+        // Beside damaged files, a kept PVC that is in the way may be the best that is left.
         let is_fetching = shard
             .members
             .iter()

@@ -25,7 +25,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
                 verdicts
                     .extend(shard.kept().filter_map(|member| replace_idle(facts, shard, member)));
             }
-            // The StatefulSet is replaced only when whole, so a failed canary goes back to its template.
+            // The StatefulSet is replaced only when its shard is fully replicated, so a failed canary goes back to its template.
             None if facts.changes_persistence(shard) => {
                 let is_misdirected = |member: &&Member| {
                     member.pod.as_ref().is_some_and(|pod| pod.revision != stateful_set.template)
@@ -63,10 +63,10 @@ fn update(
 ) -> Option<Verdict> {
     let (index, uid) = (shard.index, stateful_set.uid.clone());
     let has_old_pvc_template = stateful_set.storage != storage(&facts.blueprint);
-    let release = || {
+    let orphan_pods = || {
         let step = Step::OrphanStatefulSet { shard: index, uid: uid.clone() };
         may_orphan(facts, shard, stateful_set)
-            .then(|| Verdict::act(step, "its claim template is immutable"))
+            .then(|| Verdict::act(step, "its PVC template is immutable"))
     };
     // No pod changes, so this waits for no canary. It may be what the canary needs.
     if has_old_pvc_template
@@ -75,7 +75,7 @@ fn update(
         && !facts.holds_nothing(shard)
         && rollout.blocker.is_none()
     {
-        return release();
+        return orphan_pods();
     }
     if !rollout.reaches(shard) {
         let step = Step::RestoreTemplate { shard: index, uid };
@@ -86,16 +86,16 @@ fn update(
     if has_old_pvc_template && facts.holds_nothing(shard) {
         return Some(Verdict::act(
             Step::DeleteStatefulSet { shard: index, uid },
-            "its claim template is immutable, and it holds no data",
+            "its PVC template is immutable, and it holds no data",
         ));
     }
     if facts.changes_persistence(shard) {
-        return release().or_else(|| fix_template_without_pvcs(facts, shard, stateful_set));
+        return orphan_pods().or_else(|| fix_template_without_pvcs(facts, shard, stateful_set));
     }
     if facts.has_current_template(shard) && !(stateful_set.is_canary && rollout.is_proven) {
         return None;
     }
-    // A newer operator's template may need a newer agent, so only a roll brings it.
+    // A newer operator's template may need a newer agent, so only a rolling update brings it.
     let is_live_change = !stateful_set.is_canary
         && facts.is_formed()
         && facts
@@ -116,7 +116,7 @@ fn update(
     })
 }
 
-/// A StatefulSet gets its claims only once its shard is whole, which a template that cannot run would prevent for ever.
+/// A StatefulSet gets its PVCs only once its shard is fully replicated, which a template that cannot run would prevent for ever.
 fn fix_template_without_pvcs(
     facts: &Facts,
     shard: &Shard,
@@ -152,7 +152,7 @@ fn may_orphan(facts: &Facts, shard: &Shard, stateful_set: &StatefulSet) -> bool 
 
 fn replace_idle(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     let pod = member.pod.as_ref().filter(|pod| !pod.terminating && facts.is_stale(member))?;
-    // One that is merely starting is left to the roll: it may be a primary on its way back.
+    // One that is merely starting is left to the rolling update: it may be a primary on its way back.
     let is_idle = facts.holds_nothing(shard) || (member.cannot_start() && !member.is_running());
     let step = Step::DeletePod { member: member.id, uid: pod.uid.clone() };
     is_idle.then(|| Verdict::act(step, "it serves nothing, and the spec has changed"))

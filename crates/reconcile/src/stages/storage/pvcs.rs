@@ -1,4 +1,4 @@
-//! Each claim's size, and its fate when its member or the whole resource goes.
+//! Each PVC's size, and its fate when its member or the whole resource goes.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ fn pvcs(shard: &Shard) -> impl Iterator<Item = (&Member, &Pvc)> {
 }
 
 pub fn retention(facts: &Facts) -> Vec<Verdict> {
-    // While adding persistence is held, the claims are an earlier cluster's.
+    // While adding persistence is held, the PVCs are an earlier cluster's.
     let are_in_use = facts
         .shards
         .iter()
@@ -69,7 +69,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
                         .into_iter()
                         .chain(pod);
                     verdicts.extend(steps.map(|step| {
-                        Verdict::act(step, "the claim never bound, and the spec has changed")
+                        Verdict::act(step, "the PVC never bound, and the spec has changed")
                     }));
                 }
                 _ => {}
@@ -91,7 +91,7 @@ fn fit(facts: &Facts, member: &Member, pvc: &Pvc, wanted: &Storage) -> Option<Ve
         Some(Verdict::act(step, "spec.persistence.size has been raised"))
     } else if pvc.request.bytes > wanted.bytes {
         Some(held(format!(
-            "Claim {name} keeps its {} bytes, because a volume cannot shrink",
+            "PVC {name} keeps its {} bytes, because a volume cannot shrink",
             pvc.request.bytes
         )))
     } else if pvc.is_growing() {
@@ -100,7 +100,7 @@ fn fit(facts: &Facts, member: &Member, pvc: &Pvc, wanted: &Storage) -> Option<Ve
         );
         let finding = Finding::new(
             reason::VOLUME_GROWING,
-            format!("The volume of claim {name} has not grown yet"),
+            format!("The volume of PVC {name} has not grown yet"),
         )
         .fix(fix);
         Some(if facts.has_lasted(Timer::Growing(member.id), GROWTH) {
@@ -110,11 +110,11 @@ fn fit(facts: &Facts, member: &Member, pvc: &Pvc, wanted: &Storage) -> Option<Ve
         })
     } else {
         (pvc.request.class != wanted.class)
-            .then(|| held(format!("Claim {name} keeps the storage class that it was made with")))
+            .then(|| held(format!("PVC {name} keeps the storage class that it was made with")))
     }
 }
 
-/// For the claim of a member that has left, once no data can depend on it.
+/// For the PVC of a member that has left, once no data can depend on it.
 fn dispose(facts: &Facts, shard: &Shard, member: &Member, pvc: &Pvc) -> Option<Verdict> {
     let has_gone = !shard.exists() && facts.is_formed() && facts.holds_nothing(shard);
     if member.pod.is_some() || !(has_gone || facts.is_fully_replicated(shard)) {
@@ -135,7 +135,7 @@ fn dispose(facts: &Facts, shard: &Shard, member: &Member, pvc: &Pvc) -> Option<V
     }
 }
 
-/// What must happen before the shard can have `size` pods. An old claim would bring an old identity back.
+/// What must happen before the shard can have `size` pods. An old PVC would bring an old identity back.
 pub fn clear(
     facts: &Facts,
     shard: &Shard,
@@ -149,7 +149,7 @@ pub fn clear(
             true => Verdict::wait(Finding::new(
                 reason::APPLYING,
                 format!(
-                    "The old claim {} is still being deleted",
+                    "The old PVC {} is still being deleted",
                     facts.blueprint.pvc_name(member.id)
                 ),
             )),

@@ -1,0 +1,124 @@
+//! Snapshots of formed clusters, and ways to harm them.
+#![allow(dead_code, reason = "each test program uses only some of these")]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use valkey_operator_api::Mode;
+use valkey_operator_contract::AgentStatus;
+use valkey_operator_reconcile::snapshot::{Container, Member, Pod, Pvc, Server};
+use valkey_operator_reconcile::{Facts, Plan, Snapshot, Step, pipeline};
+use valkey_operator_sim::settled_snapshot;
+use valkey_topology::{ClusterNodes, NodeEntry, NodeView};
+
+/// Each shard has one replica. Its primary is its first member, like that of the next.
+pub fn formed(shards: u16) -> Snapshot {
+    primaries_first(settled_snapshot(Mode::Cluster, shards).unwrap())
+}
+
+pub fn formed_in_replication_mode() -> Snapshot {
+    primaries_first(settled_snapshot(Mode::Replication, 1).unwrap())
+}
+
+fn primaries_first(mut snapshot: Snapshot) -> Snapshot {
+    for shard in &mut snapshot.shards {
+        shard.members.sort_by_key(|member| !member.view().unwrap().owns_slots());
+    }
+    snapshot
+}
+
+pub fn primary(snapshot: &mut Snapshot, shard: usize) -> &mut Member {
+    &mut snapshot.shards[shard].members[0]
+}
+
+pub fn replica(snapshot: &mut Snapshot, shard: usize) -> &mut Member {
+    &mut snapshot.shards[shard].members[1]
+}
+
+pub fn view(member: &mut Member) -> &mut NodeView {
+    let Server::Up(view) = &mut member.server else { panic!("it does not answer") };
+    view
+}
+
+pub fn pod(member: &mut Member) -> &mut Pod {
+    member.pod.as_mut().unwrap()
+}
+
+pub fn agent(member: &mut Member) -> &mut AgentStatus {
+    member.agent.as_mut().unwrap()
+}
+
+/// Its container has ended, and that is proven.
+pub fn stop(member: &mut Member) {
+    (member.server, member.agent) = (Server::Refused, None);
+    (pod(member).container, pod(member).ready) = (Container::Ended, false);
+}
+
+/// The operator gets no answer from it.
+pub fn hide(member: &mut Member) {
+    (member.server, member.agent) = (Server::Silent("no answer".into()), None);
+}
+
+pub fn give_volume(member: &mut Member) {
+    pod(member).mounts_pvc = true;
+    member.pvc = Some(Pvc { bound: true, ..Pvc::default() });
+}
+
+/// Changes a node's own entry, or another's, in its view of the cluster.
+pub fn edit_entries(view: &mut NodeView, edit: impl Fn(&mut NodeEntry)) {
+    let mut entries: Vec<_> =
+        [view.myself()].into_iter().chain(view.nodes.peers()).cloned().collect();
+    entries.iter_mut().for_each(edit);
+    view.nodes = ClusterNodes::new(entries.remove(0), entries);
+}
+
+pub fn views(snapshot: &mut Snapshot) -> impl Iterator<Item = &mut NodeView> {
+    let members = snapshot.shards.iter_mut().flat_map(|shard| &mut shard.members);
+    members.filter(|member| member.view().is_some()).map(view)
+}
+
+/// Replaces the spec's top-level fields with these.
+pub fn edit_spec(snapshot: &mut Snapshot, fields: Value) {
+    let blueprint = Arc::make_mut(&mut snapshot.blueprint);
+    let mut spec = json!(blueprint.spec);
+    spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    blueprint.spec = serde_json::from_value(spec).unwrap();
+    snapshot.desired = blueprint.desired_revision();
+}
+
+/// Everything stays as it is for this long.
+pub fn wait(snapshot: &mut Snapshot, seconds: u64) {
+    *snapshot = facts(snapshot).into_snapshot();
+    snapshot.now += Duration::from_secs(seconds);
+}
+
+pub fn facts(snapshot: &Snapshot) -> Facts {
+    Facts::new(snapshot.clone())
+}
+
+pub fn plan(snapshot: &Snapshot) -> Plan {
+    pipeline().plan(&facts(snapshot))
+}
+
+pub fn has(plan: &Plan, is_it: impl Fn(&Step) -> bool) -> bool {
+    plan.steps.iter().any(|planned| is_it(&planned.step))
+}
+
+/// Among its steps or its findings.
+#[track_caller]
+pub fn assert_plan_says(snapshot: &Snapshot, words: &str) {
+    let plan = plan(snapshot).to_string();
+    assert!(plan.contains(words), "{words:?} is not in:\n{plan}");
+}
+
+/// Gives the first shard a third member, which starts as a copy of its replica.
+pub fn add_member(snapshot: &mut Snapshot, change: fn(&mut Member)) {
+    edit_spec(snapshot, json!({"replicas": 2}));
+    let mut third = replica(snapshot, 0).clone();
+    (third.id.ordinal, third.name) = (2, "db-0-2".into());
+    pod(&mut third).uid = "third".into();
+    change(&mut third);
+    snapshot.shards[0].members.push(third);
+    snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 3;
+}
