@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::process::Run;
@@ -142,6 +142,14 @@ pub fn output_folder(profile: Profile) -> Result<PathBuf> {
     let mut folder = serde_json::from_str::<Metadata>(&json)?.target_directory;
     folder.extend(static_target());
     Ok(folder.join(profile.folder()))
+}
+
+/// The variables with which a copy of the workspace shares the builds of its dependencies, and no others.
+pub fn for_a_copy() -> Result<[(&'static str, PathBuf); 2]> {
+    let output = output_folder(Profile::Development)?;
+    let target = output.ancestors().nth(2).context("no target folder")?;
+    // Cargo would take the copy's crates for the workspace's own. It keeps those of each wrapper apart.
+    Ok([("CARGO_TARGET_DIR", target.to_owned()), ("RUSTC_WORKSPACE_WRAPPER", "env".into())])
 }
 
 #[cfg(test)]

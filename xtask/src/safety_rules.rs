@@ -10,9 +10,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::cargo::{self, Profile};
 use crate::process::Run;
-use crate::{files, paths, progress};
+use crate::{cargo, files, paths, progress};
 
 const LIST: &str = "crates/sim/safety-rules.txt";
 const VARIABLE: &str = "WITHOUT_RULE";
@@ -85,13 +84,9 @@ impl Switchable {
         Ok(())
     }
 
-    /// It shares the dependencies' builds with the workspace.
     fn cargo(&self) -> Result<Command> {
-        let output = cargo::output_folder(Profile::Development)?;
         let mut cargo = cargo::command();
-        cargo
-            .current_dir(&self.folder)
-            .env("CARGO_TARGET_DIR", output.ancestors().nth(2).context("no target folder")?);
+        cargo.current_dir(&self.folder).envs(cargo::for_a_copy()?);
         Ok(cargo)
     }
 }

@@ -44,7 +44,10 @@ const RULES: &[Rule] = &[
     rule("sim", IO),
     Rule { never_directly: RANDOMNESS, ..rule("resources", IO) },
     Rule { never_directly: RANDOMNESS, ..rule("reconcile", IO) },
-    Rule { never_directly: RANDOMNESS, ..rule("agent-core", &[KUBERNETES, VALKEY_CLIENT, ASYNC_RUNTIME]) },
+    Rule {
+        never_directly: RANDOMNESS,
+        ..rule("agent-core", &[KUBERNETES, VALKEY_CLIENT, ASYNC_RUNTIME])
+    },
     // It joins all the others.
     rule("operator", &[]),
 ];

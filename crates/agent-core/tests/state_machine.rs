@@ -294,7 +294,7 @@ fn the_agent_gives_up_after_five_quick_failures() {
 #[test]
 fn files_from_before_a_full_sync_count_as_no_data() {
     let mut pod = Pod::running(replication_mode(), true, standalone(SYNCED));
-    for fields in [SYNCING.to_owned(), format!("{SYNCED} aof_rewrite_in_progress:1")] {
+    for fields in [format!("{SYNCING} loading:1"), format!("{SYNCED} aof_rewrite_in_progress:1")] {
         pod.server = standalone(&fields);
         pod.wait(500);
     }
@@ -379,7 +379,7 @@ fn a_pod_without_a_volume_loads_no_old_snapshot() {
 fn credentials_of_another_namespace_start_no_server() {
     let mut pod = Pod::running(
         NodeConfig { server_name: "db.original.svc".into(), ..node_config() },
-        true,
+        false,
         None,
     );
     assert!(!pod.did("StartServer"));
@@ -500,4 +500,30 @@ fn a_sync_that_would_not_fit_beside_the_old_copy_starts_from_an_empty_server() {
         [is_killed(29, false), is_killed(31, false), is_killed(60, true)],
         [false, true, false]
     );
+}
+
+#[test]
+fn a_new_replica_does_not_vote_out_a_primary_that_is_back() {
+    let mut pod = Pod::running(node_config(), false, Some(clustered(2, SYNCING)));
+    assert_eq!(pod.settings["cluster-replica-no-failover"], "yes");
+    pod.server = Some(clustered(2, SYNCED));
+    pod.wait(500);
+    assert_eq!(pod.settings["cluster-replica-no-failover"], "no");
+}
+
+#[test]
+fn an_evicted_primary_switches_over_first() {
+    let mut pod = stopping_primary(SYNCED, true);
+    pod.handle(Event::Terminate);
+    assert!(pod.did("replica: 10.0.0.2, how: Coordinated") && !pod.did("TerminateServer"));
+}
+
+#[test]
+fn in_replication_mode_a_stopping_primary_waits_for_the_operator() {
+    let time = |replicas| {
+        let mut server = standalone(PRIMARY);
+        server.iter_mut().for_each(|view| view.info.prompt_replicas = replicas);
+        Pod::running(replication_mode(), true, server).milliseconds_to_stop()
+    };
+    assert_eq!([0, 1].map(time), [0, 5000]);
 }

@@ -99,6 +99,9 @@ async fn command(State(agent): State<Arc<Agent>>, Json(command): Json<Command>) 
     if is_accepted { StatusCode::OK } else { StatusCode::CONFLICT }
 }
 
-async fn request_dry_run(State(agent): State<Arc<Agent>>, Json(dry_run_request): Json<DryRunRequest>) {
+async fn request_dry_run(
+    State(agent): State<Arc<Agent>>,
+    Json(dry_run_request): Json<DryRunRequest>,
+) {
     agent.dry_run_request.send_replace(Some(dry_run_request));
 }

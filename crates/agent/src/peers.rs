@@ -23,8 +23,7 @@ pub async fn survey(mounted: Arc<Mounted>, mut survey: Survey) -> Survey {
         }
         Target::Known(_, ip) => (target, ask(&mounted, ip).await),
     };
-    let mut asking: FuturesUnordered<_> =
-        survey.targets().into_iter().map(|target| ask_target(target)).collect();
+    let mut asking: FuturesUnordered<_> = survey.targets().into_iter().map(&ask_target).collect();
     let time_limit = survey.time_limit().unwrap_or(Duration::MAX);
     let collect = async {
         while !survey.is_complete()

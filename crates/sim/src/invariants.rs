@@ -30,7 +30,7 @@ pub enum Violation {
     NoConvergence,
 }
 
-/// Ways to have two writers, or to lose a copy, that `docs/failover.md` admits to. They are counted, and fail no run.
+/// Ways to have two writers, to lose a copy or to need a person, that `docs/failover.md` admits to. They are counted, and fail no run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub enum KnownLimit {
     /// If a partition flaps, Valkey can vote a primary out just after it was last heard. That one is
@@ -42,6 +42,8 @@ pub enum KnownLimit {
     StalledServer,
     /// Valkey deletes the keys of a primary that hears of a newer one that it has never met, though that may have been lost since.
     ReplacedPrimaryDropsKeys,
+    /// Valkey can leave a member as a primary with old keys and no slots. Only a person has it rebuilt.
+    KeysWithoutSlots,
 }
 
 #[derive(Default)]
@@ -133,6 +135,7 @@ impl World {
         let in_memory = running.filter_map(|(_, sandbox)| {
             let server = self.network.servers.get(&sandbox.ip?)?;
             let away = self.ledger.moved_away.get(&sandbox.member.shard);
+            // Where a copy on its way out counts, so does this.
             let useless = away.filter(|_| server.follows().is_some() && !counts(Some(false)));
             Some(server.keys - useless.copied().unwrap_or_default())
         });

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use valkey_operator_sim::{Outcome, Scenario, sweep};
 
@@ -38,8 +38,14 @@ fn main() -> Result<ExitCode> {
     };
     let outcome = scenario.run();
     if options.shrink {
-        let violation = outcome.violation.context("it does not fail")?;
-        print!("{}", scenario.shrink(|smaller| smaller.run().violation == Some(violation)));
+        let trouble = |outcome: Outcome| match outcome.violation {
+            Some(violation) => (Some(violation), None),
+            None => (None, outcome.known_limits.first().copied()),
+        };
+        let found = trouble(outcome);
+        ensure!(found != (None, None), "it neither fails nor runs into a known limit");
+        let smallest = scenario.shrink(|smaller| trouble(smaller.run()) == found);
+        print!("{}", Scenario { known_limit: found.1, ..smallest });
         return Ok(ExitCode::SUCCESS);
     }
     println!("{outcome}");
@@ -50,7 +56,9 @@ fn run_many(first: u64, count: u64) -> ExitCode {
     let seeds = first..first.saturating_add(count);
     let (mut failures, mut limits) = (0, BTreeMap::new());
     let report = |(seed, outcome): (u64, Outcome)| {
-        outcome.known_limits.iter().for_each(|limit| *limits.entry(*limit).or_insert(0) += 1);
+        for limit in outcome.known_limits {
+            limits.entry(limit).or_insert((0, seed)).0 += 1;
+        }
         if let Some(violation) = outcome.violation {
             failures += 1;
             println!(
@@ -59,9 +67,9 @@ fn run_many(first: u64, count: u64) -> ExitCode {
         }
     };
     sweep(seeds.clone(), |scenario| (scenario.seed, scenario.run()), report);
-    limits
-        .iter()
-        .for_each(|(limit, count)| println!("{count} ran into the known limit {limit:?}."));
+    for (limit, (count, seed)) in limits {
+        println!("{count} ran into the known limit {limit:?}, such as seed {seed}.");
+    }
     println!("{failures} of the seeds {seeds:?} fail.");
     if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

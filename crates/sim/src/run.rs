@@ -163,11 +163,15 @@ fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
         (is_own || awaits_damaged_pod).then_some(shard)
     };
     let shard = plan.findings_of(Severity::Blocked).find_map(shard_to_give_up);
-    let mut blocked_starts =
-        plan.findings_of(Severity::Blocked).filter(|it| it.reason == reason::START_HELD);
-    if let Some((_, pod)) =
-        blocked_starts.find_map(|finding| finding.fix.as_ref()?.split_once("rebuild="))
+    let mut blockers = plan.findings_of(Severity::Blocked);
+    if let Some((why, pod)) = blockers
+        .find_map(|it| Some((it.reason, it.fix.as_ref()?.split_once("rebuild=")?.1)))
+        .filter(|(why, _)| [reason::START_HELD, reason::LAYOUT_MISMATCH].contains(why))
     {
+        if why == reason::LAYOUT_MISMATCH {
+            world.ledger.known_limits.insert(KnownLimit::KeysWithoutSlots);
+        }
+
         world.tell(format_args!("a person has {pod} rebuilt"));
         world.requests.insert(Request::Rebuild, pod.to_owned());
     }
@@ -182,7 +186,12 @@ impl fmt::Display for Outcome {
         self.story.iter().try_for_each(|line| writeln!(f, "{line}"))?;
         match self.violation {
             Some(violation) => write!(f, "It fails with {violation:?}."),
-            None => f.write_str("It holds every invariant."),
+            None if self.known_limits.is_empty() => f.write_str("It holds every invariant."),
+            None => write!(
+                f,
+                "It holds every invariant but for the known limits {:?}.",
+                self.known_limits
+            ),
         }
     }
 }

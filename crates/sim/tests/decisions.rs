@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use common::*;
 use serde_json::json;
-use valkey_operator_api::{Request, condition, reason};
+use valkey_operator_api::{PromotionCause, Request, condition, reason};
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::pass::{Reconciler, StepError};
@@ -192,7 +192,7 @@ fn a_loss_stays_in_the_backup_status_and_the_next_backup_is_due_by_the_last() {
 }
 
 #[test]
-fn a_roll_that_would_bring_a_maxmemory_below_the_data_is_held() {
+fn a_rolling_update_that_would_bring_a_maxmemory_below_the_data_is_held() {
     let mut snapshot = formed(1);
     let old = primary(&mut snapshot, 0);
     let name = old.name.clone();
@@ -365,4 +365,17 @@ fn a_shard_with_two_slot_owners_is_reported_and_its_slots_are_not_given_away() {
             [true]
         );
     }
+}
+
+#[test]
+fn slots_that_are_served_empty_are_reported_as_lost() {
+    let mut snapshot = formed(1);
+    for view in views(&mut snapshot) {
+        edit_entries(view, |entry| entry.slots = entry.slots.intersection(&SlotSet::share(0, 2)));
+    }
+    snapshot.requests.insert(Request::AcceptLoss, "0".into());
+    wait(&mut snapshot, 60);
+    assert_plan_says(&snapshot, "ADDSLOTSRANGE 8192 16383");
+    let promotions = status(&facts(&snapshot), &plan(&snapshot), &[]).promotions;
+    assert_eq!(Vec::from_iter(promotions.iter().map(|it| it.cause)), [PromotionCause::DataLost]);
 }

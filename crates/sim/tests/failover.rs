@@ -4,12 +4,15 @@
 
 mod common;
 
+use std::time::Duration;
+
 use common::*;
 use serde_json::json;
 use valkey_operator_api::{Request, condition};
 use valkey_operator_contract::{DataState, Phase};
+use valkey_operator_reconcile::pass::Reconciler;
 use valkey_operator_reconcile::snapshot::{Container, Member, Server};
-use valkey_operator_reconcile::{Snapshot, status};
+use valkey_operator_reconcile::{Snapshot, Step, pipeline, status};
 use valkey_topology::{
     Endpoint, Liveness, Migration, MigrationState, NodeView, OpenSlot, Role, SlotSet,
 };
@@ -497,4 +500,36 @@ fn the_orphaned_pods_of_a_removed_shard_are_deleted() {
     add_empty_shard(&mut snapshot, |_| ());
     (snapshot.shards[1].wanted, snapshot.shards[1].stateful_set) = (false, Ok(None));
     assert_plan_says(&snapshot, "its shard has been removed");
+}
+
+#[test]
+fn a_pod_that_does_not_answer_is_not_dead() {
+    // The other shard still hears that primary, so it has its quorum.
+    let mut snapshot = without_primary(formed(2), hide);
+    edit_entries(view(primary(&mut snapshot, 1)), |entry| entry.liveness = Liveness::Alive);
+    assert_plan_says(&after(60, &snapshot), MAY_BE_WRITING);
+    stop(primary(&mut snapshot, 0));
+    assert_plan_says(&snapshot, TAKEOVER);
+}
+
+#[test]
+fn a_replica_is_not_removed_just_as_its_primary_is_evicted() {
+    let mut snapshot = formed_in_replication_mode();
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    assert_plan_says(&snapshot, "from 2 to 1 pods");
+    // The watch has yet to show the eviction.
+    agent(primary(&mut snapshot, 0)).phase = Phase::Stopping;
+    assert_plan_lacks(&snapshot, "from 2 to 1 pods");
+}
+
+#[test]
+fn the_plan_of_a_frozen_operator_is_dropped() {
+    let snapshot = without_primary(formed(2), stop);
+    let pass = Reconciler::default().plan(&pipeline(), snapshot, []);
+    let step = |words| pass.due.iter().map(|it| &it.step).find(|it| it.to_string().contains(words));
+    let (takeover, other) = (step(TAKEOVER).unwrap(), Step::WriteSecrets(Vec::new()));
+    let is_taken =
+        |step, seconds| pass.check_age(step, pass.facts.now + Duration::from_secs(seconds)).is_ok();
+    assert_eq!([2, 3].map(|seconds| is_taken(takeover, seconds)), [true, false]);
+    assert_eq!([4, 5].map(|seconds| is_taken(&other, seconds)), [true, false]);
 }

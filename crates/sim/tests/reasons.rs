@@ -13,12 +13,13 @@ use valkey_operator_compat::{Kind, Outcome as Translated};
 use valkey_operator_contract::job::{Existing, Report};
 use valkey_operator_contract::{DiskUsage, DryRun, Outcome, Phase, PromotionKind};
 use valkey_operator_reconcile::backup::{Inputs, decide};
+use valkey_operator_reconcile::pass::Reconciler;
 use valkey_operator_reconcile::snapshot::{
     Credential, Event, Job, JobState, KeyringState, NameConflict, NoSource, ObjectId, ObjectState,
     PodError, Pvc, Restoration, Server, StuckJob,
 };
 use valkey_operator_reconcile::{
-    Failure, ReconcileFailure, Snapshot, Step, status, status_of_failure,
+    Failure, ReconcileFailure, Snapshot, Step, pipeline, status, status_of_failure,
 };
 use valkey_operator_resources::keyring::{Restore, Staged};
 use valkey_topology::{Liveness, Migration, MigrationState, Operation, SlotSet};
@@ -122,11 +123,12 @@ fn work_in_progress() -> Vec<Case> {
             reason::FAILING_OVER,
             RECONCILING,
             "Switching over",
-            after(0, |it| {
-                let (name, id) = (replica(it, 0).name.clone(), replica(it, 0).id);
-                it.history.switchovers.insert(0, (id, it.now));
-
+            after(3, |it| {
+                let name = replica(it, 0).name.clone();
                 it.requests.insert(Request::Switchover, name);
+                let mut reconciler = Reconciler::default();
+                reconciler.plan(&pipeline(), it.clone(), []);
+                *it = reconciler.plan(&pipeline(), it.clone(), []).facts.into_snapshot();
             }),
         ),
         (

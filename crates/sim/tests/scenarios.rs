@@ -39,5 +39,32 @@ macro_rules! scenarios {
 }
 
 scenarios! {
-    placeholder,
+    a_cut_off_primary_of_a_single_shard_stops_writing,
+    a_dead_claim_that_only_one_node_remembers_is_forgotten,
+    a_demoted_primary_does_not_count_for_our_side_of_a_partition,
+    a_primary_that_is_lost_before_its_agent_has_spoken_is_reported,
+    a_primary_that_was_replaced_between_two_looks_says_so,
+    a_promotion_just_before_a_clean_stop_is_reported,
+    a_promotion_that_the_operator_missed_is_reported,
+    a_replaced_primary_takes_no_writes_after_a_restart,
+    a_shard_that_seems_empty_after_a_total_loss_is_reported,
+    a_takeover_gives_no_quorum_back_to_a_stalled_primary,
+    a_write_lease_runs_out,
+    an_agent_whose_replica_wins_no_election_leaves_it_to_the_operator,
+    an_election_is_reported_as_a_possible_loss,
+    an_empty_shard_does_not_bring_its_removed_primary_back,
+    in_replication_mode_a_server_starts_as_a_replica,
+    in_replication_mode_a_silent_primary_is_fenced_first,
+    in_replication_mode_no_empty_server_is_promoted_while_a_copy_may_return,
+    no_cluster_hibernates_on_a_pvc_that_is_being_deleted,
+    no_empty_member_is_promoted_while_a_copy_may_return,
+    no_replica_copies_an_empty_server,
+    no_takeover_happens_beside_a_primary_that_may_be_writing,
+
+    // These say what is still wrong. Whoever removes a limit renames its scenario to what then holds.
+    a_flapping_partition_elects_a_replica_beside_its_primary,
+    a_replaced_primary_drops_its_keys_for_one_that_it_never_met,
+        a_replica_that_is_elected_without_slots_needs_a_rebuild,
+    a_stalled_agent_ends_no_write_lease,
+    a_stalled_primary_acknowledges_writes_after_it_was_replaced,
 }

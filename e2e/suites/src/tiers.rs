@@ -20,7 +20,7 @@ const SHORT: &[&str] = &[
     "install::an_upgrade_restarts_nothing",
     "manual::every_example_is_accepted",
     "manual::the_cluster_client_settings_ride_out_failovers",
-    "network::a_cut_off_primary_of_a_lone_shard",
+    "network::a_cut_off_primary_of_a_single_shard",
     "nodes::a_power_cut_takes_most_primaries",
     "plugin::it_shows_and_operates",
     "removal::an_uninstall_leaves_every_cluster",

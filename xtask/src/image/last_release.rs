@@ -55,7 +55,7 @@ fn programs() -> Result<PathBuf> {
     let output = cargo::output_folder(Profile::Development)?;
     let mut build = cargo::compile("build");
     build.arg("--manifest-path").arg(source.path().join("Cargo.toml"));
-    build.arg("--target-dir").arg(output.ancestors().nth(2).context("no target folder")?);
+    build.envs(cargo::for_a_copy()?);
     build.args(PROFILE.into_iter().flat_map(|setting| ["--config", setting]));
     build
         .args(["--quiet", "--locked"])

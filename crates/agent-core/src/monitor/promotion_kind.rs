@@ -148,6 +148,25 @@ mod tests {
     use crate::fixtures::*;
 
     #[test]
+    fn a_replica_that_was_elected_out_of_sight_and_lost_is_reported() {
+        let primary = |replica: &str, state: &str| {
+            let nodes = line(1, "myself,master -", "1 connected 0-99")
+                + &line(2, &format!("{replica}slave {}", id(1)), "1 connected")
+                + &line(4, "master -", "4 connected 100-199")
+                + &line(5, "master -", "5 connected 200-16383");
+            view(1, nodes, &format!("cluster_state:{state}"))
+        };
+        for (replica_afterwards, promotion) in
+            [("", None), ("fail?,", Some(PromotionKind::Partitioned))]
+        {
+            let mut tracker = PromotionTracker::new(PromotionKind::Bootstrap);
+            assert_eq!(tracker.observe(&primary("", "ok")), Some(PromotionKind::Bootstrap));
+            assert_eq!(tracker.observe(&primary("fail?,", "fail")), None);
+            assert_eq!(tracker.observe(&primary(replica_afterwards, "ok")), promotion);
+        }
+    }
+
+    #[test]
     fn a_replica_that_was_cut_off_with_its_primary_passes_the_doubt_on() {
         let follows = format!("slave {}", id(1));
         let others = line(4, "master -", "4 connected 100-199")

@@ -93,12 +93,12 @@ mod tests {
     }
 
     #[test]
-    fn a_members_pod_keeps_its_node_claim_and_limit() -> Result<()> {
+    fn a_members_pod_keeps_its_node_pvc_and_limit() -> Result<()> {
         let mut whole = scheduled(workload::template(&blueprint()?, 0)?);
         let pvc = json!({"name": DATA_VOLUME, "persistentVolumeClaim": {"claimName": "data"}});
         whole.spec.get_or_insert_default().volumes.get_or_insert_default().push(from_value(pvc)?);
         let read = reading(&whole, pod, |pod| format!("{:?}", inventory::pod(pod)));
-        assert!(read.contains("node1") && read.contains("mounts_claim: true"), "{read}");
+        assert!(read.contains("node1") && read.contains("mounts_pvc: true"), "{read}");
         assert!(read.contains("memory_limit: Some(1000000000)"), "{read}");
         Ok(())
     }

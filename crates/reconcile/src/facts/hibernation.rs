@@ -1,7 +1,7 @@
 //! Whether the pods may stop, as `spec.hibernated` asks.
 
 use super::Facts;
-use crate::snapshot::Shard;
+use crate::snapshot::{Member, Shard};
 
 impl Facts {
     /// Whether the pods are to stop, or have.
@@ -26,7 +26,9 @@ impl Facts {
             Some("every pod has a volume")
         } else if has_begun {
             None
-        } else if self.is_moving_slots() {
+        } else if self.members().any(Member::is_losing_its_volume) {
+ Some("the pods whose PVCs are being deleted have been replaced")
+} else if self.is_moving_slots() {
             Some("the slots that are moving have arrived")
         } else {
             is_unsaved.then_some("every server has its data on disk")

@@ -69,7 +69,11 @@ fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
     let is_beyond = |shard: &&Shard| {
         let old = facts.previous_status(shard).and_then(|past| past.primary.as_ref());
         let is_here = |member: &Member| {
-            Some(&member.name) == old && member.agent.is_some() && facts.ran_in_this_pod(member)
+            let is_demoted = member.view().is_some_and(|view| view.follows().is_some());
+            Some(&member.name) == old
+                && !is_demoted
+                && member.agent.is_some()
+                && facts.ran_in_this_pod(member)
         };
         facts.primary(shard).is_none() && !shard.members.iter().any(is_here)
     };

@@ -119,10 +119,7 @@ fn why_stuck(job: &batch::Job, pod: Option<&core::Pod>) -> StuckJob {
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).skip(1);
     let needs = volumes.filter_map(|volume| {
         let claim = || {
-            Some(format!(
-                "; it needs PVC {}",
-                volume.persistent_volume_claim.as_ref()?.claim_name
-            ))
+            Some(format!("; it needs PVC {}", volume.persistent_volume_claim.as_ref()?.claim_name))
         };
         volume
             .secret

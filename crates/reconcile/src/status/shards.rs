@@ -40,8 +40,9 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
     {
         // A move may have ended just before its primary went. Two records of one slot would hide a loss.
         let with_primary = facts.shards.iter().filter(|other| facts.primary(other).is_some());
-        status.slots =
-            Some(past.difference(&with_primary.map(|other| facts.slots_of(other)).collect()).to_string());
+        status.slots = Some(
+            past.difference(&with_primary.map(|other| facts.slots_of(other)).collect()).to_string(),
+        );
     }
     if let Some(current_tenure) = facts.current_tenure(shard) {
         status.primary = Some(current_tenure.member.name.clone());

@@ -26,7 +26,7 @@ pub struct Losses {
 struct Tenure {
     shard: u16,
     began: Millis,
-    last_seen: Millis,
+    epoch: u64,
 
     /// Every write that it has had and has not moved to another shard, and those that it had last.
     ever: Keys,
@@ -40,13 +40,13 @@ impl Losses {
         let new = Tenure {
             shard,
             began: now,
-            last_seen: now,
+            epoch: 0,
             ever: Keys::default(),
             last: Keys::default(),
             is_accounted_for: false,
         };
         let tenure = self.tenures.entry(server.history).or_insert(new);
-        tenure.last_seen = now;
+        tenure.epoch = server.epoch();
         let ever = tenure.ever | server.keys;
         // A replaced primary can take writes for a while, and the next promotion answers for those too.
         (tenure.ever, tenure.last) = (ever - (server.sent - server.keys), server.keys);
@@ -66,8 +66,8 @@ impl Losses {
     }
 
     fn store(&mut self, promotion: &Promotion, primary: Option<NodeId>, seen: Millis) {
-        let began =
-            primary.and_then(|id| self.tenures.get(&id)).map_or(seen, |tenure| tenure.began);
+        let new = primary.and_then(|id| self.tenures.get(&id));
+        let (began, epoch) = new.map_or((seen, u64::MAX), |new| (new.began, new.epoch));
         let of_shard = self
             .tenures
             .iter_mut()
@@ -79,9 +79,9 @@ impl Losses {
                     self.excused = self.excused | (tenure.ever - tenure.last);
                 }
             } else if !tenure.is_accounted_for {
-                // One that began later, or still runs, was out of sight and may yet be the next.
+                // One that began later, or has a higher epoch, was out of sight and may yet be the next.
                 tenure.is_accounted_for = tenure.began <= began
-                    && (promotion.writes_may_be_lost || tenure.last_seen < seen);
+                    && (promotion.writes_may_be_lost || tenure.epoch <= epoch);
                 self.reported.extend(promotion.writes_may_be_lost.then_some((primary, id)));
             }
         }

@@ -70,8 +70,9 @@ impl Network {
             return;
         };
         // Valkey counts a link's time down from when it was dropped.
-        server.last_linked =
-            server.last_linked.map(|when| if matches!(server.link, Link::Up { .. }) { now } else { when });
+        server.last_linked = server
+            .last_linked
+            .map(|when| if matches!(server.link, Link::Up { .. }) { now } else { when });
         let me = server.file.me_mut();
         (me.follows, me.slots) = (Some(NodeId::of_address(address)), SlotSet::default());
         (server.link, server.upstream) = (Link::Down, Some(address));

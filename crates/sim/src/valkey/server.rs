@@ -253,6 +253,10 @@ impl Server {
         &self.file.me().slots
     }
 
+    pub fn epoch(&self) -> u64 {
+        self.file.me().epoch
+    }
+
     pub fn follows(&self) -> Option<NodeId> {
         self.file.me().follows
     }

@@ -61,7 +61,9 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     let agent = member.agent.as_ref()?;
     let Some(view) = member.view() else {
         return match &agent.detail {
-            Some(why) if member.is_start_blocked() => Some(start_blocked(facts, shard, member, why)),
+            Some(why) if member.is_start_blocked() => {
+                Some(start_blocked(facts, shard, member, why))
+            }
             Some(why) => {
                 wait(reason::PODS_STARTING, &format!("is starting its server again: {why}"))
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use valkey_operator_api::reason;
+use valkey_operator_api::{Request, reason};
 use valkey_operator_contract::port;
 use valkey_operator_plan::Finding;
 use valkey_topology::planner::{self, Ports};
@@ -10,6 +10,7 @@ use valkey_topology::{NodeId, NodeView, OpenSlot, Operation, Role};
 
 use crate::facts::Facts;
 use crate::snapshot::{Shard, Timer};
+use crate::stages::verdicts::request_command;
 use crate::step::{Step, Verdict};
 
 pub fn meet(facts: &Facts) -> Vec<Verdict> {
@@ -61,7 +62,16 @@ pub fn replicate(facts: &Facts) -> Vec<Verdict> {
                     "Pod {} has slots or keys of its own, and pod {} is its shard's primary",
                     member.name, primary.name
                 );
-                let fix = "Move its slots back if they were moved by hand, or rebuild the member.";
+                let fix = match view.owns_slots() {
+                    true => {
+                        "Move its slots back if they were moved by hand, or rebuild the member."
+                            .to_owned()
+                    }
+                    false => format!(
+                        "It serves none of those keys. To drop them: {}",
+                        request_command(facts, Request::Rebuild, &member.name)
+                    ),
+                };
                 verdicts.push(Verdict::blocked(
                     Finding::new(reason::LAYOUT_MISMATCH, evidence).fix(fix),
                 ));

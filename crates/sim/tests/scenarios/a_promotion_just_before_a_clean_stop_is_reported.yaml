@@ -1,0 +1,7 @@
+# A replica is elected in the instant before every pod is deleted. Its clean restart must not hide that election.
+cluster: {mode: Cluster, shards: 3, replicas: 1, valkey: 9, volumes: true}
+seed: 8796
+stormEnds: 82250
+faults:
+- {at: 66750, fault: Partition, shard: 2, pod: Primary}
+- {at: 68250, fault: DeleteEverything}
