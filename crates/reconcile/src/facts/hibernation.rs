@@ -27,8 +27,8 @@ impl Facts {
         } else if has_begun {
             None
         } else if self.members().any(Member::is_losing_its_volume) {
- Some("the pods whose PVCs are being deleted have been replaced")
-} else if self.is_moving_slots() {
+            Some("the pods whose PVCs are being deleted have been replaced")
+        } else if self.is_moving_slots() {
             Some("the slots that are moving have arrived")
         } else {
             is_unsaved.then_some("every server has its data on disk")

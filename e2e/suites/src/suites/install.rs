@@ -186,7 +186,7 @@ fn clusters_of_the_last_release_are_taken_over(world: &World) -> Result<()> {
     let saved = world.finished("old")?.keys;
     let agents = |cluster: &Cluster| {
         let images = "jsonpath={.items[*].spec.initContainers[*].image}";
-        world.kubectl(&["get", "pods", "--selector", &cluster.selector(), "-o", images])
+        world.kubectl(&["get", "pods", &cluster.selector(), "-o", images])
     };
 
     world.start_operator()?;
@@ -197,8 +197,7 @@ fn clusters_of_the_last_release_are_taken_over(world: &World) -> Result<()> {
         writer.lost_nothing()?;
         assert_eq!((&cluster.pod_uids()?, &cluster.password()?), (pods, password));
         let restarts = "jsonpath={.items[*].status.containerStatuses[*].restartCount}";
-        let restarts =
-            world.kubectl(&["get", "pods", "--selector", &cluster.selector(), "-o", restarts])?;
+        let restarts = world.kubectl(&["get", "pods", &cluster.selector(), "-o", restarts])?;
         assert!(restarts.split(' ').all(|count| count == "0"), "{restarts}");
         assert!(agents(cluster)?.split(' ').all(|image| image.contains("last-release")));
 

@@ -118,21 +118,21 @@ fn a_drain_with_the_operator_down(world: &World) -> Result<()> {
         world.busy_cluster(json!({"shards": 3, "scheduling": world.on_two_nodes()}))?;
     cluster.gather_primaries(0..3, world.victim(), true)?;
     let on_victim = json!({"nodeSelector": {"kubernetes.io/hostname": world.victim()}});
-    let lone = world.create("lone", json!({"shards": 1, "replicas": 0, "persistence": {"size": "1Gi"}, "scheduling": on_victim}))?;
-    lone.ready()?;
-    let lone_writer = lone.writer()?;
+    let single = world.create("lone", json!({"shards": 1, "replicas": 0, "persistence": {"size": "1Gi"}, "scheduling": on_victim}))?;
+    single.ready()?;
+    let single_writer = single.writer()?;
 
     world.stop_operator()?;
     world.cordon(world.victim())?;
     cluster.drain(world.victim(), 120)?;
     writer.lost_nothing()?;
-    lone.drain(world.victim(), 120)?;
+    single.drain(world.victim(), 120)?;
 
     world.kubectl(&["uncordon", world.victim()])?;
     world.start_operator()?;
     cluster.whole()?;
     assert!(cluster.status()?.promotions.iter().all(|promotion| !promotion.writes_may_be_lost));
-    lone_writer.lost_nothing()?;
+    single_writer.lost_nothing()?;
     writer.lost_nothing()
 }
 
