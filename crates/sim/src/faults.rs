@@ -199,6 +199,8 @@ impl World {
                     && (self.blueprint.spec.replicas > 0 || pod.recipe.persistent)
                     && self.has_other_copy(member) =>
             {
+                self.ledger.was_evicted_during_removal |=
+                    self.is_removing_pod_without_volume(member.shard);
                 self.delete_pods(|other| other == member)
             }
             (Switchover, ..) => {
@@ -318,6 +320,13 @@ impl World {
     fn has_other_copy(&self, member: MemberId) -> bool {
         self.api.pods[&member].recipe.persistent
             || self.api.stateful_sets.get(&member.shard).is_some_and(|set| set.size > 1)
+    }
+
+    fn is_removing_pod_without_volume(&self, shard: u16) -> bool {
+        let size = self.api.stateful_sets.get(&shard).map_or(u8::MAX, |set| set.size);
+        self.api.pods.iter().any(|(member, pod)| {
+            member.shard == shard && member.ordinal >= size && !pod.recipe.persistent
+        })
     }
 
     fn delete_pods(&mut self, chosen: impl Fn(MemberId) -> bool) {

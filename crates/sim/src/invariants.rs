@@ -44,6 +44,8 @@ pub enum KnownLimit {
     ReplacedPrimaryDropsKeys,
     /// Valkey can leave a member as a primary with old keys and no slots. Only a person has it rebuilt.
     KeysWithoutSlots,
+    /// An evicted primary switches over to a replica with no volume, which is just being removed.
+    EvictionDuringRemoval,
 }
 
 #[derive(Default)]
@@ -60,6 +62,8 @@ pub struct Ledger {
     given_up: Keys,
     losses: Losses,
     pub known_limits: BTreeSet<KnownLimit>,
+    pub was_evicted_during_removal: bool,
+
     /// Volumes that a fault is about to take.
     pub doomed_disks: BTreeSet<u64>,
 }
@@ -306,9 +310,13 @@ impl World {
             lost.count(),
             unreported.count()
         ));
+        let is_planned_loss = only_planned_work && !lost.is_empty();
+        if is_planned_loss && self.ledger.was_evicted_during_removal {
+            self.ledger.known_limits.insert(KnownLimit::EvictionDuringRemoval);
+        }
         if !is_as_specified {
             Err(Violation::NoConvergence)
-        } else if !lost.is_empty() && only_planned_work {
+        } else if is_planned_loss && !self.ledger.was_evicted_during_removal {
             Err(Violation::PlannedLoss)
         } else if !unreported.is_empty() {
             Err(Violation::SilentLoss)

@@ -65,6 +65,7 @@ scenarios! {
     a_flapping_partition_elects_a_replica_beside_its_primary,
     a_replaced_primary_drops_its_keys_for_one_that_it_never_met,
         a_replica_that_is_elected_without_slots_needs_a_rebuild,
+        an_eviction_just_as_the_last_replica_is_removed_loses_writes,
     a_stalled_agent_ends_no_write_lease,
     a_stalled_primary_acknowledges_writes_after_it_was_replaced,
 }
