@@ -17,6 +17,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use valkey_operator_contract::timing::HUNG_AFTER;
 use valkey_operator_contract::{Phase, PromotionKind, Settings};
 use valkey_topology::NodeView;
 
@@ -40,7 +41,7 @@ use crate::start::Start;
 
 /// A server that ran this long had started successfully.
 pub const HEALTHY_RUN: Duration = Duration::from_secs(10);
-const HUNG_AFTER: Duration = Duration::from_secs(3);
+
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
 const CALM_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -239,7 +240,9 @@ impl Monitor {
             }
             self.end_loading(context);
         }
-        if self.memory.lacks_room_to_sync(&context.config, &view) {
+        if self.memory.lacks_room_to_sync(&context.config, &view)
+            && context.status.phase != Phase::Stopping
+        {
             self.has_killed_server = true;
             context.emit(Effect::KillServer);
         }

@@ -47,8 +47,37 @@ pub enum History {
     Unknown,
 }
 
+/// What the source says to `INFO`.
+#[derive(Clone, Copy, Debug)]
+pub enum Answer<'a> {
+    Info(&'a str),
+    Refusal,
+    Silence,
+}
+
+impl History {
+    /// `follower` is the server, if it follows the source. `None` means that only `PSYNC` can tell.
+    pub fn after(
+        self,
+        follower: Option<&NodeView>,
+        ours: Option<&Position>,
+        answer: Answer<'_>,
+    ) -> Option<Self> {
+        let waiting = follower.filter(|view| !view.info.is_linked_replica() && !view.is_copying());
+        match (waiting, answer, self) {
+            (None, ..) => Some(Self::Unknown),
+            (Some(view), ..) if view.info.keys == 0 => Some(Self::Continued),
+            (_, Answer::Info(info), _) => Some(history(info, ours)),
+            // Each such question can cost the source a fork.
+            (.., broken @ Self::Broken(_)) => Some(broken),
+            (_, Answer::Refusal, _) => None,
+            (_, Answer::Silence, _) => Some(Self::Unknown),
+        }
+    }
+}
+
 /// Judges by replication IDs, because a source that has restarted empty soon has keys again.
-pub fn history(source_info: &str, ours: Option<&Position>) -> History {
+fn history(source_info: &str, ours: Option<&Position>) -> History {
     let text = |name| field(source_info, name).unwrap_or_default();
     if text("loading") == "1" || text("master_link_status") == "down" {
         return History::Unknown;
@@ -79,6 +108,23 @@ pub fn history(source_info: &str, ours: Option<&Position>) -> History {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_source_that_refuses_info_is_asked_once_and_only_for_the_sake_of_keys() {
+        let after = |last: History, info| {
+            last.after(Some(&crate::fixtures::replica(2, "master", info)), None, Answer::Refusal)
+        };
+        let broken = History::Broken("it is empty now".into());
+        assert_eq!(
+            after(History::Unknown, "master_link_down_since_seconds:1"),
+            Some(History::Continued)
+        );
+        assert_eq!(after(History::Unknown, "master_link_down_since_seconds:1 db0:keys=1"), None);
+        assert_eq!(
+            after(broken.clone(), "master_link_down_since_seconds:1 db0:keys=1"),
+            Some(broken)
+        );
+    }
 
     #[test]
     fn only_a_source_that_has_all_of_our_writes_is_copied_again() {

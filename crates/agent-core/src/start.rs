@@ -25,6 +25,8 @@ pub struct Startup {
     damage: Option<Damage>,
     last_exit: Option<String>,
     volume: Option<Volume>,
+    /// Files can change while the start is blocked.
+    is_volume_outdated: bool,
     vote_failed: bool,
     has_warned_of_namespace: bool,
     /// Absent while a reply is awaited.
@@ -37,6 +39,7 @@ impl Startup {
             damage: last_run.as_ref().and_then(|exit| exit.damage),
             last_exit: last_run.map(|exit| exit.cause),
             volume: None,
+            is_volume_outdated: false,
             vote_failed: false,
             has_warned_of_namespace: false,
             next_attempt: Some(due),
@@ -54,7 +57,9 @@ impl Startup {
             Event::VolumeInspected(volume) => {
                 let nodes = volume.nodes.filter(|_| !context.config.node.replication_mode);
                 (self.volume, self.next_attempt) = (Some(Volume { nodes, ..*volume }), Some(now));
-                context.status.damaged = self.is_damaged(context);
+                self.is_volume_outdated = false;
+                // Files that are being mended by hand count only in the next container.
+                context.status.damaged |= self.is_damaged(context);
             }
             Event::Surveyed(survey) => return self.decide(context, &survey.peers()),
             Event::PromotionEnded(outcome) => {
@@ -86,6 +91,10 @@ impl Startup {
             self.prepare_volume(context);
             return None;
         };
+        if self.is_volume_outdated {
+            context.emit(Effect::InspectVolume);
+            return None;
+        }
         let data = self.data_state(context);
         context.status.files = context.config.node.replication_mode.then(|| data.clone());
         if !(context.status.damaged
@@ -153,6 +162,8 @@ impl Startup {
             }
             Verdict::Blocked(why) => {
                 self.block(context, why);
+                self.is_volume_outdated = true;
+
                 self.next_attempt = Some(context.now.elapsed + RETRY);
             }
         }

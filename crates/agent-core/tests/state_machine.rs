@@ -527,3 +527,13 @@ fn in_replication_mode_a_stopping_primary_waits_for_the_operator() {
     };
     assert_eq!([0, 1].map(time), [0, 5000]);
 }
+
+#[test]
+fn files_that_arrive_while_the_start_is_blocked_are_seen() {
+    let mut pod = Pod { nodes: Some(nodes(1)), ..Pod::new(node_config(), true) };
+    pod.wait(1000);
+    assert_eq!(pod.status().phase, Phase::StartBlocked);
+    pod.files.aof = Some(UNIX_EPOCH);
+    pod.wait(250);
+    assert!(pod.did("StartServer"));
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 use valkey_operator_agent_core::Event;
-use valkey_operator_agent_core::outside_primary::{self, History, field};
+use valkey_operator_agent_core::outside_primary::{Answer, History, field};
 use valkey_operator_client::{Access, Error, Node};
 use valkey_operator_contract::{Source, SourceStatus, user};
 use valkey_operator_pki::{Identity, replica_client_config};
@@ -43,20 +43,17 @@ pub async fn watch(agent: &Agent, log: Log) -> Infallible {
         let follower =
             || agent.core().view().cloned().filter(|view| followed(&mounted, view).is_some());
         // Before the source is asked, so that our offset is never the later of the two.
-        let waiting =
-            follower().filter(|view| !view.info.is_linked_replica() && !view.is_copying());
+        let view = follower();
         let ours = agent.core().persisted().position.clone();
         let info = ask(&mounted, source, &mut connection).await;
-        history = match (waiting, &info, history) {
-            (None, ..) => History::Unknown,
-            (Some(view), ..) if view.info.keys == 0 => History::Continued,
-            (_, Ok(info), _) => outside_primary::history(info, ours.as_ref()),
-            // Each such question can cost the source a fork.
-            (.., broken @ History::Broken(_)) => broken,
-            (_, Err(error), _) if matches!(error.downcast_ref(), Some(Error::Server(_))) => {
-                ask_to_continue(&mounted, source, ours).await
-            }
-            _ => History::Unknown,
+        let answer = match &info {
+            Ok(info) => Answer::Info(info),
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Server(_))) => Answer::Refusal,
+            Err(_) => Answer::Silence,
+        };
+        history = match history.after(view.as_deref(), ours.as_ref(), answer) {
+            Some(history) => history,
+            None => ask_to_continue(&mounted, source, ours).await,
         };
         agent.send(Event::SourceChecked { has_our_writes: history == History::Continued });
 

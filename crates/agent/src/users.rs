@@ -32,7 +32,7 @@ type Lines = BTreeMap<String, String>;
 #[derive(Default)]
 pub struct Users {
     proven: Lines,
-    on_trial: Lines,
+    unverified: Lines,
     pub refused: BTreeMap<String, String>,
     given_at: Option<Instant>,
 }
@@ -53,22 +53,22 @@ impl Users {
         serves_replicas: bool,
     ) -> Result<()> {
         let proven = proven(mounted, version, serves_replicas);
-        let on_trial = by_user(mounted.config.unverified_users.iter().map(String::as_str));
-        if (&proven, &on_trial) == (&self.proven, &self.on_trial)
+        let unverified = by_user(mounted.config.unverified_users.iter().map(String::as_str));
+        if (&proven, &unverified) == (&self.proven, &self.unverified)
             && self.given_at.get_or_insert_with(Instant::now).elapsed() < REPEAT
         {
             return Ok(());
         }
         write_file(&pod.acl_file(), &proven)?;
         let mut refused = BTreeMap::new();
-        for (name, line) in &on_trial {
+        for (name, line) in &unverified {
             match server.set_user(line).await {
                 Err(Error::Server(why)) => _ = refused.insert(name.clone(), why),
                 outcome => outcome?,
             }
         }
         let has_new_rules =
-            |name: &String| on_trial.contains_key(name) && !refused.contains_key(name);
+            |name: &String| unverified.contains_key(name) && !refused.contains_key(name);
         for (name, line) in proven.iter().filter(|(name, _)| !has_new_rules(name)) {
             server.set_user(line).await?;
             if name == user::DEFAULT
@@ -80,12 +80,12 @@ impl Users {
         for name in self
             .proven
             .keys()
-            .chain(self.on_trial.keys())
+            .chain(self.unverified.keys())
             .filter(|name| !proven.contains_key(*name) && !has_new_rules(name))
         {
             server.delete_user(name).await?;
         }
-        *self = Self { proven, on_trial, refused, given_at: Some(Instant::now()) };
+        *self = Self { proven, unverified, refused, given_at: Some(Instant::now()) };
         Ok(())
     }
 }

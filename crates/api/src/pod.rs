@@ -102,7 +102,7 @@ pub struct PodOptions {
     #[schemars(length(min = 1, max = 512))]
     pub agent_image: Option<String>,
 
-    /// How long a pod has to hand over and stop: 10 to 3600. The default is 60.
+    /// How long a pod has to switch over and stop: 10 to 3600. The default is 60.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 10, max = 3600))]
     pub termination_grace_period_seconds: Option<u16>,

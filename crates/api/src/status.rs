@@ -203,7 +203,7 @@ pub struct Promotion {
     /// The pod that was primary before.
     pub previous: String,
 
-    /// `Switchover`: the old primary handed over. `Election`: the other shards voted it out.
+    /// `Switchover`: the old primary switched over. `Election`: the other shards voted it out.
     /// `Takeover`: an agent or the operator replaced it. `Restart`: it came back from its disk.
     /// `DataLost`: no copy was left. `Unobserved`: more happened than the operator saw.
     pub cause: PromotionCause,

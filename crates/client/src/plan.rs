@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use valkey_topology::{Action, NodeId, Operation, Plan, Role};
+use valkey_topology::{Action, NodeId, Operation, Plan, Role, SWITCHOVER_TIMEOUT};
 
 use crate::{Error, Limits, Node, copy_functions, move_keys};
 
-/// After this long the server gives up a failover that it was asked for.
-const FAILOVER_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,7 +45,7 @@ pub async fn run_plan(
 async fn operate(node: &Node, operation: &Operation) -> Result<(), Error> {
     node.run(operation).await?;
     if matches!(operation, Operation::Failover(_)) {
-        let deadline = Instant::now() + FAILOVER_TIMEOUT;
+        let deadline = Instant::now() + SWITCHOVER_TIMEOUT;
         while node.observe().await?.myself().role != Role::Primary && Instant::now() < deadline {
             tokio::time::sleep(POLL).await;
         }

@@ -48,7 +48,7 @@ pub struct AgentStatus {
     #[serde(rename = "solo")]
     pub single_pod: bool,
     pub source: Option<SourceStatus>,
-    /// The users of the dry run that the server refused, and its words.
+    /// The unverified users that the server refused, and its words.
     pub refused_users: BTreeMap<String, String>,
     pub certificate: Option<Served>,
 }

@@ -40,6 +40,20 @@ const _: () = assert!(is_shorter(FENCE_DELAY, WRITE_LEASE_EXPIRY));
 const _: () = assert!(is_shorter(SETTLED_REQUEUE, WRITE_LEASE_RENEWAL));
 const _: () = assert!(is_shorter(WRITE_LEASE_RENEWAL, WRITE_LEASE));
 
+// The quorum of several shards.
+
+/// How long a cut-off primary may still take writes, from when the others first suspect it.
+///
+/// They have waited a node timeout by then, and so has it. But nodes ping only every half of one, so its wait may have begun that much later.
+pub fn quorum_delay(node_timeout: Duration) -> Duration {
+    node_timeout / 2 + MARGIN
+}
+
+/// How long the operator waits where gossip alone may settle who is primary. A node stays marked as failed for two node timeouts.
+pub fn gossip_timeout(node_timeout: Duration) -> Duration {
+    2 * node_timeout + ELECTION
+}
+
 // The operator.
 
 /// The longest time between two reconciles of a cluster that has replicas.
@@ -53,6 +67,10 @@ pub const PLAN_EXPIRY: Duration = seconds(4);
 /// How long a leader that cannot renew its lease goes on, and how long the others wait for that lease.
 pub const LEADER_GIVE_UP: Duration = seconds(10);
 pub const LEADER_LEASE: Duration = seconds(15);
+/// How often the leader renews it.
+pub const LEADER_RENEWAL: Duration = seconds(2);
+/// How long a watch may take to show a deletion.
+pub const WATCH_LAG: Duration = seconds(5);
 /// When a switchover that has not ended is given up.
 pub const SWITCHOVER_EXPIRY: Duration = seconds(6);
 /// A replica that lost its link this long before its primary failed does not replace one whose volume may return.
@@ -72,6 +90,7 @@ pub const OVERDUE: Duration = seconds(90);
 
 // The steps of two leaders never overlap.
 const _: () = assert!(is_shorter(LEADER_GIVE_UP.saturating_add(PLAN_EXPIRY), LEADER_LEASE));
+const _: () = assert!(is_shorter(LEADER_RENEWAL.saturating_mul(2), LEADER_GIVE_UP));
 // Asking again while Valkey still waits for the replica would restart the switchover.
 const _: () = assert!(is_shorter(SWITCHOVER_TIMEOUT, SWITCHOVER_EXPIRY));
 // Otherwise a node that is cut off would pass for one that has stopped its pod.
@@ -94,6 +113,8 @@ pub const DEMOTED_LINGER: Duration = millis(500);
 pub const REPLICA_SEARCH: Duration = seconds(3);
 /// Valkey 8 splits the vote when several shards hold an election at once.
 pub const ELECTION_STAGGER: Duration = millis(250);
+/// A server that has not answered its agent for this long is not Ready.
+pub const HUNG_AFTER: Duration = seconds(3);
 /// A replica is no longer Ready once its link to a live primary has been down for this long.
 pub const LINK_DOWN_TIMEOUT: Duration = seconds(10);
 

@@ -5,7 +5,7 @@
 //! on its way to Valkey, which is why steps carry their own preconditions.
 
 use std::time::Duration;
-use valkey_operator_contract::timing::{LEADER_GIVE_UP, LEADER_LEASE};
+use valkey_operator_contract::timing::{LEADER_GIVE_UP, LEADER_LEASE, LEADER_RENEWAL};
 
 use anyhow::anyhow;
 use k8s_openapi::api::coordination::v1::Lease as Object;
@@ -17,7 +17,6 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::kubernetes::{CallError, call};
 use crate::options::Options;
 
-const RENEW: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_secs(1);
 
 pub struct Lease {
@@ -53,7 +52,7 @@ impl Lease {
         loop {
             let deadline = self.renewed + LEADER_GIVE_UP;
             let renewal = async {
-                sleep(RENEW).await;
+                sleep(LEADER_RENEWAL).await;
                 self.try_claim().await
             };
             match timeout_at(deadline, renewal).await {
@@ -79,7 +78,7 @@ impl Lease {
             }
             Ok::<_, CallError>(())
         };
-        if !matches!(timeout(RENEW, release).await, Ok(Ok(()))) {
+        if !matches!(timeout(LEADER_RENEWAL, release).await, Ok(Ok(()))) {
             tracing::warn!("cannot release the lease; it expires in {LEADER_LEASE:?}");
         }
     }

@@ -17,12 +17,10 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
         )
     };
     let why = match facts.primary(shard) {
-        None if facts.is_formed()
-            && let Decision::Wait(wait) = failover::decide(facts, shard) =>
-        {
-            return Some(unavailable(&format!("it has no primary in reach, and waits for {wait}")));
+        None if facts.is_formed() => {
+            return Some(Finding::new(reason::SHARD_UNAVAILABLE, without_primary(facts, shard)));
         }
-        None => "it has no primary in reach",
+        None => "it has yet to get its first primary",
         Some((_, view)) if view.info.loading.is_some() => "its primary is loading",
         Some((_, view)) if view.info.standalone && !view.owns_slots() => return None,
         Some((_, view)) if !view.info.cluster_ok => {
@@ -45,4 +43,11 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
         Some(_) => return None,
     };
     Some(unavailable(why))
+}
+
+fn without_primary(facts: &Facts, shard: &Shard) -> String {
+    let decision = failover::decide(facts, shard);
+    let is_held_up = facts.blueprint.spec.paused && !matches!(decision, Decision::Wait(_));
+    let pause = if is_held_up { ", which spec.paused prevents" } else { "" };
+    format!("Shard {} has no primary in reach, and waits for {decision}{pause}", shard.index)
 }

@@ -7,6 +7,8 @@ mod split_brain;
 mod wait;
 mod write_lease;
 
+use std::fmt;
+
 use valkey_topology::NodeView;
 
 use crate::facts::Facts;
@@ -28,6 +30,25 @@ pub enum Decision<'a> {
     /// In Replication mode: the replicas must first leave the old primary.
     DetachReplicas,
     Wait(Wait<'a>),
+}
+
+impl fmt::Display for Decision<'_> {
+    /// Completes "Shard 2 waits for".
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Promote(member, _) => write!(f, "the operator to promote pod {}", member.name),
+            Self::AllowStart(member) => {
+                write!(f, "the operator to let pod {} start its server", member.name)
+            }
+            Self::RevokeWriteLease(_) => {
+                f.write_str("the operator to revoke its old primary's write lease")
+            }
+            Self::DetachReplicas => {
+                f.write_str("the operator to detach its replicas from the old primary")
+            }
+            Self::Wait(wait) => wait.fmt(f),
+        }
+    }
 }
 
 /// For a shard with no [primary](Facts::primary).

@@ -58,7 +58,7 @@ pub fn replication_login(keyring: &Keyring) -> String {
 }
 
 /// The lines of declared users whose rules have yet to be accepted.
-pub fn on_trial(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
+pub fn unverified(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
     let line = |user: &User| {
         let (account, rules) = (keyring.accounts.get(&user.name)?, rules(user));
         (account.rules.as_ref() != Some(&rules))

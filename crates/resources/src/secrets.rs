@@ -141,7 +141,7 @@ pub fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> 
         unfenced: spec.fence == Some(false),
         source: keyring.source.clone(),
         replication_login: acl::replication_login(keyring),
-        unverified_users: acl::on_trial(blueprint, keyring),
+        unverified_users: acl::unverified(blueprint, keyring),
         tls: Tls {
             announces_names: blueprint.announces_names(),
             shows_certificate: spec.tls.is_some(),

@@ -199,8 +199,9 @@ impl World {
                     && (self.blueprint.spec.replicas > 0 || pod.recipe.persistent)
                     && self.has_other_copy(member) =>
             {
-                self.ledger.was_evicted_during_removal |=
-                    self.is_removing_pod_without_volume(member.shard);
+                if self.is_removing_pod_without_volume(member.shard) {
+                    self.ledger.evicted_during_removal.insert(member.shard);
+                }
                 self.delete_pods(|other| other == member)
             }
             (Switchover, ..) => {
@@ -267,6 +268,7 @@ impl World {
     /// Stalls run their course.
     pub fn mend(&mut self) {
         self.machines = Default::default();
+        self.ledger.mended = Some(self.now());
         self.api.nodes.iter_mut().for_each(|node| node.out_of_service = false);
         self.api.unschedulable.clear();
         (self.api_returns, self.operator_freeze, self.crashes_after_sync) = (0, None, None);

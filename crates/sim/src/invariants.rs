@@ -14,7 +14,7 @@ use self::losses::Losses;
 use crate::agent::Agent;
 use crate::valkey::{NODE_TIMEOUT, Server};
 use crate::world::{Sandbox, World, chance};
-use crate::{Keys, TICK};
+use crate::{Keys, Millis, TICK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Violation {
@@ -62,7 +62,10 @@ pub struct Ledger {
     given_up: Keys,
     losses: Losses,
     pub known_limits: BTreeSet<KnownLimit>,
-    pub was_evicted_during_removal: bool,
+    /// The shards of which a pod was evicted while one with no volume was being removed.
+    pub evicted_during_removal: BTreeSet<u16>,
+    /// When the links were last mended.
+    pub mended: Option<Millis>,
 
     /// Volumes that a fault is about to take.
     pub doomed_disks: BTreeSet<u64>,
@@ -116,7 +119,11 @@ impl World {
         let sandbox = self.sandboxes.values().find(|sandbox| sandbox.ip == Some(writer.ip));
         // It needs a tick or two to catch up.
         let is_stalled = |agent: &Agent| self.now() < agent.stall.end + 2 * TICK;
-        if writer.elected.is_some_and(|when| self.now() - when <= NODE_TIMEOUT) {
+        let is_recent =
+            |when: Option<Millis>, time| when.is_some_and(|when| self.now() - when <= time);
+        if is_recent(writer.elected, NODE_TIMEOUT)
+            && is_recent(self.ledger.mended, 2 * NODE_TIMEOUT)
+        {
             Some(KnownLimit::ElectionAfterFlap)
         } else {
             (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))
@@ -203,11 +210,22 @@ impl World {
             let on_disks = in_reserve
                 .filter_map(|(_, pvc)| self.disks.get(&pvc.uid))
                 .fold(self.ledger.acknowledged, |common, disk| common & disk.synced_keys);
-            protected = protected
-                | members
-                    .fold(on_disks, |common, uid| common & uid.and_then(held).unwrap_or_default());
+            let common = members
+                .fold(on_disks, |common, uid| common & uid.and_then(held).unwrap_or_default());
+            if !(common - protected).is_empty() {
+                protected = protected | (common & self.writes_in_reach_of(shard));
+            }
         }
         self.ledger.protected = protected;
+    }
+
+    /// Those to the slots that it owns or imports. A replica that missed a move keeps others, which nobody can read.
+    fn writes_in_reach_of(&self, shard: u16) -> Keys {
+        let sandboxes = self.sandboxes.values().filter(|sandbox| sandbox.member.shard == shard);
+        let servers = sandboxes.filter_map(|sandbox| self.network.servers.get(&sandbox.ip?));
+        servers.fold(Keys::default(), |all, server| {
+            all | Keys::of_slots(&server.owned_or_open_slots())
+        })
     }
 
     /// A key that has moved is like a new write: it is safe once its new shard has it everywhere.
@@ -310,13 +328,15 @@ impl World {
             lost.count(),
             unreported.count()
         ));
-        let is_planned_loss = only_planned_work && !lost.is_empty();
-        if is_planned_loss && self.ledger.was_evicted_during_removal {
+        let raced =
+            self.ledger.evicted_during_removal.iter().map(|shard| self.ledger.ever_held[shard]);
+        let unexplained = raced.fold(lost, Keys::sub);
+        if only_planned_work && unexplained != lost {
             self.ledger.known_limits.insert(KnownLimit::EvictionDuringRemoval);
         }
         if !is_as_specified {
             Err(Violation::NoConvergence)
-        } else if is_planned_loss && !self.ledger.was_evicted_during_removal {
+        } else if only_planned_work && !unexplained.is_empty() {
             Err(Violation::PlannedLoss)
         } else if !unreported.is_empty() {
             Err(Violation::SilentLoss)

@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
+use std::panic::catch_unwind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Parser;
 use valkey_operator_sim::{Outcome, Scenario, sweep};
 
@@ -27,12 +28,7 @@ struct Options {
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let scenario = match &options.scenario {
-        Some(path) => {
-            let text = std::fs::read_to_string(path)
-                .with_context(|| format!("cannot read {}", path.display()))?;
-            serde_yaml::from_str(&text)
-                .with_context(|| format!("{} is no scenario", path.display()))?
-        }
+        Some(path) => Scenario::read(path)?,
         None if options.seeds == 1 || options.shrink => Scenario::random(options.from),
         None => return Ok(run_many(options.from, options.seeds)),
     };
@@ -49,24 +45,35 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     println!("{outcome}");
+    if let Some(limit) = scenario.known_limit {
+        ensure!(
+            outcome.known_limits.contains(&limit),
+            "it does not run into its known limit {limit:?}"
+        );
+    }
+
     Ok(if outcome.violation.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn run_many(first: u64, count: u64) -> ExitCode {
     let seeds = first..first.saturating_add(count);
     let (mut failures, mut limits) = (0, BTreeMap::new());
-    let report = |(seed, outcome): (u64, Outcome)| {
-        for limit in outcome.known_limits {
-            limits.entry(limit).or_insert((0, seed)).0 += 1;
+    let report = |(seed, outcome): (u64, Option<Outcome>)| {
+        for limit in outcome.iter().flat_map(|outcome| &outcome.known_limits) {
+            limits.entry(*limit).or_insert((0, seed)).0 += 1;
         }
-        if let Some(violation) = outcome.violation {
+        let failure = match outcome {
+            Some(outcome) => outcome.violation.map(|violation| format!("{violation:?}")),
+            None => Some("a panic".to_owned()),
+        };
+        if let Some(failure) = failure {
             failures += 1;
             println!(
-                "Seed {seed} fails with {violation:?}. See its story with: cargo xtask sim --seeds 1 --from {seed}"
+                "Seed {seed} fails with {failure}. See its story with: cargo xtask sim --seeds 1 --from {seed}"
             );
         }
     };
-    sweep(seeds.clone(), |scenario| (scenario.seed, scenario.run()), report);
+    sweep(seeds.clone(), |scenario| (scenario.seed, catch_unwind(|| scenario.run()).ok()), report);
     for (limit, (count, seed)) in limits {
         println!("{count} ran into the known limit {limit:?}, such as seed {seed}.");
     }

@@ -1,5 +1,6 @@
 //! A cluster and its faults. They are fixed before the run, so no change to a plan moves them.
 
+mod read;
 mod shrink;
 
 use std::fmt;

@@ -89,15 +89,43 @@ fn add_empty_shard(snapshot: &mut Snapshot, change: fn(&mut Member)) {
     snapshot.shards.push(shard);
 }
 
+fn message(snapshot: &Snapshot, kind: &str) -> String {
+    let conditions = status(&facts(snapshot), &plan(snapshot), &[]).conditions;
+    conditions.into_iter().find(|found| found.type_ == kind).unwrap().message
+}
+
 #[test]
 fn what_a_shard_waits_for_and_how_long_reaches_status() {
     let snapshot = without_primary(formed(2), hide);
-    let conditions = status(&facts(&snapshot), &plan(&snapshot), &[]).conditions;
-    let available = conditions.iter().find(|found| found.type_ == condition::AVAILABLE).unwrap();
-    assert_eq!(
-        available.message,
-        "Shard 0 takes no writes: it has no primary in reach, and waits for its old primary to stop taking writes, which takes 1.5s."
+    for kind in [condition::AVAILABLE, condition::READY] {
+        assert_eq!(
+            message(&snapshot, kind),
+            "Shard 0 has no primary in reach, and waits for its old primary to stop taking writes, which takes 1.5s."
+        );
+    }
+}
+
+#[test]
+fn a_pause_that_holds_up_a_failover_is_named() {
+    let mut snapshot = without_primary(formed(2), stop);
+    edit_spec(&mut snapshot, json!({"paused": true}));
+    let said = message(&snapshot, condition::AVAILABLE);
+    assert!(
+        said.ends_with("the operator to promote pod db-0-1, which spec.paused prevents."),
+        "{said}"
     );
+}
+
+#[test]
+fn nobody_is_told_to_delete_a_hung_pod_that_may_have_the_only_copy() {
+    let hang = |member: &mut Member| {
+        (member.server, agent(member).hung) = (Server::Silent("no answer".into()), true);
+    };
+    let mut snapshot = formed(2);
+    hang(replica(&mut snapshot, 0));
+    assert_plan_says(&after(60, &snapshot), "then delete the pod");
+    hang(primary(&mut snapshot, 0));
+    assert_plan_lacks(&after(60, &snapshot), "then delete the pod");
 }
 
 #[test]

@@ -11,7 +11,7 @@ const FOLDER: &str = "tests/scenarios";
 
 fn holds(name: &str) {
     let path = format!("{FOLDER}/{name}.yaml");
-    let scenario: Scenario = serde_yaml::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
+    let scenario = Scenario::read(path.as_ref()).unwrap();
     let outcome = scenario.run();
     let replay = format!("cargo xtask sim --scenario crates/sim/{path}");
     assert_eq!(outcome.violation, None, "{outcome}\n{replay}");
@@ -46,6 +46,7 @@ scenarios! {
     a_primary_that_was_replaced_between_two_looks_says_so,
     a_promotion_just_before_a_clean_stop_is_reported,
     a_promotion_that_the_operator_missed_is_reported,
+    a_removed_replica_whose_volume_may_be_needed_is_not_forgotten,
     a_replaced_primary_takes_no_writes_after_a_restart,
     a_shard_that_seems_empty_after_a_total_loss_is_reported,
     a_takeover_gives_no_quorum_back_to_a_stalled_primary,
@@ -57,6 +58,7 @@ scenarios! {
     in_replication_mode_a_silent_primary_is_fenced_first,
     in_replication_mode_no_empty_server_is_promoted_while_a_copy_may_return,
     no_cluster_hibernates_on_a_pvc_that_is_being_deleted,
+    no_cluster_hibernates_while_a_replica_is_being_removed,
     no_empty_member_is_promoted_while_a_copy_may_return,
     no_replica_copies_an_empty_server,
     no_takeover_happens_beside_a_primary_that_may_be_writing,
@@ -64,8 +66,8 @@ scenarios! {
     // These say what is still wrong. Whoever removes a limit renames its scenario to what then holds.
     a_flapping_partition_elects_a_replica_beside_its_primary,
     a_replaced_primary_drops_its_keys_for_one_that_it_never_met,
-        a_replica_that_is_elected_without_slots_needs_a_rebuild,
-        an_eviction_just_as_the_last_replica_is_removed_loses_writes,
+    a_replica_that_is_elected_without_slots_needs_a_rebuild,
+    an_eviction_just_as_the_last_replica_is_removed_loses_writes,
     a_stalled_agent_ends_no_write_lease,
     a_stalled_primary_acknowledges_writes_after_it_was_replaced,
 }

@@ -29,12 +29,12 @@ pub enum RoleChange {
     Follow(Endpoint),
     /// Pause writes until this replica has caught up, then swap roles with it. Nothing is lost.
     Switchover(SocketAddr),
-    /// A hand-over to a replica that froze after catching up never ends by itself.
+    /// A switchover to a replica that froze after catching up never ends by itself.
     AbortSwitchover,
 }
 
 impl Endpoint {
-    /// Nothing listens here, so a replica of it keeps its data, takes no writes and feeds nobody.
+    /// Nothing listens here, so a replica of it keeps its data, takes no writes and lets no replica sync.
     pub fn nowhere() -> Self {
         SocketAddr::from((Ipv4Addr::LOCALHOST, 1)).into()
     }

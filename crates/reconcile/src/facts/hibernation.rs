@@ -28,10 +28,17 @@ impl Facts {
             None
         } else if self.members().any(Member::is_losing_its_volume) {
             Some("the pods whose PVCs are being deleted have been replaced")
+        } else if self.shards.iter().any(is_removing_replica) {
+            Some("those that are being removed have gone")
         } else if self.is_moving_slots() {
             Some("the slots that are moving have arrived")
         } else {
             is_unsaved.then_some("every server has its data on disk")
         }
     }
+}
+
+/// A stopping primary would switch over to it.
+fn is_removing_replica(shard: &Shard) -> bool {
+    shard.live().any(|(member, _)| shard.kept().all(|kept| kept.id != member.id))
 }

@@ -4,13 +4,10 @@ use std::time::Duration;
 
 use valkey_operator_api::MemberStatus;
 use valkey_operator_contract::Phase;
-use valkey_operator_contract::timing::KUBELET_CONTACT;
+use valkey_operator_contract::timing::{KUBELET_CONTACT, WATCH_LAG};
 
 use super::Facts;
 use crate::snapshot::{Container, Member, Pod, Server, Shard, Snapshot, Timer};
-
-/// How long a watch may take to show a deletion.
-const WATCH_LAG: Duration = Duration::from_secs(5);
 
 /// The operator knows of its own deletions before the watch does, and so does a pod's agent of anyone's.
 pub(super) fn note_terminating_pods(snapshot: &mut Snapshot) {

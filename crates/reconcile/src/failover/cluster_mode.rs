@@ -1,12 +1,11 @@
 //! Failover in Cluster mode, where the operator acts only if neither Valkey nor an agent can.
 
-use super::promote_or_allow_start;
-use valkey_operator_contract::timing::{ELECTION, STALE_REPLICA};
+use valkey_operator_contract::timing::{STALE_REPLICA, gossip_timeout};
 use valkey_topology::planner::best_copy;
 use valkey_topology::{NodeEntry, NodeView, Role, SlotSet};
 
 use super::split_brain::await_old_primary;
-use super::{Decision, Wait};
+use super::{Decision, Wait, promote_or_allow_start};
 use crate::facts::Facts;
 use crate::snapshot::{LiveMember, Member, Shard, Timer};
 
@@ -94,7 +93,7 @@ fn has_synced(view: &NodeView) -> bool {
 
 /// Gives Valkey its time to notice the loss of the primary, and to elect another.
 fn await_election<'a>(facts: &Facts, shard: &Shard) -> Result<(), Wait<'a>> {
-    let time = 2 * facts.node_timeout() + ELECTION;
+    let time = gossip_timeout(facts.node_timeout());
     if facts.has_lasted(Timer::NoPrimary(shard.index), time) {
         Ok(())
     } else {

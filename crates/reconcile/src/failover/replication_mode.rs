@@ -1,13 +1,12 @@
 //! Failover in Replication mode, where the operator alone changes roles.
 
-use super::promote_or_allow_start;
 use std::cmp::Reverse;
 
 use valkey_operator_contract::DataState;
 use valkey_operator_contract::MemberId;
 use valkey_operator_contract::timing::{FENCE_DELAY, WRITE_LEASE_EXPIRY};
 
-use super::{Decision, Wait};
+use super::{Decision, Wait, promote_or_allow_start};
 use crate::facts::Facts;
 use crate::snapshot::{LiveMember, Member, PodRole, Shard, Timer};
 

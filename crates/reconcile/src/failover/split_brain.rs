@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use valkey_operator_contract::timing::{ELECTION, KUBELET_CONTACT, MARGIN, WRITE_LEASE_EXPIRY};
+use valkey_operator_contract::timing::{
+    ELECTION, KUBELET_CONTACT, WRITE_LEASE_EXPIRY, quorum_delay,
+};
 use valkey_topology::NodeEntry;
 
 use super::Wait;
@@ -56,7 +58,7 @@ fn time_to_stop(facts: &Facts) -> Duration {
     let writing = if facts.is_single_shard() {
         WRITE_LEASE_EXPIRY
     } else {
-        facts.node_timeout() / 2 + MARGIN
+        quorum_delay(facts.node_timeout())
     };
     let can_elect = facts.are_most(|shard| facts.primary(shard).is_some());
     if can_elect { writing + ELECTION } else { writing }

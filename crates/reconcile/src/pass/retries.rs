@@ -38,7 +38,7 @@ impl Retries {
             .filter(|(_, at)| *at > now)
             .map(|(failure, _)| &failure.step)
             .collect();
-        // A step that would have run after a backing_off one may depend on it.
+        // A step that would have run after one that is backing off may depend on it.
         let mut stopped = Vec::new();
         let is_due = |planned: &&Planned<Step>| {
             stopped.extend(backing_off.contains(&&planned.step).then(|| planned.step.order()));

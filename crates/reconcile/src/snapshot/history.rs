@@ -55,7 +55,7 @@ pub(crate) enum Timer {
     /// Whichever member may be acting as primary out of our sight is on its way to being fenced.
     OldPrimaryIsolated(u16),
     ShortOfCopies(u16),
-    /// No primary PVCs some slots, and none are moving.
+    /// No primary claims some slots, and none are moving.
     Uncovered,
     /// Some external Service has no address.
     Unaddressed,

@@ -77,7 +77,10 @@ pub fn of_plan(
         failed.iter().chain(plan.findings_of(Severity::Blocked)).chain(refused),
         SHOWN_REASONS,
     );
-    let working = summarize(plan.findings_of(Severity::Waiting).chain(&applying), 1);
+    let mut waiting: Vec<_> = plan.findings_of(Severity::Waiting).collect();
+    // The troubles of single pods are only its symptoms.
+    waiting.sort_by_key(|finding| finding.reason != reason::FAILING_OVER);
+    let working = summarize(waiting.into_iter().chain(&applying), 1);
     let warning =
         summarize(data_loss.iter().chain(plan.findings_of(Severity::Warning)), SHOWN_REASONS);
 

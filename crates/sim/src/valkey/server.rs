@@ -253,6 +253,10 @@ impl Server {
         &self.file.me().slots
     }
 
+    pub fn owned_or_open_slots(&self) -> SlotSet {
+        self.slots().union(&self.file.open.keys().copied().collect())
+    }
+
     pub fn epoch(&self) -> u64 {
         self.file.me().epoch
     }

@@ -78,7 +78,7 @@ impl Facts {
         Some(Finding::new(reason::CHANGE_HELD, evidence).fix(fix))
     }
 
-    /// It would bring back an old identity, whose PVC to the slots could beat the present one.
+    /// It would bring back an old identity, whose claim to the slots could beat the present one.
     fn old_pvc(&self) -> Option<Finding> {
         let is_gaining = |shard: &&Shard| {
             self.is_formed()

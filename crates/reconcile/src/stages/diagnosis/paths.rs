@@ -37,12 +37,15 @@ fn from_operator(facts: &Facts, member: &Member) -> Option<Verdict> {
                 reason::SERVER_UNUSABLE,
                 format!("The server of pod {name} does not answer its own agent"),
             );
-            return Some(blocked_after(
-                facts,
-                timer,
-                TIMEOUT,
-                finding.fix("Look at its log, then delete the pod."),
-            ));
+            let has_primary =
+                facts.shard(member.id.shard).is_some_and(|shard| facts.primary(shard).is_some());
+            let fix = match has_primary || member.has_volume() {
+                true => "Look at its log, then delete the pod.",
+                false => {
+                    "Look at its log. It may have the only copy, which deleting the pod would lose."
+                }
+            };
+            return Some(blocked_after(facts, timer, TIMEOUT, finding.fix(fix)));
         }
         Server::Unusable(why) => {
             let finding = Finding::new(

@@ -105,13 +105,14 @@ pub fn forget(facts: &Facts) -> Vec<Verdict> {
 /// Whether a member that does not answer may have this ID. A forgotten ID is banned for a minute.
 fn may_return(facts: &Facts, shard: &Shard, id: NodeId) -> bool {
     shard.members.iter().filter(|member| member.view().is_none()).any(|member| {
-        let is_waking = shard.stateful_set().is_some_and(|stateful_set| stateful_set.size == 0);
-        let is_kept = is_waking || shard.kept().any(|kept| kept.id == member.id);
+        // Until its PVC is retired, even a member that was removed can get a pod again.
+        let has_volume = member.has_volume() && shard.exists();
+
         match facts.previous_member_status(member).and_then(|past| past.node_id.as_deref()) {
-            Some(recorded) if facts.ran_in_this_pod(member) || (is_kept && member.has_volume()) => {
+            Some(recorded) if facts.ran_in_this_pod(member) || has_volume => {
                 recorded == id.as_str()
             }
-            _ => member.is_running() || (is_kept && member.has_volume()),
+            _ => member.is_running() || has_volume,
         }
     })
 }
