@@ -49,6 +49,11 @@ pub fn quorum_delay(node_timeout: Duration) -> Duration {
     node_timeout / 2 + MARGIN
 }
 
+/// The same, from when a primary that gave it its quorum is known to have died.
+pub fn quorum_delay_after_death(node_timeout: Duration) -> Duration {
+    node_timeout + MARGIN
+}
+
 /// How long the operator waits where gossip alone may settle who is primary. A node stays marked as failed for two node timeouts.
 pub fn gossip_timeout(node_timeout: Duration) -> Duration {
     2 * node_timeout + ELECTION

@@ -66,7 +66,7 @@ impl Observer {
     ) -> Result<(Snapshot, Material)> {
         let mut blueprint = Blueprint::new(cluster, context.operator.clone());
         let source = Source { context, blueprint: &blueprint };
-        let extent = source.extent();
+        let extent = inventory::shard_count(source.extent(), &previous);
         let stateful_sets = (0..extent).map(|shard| source.stateful_set(shard));
         let stateful_sets = try_join_all(stateful_sets).await?;
         let objects = CachedObjects {

@@ -22,7 +22,7 @@ use crate::snapshot::{Backup, ClientService, NameConflict, Node, PrimaryRecord, 
 
 pub use job::job;
 pub use pod::{has_ended, pod};
-pub use shards::{Objects, nodes, shards};
+pub use shards::{Objects, nodes, shard_count, shards};
 
 pub use crate::snapshot::{Job, JobState};
 

@@ -89,7 +89,7 @@ pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyCluster
         shards: facts
             .shards
             .iter()
-            .filter(|shard| shard.exists())
+            .filter(|shard| shard.exists() || !facts.slots_of(shard).is_empty())
             .map(|shard| shards::describe(facts, shard))
             .collect(),
         promotions,

@@ -23,10 +23,10 @@ impl World {
                 let ip = self.server_of(snapshot, *member, expected)?;
                 if let Operation::AddSlots(slots) = operation
                     && expected.owns_slots
-                    && (self.requests.contains_key(&Request::AcceptLoss)
-                        || has_lost_all(snapshot, member.shard))
                 {
-                    self.note_emptied(slots);
+                    let is_known = self.requests.contains_key(&Request::AcceptLoss)
+                        || has_lost_all(snapshot, member.shard);
+                    self.note_added(member.shard, slots, is_known);
                 }
                 self.network
                     .run(ip, operation)

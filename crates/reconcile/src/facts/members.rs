@@ -16,7 +16,7 @@ pub fn extent(blueprint: &Blueprint, shards: &[Shard], told_members: u8) -> Exte
     }
 }
 
-/// Whether member 0 may start as primary by itshard: nothing else has, or could be, a better copy.
+/// Whether member 0 may start as primary by itself: nothing else has, or could be, a better copy.
 fn is_single_pod(blueprint: &Blueprint, shard: &Shard) -> bool {
     blueprint.is_replication_mode()
         && blueprint.spec.replicas == 0
@@ -34,8 +34,10 @@ fn is_single_pod(blueprint: &Blueprint, shard: &Shard) -> bool {
 /// One that has yet to leave may have the best copy, or have replaced a primary whose fence must stay.
 fn members_to_announce(blueprint: &Blueprint, shards: &[Shard], told: u8) -> u8 {
     let members = shards.iter().flat_map(|shard| &shard.members);
-    let present = members.filter(|member| member.pod.is_some()).map(|member| member.id.ordinal + 1);
-    // A StatefulSet brings a deleted pod back.
+    let present = members
+        .filter(|member| member.pod.is_some() || member.has_volume())
+        .map(|member| member.id.ordinal + 1);
+    // A StatefulSet brings a deleted pod back, as the operator does one whose PVC it has not retired.
     let sizes = shards.iter().filter_map(Shard::stateful_set).map(|stateful_set| stateful_set.size);
     present.chain(sizes).max().unwrap_or_default().min(told).max(blueprint.members_per_shard())
 }

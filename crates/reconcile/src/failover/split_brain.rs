@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use valkey_operator_contract::timing::{
-    ELECTION, KUBELET_CONTACT, WRITE_LEASE_EXPIRY, quorum_delay,
+    ELECTION, KUBELET_CONTACT, WRITE_LEASE_EXPIRY, quorum_delay, quorum_delay_after_death,
 };
 use valkey_topology::NodeEntry;
 
@@ -17,9 +17,10 @@ pub fn await_old_primary<'a>(
     shard: &'a Shard,
     owner: Option<&NodeEntry>,
 ) -> Result<(), Wait<'a>> {
-    if let Some(member) = elected_out_of_sight(facts) {
+    if let Some(member) = elected_out_of_sight(facts).or_else(|| may_have_its_slots(facts, shard)) {
         return Err(Wait::MayBeWriting(member));
     }
+    await_former_majority(facts)?;
     let isolated_for = |time| facts.has_lasted(Timer::OldPrimaryIsolated(shard.index), time);
     let time_to_stop = time_to_stop(facts);
     if isolated_for(time_to_stop) {
@@ -51,6 +52,28 @@ pub fn await_old_primary<'a>(
     }
     // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
     if shard.hears_unreachable_primary() { Err(Wait::ReplicasHearPrimary) } else { Ok(()) }
+}
+
+/// Primaries out of reach may have had their quorum from one that has just died, and take a node timeout to miss it.
+///
+/// Until then a takeover could give our side a quorum too, and Valkey would elect replicas in their place.
+fn await_former_majority<'a>(facts: &Facts) -> Result<(), Wait<'a>> {
+    let time = quorum_delay_after_death(facts.node_timeout());
+    let without_primary = || facts.voting_shards().filter(|shard| facts.primary(shard).is_none());
+    let is_stopping = |shard: &Shard| {
+        let timer = Timer::OldPrimaryIsolated(shard.index);
+        facts.unreachable(shard) > 0
+            && facts.has_lasted(timer, Duration::ZERO)
+            && !facts.has_lasted(timer, time)
+    };
+    let has_death = without_primary().any(|shard| facts.unreachable(shard) == 0);
+    match has_death
+        && !facts.are_most(|shard| facts.primary(shard).is_some())
+        && without_primary().any(is_stopping)
+    {
+        true => Err(Wait::OldPrimaryStopping(time)),
+        false => Ok(()),
+    }
 }
 
 /// How long an isolated primary may go on taking writes, and Valkey then needs for an election.
@@ -85,4 +108,14 @@ fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
     // A primary whose server is stalled or restarting is on our side too.
     let here = facts.voting_shards().filter(|shard| !is_beyond(shard));
     here.flat_map(|shard| &shard.members).find(|member| !facts.is_reachable_or_down(member))
+}
+
+/// A member out of reach that a shard which is being drained may have finished moving its slots to.
+///
+/// The shard has then lost its vote, and the others beyond the partition may be a quorum without it.
+fn may_have_its_slots<'a>(facts: &'a Facts, shard: &Shard) -> Option<&'a Member> {
+    let is_target =
+        |other: &&Shard| !shard.wanted && other.wanted && facts.primary(other).is_none();
+    let targets = facts.shards.iter().filter(is_target);
+    targets.flat_map(|other| &other.members).find(|member| !facts.is_reachable_or_down(member))
 }

@@ -19,6 +19,15 @@ pub trait Objects {
     fn client_service(&self) -> Option<ClientService>;
 }
 
+/// How many shards to look at, if so many have objects or are wanted. One that had slots counts without any.
+pub fn shard_count(with_objects: u16, previous: &ValkeyClusterStatus) -> u16 {
+    let with_slots = previous
+        .shards
+        .iter()
+        .filter(|shard| shard.slots.as_ref().is_some_and(|slots| !slots.is_empty()));
+    with_slots.map(|shard| shard.index + 1).fold(with_objects, u16::max)
+}
+
 /// The first `count` shards. Their servers and agents have yet to be asked.
 pub fn shards(blueprint: &Blueprint, count: u16, objects: &impl Objects) -> Vec<Shard> {
     (0..count).map(|index| shard(blueprint, index, objects)).collect()

@@ -8,7 +8,8 @@ use valkey_operator_plan::Finding;
 use valkey_topology::Operation;
 
 use crate::facts::{CurrentTenure, Facts};
-use crate::snapshot::Shard;
+use crate::failover::{self, Decision};
+use crate::snapshot::{Member, Shard};
 use crate::step::{Plan, Step};
 use crate::text::time;
 
@@ -22,6 +23,7 @@ pub fn history(facts: &Facts, plan: &Plan) -> Vec<Promotion> {
     let mut history: Vec<_> = new
         .chain(abandoned_slots(facts, plan))
         .chain(facts.shards.iter().filter_map(|shard| split(facts, shard)))
+        .chain(facts.shards.iter().filter_map(|shard| reinstated(facts, shard)))
         .chain(facts.previous.promotions.iter().cloned())
         .collect();
     // A burst of harmless switchovers must not push out the record of a recent loss.
@@ -75,11 +77,11 @@ fn promotion(facts: &Facts, shard: &Shard) -> Option<Promotion> {
 
 /// A primary that is given the slots of a vanished shard has not changed, so no agent tells of that loss.
 fn abandoned_slots(facts: &Facts, plan: &Plan) -> Option<Promotion> {
-    let candidate = plan.steps.iter().find_map(|planned| match &planned.step {
-        Step::Operate { member, expected, operation: Operation::AddSlots(_) }
+    let (candidate, slots) = plan.steps.iter().find_map(|planned| match &planned.step {
+        Step::Operate { member, expected, operation: Operation::AddSlots(slots) }
             if expected.owns_slots =>
         {
-            facts.member(*member)
+            Some((facts.member(*member)?, slots))
         }
         _ => None,
     })?;
@@ -87,7 +89,10 @@ fn abandoned_slots(facts: &Facts, plan: &Plan) -> Option<Promotion> {
     let is_recorded = facts.previous.promotions.first().is_some_and(|last| {
         last.shard == shard && last.previous == UNKNOWN && is_recent_loss(facts, last)
     });
-    (facts.accepts_loss(facts.shard(shard)?) && !is_recorded).then(|| Promotion {
+    // They moved to a shard that was lost before anyone had heard of that.
+    let mut claims = facts.views().flat_map(|view| view.nodes.owners());
+    let has_no_trace = !claims.any(|claim| claim.slots.overlaps(slots));
+    ((facts.accepts_loss(facts.shard(shard)?) || has_no_trace) && !is_recorded).then(|| Promotion {
         time: time(facts.unix_seconds),
         shard,
         primary: candidate.name.clone(),
@@ -100,15 +105,30 @@ fn abandoned_slots(facts: &Facts, plan: &Plan) -> Option<Promotion> {
 /// One of a shard's two slot owners was elected in place of the other, which may never have stepped down.
 fn split(facts: &Facts, shard: &Shard) -> Option<Promotion> {
     let (((second, _), _), (primary, _)) = (facts.second_owner(shard)?, facts.primary(shard)?);
+    unobserved(facts, primary, &second.name)
+}
+
+/// A primary that never stepped down gets its slots back from one that replaced it and has been lost.
+fn reinstated(facts: &Facts, shard: &Shard) -> Option<Promotion> {
+    if facts.primary(shard).is_some() || facts.is_replication_mode() {
+        return None;
+    }
+    let owner = facts.slot_owner(shard)?;
+    let Decision::Promote(member, view) = failover::decide(facts, shard) else { return None };
+    unobserved(facts, member, UNKNOWN).filter(|_| view.owns_slots() && view.id() != owner.id)
+}
+
+/// Unless it is the shard's last already.
+fn unobserved(facts: &Facts, primary: &Member, previous: &str) -> Option<Promotion> {
     let promotion = Promotion {
         time: time(facts.unix_seconds),
-        shard: shard.index,
+        shard: primary.id.shard,
         primary: primary.name.clone(),
-        previous: second.name.clone(),
+        previous: previous.to_owned(),
         cause: PromotionCause::Unobserved,
         writes_may_be_lost: true,
     };
-    let last = facts.previous.promotions.iter().find(|last| last.shard == shard.index);
+    let last = facts.previous.promotions.iter().find(|last| last.shard == promotion.shard);
     last.is_none_or(|last| *last != Promotion { time: last.time.clone(), ..promotion.clone() })
         .then_some(promotion)
 }

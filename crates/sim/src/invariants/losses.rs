@@ -20,6 +20,8 @@ pub struct Losses {
     reported: Vec<(Option<NodeId>, NodeId)>,
     /// The writes to slots that were reported as empty, and those that a primary had lost when it was reported.
     excused: Keys,
+    /// By shard: the writes to slots that its primary was given, until it is reported that those were empty.
+    added: BTreeMap<u16, Keys>,
 }
 
 /// One time of one server as primary.
@@ -50,10 +52,6 @@ impl Losses {
         let ever = tenure.ever | server.keys;
         // A replaced primary can take writes for a while, and the next promotion answers for those too.
         (tenure.ever, tenure.last) = (ever - (server.sent - server.keys), server.keys);
-    }
-
-    pub fn note_emptied(&mut self, keys: Keys) {
-        self.excused = self.excused | keys;
     }
 
     /// The writes that the stored promotions answer for.
@@ -89,9 +87,13 @@ impl Losses {
 }
 
 impl World {
-    /// A person has been told that these slots have lost their data.
-    pub fn note_emptied(&mut self, slots: &SlotSet) {
-        self.ledger.losses.note_emptied(Keys::of_slots(slots) & self.ledger.acknowledged);
+    /// `is_reported` if a person has been told that these slots have lost their data.
+    pub fn note_added(&mut self, shard: u16, slots: &SlotSet, is_reported: bool) {
+        let (keys, losses) =
+            (Keys::of_slots(slots) & self.ledger.acknowledged, &mut self.ledger.losses);
+        let noted =
+            if is_reported { &mut losses.excused } else { losses.added.entry(shard).or_default() };
+        *noted = *noted | keys;
     }
 
     /// Of a status that may never be stored.
@@ -121,7 +123,13 @@ impl World {
                 .iter()
                 .find(|it| *cause == PromotionCause::DataLost && it.index == *shard);
             if let Some(slots) = emptied.and_then(|shard| shard.slots.as_ref()?.parse().ok()) {
-                self.note_emptied(&slots);
+                self.note_added(*shard, &slots, true);
+                let losses = &mut self.ledger.losses;
+                losses.excused = losses.excused | losses.added.remove(shard).unwrap_or_default();
+                // So may a move to a shard that was lost at once.
+                let last_seen_here = self.ledger.ever_held.get(shard).copied().unwrap_or_default()
+                    - self.copies(|_| true);
+                self.ledger.losses.excused = self.ledger.losses.excused | last_seen_here;
             }
         }
     }

@@ -43,7 +43,8 @@ impl Observation {
     /// Also returns when it ends.
     pub fn begin(world: &mut World, cache: &Api, previous: ValkeyClusterStatus) -> (Millis, Self) {
         let objects = Cached { world, cache };
-        let mut shards = inventory::shards(&world.blueprint, objects.shard_count(), &objects);
+        let count = inventory::shard_count(objects.shard_count(), &previous);
+        let mut shards = inventory::shards(&world.blueprint, count, &objects);
         let nodes = inventory::nodes(&shards, &previous, |name| objects.node(name));
         let told = world.secret.as_ref().map_or(0, |secret| secret.members);
         let secret = world.wanted_secret(extent(&world.blueprint, &shards, told));
