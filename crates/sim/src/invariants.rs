@@ -8,6 +8,7 @@ use std::ops::Sub;
 
 use serde::Deserialize;
 use valkey_operator_contract::MemberId;
+use valkey_operator_contract::timing::ROLE_CHANGE_EXPIRY;
 use valkey_topology::{Cluster, Problem, Slot, SlotSet};
 
 use self::losses::Losses;
@@ -64,6 +65,8 @@ pub struct Ledger {
     pub known_limits: BTreeSet<KnownLimit>,
     /// The shards of which a pod was evicted while one with no volume was being removed.
     pub evicted_during_removal: BTreeSet<u16>,
+    /// When each server last woke from a stall.
+    woken: BTreeMap<IpAddr, Millis>,
     /// When the links were last mended.
     pub mended: Option<Millis>,
 
@@ -91,6 +94,7 @@ impl World {
             if self.second_writer(&self.network.servers[&ip]).is_some() {
                 self.ledger.known_limits.insert(KnownLimit::StalledServer);
             }
+            self.ledger.woken.insert(ip, self.now());
             self.write_to(ip);
             self.note_moves();
         }
@@ -115,7 +119,7 @@ impl World {
         })
     }
 
-    fn known_limit(&self, writer: &Server) -> Option<KnownLimit> {
+    fn known_limit(&self, writer: &Server, other: &Server) -> Option<KnownLimit> {
         let sandbox = self.sandboxes.values().find(|sandbox| sandbox.ip == Some(writer.ip));
         // It needs a tick or two to catch up.
         let is_stalled = |agent: &Agent| self.now() < agent.stall.end + 2 * TICK;
@@ -125,6 +129,13 @@ impl World {
             && is_recent(self.ledger.mended, 2 * NODE_TIMEOUT)
         {
             Some(KnownLimit::ElectionAfterFlap)
+        } else if is_recent(
+            self.ledger.woken.get(&writer.ip).copied(),
+            ROLE_CHANGE_EXPIRY.as_millis() as Millis,
+        ) && writer.epoch() < other.epoch()
+        {
+            // It woke between the operator's look and its takeover.
+            Some(KnownLimit::StalledServer)
         } else {
             (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))
                 .then_some(KnownLimit::StalledAgent)
@@ -147,7 +158,7 @@ impl World {
             let server = self.network.servers.get(&sandbox.ip?)?;
             let away = self.ledger.moved_away.get(&sandbox.member.shard);
             // Where a copy on its way out counts, so does this.
-            let useless = away.filter(|_| server.follows().is_some() && !counts(Some(false)));
+            let useless = away.filter(|_| !counts(Some(false)));
             Some(server.keys - useless.copied().unwrap_or_default())
         });
         // A retired PVC is never used again, so retiring one must already lose nothing.
@@ -239,7 +250,10 @@ impl World {
             *held = *held | server.keys;
             if server.follows().is_none() {
                 let away = self.ledger.moved_away.entry(sandbox.member.shard).or_default();
-                *away = (*away | server.sent) - server.keys;
+                *away = *away | server.sent;
+                if !(*away & server.keys).is_empty() {
+                    *away = *away - (server.keys & Keys::of_slots(&server.owned_or_open_slots()));
+                }
 
                 self.ledger.losses.observe(sandbox.member.shard, server, self.network.now);
             }
@@ -277,7 +291,7 @@ impl World {
             self.network.servers.values().filter(|server| server.takes_writes(self.now()));
         let pairs = writers.filter_map(|one| Some((one, self.second_writer(one)?)));
         let judge = |(one, other): (&Server, &Server)| {
-            self.known_limit(one).or(self.known_limit(other)).ok_or((one.ip, other.ip))
+            self.known_limit(one, other).or(self.known_limit(other, one)).ok_or((one.ip, other.ip))
         };
         match pairs.map(judge).collect::<Result<Vec<_>, _>>() {
             Ok(limits) => self.ledger.known_limits.extend(limits),

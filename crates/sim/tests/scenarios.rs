@@ -52,6 +52,7 @@ scenarios! {
     a_replaced_primary_takes_no_writes_after_a_restart,
     a_shard_that_has_slots_and_no_objects_is_not_forgotten,
     a_shard_that_seems_empty_after_a_total_loss_is_reported,
+    a_stateful_set_that_is_replaced_keeps_its_primary,
     a_takeover_gives_no_quorum_back_to_a_stalled_primary,
     a_write_lease_runs_out,
     an_agent_whose_replica_wins_no_election_leaves_it_to_the_operator,

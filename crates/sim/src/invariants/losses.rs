@@ -117,20 +117,38 @@ impl World {
             let price = if *writes_may_be_lost { "a possible loss" } else { "no loss" };
             self.tell(format_args!("status reports {price} in shard {shard}: {cause:?}"));
             self.ledger.losses.store(promotion, *primary, *seen);
-            // A move that nobody saw may have taken some of them to another shard before.
-            let emptied = status
+            let slots = status
                 .shards
                 .iter()
-                .find(|it| *cause == PromotionCause::DataLost && it.index == *shard);
-            if let Some(slots) = emptied.and_then(|shard| shard.slots.as_ref()?.parse().ok()) {
-                self.note_added(*shard, &slots, true);
-                let losses = &mut self.ledger.losses;
-                losses.excused = losses.excused | losses.added.remove(shard).unwrap_or_default();
-                // So may a move to a shard that was lost at once.
-                let last_seen_here = self.ledger.ever_held.get(shard).copied().unwrap_or_default()
-                    - self.copies(|_| true);
-                self.ledger.losses.excused = self.ledger.losses.excused | last_seen_here;
+                .find(|it| it.index == *shard)
+                .and_then(|it| it.slots.as_ref()?.parse().ok());
+            if let Some(slots) = slots.filter(|_| *writes_may_be_lost) {
+                let writes = Keys::of_slots(&slots) & self.ledger.acknowledged;
+                let excused = match cause {
+                    PromotionCause::DataLost => writes | self.lost_with(*shard),
+                    _ => writes & self.taken_back_by(*shard),
+                };
+                self.ledger.losses.excused = self.ledger.losses.excused | excused;
             }
         }
+    }
+
+    /// Beside those to its slots: the writes that it moved to a shard which was lost at once.
+    fn lost_with(&mut self, shard: u16) -> Keys {
+        let added = self.ledger.losses.added.remove(&shard).unwrap_or_default();
+        let (left, held) = (self.copies(|_| true), self.ledger.ever_held.get(&shard));
+        // If all is lost, status cannot know of that shard's own writes either.
+        if left.is_empty() {
+            self.ledger.acknowledged
+        } else {
+            added | (held.copied().unwrap_or_default() - left)
+        }
+    }
+
+    /// A replica that has missed a move takes the slots back if it is elected, without what the target has in them.
+    fn taken_back_by(&self, shard: u16) -> Keys {
+        let [held, away] = [&self.ledger.ever_held, &self.ledger.moved_away]
+            .map(|by_shard| by_shard.get(&shard).copied().unwrap_or_default());
+        away | (self.ledger.acknowledged - held)
     }
 }

@@ -41,8 +41,14 @@ fn create(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
     };
     let staying =
         shard.members.iter().rfind(|member| member.pod.is_some() && !member.is_terminating());
-    let size =
-        staying.map_or(0, |member| member.id.ordinal + 1).max(facts.blueprint.members_per_shard());
+    // An orphan can seem to be terminating until the watch shows that it has no owner.
+    let primary =
+        facts.primary(shard).filter(|(_, view)| view.owns_slots()).map(|(member, _)| member);
+    let size = staying
+        .into_iter()
+        .chain(primary)
+        .map(|member| member.id.ordinal + 1)
+        .fold(facts.blueprint.members_per_shard(), u8::max);
     let is_new = facts.is_formed() && facts.is_empty_shard(shard) && staying.is_none();
     if is_new {
         // More shards are one way out of a cut in memory, so that objection alone does not count.
