@@ -1507,7 +1507,7 @@ spec:
                     nullable: true
                     type: string
                   terminationGracePeriodSeconds:
-                    description: 'How long a pod has to hand over and stop: 10 to 3600. The default is 60.'
+                    description: 'How long a pod has to switch over and stop: 10 to 3600. The default is 60.'
                     format: uint16
                     maximum: 3600.0
                     minimum: 10.0
@@ -3143,7 +3143,7 @@ spec:
                   properties:
                     cause:
                       description: |-
-                        `Switchover`: the old primary handed over. `Election`: the other shards voted it out.
+                        `Switchover`: the old primary switched over. `Election`: the other shards voted it out.
                         `Takeover`: an agent or the operator replaced it. `Restart`: it came back from its disk.
                         `DataLost`: no copy was left. `Unobserved`: more happened than the operator saw.
                       enum:

@@ -306,6 +306,7 @@ fn two_silent_members_of_a_single_shard_may_be_writing() {
 fn a_takeover_gives_no_quorum_back_to_a_replaced_primary() {
     let mut snapshot = without_primary(formed(3), stop);
     lose_primary(&mut snapshot, 1, hide);
+    wait(&mut snapshot, 3);
     assert_plan_says(&snapshot, TAKEOVER);
     hide(replica(&mut snapshot, 2));
     let elected = replica(&mut snapshot, 2).name.clone();
