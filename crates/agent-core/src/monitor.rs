@@ -250,6 +250,7 @@ impl Monitor {
             context.persisted.note_full_sync(context.now.wall);
         }
         if !is_loaded {
+            self.tenures.observe_loading(&view);
             return self.readiness.publish(context, &view, self.serves_replicas());
         }
         let is_confirmed = std::mem::take(&mut context.commands.is_confirmed_primary);
@@ -288,13 +289,16 @@ impl Monitor {
     /// Only now that the server has its users may status say that it serves replicas, or may it take writes.
     fn conclude_round(&mut self, context: &mut Context, view: Arc<NodeView>) {
         let serves_replicas = self.serves_replicas();
-        context.status.serves_replicas = serves_replicas;
+        let awaited_data = !std::mem::replace(&mut context.status.serves_replicas, serves_replicas);
         context.status.files.take_if(|_| serves_replicas);
         context.status.detail.take_if(|_| view.info.uptime_seconds >= HEALTHY_RUN.as_secs());
         self.tenures.observe(context, &view, self.sync_permit == SyncPermit::Replaced);
         // Until then the saved state describes the files, which say more than the server does.
         if serves_replicas || !view.info.standalone {
+            // A small full sync fits between two looks: since the last one, or before the next.
+            context.persisted.aof_behind |= awaited_data;
             context.persisted.observe(&view.info, context.now.wall);
+            context.persisted.aof_behind |= self.sync_permit == SyncPermit::Pending;
         }
         self.write_block = self.write_block.after(&view);
         self.eligibility = self.eligibility.after(&view);

@@ -1,12 +1,13 @@
 //! Runs a second server for a moment, apart from the real one, to try settings on.
 
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::{Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use tokio::net::TcpSocket;
 use tokio::process::{Child, Command};
 use tokio::time::sleep;
 use valkey_operator_agent_core::ServerStart;
@@ -32,7 +33,9 @@ pub async fn rehearse(
     settings: &Settings,
     judge: impl AsyncFnOnce(&Node) -> Result<Outcome>,
 ) -> Result<Outcome> {
-    let (server, address) = start(pod, mounted, settings)?;
+    let (client, bus) = (reserve_port()?, reserve_port()?);
+    let address = client.local_addr()?;
+    let server = start(pod, mounted, settings, address, bus.local_addr()?.port())?;
     let has_started = AtomicBool::new(false);
     let judgement = async {
         let scratch = loop {
@@ -71,22 +74,35 @@ pub fn not_live() -> Outcome {
     Outcome::NeedsRestart("these settings".to_owned())
 }
 
+/// Keeps a free port for the server, which may bind it too because this socket never listens.
+///
+/// One that listened could live on in a child that another thread is starting, and take our connection.
+fn reserve_port() -> Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    Ok(socket)
+}
+
 /// It is killed when dropped.
-fn start(pod: &Pod, mounted: &Mounted, settings: &Settings) -> Result<(Child, SocketAddr)> {
+fn start(
+    pod: &Pod,
+    mounted: &Mounted,
+    settings: &Settings,
+    address: SocketAddr,
+    bus_port: u16,
+) -> Result<Child> {
     let folder = pod.scratch_folder();
     let _none_at_first = fs::remove_dir_all(&folder);
     fs::create_dir(&folder)?;
     // The real server's file lags behind `mounted`, and may be half written.
     let acl_file = folder.join(file::USERS);
     Users::write(&acl_file, mounted, true)?;
-    let client = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let bus = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let address = client.local_addr()?;
     let mut apart = vec![
         ("bind", address.ip().to_string()),
         ("port", "0".to_owned()),
         ("tls-port", address.port().to_string()),
-        ("cluster-port", bus.local_addr()?.port().to_string()),
+        ("cluster-port", bus_port.to_string()),
         ("dir", folder.display().to_string()),
         ("aclfile", acl_file.display().to_string()),
     ];
@@ -99,14 +115,14 @@ fn start(pod: &Pod, mounted: &Mounted, settings: &Settings) -> Result<(Child, So
     let config = render::server_config(pod, mounted, settings, credentials, ServerStart::default())
         + &render::lines(apart);
     fs::write(folder.join("valkey.conf"), config)?;
-    drop((client, bus));
+
     let mut command = Command::new(&pod.server);
     command
         .arg(folder.join("valkey.conf"))
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    Ok((command.kill_on_drop(true).spawn()?, address))
+    Ok(command.kill_on_drop(true).spawn()?)
 }
 
 fn refusal(output: &Output) -> Result<Outcome> {
@@ -129,6 +145,17 @@ mod tests {
 
     use super::*;
     use crate::fixture::Sandbox;
+
+    #[test]
+    fn a_reserved_port_refuses_connections_until_a_server_listens() -> Result<()> {
+        let reserved = reserve_port()?;
+        let address = reserved.local_addr()?;
+        let refusal = std::net::TcpStream::connect(address).unwrap_err();
+        assert_eq!(refusal.kind(), std::io::ErrorKind::ConnectionRefused);
+        let _server = std::net::TcpListener::bind(address)?;
+        std::net::TcpStream::connect(address)?;
+        Ok(())
+    }
 
     #[test]
     #[ignore = "needs valkey-server: run `cargo xtask test`"]

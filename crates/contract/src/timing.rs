@@ -118,6 +118,8 @@ pub const DEMOTED_LINGER: Duration = millis(500);
 pub const REPLICA_SEARCH: Duration = seconds(3);
 /// Valkey 8 splits the vote when several shards hold an election at once.
 pub const ELECTION_STAGGER: Duration = millis(250);
+/// After a longer gap between two looks at its server, an agent cannot tell that a switchover was all that happened.
+pub const LONGEST_OBSERVATION_GAP: Duration = seconds(2);
 /// A server that has not answered its agent for this long is not Ready.
 pub const HUNG_AFTER: Duration = seconds(3);
 /// A replica is no longer Ready once its link to a live primary has been down for this long.

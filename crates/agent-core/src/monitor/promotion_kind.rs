@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use valkey_operator_contract::PromotionKind;
+use valkey_operator_contract::timing::LONGEST_OBSERVATION_GAP;
 use valkey_topology::{Liveness, NodeEntry, NodeId, NodeView};
 
 /// Follows one server process, and tells how each of its tenures as primary began.
@@ -22,6 +23,8 @@ pub struct PromotionTracker {
     lost_replicas: Option<BTreeSet<NodeId>>,
     /// Whether the tenure of the primary that it follows was partitioned. That one may switch over before it is asked.
     primary_was_partitioned: bool,
+    /// The server's clock at the last look.
+    seen_ms: Option<u64>,
 }
 
 impl PromotionTracker {
@@ -37,11 +40,20 @@ impl PromotionTracker {
             has_synced: false,
             lost_replicas: None,
             primary_was_partitioned: false,
+            seen_ms: None,
         }
+    }
+
+    /// Notes a look at the server, and tells whether a whole election fits in since the last.
+    pub fn note_look(&mut self, node: &NodeView) -> bool {
+        let gap = |last| u128::from(node.info.clock_ms.saturating_sub(last));
+        self.seen_ms.replace(node.info.clock_ms).map(gap)
+            > Some(LONGEST_OBSERVATION_GAP.as_millis())
     }
 
     /// Answers once at the beginning of each tenure.
     pub fn observe(&mut self, node: &NodeView) -> Option<PromotionKind> {
+        let is_after_gap = self.note_look(node);
         let requests = node.info.failover_requests.saturating_sub(self.requests);
         let coordinated = node.info.coordinated_failovers.saturating_sub(self.coordinated);
         (self.requests, self.coordinated) =
@@ -53,6 +65,9 @@ impl PromotionTracker {
                 PromotionKind::Takeover
             });
         }
+        if is_after_gap && self.asked == Some(PromotionKind::Switchover) && !node.info.standalone {
+            self.asked = Some(PromotionKind::Unknown);
+        }
 
         if !node.owns_slots() {
             self.has_synced |= self.is_primary || node.info.is_synced_replica();
@@ -60,7 +75,7 @@ impl PromotionTracker {
             self.watch_primary(node);
             if node.primary().is_some_and(|primary| primary.liveness != Liveness::Alive) {
                 // A switchover that the primary did not live to finish explains no later promotion.
-                self.asked.take_if(|asked| *asked == PromotionKind::Switchover);
+                self.asked.take_if(|asked| *asked != PromotionKind::Takeover);
             }
             if node.info.upstream.is_some() {
                 self.following =
@@ -105,7 +120,7 @@ impl PromotionTracker {
             }
             Some(PromotionKind::Switchover) if !has_failed => PromotionKind::Switchover,
             _ if !had_copy && node.info.keys == 0 => PromotionKind::EmptyRestart,
-            Some(PromotionKind::Takeover) => PromotionKind::Takeover,
+            Some(kind @ (PromotionKind::Takeover | PromotionKind::Unknown)) => kind,
             _ => PromotionKind::Election,
         })
     }
@@ -163,6 +178,23 @@ mod tests {
             assert_eq!(tracker.observe(&primary("", "ok")), Some(PromotionKind::Bootstrap));
             assert_eq!(tracker.observe(&primary("fail?,", "fail")), None);
             assert_eq!(tracker.observe(&primary(replica_afterwards, "ok")), promotion);
+        }
+    }
+
+    #[test]
+    fn a_stalled_agent_vouches_for_no_switchover() {
+        let replica = line(1, "master -", "1 connected 0-16383")
+            + &line(2, &format!("myself,slave {}", id(1)), "1 connected");
+        let mut promoted = view(2, line(2, "myself,master -", "2 connected 0-16383"), "");
+        (promoted.info.failover_requests, promoted.info.coordinated_failovers) = (1, 1);
+        promoted.info.keys = 1;
+        for (gap_ms, promotion) in
+            [(500, PromotionKind::Switchover), (2500, PromotionKind::Unknown)]
+        {
+            let mut tracker = PromotionTracker::new(PromotionKind::Bootstrap);
+            tracker.observe(&view(2, replica.clone(), "role:slave master_link_status:up"));
+            promoted.info.clock_ms = gap_ms;
+            assert_eq!(tracker.observe(&promoted), Some(promotion));
         }
     }
 

@@ -25,6 +25,10 @@ impl Tenures {
         Self { tracker: PromotionTracker::new(at_start), count: 0, on_disk }
     }
 
+    pub fn observe_loading(&mut self, view: &NodeView) {
+        self.tracker.note_look(view);
+    }
+
     /// A server that `is_replaced` still claims its slots, but is not primary.
     pub fn observe(&mut self, context: &mut Context, view: &NodeView, is_replaced: bool) {
         context.status.tenure.take_if(|_| !view.owns_slots());

@@ -28,13 +28,18 @@ impl Facts {
             None
         } else if self.members().any(Member::is_losing_its_volume) {
             Some("the pods whose PVCs are being deleted have been replaced")
-        } else if self.shards.iter().any(is_removing_replica) {
+        } else if self.shards.iter().any(is_removing_replica) || self.has_just_deleted_a_pod() {
             Some("those that are being removed have gone")
         } else if self.is_moving_slots() {
             Some("the slots that are moving have arrived")
         } else {
             is_unsaved.then_some("every server has its data on disk")
         }
+    }
+
+    /// If that was for a rebuild, the watch has yet to show that its PVC goes too.
+    fn has_just_deleted_a_pod(&self) -> bool {
+        !self.history.deleted.is_empty()
     }
 }
 

@@ -79,7 +79,7 @@ impl Facts {
         self.is_off(node) || kubelet_started_successor || stayed_ready
     }
 
-    fn is_off(&self, node: &str) -> bool {
+    pub(crate) fn is_off(&self, node: &str) -> bool {
         self.nodes.get(node).is_none_or(|node| node.out_of_service)
     }
 

@@ -2,11 +2,13 @@
 //!
 //! Among several shards it needs a quorum of the primaries. In a single shard it needs a replica or a write lease.
 
+use std::time::Duration;
+
 use valkey_operator_contract::timing::MAX_REPLICA_LAG;
 use valkey_topology::{NodeEntry, NodeView};
 
 use super::Facts;
-use crate::snapshot::{Member, Shard};
+use crate::snapshot::{Member, Shard, Timer};
 
 /// Whether this replica has heard from its primary so lately that it would keep the fence open.
 pub fn hears_its_primary(replica: &NodeView) -> bool {
@@ -35,6 +37,14 @@ impl Facts {
     pub(crate) fn is_fenced(&self) -> bool {
         let spec = &self.blueprint.spec;
         self.is_single_shard() && spec.replicas > 0 && spec.fence != Some(false)
+    }
+
+    /// Whether the spec asks for no fence, or did so lately, and no primary has been seen with one since.
+    pub(crate) fn may_lack_fence(&self, shard: &Shard) -> bool {
+        let is_seen =
+            self.primary(shard).is_some_and(|(_, view)| view.info.good_replicas.is_some());
+        self.is_single_shard()
+            && (!self.is_fenced() || (self.has_lasted(Timer::Unfenced, Duration::ZERO) && !is_seen))
     }
 
     /// Whatever the spec says, a fence stays until the last replica has left. A write lease hides it from the server.
@@ -68,7 +78,7 @@ impl Facts {
         if self.is_single_shard() {
             // Two unreachable members could be a primary and the replica that keeps its fence open.
             return newcomers == 0
-                && self.is_fenced()
+                && !self.may_lack_fence(shard)
                 && shard.revoked_epoch() >= Some(claim.epoch)
                 && self.unreachable(shard) <= 1;
         }

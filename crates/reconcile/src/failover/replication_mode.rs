@@ -52,8 +52,10 @@ fn fence<'a>(
 ) -> Result<Option<Decision<'a>>, Wait<'a>> {
     let term = shard.record().map_or(0, |record| record.term);
     // Two unreachable members could be a primary and the replica that keeps its fence open.
-    let can_fence =
-        facts.blueprint.spec.replicas > 0 && (facts.unreachable(shard) <= 1 || !facts.is_fenced());
+    let can_fence = match facts.is_fenced() {
+        true => facts.unreachable(shard) <= 1 && !facts.may_lack_fence(shard),
+        false => facts.blueprint.spec.replicas > 0,
+    };
     if !can_fence || shard.hears_unreachable_primary() {
         return Err(Wait::MayBeWriting(old));
     }
@@ -123,7 +125,22 @@ fn choose<'a>(facts: &Facts, shard: &'a Shard) -> Result<Decision<'a>, Wait<'a>>
         return Err(Wait::MayHaveBetterCopy(member));
     }
     let has_data = is_synced || best.is_some_and(|(_, view)| view.info.keys > 0);
-    promote_or_allow_start(facts, shard, best, has_data)
+    let decision = promote_or_allow_start(facts, shard, best, has_data)?;
+    // A replica syncs only once its primary knows that it is not alone.
+    match recorded.filter(|old| !is_synced && !is_loss_accepted && may_resume_alone(facts, old)) {
+        Some(old) if matches!(decision, Decision::Promote(..)) => Err(Wait::MayBeWriting(old)),
+        _ => Ok(decision),
+    }
+}
+
+/// The single server of a cluster restarts as primary by itself, and its pod may not have heard yet that there are more.
+fn may_resume_alone(facts: &Facts, old: &Member) -> bool {
+    old.id.ordinal == 0
+        && old.view().is_none()
+        && old.agent.as_ref().is_none_or(|agent| agent.single_pod)
+        && facts.ran_in_this_pod(old)
+        && !old.is_terminating()
+        && old.node_name().is_some_and(|node| !facts.is_off(node))
 }
 
 fn promotable(shard: &Shard) -> impl Iterator<Item = LiveMember<'_>> {

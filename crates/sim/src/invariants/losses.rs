@@ -102,8 +102,20 @@ impl World {
             status.promotions.iter().rev().filter(|it| !facts.previous.promotions.contains(it))
         {
             let primary = facts.shard(promotion.shard).and_then(|shard| facts.primary(shard));
-            let history =
-                primary.and_then(|(_, view)| view.info.position.replication_id.parse().ok());
+            // The server may have been read before its agent, and promoted in between.
+            let history = primary.and_then(|(_, view)| {
+                let server = self
+                    .network
+                    .servers
+                    .get(&view.ip)
+                    .filter(|server| server.follows().is_none() && server.file.id == view.id());
+                server.map(|server| server.history).or(view
+                    .info
+                    .position
+                    .replication_id
+                    .parse()
+                    .ok())
+            });
             self.ledger.losses.unstored.push((promotion.clone(), history, self.network.now));
         }
     }

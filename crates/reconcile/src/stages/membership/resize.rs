@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use valkey_operator_api::reason;
+use valkey_operator_api::{Request, reason};
 use valkey_operator_plan::Finding;
 
 use crate::facts::{Facts, Rollout};
@@ -128,6 +128,11 @@ fn remove_highest(facts: &Facts, shard: &Shard, stateful_set: &StatefulSet) -> O
         );
         return Some(Verdict::wait(Finding::new(reason::RESIZING, evidence)));
     }
+    // The budget of a smaller shard would let the primary be evicted too, and switch over to it.
+    if primary != Some(leaving.id) && may_be_losing_its_volume(facts, leaving) {
+        let evidence = format!("Pod {} is removed once it has stopped", leaving.name);
+        return Some(Verdict::wait(Finding::new(reason::RESIZING, evidence)));
+    }
     Some(match primary == Some(leaving.id) && !facts.holds_nothing(shard) {
         true => match switchover_candidate(facts, shard, Purpose::RemovePrimary) {
             Ok(candidate) => {
@@ -140,6 +145,13 @@ fn remove_highest(facts: &Facts, shard: &Shard, stateful_set: &StatefulSet) -> O
             "the shard has more pods than it needs",
         ),
     })
+}
+
+/// A rebuild deletes the pod and then its PVC, which the watch shows later.
+fn may_be_losing_its_volume(facts: &Facts, member: &Member) -> bool {
+    let is_requested =
+        facts.requests.get(&Request::Rebuild).is_some_and(|name| name.trim() == member.name);
+    member.view().is_some() && member.pvc.is_some() && (is_requested || member.is_terminating())
 }
 
 fn resize(facts: &Facts, shard: &Shard, stateful_set: &StatefulSet, to: u8) -> Step {
