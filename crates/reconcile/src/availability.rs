@@ -49,5 +49,5 @@ fn without_primary(facts: &Facts, shard: &Shard) -> String {
     let decision = failover::decide(facts, shard);
     let is_held_up = facts.blueprint.spec.paused && !matches!(decision, Decision::Wait(_));
     let pause = if is_held_up { ", which spec.paused prevents" } else { "" };
-    format!("Shard {} has no primary in reach, and waits for {decision}{pause}", shard.index)
+    failover::describe_wait(shard, decision) + pause
 }

@@ -51,6 +51,11 @@ impl fmt::Display for Decision<'_> {
     }
 }
 
+/// The sentence that status has for a shard with no primary.
+pub fn describe_wait(shard: &Shard, wait: impl fmt::Display) -> String {
+    format!("Shard {} has no primary in reach, and waits for {wait}", shard.index)
+}
+
 /// For a shard with no [primary](Facts::primary).
 pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Decision<'a> {
     let decision = match facts.is_replication_mode() {

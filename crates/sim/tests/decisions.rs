@@ -379,3 +379,12 @@ fn slots_that_are_served_empty_are_reported_as_lost() {
     let promotions = status(&facts(&snapshot), &plan(&snapshot), &[]).promotions;
     assert_eq!(Vec::from_iter(promotions.iter().map(|it| it.cause)), [PromotionCause::DataLost]);
 }
+
+#[test]
+fn no_cluster_hibernates_on_a_pvc_that_is_being_deleted() {
+    let mut snapshot = formed(1);
+    edit_spec(&mut snapshot, json!({"hibernated": true, "persistence": {"size": "1Gi"}}));
+    snapshot.shards[0].members.iter_mut().for_each(give_volume);
+    replica(&mut snapshot, 0).pvc.as_mut().unwrap().terminating = true;
+    assert_plan_says(&snapshot, "once the pods whose PVCs are being deleted have been replaced");
+}

@@ -23,12 +23,6 @@ const MAY_BE_WRITING: &str = "may still be taking writes";
 const MAY_HAVE_BEST_COPY: &str = "may have its best copy";
 const WRITE_LEASE: &str = "write without a replica";
 
-#[track_caller]
-fn assert_plan_lacks(snapshot: &Snapshot, words: &str) {
-    let plan = plan(snapshot).to_string();
-    assert!(!plan.contains(words), "{words:?} is in:\n{plan}");
-}
-
 /// The shard's primary goes in this way, and the others notice.
 fn lose_primary(snapshot: &mut Snapshot, shard: usize, how: fn(&mut Member)) {
     let lost = view(primary(snapshot, shard)).id();
@@ -61,14 +55,6 @@ fn after(seconds: u64, snapshot: &Snapshot) -> Snapshot {
 
 fn revoke_write_lease(snapshot: &mut Snapshot) {
     snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().revoked_epoch = Some(99);
-}
-
-/// A new server that has met nobody.
-fn blank(member: &mut Member) {
-    let id = format!("{}{}", member.id.shard + 1, member.id.ordinal).repeat(20);
-    let view = view(member);
-    (view.nodes, view.info.upstream, view.info.keys) =
-        (format!("{id} :0@0 myself,master - 0 0 0 connected").parse().unwrap(), None, 0);
 }
 
 fn stop_with_volume(member: &mut Member) {
@@ -313,6 +299,39 @@ fn a_takeover_gives_no_quorum_back_to_a_replaced_primary() {
     assert_plan_says(
         &snapshot,
         &format!("Shard 0 has no primary in reach, and waits for pod {elected}"),
+    );
+}
+
+#[test]
+fn a_demoted_primary_does_not_count_for_our_side_of_a_partition() {
+    let mut snapshot = without_primary(formed(3), stop);
+    let (old, new) = (view(primary(&mut snapshot, 1)).id(), view(replica(&mut snapshot, 1)).id());
+    edit_entries(view(primary(&mut snapshot, 1)), |entry| {
+        if entry.id == old {
+            (entry.role, entry.slots) = (Role::Replica(Some(new)), SlotSet::default());
+        }
+    });
+    hide(replica(&mut snapshot, 1));
+    hide(replica(&mut snapshot, 2));
+    let elected = replica(&mut snapshot, 2).name.clone();
+    assert_plan_says(
+        &after(3, &snapshot),
+        &format!("Shard 0 has no primary in reach, and waits for pod {elected}"),
+    );
+}
+
+#[test]
+fn no_takeover_claims_slots_that_may_have_moved_out_of_sight() {
+    let mut snapshot = formed(2);
+    edit_spec(&mut snapshot, json!({"shards": 1}));
+    snapshot.shards[1].wanted = false;
+    lose_primary(&mut snapshot, 1, stop);
+    assert_plan_says(&after(3, &snapshot), TAKEOVER);
+    lose_primary(&mut snapshot, 0, hide);
+    let target = primary(&mut snapshot, 0).name.clone();
+    assert_plan_says(
+        &after(3, &snapshot),
+        &format!("Shard 1 has no primary in reach, and waits for pod {target}"),
     );
 }
 

@@ -48,9 +48,16 @@ impl Facts {
             && self.former_pod(member).is_none_or(|past| self.is_over(member, past))
     }
 
-    /// How many members are not [reachable or down](Self::is_reachable_or_down).
+    /// Those that are not [reachable or down](Self::is_reachable_or_down).
+    pub(crate) fn unreachable_members<'a>(
+        &self,
+        shard: &'a Shard,
+    ) -> impl Iterator<Item = &'a Member> {
+        shard.members.iter().filter(|member| !self.is_reachable_or_down(member))
+    }
+
     pub(crate) fn unreachable(&self, shard: &Shard) -> usize {
-        shard.members.iter().filter(|member| !self.is_reachable_or_down(member)).count()
+        self.unreachable_members(shard).count()
     }
 
     /// Whether the member's recorded node ID is from the pod that it has now.

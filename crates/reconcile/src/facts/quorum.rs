@@ -133,6 +133,10 @@ impl Facts {
         })
     }
 
+    pub(crate) fn is_quorum_in_reach(&self) -> bool {
+        self.are_most(|shard| self.primary(shard).is_some())
+    }
+
     pub(crate) fn are_most(&self, holds: impl Fn(&&Shard) -> bool) -> bool {
         2 * self.voting_shards().filter(holds).count() > self.voting_shards().count()
     }

@@ -26,7 +26,7 @@ pub fn await_old_primary<'a>(
     if isolated_for(time_to_stop) {
         return Ok(());
     }
-    if let Some(member) = shard.members.iter().find(|member| !facts.is_reachable_or_down(member)) {
+    if let Some(member) = facts.unreachable_members(shard).next() {
         return Err(match isolated_for(Duration::ZERO) {
             true => Wait::OldPrimaryStopping(time_to_stop),
             false => Wait::MayBeWriting(member),
@@ -67,10 +67,7 @@ fn await_former_majority<'a>(facts: &Facts) -> Result<(), Wait<'a>> {
             && !facts.has_lasted(timer, time)
     };
     let has_death = without_primary().any(|shard| facts.unreachable(shard) == 0);
-    match has_death
-        && !facts.are_most(|shard| facts.primary(shard).is_some())
-        && without_primary().any(is_stopping)
-    {
+    match has_death && !facts.is_quorum_in_reach() && without_primary().any(is_stopping) {
         true => Err(Wait::OldPrimaryStopping(time)),
         false => Ok(()),
     }
@@ -83,8 +80,7 @@ fn time_to_stop(facts: &Facts) -> Duration {
     } else {
         quorum_delay(facts.node_timeout())
     };
-    let can_elect = facts.are_most(|shard| facts.primary(shard).is_some());
-    if can_elect { writing + ELECTION } else { writing }
+    if facts.is_quorum_in_reach() { writing + ELECTION } else { writing }
 }
 
 /// A member that a majority beyond a partition may have elected in place of a primary that we see.
@@ -106,8 +102,8 @@ fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
         return None;
     }
     // A primary whose server is stalled or restarting is on our side too.
-    let here = facts.voting_shards().filter(|shard| !is_beyond(shard));
-    here.flat_map(|shard| &shard.members).find(|member| !facts.is_reachable_or_down(member))
+    let mut here = facts.voting_shards().filter(|shard| !is_beyond(shard));
+    here.find_map(|shard| facts.unreachable_members(shard).next())
 }
 
 /// A member out of reach that a shard which is being drained may have finished moving its slots to.
@@ -116,6 +112,6 @@ fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
 fn may_have_its_slots<'a>(facts: &'a Facts, shard: &Shard) -> Option<&'a Member> {
     let is_target =
         |other: &&Shard| !shard.wanted && other.wanted && facts.primary(other).is_none();
-    let targets = facts.shards.iter().filter(is_target);
-    targets.flat_map(|other| &other.members).find(|member| !facts.is_reachable_or_down(member))
+    let mut targets = facts.shards.iter().filter(is_target);
+    targets.find_map(|other| facts.unreachable_members(other).next())
 }

@@ -122,3 +122,17 @@ pub fn add_member(snapshot: &mut Snapshot, change: fn(&mut Member)) {
     snapshot.shards[0].members.push(third);
     snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 3;
 }
+
+#[track_caller]
+pub fn assert_plan_lacks(snapshot: &Snapshot, words: &str) {
+    let plan = plan(snapshot).to_string();
+    assert!(!plan.contains(words), "{words:?} is in:\n{plan}");
+}
+
+/// A new server that has met nobody.
+pub fn blank(member: &mut Member) {
+    let id = format!("{}{}", member.id.shard + 1, member.id.ordinal).repeat(20);
+    let view = view(member);
+    (view.nodes, view.info.upstream, view.info.keys) =
+        (format!("{id} :0@0 myself,master - 0 0 0 connected").parse().unwrap(), None, 0);
+}

@@ -10,7 +10,7 @@ use valkey_topology::{Failover, NodeView, Operation, planner};
 
 use super::primary_record;
 use crate::facts::Facts;
-use crate::failover::{self, Decision, Wait};
+use crate::failover::{self, Decision, Wait, describe_wait};
 use crate::snapshot::{Member, Shard, StatefulSet, Timer};
 use crate::stages::verdicts::{accept_loss_command, blocked_after};
 use crate::step::{Step, Verdict};
@@ -107,18 +107,14 @@ fn explain(facts: &Facts, shard: &Shard, wait: Wait<'_>) -> Option<Verdict> {
         // Nobody misses the primary of a shard with no slots.
         _ => return (!facts.is_empty_shard(shard)).then(|| failing_over(facts, shard, wait)),
     };
-    let finding = Finding::new(reason::SHARD_UNAVAILABLE, waits_for(shard, wait))
+    let finding = Finding::new(reason::SHARD_UNAVAILABLE, describe_wait(shard, wait))
         .fix(format!("Bring that pod back, or {price} with: {command}"));
     Some(blocked_after(facts, Timer::NoPrimary(shard.index), POD_RETURN, finding))
 }
 
 fn failing_over(facts: &Facts, shard: &Shard, wait: impl Display) -> Verdict {
-    let finding = Finding::new(reason::FAILING_OVER, waits_for(shard, wait));
+    let finding = Finding::new(reason::FAILING_OVER, describe_wait(shard, wait));
     blocked_after(facts, Timer::NoPrimary(shard.index), OVERDUE, finding)
-}
-
-fn waits_for(shard: &Shard, wait: impl Display) -> String {
-    format!("Shard {} has no primary in reach, and waits for {wait}", shard.index)
 }
 
 fn allow_start(member: &Member, why: &str) -> Option<Verdict> {

@@ -1,0 +1,76 @@
+//! What the operator must remember of members and shards that it no longer sees.
+
+#![cfg(test)]
+
+mod common;
+
+use common::*;
+use serde_json::json;
+use valkey_operator_api::{PromotionCause, ValkeyClusterStatus};
+use valkey_operator_reconcile::inventory::shard_count;
+use valkey_operator_reconcile::{Snapshot, status};
+use valkey_topology::SlotSet;
+
+fn next_status(snapshot: &Snapshot) -> ValkeyClusterStatus {
+    status(&facts(snapshot), &plan(snapshot), &[])
+}
+
+/// Stores the status of `snapshot`. Then the second shard has a primary that started from nothing.
+fn cause_of_next_primary(snapshot: &Snapshot) -> Option<PromotionCause> {
+    let mut later = formed(2);
+    later.previous = next_status(snapshot);
+    let new = primary(&mut later, 1);
+    agent(new).tenure.as_mut().unwrap().id.push('0');
+    let (old_id, new_id) = (view(new).id(), "f".repeat(40).parse().unwrap());
+    for view in views(&mut later) {
+        edit_entries(view, |entry| {
+            if entry.id == old_id {
+                entry.id = new_id;
+            }
+        });
+    }
+    next_status(&later).promotions.first().map(|promotion| promotion.cause)
+}
+
+#[test]
+fn a_primary_that_is_lost_before_its_agent_has_spoken_is_reported() {
+    let mut snapshot = formed(2);
+    snapshot.previous.shards[1].tenure = None;
+    primary(&mut snapshot, 1).agent = None;
+    assert_eq!(cause_of_next_primary(&snapshot), Some(PromotionCause::DataLost));
+}
+
+#[test]
+fn a_shard_that_seems_empty_after_a_total_loss_is_reported() {
+    let mut snapshot = formed(2);
+    for member in &mut snapshot.shards[1].members {
+        blank(member);
+        view(member).info.position.replication_id = "new".into();
+    }
+    let other = view(primary(&mut snapshot, 0)).id();
+    for view in views(&mut snapshot) {
+        edit_entries(view, |entry| {
+            entry.slots = if entry.id == other { SlotSet::all() } else { SlotSet::default() };
+        });
+    }
+    assert_eq!(cause_of_next_primary(&snapshot), Some(PromotionCause::DataLost));
+}
+
+#[test]
+fn a_shard_that_has_slots_and_no_objects_is_not_forgotten() {
+    assert_eq!(shard_count(1, &formed(2).previous), 2);
+}
+
+#[test]
+fn a_removed_replica_whose_volume_may_be_needed_is_not_forgotten() {
+    let mut snapshot = formed(1);
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 1;
+    let removed = replica(&mut snapshot, 0);
+    give_volume(removed);
+    stop(removed);
+    removed.pod = None;
+    assert_plan_lacks(&snapshot, "FORGET");
+    replica(&mut snapshot, 0).pvc = None;
+    assert_plan_says(&snapshot, "FORGET");
+}
