@@ -291,6 +291,7 @@ impl Monitor {
         let serves_replicas = self.serves_replicas();
         let awaited_data = !std::mem::replace(&mut context.status.serves_replicas, serves_replicas);
         context.status.files.take_if(|_| serves_replicas);
+        context.status.gave_up_slots &= !serves_replicas;
         context.status.detail.take_if(|_| view.info.uptime_seconds >= HEALTHY_RUN.as_secs());
         self.tenures.observe(context, &view, self.sync_permit == SyncPermit::Replaced);
         // Until then the saved state describes the files, which say more than the server does.

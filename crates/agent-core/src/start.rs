@@ -194,6 +194,7 @@ impl Startup {
             }
             Start::NoSlots | Start::AsPrimary | Start::Empty => {}
         }
+        context.status.gave_up_slots |= start == Start::ResetIdentity;
         let config = &context.config;
         // In Replication mode it is the operator that may make it primary, with these files.
         let may_resume =

@@ -66,6 +66,17 @@ pub struct ValkeyClusterStatus {
     pub promotions: Vec<Promotion>,
 }
 
+impl ValkeyClusterStatus {
+    /// The promotions that an earlier status lacks, newest first. Two within one second can be equal.
+    pub fn promotions_since(&self, earlier: &Self) -> impl DoubleEndedIterator<Item = &Promotion> {
+        let count = |all: &[Promotion], one| all.iter().filter(|it| *it == one).count();
+        let is_new = move |&(place, one): &(usize, _)| {
+            count(&self.promotions[place..], one) > count(&earlier.promotions, one)
+        };
+        self.promotions.iter().enumerate().filter(is_new).map(|(_, promotion)| promotion)
+    }
+}
+
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FollowStatus {

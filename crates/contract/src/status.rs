@@ -33,6 +33,8 @@ pub struct AgentStatus {
     /// Whether the server's role on disk may have passed to another member.
     #[serde(rename = "inDoubt")]
     pub role_unconfirmed: bool,
+    /// Whether the server was primary, lost its data, and has started as a new node. It holds until that has synced.
+    pub gave_up_slots: bool,
     pub tenure: Option<Tenure>,
     /// How long the current write lease still lasts.
     #[serde(rename = "grantLeftMs")]
@@ -206,7 +208,10 @@ mod tests {
                 "files": files, "solo": true, "refusedUsers": {"a": "b"}, "certificate": {"fingerprint": "p", "expires": 7},
                 "source": {"endpoint": null, "misfit": "m", "lagBytes": 8, "problem": "p", "keepsCopy": null},
             });
-            assert_eq!(json!(serde_json::from_value::<AgentStatus>(old.clone()).unwrap()), old);
+            let read = json!(serde_json::from_value::<AgentStatus>(old.clone()).unwrap());
+            for (name, value) in old.as_object().unwrap() {
+                assert_eq!(read[name], *value, "{name}");
+            }
         }
     }
 

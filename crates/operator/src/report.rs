@@ -204,9 +204,7 @@ impl<'a> EventRecorder<'a> {
                 _ => {}
             }
         }
-        for promotion in
-            new.promotions.iter().filter(|promotion| !old.promotions.contains(promotion))
-        {
+        for promotion in new.promotions_since(old) {
             let kind =
                 if promotion.writes_may_be_lost { EventType::Warning } else { EventType::Normal };
             let reason = if promotion.cause == PromotionCause::DataLost {

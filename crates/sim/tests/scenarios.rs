@@ -42,21 +42,17 @@ scenarios! {
 
     a_cut_off_primary_of_a_single_shard_stops_writing,
     a_dead_claim_that_only_one_node_remembers_is_forgotten,
-
     a_full_sync_between_two_looks_leaves_no_trusted_file,
     a_majority_that_has_just_lost_a_primary_gets_the_time_to_stop,
-
     a_primary_that_outlives_its_replacement_is_reported,
     a_primary_that_was_replaced_between_two_looks_says_so,
     a_promotion_just_before_a_clean_stop_is_reported,
     a_promotion_that_the_operator_missed_is_reported,
-
     a_replaced_primary_takes_no_writes_after_a_restart,
     a_replica_is_not_removed_while_it_is_being_rebuilt,
-
-
     a_stateful_set_that_is_replaced_keeps_its_primary,
     a_takeover_gives_no_quorum_back_to_a_stalled_primary,
+    a_takeover_that_status_missed_is_reported_by_the_member_that_lost_it,
     a_write_lease_runs_out,
     an_agent_whose_replica_wins_no_election_leaves_it_to_the_operator,
     an_election_is_reported_as_a_possible_loss,
@@ -65,16 +61,16 @@ scenarios! {
     in_replication_mode_a_silent_primary_is_fenced_first,
     in_replication_mode_no_empty_server_is_promoted_while_a_copy_may_return,
     no_cluster_hibernates_in_the_instant_after_a_rebuild,
-
     no_cluster_hibernates_while_a_replica_is_being_removed,
     no_empty_member_is_promoted_while_a_copy_may_return,
     no_failover_counts_on_a_fence_that_was_never_seen,
     no_replica_copies_an_empty_server,
-
     no_takeover_happens_beside_a_primary_that_may_be_writing,
     nobody_is_promoted_beside_a_single_server_that_may_resume,
     slots_that_moved_to_a_shard_that_was_lost_at_once_are_reported,
     the_fence_stays_while_a_removed_replica_has_its_volume,
+    two_losses_in_one_second_are_both_reported,
+    volumes_that_a_failover_waits_for_get_their_pods,
 
     // These say what is still wrong. Whoever removes a limit renames its scenario to what then holds.
     a_flapping_partition_elects_a_replica_beside_its_primary,

@@ -103,7 +103,7 @@ fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
     }
     // A primary whose server is stalled or restarting is on our side too.
     let mut here = facts.voting_shards().filter(|shard| !is_beyond(shard));
-    here.find_map(|shard| facts.unreachable_members(shard).next())
+    here.find_map(|ours| facts.unreachable_members(ours).next())
 }
 
 /// A member out of reach that a shard which is being drained may have finished moving its slots to.

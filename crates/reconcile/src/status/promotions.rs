@@ -19,7 +19,10 @@ const UNKNOWN: &str = "unknown";
 const LOSS_SHOWN_SECONDS: i64 = 24 * 3600;
 
 pub fn history(facts: &Facts, plan: &Plan) -> Vec<Promotion> {
-    let new = facts.shards.iter().filter_map(|shard| promotion(facts, shard));
+    let new = facts
+        .shards
+        .iter()
+        .filter_map(|shard| promotion(facts, shard).or_else(|| outlived(facts, shard)));
     let mut history: Vec<_> = new
         .chain(abandoned_slots(facts, plan))
         .chain(facts.shards.iter().filter_map(|shard| split(facts, shard)))
@@ -106,6 +109,12 @@ fn abandoned_slots(facts: &Facts, plan: &Plan) -> Option<Promotion> {
 fn split(facts: &Facts, shard: &Shard) -> Option<Promotion> {
     let (((second, _), _), (primary, _)) = (facts.second_owner(shard)?, facts.primary(shard)?);
     unobserved(facts, primary, &second.name)
+}
+
+/// A primary that never stepped down has outlived one that replaced it, which only that one's agent may know.
+fn outlived(facts: &Facts, shard: &Shard) -> Option<Promotion> {
+    let gave_up = |member: &&Member| member.agent.as_ref().is_some_and(|agent| agent.gave_up_slots);
+    unobserved(facts, facts.primary(shard)?.0, &shard.members.iter().find(gave_up)?.name)
 }
 
 /// A primary that never stepped down gets its slots back from one that replaced it and has been lost.

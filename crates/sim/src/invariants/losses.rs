@@ -98,9 +98,7 @@ impl World {
 
     /// Of a status that may never be stored.
     pub fn note_status(&mut self, facts: &Facts, status: &ValkeyClusterStatus) {
-        for promotion in
-            status.promotions.iter().rev().filter(|it| !facts.previous.promotions.contains(it))
-        {
+        for promotion in status.promotions_since(&facts.previous).rev() {
             let primary = facts.shard(promotion.shard).and_then(|shard| facts.primary(shard));
             // The server may have been read before its agent, and promoted in between.
             let history = primary.and_then(|(_, view)| {

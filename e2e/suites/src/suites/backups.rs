@@ -242,7 +242,11 @@ fn a_new_resource_inherits_no_backup(world: &World) -> Result<()> {
     world.kubectl(&["delete", "vkc", "db"])?;
     cluster.apply(spec)?;
     mentions(&refusal(world.finished("begun"))?, &["db was deleted and created again"])?;
-    assert_eq!(jobs()?, "");
+    // The garbage collector removes its pod first.
+    eventually(|| {
+        ensure!(jobs()?.is_empty(), "its Job is still there");
+        Ok(())
+    })?;
     let own = scheduled_success(&cluster, &earlier)?;
     let manifests = world.shell("find /files -name manifest.json")?;
     mentions(&manifests, &[&earlier, &own])?;
