@@ -3,6 +3,7 @@
 //! A round is an observation and the requests that follow from it. The restrictions go before any other request.
 
 mod eligibility;
+mod lost_replicas;
 mod memory;
 mod promotion_kind;
 mod readiness;

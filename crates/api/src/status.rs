@@ -131,6 +131,11 @@ pub struct ShardStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replication_id: Option<String>,
 
+    /// Whether the primary of a single shard may take writes with no replica. It is then not replaced without proof that it is dead,
+    /// unless `spec.fence` is false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfenced: bool,
+
     /// The shard's pods.
     #[serde(default)]
     pub members: Vec<MemberStatus>,

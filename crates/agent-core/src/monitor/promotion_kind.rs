@@ -1,8 +1,8 @@
-use std::collections::BTreeSet;
-
 use valkey_operator_contract::PromotionKind;
 use valkey_operator_contract::timing::LONGEST_OBSERVATION_GAP;
-use valkey_topology::{Liveness, NodeEntry, NodeId, NodeView};
+use valkey_topology::{Liveness, NodeId, NodeView};
+
+use super::lost_replicas::LostReplicas;
 
 /// Follows one server process, and tells how each of its tenures as primary began.
 #[derive(Clone, Debug)]
@@ -19,8 +19,7 @@ pub struct PromotionTracker {
     /// Valkey sets this at each promotion.
     previous_replication_id: String,
     has_synced: bool,
-    /// Once it has served: the replicas that it lost touch with while it had no majority.
-    lost_replicas: Option<BTreeSet<NodeId>>,
+    lost_replicas: LostReplicas,
     /// Whether the tenure of the primary that it follows was partitioned. That one may switch over before it is asked.
     primary_was_partitioned: bool,
     /// The server's clock at the last look.
@@ -38,7 +37,7 @@ impl PromotionTracker {
             is_primary: false,
             previous_replication_id: String::new(),
             has_synced: false,
-            lost_replicas: None,
+            lost_replicas: LostReplicas::default(),
             primary_was_partitioned: false,
             seen_ms: None,
         }
@@ -83,7 +82,7 @@ impl PromotionTracker {
             }
             return None;
         }
-        let has_lost_replica = self.finds_replica_gone(node);
+        let has_lost_replica = self.lost_replicas.may_have_been_primary(node);
         let previous = &node.info.previous_replication_id;
         let is_promoted_anew = *previous != self.previous_replication_id
             && previous.bytes().any(|digit| digit != b'0');
@@ -130,30 +129,10 @@ impl PromotionTracker {
         let is_same = self.following.is_some_and(|(primary, _)| primary == node.follows());
         self.primary_was_partitioned &= is_same;
         if is_same && node.primary().is_some_and(|primary| !primary.is_failing()) {
-            self.primary_was_partitioned |= self.finds_replica_gone(node);
+            self.primary_was_partitioned |= self.lost_replicas.may_have_been_primary(node);
         } else {
-            self.lost_replicas.iter_mut().for_each(BTreeSet::clear);
+            self.lost_replicas.clear();
         }
-    }
-
-    /// True when a lost replica turns out to be gone: it is forgotten, or still silent when the majority is back.
-    fn finds_replica_gone(&mut self, node: &NodeView) -> bool {
-        if node.info.cluster_ok {
-            let is_missing = |id: &NodeId| node.nodes.get(*id).is_none_or(NodeEntry::is_failing);
-            return self
-                .lost_replicas
-                .replace(BTreeSet::new())
-                .is_some_and(|lost_replicas| lost_replicas.iter().any(is_missing));
-        }
-        // With fewer primaries, the others are no majority.
-        let Some(lost_replicas) =
-            self.lost_replicas.as_mut().filter(|_| node.nodes.owners().count() >= 3)
-        else {
-            return false;
-        };
-        lost_replicas
-            .extend(node.nodes.shard_mates().filter(|mate| mate.is_failing()).map(|mate| mate.id));
-        lost_replicas.extract_if(.., |id| node.nodes.get(*id).is_none()).count() > 0
     }
 }
 

@@ -2,13 +2,11 @@
 //!
 //! Among several shards it needs a quorum of the primaries. In a single shard it needs a replica or a write lease.
 
-use std::time::Duration;
-
 use valkey_operator_contract::timing::MAX_REPLICA_LAG;
 use valkey_topology::{NodeEntry, NodeView};
 
 use super::Facts;
-use crate::snapshot::{Member, Shard, Timer};
+use crate::snapshot::{Member, Shard};
 
 /// Whether this replica has heard from its primary so lately that it would keep the fence open.
 pub fn hears_its_primary(replica: &NodeView) -> bool {
@@ -43,8 +41,8 @@ impl Facts {
     pub(crate) fn may_lack_fence(&self, shard: &Shard) -> bool {
         let is_seen =
             self.primary(shard).is_some_and(|(_, view)| view.info.good_replicas.is_some());
-        self.is_single_shard()
-            && (!self.is_fenced() || (self.has_lasted(Timer::Unfenced, Duration::ZERO) && !is_seen))
+        let was_unfenced = self.previous_status(shard).is_some_and(|past| past.unfenced);
+        self.is_single_shard() && (!self.is_fenced() || (was_unfenced && !is_seen))
     }
 
     /// Whatever the spec says, a fence stays until the last replica has left. A write lease hides it from the server.
@@ -135,6 +133,15 @@ impl Facts {
 
     pub(crate) fn is_quorum_in_reach(&self) -> bool {
         self.are_most(|shard| self.primary(shard).is_some())
+    }
+
+    /// Such a quorum can elect a member that we take for a replica.
+    pub(crate) fn may_have_quorum_out_of_reach(&self) -> bool {
+        self.are_most(|shard| {
+            self.primary(shard).is_none()
+                && self.unreachable(shard) > 0
+                && !self.accepts_loss(shard)
+        })
     }
 
     pub(crate) fn are_most(&self, holds: impl Fn(&&Shard) -> bool) -> bool {

@@ -67,7 +67,6 @@ impl Facts {
             degraded |= short;
             note(Timer::ShortOfCopies(shard.index), short);
             note(Timer::NoPrimary(shard.index), primary.is_none());
-            note(Timer::Unfenced, self.may_lack_fence(shard));
             if let Some(candidate) = shard.stored_record().and_then(|record| record.candidate) {
                 note(Timer::CandidateNamed(candidate), true);
             }

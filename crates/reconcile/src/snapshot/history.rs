@@ -54,8 +54,6 @@ pub(crate) enum Timer {
     NoPrimary(u16),
     /// Whichever member may be acting as primary out of our sight is on its way to being fenced.
     OldPrimaryIsolated(u16),
-    /// A single shard's primary may run with no fence.
-    Unfenced,
     ShortOfCopies(u16),
     /// No primary claims some slots, and none are moving.
     Uncovered,

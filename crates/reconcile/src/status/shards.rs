@@ -19,6 +19,7 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
             .filter(is_listed)
             .map(|member| member_status(facts, shard, member))
             .collect(),
+        unfenced: facts.may_lack_fence(shard),
         ..facts.previous_status(shard).cloned().unwrap_or_default()
     };
     if facts.is_empty_shard(shard) {
@@ -30,6 +31,7 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
             false => ShardStatus {
                 index: shard.index,
                 members: status.members,
+                unfenced: status.unfenced,
                 ..ShardStatus::default()
             },
         };

@@ -28,8 +28,21 @@ pub fn meet(facts: &Facts) -> Vec<Verdict> {
     let cannot_wait = |ours: &NodeView, theirs: &NodeView| {
         ids[&ours.id()].shard == ids[&theirs.id()].shard || is_left_out(ours)
     };
-    let meetings = planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, cannot_wait);
+    let mut meetings =
+        planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, cannot_wait);
+    meetings.retain(|(ours, meeting)| {
+        let is_met =
+            |theirs: &&&NodeView| matches!(meeting, Operation::Meet { ip, .. } if *ip == theirs.ip);
+        !views.iter().find(is_met).is_some_and(|theirs| would_reuse_an_epoch(ours, theirs))
+    });
     act(facts, meetings, "it does not know that node at its present address")
+}
+
+/// Two nodes that have heard of no epoch settle their tie with epoch 1. A primary that has it too
+/// then takes a new one, and so outranks a replica that was elected out of its sight.
+fn would_reuse_an_epoch(ours: &NodeView, theirs: &NodeView) -> bool {
+    let is_new = |view: &NodeView| view.info.current_epoch == 0 && !view.owns_slots();
+    is_new(ours) && is_new(theirs)
 }
 
 pub fn replicate(facts: &Facts) -> Vec<Verdict> {
@@ -82,6 +95,10 @@ pub fn replicate(facts: &Facts) -> Vec<Verdict> {
 }
 
 pub fn forget(facts: &Facts) -> Vec<Verdict> {
+    // A pod that was deleted by force may have been elected there. No primary yields to a node that it has forgotten.
+    if facts.may_have_quorum_out_of_reach() {
+        return Vec::new();
+    }
     let views: Vec<_> = facts.views().collect();
     // Forgetting a node also drops the markers that name it, and with them all trace of keys in transit.
     let is_named = |id| {
