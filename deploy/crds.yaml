@@ -3285,6 +3285,11 @@ spec:
                       description: Changes whenever the primary is replaced or restarted.
                       nullable: true
                       type: string
+                    unfenced:
+                      description: |-
+                        Whether the primary of a single shard may take writes with no replica. It is then not replaced without proof that it is dead,
+                        unless `spec.fence` is false.
+                      type: boolean
                   required:
                   - index
                   type: object

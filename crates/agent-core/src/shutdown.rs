@@ -28,6 +28,8 @@ pub struct Shutdown {
     began: Duration,
     /// Whoever switches over to us while we are stopping is stopping too.
     previous_primary: Option<NodeId>,
+    /// Whether the append-only file was still being written anew at the last look. Only a later look shows that it is whole.
+    awaits_rewrite: bool,
     step: Step,
 }
 
@@ -72,7 +74,8 @@ impl Shutdown {
             }
             (_, false) => Step::Pausing { until: began },
         };
-        Self { began, previous_primary: view.and_then(|view| view.follows()), step }
+        let previous_primary = view.and_then(|view| view.follows());
+        Self { began, previous_primary, awaits_rewrite: false, step }
     }
 
     pub fn wake_at(&self, context: &Context) -> Duration {
@@ -81,6 +84,9 @@ impl Shutdown {
 
     pub fn advance(&mut self, context: &mut Context, view: Option<&Arc<NodeView>>) {
         let waited = context.since(self.began);
+        self.awaits_rewrite = context.persisted.aof_behind
+            && waited < context.config.grace / 2
+            && view.is_some_and(|view| DiskState::of(view) == DiskState::Rewriting);
         if let Step::Lingering { switchovers } = self.step
             && waited >= REPLICA_LINGER
         {
@@ -191,8 +197,13 @@ impl Shutdown {
     }
 
     fn terminate(&mut self, context: &mut Context, since: SystemTime) {
-        context.emit(Effect::TerminateServer);
-        self.step = Step::Terminating { since, again_at: context.now.elapsed + TERMINATE_AGAIN };
+        let pause = if self.awaits_rewrite {
+            POLL
+        } else {
+            context.emit(Effect::TerminateServer);
+            TERMINATE_AGAIN
+        };
+        self.step = Step::Terminating { since, again_at: context.now.elapsed + pause };
     }
 }
 

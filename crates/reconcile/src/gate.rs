@@ -61,6 +61,16 @@ fn disrupted(facts: &Facts, step: &Step) -> impl Iterator<Item = MemberId> {
     members.into_iter().flatten().filter(|id| facts.member(*id).is_some_and(Member::is_running))
 }
 
+fn is_removal(step: &Step) -> bool {
+    matches!(
+        step,
+        Step::DeletePod { .. }
+            | Step::EvictPod { .. }
+            | Step::DeletePvc { .. }
+            | Step::Resize { .. }
+    )
+}
+
 fn one_at_a_time(facts: &Facts, accepted: &[&Step], step: &Step) -> Review {
     let is_rescue = matches!(
         step,
@@ -72,6 +82,12 @@ fn one_at_a_time(facts: &Facts, accepted: &[&Step], step: &Step) -> Review {
         require(
             !others.any(|other| other.shard == target.shard && other != target),
             "another member of the shard is being changed",
+        )?;
+        let mut others =
+            accepted.iter().filter(|other| disrupted(facts, other).any(|id| id == target));
+        require(
+            others.all(|other| is_removal(other) == is_removal(step)),
+            "it is both to be removed, and to get slots or be promoted",
         )?;
         require(is_rescue || !facts.is_switching(target.shard), "a switchover is under way")
     })

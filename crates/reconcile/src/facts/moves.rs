@@ -19,6 +19,7 @@ pub enum MoveBlocker {
     MemberAway,
     PrimaryNotServing,
     OldMemberList,
+    UnreportedPromotion,
     PrimariesOutOfTouch,
     BackingOff,
 }
@@ -32,6 +33,7 @@ impl fmt::Display for MoveBlocker {
                 "has a primary that is not serving yet, or that the others do not know"
             }
             Self::OldMemberList => "has yet to load its new member list",
+            Self::UnreportedPromotion => "has a new primary that status has yet to report",
             Self::PrimariesOutOfTouch => "waits for every primary to be in touch",
             Self::BackingOff => "waits to try again",
         })
@@ -180,8 +182,16 @@ impl Facts {
             return Err(MoveBlocker::PrimaryNotServing);
         } else if !has_files {
             return Err(MoveBlocker::OldMemberList);
+        } else if self.has_unreported_promotion(shard) {
+            return Err(MoveBlocker::UnreportedPromotion);
         }
         Ok((primary, view))
+    }
+
+    /// Once the shard has no slots, nobody remembers at what price it got its primary.
+    fn has_unreported_promotion(&self, shard: &Shard) -> bool {
+        let reported = self.previous_status(shard).and_then(|past| past.tenure.as_ref());
+        !shard.wanted && reported != self.current_tenure(shard).map(|current| &current.tenure.id)
     }
 
     /// Takes a shard's data to be spread evenly over its slots.

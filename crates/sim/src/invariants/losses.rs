@@ -100,13 +100,18 @@ impl World {
     pub fn note_status(&mut self, facts: &Facts, status: &ValkeyClusterStatus) {
         for promotion in status.promotions_since(&facts.previous).rev() {
             let primary = facts.shard(promotion.shard).and_then(|shard| facts.primary(shard));
-            // The server may have been read before its agent, and promoted in between.
-            let history = primary.and_then(|(_, view)| {
-                let server = self
-                    .network
-                    .servers
-                    .get(&view.ip)
-                    .filter(|server| server.follows().is_none() && server.file.id == view.id());
+            let history = primary.and_then(|(member, view)| {
+                // The server may have been read before its agent, and promoted in between.
+                let continues = member
+                    .agent
+                    .as_ref()
+                    .and_then(|agent| agent.tenure.as_ref()?.continues.as_ref()?.parse().ok());
+                let is_in_that_tenure = |server: &&Server| {
+                    server.follows().is_none()
+                        && server.file.id == view.id()
+                        && server.earlier_history == continues
+                };
+                let server = self.network.servers.get(&view.ip).filter(is_in_that_tenure);
                 server.map(|server| server.history).or(view
                     .info
                     .position

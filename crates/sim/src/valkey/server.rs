@@ -171,7 +171,7 @@ pub struct Server {
     /// While a replica takes over at its own request.
     pub(super) paused_until: Millis,
     pub history: NodeId,
-    pub(super) earlier_history: Option<NodeId>,
+    pub earlier_history: Option<NodeId>,
     pub(super) offset: u64,
     pub(super) link: Link,
     /// Where it last knew its primary to be. It keeps dialling there after the bus has seen a stranger.

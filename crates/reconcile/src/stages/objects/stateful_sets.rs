@@ -42,11 +42,10 @@ fn create(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
     let staying =
         shard.members.iter().rfind(|member| member.pod.is_some() && !member.is_terminating());
     // An orphan can seem to be terminating until the watch shows that it has no owner.
-    let primary =
-        facts.primary(shard).filter(|(_, view)| view.owns_slots()).map(|(member, _)| member);
+    let serving = shard.live().filter(|(_, view)| view.owns_slots() || view.follows().is_some());
     let size = staying
         .into_iter()
-        .chain(primary)
+        .chain(serving.map(|(member, _)| member))
         .map(|member| member.id.ordinal + 1)
         .fold(facts.blueprint.members_per_shard(), u8::max);
     let is_new = facts.is_formed() && facts.is_empty_shard(shard) && staying.is_none();
