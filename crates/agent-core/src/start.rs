@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use valkey_operator_contract::timing::{CLEAN_START_SURVEY, VOTE_TIMEOUT};
 use valkey_operator_contract::{DataState, Phase, PromotionKind};
-use valkey_topology::{ClusterNodes, Failover, NodeEntry};
+use valkey_topology::{ClusterNodes, Failover, NodeEntry, Role};
 
 pub use self::rules::Start;
 use self::rules::{StartBlocker, StartFacts, Verdict, decide_start};
@@ -141,7 +141,12 @@ impl Startup {
             self.damage = None;
             return None;
         }
+        let known = self.volume.iter().flat_map(|volume| &volume.nodes);
+        let knows_primary_without_slots = known
+            .flat_map(ClusterNodes::peers)
+            .any(|entry| entry.role == Role::Primary && !entry.owns_slots());
         let facts = StartFacts {
+            knows_primary_without_slots,
             myself: self.myself(),
             data: self.data_state(context),
             persistent: context.config.has_volume || context.config.node.persistent,

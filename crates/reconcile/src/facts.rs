@@ -27,6 +27,7 @@ use crate::snapshot::{Shard, Snapshot};
 
 pub(crate) use backups::last_due;
 pub(crate) use copies::{Review, require};
+pub(crate) use liveness::would_reuse_an_epoch;
 pub use members::extent;
 pub(crate) use moves::MoveBlocker;
 pub(crate) use primary::CurrentTenure;

@@ -17,6 +17,8 @@ pub struct StartFacts<'a> {
     /// Whether members have volumes, so that one with no server running may still have a copy.
     pub persistent: bool,
     pub peers: &'a [Peer],
+    /// Whether `nodes.conf` lists a primary with no slots. That may be a spare which this node replaced, and is no peer.
+    pub knows_primary_without_slots: bool,
     /// Whether an earlier [`Verdict::Promote`] by vote has had its time and did not win.
     pub vote_failed: bool,
     /// Whether the operator has said that no better copy is to be waited for.
@@ -110,7 +112,9 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Verdict {
         Verdict::Start(Start::Empty)
     } else if damaged {
         Verdict::Blocked(StartBlocker::OnlyCopyDamaged)
-    } else if !all_reachable_or_down || (facts.persistent && answered().count() < facts.peers.len())
+    } else if !all_reachable_or_down
+        || facts.knows_primary_without_slots
+        || (facts.persistent && answered().count() < facts.peers.len())
     {
         Verdict::Blocked(StartBlocker::PeerUnknown)
     } else {
@@ -173,6 +177,7 @@ mod tests {
             myself: Some(known.myself()),
             data,
             persistent: false,
+            knows_primary_without_slots: false,
             peers,
             vote_failed: false,
             is_allowed: false,

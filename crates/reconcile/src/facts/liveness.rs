@@ -5,6 +5,7 @@ use std::time::Duration;
 use valkey_operator_api::MemberStatus;
 use valkey_operator_contract::Phase;
 use valkey_operator_contract::timing::{KUBELET_CONTACT, WATCH_LAG};
+use valkey_topology::NodeView;
 
 use super::Facts;
 use crate::snapshot::{Container, Member, Pod, Server, Shard, Snapshot, Timer};
@@ -21,6 +22,13 @@ pub(super) fn note_terminating_pods(snapshot: &mut Snapshot) {
     }
 }
 
+/// Two nodes that have heard of no epoch must not meet. They would settle their tie with epoch 1. A primary that
+/// has it too then takes a new one, and so outranks a replica that was elected out of its sight.
+pub(crate) fn would_reuse_an_epoch(ours: &NodeView, theirs: &NodeView) -> bool {
+    let is_new = |view: &NodeView| view.info.current_epoch == 0 && !view.owns_slots();
+    is_new(ours) && is_new(theirs)
+}
+
 impl Facts {
     /// Other members that are up, and that this one does not hear on the bus.
     pub(crate) fn unheard_by<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a Member> {
@@ -29,8 +37,11 @@ impl Facts {
         };
         let ours = awake(member).filter(|_| self.is_formed());
         ours.into_iter().flat_map(move |ours| {
-            self.members()
-                .filter(move |other| awake(other).is_some_and(|theirs| !ours.hears(theirs)))
+            self.members().filter(move |other| {
+                awake(other).is_some_and(|theirs| {
+                    !ours.hears(theirs) && !would_reuse_an_epoch(ours, theirs)
+                })
+            })
         })
     }
 

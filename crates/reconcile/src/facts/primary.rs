@@ -101,6 +101,14 @@ impl Facts {
             .max_by_key(|entry| entry.epoch)
     }
 
+    /// Then any volume may be all that knows who had those slots, and a failover waits for it.
+    pub(crate) fn has_unknown_slot_owner(&self) -> bool {
+        !self.is_replication_mode()
+            && self
+                .voting_shards()
+                .any(|shard| self.primary(shard).is_none() && self.slot_owner(shard).is_none())
+    }
+
     /// Gossip about a slot that has moved can still name its old shard's primary.
     fn is_elsewhere(&self, entry: &NodeEntry, shard: &Shard) -> bool {
         self.member_with(entry.id).is_some_and(|(member, _)| member.id.shard != shard.index)

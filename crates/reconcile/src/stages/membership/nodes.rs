@@ -8,7 +8,7 @@ use valkey_operator_plan::Finding;
 use valkey_topology::planner::{self, Ports};
 use valkey_topology::{NodeId, NodeView, OpenSlot, Operation, Role};
 
-use crate::facts::Facts;
+use crate::facts::{Facts, would_reuse_an_epoch};
 use crate::snapshot::{Shard, Timer};
 use crate::stages::verdicts::request_command;
 use crate::step::{Step, Verdict};
@@ -36,13 +36,6 @@ pub fn meet(facts: &Facts) -> Vec<Verdict> {
         !views.iter().find(is_met).is_some_and(|theirs| would_reuse_an_epoch(ours, theirs))
     });
     act(facts, meetings, "it does not know that node at its present address")
-}
-
-/// Two nodes that have heard of no epoch settle their tie with epoch 1. A primary that has it too
-/// then takes a new one, and so outranks a replica that was elected out of its sight.
-fn would_reuse_an_epoch(ours: &NodeView, theirs: &NodeView) -> bool {
-    let is_new = |view: &NodeView| view.info.current_epoch == 0 && !view.owns_slots();
-    is_new(ours) && is_new(theirs)
 }
 
 pub fn replicate(facts: &Facts) -> Vec<Verdict> {

@@ -62,9 +62,10 @@ pub fn shrink(facts: &Facts) -> Vec<Verdict> {
 
 fn wanted(facts: &Facts, rollout: Option<&Rollout>, shard: &Shard) -> (u8, String) {
     let regular = facts.blueprint.members_per_shard();
-    if facts.primary(shard).is_none_or(|(primary, view)| {
+    let is_in_doubt = facts.primary(shard).is_none_or(|(primary, view)| {
         shard.is_role_unconfirmed(primary, view) && !primary.is_terminating()
-    }) {
+    });
+    if is_in_doubt || facts.has_unknown_slot_owner() {
         // Kept volumes can outnumber the spec's pods, and any of them may hold the newest data.
         let highest = shard
             .members

@@ -1,6 +1,5 @@
 //! Mends what an interrupted move leaves behind.
 
-use super::reshard;
 use std::time::Duration;
 
 use valkey_operator_api::reason;
@@ -8,6 +7,7 @@ use valkey_operator_plan::Finding;
 use valkey_topology::planner::{self, Closing, Move};
 use valkey_topology::{NodeId, NodeView, Operation, Role};
 
+use super::reshard;
 use crate::facts::Facts;
 use crate::snapshot::{Shard, Timer};
 use crate::stages::verdicts::accept_loss_command;
@@ -42,7 +42,23 @@ pub fn close(facts: &Facts) -> Vec<Verdict> {
     };
     let closings =
         planner::close_open_slots(&primaries.iter().map(|(_, view)| *view).collect::<Vec<_>>());
-    closings.into_iter().filter_map(each).map(|step| Verdict::act(step, "a slot is open")).collect()
+    let abandoned = facts.shards.iter().flat_map(|shard| close_abandoned_imports(facts, shard));
+    let steps = closings.into_iter().filter_map(each).chain(abandoned);
+    steps.map(|step| Verdict::act(step, "a slot is open")).collect()
+}
+
+/// A primary that was replaced while it imported its first slots has none to lose, so Valkey never demotes it.
+fn close_abandoned_imports(facts: &Facts, shard: &Shard) -> Vec<Step> {
+    let Some((primary, _)) = facts.primary(shard) else { return Vec::new() };
+    let replaced = shard.live().filter(|(member, view)| {
+        member.id != primary.id && view.owns_slots() && view.myself().slots.is_empty()
+    });
+    let mut steps = Vec::new();
+    for (member, view) in replaced {
+        let slots = view.myself().open_slots.iter().map(|open| open.slot());
+        steps.extend(slots.map(|slot| Step::operate(member, view, Operation::Stabilize(slot))));
+    }
+    steps
 }
 
 /// Moves the slots of a shard's second owner to its primary, which the second owner can then follow.

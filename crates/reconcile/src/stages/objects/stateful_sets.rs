@@ -62,9 +62,7 @@ fn create(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
             return vec![Verdict::wait(Finding::new(reason::RESHARDING, evidence))];
         }
     }
-    // Its volumes may be all that knows who had those slots, so they get their pods again.
-    let has_unknown_owner = facts.voting_shards().any(|other| facts.slot_owner(other).is_none());
-    let is_old = |member: &Member| is_new && member.has_volume() && !has_unknown_owner;
+    let is_old = |member: &Member| is_new && member.has_volume() && !facts.has_unknown_slot_owner();
     let conflicts = pvcs::clear(facts, shard, size, is_old);
     match conflicts.is_empty() {
         true => {
