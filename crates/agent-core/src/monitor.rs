@@ -221,10 +221,12 @@ impl Monitor {
     fn wanted_restrictions(&self, context: &Context) -> Restrictions {
         let node = &context.config.node;
         let has_write_lease = !context.has_come(context.commands.write_lease_ends);
+        let is_replaced = self.sync_permit == SyncPermit::Replaced;
         Restrictions {
             fence: (self.in_single_shard && node.members > 1)
                 .then_some(!(has_write_lease || node.unfenced)),
-            blocks_writes: self.write_block != WriteBlock::Lifted,
+            // A single shard with no replicas has neither a quorum nor a fence to stop a replaced primary.
+            blocks_writes: self.write_block != WriteBlock::Lifted || is_replaced,
             // The Service still leads to a primary that has restarted, and it must not say that keys are missing.
             blocks_stale_reads: node.replication_mode && !self.serves_replicas(),
             blocks_elections: !node.replication_mode

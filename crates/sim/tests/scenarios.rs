@@ -45,6 +45,7 @@ scenarios! {
     a_full_sync_between_two_looks_leaves_no_trusted_file,
     a_majority_that_has_just_lost_a_primary_gets_the_time_to_stop,
     a_new_leader_counts_on_no_fence_that_was_never_seen,
+    a_primary_that_knows_of_its_replacement_takes_no_writes,
     a_primary_that_outlives_its_replacement_is_reported,
     a_primary_that_was_replaced_between_two_looks_says_so,
     a_primary_that_was_replaced_in_its_first_import_becomes_a_replica,
