@@ -154,21 +154,23 @@ impl World {
                 .is_some_and(|stateful_set| sandbox.member.ordinal >= stateful_set.size);
             counts(object.map_or(Some(true), |pod| pod.deleted.or(is_surplus.then_some(false))))
         });
+        let usable = |shard: u16, keys: Keys| {
+            // Where a copy on its way out counts, so does one of keys that have moved.
+            let useless = self.ledger.moved_away.get(&shard).filter(|_| !counts(Some(false)));
+            keys - useless.copied().unwrap_or_default()
+        };
         let in_memory = running.filter_map(|(_, sandbox)| {
-            let server = self.network.servers.get(&sandbox.ip?)?;
-            let away = self.ledger.moved_away.get(&sandbox.member.shard);
-            // Where a copy on its way out counts, so does this.
-            let useless = away.filter(|_| !counts(Some(false)));
-            Some(server.keys - useless.copied().unwrap_or_default())
+            Some(usable(sandbox.member.shard, self.network.servers.get(&sandbox.ip?)?.keys))
         });
         // A retired PVC is never used again, so retiring one must already lose nothing.
-        let volumes = self.api.pvcs.values().filter(|pvc| !pvc.retired).filter(|pvc| {
-            counts(pvc.terminating.then(|| self.ledger.doomed_disks.contains(&pvc.uid)))
+        let volumes = self.api.pvcs.iter().filter(|(_, pvc)| {
+            !pvc.retired
+                && counts(pvc.terminating.then(|| self.ledger.doomed_disks.contains(&pvc.uid)))
         });
-        let on_disk = volumes
-            .filter_map(|pvc| self.disks.get(&pvc.uid))
-            .filter(|disk| !disk.damaged)
-            .map(|disk| disk.keys);
+        let on_disk = volumes.filter_map(|(member, pvc)| {
+            let disk = self.disks.get(&pvc.uid).filter(|disk| !disk.damaged)?;
+            Some(usable(member.shard, disk.keys))
+        });
         in_memory.chain(on_disk).fold(Keys::default(), |all, keys| all | keys)
     }
 
