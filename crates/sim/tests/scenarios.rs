@@ -1,4 +1,4 @@
-//! Named fault scripts. `safety-rules.txt` has the rule that each fails without.
+//! Named fault scripts. `safety-rules.txt` has the rule that each fails without, unless it tests the simulator itself.
 
 #![cfg(test)]
 
@@ -53,6 +53,7 @@ scenarios! {
     a_promotion_is_reported_before_its_shard_is_drained,
     a_promotion_just_before_a_clean_stop_is_reported,
     a_promotion_that_the_operator_missed_is_reported,
+    a_replaced_primary_out_of_reach_still_counts_towards_a_quorum,
     a_replaced_primary_takes_no_writes_after_a_restart,
     a_replica_is_not_removed_while_it_is_being_rebuilt,
     a_rewrite_that_ends_just_before_a_clean_stop_counts,
@@ -67,6 +68,7 @@ scenarios! {
     in_replication_mode_a_server_starts_as_a_replica,
     in_replication_mode_a_silent_primary_is_fenced_first,
     in_replication_mode_no_empty_server_is_promoted_while_a_copy_may_return,
+    moved_keys_on_a_replicas_volume_are_no_copy,
     new_nodes_give_a_replaced_primary_no_new_epoch,
     no_cluster_hibernates_in_the_instant_after_a_rebuild,
     no_cluster_hibernates_while_a_replica_is_being_removed,

@@ -82,7 +82,9 @@ impl Facts {
         }
         // A primary needs a majority of primaries in touch. Any that we cannot see may be on its side.
         let may_support = |other: &&Shard| match self.primary(other) {
-            Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| !entry.is_failing()),
+            Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| {
+                !entry.is_failing() || self.may_count_on_replaced_primary(entry, other)
+            }),
             None => other.index == shard.index || self.unreachable(other) > 0,
         };
         let known = self
@@ -90,6 +92,19 @@ impl Facts {
             .filter(|other| may_support(other) || !self.may_be_unknown_to(claim, other));
         2 * (self.voting_shards().filter(may_support).count() + newcomers)
             <= known.count() + newcomers
+    }
+
+    /// Whether a node was last heard before the shard failed over, and may be in touch with its old primary.
+    fn may_count_on_replaced_primary(&self, absent: &NodeEntry, shard: &Shard) -> bool {
+        let mut failovers = self
+            .previous
+            .promotions
+            .iter()
+            .filter(|promotion| promotion.shard == shard.index && promotion.writes_may_be_lost);
+        failovers.any(|failover| {
+            absent.answered_ms / 1000 <= failover.time.0.as_second().unsigned_abs()
+                && self.unreachable_members(shard).any(|member| member.name == failover.previous)
+        })
     }
 
     /// Whether the shard's replicas themselves say that their primary is gone. If only the operator
