@@ -16,7 +16,8 @@ use crate::{cargo, files, paths, progress};
 const LIST: &str = "crates/sim/safety-rules.txt";
 const VARIABLE: &str = "WITHOUT_RULE";
 const TESTS: &str = "test --quiet --profile sweep --package valkey-operator-sim --package valkey-operator-agent-core \
-                     --lib --test scenarios --test failover --test decisions --test rotation --test state_machine --";
+                     --lib --test scenarios --test failover --test decisions --test records --test rotation \
+                     --test state_machine --";
 
 struct Rule {
     /// Also that of the test.

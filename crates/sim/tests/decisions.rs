@@ -15,7 +15,7 @@ use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::pass::{Reconciler, StepError};
 use valkey_operator_reconcile::snapshot::{PodError, Server};
 use valkey_operator_reconcile::{SafetyGate, Snapshot, Step, extent, pipeline, status};
-use valkey_topology::{ClusterNodes, Failover, Operation, Persistence, Role, SlotSet};
+use valkey_topology::{ClusterNodes, Failover, Operation, Persistence, Role, SlotSet, Upstream};
 
 #[test]
 fn agents_count_on_a_replica_until_its_pod_has_gone_for_good() {
@@ -387,4 +387,35 @@ fn no_cluster_hibernates_on_a_pvc_that_is_being_deleted() {
     snapshot.shards[0].members.iter_mut().for_each(give_volume);
     replica(&mut snapshot, 0).pvc.as_mut().unwrap().terminating = true;
     assert_plan_says(&snapshot, "once the pods whose PVCs are being deleted have been replaced");
+}
+
+#[test]
+fn the_gate_promotes_no_member_that_the_same_plan_evicts() {
+    let mut snapshot = formed(1);
+    let member = replica(&mut snapshot, 0);
+    let evict = Step::EvictPod { member: member.id, uid: pod(member).uid.clone() };
+    let promote =
+        Step::operate(member, member.view().unwrap(), Operation::Failover(Failover::Coordinated));
+    assert!(SafetyGate.review(&facts(&snapshot), &[], &promote).is_ok());
+    assert!(SafetyGate.review(&facts(&snapshot), &[&evict], &promote).is_err());
+}
+
+#[test]
+fn hibernation_waits_for_a_removed_replica_that_still_runs() {
+    let mut snapshot = formed(1);
+    edit_spec(&mut snapshot, json!({"hibernated": true, "persistence": {"size": "1Gi"}}));
+    snapshot.shards[0].members.iter_mut().for_each(give_volume);
+    add_member(&mut snapshot, |_| {});
+    snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 2;
+    assert_plan_says(&snapshot, "those that are being removed have gone");
+}
+
+#[test]
+fn in_replication_mode_an_empty_primary_waits_for_a_hidden_replica() {
+    let mut snapshot = formed_in_replication_mode();
+    let mut restarted = view(replica(&mut snapshot, 0)).clone();
+    (restarted.info.keys, restarted.info.upstream) = (0, Some(Upstream::default()));
+    *view(primary(&mut snapshot, 0)) = restarted;
+    hide(snapshot.shards[0].members.last_mut().unwrap());
+    assert_plan_says(&snapshot, "which may have its best copy");
 }

@@ -7,6 +7,7 @@ mod common;
 use common::*;
 use serde_json::json;
 use valkey_operator_api::{PromotionCause, ValkeyClusterStatus};
+use valkey_operator_contract::PromotionKind;
 use valkey_operator_reconcile::inventory::shard_count;
 use valkey_operator_reconcile::{Snapshot, status};
 use valkey_topology::SlotSet;
@@ -73,4 +74,13 @@ fn a_removed_replica_whose_volume_may_be_needed_is_not_forgotten() {
     assert_plan_lacks(&snapshot, "FORGET");
     replica(&mut snapshot, 0).pvc = None;
     assert_plan_says(&snapshot, "FORGET");
+}
+
+#[test]
+fn a_switchover_from_a_primary_that_status_never_saw_is_a_possible_loss() {
+    let mut snapshot = formed(1);
+    let tenure = agent(primary(&mut snapshot, 0)).tenure.as_mut().unwrap();
+    tenure.id.push('0');
+    (tenure.promotion, tenure.continues) = (PromotionKind::Switchover, Some("f".repeat(40)));
+    assert_eq!(next_status(&snapshot).promotions[0].cause, PromotionCause::Unobserved);
 }

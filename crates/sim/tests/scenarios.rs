@@ -1,4 +1,4 @@
-//! Named fault scripts. `safety-rules.txt` has the rule that each fails without, unless it tests the simulator itself.
+//! Named fault scripts. `safety-rules.txt` has the rule that each fails without. Where later rules make up for that one, it names a unit test.
 
 #![cfg(test)]
 

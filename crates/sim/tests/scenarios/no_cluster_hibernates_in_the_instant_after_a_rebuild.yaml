@@ -1,7 +1,7 @@
 # A primary switched over to a replica that was being rebuilt, because the watch had not yet shown the deletion of its
 # PVC.
 cluster: {mode: Cluster, shards: 3, replicas: 2, valkey: 9, volumes: true}
-seed: 353676
+seed: 166
 jitter: true
 stormEnds: 78750
 faults:

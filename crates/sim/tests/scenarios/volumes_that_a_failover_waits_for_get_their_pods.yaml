@@ -1,7 +1,7 @@
 # A lost shard waited for the volumes of removed shards, which were wanted again, and which waited for it so that they
 # could be deleted.
 cluster: {mode: Cluster, shards: 1, replicas: 1, valkey: 9, volumes: false}
-seed: 519433
+seed: 76
 jitter: true
 stormEnds: 77500
 faults:
