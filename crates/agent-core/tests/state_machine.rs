@@ -306,6 +306,7 @@ fn files_from_before_a_full_sync_count_as_no_data() {
 #[test]
 fn a_server_that_waits_for_the_data_notes_no_position() {
     let mut pod = Pod::running(replication_mode(), true, standalone(DETACHED));
+    assert_eq!(pod.agent.persisted().position, None);
     pod.exit(false);
     assert_eq!(pod.status().files, Some(DataState::NoData));
 }
