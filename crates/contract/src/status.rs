@@ -208,10 +208,9 @@ mod tests {
                 "files": files, "solo": true, "refusedUsers": {"a": "b"}, "certificate": {"fingerprint": "p", "expires": 7},
                 "source": {"endpoint": null, "misfit": "m", "lagBytes": 8, "problem": "p", "keepsCopy": null},
             });
-            let read = json!(serde_json::from_value::<AgentStatus>(old.clone()).unwrap());
-            for (name, value) in old.as_object().unwrap() {
-                assert_eq!(read[name], *value, "{name}");
-            }
+            let mut expected = old.clone();
+            expected["gaveUpSlots"] = json!(false);
+            assert_eq!(json!(serde_json::from_value::<AgentStatus>(old).unwrap()), expected);
         }
     }
 

@@ -78,17 +78,15 @@ fn one_at_a_time(facts: &Facts, accepted: &[&Step], step: &Step) -> Review {
             | Step::RecordPrimary { .. }
     );
     disrupted(facts, step).filter(|_| facts.is_formed()).try_for_each(|target| {
-        let mut others = accepted.iter().flat_map(|step| disrupted(facts, step));
-        require(
-            !others.any(|other| other.shard == target.shard && other != target),
-            "another member of the shard is being changed",
-        )?;
-        let mut others =
-            accepted.iter().filter(|other| disrupted(facts, other).any(|id| id == target));
-        require(
-            others.all(|other| is_removal(other) == is_removal(step)),
-            "it is both to be removed, and to get slots or be promoted",
-        )?;
+        for earlier in accepted {
+            for other in disrupted(facts, earlier).filter(|other| other.shard == target.shard) {
+                require(other == target, "another member of the shard is being changed")?;
+                require(
+                    is_removal(earlier) == is_removal(step),
+                    "it is both to be removed, and to get slots or be promoted",
+                )?;
+            }
+        }
         require(is_rescue || !facts.is_switching(target.shard), "a switchover is under way")
     })
 }

@@ -39,7 +39,6 @@ macro_rules! scenarios {
 }
 
 scenarios! {
-
     a_cut_off_primary_of_a_single_shard_stops_writing,
     a_dead_claim_that_only_one_node_remembers_is_forgotten,
     a_full_sync_between_two_looks_leaves_no_trusted_file,

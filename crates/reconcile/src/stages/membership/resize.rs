@@ -65,20 +65,16 @@ fn wanted(facts: &Facts, rollout: Option<&Rollout>, shard: &Shard) -> (u8, Strin
     let is_in_doubt = facts.primary(shard).is_none_or(|(primary, view)| {
         shard.is_role_unconfirmed(primary, view) && !primary.is_terminating()
     });
-    if is_in_doubt || facts.has_unknown_slot_owner() {
-        // Kept volumes can outnumber the spec's pods, and any of them may hold the newest data.
-        let highest = shard
-            .members
-            .iter()
-            .rfind(|member| member.has_volume() && member.id.ordinal >= regular);
-        if let Some(member) =
-            highest.filter(|_| !facts.accepts_loss(shard) && !facts.holds_nothing(shard))
-        {
-            return (
-                member.id.ordinal + 1,
-                format!("the volume of {} may hold the best copy", member.name),
-            );
-        }
+    // Kept volumes can outnumber the spec's pods, and any of them may hold the newest data.
+    let surplus =
+        shard.members.iter().rfind(|member| member.has_volume() && member.id.ordinal >= regular);
+    if let Some(member) = surplus
+        && (is_in_doubt || facts.has_unknown_slot_owner())
+        && !facts.accepts_loss(shard)
+        && !facts.holds_nothing(shard)
+    {
+        let why = format!("the volume of {} may hold the best copy", member.name);
+        return (member.id.ordinal + 1, why);
     }
     let copies = facts.in_sync(shard).filter(|member| member.id.ordinal < regular).count();
     let has_spare = shard.stateful_set().is_some_and(|stateful_set| stateful_set.size > regular);
