@@ -27,6 +27,6 @@ pub fn view(number: u8, nodes: String, info: &str) -> NodeView {
 
 pub fn replica(number: u8, primary_flags: &str, info: &str) -> NodeView {
     let nodes = line(number, &format!("myself,slave {}", id(1)), "5 connected")
-        + &line(1, &format!("{primary_flags} -"), "5 connected 0-99");
+        + &line(1, &format!("{primary_flags} -"), "5 connected 0-16383");
     view(number, nodes, &format!("role:slave {info}"))
 }

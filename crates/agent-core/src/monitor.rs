@@ -305,6 +305,12 @@ impl Monitor {
             context.persisted.aof_behind |= self.sync_permit == SyncPermit::Pending;
         }
         self.write_block = self.write_block.after(&view);
+        let status = &mut context.status;
+        if let Some(tenure) =
+            status.tenure.as_ref().filter(|_| self.write_block == WriteBlock::Lifted)
+        {
+            status.last_writable_tenure = Some(tenure.id.clone());
+        }
         self.eligibility = self.eligibility.after(&view);
         // A single shard has no quorum to lose, so its primary must stop when it loses its replicas.
         self.in_single_shard = view.nodes.owners().count() <= 1;

@@ -170,6 +170,10 @@ pub struct MemberStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_node: Option<String>,
 
+    /// The member's last time as a primary that took writes, once `promotions` accounts for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_tenure: Option<String>,
+
     /// With `spec.tls`: the certificate that the server presented when it was last asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate: Option<CertificateStatus>,

@@ -36,6 +36,8 @@ pub struct AgentStatus {
     /// Whether the server was primary, lost its data, and has started as a new node. It holds until that has synced.
     pub gave_up_slots: bool,
     pub tenure: Option<Tenure>,
+    /// The ID of the last tenure in which the server took writes. It outlasts that tenure.
+    pub last_writable_tenure: Option<String>,
     /// How long the current write lease still lasts.
     #[serde(rename = "grantLeftMs")]
     pub write_lease_left_ms: u64,
@@ -210,6 +212,7 @@ mod tests {
             });
             let mut expected = old.clone();
             expected["gaveUpSlots"] = json!(false);
+            expected["lastWritableTenure"] = json!(null);
             assert_eq!(json!(serde_json::from_value::<AgentStatus>(old).unwrap()), expected);
         }
     }

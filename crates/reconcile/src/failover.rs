@@ -15,6 +15,7 @@ use crate::facts::Facts;
 use crate::snapshot::{LiveMember, Member, Shard};
 
 pub use candidate::{Purpose, switchover_candidate};
+pub use split_brain::failover_kind;
 pub use wait::Wait;
 pub use write_lease::{may_confirm_primary, may_renew_write_lease};
 

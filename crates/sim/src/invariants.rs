@@ -45,6 +45,8 @@ pub enum KnownLimit {
     ReplacedPrimaryDropsKeys,
     /// Valkey can leave a member as a primary with old keys and no slots. Only a person has it rebuilt.
     KeysWithoutSlots,
+    /// A primary comes back from a crash with no keys, and its replica with some. Only a write or a person settles which is right.
+    KeysOnlyOnReplica,
     /// An evicted primary switches over to a replica with no volume, which is just being removed.
     EvictionDuringRemoval,
 }
@@ -256,8 +258,7 @@ impl World {
                 if !(*away & server.keys).is_empty() {
                     *away = *away - (server.keys & Keys::of_slots(&server.owned_or_open_slots()));
                 }
-
-                self.ledger.losses.observe(sandbox.member.shard, server, self.network.now);
+                self.ledger.losses.observe(sandbox.member, server, self.network.now);
             }
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use valkey_operator_api::{Mode, Request, reason};
-use valkey_operator_contract::Phase;
+use valkey_operator_api::{Mode, Request, ValkeyClusterStatus, condition, reason};
+use valkey_operator_contract::{MemberId, Phase};
 use valkey_operator_plan::{Finding, Severity};
 use valkey_operator_reconcile::{Pipeline, Plan, Snapshot, pipeline};
 
@@ -108,6 +108,7 @@ impl Run {
             if let Some(pass) = &self.operator.last_pass {
                 give_up_damaged_copies(&mut self.world, &pass.plan);
             }
+            rebuild_only_member_with_keys(&mut self.world, &self.operator.stored);
         }
         Ok(())
     }
@@ -146,7 +147,7 @@ impl Run {
     }
 }
 
-/// The one thing that the operator leaves to a person once every machine is back. They do as status says.
+/// The operator leaves this to a person, like the next. They do as status says.
 fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
     let shard_to_give_up = |finding: &Finding| {
         let shard: u16 = finding.fix.as_ref()?.split_once("accept-loss=")?.1.parse().ok()?;
@@ -178,6 +179,18 @@ fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
     if let Some(shard) = shard.filter(|_| !world.requests.contains_key(&Request::AcceptLoss)) {
         world.tell(format_args!("a person accepts the loss of shard {shard}"));
         world.requests.insert(Request::AcceptLoss, shard.to_string());
+    }
+}
+
+fn rebuild_only_member_with_keys(world: &mut World, status: &ValkeyClusterStatus) {
+    let stalled = status.conditions.iter().find(|it| it.type_ == condition::STALLED);
+    let Some(stalled) = stalled.filter(|it| it.reason == reason::UNSAFE_STEP) else { return };
+    let is_named = |member: &&MemberId| stalled.message.contains(&format!("{member}: it has keys"));
+    if let Some(&member) = world.api.pods.keys().find(is_named) {
+        let pod = world.blueprint.pod_name(member);
+        world.ledger.known_limits.insert(KnownLimit::KeysOnlyOnReplica);
+        world.tell(format_args!("a person has {pod} rebuilt"));
+        world.requests.insert(Request::Rebuild, pod);
     }
 }
 

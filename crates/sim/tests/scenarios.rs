@@ -39,11 +39,16 @@ macro_rules! scenarios {
 }
 
 scenarios! {
+
+    // These say what is still wrong. Whoever removes a limit renames its scenario to what then holds.
     a_cut_off_primary_of_a_single_shard_stops_writing,
     a_dead_claim_that_only_one_node_remembers_is_forgotten,
+    a_deleted_single_pod_may_resume_where_its_kubelet_is_cut_off,
+    a_flapping_partition_elects_a_replica_beside_its_primary,
     a_full_sync_between_two_looks_leaves_no_trusted_file,
     a_majority_that_has_just_lost_a_primary_gets_the_time_to_stop,
     a_new_leader_counts_on_no_fence_that_was_never_seen,
+    a_primary_that_crashed_empty_beside_a_replica_with_keys_needs_a_person,
     a_primary_that_knows_of_its_replacement_takes_no_writes,
     a_primary_that_outlives_its_replacement_is_reported,
     a_primary_that_was_replaced_between_two_looks_says_so,
@@ -52,18 +57,28 @@ scenarios! {
     a_promotion_is_reported_before_its_shard_is_drained,
     a_promotion_just_before_a_clean_stop_is_reported,
     a_promotion_that_the_operator_missed_is_reported,
+    a_replaced_primary_drops_its_keys_for_one_that_it_never_met,
     a_replaced_primary_out_of_reach_still_counts_towards_a_quorum,
     a_replaced_primary_takes_no_writes_after_a_restart,
+    a_replaced_primary_that_writes_between_two_passes_is_reported,
     a_replica_is_not_removed_while_it_is_being_rebuilt,
+    a_replica_is_promoted_by_vote_while_valkey_may_elect_another,
+    a_replica_that_has_not_met_every_primary_calls_no_election,
+    a_replica_that_is_elected_without_slots_needs_a_rebuild,
     a_rewrite_that_ends_just_before_a_clean_stop_counts,
     a_spare_whose_volume_a_failover_waits_for_keeps_its_pod,
+    a_stalled_agent_ends_no_write_lease,
+    a_stalled_primary_acknowledges_writes_after_it_was_replaced,
     a_stateful_set_that_is_replaced_keeps_its_primary,
     a_takeover_gives_no_quorum_back_to_a_stalled_primary,
     a_takeover_that_status_missed_is_reported_by_the_member_that_lost_it,
+    a_takeover_whose_primary_is_lost_unseen_is_reported,
     a_write_lease_runs_out,
     an_agent_whose_replica_wins_no_election_leaves_it_to_the_operator,
     an_election_is_reported_as_a_possible_loss,
     an_empty_shard_does_not_bring_its_removed_primary_back,
+    an_eviction_just_as_the_last_replica_is_removed_loses_writes,
+    an_open_slot_whose_owner_was_lost_gets_a_new_one,
     in_replication_mode_a_server_starts_as_a_replica,
     in_replication_mode_a_silent_primary_is_fenced_first,
     in_replication_mode_no_empty_server_is_promoted_while_a_copy_may_return,
@@ -83,12 +98,4 @@ scenarios! {
     the_fence_stays_while_a_removed_replica_has_its_volume,
     two_losses_in_one_second_are_both_reported,
     volumes_that_a_failover_waits_for_get_their_pods,
-
-    // These say what is still wrong. Whoever removes a limit renames its scenario to what then holds.
-    a_flapping_partition_elects_a_replica_beside_its_primary,
-    a_replaced_primary_drops_its_keys_for_one_that_it_never_met,
-    a_replica_that_is_elected_without_slots_needs_a_rebuild,
-    an_eviction_just_as_the_last_replica_is_removed_loses_writes,
-    a_stalled_agent_ends_no_write_lease,
-    a_stalled_primary_acknowledges_writes_after_it_was_replaced,
 }

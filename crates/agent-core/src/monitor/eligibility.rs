@@ -1,12 +1,13 @@
-use valkey_topology::{Liveness, NodeView};
+use valkey_topology::{Liveness, NodeView, Slot};
 
 /// Whether a server may call an election by itself, once it is a replica.
 ///
 /// A primary that is back stays marked as failed for up to two node timeouts. A replica that gets a
-/// copy in that time would vote it out while it takes writes.
+/// copy in that time would vote it out while it takes writes. And Valkey counts the votes among the
+/// primaries that a replica knows, so one that has yet to meet some would win with a minority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FailoverEligibility {
-    /// It has no copy, or has just got one from a primary that is still marked. Every server starts so.
+    /// It has no copy, has just got one from a primary that is still marked, or knows no owner of some slots. Every server starts so.
     #[default]
     Ineligible,
     Eligible,
@@ -21,7 +22,8 @@ impl FailoverEligibility {
             false => node.info.is_synced_replica(),
         };
         let is_marked = node.primary().is_some_and(|primary| primary.liveness == Liveness::Failed);
-        if !is_fit {
+        let known: usize = node.nodes.owners().map(|owner| owner.slots.len()).sum();
+        if !is_fit || known < usize::from(Slot::COUNT) {
             Self::Ineligible
         } else if is_marked && node.info.is_linked_replica() {
             self
@@ -56,7 +58,7 @@ mod tests {
 
     #[test]
     fn a_former_primary_does_not_stand_against_its_successor() {
-        let primary = |info| view(1, line(1, "myself,master -", "5 connected 0-99"), info);
+        let primary = |info| view(1, line(1, "myself,master -", "5 connected 0-16383"), info);
         assert_eq!(
             FailoverEligibility::default().after(&primary("cluster_state:ok")),
             FailoverEligibility::Eligible

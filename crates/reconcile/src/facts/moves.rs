@@ -85,7 +85,11 @@ impl Facts {
             self.shards_with_data().map(|shard| self.primary(shard)).collect::<Option<_>>()?;
         let owned: SlotSet = primaries.iter().map(|(_, view)| &view.myself().slots).collect();
         let is_split = self.shards.iter().any(|shard| self.second_owner(shard).is_some());
-        (!self.is_moving_slots() && !is_split).then(|| owned.complement())
+        // A move whose slot has lost its owner cannot end until the slot has a new one.
+        let every_primary = self.shards.iter().filter_map(|shard| self.primary(shard));
+        let mut open = every_primary.flat_map(|(_, view)| &view.myself().open_slots);
+        let can_end = open.all(|open| owned.contains(open.slot()));
+        (!(is_split || (self.is_moving_slots() && can_end))).then(|| owned.complement())
     }
 
     /// A member beside the primary with slots of its own, and those slots.

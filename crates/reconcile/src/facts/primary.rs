@@ -126,6 +126,13 @@ impl Facts {
             tenure: member.agent.as_ref()?.tenure.as_ref().filter(is_of_this_run)?,
         })
     }
+
+    /// The member's last tenure with writes, if that is the shard's current one or has given way to it.
+    pub(crate) fn last_tenure<'a>(&self, shard: &Shard, member: &'a Member) -> Option<&'a String> {
+        let (current, agent) = (self.current_tenure(shard)?, member.agent.as_ref()?);
+        let has_ended = |id: &String| agent.tenure.as_ref().is_none_or(|tenure| tenure.id != *id);
+        agent.last_writable_tenure.as_ref().filter(|id| **id == current.tenure.id || has_ended(id))
+    }
 }
 
 pub struct CurrentTenure<'a> {

@@ -134,12 +134,12 @@ fn choose<'a>(facts: &Facts, shard: &'a Shard) -> Result<Decision<'a>, Wait<'a>>
 }
 
 /// The single server of a cluster restarts as primary by itself, and its pod may not have heard yet that there are more.
+/// Nor need its kubelet have heard that the pod is being deleted.
 fn may_resume_alone(facts: &Facts, old: &Member) -> bool {
     old.id.ordinal == 0
         && old.view().is_none()
         && old.agent.as_ref().is_none_or(|agent| agent.single_pod)
         && facts.ran_in_this_pod(old)
-        && !old.is_terminating()
         && old.node_name().is_some_and(|node| !facts.is_off(node))
 }
 

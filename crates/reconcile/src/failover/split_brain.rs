@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use valkey_operator_contract::timing::{
-    ELECTION, KUBELET_CONTACT, WRITE_LEASE_EXPIRY, quorum_delay, quorum_delay_after_death,
+    ELECTION, KUBELET_CONTACT, WRITE_LEASE_EXPIRY, gossip_timeout, quorum_delay,
+    quorum_delay_after_death,
 };
-use valkey_topology::NodeEntry;
+use valkey_topology::{Failover, NodeEntry};
 
 use super::Wait;
 use crate::facts::Facts;
@@ -52,6 +53,18 @@ pub fn await_old_primary<'a>(
     }
     // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
     if shard.hears_unreachable_primary() { Err(Wait::ReplicasHearPrimary) } else { Ok(()) }
+}
+
+/// How to promote a replica of a primary that is gone.
+///
+/// While Valkey may elect another replica, this one must win the votes too. A takeover that is cut off
+/// before anyone hears of it would not stop that election.
+pub fn failover_kind(facts: &Facts, shard: &Shard) -> Failover {
+    let has_rival = shard.replicas_of_unreachable_primary().count() > 1;
+    let election_time = gossip_timeout(facts.node_timeout());
+    let is_election_due = facts.is_quorum_in_reach()
+        && !facts.has_lasted(Timer::NoPrimary(shard.index), election_time);
+    if has_rival && is_election_due { Failover::Force } else { Failover::Takeover }
 }
 
 /// Primaries out of reach may have had their quorum from one that has just died, and take a node timeout to miss it.

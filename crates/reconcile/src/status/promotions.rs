@@ -19,10 +19,11 @@ const UNKNOWN: &str = "unknown";
 const LOSS_SHOWN_SECONDS: i64 = 24 * 3600;
 
 pub fn history(facts: &Facts, plan: &Plan) -> Vec<Promotion> {
-    let new = facts
-        .shards
-        .iter()
-        .filter_map(|shard| promotion(facts, shard).or_else(|| outlived(facts, shard)));
+    let new = facts.shards.iter().flat_map(|shard| {
+        let seen = promotion(facts, shard).or_else(|| outlived(facts, shard));
+        let admits_loss = seen.as_ref().is_some_and(|seen| seen.writes_may_be_lost);
+        missed(facts, shard).filter(|_| !admits_loss).into_iter().chain(seen)
+    });
     let mut history: Vec<_> = new
         .chain(abandoned_slots(facts, plan))
         .chain(facts.shards.iter().filter_map(|shard| split(facts, shard)))
@@ -78,6 +79,17 @@ fn promotion(facts: &Facts, shard: &Shard) -> Option<Promotion> {
     })
 }
 
+/// A member was primary and took writes between two passes, as a replaced one can that restarts while its successor is down.
+fn missed(facts: &Facts, shard: &Shard) -> Option<Promotion> {
+    let (past, current) = (facts.previous_status(shard)?, facts.current_tenure(shard)?);
+    let was_missed = |member: &&Member| {
+        let recorded = facts.previous_member_status(member).and_then(|it| it.last_tenure.as_ref());
+        let known = [recorded, past.tenure.as_ref(), Some(&current.tenure.id)];
+        facts.last_tenure(shard, member).is_some_and(|id| !known.contains(&Some(id)))
+    };
+    Some(unobserved(facts, current.member, &shard.members.iter().find(was_missed)?.name))
+}
+
 /// A primary that is given the slots of a vanished shard has not changed, so no agent tells of that loss.
 fn abandoned_slots(facts: &Facts, plan: &Plan) -> Option<Promotion> {
     let (candidate, slots) = plan.steps.iter().find_map(|planned| match &planned.step {
@@ -108,13 +120,26 @@ fn abandoned_slots(facts: &Facts, plan: &Plan) -> Option<Promotion> {
 /// One of a shard's two slot owners was elected in place of the other, which may never have stepped down.
 fn split(facts: &Facts, shard: &Shard) -> Option<Promotion> {
     let (((second, _), _), (primary, _)) = (facts.second_owner(shard)?, facts.primary(shard)?);
-    unobserved(facts, primary, &second.name)
+    unless_repeated(facts, unobserved(facts, primary, &second.name))
 }
 
-/// A primary that never stepped down has outlived one that replaced it, which only that one's agent may know.
+/// A primary that never stepped down has outlived one that replaced it.
+///
+/// That one's agent may know. Otherwise a takeover was prepared, and a node that it may have promoted is gone.
 fn outlived(facts: &Facts, shard: &Shard) -> Option<Promotion> {
-    let gave_up = |member: &&Member| member.agent.as_ref().is_some_and(|agent| agent.gave_up_slots);
-    unobserved(facts, facts.primary(shard)?.0, &shard.members.iter().find(gave_up)?.name)
+    let (primary, view) = facts.primary(shard)?;
+    let gave_up = |member: &Member| member.agent.as_ref().is_some_and(|agent| agent.gave_up_slots);
+    let is_gone = |member: &Member| {
+        let past = facts.previous_member_status(member).and_then(|past| past.node_id.as_deref());
+        past.is_some_and(|id| match member.view() {
+            Some(view) => view.id().as_str() != id,
+            None => !facts.may_hide_data(member),
+        })
+    };
+    let successor = shard.members.iter().find(|member| {
+        gave_up(member) || (shard.is_lease_revoked(primary, view) && is_gone(member))
+    })?;
+    unless_repeated(facts, unobserved(facts, primary, &successor.name))
 }
 
 /// A primary that never stepped down gets its slots back from one that replaced it and has been lost.
@@ -124,19 +149,23 @@ fn reinstated(facts: &Facts, shard: &Shard) -> Option<Promotion> {
     }
     let owner = facts.slot_owner(shard)?;
     let Decision::Promote(member, view) = failover::decide(facts, shard) else { return None };
-    unobserved(facts, member, UNKNOWN).filter(|_| view.owns_slots() && view.id() != owner.id)
+    unless_repeated(facts, unobserved(facts, member, UNKNOWN))
+        .filter(|_| view.owns_slots() && view.id() != owner.id)
 }
 
-/// Unless it is the shard's last already.
-fn unobserved(facts: &Facts, primary: &Member, previous: &str) -> Option<Promotion> {
-    let promotion = Promotion {
+fn unobserved(facts: &Facts, primary: &Member, previous: &str) -> Promotion {
+    Promotion {
         time: time(facts.unix_seconds),
         shard: primary.id.shard,
         primary: primary.name.clone(),
         previous: previous.to_owned(),
         cause: PromotionCause::Unobserved,
         writes_may_be_lost: true,
-    };
+    }
+}
+
+/// For what lasts over several passes.
+fn unless_repeated(facts: &Facts, promotion: Promotion) -> Option<Promotion> {
     let last = facts.previous.promotions.iter().find(|last| last.shard == promotion.shard);
     last.is_none_or(|last| *last != Promotion { time: last.time.clone(), ..promotion.clone() })
         .then_some(promotion)

@@ -102,6 +102,10 @@ fn member_status(facts: &Facts, shard: &Shard, member: &Member) -> MemberStatus 
         node_id,
         last_pod_uid,
         last_node,
+        last_tenure: facts
+            .last_tenure(shard, member)
+            .or_else(|| facts.previous_member_status(member)?.last_tenure.as_ref())
+            .cloned(),
         certificate: served.map(|served| CertificateStatus {
             fingerprint: served.fingerprint,
             expires: time(served.expires),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use valkey_operator_api::{Promotion, PromotionCause, ValkeyClusterStatus};
+use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::Facts;
 use valkey_topology::{NodeId, SlotSet};
 
@@ -26,10 +27,9 @@ pub struct Losses {
 
 /// One time of one server as primary.
 struct Tenure {
-    shard: u16,
+    member: MemberId,
     began: Millis,
     epoch: u64,
-
     /// Every write that it has had and has not moved to another shard, and those that it had last.
     ever: Keys,
     last: Keys,
@@ -38,9 +38,9 @@ struct Tenure {
 }
 
 impl Losses {
-    pub fn observe(&mut self, shard: u16, server: &Server, now: Millis) {
+    pub fn observe(&mut self, member: MemberId, server: &Server, now: Millis) {
         let new = Tenure {
-            shard,
+            member,
             began: now,
             epoch: 0,
             ever: Keys::default(),
@@ -63,13 +63,21 @@ impl Losses {
         self.reported.iter().map(lacking).fold(self.excused, |all, keys| all | keys)
     }
 
+    /// A promotion that nobody observed answers for the last tenure of the member that it names, whatever came after that.
+    fn reopen_last_tenure(&mut self, is_named: impl Fn(MemberId) -> bool) {
+        let named = self.tenures.values_mut().filter(|tenure| is_named(tenure.member));
+        if let Some(last) = named.max_by_key(|tenure| tenure.began) {
+            last.is_accounted_for = false;
+        }
+    }
+
     fn store(&mut self, promotion: &Promotion, primary: Option<NodeId>, seen: Millis) {
         let new = primary.and_then(|id| self.tenures.get(&id));
         let (began, epoch) = new.map_or((seen, u64::MAX), |new| (new.began, new.epoch));
         let of_shard = self
             .tenures
             .iter_mut()
-            .filter(|(_, tenure)| tenure.shard == promotion.shard && tenure.began <= seen);
+            .filter(|(_, tenure)| tenure.member.shard == promotion.shard && tenure.began <= seen);
         for (&id, tenure) in of_shard {
             if Some(id) == primary {
                 tenure.is_accounted_for = false;
@@ -131,6 +139,10 @@ impl World {
             let Promotion { shard, cause, writes_may_be_lost, .. } = promotion;
             let price = if *writes_may_be_lost { "a possible loss" } else { "no loss" };
             self.tell(format_args!("status reports {price} in shard {shard}: {cause:?}"));
+            if *cause == PromotionCause::Unobserved {
+                let is_named = |member| self.blueprint.pod_name(member) == promotion.previous;
+                self.ledger.losses.reopen_last_tenure(is_named);
+            }
             self.ledger.losses.store(promotion, *primary, *seen);
             let slots = status
                 .shards

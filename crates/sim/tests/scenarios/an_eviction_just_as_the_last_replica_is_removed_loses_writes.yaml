@@ -1,7 +1,7 @@
 # Volumes are added and `replicas` goes to 0. The primary, which has its volume, is evicted in the instant between the
 # resize and the deletion of its replica, which has none.
 cluster: {mode: Cluster, shards: 4, replicas: 1, valkey: 9, volumes: false}
-seed: 2
+seed: 77
 jitter: true
 stormEnds: 79750
 knownLimit: EvictionDuringRemoval

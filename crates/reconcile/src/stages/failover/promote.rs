@@ -6,7 +6,7 @@ use valkey_operator_api::reason;
 use valkey_operator_contract::Command;
 use valkey_operator_contract::timing::{OVERDUE, POD_RETURN};
 use valkey_operator_plan::Finding;
-use valkey_topology::{Failover, NodeView, Operation, planner};
+use valkey_topology::{NodeView, Operation, planner};
 
 use super::primary_record;
 use crate::facts::Facts;
@@ -68,7 +68,7 @@ fn promote(facts: &Facts, shard: &Shard, member: &Member, view: &NodeView) -> Ve
     let act = |operation, why: &str| Verdict::act(Step::operate(member, view, operation), why);
     if view.follows().is_some() {
         let why = "its primary is dead or fenced, and it has the best copy left";
-        return vec![act(Operation::Failover(Failover::Takeover), why)];
+        return vec![act(Operation::Failover(failover::failover_kind(facts, shard)), why)];
     }
     let slots = facts.slots_of(shard);
     if slots.is_empty() {
