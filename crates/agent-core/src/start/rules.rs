@@ -102,20 +102,22 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Verdict {
         }
     }
 
+    let has_unread_volume = facts.persistent && answered().count() < facts.peers.len();
     if has_aof {
         Verdict::Start(Start::AsPrimary)
     } else if newest_primary.is_some_and(|peer| peer.info.keys > 0) {
-        Verdict::Start(Start::ResetIdentity)
+        // A replica that came back with a newer copy would replace it with whatever is at this address.
+        match has_unread_volume && !facts.is_allowed {
+            true => Verdict::Blocked(StartBlocker::PeerUnknown),
+            false => Verdict::Start(Start::ResetIdentity),
+        }
     } else if answered().any(|peer| peer.info.keys > 0 || peer.info.loading.is_some()) {
         Verdict::Blocked(StartBlocker::PeerHasData)
     } else if facts.is_allowed {
         Verdict::Start(Start::Empty)
     } else if damaged {
         Verdict::Blocked(StartBlocker::OnlyCopyDamaged)
-    } else if !all_reachable_or_down
-        || facts.knows_primary_without_slots
-        || (facts.persistent && answered().count() < facts.peers.len())
-    {
+    } else if !all_reachable_or_down || facts.knows_primary_without_slots || has_unread_volume {
         Verdict::Blocked(StartBlocker::PeerUnknown)
     } else {
         Verdict::Start(Start::Empty)

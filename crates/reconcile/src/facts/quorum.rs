@@ -101,10 +101,15 @@ impl Facts {
             .promotions
             .iter()
             .filter(|promotion| promotion.shard == shard.index && promotion.writes_may_be_lost);
-        failovers.any(|failover| {
-            absent.answered_ms / 1000 <= failover.time.0.as_second().unsigned_abs()
-                && self.unreachable_members(shard).any(|member| member.name == failover.previous)
-        })
+        let is_unreachable =
+            |name: &String| self.unreachable_members(shard).any(|member| member.name == *name);
+        // Status still names the old primary until it has recorded the failover.
+        let recorded = self.previous_status(shard).and_then(|past| past.primary.as_ref());
+        recorded.is_some_and(is_unreachable)
+            || failovers.any(|failover| {
+                absent.answered_ms / 1000 <= failover.time.0.as_second().unsigned_abs()
+                    && is_unreachable(&failover.previous)
+            })
     }
 
     /// Whether the shard's replicas themselves say that their primary is gone. If only the operator

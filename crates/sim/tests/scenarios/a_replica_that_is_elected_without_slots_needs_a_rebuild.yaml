@@ -1,13 +1,15 @@
-# A replica is cut off while its shard changes its primary twice. It comes back as a primary with keys and no slots.
-cluster: {mode: Cluster, shards: 4, replicas: 2, valkey: 9, volumes: true}
-seed: 54628
-jitter: true
-stormEnds: 35750
+# A replica is cut off while its shard changes its primary. It comes back as a primary with keys and no slots.
+cluster: {mode: Cluster, shards: 3, replicas: 2, valkey: 8, volumes: true}
+seed: 3337723
+jitter: false
+stormEnds: 68250
 knownLimit: KeysWithoutSlots
 faults:
-- {at: 9750, fault: DamageDisk, shard: 1, pod: LastReplica}
-- {at: 15000, fault: PartitionWithKubelet, shard: 3, pod: Primary}
-- {at: 19500, fault: KillServer, shard: 0, pod: Primary}
-- {at: 20250, fault: HideFromOperator, shard: 0, pod: Primary}
-- {at: 22750, fault: LoseVolume, shard: 1, pod: Replica}
-- {at: 23000, fault: KillServer, shard: 1, pod: Primary}
+- {at: 11000, fault: BlockInbound, shard: 0, pod: LastReplica}
+- {at: 18000, fault: LoseVolume, shard: 2, pod: Primary}
+- {at: 29500, fault: NeverSchedule, shard: 2, pod: LastReplica}
+- {at: 32250, fault: PartitionWithKubelet, shard: 2, pod: LastReplica}
+- {at: 41750, fault: LoseVolume, shard: 1, pod: Primary}
+- {at: 51000, fault: FreezeOperator, value: 24760}
+- {at: 62250, fault: ForceDeletePod, shard: 2, pod: Primary}
+- {at: 64500, fault: DeletePod, shard: 1, pod: Primary}

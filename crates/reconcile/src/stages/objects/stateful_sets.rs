@@ -43,8 +43,10 @@ fn create(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
         shard.members.iter().rfind(|member| member.pod.is_some() && !member.is_terminating());
     // An orphan can seem to be terminating until the watch shows that it has no owner.
     let serving = shard.live().filter(|(_, view)| view.owns_slots() || view.follows().is_some());
+    let unseen = facts.unreachable_members(shard).filter(|member| member.pod.is_some());
     let size = staying
         .into_iter()
+        .chain(unseen)
         .chain(serving.map(|(member, _)| member))
         .map(|member| member.id.ordinal + 1)
         .fold(facts.blueprint.members_per_shard(), u8::max);
