@@ -3232,6 +3232,10 @@ spec:
                             description: The UID of the pod that last ran that ID.
                             nullable: true
                             type: string
+                          lastTenure:
+                            description: The member's last time as a primary that took writes, once `promotions` accounts for it.
+                            nullable: true
+                            type: string
                           name:
                             description: The pod's name.
                             type: string
