@@ -160,6 +160,10 @@ impl Shutdown {
         let is_saved =
             kept_aof || exit.files.snapshot.is_some_and(|saved| saved + FILE_CLOCK_LAG >= asked_at);
         context.persisted.complete = view.is_some() && had_everything && is_saved;
+        // It may have synced and been promoted since the last look. It would not have stopped before its file was whole.
+        let is_whole = kept_aof
+            && view.is_some_and(|view| !view.info.standalone && !view.info.persistence.failing);
+        context.persisted.aof_behind &= !is_whole;
         if kept_aof && context.persisted.aof == Aof::Superseded {
             // Its first rewrite has ended since the last look.
             context.persisted.aof = Aof::Current;

@@ -75,6 +75,15 @@ impl Facts {
             == Some(shard.index)
     }
 
+    /// Whether the budget may count on the member by the time that it is removed. Only an eviction settles a race with a drain.
+    pub(crate) fn needs_eviction(&self, member: &Member) -> bool {
+        let others_are_ready = self.shard(member.id.shard).is_some_and(|shard| {
+            shard.kept().all(|other| other.id == member.id || other.is_ready())
+        });
+        member.is_ready()
+            || (others_are_ready && member.view().and_then(NodeView::follows).is_some())
+    }
+
     /// Whether the shard can do without this member's copy.
     pub(crate) fn may_discard(&self, shard: &Shard, member: &Member) -> Review {
         let (primary, view) =

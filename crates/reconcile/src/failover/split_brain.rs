@@ -116,7 +116,15 @@ fn elected_out_of_sight(facts: &Facts) -> Option<&Member> {
     }
     // A primary whose server is stalled or restarting is on our side too.
     let mut here = facts.voting_shards().filter(|shard| !is_beyond(shard));
-    here.find_map(|ours| facts.unreachable_members(ours).next())
+    // One that is down may resume from its volume, beside a primary that is still there.
+    let is_one_left =
+        facts.voting_shards().any(|shard| is_beyond(&shard) && facts.unreachable(shard) > 0);
+    let may_resume = |member: &&Member| {
+        is_one_left && member.has_volume() && member.agent.is_none() && member.view().is_none()
+    };
+    here.find_map(|ours| {
+        facts.unreachable_members(ours).next().or_else(|| ours.members.iter().find(may_resume))
+    })
 }
 
 /// A member out of reach that a shard which is being drained may have finished moving its slots to.

@@ -43,11 +43,9 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
             .pvc
             .as_ref()
             .map(|pvc| Step::DeletePvc { member: member.id, uid: pvc.uid.clone() });
-        let steps = match member
-            .pod
-            .as_ref()
-            .map(|pod| (pod.ready && !facts.holds_nothing(shard), pod.uid.clone()))
-        {
+        let steps = match member.pod.as_ref().map(|pod| {
+            (facts.needs_eviction(member) && !facts.holds_nothing(shard), pod.uid.clone())
+        }) {
             // The budget may refuse, and a deleted PVC cannot be taken back.
             Some((true, uid)) => [Some(Step::EvictPod { member: member.id, uid }), pvc],
             // This pod may be replaced at once, and the new one must not find the old PVC.

@@ -24,7 +24,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for shard in facts.shards_with_data().filter(|shard| outdated(facts, shard).next().is_some()) {
         verdicts.push(match next(facts, rollout, shard) {
-            Ok(Turn::Replace(member)) => replace(member),
+            Ok(Turn::Replace(member)) => replace(facts, member),
             Ok(Turn::SwitchTo(candidate)) if may_switch => {
                 may_switch = !staggers;
                 switch_to(facts, candidate, "the primary's pod is to be replaced".to_owned())
@@ -132,9 +132,9 @@ fn next<'a>(facts: &Facts, rollout: &Rollout, shard: &'a Shard) -> Result<Turn<'
     switch_over(Purpose::RemovePrimary)
 }
 
-fn replace(member: &Member) -> Verdict {
+fn replace(facts: &Facts, member: &Member) -> Verdict {
     let (id, uid) = (member.id, member.pod.as_ref().map(|pod| pod.uid.clone()).unwrap_or_default());
-    let step = if member.is_ready() {
+    let step = if facts.needs_eviction(member) {
         Step::EvictPod { member: id, uid }
     } else {
         Step::DeletePod { member: id, uid }
