@@ -51,6 +51,7 @@ scenarios! {
     a_new_leader_counts_on_no_fence_that_was_never_seen,
     a_primary_keeps_its_identity_while_a_replicas_volume_is_unread,
     a_primary_that_crashed_empty_beside_a_replica_with_keys_needs_a_person,
+    a_primary_that_is_heard_again_counts_though_it_is_marked_as_failed,
     a_primary_that_knows_of_its_replacement_takes_no_writes,
     a_primary_that_outlives_its_replacement_is_reported,
     a_primary_that_was_replaced_between_two_looks_says_so,

@@ -83,7 +83,11 @@ impl Facts {
         // A primary needs a majority of primaries in touch. Any that we cannot see may be on its side.
         let may_support = |other: &&Shard| match self.primary(other) {
             Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| {
-                !entry.is_failing() || self.may_count_on_replaced_primary(entry, other)
+                // One that is back stays marked as failed for two node timeouts.
+                let silence = view.info.clock_ms.saturating_sub(entry.answered_ms);
+                !entry.is_failing()
+                    || u128::from(silence) < self.node_timeout().as_millis()
+                    || self.may_count_on_replaced_primary(entry, other)
             }),
             None => other.index == shard.index || self.unreachable(other) > 0,
         };
