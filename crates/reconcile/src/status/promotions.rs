@@ -46,10 +46,14 @@ fn promotion(facts: &Facts, shard: &Shard) -> Option<Promotion> {
     let (past, CurrentTenure { member, view, tenure }) =
         (facts.previous_status(shard)?, facts.current_tenure(shard)?);
     let is_first = past.tenure.as_deref().is_none_or(|past| past == view.id().as_str());
-    let is_harmless = matches!(
-        tenure.promotion,
-        PromotionKind::Bootstrap | PromotionKind::Switchover | PromotionKind::CleanRestart
-    );
+    // A shard that got its first slots out of our sight may have had any number of primaries since.
+    let was_empty =
+        past.tenure.is_none() && facts.previous.shards.iter().any(|other| other.tenure.is_some());
+    let is_harmless = match tenure.promotion {
+        PromotionKind::Bootstrap => true,
+        PromotionKind::Switchover | PromotionKind::CleanRestart => !was_empty,
+        _ => false,
+    };
     if past.tenure.as_ref() == Some(&tenure.id)
         || (is_first && (is_harmless || facts.is_replication_mode()))
     {
