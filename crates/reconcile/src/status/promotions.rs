@@ -5,7 +5,7 @@
 use valkey_operator_api::{Promotion, PromotionCause, reason};
 use valkey_operator_contract::PromotionKind;
 use valkey_operator_plan::Finding;
-use valkey_topology::Operation;
+use valkey_topology::{NodeId, Operation};
 
 use crate::facts::{CurrentTenure, Facts};
 use crate::failover::{self, Decision};
@@ -15,6 +15,8 @@ use crate::text::time;
 
 const KEPT: usize = 10;
 const UNKNOWN: &str = "unknown";
+/// Ends the provisional tenure of a shard that was added to a running cluster.
+const ADDED: &str = "-added";
 /// How long a total loss stays in the `Warning` condition.
 const LOSS_SHOWN_SECONDS: i64 = 24 * 3600;
 
@@ -42,13 +44,23 @@ pub fn history(facts: &Facts, plan: &Plan) -> Vec<Promotion> {
     history
 }
 
+/// Stands for a first primary's tenure until its agent speaks, so that its loss is not taken for a first start.
+pub fn provisional_tenure(facts: &Facts, owner: NodeId) -> String {
+    format!("{owner}{}", if has_history(facts) { ADDED } else { "" })
+}
+
+/// A cluster that starts from kept volumes has none.
+fn has_history(facts: &Facts) -> bool {
+    facts.previous.shards.iter().any(|shard| shard.tenure.is_some())
+}
+
 fn promotion(facts: &Facts, shard: &Shard) -> Option<Promotion> {
     let (past, CurrentTenure { member, view, tenure }) =
         (facts.previous_status(shard)?, facts.current_tenure(shard)?);
-    let is_first = past.tenure.as_deref().is_none_or(|past| past == view.id().as_str());
+    let is_first = past.tenure.as_deref().is_none_or(|past| past.starts_with(view.id().as_str()));
     // A shard that got its first slots out of our sight may have had any number of primaries since.
     let was_empty =
-        past.tenure.is_none() && facts.previous.shards.iter().any(|other| other.tenure.is_some());
+        past.tenure.as_ref().map_or_else(|| has_history(facts), |past| past.ends_with(ADDED));
     let is_harmless = match tenure.promotion {
         PromotionKind::Bootstrap => true,
         PromotionKind::Switchover | PromotionKind::CleanRestart => !was_empty,

@@ -1,6 +1,7 @@
 use valkey_operator_api::{CertificateStatus, MemberRole, MemberState, MemberStatus, ShardStatus};
 use valkey_topology::SlotSet;
 
+use super::promotions::provisional_tenure;
 use crate::facts::Facts;
 use crate::snapshot::{Member, Server, Shard};
 use crate::text::time;
@@ -56,8 +57,7 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
             (status.primary, status.tenure) = (Some(member.name.clone()), None);
         }
     } else if status.tenure.is_none() {
-        // A first primary is known by its ID until its agent speaks, so that its loss is not taken for a first start.
-        status.tenure = facts.slot_owner(shard).map(|claim| claim.id.to_string());
+        status.tenure = facts.slot_owner(shard).map(|claim| provisional_tenure(facts, claim.id));
     }
     status
 }
