@@ -44,6 +44,7 @@ scenarios! {
     a_cut_off_primary_of_a_single_shard_stops_writing,
     a_dead_claim_that_only_one_node_remembers_is_forgotten,
     a_deleted_single_pod_may_resume_where_its_kubelet_is_cut_off,
+    a_failover_in_a_shard_that_is_drained_while_status_cannot_be_written_is_reported,
     a_flapping_partition_elects_a_replica_beside_its_primary,
     a_full_sync_between_two_looks_leaves_no_trusted_file,
     a_majority_that_has_just_lost_a_primary_gets_the_time_to_stop,

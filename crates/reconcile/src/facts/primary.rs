@@ -127,11 +127,16 @@ impl Facts {
         })
     }
 
-    /// The member's last tenure with writes, if that is the shard's current one or has given way to it.
+    /// The member's last tenure with writes, if that is the shard's current one, or has ended and has a successor.
     pub(crate) fn last_tenure<'a>(&self, shard: &Shard, member: &'a Member) -> Option<&'a String> {
-        let (current, agent) = (self.current_tenure(shard)?, member.agent.as_ref()?);
-        let has_ended = |id: &String| agent.tenure.as_ref().is_none_or(|tenure| tenure.id != *id);
-        agent.last_writable_tenure.as_ref().filter(|id| **id == current.tenure.id || has_ended(id))
+        let agent = member.agent.as_ref()?;
+        let id = agent.last_writable_tenure.as_ref()?;
+        let has_ended = agent.tenure.as_ref().is_none_or(|tenure| tenure.id != *id);
+        let is_settled = match self.current_tenure(shard) {
+            Some(current) => has_ended || current.tenure.id == *id,
+            None => has_ended && self.is_empty_shard(shard) && self.primary(shard).is_some(),
+        };
+        is_settled.then_some(id)
     }
 }
 

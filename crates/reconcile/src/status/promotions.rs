@@ -97,13 +97,14 @@ fn promotion(facts: &Facts, shard: &Shard) -> Option<Promotion> {
 
 /// A member was primary and took writes between two passes, as a replaced one can that restarts while its successor is down.
 fn missed(facts: &Facts, shard: &Shard) -> Option<Promotion> {
-    let (past, current) = (facts.previous_status(shard)?, facts.current_tenure(shard)?);
+    let (past, (primary, _)) = (facts.previous_status(shard)?, facts.primary(shard)?);
+    let current = facts.current_tenure(shard).map(|current| &current.tenure.id);
     let was_missed = |member: &&Member| {
         let recorded = facts.previous_member_status(member).and_then(|it| it.last_tenure.as_ref());
-        let known = [recorded, past.tenure.as_ref(), Some(&current.tenure.id)];
+        let known = [recorded, past.tenure.as_ref(), current];
         facts.last_tenure(shard, member).is_some_and(|id| !known.contains(&Some(id)))
     };
-    Some(unobserved(facts, current.member, &shard.members.iter().find(was_missed)?.name))
+    Some(unobserved(facts, primary, &shard.members.iter().find(was_missed)?.name))
 }
 
 /// A primary that is given the slots of a vanished shard has not changed, so no agent tells of that loss.
