@@ -73,6 +73,7 @@ scenarios! {
     a_replica_that_is_elected_without_slots_needs_a_rebuild,
     a_replica_that_is_promoted_as_it_stops_keeps_its_files,
     a_rewrite_that_ends_just_before_a_clean_stop_counts,
+    a_server_that_lost_its_first_import_is_allowed_to_start,
     a_shard_that_got_its_slots_out_of_sight_is_not_taken_for_new,
     a_shard_that_is_first_seen_with_slots_while_it_is_down_is_not_taken_for_new,
     a_spare_whose_volume_a_failover_waits_for_keeps_its_pod,

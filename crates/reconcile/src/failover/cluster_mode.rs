@@ -61,7 +61,7 @@ fn decide_without_slots<'a>(facts: &Facts, shard: &'a Shard) -> Result<Decision<
     }
     await_election(facts, shard)?;
     let replica = with_best_copy(shard).filter(|(_, view)| view.follows().is_some());
-    replica.map(|(member, view)| Decision::Promote(member, view)).ok_or(Wait::NoServer)
+    promote_or_allow_start(facts, shard, replica, replica.is_some())
 }
 
 fn promotable(shard: &Shard) -> impl Iterator<Item = LiveMember<'_>> {
