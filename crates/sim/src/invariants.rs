@@ -127,16 +127,17 @@ impl World {
         let is_stalled = |agent: &Agent| self.now() < agent.stall.end + 2 * TICK;
         let is_recent =
             |when: Option<Millis>, time| when.is_some_and(|when| self.now() - when <= time);
+        let woken = self.ledger.woken.get(&writer.ip).copied();
+        // It woke between the operator's look and its takeover.
+        let woke_late = is_recent(woken, ROLE_CHANGE_EXPIRY.as_millis() as Millis)
+            && writer.epoch() < other.epoch();
+        // Its write lease ran out during the stall, and its agent's word of that is on its way.
+        let woke_unfenced = is_recent(woken, 2 * TICK) && writer.min_replicas == 0;
         if is_recent(writer.elected, NODE_TIMEOUT)
             && is_recent(self.ledger.mended, 2 * NODE_TIMEOUT)
         {
             Some(KnownLimit::ElectionAfterFlap)
-        } else if is_recent(
-            self.ledger.woken.get(&writer.ip).copied(),
-            ROLE_CHANGE_EXPIRY.as_millis() as Millis,
-        ) && writer.epoch() < other.epoch()
-        {
-            // It woke between the operator's look and its takeover.
+        } else if woke_late || woke_unfenced {
             Some(KnownLimit::StalledServer)
         } else {
             (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))

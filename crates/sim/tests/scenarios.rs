@@ -55,6 +55,7 @@ scenarios! {
     a_primary_that_is_heard_again_counts_though_it_is_marked_as_failed,
     a_primary_that_knows_of_its_replacement_takes_no_writes,
     a_primary_that_outlives_its_replacement_is_reported,
+    a_primary_that_stalls_with_a_write_lease_wakes_without_its_fence,
     a_primary_that_was_replaced_between_two_looks_says_so,
     a_primary_that_was_replaced_in_its_first_import_becomes_a_replica,
     a_primary_that_wins_its_shard_back_with_an_import_is_reported,
