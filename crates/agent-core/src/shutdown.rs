@@ -178,7 +178,9 @@ impl Shutdown {
         });
         let mut replicas: Vec<_> = peers.iter().filter_map(Peer::view).collect();
         replicas.sort_by_key(|view| Reverse(view.info.position.offset));
-        let with_disks = replicas.iter().map(|view| (*view, *view, DiskState::of(view)));
+        let is_searching = context.since(self.began) < REPLICA_SEARCH;
+        let fit = replicas.iter().filter(|view| !(is_searching && suspects_more(view, me)));
+        let with_disks = fit.map(|view| (*view, *view, DiskState::of(view)));
         if let Ok(candidate) = choose_candidate(me, with_disks, DiskState::Failing) {
             context.promote(Promotion {
                 replica: candidate.ip,
@@ -190,8 +192,7 @@ impl Shutdown {
             return;
         }
         let is_catching_up = replicas.iter().any(|peer| peer.follows() == Some(me.id()));
-        let may_appear = context.since(self.began) < REPLICA_SEARCH
-            && peers.iter().any(|peer| !matches!(peer, Peer::Refused));
+        let may_appear = is_searching && peers.iter().any(|peer| !matches!(peer, Peer::Refused));
         // With a volume the data stays here, so a replica that is far behind is not worth the wait.
         if may_appear || (is_catching_up && !context.config.has_volume) {
             self.step = Step::Pausing { until: context.now.elapsed + RETRY };
@@ -209,6 +210,12 @@ impl Shutdown {
         };
         self.step = Step::Terminating { since, again_at: context.now.elapsed + pause };
     }
+}
+
+/// Such a replica would vote a primary out at once, which may still be counting on us for its quorum.
+fn suspects_more(replica: &NodeView, me: &NodeView) -> bool {
+    let mut heard = me.nodes.owners().filter(|owner| owner.id != me.id() && !owner.is_failing());
+    heard.any(|owner| replica.nodes.get(owner.id).is_some_and(NodeEntry::is_failing))
 }
 
 fn is_primary(view: &NodeView) -> bool {
