@@ -28,9 +28,10 @@ fn lose_primary(snapshot: &mut Snapshot, shard: usize, how: fn(&mut Member)) {
     let lost = view(primary(snapshot, shard)).id();
     how(primary(snapshot, shard));
     for view in views(snapshot) {
+        let last_answer = view.info.clock_ms.saturating_sub(2500);
         edit_entries(view, |entry| {
             if entry.id == lost {
-                entry.liveness = Liveness::Suspected
+                (entry.liveness, entry.answered_ms) = (Liveness::Suspected, last_answer)
             }
         });
         if view.follows() == Some(lost) {
