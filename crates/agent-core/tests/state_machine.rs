@@ -452,6 +452,24 @@ fn a_stopping_primary_without_a_volume_waits_for_its_replica() {
 }
 
 #[test]
+fn a_server_is_not_stopped_until_its_rewrite_is_seen_to_end() {
+    let time = |rewrites| {
+        let server = standalone(&format!("{SYNCED} aof_rewrite_in_progress:{rewrites}"));
+        Pod::running(replication_mode(), true, server).milliseconds_to_stop()
+    };
+    assert_eq!([0, 1].map(time), [1000, 30_000]);
+}
+
+#[test]
+fn a_tenure_with_writes_is_remembered_after_it_has_ended() {
+    let mut pod = Pod::running(node_config(), false, Some(clustered(1, PRIMARY)));
+    let tenure = pod.status().tenure.unwrap().id;
+    pod.server = Some(clustered(2, SYNCED));
+    pod.wait(1000);
+    assert_eq!((pod.status().tenure, pod.status().last_writable_tenure), (None, Some(tenure)));
+}
+
+#[test]
 fn a_stopping_replica_stays_for_a_moment() {
     for (node, server) in
         [(node_config(), Some(clustered(2, SYNCED))), (replication_mode(), standalone(SYNCED))]

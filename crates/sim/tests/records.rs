@@ -84,3 +84,28 @@ fn a_switchover_from_a_primary_that_status_never_saw_is_a_possible_loss() {
     (tenure.promotion, tenure.continues) = (PromotionKind::Switchover, Some("f".repeat(40)));
     assert_eq!(next_status(&snapshot).promotions[0].cause, PromotionCause::Unobserved);
 }
+
+#[test]
+fn a_replaced_primary_that_writes_between_two_passes_is_reported() {
+    let mut snapshot = formed(1);
+    let former = replica(&mut snapshot, 0);
+    agent(former).last_writable_tenure = Some("missed-1".into());
+    let name = former.name.clone();
+    snapshot.previous = next_status(&snapshot);
+    let [promotion] = &snapshot.previous.promotions[..] else {
+        panic!("{:?}", snapshot.previous.promotions)
+    };
+    assert_eq!((promotion.cause, &promotion.previous), (PromotionCause::Unobserved, &name));
+    assert_eq!(next_status(&snapshot).promotions.len(), 1);
+}
+
+#[test]
+fn no_shard_is_drained_while_status_lacks_its_primary() {
+    let mut snapshot = formed(2);
+    edit_spec(&mut snapshot, json!({"shards": 1}));
+    snapshot.shards[1].wanted = false;
+    let wait = "has a new primary that status has yet to report";
+    assert_plan_lacks(&snapshot, wait);
+    agent(primary(&mut snapshot, 1)).tenure.as_mut().unwrap().id.push('0');
+    assert_plan_says(&snapshot, wait);
+}

@@ -66,7 +66,6 @@ scenarios! {
     a_replaced_primary_drops_its_keys_for_one_that_it_never_met,
     a_replaced_primary_out_of_reach_still_counts_towards_a_quorum,
     a_replaced_primary_takes_no_writes_after_a_restart,
-    a_replaced_primary_that_writes_between_two_passes_is_reported,
     a_replica_is_not_removed_while_it_is_being_rebuilt,
     a_replica_is_promoted_by_vote_while_valkey_may_elect_another,
     a_replica_that_has_not_met_every_primary_calls_no_election,

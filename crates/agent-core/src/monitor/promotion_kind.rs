@@ -161,6 +161,23 @@ mod tests {
     }
 
     #[test]
+    fn a_primary_that_takes_a_new_epoch_beyond_a_partition_is_reported() {
+        let primary = |epoch: u64, replica: &str, info: &str| {
+            let nodes = line(1, "myself,master -", &format!("{epoch} connected 0-99"))
+                + &line(2, &format!("{replica}slave {}", id(1)), "1 connected")
+                + &line(4, "master -", "4 connected 100-199")
+                + &line(5, "master -", "5 connected 200-16383");
+            view(1, nodes, info)
+        };
+        for (epoch, promotion) in [(1, None), (9, Some(PromotionKind::Partitioned))] {
+            let mut tracker = PromotionTracker::new(PromotionKind::Bootstrap);
+            tracker.observe(&primary(1, "", "cluster_state:ok"));
+            tracker.observe(&primary(epoch, "fail?,", "cluster_state:fail server_time_usec:5000"));
+            assert_eq!(tracker.observe(&primary(epoch, "", "cluster_state:ok")), promotion);
+        }
+    }
+
+    #[test]
     fn a_stalled_agent_vouches_for_no_switchover() {
         let replica = line(1, "master -", "1 connected 0-16383")
             + &line(2, &format!("myself,slave {}", id(1)), "1 connected");

@@ -1,6 +1,7 @@
 # A replica is elected beyond a partition, and is lost with its volume. The old primary has restarted meanwhile, so its
 # agent knows nothing of that.
 cluster: {mode: Cluster, shards: 3, replicas: 1, valkey: 8, volumes: true}
+seed: 314
 jitter: true
 stormEnds: 88750
 faults:
