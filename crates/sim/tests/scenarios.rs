@@ -41,6 +41,7 @@ macro_rules! scenarios {
 scenarios! {
 
     // These say what is still wrong. Whoever removes a limit renames its scenario to what then holds.
+    a_blocked_server_of_a_removed_shard_does_not_hold_up_a_move,
     a_cut_off_primary_of_a_single_shard_stops_writing,
     a_dead_claim_that_only_one_node_remembers_is_forgotten,
     a_deleted_single_pod_may_resume_where_its_kubelet_is_cut_off,

@@ -19,7 +19,15 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     if !facts.is_formed() {
         return Vec::new();
     }
-    let without_primary = facts.active_shards().filter(|shard| facts.primary(shard).is_none());
+    // A shard that has left the spec is not removed while a move to it may be open.
+    let holds_up_move = |shard: &&Shard| {
+        !shard.wanted
+            && facts.is_empty_shard(shard)
+            && facts.is_moving_slots()
+            && shard.members.iter().any(Member::is_start_blocked)
+    };
+    let shards = facts.active_shards().chain(facts.shards.iter().filter(holds_up_move));
+    let without_primary = shards.filter(|shard| facts.primary(shard).is_none());
     // An agent cannot tell a shard that has no slots from one whose primary is away.
     let blocked_for_nothing = facts
         .active_shards()
