@@ -44,7 +44,15 @@ impl Switchable {
             "--others",
             "--exclude-standard",
         ]);
-        for file in list.read()?.lines().filter(|file| paths::workspace().join(file).is_file()) {
+        let (listed, last_list) = (list.read()?, folder.join("copied-files.txt"));
+        let exists = |file: &&str| paths::workspace().join(file).is_file();
+        for gone in
+            files::read_text(&last_list).unwrap_or_default().lines().filter(|file| !exists(file))
+        {
+            files::remove(&folder.join(gone))?;
+        }
+        files::write(&last_list, &listed)?;
+        for file in listed.lines().filter(exists) {
             let content = match changed.remove(file) {
                 Some(text) => text.into_bytes(),
                 None => files::read(&paths::workspace().join(file))?,
