@@ -80,13 +80,14 @@ impl Facts {
                 && shard.revoked_epoch() >= Some(claim.epoch)
                 && self.unreachable(shard) <= 1;
         }
+        let node_timeout_ms = self.node_timeout().as_millis();
         // A primary needs a majority of primaries in touch. Any that we cannot see may be on its side.
         let may_support = |other: &&Shard| match self.primary(other) {
             Some((_, view)) => view.nodes.get(claim.id).is_some_and(|entry| {
                 // One that is back stays marked as failed for two node timeouts.
                 let silence = view.info.clock_ms.saturating_sub(entry.answered_ms);
                 !entry.is_failing()
-                    || u128::from(silence) < self.node_timeout().as_millis()
+                    || u128::from(silence) < node_timeout_ms
                     || self.may_count_on_replaced_primary(entry, other)
             }),
             None => other.index == shard.index || self.unreachable(other) > 0,

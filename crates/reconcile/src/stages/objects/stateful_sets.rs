@@ -43,10 +43,7 @@ fn create(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
         shard.members.iter().rfind(|member| member.pod.is_some() && !member.is_terminating());
     // An orphan can seem to be terminating until the watch shows that it has no owner.
     let serving = shard.live().filter(|(_, view)| view.owns_slots() || view.follows().is_some());
-    let unseen = shard
-        .members
-        .iter()
-        .filter(|member| member.pod.is_some() && !facts.is_reachable_or_down(member));
+    let unseen = facts.unreachable_members(shard).filter(|unseen| unseen.pod.is_some());
     let size = staying
         .into_iter()
         .chain(unseen)
