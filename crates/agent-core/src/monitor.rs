@@ -102,7 +102,7 @@ impl Monitor {
             answered_at: now,
             view: None,
             has_killed_server: false,
-            sync_permit: SyncPermit::at(start),
+            sync_permit: SyncPermit::at(start, config.node.replication_mode),
             write_block: WriteBlock::at(start),
             eligibility: FailoverEligibility::default(),
             in_single_shard: true,
@@ -130,7 +130,7 @@ impl Monitor {
             rule: start,
             settings,
             defaults: Memory::defaults(config),
-            serves_replicas,
+            serves_replicas: monitor.lets_replicas_in(),
             is_detached_replica: config.node.replication_mode && !serves_replicas,
         }));
         let status = &mut context.status;
@@ -205,7 +205,7 @@ impl Monitor {
             }
             Some(Task::LoadAccess(view)) => Request::LoadAccess {
                 view: view.clone(),
-                serves_replicas: self.serves_replicas(),
+                serves_replicas: self.lets_replicas_in(),
                 may_sync_from_source: self.source_permit.allows_sync(context, view),
             },
             Some(Task::Meet(ip)) => Request::Meet(*ip),
@@ -214,7 +214,12 @@ impl Monitor {
         context.emit(Effect::AskServer(request));
     }
 
+    /// Whether the operator may point replicas at it.
     fn serves_replicas(&self) -> bool {
+        self.lets_replicas_in() || matches!(self.sync_permit, SyncPermit::AwaitingReplica(_))
+    }
+
+    fn lets_replicas_in(&self) -> bool {
         self.sync_permit == SyncPermit::Granted
     }
 

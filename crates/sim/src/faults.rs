@@ -331,6 +331,12 @@ impl World {
         })
     }
 
+    pub fn is_evicting_pod_without_volume(&self, shard: u16) -> bool {
+        self.api.pods.iter().any(|(member, pod)| {
+            member.shard == shard && pod.deleted == Some(true) && !pod.recipe.persistent
+        })
+    }
+
     fn delete_pods(&mut self, chosen: impl Fn(MemberId) -> bool) {
         for (_, pod) in self.api.pods.iter_mut().filter(|(member, _)| chosen(**member)) {
             pod.deleted = Some(true);

@@ -137,6 +137,12 @@ impl World {
                 change(self.stateful_set(*shard, uid), |set| set.template.tuning = recipe.tuning)
             }
             Step::Resize { shard, uid, from, to, spare } => {
+                if *to == 1
+                    && snapshot.blueprint.spec.replicas == 0
+                    && self.is_evicting_pod_without_volume(*shard)
+                {
+                    self.ledger.evicted_during_removal.insert(*shard);
+                }
                 change(self.stateful_set(*shard, uid).filter(|set| set.size == *from), |set| {
                     (set.size, set.spare) =
                         (*to, if to > from { spare.then(|| to - 1) } else { set.spare });

@@ -362,6 +362,24 @@ fn a_primary_does_not_count_a_shard_that_it_never_heard_of() {
     assert_plan_says(&after(10, &snapshot), MAY_BE_WRITING);
 }
 
+#[test]
+fn a_shard_that_got_its_vote_after_a_primary_was_last_heard_is_not_counted() {
+    let mut snapshot = formed(2);
+    let newcomer = view(primary(&mut snapshot, 1)).id();
+    let first_slots = SlotSet::share(3, 4);
+    for view in views(&mut snapshot) {
+        edit_entries(view, |entry| match entry.id == newcomer {
+            true => entry.slots = first_slots.clone(),
+            false if entry.owns_slots() => entry.slots = first_slots.complement(),
+            false => {}
+        });
+    }
+    lose_primary(&mut snapshot, 0, hide);
+    assert_plan_says(&after(10, &snapshot), TAKEOVER);
+    views(&mut snapshot).for_each(|view| view.info.clock_ms += 60_000);
+    assert_plan_says(&after(10, &snapshot), MAY_BE_WRITING);
+}
+
 /// In Replication mode, once the write lease has been revoked and the replica detached.
 fn fenced(how: fn(&mut Member)) -> Snapshot {
     let mut snapshot = without_primary(formed_in_replication_mode(), how);

@@ -36,11 +36,13 @@ pub fn bootstrap(node: &NodeView, epoch: u64, slots: &SlotSet) -> Vec<Operation>
 ///
 /// The node must have heard of that owner's epoch. The other nodes then drop the old claim by themselves.
 pub fn reclaim(node: &NodeView, slots: &SlotSet) -> Vec<Operation> {
-    let owners = node
-        .nodes
-        .peers()
-        .filter(|entry| entry.slots.overlaps(slots))
-        .map(|entry| Operation::Forget(entry.id));
+    let owners = node.nodes.peers().filter(|entry| entry.slots.overlaps(slots)).map(|entry| {
+        match entry.is_failing() {
+            true => Operation::Forget(entry.id),
+            // A node that has moved slots away is listed as their owner until another claims them.
+            false => Operation::DropSlots(entry.slots.intersection(slots)),
+        }
+    });
     let missing = slots.difference(&node.myself().slots);
     owners
         .chain([Operation::BumpEpoch])

@@ -12,13 +12,17 @@ pub enum SyncPermit {
     Pending,
     /// Its claim to its slots is out of date. Granted on getting a full copy.
     Replaced,
+    /// A primary that has restarted, with its clock when first seen. It may have been replaced, and have
+    /// got the address of its replacement. Granted once a node that follows it by ID has answered.
+    AwaitingReplica(Option<u64>),
     Granted,
 }
 
 impl SyncPermit {
-    pub fn at(start: Start) -> Self {
+    pub fn at(start: Start, is_replication_mode: bool) -> Self {
         match start {
-            Start::AsPrimary | Start::Empty => Self::Granted,
+            Start::AsPrimary | Start::Empty if is_replication_mode => Self::Granted,
+            Start::AsPrimary | Start::Empty => Self::AwaitingReplica(None),
             Start::AsFormerPrimary { .. } => Self::Replaced,
             Start::NoSlots | Start::ResetIdentity => Self::Pending,
         }
@@ -31,6 +35,15 @@ impl SyncPermit {
             Self::Pending if node.owns_slots() => Self::Granted,
             // Demoted: from now on, it gets slots only by being promoted.
             Self::Replaced if node.follows().is_some() => Self::Pending,
+            Self::AwaitingReplica(since) => {
+                let since = since.unwrap_or(node.info.clock_ms);
+                let mut replicas =
+                    node.nodes.peers().filter(|peer| peer.follows() == Some(node.id()));
+                match replicas.any(|replica| replica.answered_ms > since) {
+                    true => Self::Granted,
+                    false => Self::AwaitingReplica(Some(since)),
+                }
+            }
             unchanged => unchanged,
         }
     }

@@ -101,6 +101,11 @@ impl Facts {
             .max_by_key(|entry| entry.epoch)
     }
 
+    pub(crate) fn owner_answers(&self, shard: &Shard) -> bool {
+        self.slot_owner(shard)
+            .is_some_and(|owner| shard.live().any(|(_, view)| view.id() == owner.id))
+    }
+
     /// Then any volume may be all that knows who had those slots, and a failover waits for it.
     pub(crate) fn has_unknown_slot_owner(&self) -> bool {
         !self.is_replication_mode()

@@ -2,11 +2,13 @@
 //!
 //! Among several shards it needs a quorum of the primaries. In a single shard it needs a replica or a write lease.
 
+use std::time::Duration;
+
 use valkey_operator_contract::timing::MAX_REPLICA_LAG;
 use valkey_topology::{NodeEntry, NodeView};
 
 use super::Facts;
-use crate::snapshot::{Member, Shard};
+use crate::snapshot::{Member, Shard, Timer};
 
 /// Whether this replica has heard from its primary so lately that it would keep the fence open.
 pub fn hears_its_primary(replica: &NodeView) -> bool {
@@ -147,13 +149,32 @@ impl Facts {
     /// Whether the shard got slots, and so perhaps its vote, after that node was last heard.
     fn may_be_unknown_to(&self, absent: &NodeEntry, shard: &Shard) -> bool {
         let target = self.primary(shard).map(|(_, view)| view.id());
-        self.views().any(|source| {
-            let heard = source.nodes.get(absent.id).map_or(0, |entry| entry.answered_ms / 1000);
-            source
-                .migrations
-                .iter()
-                .any(|job| job.outgoing && job.target == target && job.updated >= heard)
-        })
+        // A source forgets its moves when it restarts, and Valkey 8 lists none.
+        let is_newcomer = self.pending_moves().iter().any(|planned| planned.to == shard.index)
+            && !self.has_lasted(Timer::Voting(shard.index), self.silence_of(absent));
+        is_newcomer
+            || self.views().any(|source| {
+                let heard = source.nodes.get(absent.id).map_or(0, |entry| entry.answered_ms / 1000);
+                source
+                    .migrations
+                    .iter()
+                    .any(|job| job.outgoing && job.target == target && job.updated >= heard)
+            })
+    }
+
+    /// The longest that any node has not heard from it.
+    fn silence_of(&self, absent: &NodeEntry) -> Duration {
+        let silence = |view: &NodeView| {
+            Some(
+                view.info.clock_ms.saturating_sub(
+                    view.nodes
+                        .get(absent.id)
+                        .map(|entry| entry.answered_ms)
+                        .filter(|&when| when > 0)?,
+                ),
+            )
+        };
+        Duration::from_millis(self.views().filter_map(silence).max().unwrap_or(u64::MAX))
     }
 
     pub(crate) fn is_quorum_in_reach(&self) -> bool {

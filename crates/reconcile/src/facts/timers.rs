@@ -67,6 +67,8 @@ impl Facts {
             degraded |= short;
             note(Timer::ShortOfCopies(shard.index), short);
             note(Timer::NoPrimary(shard.index), primary.is_none());
+            note(Timer::OwnerAnswers(shard.index), primary.is_none() && self.owner_answers(shard));
+            note(Timer::Voting(shard.index), !self.slots_of(shard).is_empty());
             if let Some(candidate) = shard.stored_record().and_then(|record| record.candidate) {
                 note(Timer::CandidateNamed(candidate), true);
             }

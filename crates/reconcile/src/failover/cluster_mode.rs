@@ -19,9 +19,9 @@ pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Result<Decision<'a>, Wa
     let has_data = is_synced || best.is_some_and(|(_, view)| view.info.keys > 0);
     let is_loss_accepted = facts.accepts_loss(shard);
 
-    // The owner is a member that answers, so gossip is merely late.
-    if owner.is_some_and(|owner| shard.live().any(|(_, view)| view.id() == owner.id)) {
-        await_election(facts, shard)?;
+    // Gossip is merely late, or the owner was read just before its promotion.
+    if facts.owner_answers(shard) {
+        await_election(facts, Timer::OwnerAnswers(shard.index))?;
     }
     if !is_loss_accepted {
         await_better_copy(facts, shard, best, owner)?;
@@ -59,7 +59,7 @@ fn decide_without_slots<'a>(facts: &Facts, shard: &'a Shard) -> Result<Decision<
     {
         return Err(Wait::MayHaveBetterCopy(member));
     }
-    await_election(facts, shard)?;
+    await_election(facts, Timer::NoPrimary(shard.index))?;
     let replica = with_best_copy(shard).filter(|(_, view)| view.follows().is_some());
     promote_or_allow_start(facts, shard, replica, replica.is_some())
 }
@@ -92,13 +92,9 @@ fn has_synced(view: &NodeView) -> bool {
 }
 
 /// Gives Valkey its time to notice the loss of the primary, and to elect another.
-fn await_election<'a>(facts: &Facts, shard: &Shard) -> Result<(), Wait<'a>> {
+fn await_election<'a>(facts: &Facts, timer: Timer) -> Result<(), Wait<'a>> {
     let time = gossip_timeout(facts.node_timeout());
-    if facts.has_lasted(Timer::NoPrimary(shard.index), time) {
-        Ok(())
-    } else {
-        Err(Wait::Election(time))
-    }
+    if facts.has_lasted(timer, time) { Ok(()) } else { Err(Wait::Election(time)) }
 }
 
 fn await_better_copy<'a>(

@@ -52,6 +52,10 @@ pub(crate) enum Timer {
     /// The pod that last ran its node ID is gone, and was not seen to end.
     PodVanished(MemberId),
     NoPrimary(u16),
+    /// The shard has no primary, though the node that gossip names as its slots' owner answers.
+    OwnerAnswers(u16),
+    /// The shard has slots, and so a vote.
+    Voting(u16),
     /// Whichever member may be acting as primary out of our sight is on its way to being fenced.
     OldPrimaryIsolated(u16),
     ShortOfCopies(u16),

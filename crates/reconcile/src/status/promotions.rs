@@ -161,13 +161,16 @@ fn outlived(facts: &Facts, shard: &Shard) -> Option<Promotion> {
 
 /// A primary that never stepped down gets its slots back from one that replaced it and has been lost.
 fn reinstated(facts: &Facts, shard: &Shard) -> Option<Promotion> {
-    if facts.primary(shard).is_some() || facts.is_replication_mode() {
+    if facts.primary(shard).is_some() {
         return None;
     }
-    let owner = facts.slot_owner(shard)?;
     let Decision::Promote(member, view) = failover::decide(facts, shard) else { return None };
+    let was_replaced = match facts.is_replication_mode() {
+        true => shard.record()?.primary != member.id.ordinal,
+        false => facts.slot_owner(shard)?.id != view.id(),
+    };
     unless_repeated(facts, unobserved(facts, member, UNKNOWN))
-        .filter(|_| view.owns_slots() && view.id() != owner.id)
+        .filter(|_| view.owns_slots() && was_replaced)
 }
 
 fn unobserved(facts: &Facts, primary: &Member, previous: &str) -> Promotion {
