@@ -96,6 +96,7 @@ scenarios! {
     no_empty_member_is_promoted_while_a_copy_may_return,
     no_failover_counts_on_a_fence_that_was_never_seen,
     no_member_is_evicted_and_promoted_in_one_plan,
+    no_node_is_forgotten_while_a_primary_that_may_have_elected_it_is_away,
     no_node_is_forgotten_while_a_quorum_is_out_of_reach,
     no_replica_copies_an_empty_server,
     no_server_starts_empty_beside_a_spare_that_it_replaced,

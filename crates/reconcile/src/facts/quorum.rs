@@ -181,15 +181,6 @@ impl Facts {
         self.are_most(|shard| self.primary(shard).is_some())
     }
 
-    /// Such a quorum can elect a member that we take for a replica.
-    pub(crate) fn may_have_quorum_out_of_reach(&self) -> bool {
-        self.are_most(|shard| {
-            self.primary(shard).is_none()
-                && self.unreachable(shard) > 0
-                && !self.accepts_loss(shard)
-        })
-    }
-
     pub(crate) fn are_most(&self, holds: impl Fn(&&Shard) -> bool) -> bool {
         2 * self.voting_shards().filter(holds).count() > self.voting_shards().count()
     }

@@ -88,8 +88,9 @@ pub fn replicate(facts: &Facts) -> Vec<Verdict> {
 }
 
 pub fn forget(facts: &Facts) -> Vec<Verdict> {
-    // A pod that was deleted by force may have been elected there. No primary yields to a node that it has forgotten.
-    if facts.may_have_quorum_out_of_reach() {
+    // A primary that is away may know that the node was elected. The one that it replaced, having forgotten
+    // it, would either never yield or delete its keys.
+    if facts.voting_shards().any(|shard| facts.primary(shard).is_none()) {
         return Vec::new();
     }
     let views: Vec<_> = facts.views().collect();
