@@ -172,9 +172,7 @@ fn give_up_damaged_copies(world: &mut World, plan: &Plan) {
         if why == reason::LAYOUT_MISMATCH {
             world.ledger.known_limits.insert(KnownLimit::KeysWithoutSlots);
         }
-
-        world.tell(format_args!("a person has {pod} rebuilt"));
-        world.requests.insert(Request::Rebuild, pod.to_owned());
+        request_rebuild(world, pod.to_owned());
     }
     if let Some(shard) = shard.filter(|_| !world.requests.contains_key(&Request::AcceptLoss)) {
         world.tell(format_args!("a person accepts the loss of shard {shard}"));
@@ -187,11 +185,14 @@ fn rebuild_only_member_with_keys(world: &mut World, status: &ValkeyClusterStatus
     let Some(stalled) = stalled.filter(|it| it.reason == reason::UNSAFE_STEP) else { return };
     let is_named = |member: &&MemberId| stalled.message.contains(&format!("{member}: it has keys"));
     if let Some(&member) = world.api.pods.keys().find(is_named) {
-        let pod = world.blueprint.pod_name(member);
         world.ledger.known_limits.insert(KnownLimit::KeysOnlyOnReplica);
-        world.tell(format_args!("a person has {pod} rebuilt"));
-        world.requests.insert(Request::Rebuild, pod);
+        request_rebuild(world, world.blueprint.pod_name(member));
     }
+}
+
+fn request_rebuild(world: &mut World, pod: String) {
+    world.tell(format_args!("a person has {pod} rebuilt"));
+    world.requests.insert(Request::Rebuild, pod);
 }
 
 impl fmt::Display for Outcome {

@@ -49,6 +49,7 @@ scenarios! {
     a_majority_that_has_just_lost_a_primary_gets_the_time_to_stop,
     a_member_that_was_elected_out_of_sight_may_resume_from_its_volume,
     a_new_leader_counts_on_no_fence_that_was_never_seen,
+    a_new_replica_that_crashes_before_status_has_its_id_is_not_forgotten,
     a_primary_keeps_its_identity_while_a_replicas_volume_is_unread,
     a_primary_that_is_heard_again_counts_though_it_is_marked_as_failed,
     a_primary_that_knows_of_its_replacement_takes_no_writes,

@@ -138,6 +138,11 @@ impl ClusterNodes {
     pub fn owners(&self) -> impl Iterator<Item = &NodeEntry> {
         self.all().filter(|entry| entry.role == Role::Primary && !entry.slots.is_empty())
     }
+
+    /// Whether every slot has an owner that this node knows of.
+    pub fn covers_all_slots(&self) -> bool {
+        self.owners().map(|owner| owner.slots.len()).sum::<usize>() >= usize::from(Slot::COUNT)
+    }
 }
 
 impl NodeEntry {

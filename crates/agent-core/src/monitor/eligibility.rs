@@ -1,4 +1,4 @@
-use valkey_topology::{Liveness, NodeView, Slot};
+use valkey_topology::{Liveness, NodeView};
 
 /// Whether a server may call an election by itself, once it is a replica.
 ///
@@ -22,8 +22,7 @@ impl FailoverEligibility {
             false => node.info.is_synced_replica(),
         };
         let is_marked = node.primary().is_some_and(|primary| primary.liveness == Liveness::Failed);
-        let known: usize = node.nodes.owners().map(|owner| owner.slots.len()).sum();
-        if !is_fit || known < usize::from(Slot::COUNT) {
+        if !is_fit || !node.nodes.covers_all_slots() {
             Self::Ineligible
         } else if is_marked && node.info.is_linked_replica() {
             self

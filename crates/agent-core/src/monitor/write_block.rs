@@ -34,13 +34,16 @@ impl WriteBlock {
                 return Self::AwaitingQuorum(Some(since));
             }
         }
-        let known: usize = owners().map(|owner| owner.slots.len()).sum();
         let heard: usize = owners()
             .filter(|owner| owner.id == node.id() || !owner.is_failing())
             .map(|owner| owner.slots.len())
             .sum();
         let all = usize::from(Slot::COUNT);
-        if known < all && 2 * heard <= all { Self::AwaitingLayout } else { Self::Lifted }
+        if !node.nodes.covers_all_slots() && 2 * heard <= all {
+            Self::AwaitingLayout
+        } else {
+            Self::Lifted
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use valkey_topology::planner::{self, Ports};
 use valkey_topology::{NodeId, NodeView, OpenSlot, Operation, Role};
 
 use crate::facts::{Facts, would_reuse_an_epoch};
-use crate::snapshot::{Shard, Timer};
+use crate::snapshot::{Container, Shard, Timer};
 use crate::stages::verdicts::request_command;
 use crate::step::{Step, Verdict};
 
@@ -118,12 +118,14 @@ fn may_return(facts: &Facts, shard: &Shard, id: NodeId) -> bool {
     shard.members.iter().filter(|member| member.view().is_none()).any(|member| {
         // Until its PVC is retired, even a member that was removed can get a pod again.
         let has_volume = member.has_volume() && shard.exists();
-
+        // A container that is started again finds its `nodes.conf`.
+        let has_started =
+            member.pod.as_ref().is_some_and(|pod| pod.container != Container::NotStarted);
         match facts.previous_member_status(member).and_then(|past| past.node_id.as_deref()) {
             Some(recorded) if facts.ran_in_this_pod(member) || has_volume => {
                 recorded == id.as_str()
             }
-            _ => member.is_running() || has_volume,
+            _ => has_started || has_volume,
         }
     })
 }
