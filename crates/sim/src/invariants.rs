@@ -39,7 +39,7 @@ pub enum KnownLimit {
     ElectionAfterFlap,
     /// The agent, and not the server, ends a write lease.
     StalledAgent,
-    /// A primary that wakes up answers the writes in its sockets before it notices that it has been replaced.
+    /// A primary that wakes up answers the writes in its sockets, and votes, before it notices that it has been replaced.
     StalledServer,
     /// Valkey deletes the keys of a primary that hears of a newer one that it has never met, though that may have been lost since.
     ReplacedPrimaryDropsKeys,
@@ -137,12 +137,27 @@ impl World {
             && is_recent(self.ledger.mended, 2 * NODE_TIMEOUT)
         {
             Some(KnownLimit::ElectionAfterFlap)
-        } else if woke_late || woke_unfenced {
+        } else if woke_late || woke_unfenced || self.is_elected_by_woken_primary(writer) {
             Some(KnownLimit::StalledServer)
         } else {
             (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))
                 .then_some(KnownLimit::StalledAgent)
         }
+    }
+
+    /// Whether a primary that was replaced during its stall, and has not heard of that, was among the voters.
+    fn is_elected_by_woken_primary(&self, writer: &Server) -> bool {
+        let servers = || self.network.servers.values();
+        let is_replaced = |voter: &Server| {
+            servers()
+                .any(|other| other.epoch() > voter.epoch() && other.slots().overlaps(voter.slots()))
+        };
+        servers().any(|voter| {
+            self.ledger.woken.get(&voter.ip).is_some_and(|woken| Some(*woken) <= writer.elected)
+                && self.network.reaches(writer.ip, voter.ip)
+                && !voter.slots().overlaps(writer.slots())
+                && is_replaced(voter)
+        })
     }
 
     /// The writes in the copies that count. `counts` is told of a copy that is on its way out, and

@@ -116,5 +116,6 @@ scenarios! {
     a_replica_that_is_elected_without_slots_needs_a_rebuild,
     a_stalled_agent_ends_no_write_lease,
     a_stalled_primary_acknowledges_writes_after_it_was_replaced,
+    a_stalled_primary_that_was_replaced_wakes_beyond_a_partition_and_votes,
     an_eviction_just_as_the_last_replica_is_removed_loses_writes,
 }
