@@ -79,13 +79,14 @@ fn promote_or_allow_start<'a>(
     best: Option<LiveMember<'a>>,
     has_data: bool,
 ) -> Result<Decision<'a>, Wait<'a>> {
-    match (shard.members.iter().find(|member| member.is_start_blocked()), best) {
-        (Some(blocked), _) if !has_data => {
+    let blocked = || shard.members.iter().filter(|member| member.is_start_blocked());
+    let is_damaged = |member: &&Member| member.agent.as_ref().is_some_and(|agent| agent.damaged);
+    match (blocked().min_by_key(is_damaged), best) {
+        (Some(least_harmed), _) if !has_data => {
             // Damaged files may be all that is left, and may be mended by hand, so only a person gives them up.
-            let is_damaged = blocked.agent.as_ref().is_some_and(|agent| agent.damaged);
-            match is_damaged && !facts.accepts_loss(shard) {
-                true => Err(Wait::DamagedFiles(blocked)),
-                false => Ok(Decision::AllowStart(blocked)),
+            match blocked().find(is_damaged).filter(|_| !facts.accepts_loss(shard)) {
+                Some(damaged) => Err(Wait::DamagedFiles(damaged)),
+                None => Ok(Decision::AllowStart(least_harmed)),
             }
         }
         (_, Some((member, view))) => Ok(Decision::Promote(member, view)),

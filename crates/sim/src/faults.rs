@@ -250,6 +250,7 @@ impl World {
                 self.api.nodes[machine].out_of_service = self.machines[machine].off
             }),
             (Partition | PartitionWithKubelet, ..) => {
+                self.ledger.partitions.insert(self.now());
                 let machine = &mut self.machines[machine];
                 (machine.partitioned, machine.kubelet_cut) = (true, fault == PartitionWithKubelet);
             }

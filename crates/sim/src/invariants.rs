@@ -39,7 +39,7 @@ pub enum KnownLimit {
     ElectionAfterFlap,
     /// The agent, and not the server, ends a write lease.
     StalledAgent,
-    /// A primary that wakes up answers the writes in its sockets, and votes, before it notices that it has been replaced.
+    /// A primary that wakes up answers the writes in its sockets before it notices that it has been replaced.
     StalledServer,
     /// Valkey deletes the keys of a primary that hears of a newer one that it has never met, though that may have been lost since.
     ReplacedPrimaryDropsKeys,
@@ -49,6 +49,8 @@ pub enum KnownLimit {
     KeysOnlyOnReplica,
     /// An evicted primary switches over to a replica with no volume, which is just being removed.
     EvictionDuringRemoval,
+    /// A partition begins in the instant of a takeover, and the old primary comes back on the other side. Both sides count its shard's vote.
+    PartitionDuringTakeover,
 }
 
 #[derive(Default)]
@@ -71,7 +73,8 @@ pub struct Ledger {
     woken: BTreeMap<IpAddr, Millis>,
     /// When the links were last mended.
     pub mended: Option<Millis>,
-
+    /// When a partition began.
+    pub partitions: BTreeSet<Millis>,
     /// Volumes that a fault is about to take.
     pub doomed_disks: BTreeSet<u64>,
 }
@@ -137,26 +140,27 @@ impl World {
             && is_recent(self.ledger.mended, 2 * NODE_TIMEOUT)
         {
             Some(KnownLimit::ElectionAfterFlap)
-        } else if woke_late || woke_unfenced || self.is_elected_by_woken_primary(writer) {
+        } else if woke_late || woke_unfenced {
             Some(KnownLimit::StalledServer)
+        } else if self.is_takeover_hidden_by_partition() {
+            Some(KnownLimit::PartitionDuringTakeover)
         } else {
             (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))
                 .then_some(KnownLimit::StalledAgent)
         }
     }
 
-    /// Whether a primary that was replaced during its stall, and has not heard of that, was among the voters.
-    fn is_elected_by_woken_primary(&self, writer: &Server) -> bool {
+    fn is_takeover_hidden_by_partition(&self) -> bool {
         let servers = || self.network.servers.values();
-        let is_replaced = |voter: &Server| {
-            servers()
-                .any(|other| other.epoch() > voter.epoch() && other.slots().overlaps(voter.slots()))
-        };
-        servers().any(|voter| {
-            self.ledger.woken.get(&voter.ip).is_some_and(|woken| Some(*woken) <= writer.elected)
-                && self.network.reaches(writer.ip, voter.ip)
-                && !voter.slots().overlaps(writer.slots())
-                && is_replaced(voter)
+        let was_cut = |when| self.ledger.partitions.range(when..=when + TICK).next().is_some();
+        servers().filter(|new| new.promoted.is_some_and(was_cut)).any(|new| {
+            servers().any(|old| {
+                old.epoch() < new.epoch()
+                    && old.slots().overlaps(new.slots())
+                    && !self.network.reaches(old.ip, new.ip)
+                    // A single shard has no vote to count, and must be stopped by its fence.
+                    && old.slots().len() < usize::from(Slot::COUNT)
+            })
         })
     }
 

@@ -103,6 +103,7 @@ scenarios! {
     no_server_starts_empty_beside_a_spare_that_it_replaced,
     no_takeover_happens_beside_a_primary_that_may_be_writing,
     nobody_is_promoted_beside_a_single_server_that_may_resume,
+    of_two_blocked_members_the_one_with_sound_files_starts,
     slots_that_moved_to_a_shard_that_was_lost_at_once_are_reported,
     the_fence_stays_while_a_removed_replica_has_its_volume,
     two_losses_in_one_second_are_both_reported,
@@ -110,12 +111,12 @@ scenarios! {
 
     // These say what is still wrong. Whoever removes a limit renames its scenario to what then holds.
     a_flapping_partition_elects_a_replica_beside_its_primary,
+    a_partition_in_the_instant_of_a_takeover_leaves_a_quorum_on_both_sides,
     a_primary_that_crashed_empty_beside_a_replica_with_keys_needs_a_person,
     a_primary_that_stalls_with_a_write_lease_wakes_without_its_fence,
     a_replaced_primary_drops_its_keys_for_one_that_it_never_met,
     a_replica_that_is_elected_without_slots_needs_a_rebuild,
     a_stalled_agent_ends_no_write_lease,
     a_stalled_primary_acknowledges_writes_after_it_was_replaced,
-    a_stalled_primary_that_was_replaced_wakes_beyond_a_partition_and_votes,
     an_eviction_just_as_the_last_replica_is_removed_loses_writes,
 }

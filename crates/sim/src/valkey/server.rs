@@ -167,6 +167,8 @@ pub struct Server {
     pub(super) jobs: Vec<Job>,
     /// When it last won an election that it had called by itself.
     pub elected: Option<Millis>,
+    /// When it was last promoted, in whatever way.
+    pub promoted: Option<Millis>,
     pub(super) started: Millis,
     /// While a replica takes over at its own request.
     pub(super) paused_until: Millis,
@@ -231,6 +233,7 @@ impl Server {
             stall: None,
             jobs: Vec::new(),
             elected: None,
+            promoted: None,
             started: now,
             paused_until: 0,
             history: run,

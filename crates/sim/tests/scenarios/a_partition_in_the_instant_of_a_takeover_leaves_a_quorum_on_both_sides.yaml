@@ -3,7 +3,7 @@ cluster: {mode: Cluster, shards: 5, replicas: 1, valkey: 8, volumes: true}
 seed: 5396194
 jitter: true
 stormEnds: 50500
-knownLimit: StalledServer
+knownLimit: PartitionDuringTakeover
 faults:
 - {at: 7250, fault: SetLiveSetting, value: 2}
 - {at: 15000, fault: SlowLoading, shard: 0, pod: Primary, value: 3583}
