@@ -83,6 +83,7 @@ scenarios! {
     a_takeover_that_status_missed_is_reported_by_the_member_that_lost_it,
     a_takeover_whose_primary_is_lost_unseen_is_reported,
     a_write_lease_runs_out,
+    an_agent_promotes_no_replica_that_has_missed_a_move,
     an_agent_whose_replica_wins_no_election_leaves_it_to_the_operator,
     an_election_is_reported_as_a_possible_loss,
     an_empty_shard_does_not_bring_its_removed_primary_back,

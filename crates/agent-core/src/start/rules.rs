@@ -86,9 +86,12 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Verdict {
     if facts.data == DataState::CleanShutdown {
         return Verdict::Start(Start::AsPrimary);
     }
-    // A replica takes the slots that it believes its primary to have, which may be none yet.
-    let is_us =
-        |entry: &NodeEntry| entry.id == me.id && (me.slots.is_empty() || !entry.slots.is_empty());
+    // A replica takes the slots that it believes its primary to have, which may be none yet, or some that have moved.
+    let is_us = |entry: &NodeEntry| {
+        entry.id == me.id
+            && (me.slots.is_empty() || !entry.slots.is_empty())
+            && entry.slots.difference(&me.slots).is_empty()
+    };
     let is_candidate =
         |peer: &&NodeView| peer.primary().is_some_and(is_us) && facts.data.is_matched_by(peer);
     let all_reachable_or_down = !facts.peers.iter().any(|peer| matches!(peer, Peer::Unknown));
