@@ -67,6 +67,7 @@ scenarios! {
     a_replaced_primary_takes_no_writes_after_a_restart,
     a_replica_is_not_removed_while_it_is_being_rebuilt,
     a_replica_is_promoted_by_vote_while_valkey_may_elect_another,
+    a_replica_that_copies_another_member_at_a_dead_primarys_address_holds_up_no_failover,
     a_replica_that_has_not_met_every_primary_calls_no_election,
     a_replica_that_is_about_to_be_ready_is_evicted_and_not_deleted,
     a_replica_that_is_promoted_as_it_stops_keeps_its_files,

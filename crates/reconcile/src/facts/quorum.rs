@@ -10,14 +10,6 @@ use valkey_topology::{NodeEntry, NodeView};
 use super::Facts;
 use crate::snapshot::{Member, Shard, Timer};
 
-/// Whether this replica has heard from its primary so lately that it would keep the fence open.
-pub fn hears_its_primary(replica: &NodeView) -> bool {
-    replica
-        .info
-        .upstream
-        .is_some_and(|link| link.linked && link.silent_seconds < MAX_REPLICA_LAG.as_secs())
-}
-
 impl Shard {
     /// Replicas of a node that does not answer us.
     pub(crate) fn replicas_of_unreachable_primary(&self) -> impl Iterator<Item = &NodeView> {
@@ -28,7 +20,21 @@ impl Shard {
     }
 
     pub(crate) fn hears_unreachable_primary(&self) -> bool {
-        self.replicas_of_unreachable_primary().any(hears_its_primary)
+        self.replicas_of_unreachable_primary().any(|view| self.hears_its_primary(view))
+    }
+
+    /// Whether this replica has heard from its primary so lately that it would keep the fence open.
+    fn hears_its_primary(&self, replica: &NodeView) -> bool {
+        // Its primary's address may have gone to a member that has another primary's data.
+        let is_its_source = |other: &NodeView| {
+            other.owns_slots()
+                && other.info.position.replication_id == replica.info.position.replication_id
+        };
+        let is_linked = replica
+            .info
+            .upstream
+            .is_some_and(|link| link.linked && link.silent_seconds < MAX_REPLICA_LAG.as_secs());
+        is_linked && !self.live().any(|(_, other)| is_its_source(other))
     }
 }
 
@@ -131,7 +137,8 @@ impl Facts {
         };
         shard.replicas_of_unreachable_primary().all(|view| {
             view.primary().is_none_or(|primary| {
-                is_start_blocked(primary) || (primary.is_failing() && !hears_its_primary(view))
+                is_start_blocked(primary)
+                    || (primary.is_failing() && !shard.hears_its_primary(view))
             })
         })
     }
