@@ -170,6 +170,10 @@ pub struct MemberStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_node: Option<String>,
 
+    /// A Kubernetes node that may still run an earlier pod of this member, which was deleted by force.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_pod_node: Option<String>,
+
     /// The member's last time as a primary that took writes, once `promotions` accounts for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_tenure: Option<String>,

@@ -86,7 +86,7 @@ impl Facts {
             return newcomers == 0
                 && !self.may_lack_fence(shard)
                 && shard.revoked_epoch() >= Some(claim.epoch)
-                && self.unreachable(shard) <= 1;
+                && self.unreachable_servers(shard) <= 1;
         }
         let node_timeout_ms = self.node_timeout().as_millis();
         // A primary needs a majority of primaries in touch. Any that we cannot see may be on its side.

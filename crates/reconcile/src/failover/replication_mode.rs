@@ -53,7 +53,7 @@ fn fence<'a>(
     let term = shard.record().map_or(0, |record| record.term);
     // Two unreachable members could be a primary and the replica that keeps its fence open.
     let can_fence = match facts.is_fenced() {
-        true => facts.unreachable(shard) <= 1 && !facts.may_lack_fence(shard),
+        true => facts.unreachable_servers(shard) <= 1 && !facts.may_lack_fence(shard),
         false => facts.blueprint.spec.replicas > 0,
     };
     if !can_fence || shard.hears_unreachable_primary() {

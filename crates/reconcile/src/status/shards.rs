@@ -102,6 +102,10 @@ fn member_status(facts: &Facts, shard: &Shard, member: &Member) -> MemberStatus 
         node_id,
         last_pod_uid,
         last_node,
+        earlier_pod_node: facts
+            .earlier_pod_node(member)
+            .filter(|_| role.is_some() || facts.former_pod(member).is_none())
+            .cloned(),
         last_tenure: facts
             .last_tenure(shard, member)
             .or_else(|| facts.previous_member_status(member)?.last_tenure.as_ref())
