@@ -124,6 +124,8 @@ impl Monitor {
             not_before: now,
         };
         let serves_replicas = monitor.serves_replicas();
+        let may_sync_at_once =
+            !config.node.replication_mode && monitor.sync_permit == SyncPermit::Pending;
         let mut settings = monitor.wanted_restrictions(context).values(&config.settings);
         settings.extend(loading.during);
         context.emit(Effect::StartServer(ServerStart {
@@ -133,6 +135,8 @@ impl Monitor {
             serves_replicas: monitor.lets_replicas_in(),
             is_detached_replica: config.node.replication_mode && !serves_replicas,
         }));
+        // Saved with the start, because a small full sync can end before anything else is.
+        context.persisted.aof_behind |= may_sync_at_once;
         let status = &mut context.status;
         (status.serves_replicas, status.tenure, status.hung) = (serves_replicas, None, false);
         monitor

@@ -71,6 +71,7 @@ scenarios! {
     a_replica_that_has_not_met_every_primary_calls_no_election,
     a_replica_that_is_about_to_be_ready_is_evicted_and_not_deleted,
     a_replica_that_is_promoted_as_it_stops_keeps_its_files,
+    a_replica_that_syncs_and_is_promoted_in_its_first_second_leaves_no_trusted_file,
     a_replica_that_was_deleted_by_force_may_keep_a_fence_open,
     a_replica_that_was_read_just_before_its_promotion_is_not_replaced,
     a_rewrite_that_ends_just_before_a_clean_stop_counts,

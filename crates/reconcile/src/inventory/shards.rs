@@ -83,7 +83,8 @@ pub fn nodes(
         .shards
         .iter()
         .flat_map(|shard| &shard.members)
-        .filter_map(|member| member.last_node.as_deref());
+        .flat_map(|member| [&member.last_node, &member.earlier_pod_node])
+        .filter_map(Option::as_deref);
     let present = shards.iter().flat_map(|shard| &shard.members).filter_map(Member::node_name);
     present.chain(former).filter_map(|name| Some((name.to_owned(), find(name)?))).collect()
 }
