@@ -139,6 +139,22 @@ pub struct ShardStatus {
     /// The shard's pods.
     #[serde(default)]
     pub members: Vec<MemberStatus>,
+
+    /// Earlier pods that were not seen to end, as after a deletion by force, and may still be running.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vanished_pods: Vec<VanishedPod>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VanishedPod {
+    /// The pod's name.
+    pub name: String,
+
+    /// The Kubernetes node that ran it.
+    pub node: String,
+
+    /// When it was put on this list.
+    pub time: Time,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -169,10 +185,6 @@ pub struct MemberStatus {
     /// The Kubernetes node that last ran that ID.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_node: Option<String>,
-
-    /// A Kubernetes node that may still run an earlier pod of this member, which was deleted by force.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub earlier_pod_node: Option<String>,
 
     /// The member's last time as a primary that took writes, once `promotions` accounts for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -15,6 +15,7 @@ mod primary_record;
 mod quorum;
 mod rollout;
 mod timers;
+mod vanished_pods;
 
 use std::borrow::Borrow;
 use std::ops::Deref;

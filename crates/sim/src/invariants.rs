@@ -142,7 +142,7 @@ impl World {
             Some(KnownLimit::ElectionAfterFlap)
         } else if woke_late || woke_unfenced {
             Some(KnownLimit::StalledServer)
-        } else if self.is_takeover_hidden_by_partition() {
+        } else if self.is_takeover_hidden_from(writer, other) {
             Some(KnownLimit::PartitionDuringTakeover)
         } else {
             (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))
@@ -150,14 +150,18 @@ impl World {
         }
     }
 
-    fn is_takeover_hidden_by_partition(&self) -> bool {
+    /// Whether `writer` is on the side of a primary that missed its own replacement, and `other` on that of the replacement.
+    fn is_takeover_hidden_from(&self, writer: &Server, other: &Server) -> bool {
         let servers = || self.network.servers.values();
+        let side = |server: &Server| self.network.cut_off.contains(&server.ip);
         let was_cut = |when| self.ledger.partitions.range(when..=when + TICK).next().is_some();
         servers().filter(|new| new.promoted.is_some_and(was_cut)).any(|new| {
             servers().any(|old| {
                 old.epoch() < new.epoch()
                     && old.slots().overlaps(new.slots())
-                    && !self.network.reaches(old.ip, new.ip)
+                    && (old.has_stalled || Some(old.started) >= new.promoted)
+                    && side(old) != side(new)
+                    && (side(writer), side(other)) == (side(old), side(new))
                     // A single shard has no vote to count, and must be stopped by its fence.
                     && old.slots().len() < usize::from(Slot::COUNT)
             })

@@ -12,13 +12,16 @@ pub fn sweep<T: Send>(
     run: impl Fn(Scenario) -> T + Sync,
     report: impl FnMut(T),
 ) {
-    let next = AtomicU64::new(seeds.start);
+    // A count of those taken cannot wrap round, as a seed could.
+    let taken = AtomicU64::new(0);
     let (sender, results) = mpsc::channel();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            let (sender, next, run) = (sender.clone(), &next, &run);
+            let (sender, taken, run) = (sender.clone(), &taken, &run);
             scope.spawn(move || {
-                let mine = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                let mine = std::iter::from_fn(|| {
+                    seeds.start.checked_add(taken.fetch_add(1, Ordering::Relaxed))
+                });
                 let mut mine = mine.take_while(|seed| *seed < seeds.end);
                 mine.try_for_each(|seed| sender.send(run(Scenario::random(seed))).ok())
             });

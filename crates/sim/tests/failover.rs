@@ -362,22 +362,55 @@ fn a_primary_does_not_count_a_shard_that_it_never_heard_of() {
     assert_plan_says(&after(10, &snapshot), MAY_BE_WRITING);
 }
 
+/// The second of two shards has only these slots.
+fn leave_second_shard(snapshot: &mut Snapshot, slots: &SlotSet) {
+    let ids = [0, 1].map(|shard| view(primary(snapshot, shard)).id());
+    for view in views(snapshot) {
+        edit_entries(view, |entry| {
+            if let Some(shard) = ids.iter().position(|id| *id == entry.id) {
+                entry.slots = if shard == 0 { slots.complement() } else { slots.clone() };
+            }
+        });
+    }
+}
+
+fn with_long_silent_primary(mut snapshot: Snapshot) -> Snapshot {
+    lose_primary(&mut snapshot, 0, hide);
+    views(&mut snapshot).for_each(|view| view.info.clock_ms += 60_000);
+    snapshot
+}
+
 #[test]
 fn a_shard_that_got_its_vote_after_a_primary_was_last_heard_is_not_counted() {
     let mut snapshot = formed(2);
-    let newcomer = view(primary(&mut snapshot, 1)).id();
-    let first_slots = SlotSet::share(3, 4);
-    for view in views(&mut snapshot) {
-        edit_entries(view, |entry| match entry.id == newcomer {
-            true => entry.slots = first_slots.clone(),
-            false if entry.owns_slots() => entry.slots = first_slots.complement(),
-            false => {}
-        });
-    }
-    lose_primary(&mut snapshot, 0, hide);
-    assert_plan_says(&after(10, &snapshot), TAKEOVER);
-    views(&mut snapshot).for_each(|view| view.info.clock_ms += 60_000);
-    assert_plan_says(&after(10, &snapshot), MAY_BE_WRITING);
+    leave_second_shard(&mut snapshot, &SlotSet::default());
+    snapshot.previous.shards[1].slots = None;
+    wait(&mut snapshot, 1);
+    leave_second_shard(&mut snapshot, &SlotSet::share(3, 4));
+    assert_plan_says(&after(10, &with_long_silent_primary(snapshot.clone())), MAY_BE_WRITING);
+    wait(&mut snapshot, 100);
+    assert_plan_says(&after(10, &with_long_silent_primary(snapshot)), TAKEOVER);
+}
+
+#[test]
+fn a_new_leader_takes_no_target_of_a_move_for_a_new_shard() {
+    let mut snapshot = formed(2);
+    leave_second_shard(&mut snapshot, &SlotSet::share(3, 4));
+    snapshot.history = Default::default();
+    assert_plan_says(&after(10, &with_long_silent_primary(snapshot)), TAKEOVER);
+}
+
+#[test]
+fn a_wait_for_a_fence_names_the_node_of_a_vanished_pod() {
+    let mut snapshot = fenced(hide);
+    let node = pod(replica(&mut snapshot, 0)).node.clone().unwrap();
+    snapshot.nodes.get_mut(&node).unwrap().ready = false;
+    let vanished = json!({"name": "db-0-2", "node": node, "time": "1970-01-01T00:00:00Z"});
+    snapshot.previous.shards[0].vanished_pods.push(serde_json::from_value(vanished).unwrap());
+    assert_plan_says(&after(10, &snapshot), &format!("If node {node} is off for certain"));
+    snapshot.nodes.get_mut(&node).unwrap().ready = true;
+    snapshot.unix_seconds += 61;
+    assert_plan_says(&after(10, &snapshot), NAMES_CANDIDATE);
 }
 
 /// In Replication mode, once the write lease has been revoked and the replica detached.

@@ -177,7 +177,8 @@ mod tests {
 
     /// For node 1, which was primary in epoch 5.
     fn decide(data: DataState, peers: &[Peer], change: impl Fn(&mut StartFacts)) -> Verdict {
-        let known: ClusterNodes = line(1, "myself,master -", "5 connected 0-99").parse().unwrap();
+        let known: ClusterNodes =
+            line(1, "myself,master -", "5 connected 0-16383").parse().unwrap();
         let mut facts = StartFacts {
             myself: Some(known.myself()),
             data,

@@ -56,9 +56,7 @@ impl Facts {
             },
         };
         (member.view().is_some() || has_no_server)
-            && self.former_pod(member).is_none_or(|past| {
-                past.last_node.as_ref().is_some_and(|node| self.is_over(member, node))
-            })
+            && self.former_pod(member).is_none_or(|past| self.is_over(member, past))
     }
 
     /// Those that are not [reachable or down](Self::is_reachable_or_down).
@@ -91,22 +89,8 @@ impl Facts {
             .then_some(past)
     }
 
-    /// Where such a pod may still run, also once its successor has joined.
-    pub(crate) fn earlier_pod_node(&self, member: &Member) -> Option<&String> {
-        let former = self.former_pod(member).and_then(|past| past.last_node.as_ref());
-        let earlier = self.previous_member_status(member)?.earlier_pod_node.as_ref();
-        former.into_iter().chain(earlier).find(|node| !self.is_over(member, node))
-    }
-
-    /// How many of the shard's servers may be running out of our reach.
-    pub(crate) fn unreachable_servers(&self, shard: &Shard) -> usize {
-        let has_succeeded_one = |member: &&Member| {
-            self.former_pod(member).is_none() && self.earlier_pod_node(member).is_some()
-        };
-        self.unreachable(shard) + shard.members.iter().filter(has_succeeded_one).count()
-    }
-
-    fn is_over(&self, member: &Member, node: &str) -> bool {
+    pub(super) fn is_over(&self, member: &Member, past: &MemberStatus) -> bool {
+        let Some(node) = &past.last_node else { return false };
         let kubelet_started_successor = member.node_name() == Some(node) && member.is_running();
         let stayed_ready = self.nodes.get(node).is_some_and(|node| node.ready)
             && self.has_lasted(Timer::PodVanished(member.id), KUBELET_CONTACT);

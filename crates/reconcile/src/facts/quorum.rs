@@ -158,6 +158,7 @@ impl Facts {
         let target = self.primary(shard).map(|(_, view)| view.id());
         // A source forgets its moves when it restarts, and Valkey 8 lists none.
         let is_newcomer = self.pending_moves().iter().any(|planned| planned.to == shard.index)
+            && self.was_seen_without_vote(shard)
             && !self.has_lasted(Timer::Voting(shard.index), self.silence_of(absent));
         is_newcomer
             || self.views().any(|source| {
@@ -167,6 +168,12 @@ impl Facts {
                     .iter()
                     .any(|job| job.outgoing && job.target == target && job.updated >= heard)
             })
+    }
+
+    /// To a new leader, every shard's vote is as old as any other's.
+    fn was_seen_without_vote(&self, shard: &Shard) -> bool {
+        let since = |shard: &Shard| self.history.timers.get(&Timer::Voting(shard.index));
+        since(shard) > self.voting_shards().filter_map(since).min()
     }
 
     /// The longest that any node has not heard from it.

@@ -120,13 +120,7 @@ impl Facts {
                                     || member.view().and_then(NodeView::follows) == Some(view.id()))
                         }),
                 );
-                note(
-                    Timer::PodVanished(member.id),
-                    self.former_pod(member).is_some()
-                        || self
-                            .previous_member_status(member)
-                            .is_some_and(|past| past.earlier_pod_node.is_some()),
-                );
+                note(Timer::PodVanished(member.id), self.former_pod(member).is_some());
             }
         }
         note(Timer::Uncovered, self.unowned_slots().is_some_and(|slots| !slots.is_empty()));

@@ -83,8 +83,12 @@ pub fn nodes(
         .shards
         .iter()
         .flat_map(|shard| &shard.members)
-        .flat_map(|member| [&member.last_node, &member.earlier_pod_node])
-        .filter_map(Option::as_deref);
+        .filter_map(|member| member.last_node.as_deref());
+    let vanished = previous.shards.iter().flat_map(|shard| &shard.vanished_pods);
     let present = shards.iter().flat_map(|shard| &shard.members).filter_map(Member::node_name);
-    present.chain(former).filter_map(|name| Some((name.to_owned(), find(name)?))).collect()
+    present
+        .chain(former)
+        .chain(vanished.map(|pod| pod.node.as_str()))
+        .filter_map(|name| Some((name.to_owned(), find(name)?)))
+        .collect()
 }

@@ -49,7 +49,7 @@ pub(crate) enum Timer {
     BusUnreachable(MemberId),
     /// Its link to a primary that is up is down, and no sync is under way.
     Unlinked(MemberId),
-    /// An earlier pod of the member is gone, and was not seen to end.
+    /// The pod that last ran its node ID is gone, and was not seen to end.
     PodVanished(MemberId),
     NoPrimary(u16),
     /// The shard has no primary, though the node that gossip names as its slots' owner answers.

@@ -1,4 +1,6 @@
-use valkey_operator_api::{CertificateStatus, MemberRole, MemberState, MemberStatus, ShardStatus};
+use valkey_operator_api::{
+    CertificateStatus, MemberRole, MemberState, MemberStatus, ShardStatus, VanishedPod,
+};
 use valkey_topology::SlotSet;
 
 use super::promotions::provisional_tenure;
@@ -23,6 +25,7 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
         unfenced: facts.may_lack_fence(shard),
         ..facts.previous_status(shard).cloned().unwrap_or_default()
     };
+    status.vanished_pods = vanished_pods(facts, shard, &status.members);
     if facts.is_empty_shard(shard) {
         // Old gossip can give the slots of a lost shard to others. If it gets some back, that is no first start.
         let is_continued = |id: &String| shard.live().any(|(_, view)| view.info.shares_history(id));
@@ -33,6 +36,7 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
                 index: shard.index,
                 members: status.members,
                 unfenced: status.unfenced,
+                vanished_pods: status.vanished_pods,
                 ..ShardStatus::default()
             },
         };
@@ -60,6 +64,18 @@ pub fn describe(facts: &Facts, shard: &Shard) -> ShardStatus {
         status.tenure = facts.slot_owner(shard).map(|claim| provisional_tenure(facts, claim.id));
     }
     status
+}
+
+fn vanished_pods(facts: &Facts, shard: &Shard, members: &[MemberStatus]) -> Vec<VanishedPod> {
+    let records = facts.previous_status(shard).into_iter().flat_map(|past| &past.members);
+    let new = records
+        .filter(|past| members.iter().all(|member| member.last_pod_uid != past.last_pod_uid))
+        .filter(|past| facts.may_outlive_record(shard, past))
+        .filter_map(|past| {
+            let (name, node) = (past.name.clone(), past.last_node.clone()?);
+            Some(VanishedPod { name, node, time: time(facts.unix_seconds) })
+        });
+    facts.vanished_pods(shard).cloned().chain(new).collect()
 }
 
 fn member_status(facts: &Facts, shard: &Shard, member: &Member) -> MemberStatus {
@@ -102,10 +118,6 @@ fn member_status(facts: &Facts, shard: &Shard, member: &Member) -> MemberStatus 
         node_id,
         last_pod_uid,
         last_node,
-        earlier_pod_node: facts
-            .earlier_pod_node(member)
-            .filter(|_| role.is_some() || facts.former_pod(member).is_none())
-            .cloned(),
         last_tenure: facts
             .last_tenure(shard, member)
             .or_else(|| facts.previous_member_status(member)?.last_tenure.as_ref())

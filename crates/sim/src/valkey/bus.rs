@@ -159,9 +159,12 @@ impl Network {
 impl Server {
     fn receive(&mut self, sender: &NodesFile, failed: &BTreeMap<NodeId, Millis>, now: Millis) {
         let said = sender.me();
+        let follows_stranger = said.follows.is_some_and(|id| !self.file.entries.contains_key(&id));
         // Only a meeting or a known node's gossip makes a stranger known.
         let Some(entry) = self.file.entries.get_mut(&sender.id) else { return };
-        (entry.ip, entry.follows, entry.family) = (said.ip, said.follows, said.family);
+        // A replica is listed under its old primary until its new one is known.
+        let follows = entry.follows.filter(|_| follows_stranger).or(said.follows);
+        (entry.ip, entry.follows, entry.family) = (said.ip, follows, said.family);
         entry.epoch = entry.epoch.max(said.epoch);
         let is_news = entry.slots != said.slots;
         if said.follows.is_some() {

@@ -169,7 +169,8 @@ pub struct Server {
     pub elected: Option<Millis>,
     /// When it was last promoted, in whatever way.
     pub promoted: Option<Millis>,
-    pub(super) started: Millis,
+    pub has_stalled: bool,
+    pub started: Millis,
     /// While a replica takes over at its own request.
     pub(super) paused_until: Millis,
     pub history: NodeId,
@@ -234,6 +235,7 @@ impl Server {
             jobs: Vec::new(),
             elected: None,
             promoted: None,
+            has_stalled: false,
             started: now,
             paused_until: 0,
             history: run,

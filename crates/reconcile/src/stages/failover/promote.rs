@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use valkey_operator_api::reason;
+use valkey_operator_api::{VanishedPod, reason};
 use valkey_operator_contract::Command;
 use valkey_operator_contract::timing::{OVERDUE, POD_RETURN};
 use valkey_operator_plan::Finding;
@@ -115,8 +115,16 @@ fn explain(facts: &Facts, shard: &Shard, wait: Wait<'_>) -> Option<Verdict> {
         // Nobody misses the primary of a shard with no slots.
         _ => return (!facts.is_empty_shard(shard)).then(|| failing_over(facts, shard, wait)),
     };
+    let vanished = facts
+        .vanished_pods(shard)
+        .next()
+        .filter(|_| matches!(wait, Wait::MayBeWriting(_)) && facts.is_single_shard());
+    let pod = if vanished.is_some() { "the primary" } else { "that pod" };
+    let replica = vanished.map_or_else(String::new, |VanishedPod { name, node, .. }| {
+        format!("An earlier pod {name} may still be its replica. If node {node} is off for certain, taint it node.kubernetes.io/out-of-service. ")
+    });
     let finding = Finding::new(reason::SHARD_UNAVAILABLE, describe_wait(shard, wait))
-        .fix(format!("Bring that pod back, or {price} with: {command}"));
+        .fix(format!("{replica}Bring {pod} back, or {price} with: {command}"));
     Some(blocked_after(facts, Timer::NoPrimary(shard.index), POD_RETURN, finding))
 }
 
