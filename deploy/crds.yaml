@@ -3294,6 +3294,26 @@ spec:
                         Whether the primary of a single shard may take writes with no replica. It is then not replaced without proof that it is dead,
                         unless `spec.fence` is false.
                       type: boolean
+                    vanishedPods:
+                      description: Earlier pods that were not seen to end, as after a deletion by force, and may still be running.
+                      items:
+                        properties:
+                          name:
+                            description: The pod's name.
+                            type: string
+                          node:
+                            description: The Kubernetes node that ran it.
+                            type: string
+                          time:
+                            description: When it was put on this list.
+                            format: date-time
+                            type: string
+                        required:
+                        - name
+                        - node
+                        - time
+                        type: object
+                      type: array
                   required:
                   - index
                   type: object
