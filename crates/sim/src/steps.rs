@@ -151,8 +151,9 @@ impl World {
             Step::RevokeWriteLease { shard, uid, epoch } => {
                 change(self.stateful_set(*shard, uid), |set| set.revoked_epoch = *epoch)
             }
+            // The budget goes only once the operator has seen that there are no replicas.
             Step::EvictPod { member, .. }
-                if self.blueprint.spec.replicas > 0 && !self.budget_allows(*member) =>
+                if snapshot.blueprint.spec.replicas > 0 && !self.budget_allows(*member) =>
             {
                 false
             }

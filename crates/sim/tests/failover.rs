@@ -401,6 +401,16 @@ fn a_new_leader_takes_no_target_of_a_move_for_a_new_shard() {
 }
 
 #[test]
+fn no_replica_in_sync_is_rebuilt_without_a_budget() {
+    let mut snapshot = formed(2);
+    let name = replica(&mut snapshot, 0).name.clone();
+    snapshot.requests.insert(Request::Rebuild, name);
+    assert_plan_says(&snapshot, "a rebuild was requested");
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    assert_plan_lacks(&snapshot, "a rebuild was requested");
+}
+
+#[test]
 fn a_wait_for_a_fence_names_the_node_of_a_vanished_pod() {
     let mut snapshot = fenced(hide);
     let node = pod(replica(&mut snapshot, 0)).node.clone().unwrap();

@@ -39,13 +39,16 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         if let Err(why) = facts.may_discard(shard, member) {
             return refuse(why);
         }
+        let needs_eviction = facts.needs_eviction(member) && !facts.holds_nothing(shard);
+        // With no budget, nothing keeps an evicted primary from switching over to it.
+        if needs_eviction && facts.blueprint.spec.replicas == 0 {
+            return refuse("it is a replica in sync, and spec.replicas is 0");
+        }
         let pvc = member
             .pvc
             .as_ref()
             .map(|pvc| Step::DeletePvc { member: member.id, uid: pvc.uid.clone() });
-        let steps = match member.pod.as_ref().map(|pod| {
-            (facts.needs_eviction(member) && !facts.holds_nothing(shard), pod.uid.clone())
-        }) {
+        let steps = match member.pod.as_ref().map(|pod| (needs_eviction, pod.uid.clone())) {
             // The budget may refuse, and a deleted PVC cannot be taken back.
             Some((true, uid)) => [Some(Step::EvictPod { member: member.id, uid }), pvc],
             // This pod may be replaced at once, and the new one must not find the old PVC.
