@@ -61,6 +61,7 @@ scenarios! {
     a_promotion_is_reported_before_its_shard_is_drained,
     a_promotion_just_before_a_clean_stop_is_reported,
     a_promotion_that_the_operator_missed_is_reported,
+    a_rebuild_and_a_smaller_shard_do_not_switch_over_in_turn,
     a_recorded_primary_that_status_never_saw_is_reported_when_the_old_one_is_back,
     a_replaced_primary_at_its_replacements_address_lets_no_replica_in,
     a_replaced_primary_counts_before_status_has_its_failover,

@@ -19,7 +19,15 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         };
         // The members learn of a switchover one by one, and are not all read at one instant.
         let refuse = |why| if facts.has_just_switched(shard.index) { wait() } else { Err(why) };
-        if facts.primary(shard).is_some_and(|(primary, _)| primary.id == member.id) {
+        let needs_eviction = facts.needs_eviction(member) && !facts.holds_nothing(shard);
+        let is_primary = facts.primary(shard).is_some_and(|(primary, _)| primary.id == member.id);
+        let is_one_of_several =
+            if is_primary { facts.in_sync(shard).count() > 1 } else { needs_eviction };
+        // With no budget, nothing keeps an evicted primary from switching over to the pod that is rebuilt.
+        if is_one_of_several && facts.blueprint.spec.replicas == 0 {
+            return Err("spec.replicas is 0, and its shard still has another pod");
+        }
+        if is_primary {
             return match switchover_candidate(facts, shard, Purpose::RemovePrimary) {
                 Ok(candidate) => Ok(vec![switch_to(
                     facts,
@@ -38,11 +46,6 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         }
         if let Err(why) = facts.may_discard(shard, member) {
             return refuse(why);
-        }
-        let needs_eviction = facts.needs_eviction(member) && !facts.holds_nothing(shard);
-        // With no budget, nothing keeps an evicted primary from switching over to it.
-        if needs_eviction && facts.blueprint.spec.replicas == 0 {
-            return refuse("it is a replica in sync, and spec.replicas is 0");
         }
         let pvc = member
             .pvc
