@@ -52,6 +52,7 @@ scenarios! {
     a_new_replica_that_crashes_before_status_has_its_id_is_not_forgotten,
     a_pod_that_was_deleted_by_force_is_remembered_when_its_member_is_removed,
     a_primary_keeps_its_identity_while_a_replicas_volume_is_unread,
+    a_primary_that_is_evicted_before_its_replicas_have_found_it_is_waited_for,
     a_primary_that_is_heard_again_counts_though_it_is_marked_as_failed,
     a_primary_that_knows_of_its_replacement_takes_no_writes,
     a_primary_that_outlives_its_replacement_is_reported,

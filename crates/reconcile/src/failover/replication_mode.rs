@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use valkey_operator_contract::DataState;
 use valkey_operator_contract::MemberId;
 use valkey_operator_contract::timing::{FENCE_DELAY, WRITE_LEASE_EXPIRY};
+use valkey_topology::NodeView;
 
 use super::{Decision, Wait, promote_or_allow_start};
 use crate::facts::Facts;
@@ -102,8 +103,10 @@ fn choose<'a>(facts: &Facts, shard: &'a Shard) -> Result<Decision<'a>, Wait<'a>>
                 if old.view().is_some() && old.agent.is_none() {
                     return Err(Wait::AgentSilent(old));
                 }
-                let has_fresh_replica =
-                    is_synced && best.is_some_and(|(member, _)| has_kept_up(member));
+                let has_fresh_replica = is_synced
+                    && best.is_some_and(|(member, view)| {
+                        has_kept_up(member) && has_followed_last_primary(facts, shard, view)
+                    });
                 if !has_fresh_replica && restarted.is_none() {
                     return Err(Wait::MayHaveBetterCopy(old));
                 }
@@ -171,6 +174,13 @@ impl Rank {
             lowest_id: Reverse(member.id),
         }
     }
+}
+
+/// A primary that has just been promoted or restarted writes under a lease until its replicas have found it.
+fn has_followed_last_primary(facts: &Facts, shard: &Shard, replica: &NodeView) -> bool {
+    let past = facts.previous_status(shard).filter(|past| past.tenure.is_some());
+    past.and_then(|past| past.replication_id.as_ref())
+        .is_none_or(|id| replica.info.shares_history(id))
 }
 
 /// A replica leaves the read Service once it has been out of sync for a while, so the label outlasts an operator.
