@@ -49,7 +49,7 @@ pub enum KnownLimit {
     KeysOnlyOnReplica,
     /// An evicted primary switches over to a replica with no volume, which is just being removed.
     EvictionDuringRemoval,
-    /// A partition begins in the instant of a takeover, and the old primary comes back on the other side. Both sides count its shard's vote.
+    /// A partition begins or widens in the instant of a takeover, and the old primary is on the other side. Both sides count its shard's vote.
     PartitionDuringTakeover,
 }
 
@@ -154,12 +154,12 @@ impl World {
     fn is_takeover_hidden_from(&self, writer: &Server, other: &Server) -> bool {
         let servers = || self.network.servers.values();
         let side = |server: &Server| self.network.cut_off.contains(&server.ip);
-        let was_cut = |when| self.ledger.partitions.range(when..=when + TICK).next().is_some();
+        let was_cut =
+            |(decided, done)| self.ledger.partitions.range(decided..=done + TICK).next().is_some();
         servers().filter(|new| new.promoted.is_some_and(was_cut)).any(|new| {
             servers().any(|old| {
                 old.epoch() < new.epoch()
                     && old.slots().overlaps(new.slots())
-                    && (old.has_stalled || Some(old.started) >= new.promoted)
                     && side(old) != side(new)
                     && (side(writer), side(other)) == (side(old), side(new))
                     // A single shard has no vote to count, and must be stopped by its fence.

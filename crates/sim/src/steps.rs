@@ -6,8 +6,9 @@ use valkey_operator_api::{PromotionCause, Request};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::pass::StepError;
 use valkey_operator_reconcile::{Expected, Snapshot, Step};
-use valkey_topology::{Operation, SlotSet};
+use valkey_topology::{Failover, Operation, SlotSet};
 
+use crate::Millis;
 use crate::kubernetes::{Pod, Pvc, StatefulSet};
 use crate::operator::Pending;
 use crate::recipe::Recipe;
@@ -30,7 +31,12 @@ impl World {
                 }
                 self.network
                     .run(ip, operation)
-                    .map_err(|why| if why == "unknown node" { outdated() } else { failed(why) })
+                    .map_err(|why| if why == "unknown node" { outdated() } else { failed(why) })?;
+                if *operation == Operation::Failover(Failover::Takeover) {
+                    self.network.server(ip).promoted =
+                        Some((snapshot.now.as_millis() as Millis, self.now()));
+                }
+                Ok(())
             }
             Step::MoveKeys { from, to, slots } => {
                 let (source, target) = (

@@ -82,7 +82,6 @@ impl Network {
         let (now, server) = (self.now, self.server(ip));
         let took_writes =
             server.stall.map_or(server.takes_writes(now), |(_, took_writes)| took_writes);
-        server.has_stalled = true;
         (server.stall, self.has_stalls) = (Some((until, took_writes)), true);
     }
 

@@ -134,7 +134,7 @@ impl Network {
     pub(super) fn take_over(&mut self, ip: IpAddr) {
         let (history, now) = (self.new_id(), self.now);
         let server = self.server(ip);
-        server.promoted = Some(now);
+        server.promoted = Some((now, now));
         let old = server.follows().and_then(|id| server.file.entries.get_mut(&id));
         let slots = old.map(|old| std::mem::take(&mut old.slots)).unwrap_or_default();
         server.file.current_epoch += 1;

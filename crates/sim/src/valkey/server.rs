@@ -167,10 +167,9 @@ pub struct Server {
     pub(super) jobs: Vec<Job>,
     /// When it last won an election that it had called by itself.
     pub elected: Option<Millis>,
-    /// When it was last promoted, in whatever way.
-    pub promoted: Option<Millis>,
-    pub has_stalled: bool,
-    pub started: Millis,
+    /// When its last promotion was decided, and when that was carried out.
+    pub promoted: Option<(Millis, Millis)>,
+    pub(super) started: Millis,
     /// While a replica takes over at its own request.
     pub(super) paused_until: Millis,
     pub history: NodeId,
@@ -235,7 +234,6 @@ impl Server {
             jobs: Vec::new(),
             elected: None,
             promoted: None,
-            has_stalled: false,
             started: now,
             paused_until: 0,
             history: run,
