@@ -100,6 +100,7 @@ scenarios! {
     in_replication_mode_no_empty_server_is_promoted_while_a_copy_may_return,
     moved_keys_on_a_replicas_volume_are_no_copy,
     new_nodes_give_a_replaced_primary_no_new_epoch,
+    new_shards_get_their_votes_a_few_at_a_time,
     no_cluster_hibernates_in_the_instant_after_a_rebuild,
     no_cluster_hibernates_while_a_replica_is_being_removed,
     no_empty_member_is_promoted_while_a_copy_may_return,

@@ -53,6 +53,8 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         let fix = "Raise spec.shards again, give the pods more room, or delete keys. Nothing has been deleted.";
         return vec![Verdict::blocked(Finding::new(reason::NO_ROOM, evidence).fix(fix))];
     }
+    let first_slots = first_slots(facts);
+    let moves = if first_slots.is_empty() { moves } else { &first_slots };
     let each = |planned| match ends(facts, planned) {
         Ok((source, target)) => begin_move(
             source,
@@ -65,6 +67,33 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     moves.iter().flat_map(each).collect()
 }
 
+/// A shard's first slot gives it a vote. If many got theirs at once, a partition could leave one side with a quorum of
+/// the old primaries, and the other with a quorum of all. So they first get a single slot each, a few at a time.
+fn first_slots(facts: &Facts) -> Vec<Move<u16>> {
+    let most_at_once = 2 - facts.voting_shards().count() % 2;
+    let newcomers: Vec<_> = facts
+        .shards
+        .iter()
+        .filter(|shard| facts.slots_of(shard).is_empty())
+        .filter_map(|shard| facts.pending_moves().iter().find(|planned| planned.to == shard.index))
+        .collect();
+    // From the lowest, the planner goes on upwards and leaves one range.
+    let single_slot = |planned: &Move<u16>| Move {
+        slots: planned.slots.iter().take(1).collect(),
+        ..planned.clone()
+    };
+    match newcomers.len() > most_at_once {
+        true => newcomers.into_iter().take(most_at_once).map(single_slot).collect(),
+        false => Vec::new(),
+    }
+}
+
+/// Whether every node counts the shards that have got their votes so far.
+fn are_voters_known(facts: &Facts) -> bool {
+    let voters = facts.voting_shards().count();
+    facts.views().all(|view| view.info.loading.is_some() || view.nodes.owners().count() >= voters)
+}
+
 /// The two primaries if the move can begin. Otherwise, the shard that holds it up and why.
 fn ends<'a>(
     facts: &'a Facts,
@@ -73,7 +102,11 @@ fn ends<'a>(
     let end =
         |index| facts.end_of_move(&facts.shards[usize::from(index)]).map_err(|why| (index, why));
     let (source @ (_, from), target @ (_, to)) = (end(planned.from)?, end(planned.to)?);
-    if !facts.is_layout_certain() || !from.hears(to) || !to.hears(from) {
+    if !facts.is_layout_certain()
+        || !(to.owns_slots() || are_voters_known(facts))
+        || !from.hears(to)
+        || !to.hears(from)
+    {
         return Err((planned.to, MoveBlocker::PrimariesOutOfTouch));
     }
     if last_failure(source, target)
