@@ -86,6 +86,7 @@ scenarios! {
     a_stateful_set_that_is_replaced_keeps_a_pod_that_is_out_of_reach,
     a_stateful_set_that_is_replaced_keeps_its_primary,
     a_stopping_primary_waits_for_a_replica_that_suspects_other_primaries,
+    a_switchover_that_was_reported_as_lossless_is_corrected,
     a_takeover_gives_no_quorum_back_to_a_stalled_primary,
     a_takeover_that_status_missed_is_reported_by_the_member_that_lost_it,
     a_takeover_whose_primary_is_lost_unseen_is_reported,

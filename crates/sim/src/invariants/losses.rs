@@ -35,6 +35,8 @@ struct Tenure {
     last: Keys,
     /// Whether a promotion has been stored that answers for its writes.
     is_accounted_for: bool,
+    /// The primary of that promotion, if it was said to have lost nothing. Status may yet take that back.
+    lossless_successor: Option<NodeId>,
 }
 
 impl Losses {
@@ -46,6 +48,7 @@ impl Losses {
             ever: Keys::default(),
             last: Keys::default(),
             is_accounted_for: false,
+            lossless_successor: None,
         };
         let tenure = self.tenures.entry(server.history).or_insert(new);
         tenure.epoch = server.epoch();
@@ -84,7 +87,10 @@ impl Losses {
                 if promotion.writes_may_be_lost {
                     self.excused = self.excused | (tenure.ever - tenure.last);
                 }
-            } else if !tenure.is_accounted_for {
+            } else if !tenure.is_accounted_for
+                || (primary.is_some() && tenure.lossless_successor == primary)
+            {
+                tenure.lossless_successor = primary.filter(|_| !promotion.writes_may_be_lost);
                 // One that began later, or has a higher epoch, was out of sight and may yet be the next.
                 tenure.is_accounted_for = tenure.began <= began
                     && (promotion.writes_may_be_lost || tenure.epoch <= epoch);
