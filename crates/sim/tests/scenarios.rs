@@ -42,6 +42,7 @@ scenarios! {
     a_blocked_server_of_a_removed_shard_does_not_hold_up_a_move,
     a_cut_off_primary_of_a_single_shard_stops_writing,
     a_dead_claim_that_only_one_node_remembers_is_forgotten,
+    a_deleted_pod_may_resume_from_its_volume_where_its_kubelet_is_cut_off,
     a_deleted_single_pod_may_resume_where_its_kubelet_is_cut_off,
     a_failover_in_a_shard_that_is_drained_while_status_cannot_be_written_is_reported,
     a_full_sync_between_two_looks_leaves_no_trusted_file,

@@ -52,7 +52,11 @@ impl Facts {
             (Some(_), Some(agent)) => agent.phase == Phase::StartBlocked,
             (Some(pod), None) => match &pod.node {
                 None => true,
-                Some(node) => self.is_off(node) || stays_down(member, pod),
+                Some(node) => {
+                    self.is_off(node)
+                        || self.history.ended.contains(&pod.uid)
+                        || stays_down(member, pod)
+                }
             },
         };
         (member.view().is_some() || has_no_server)
@@ -120,8 +124,9 @@ impl Facts {
 /// A kubelet that is cut off starts containers without saying so. Its word that this one is down
 /// counts if we can see that, or if what it might start could not be a primary.
 fn stays_down(member: &Member, pod: &Pod) -> bool {
-    let is_blank = pod.container == Container::NotStarted && !member.has_volume();
+    // Nor need it have heard of a deletion.
+    let is_blank =
+        (pod.container == Container::NotStarted || pod.terminating) && !member.has_volume();
     let is_seen = matches!(member.server, Server::Refused);
-    pod.container != Container::Running
-        && (is_blank || is_seen || pod.terminating || pod.error.is_some())
+    pod.container != Container::Running && (is_blank || is_seen || pod.error.is_some())
 }
