@@ -172,6 +172,17 @@ fn a_cut_off_kubelet_may_have_started_the_container_again() {
 }
 
 #[test]
+fn a_deleted_pod_with_a_volume_is_dead_once_it_has_finished() {
+    let mut snapshot = without_primary(formed(2), hide);
+    give_volume(primary(&mut snapshot, 0));
+    let deleted = pod(primary(&mut snapshot, 0));
+    (deleted.container, deleted.terminating) = (Container::Ended, true);
+    assert_plan_says(&snapshot, "to stop taking writes");
+    pod(primary(&mut snapshot, 0)).is_finished = true;
+    assert_plan_says(&snapshot, TAKEOVER);
+}
+
+#[test]
 fn gossip_gets_its_time_before_a_takeover() {
     let mut snapshot = formed(2);
     let old = view(primary(&mut snapshot, 0));

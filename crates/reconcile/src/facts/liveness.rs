@@ -52,11 +52,7 @@ impl Facts {
             (Some(_), Some(agent)) => agent.phase == Phase::StartBlocked,
             (Some(pod), None) => match &pod.node {
                 None => true,
-                Some(node) => {
-                    self.is_off(node)
-                        || self.history.ended.contains(&pod.uid)
-                        || stays_down(member, pod)
-                }
+                Some(node) => self.is_off(node) || pod.is_finished || stays_down(member, pod),
             },
         };
         (member.view().is_some() || has_no_server)

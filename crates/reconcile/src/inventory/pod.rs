@@ -29,6 +29,8 @@ pub fn pod(pod: &core::Pod) -> Pod {
         marked_for_restart: annotated(&pod.metadata, annotation::RESTART).is_some(),
         refreshed_revision: annotated(&pod.metadata, annotation::CONFIG_REVISION),
         terminating: pod.metadata.deletion_timestamp.is_some(),
+        is_finished: status
+            .is_some_and(|status| matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))),
         ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         unready_sidecar: status
             .and_then(|status| {

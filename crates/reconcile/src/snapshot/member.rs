@@ -109,6 +109,8 @@ pub struct Pod {
     /// The revision of the mounted files that the kubelet was last prompted to fetch.
     pub refreshed_revision: Option<String>,
     pub terminating: bool,
+    /// Its phase is `Succeeded` or `Failed`, after which no kubelet starts it again.
+    pub is_finished: bool,
     pub ready: bool,
     /// Another container that keeps the pod from being Ready.
     pub unready_sidecar: Option<String>,
