@@ -304,6 +304,15 @@ fn files_from_before_a_full_sync_count_as_no_data() {
 }
 
 #[test]
+fn a_full_sync_between_two_looks_leaves_no_trusted_file() {
+    let mut pod = Pod::running(node_config(), true, Some(clustered(2, DETACHED)));
+    assert!(pod.agent.persisted().aof_behind);
+    pod.server = Some(clustered(2, SYNCED));
+    pod.wait(2000);
+    assert!(!pod.agent.persisted().aof_behind);
+}
+
+#[test]
 fn a_server_that_waits_for_the_data_notes_no_position() {
     let mut pod = Pod::running(replication_mode(), true, standalone(DETACHED));
     assert_eq!(pod.agent.persisted().position, None);

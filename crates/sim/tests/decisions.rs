@@ -13,9 +13,11 @@ use valkey_operator_api::{PromotionCause, Request, condition, reason};
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::pass::{Reconciler, StepError};
-use valkey_operator_reconcile::snapshot::{PodError, Server};
+use valkey_operator_reconcile::snapshot::{PodError, Pvc, Server};
 use valkey_operator_reconcile::{SafetyGate, Snapshot, Step, extent, pipeline, status};
-use valkey_topology::{ClusterNodes, Failover, Operation, Persistence, Role, SlotSet, Upstream};
+use valkey_topology::{
+    ClusterNodes, Failover, OpenSlot, Operation, Persistence, Role, SlotSet, Upstream, planner,
+};
 
 #[test]
 fn agents_count_on_a_replica_until_its_pod_has_gone_for_good() {
@@ -418,4 +420,102 @@ fn in_replication_mode_an_empty_primary_waits_for_a_hidden_replica() {
     *view(primary(&mut snapshot, 0)) = restarted;
     hide(snapshot.shards[0].members.last_mut().unwrap());
     assert_plan_says(&snapshot, "which may have its best copy");
+}
+
+#[test]
+fn new_nodes_give_a_replaced_primary_no_new_epoch() {
+    let mut snapshot = formed(2);
+    snapshot.shards[1].members.iter_mut().for_each(blank);
+    let meets_each_other = |snapshot: &Snapshot| {
+        let is_new = |ip| snapshot.shards[1].members.iter().any(|it| it.view().unwrap().ip == ip);
+        has(
+            &plan(snapshot),
+            |step| matches!(step, Step::Operate { member, operation: Operation::Meet { ip, .. }, .. } if member.shard == 1 && is_new(*ip)),
+        )
+    };
+    assert!(meets_each_other(&snapshot), "{}", plan(&snapshot));
+    snapshot.shards[1].members.iter_mut().for_each(|member| view(member).info.current_epoch = 0);
+    assert!(!meets_each_other(&snapshot));
+}
+
+#[test]
+fn an_open_slot_whose_owner_was_lost_gets_a_new_one() {
+    let mut snapshot = formed(1);
+    let (target, lost) = (view(primary(&mut snapshot, 0)).id(), "f".repeat(40).parse().unwrap());
+    let slot = SlotSet::share(1, 2).iter().next().unwrap();
+    for view in views(&mut snapshot) {
+        edit_entries(view, |entry| {
+            if entry.id == target {
+                entry.slots = SlotSet::share(0, 2);
+                entry.open_slots = vec![OpenSlot::Importing { slot, from: lost }];
+            }
+        });
+    }
+    snapshot.requests.insert(Request::AcceptLoss, "0".into());
+    wait(&mut snapshot, 60);
+    assert_plan_says(&snapshot, "ADDSLOTSRANGE 8192 16383");
+}
+
+#[test]
+fn a_dead_claim_that_only_one_node_remembers_is_forgotten() {
+    let mut snapshot = formed(2);
+    let (owner, dead) = (view(primary(&mut snapshot, 0)).id(), "f".repeat(40).parse().unwrap());
+    edit_entries(view(replica(&mut snapshot, 1)), |entry| {
+        if entry.id == owner {
+            (entry.id, entry.epoch) = (dead, 99);
+        }
+    });
+    let nodes: Vec<_> = views(&mut snapshot).map(|view| &*view).collect();
+    let [(node, Operation::Forget(_))] = planner::forget(&nodes, dead)[..] else { panic!() };
+    assert!(node.nodes.get(dead).is_some());
+}
+
+#[test]
+fn a_replica_is_not_removed_while_it_is_being_rebuilt() {
+    let mut snapshot = formed(1);
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    assert_plan_says(&snapshot, "from 2 to 1 pods");
+    let rebuilt = replica(&mut snapshot, 0);
+    rebuilt.pvc = Some(Pvc { bound: true, ..Pvc::default() });
+    pod(rebuilt).terminating = true;
+    assert_plan_says(&snapshot, "is removed once it has stopped");
+}
+
+#[test]
+fn an_empty_shard_does_not_bring_its_removed_primary_back() {
+    let mut snapshot = formed(2);
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    snapshot.shards[1].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 1;
+    let removed = replica(&mut snapshot, 1);
+    give_volume(removed);
+    (removed.pod, removed.agent, removed.server) = (None, None, Server::Refused);
+    agent(primary(&mut snapshot, 1)).role_unconfirmed = true;
+    assert_plan_says(&snapshot, "may hold the best copy");
+    leave_second_shard(&mut snapshot, &SlotSet::default());
+    snapshot.previous.shards[1].slots = None;
+    view(primary(&mut snapshot, 1)).info.keys = 0;
+    assert_plan_lacks(&snapshot, "may hold the best copy");
+}
+
+#[test]
+fn a_stateful_set_that_is_replaced_keeps_its_primary() {
+    let mut snapshot = formed(1);
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    snapshot.shards[0].stateful_set = Ok(None);
+    snapshot.shards[0].members.iter_mut().for_each(|member| pod(member).terminating = true);
+    let plan = plan(&snapshot);
+    assert!(has(&plan, |step| matches!(step, Step::CreateStatefulSet { size: 2, .. })), "{plan}");
+}
+
+#[test]
+fn no_cluster_hibernates_in_the_instant_after_a_rebuild() {
+    let mut snapshot = formed(1);
+    edit_spec(&mut snapshot, json!({"hibernated": true, "persistence": {"size": "1Gi"}}));
+    snapshot.shards[0].members.iter_mut().for_each(give_volume);
+    let waits = "those that are being removed have gone";
+    assert_plan_lacks(&snapshot, waits);
+    let mut history = json!(snapshot.history);
+    history["deleted"] = json!({pod(replica(&mut snapshot, 0)).uid.clone(): snapshot.now});
+    snapshot.history = serde_json::from_value(history).unwrap();
+    assert_plan_says(&snapshot, waits);
 }

@@ -373,18 +373,6 @@ fn a_primary_does_not_count_a_shard_that_it_never_heard_of() {
     assert_plan_says(&after(10, &snapshot), MAY_BE_WRITING);
 }
 
-/// The second of two shards has only these slots.
-fn leave_second_shard(snapshot: &mut Snapshot, slots: &SlotSet) {
-    let ids = [0, 1].map(|shard| view(primary(snapshot, shard)).id());
-    for view in views(snapshot) {
-        edit_entries(view, |entry| {
-            if let Some(shard) = ids.iter().position(|id| *id == entry.id) {
-                entry.slots = if shard == 0 { slots.complement() } else { slots.clone() };
-            }
-        });
-    }
-}
-
 fn with_long_silent_primary(mut snapshot: Snapshot) -> Snapshot {
     lose_primary(&mut snapshot, 0, hide);
     views(&mut snapshot).for_each(|view| view.info.clock_ms += 60_000);
@@ -404,6 +392,15 @@ fn a_shard_that_got_its_vote_after_a_primary_was_last_heard_is_not_counted() {
 }
 
 #[test]
+fn a_replaced_primary_out_of_reach_still_counts_towards_a_quorum() {
+    let mut snapshot = without_primary(formed(2), hide);
+    hide(replica(&mut snapshot, 1));
+    assert_plan_says(&after(10, &snapshot), TAKEOVER);
+    snapshot.previous.shards[1].primary = Some(replica(&mut snapshot, 1).name.clone());
+    assert_plan_says(&after(10, &snapshot), MAY_BE_WRITING);
+}
+
+#[test]
 fn a_new_leader_takes_no_target_of_a_move_for_a_new_shard() {
     let mut snapshot = formed(2);
     leave_second_shard(&mut snapshot, &SlotSet::share(3, 4));
@@ -419,6 +416,16 @@ fn no_replica_in_sync_is_rebuilt_without_a_budget() {
     assert_plan_says(&snapshot, "a rebuild was requested");
     edit_spec(&mut snapshot, json!({"replicas": 0}));
     assert_plan_lacks(&snapshot, "a rebuild was requested");
+}
+
+#[test]
+fn a_rebuild_and_a_smaller_shard_do_not_switch_over_in_turn() {
+    let mut snapshot = formed(2);
+    let name = primary(&mut snapshot, 0).name.clone();
+    snapshot.requests.insert(Request::Rebuild, name);
+    assert_plan_says(&snapshot, "is to be rebuilt");
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    assert_plan_says(&snapshot, "spec.replicas is 0, and its shard still has another pod");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use valkey_operator_api::{PromotionCause, ValkeyClusterStatus};
 use valkey_operator_contract::PromotionKind;
 use valkey_operator_reconcile::inventory::shard_count;
 use valkey_operator_reconcile::{Snapshot, status};
-use valkey_topology::SlotSet;
+use valkey_topology::{Role, SlotSet};
 
 fn next_status(snapshot: &Snapshot) -> ValkeyClusterStatus {
     status(&facts(snapshot), &plan(snapshot), &[])
@@ -108,4 +108,61 @@ fn no_shard_is_drained_while_status_lacks_its_primary() {
     assert_plan_lacks(&snapshot, wait);
     agent(primary(&mut snapshot, 1)).tenure.as_mut().unwrap().id.push('0');
     assert_plan_says(&snapshot, wait);
+}
+
+/// The shards for which the next status adds a possible loss.
+fn reported_losses(snapshot: &Snapshot) -> Vec<u16> {
+    let promotions = next_status(snapshot).promotions;
+    promotions.iter().filter(|it| it.writes_may_be_lost).map(|it| it.shard).collect()
+}
+
+#[test]
+fn a_shard_that_is_first_seen_with_slots_while_it_is_down_is_not_taken_for_new() {
+    let mut snapshot = formed(2);
+    snapshot.previous.shards[1].tenure = None;
+    let mut restarted = primary(&mut snapshot, 1).agent.take();
+    snapshot.previous = next_status(&snapshot);
+    let tenure = restarted.as_mut().unwrap().tenure.as_mut().unwrap();
+    (tenure.promotion, tenure.continues) = (PromotionKind::CleanRestart, Some("f".repeat(40)));
+    primary(&mut snapshot, 1).agent = restarted;
+    assert_eq!(reported_losses(&snapshot), [1]);
+}
+
+#[test]
+fn a_takeover_that_status_missed_is_reported_by_the_member_that_lost_it() {
+    let mut snapshot = formed(2);
+    agent(replica(&mut snapshot, 1)).gave_up_slots = true;
+    assert_eq!(reported_losses(&snapshot), [1]);
+}
+
+#[test]
+fn a_primary_that_outlives_its_replacement_is_reported() {
+    let mut snapshot = formed(2);
+    let (old, elected) =
+        (view(primary(&mut snapshot, 0)).id(), view(replica(&mut snapshot, 0)).id());
+    stop(replica(&mut snapshot, 0));
+    for member in &mut snapshot.shards[1].members {
+        edit_entries(view(member), |entry| {
+            if entry.id == old {
+                entry.slots = SlotSet::default();
+            } else if entry.id == elected {
+                (entry.role, entry.epoch, entry.slots) = (Role::Primary, 99, SlotSet::share(0, 2));
+            }
+        });
+    }
+    view(primary(&mut snapshot, 0)).info.current_epoch = 99;
+    wait(&mut snapshot, 60);
+    assert_eq!(reported_losses(&snapshot), [0]);
+}
+
+#[test]
+fn a_failover_in_a_shard_that_is_drained_while_status_cannot_be_written_is_reported() {
+    let mut snapshot = formed(2);
+    edit_spec(&mut snapshot, json!({"shards": 1}));
+    snapshot.shards[1].wanted = false;
+    leave_second_shard(&mut snapshot, &SlotSet::default());
+    agent(primary(&mut snapshot, 1)).tenure = None;
+    assert!(reported_losses(&snapshot).is_empty());
+    agent(primary(&mut snapshot, 1)).last_writable_tenure = Some("missed-1".into());
+    assert_eq!(reported_losses(&snapshot), [1]);
 }

@@ -10,7 +10,7 @@ use valkey_operator_contract::AgentStatus;
 use valkey_operator_reconcile::snapshot::{Container, Member, Pod, Pvc, Server};
 use valkey_operator_reconcile::{Facts, Plan, Snapshot, Step, pipeline};
 use valkey_operator_sim::settled_snapshot;
-use valkey_topology::{ClusterNodes, NodeEntry, NodeView};
+use valkey_topology::{ClusterNodes, NodeEntry, NodeView, SlotSet};
 
 /// Each shard has one replica. Its primary is its first member, like that of the next.
 pub fn formed(shards: u16) -> Snapshot {
@@ -135,4 +135,16 @@ pub fn blank(member: &mut Member) {
     let view = view(member);
     (view.nodes, view.info.upstream, view.info.keys) =
         (format!("{id} :0@0 myself,master - 0 0 0 connected").parse().unwrap(), None, 0);
+}
+
+/// The second of two shards has only these slots.
+pub fn leave_second_shard(snapshot: &mut Snapshot, slots: &SlotSet) {
+    let ids = [0, 1].map(|shard| view(primary(snapshot, shard)).id());
+    for view in views(snapshot) {
+        edit_entries(view, |entry| {
+            if let Some(shard) = ids.iter().position(|id| *id == entry.id) {
+                entry.slots = if shard == 0 { slots.complement() } else { slots.clone() };
+            }
+        });
+    }
 }
