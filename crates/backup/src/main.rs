@@ -93,7 +93,7 @@ async fn until_stopped(credentials: Arc<Credentials>) -> Result<Report> {
 fn run(task: &Task, folder: &Folder, credentials: &Credentials) -> Result<Report> {
     let valkey = Valkey::new(&task.host, task.port);
     match &task.work {
-        Work::Backup { origin, keep, manual_keep, spared, must_exist } => {
+        Work::Backup { origin, keep, manual_keep, spared, recorded, must_exist } => {
             if let Some(report) = earlier::find(folder, *must_exist)? {
                 return Ok(report);
             }
@@ -101,7 +101,14 @@ fn run(task: &Task, folder: &Folder, credentials: &Credentials) -> Result<Report
             let manifest = backup::take(&valkey, folder, origin, series)?;
             let mut report = manifest.report();
             if let Some(Err(error)) = keep.or(*manual_keep).map(|keep| {
-                retention::prune(folder, &manifest, keep.into(), spared, &mut report.removed)
+                retention::prune(
+                    folder,
+                    &manifest,
+                    keep.into(),
+                    spared,
+                    recorded,
+                    &mut report.removed,
+                )
             }) {
                 report.retention_error =
                     Some(format!("{:.300}", credentials.hide(&format!("{error:#}"))));

@@ -1,6 +1,7 @@
 //! Removes the old backups of a series, after a new one is complete.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use valkey_operator_contract::job::Spared;
@@ -12,17 +13,23 @@ use crate::store::Folder;
 /// Their names must fit a termination message. The next backup goes on.
 const MOST_AT_ONCE: usize = 40;
 
-/// Adds the name of each folder that it removes to `removed`.
+/// Adds the name of each folder that it removes to `removed`, and of each `recorded` one that is gone already.
+/// An attempt that is stopped or replaced may remove folders, and never report them.
 pub fn prune(
     folder: &Folder,
     newest: &Manifest,
     keep: usize,
     Spared { losses, folders }: &Spared,
+    recorded: &BTreeSet<String>,
     removed: &mut Vec<String>,
 ) -> Result<()> {
-    let mut series = Vec::new();
+    let (mut series, mut gone) = (Vec::new(), recorded.clone());
     for other in folder.siblings()?.into_iter().filter(|other| other.name() != folder.name()) {
-        match other.manifest() {
+        let found = other.manifest();
+        if !matches!(found, Ok(None)) {
+            gone.remove(other.name());
+        }
+        match found {
             // A resource that was created again may be empty, and must not push its predecessor's backups out.
             Ok(Some(manifest))
                 if manifest.series == newest.series && manifest.cluster == newest.cluster =>
@@ -52,6 +59,7 @@ pub fn prune(
         removed.push(other.name().to_owned());
         manifest.shards.iter().try_for_each(|shard| other.delete(&shard.file))?;
     }
+    removed.extend(gone.into_iter().take(MOST_AT_ONCE - removed.len()));
     Ok(())
 }
 
@@ -67,7 +75,7 @@ mod tests {
         spared: &Spared,
     ) -> Vec<String> {
         let mut removed = Vec::new();
-        prune(folder, manifest, keep, spared, &mut removed).unwrap();
+        prune(folder, manifest, keep, spared, &BTreeSet::new(), &mut removed).unwrap();
         removed
     }
 
@@ -99,6 +107,22 @@ mod tests {
 
         // A clock that has gone back does not make the new one old.
         assert_eq!(removed(&volume.write("refilled", 0, |_| ()), 2, &nothing), ["last-with-keys"]);
+    }
+
+    #[test]
+    fn a_second_attempt_reports_what_the_first_removed() {
+        let volume = Volume::new();
+        let _entered = volume.runtime.enter();
+        volume.write("later-format", 1, |manifest| manifest.format = 2);
+        volume.write("old", 1, |_| ());
+        volume.write("kept", 2, |_| ());
+        let (folder, manifest) = volume.write("new", 3, |_| ());
+        let recorded = ["later-format", "old", "kept"].map(str::to_owned).into();
+        for _attempt in 0..2 {
+            let mut removed = Vec::new();
+            prune(&folder, &manifest, 2, &Spared::default(), &recorded, &mut removed).unwrap();
+            assert_eq!(removed, ["old"]);
+        }
     }
 
     #[test]

@@ -49,6 +49,9 @@ pub enum Work {
         manual_keep: Option<u16>,
         #[serde(flatten)]
         spared: Spared,
+        /// The folders that older `ValkeyBackup`s of the series name. The report lists those that are gone.
+        #[serde(default)]
+        recorded: BTreeSet<String>,
         /// Whether to fail, and take no backup, if none was taken under this name before.
         #[serde(default)]
         must_exist: bool,
@@ -114,7 +117,7 @@ pub struct Report {
     pub keys: u64,
     pub bytes: u64,
     pub shards: u16,
-    /// Of a backup: the names of the folders that retention removed.
+    /// Of a backup: the names of the folders that retention removed, in this attempt or an earlier one.
     pub removed: Vec<String>,
     /// Of a backup: why retention did not finish.
     pub retention_error: Option<String>,

@@ -170,7 +170,8 @@ fn start<'a>(inputs: &Inputs<'_>, stored: &mut Option<Location>) -> (Progress<'a
         );
     }
     let spared = retention::spared(inputs, &location);
-    match job::backup(&blueprint, inputs.backup, &location, spared, must_exist) {
+    let recorded = retention::recorded(inputs, &location);
+    match job::backup(&blueprint, inputs.backup, &location, spared, recorded, must_exist) {
         Err(invalid) => (Progress::Failed(invalid.to_string()), None),
         Ok(job) => (
             Progress::Waiting(Finding::new(reason::BACKING_UP, "Its Job is starting")),

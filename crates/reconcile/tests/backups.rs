@@ -37,6 +37,24 @@ fn new_backup() -> ValkeyBackup {
     from_value(json!({"metadata": metadata, "spec": {"cluster": "db", "keep": 1}})).unwrap()
 }
 
+fn inputs<'a>(
+    backup: &'a ValkeyBackup,
+    cluster: Option<&'a ValkeyCluster>,
+    operator: &'a OperatorConfig,
+) -> Inputs<'a> {
+    Inputs {
+        backup,
+        cluster,
+        operator,
+        job: None,
+        percent: None,
+        others: &[],
+        being_restored: &[],
+        allowed_endpoint: None,
+        unix_seconds: 0,
+    }
+}
+
 fn pass(
     backup: &mut ValkeyBackup,
     cluster: Option<&ValkeyCluster>,
@@ -55,15 +73,10 @@ fn pass_with(
 ) -> Option<Action> {
     let operator = operator();
     let decision = decide(&Inputs {
-        backup,
-        cluster,
-        operator: &operator,
         job: job.as_ref(),
-        percent: None,
-        others: &[],
         being_restored,
         allowed_endpoint,
-        unix_seconds: 0,
+        ..inputs(backup, cluster, &operator)
     });
     let action = decision.action;
     backup.status = Some(decision.status);
@@ -120,9 +133,11 @@ fn one_that_precedes_its_cluster_is_of_the_first_to_come() {
 /// What the backup's Job is told, if it gets one.
 fn work(mut backup: ValkeyBackup, cluster: &ValkeyCluster, endpoint: Option<&str>) -> Option<Work> {
     pass_with(&mut backup, Some(cluster), None, &[], endpoint);
-    let Action::CreateJob(job) = pass_with(&mut backup, Some(cluster), None, &[], endpoint)? else {
-        return None;
-    };
+    work_of(pass_with(&mut backup, Some(cluster), None, &[], endpoint))
+}
+
+fn work_of(action: Option<Action>) -> Option<Work> {
+    let Action::CreateJob(job) = action? else { return None };
     let task = job.spec?.template.spec?.containers.remove(0).env?.remove(0).value?;
     Some(serde_json::from_str::<Task>(&task).ok()?.work)
 }
@@ -146,6 +161,34 @@ fn only_the_clusters_own_keep_removes_scheduled_backups() {
     assert_eq!(told(new_backup()), (None, Some(1), false));
     assert_eq!(told(scheduled("own")), (Some(7), None, false));
     assert!(told(scheduled("other")).2, "a restored one is not taken again");
+}
+
+#[test]
+fn a_job_is_told_the_folders_that_its_series_names_in_its_store() {
+    let cluster = serving("own");
+    let complete = |on: &ValkeyCluster, place: Value| {
+        let mut backup = begun_on(on);
+        pass(&mut backup, Some(on), Some(JobState::Succeeded(Report::default())));
+        backup.status.as_mut().unwrap().location = from_value(place).unwrap();
+        backup
+    };
+    let backup = begun_on(&cluster);
+    let own = backup.status.as_ref().unwrap().location.clone().unwrap();
+    let parent = own.path.rsplit_once('/').unwrap().0;
+    let place = |pvc, folder| json!({"claim": {"name": pvc}, "path": format!("{parent}/{folder}")});
+    let mut others = [
+        complete(&cluster, place("backups", "older")),
+        complete(&cluster, place("backups", "with-no-keep")),
+        complete(&cluster, place("other", "in-another-store")),
+        complete(&serving("earlier"), place("backups", "of-an-earlier-resource")),
+        begun_on(&cluster),
+    ];
+    others[1].spec.keep = None;
+    let (operator, others) = (operator(), others.each_ref());
+    let decision =
+        decide(&Inputs { others: &others, ..inputs(&backup, Some(&cluster), &operator) });
+    let Some(Work::Backup { recorded, .. }) = work_of(decision.action) else { panic!("no Job") };
+    assert_eq!(Vec::from_iter(recorded), ["older"]);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod build;
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use valkey_operator_api::{Location, ValkeyBackup, ValkeyBackupSpec, label};
@@ -107,6 +109,7 @@ pub fn backup(
     backup: &ValkeyBackup,
     location: &Location,
     spared: Spared,
+    recorded: BTreeSet<String>,
     must_exist: bool,
 ) -> Result<Job, InvalidSpec> {
     let origin = Origin {
@@ -119,7 +122,7 @@ pub fn backup(
         true => (Some(scheduled_keep(blueprint)), None),
         false => (None, backup.spec.keep),
     };
-    let work = Work::Backup { origin, keep, manual_keep, spared, must_exist };
+    let work = Work::Backup { origin, keep, manual_keep, spared, recorded, must_exist };
     let mut job = build(blueprint, backup_name(backup), location, work)?;
     let (name, uid) = identity(backup);
     job.metadata.owner_references = Some(vec![OwnerReference {

@@ -1,6 +1,7 @@
 //! What a backup's retention must leave, and which resources go with the files that it has removed.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use valkey_operator_api::{Location, PromotionCause, ValkeyBackup, ValkeyCluster, condition};
 use valkey_operator_contract::job::Spared;
@@ -10,6 +11,8 @@ use super::Inputs;
 
 /// Of a series, for their messages.
 const FAILURES_KEPT: usize = 3;
+/// Their names must fit a variable of the Job's environment. Retention removes the oldest first.
+const MOST_RECORDED: usize = 200;
 
 /// The path of the folder that a cluster has yet to load. `find` looks a backup up in its namespace.
 pub fn being_restored(
@@ -49,12 +52,35 @@ pub fn is_outdated(inputs: &Inputs<'_>) -> bool {
     told.zip(location).is_some_and(|(told, location)| !told.includes(&spared(inputs, location)))
 }
 
+/// The cluster's backups that retention may remove.
+fn series<'a>(inputs: &Inputs<'a>) -> impl Iterator<Item = &'a ValkeyBackup> + Clone {
+    let own = &inputs.backup.spec;
+    let others = inputs.others.iter().copied();
+    others.filter(|other| {
+        other.spec.cluster == own.cluster && other.spec.keep.and(own.keep).is_some()
+    })
+}
+
+/// The folders beside `location` that the oldest complete backups of this resource name.
+pub fn recorded(inputs: &Inputs<'_>, location: &Location) -> BTreeSet<String> {
+    let parent = |of: &Location| Location { path: split(&of.path).0.into(), ..of.clone() };
+    let uid = inputs.cluster.and_then(|cluster| cluster.metadata.uid.as_ref());
+    let mut complete: Vec<_> =
+        series(inputs).filter(|other| other.condition(condition::COMPLETE).is_some()).collect();
+    complete.sort_by_key(|other| &other.metadata.creation_timestamp);
+    let statuses = complete.into_iter().flat_map(|other| &other.status);
+    statuses
+        .filter(|status| status.cluster_uid.as_ref() == uid)
+        .flat_map(|status| &status.location)
+        .filter(|other| parent(other) == parent(location))
+        .map(|other| split(&other.path).1.to_owned())
+        .take(MOST_RECORDED)
+        .collect()
+}
+
 /// Those whose folders were `removed`, and the old failures of the series.
 pub fn obsolete<'a>(inputs: &Inputs<'a>, removed: &[String]) -> Vec<&'a ValkeyBackup> {
-    let series = inputs.others.iter().copied().filter(|other| {
-        other.spec.cluster == inputs.backup.spec.cluster
-            && other.spec.keep.and(inputs.backup.spec.keep).is_some()
-    });
+    let series = series(inputs);
     let has_failed = |other: &&ValkeyBackup| {
         other.condition(condition::FAILED).is_some()
             && job::is_from_a_schedule(other) == job::is_from_a_schedule(inputs.backup)
