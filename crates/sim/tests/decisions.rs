@@ -13,7 +13,7 @@ use valkey_operator_api::{PromotionCause, Request, condition, reason};
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::pass::{Reconciler, StepError};
-use valkey_operator_reconcile::snapshot::{PodError, Pvc, Server};
+use valkey_operator_reconcile::snapshot::{PodError, Server};
 use valkey_operator_reconcile::{SafetyGate, Snapshot, Step, extent, pipeline, status};
 use valkey_topology::{
     ClusterNodes, Failover, OpenSlot, Operation, Persistence, Role, SlotSet, Upstream, planner,
@@ -476,7 +476,7 @@ fn a_replica_is_not_removed_while_it_is_being_rebuilt() {
     edit_spec(&mut snapshot, json!({"replicas": 0}));
     assert_plan_says(&snapshot, "from 2 to 1 pods");
     let rebuilt = replica(&mut snapshot, 0);
-    rebuilt.pvc = Some(Pvc { bound: true, ..Pvc::default() });
+    give_volume(rebuilt);
     pod(rebuilt).terminating = true;
     assert_plan_says(&snapshot, "is removed once it has stopped");
 }
@@ -484,11 +484,7 @@ fn a_replica_is_not_removed_while_it_is_being_rebuilt() {
 #[test]
 fn an_empty_shard_does_not_bring_its_removed_primary_back() {
     let mut snapshot = formed(2);
-    edit_spec(&mut snapshot, json!({"replicas": 0}));
-    snapshot.shards[1].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 1;
-    let removed = replica(&mut snapshot, 1);
-    give_volume(removed);
-    (removed.pod, removed.agent, removed.server) = (None, None, Server::Refused);
+    remove_replica(&mut snapshot, 1);
     agent(primary(&mut snapshot, 1)).role_unconfirmed = true;
     assert_plan_says(&snapshot, "may hold the best copy");
     leave_second_shard(&mut snapshot, &SlotSet::default());

@@ -65,12 +65,7 @@ fn a_shard_that_has_slots_and_no_objects_is_not_forgotten() {
 #[test]
 fn a_removed_replica_whose_volume_may_be_needed_is_not_forgotten() {
     let mut snapshot = formed(1);
-    edit_spec(&mut snapshot, json!({"replicas": 0}));
-    snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 1;
-    let removed = replica(&mut snapshot, 0);
-    give_volume(removed);
-    stop(removed);
-    removed.pod = None;
+    remove_replica(&mut snapshot, 0);
     assert_plan_lacks(&snapshot, "FORGET");
     replica(&mut snapshot, 0).pvc = None;
     assert_plan_says(&snapshot, "FORGET");

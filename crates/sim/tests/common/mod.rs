@@ -123,6 +123,16 @@ pub fn add_member(snapshot: &mut Snapshot, change: fn(&mut Member)) {
     snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 3;
 }
 
+/// Lowers `replicas` to 0. Only its volume is left of this shard's replica.
+pub fn remove_replica(snapshot: &mut Snapshot, shard: usize) {
+    edit_spec(snapshot, json!({"replicas": 0}));
+    snapshot.shards[shard].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 1;
+    let removed = replica(snapshot, shard);
+    give_volume(removed);
+    stop(removed);
+    removed.pod = None;
+}
+
 #[track_caller]
 pub fn assert_plan_lacks(snapshot: &Snapshot, words: &str) {
     let plan = plan(snapshot).to_string();
