@@ -36,6 +36,7 @@ const RULES: &[Rule] = &[
     rule("client", &[KUBERNETES]),
     rule("pki", &[KUBERNETES]),
     rule("agent", &[KUBERNETES]),
+    rule("agent-client", &[KUBERNETES]),
     rule("backup", &[KUBERNETES]),
     rule("compat", IO),
     rule("yaml", IO),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use valkey_operator_contract::{AgentStatus, Command, Phase};
+use valkey_operator_contract::{AGENT_VERSION, AgentStatus, Command, Notice, Phase};
 use valkey_topology::NodeView;
 
 use crate::commands::{self, Commands};
@@ -12,6 +12,8 @@ use crate::context::Context;
 use crate::data_files::DataFiles;
 use crate::effect::Effect;
 use crate::event::{Event, Exit};
+use crate::forwarding::{Forwarding, Route};
+use crate::linger::Linger;
 use crate::monitor::{HEALTHY_RUN, Monitor, NotReady};
 use crate::persisted::PersistedState;
 use crate::shutdown::Shutdown;
@@ -32,6 +34,7 @@ enum State {
     Starting(Box<Startup>),
     Running(Box<Monitor>),
     Stopping(Box<Monitor>, Shutdown),
+    Stopped(Linger),
     Exited,
 }
 
@@ -52,11 +55,16 @@ impl Agent {
             status: AgentStatus { boot, phase: Phase::Deciding, ..AgentStatus::default() },
             unready: Some(NotReady::NotRunning),
             commands: Commands::default(),
+            own_lease_ends: Duration::ZERO,
+            forwarding: Forwarding::new(was_primary),
+            stall_noticed_at: None,
+            primary_noticed_at: None,
+            has_terminated_server: false,
             effects: Vec::new(),
         };
         Self {
             context,
-            state: State::Starting(Startup::new(now.elapsed, None).into()),
+            state: State::Starting(Startup::new(now.elapsed, None, None).into()),
             failed_runs: 0,
         }
     }
@@ -86,12 +94,18 @@ impl Agent {
             (State::Running(monitor), Event::ServerExited(ended)) => self.restart(&monitor, ended),
             (State::Stopping(monitor, shutdown), Event::ServerExited(ended)) => {
                 shutdown.finish(context, monitor.view().map(Arc::as_ref), &ended);
-                exit(context, None)
+                let was_fenced_replica = context.status.is_fenced
+                    && monitor.view().is_some_and(|view| view.follows().is_some());
+                State::Stopped(Linger::begin(context, shutdown.began(), was_fenced_replica))
+            }
+            (State::Stopped(mut linger), event) => {
+                linger.handle(context, event);
+                State::Stopped(linger)
             }
             (
                 State::Stopping(monitor, mut shutdown),
                 event @ (Event::Surveyed(_) | Event::PromotionEnded(_)),
-            ) => {
+            ) if !context.config.node.replication_mode => {
                 shutdown.handle(context, event);
                 State::Stopping(monitor, shutdown)
             }
@@ -110,12 +124,11 @@ impl Agent {
     pub fn wake_at(&self) -> Option<Duration> {
         match &self.state {
             State::Starting(startup) => startup.wake_at(),
-            State::Running(monitor) => monitor.wake_at(&self.context),
-            State::Stopping(monitor, shutdown) => monitor
-                .wake_at(&self.context)
-                .into_iter()
-                .chain([shutdown.wake_at(&self.context)])
-                .min(),
+            State::Running(monitor) => monitor.wake_at(),
+            State::Stopping(monitor, shutdown) => {
+                monitor.wake_at().into_iter().chain([shutdown.wake_at(&self.context)]).min()
+            }
+            State::Stopped(linger) => Some(linger.wake_at(&self.context)),
             State::Exited => None,
         }
     }
@@ -126,11 +139,24 @@ impl Agent {
         commands::accept(&mut self.context, command)
     }
 
+    /// Says whether this agent agrees. Send [`Event::PeerCalled`] afterwards.
+    pub fn hear(&mut self, now: Now, notice: Notice) -> bool {
+        self.context.now = now;
+        commands::hear(&mut self.context, notice)
+    }
+
     /// The fields that only a driver can know are left empty.
     pub fn status(&self, now: Now) -> AgentStatus {
         let context = &self.context;
         let write_lease_left = context.commands.write_lease_ends.saturating_sub(now.elapsed);
         AgentStatus {
+            version: AGENT_VERSION,
+            member: Some(context.config.me),
+            own_lease_left_ms: context.own_lease_ends.saturating_sub(now.elapsed).as_millis()
+                as u64,
+            known_primary: context.persisted.known_primary,
+            forwards_clients: context.forwarding.route() != Route::Direct,
+            hears_stalled_primary: context.hears_stalled_primary(),
             clock_ms: now.elapsed.as_millis() as u64,
             write_lease_left_ms: write_lease_left.as_millis() as u64,
             role_unconfirmed: context.persisted.role_unconfirmed,
@@ -151,7 +177,7 @@ impl Agent {
     pub fn view(&self) -> Option<&Arc<NodeView>> {
         match &self.state {
             State::Running(monitor) | State::Stopping(monitor, _) => monitor.view(),
-            State::Starting(_) | State::Exited => None,
+            State::Starting(_) | State::Stopped(_) | State::Exited => None,
         }
     }
 
@@ -167,17 +193,23 @@ impl Agent {
 
     fn advance(&mut self) {
         let context = &mut self.context;
-        if let State::Starting(startup) = &mut self.state
-            && let Some(monitor) = startup.advance(context)
-        {
-            self.state = State::Running(monitor.into());
+        if let State::Starting(startup) = &mut self.state {
+            context.forward_clients();
+            if let Some(monitor) = startup.advance(context) {
+                self.state = State::Running(monitor.into());
+            }
         }
         match &mut self.state {
             State::Running(monitor) => monitor.advance(context),
             State::Stopping(monitor, shutdown) => {
                 // The server may wait for a replica before it exits, and the fence must hold meanwhile.
                 monitor.advance(context);
-                shutdown.advance(context, monitor.view());
+                shutdown.advance(context, monitor.view(), monitor.is_switching_over());
+            }
+            State::Stopped(linger) => {
+                if linger.advance(context) {
+                    self.state = exit(context, None);
+                }
             }
             State::Starting(_) | State::Exited => {}
         }
@@ -189,8 +221,8 @@ impl Agent {
         if context.config.node.source.is_some() && ended.lacked_databases {
             context.emit(Effect::DiscardSnapshot);
         }
-        if monitor.has_killed_server() {
-            ended.cause = "it has dropped its old copy, to make room for a full sync".to_owned();
+        if let Some(cause) = monitor.killed_because() {
+            cause.clone_into(&mut ended.cause);
         }
         tracing::warn!("{}", ended.cause);
         context.enter(Phase::Deciding, Some(ended.cause.clone()));
@@ -200,7 +232,7 @@ impl Agent {
         match RESTART_PAUSES_MS.get(self.failed_runs) {
             Some(&pause) => {
                 let due = context.now.elapsed + Duration::from_millis(pause);
-                State::Starting(Startup::new(due, Some(ended)).into())
+                State::Starting(Startup::new(due, Some(ended), monitor.view().cloned()).into())
             }
             None => exit(context, Some(ended.cause)),
         }

@@ -1,9 +1,9 @@
-//! What the operator has said in the present phase.
+//! What the operator has said in the present phase, and what other agents say.
 
 use std::time::Duration;
 
-use valkey_operator_contract::timing::WRITE_LEASE;
-use valkey_operator_contract::{Command, Phase};
+use valkey_operator_contract::timing::{ROLE_CHANGE_EXPIRY, WRITE_LEASE};
+use valkey_operator_contract::{Command, Notice, Phase};
 
 use crate::context::Context;
 
@@ -16,6 +16,9 @@ pub struct Commands {
     pub write_lease_ends: Duration,
     /// Whether the outside primary may replace keys that it lacks.
     pub may_resync: bool,
+    /// The ordinal to switch over to. Like the next, it lasts until the monitor has acted on it.
+    pub candidate: Option<u8>,
+    pub wants_room: bool,
 }
 
 impl Commands {
@@ -29,7 +32,13 @@ pub fn accept(context: &mut Context, command: Command) -> bool {
     let (Command::AllowStart { boot, clock_ms }
     | Command::ConfirmPrimary { boot, clock_ms }
     | Command::RenewWriteLease { boot, clock_ms }
-    | Command::Resync { boot, clock_ms }) = command;
+    | Command::Resync { boot, clock_ms }
+    | Command::NotePrimary { boot, clock_ms, .. }
+    | Command::SwitchOver { boot, clock_ms, .. }
+    | Command::StopForwarding { boot, clock_ms }
+    | Command::MakeRoom { boot, clock_ms }) = command;
+    let (ours, may_hand_over) =
+        (context.persisted.known_primary, context.known_as_primary().is_some());
     let (seen, now) = (Duration::from_millis(clock_ms), context.now.elapsed);
     let commands = &mut context.commands;
     let is_about_this_phase = boot == context.status.boot && seen >= commands.phase_began;
@@ -44,6 +53,39 @@ pub fn accept(context: &mut Context, command: Command) -> bool {
         {
             // It counts from the status that the operator saw, so that a delay never lengthens it.
             commands.write_lease_ends = commands.write_lease_ends.max(seen + WRITE_LEASE);
+        }
+        (Command::NotePrimary { known, .. }, _)
+            if ours
+                .is_none_or(|ours| !ours.is_of_same_term(known) || known.is_newer_than(ours)) =>
+        {
+            context.set_known_primary(known)
+        }
+        (Command::SwitchOver { candidate, .. }, Phase::Running | Phase::Stopping)
+            if may_hand_over && now - seen <= ROLE_CHANGE_EXPIRY =>
+        {
+            commands.candidate = Some(candidate)
+        }
+        (Command::StopForwarding { .. }, _) => context.forwarding.is_in_service = false,
+        (Command::MakeRoom { .. }, Phase::Running) => commands.wants_room = true,
+        _ => return false,
+    }
+    true
+}
+
+/// Says whether this agent agrees.
+pub fn hear(context: &mut Context, notice: Notice) -> bool {
+    let (now, me) = (context.now.elapsed, context.config.me);
+    match notice {
+        Notice::Stalled { from } if from.shard == me.shard => context.stall_noticed_at = Some(now),
+        Notice::Primary { known } if context.config.hands_over() => {
+            let is_outdated = context.known_primary().is_some_and(|ours| ours.is_newer_than(known));
+            if is_outdated
+                || (known.successor == Some(me.ordinal) && context.status.phase != Phase::Running)
+            {
+                return false;
+            }
+            context.set_known_primary(known);
+            context.primary_noticed_at = Some(now);
         }
         _ => return false,
     }

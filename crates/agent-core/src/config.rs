@@ -1,11 +1,13 @@
 //! What the agent is told, and the time.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use valkey_operator_contract::timing::{DEFAULT_NODE_TIMEOUT, DEFAULT_STALL_TIMEOUT};
 use valkey_operator_contract::{MemberId, NodeConfig, Settings, server_name};
-use valkey_topology::NodeView;
+use valkey_topology::{NodeEntry, NodeView};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -15,6 +17,12 @@ pub struct Now {
     pub wall: SystemTime,
 }
 
+impl Now {
+    pub fn unix_seconds(self) -> i64 {
+        self.wall.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed()
+    }
+}
+
 #[derive(Clone)]
 pub struct Config {
     /// From the mounted files.
@@ -22,6 +30,7 @@ pub struct Config {
     /// Those in force.
     pub settings: Arc<Settings>,
     pub me: MemberId,
+    pub ip: IpAddr,
     pub namespace: Option<String>,
     /// Whether the data folder outlives the pod.
     pub has_volume: bool,
@@ -41,6 +50,27 @@ impl Config {
     /// Whether the server is to keep no data in files.
     pub(crate) fn is_memory_only(&self) -> bool {
         !(self.has_volume || self.settings.uses_aof() || self.settings.has_save_points())
+    }
+
+    /// Whether agents pass the primary's role on among themselves. A copy of an outside primary is left to the operator.
+    pub(crate) fn hands_over(&self) -> bool {
+        self.node.replication_mode && self.node.source.is_none()
+    }
+
+    pub(crate) fn stall_timeout(&self) -> Duration {
+        self.node
+            .stall_timeout_seconds
+            .map_or(DEFAULT_STALL_TIMEOUT, |seconds| Duration::from_secs(seconds.into()))
+    }
+
+    pub(crate) fn node_timeout(&self) -> Duration {
+        self.settings.node_timeout().unwrap_or(DEFAULT_NODE_TIMEOUT)
+    }
+
+    /// Whether a node has answered the last ping on the bus. Those go out every half of a node timeout.
+    pub(crate) fn has_just_heard(&self, view: &NodeView, node: &NodeEntry) -> bool {
+        Duration::from_millis(view.info.clock_ms.saturating_sub(node.answered_ms))
+            < self.node_timeout() * 3 / 4
     }
 
     pub(crate) fn is_single_pod(&self) -> bool {

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use valkey_operator_contract::timing::STALL_HOLD;
 use valkey_operator_contract::{AgentStatus, Phase};
 
 use crate::commands::Commands;
 use crate::config::{Config, Now};
 use crate::effect::{Effect, Promotion};
+use crate::forwarding::Forwarding;
 use crate::monitor::NotReady;
 use crate::persisted::PersistedState;
 
@@ -19,6 +21,12 @@ pub struct Context {
     pub status: AgentStatus,
     pub unready: Option<NotReady>,
     pub commands: Commands,
+    pub own_lease_ends: Duration,
+    pub forwarding: Forwarding,
+    /// When the primary's agent last said that its server is stalled, and that the role has passed on.
+    pub stall_noticed_at: Option<Duration>,
+    pub primary_noticed_at: Option<Duration>,
+    pub has_terminated_server: bool,
     pub effects: Vec<Effect>,
 }
 
@@ -35,11 +43,21 @@ impl Context {
         self.now.elapsed.saturating_sub(time)
     }
 
+    /// That of the operator's write lease or of the agent's own, whichever is later.
+    pub fn write_lease_ends(&self) -> Duration {
+        self.commands.write_lease_ends.max(self.own_lease_ends)
+    }
+
+    pub fn hears_stalled_primary(&self) -> bool {
+        self.stall_noticed_at.is_some_and(|time| self.since(time) < STALL_HOLD)
+    }
+
     /// Commands about an earlier phase are void, except that a stopping server keeps its write lease.
     pub fn enter(&mut self, phase: Phase, detail: Option<String>) {
         self.status.detail = detail;
         if std::mem::replace(&mut self.status.phase, phase) != phase && phase != Phase::Stopping {
             self.commands = Commands::since(self.now.elapsed);
+            (self.own_lease_ends, self.status.stall) = (Duration::ZERO, None);
         }
     }
 

@@ -1,16 +1,19 @@
 //! What an agent has its driver do.
 //!
-//! At most one request to the server is open at a time, and one to its peers. A later one replaces it.
+//! At most one request to the server is open at a time, one [`Effect::AskSiblings`], and one other request to its peers. A later one replaces it.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use valkey_topology::{Failover, NodeId, NodeView};
+use valkey_operator_contract::{KnownPrimary, Notice};
+use valkey_topology::{Failover, NodeId, NodeView, Position, Slot};
 
 use crate::config::Values;
 use crate::data_files::FileKind;
+use crate::forwarding::Route;
 use crate::peers::Survey;
+use crate::siblings::SiblingSurvey;
 use crate::start::Start;
 
 #[derive(Debug)]
@@ -44,6 +47,14 @@ pub enum Effect {
     /// Answered by [`Event::PromotionEnded`](crate::Event::PromotionEnded).
     Promote(Promotion),
 
+    /// Likewise.
+    HandOver(HandOver),
+    /// Answered by [`Event::SiblingsAnswered`](crate::Event::SiblingsAnswered).
+    AskSiblings(SiblingSurvey),
+    /// To the agent at this address. It gets no answer, and may be lost.
+    Tell(IpAddr, Notice),
+    /// Connections that were forwarded to another address are closed.
+    RouteClients(Route),
     StartServer(ServerStart),
     /// Answered by [`Event::ServerReplied`](crate::Event::ServerReplied).
     AskServer(Request),
@@ -68,7 +79,7 @@ pub struct ServerStart {
     pub is_detached_replica: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Request {
     /// The only one that is answered by a view.
     Observe,
@@ -82,6 +93,53 @@ pub enum Request {
     Meet(IpAddr),
     /// `BGSAVE`. It is answered with `Failed` while another fork is at work.
     SaveSnapshot,
+    /// Sets [`FENCE_OPEN`](crate::FENCE_OPEN), and has the server itself set [`FENCE_CLOSED`](crate::FENCE_CLOSED) at this time on the agent's clock.
+    /// It replaces the last such request, with no instant in between.
+    OpenFence {
+        until: Duration,
+    },
+    PauseWrites(Duration),
+    ResumeWrites,
+    /// All but those of the operator, the agents and their like. The next is for those opened within this time.
+    DisconnectClients,
+    DisconnectNewcomers(Duration),
+    /// In Replication mode, like the next.
+    Follow(IpAddr),
+    /// With a replica that has every write.
+    SwapRoles(IpAddr),
+    CloseImports(Vec<Slot>),
+}
+
+/// In Replication mode: tells a replica's agent that it is the successor, and goes on only if that agrees.
+#[derive(Clone, Debug)]
+pub struct HandOver {
+    pub replica: IpAddr,
+    pub known: KnownPrimary,
+    /// What to wait for the replica to reach. With none the primary is dead, and the replica is promoted.
+    pub position: Option<Position>,
+    pub time_limit: Duration,
+    pub(crate) primary: NodeId,
+}
+
+impl HandOver {
+    /// As [`Promotion::is_fit`].
+    pub fn is_fit(&self, replica: &NodeView) -> bool {
+        is_synced_with(replica, self.primary)
+    }
+
+    pub fn is_done(&self, replica: &NodeView) -> bool {
+        let theirs = &replica.info.position;
+        match &self.position {
+            Some(ours) => {
+                theirs.replication_id == ours.replication_id && theirs.offset >= ours.offset
+            }
+            None => replica.owns_slots(),
+        }
+    }
+}
+
+fn is_synced_with(replica: &NodeView, primary: NodeId) -> bool {
+    replica.follows() == Some(primary) && replica.info.is_synced_replica()
 }
 
 /// Asks a replica to replace this node, and waits for it to do so.
@@ -96,6 +154,6 @@ pub struct Promotion {
 impl Promotion {
     /// Check this on the connection that sends the command, because addresses are reused.
     pub fn is_fit(&self, replica: &NodeView) -> bool {
-        replica.follows() == Some(self.primary) && replica.info.is_synced_replica()
+        is_synced_with(replica, self.primary)
     }
 }

@@ -7,12 +7,17 @@ use valkey_topology::{ClusterNodes, NodeView};
 use crate::config::Config;
 use crate::data_files::DataFiles;
 use crate::peers::{PeerReply, Survey};
+use crate::siblings::SiblingSurvey;
 
 pub enum Event {
     /// [`Agent::wake_at`](crate::Agent::wake_at) has come.
     Timer,
     /// The operator has asked for status or sent a command, so the server is to be looked at again.
     OperatorCalled,
+    /// Likewise for another agent of the cluster.
+    PeerCalled,
+    /// About once a second, while any connection is being forwarded.
+    ClientsForwarded,
     ConfigChanged(Config),
     /// SIGTERM.
     Terminate,
@@ -23,6 +28,7 @@ pub enum Event {
     VolumeInspected(Box<Volume>),
     Surveyed(Survey),
     PeerAnswered(PeerReply),
+    SiblingsAnswered(SiblingSurvey),
     PromotionEnded(PromotionOutcome),
     ServerReplied(Reply),
     /// Whatever the driver was still asking of the server or its peers must get no reply after this.
@@ -48,8 +54,12 @@ pub enum PromotionOutcome {
 pub enum Reply {
     View(Arc<NodeView>),
     Done,
-    /// There was an error or no answer, so the request may or may not have taken effect.
+    /// There was an error, so the request may or may not have taken effect.
     Failed,
+    /// Likewise, for no answer in time, or the answer that a script is running.
+    Stalled {
+        is_script: bool,
+    },
 }
 
 pub struct Exit {

@@ -2,7 +2,26 @@
 
 use std::net::IpAddr;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use valkey_operator_contract::MemberId;
 use valkey_topology::NodeView;
+
+use crate::Config;
+
+pub fn config() -> Config {
+    Config {
+        node: Arc::default(),
+        settings: Arc::default(),
+        me: MemberId { shard: 0, ordinal: 0 },
+        ip: ip(1),
+        namespace: None,
+        has_volume: false,
+        grace: Duration::ZERO,
+        memory_bytes: 1 << 30,
+    }
+}
 
 pub fn id(number: u8) -> String {
     number.to_string().repeat(40)

@@ -14,19 +14,26 @@ mod effect;
 mod event;
 #[cfg(test)]
 mod fixtures;
+pub mod fork_guard;
+mod forwarding;
+mod known_primary;
+mod linger;
 mod monitor;
 pub mod outside_primary;
 mod peers;
 mod persisted;
 mod shutdown;
+mod siblings;
 mod start;
 
 pub use agent::Agent;
 pub use config::{Config, Now, Values, yes_or_no};
 pub use data_files::{DataFiles, FileKind};
-pub use effect::{Effect, Promotion, Request, ServerStart};
+pub use effect::{Effect, HandOver, Promotion, Request, ServerStart};
 pub use event::{Damage, Event, Exit, PromotionOutcome, Reply, Volume};
-pub use monitor::RESTRICTED_SETTINGS;
+pub use forwarding::Route;
+pub use monitor::{FENCE_CLOSED, FENCE_OPEN, RESTRICTED_SETTINGS};
 pub use peers::{PeerReply, Survey, Target};
 pub use persisted::{Aof, PersistedState};
+pub use siblings::{Address, SiblingReply, SiblingSurvey};
 pub use start::Start;

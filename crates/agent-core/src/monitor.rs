@@ -2,13 +2,24 @@
 //!
 //! A round is an observation and the requests that follow from it. The restrictions go before any other request.
 
+mod client_limit;
 mod eligibility;
+mod fence;
+mod imports;
+mod listeners;
 mod lost_replicas;
 mod memory;
+mod own_lease;
 mod promotion_kind;
 mod readiness;
+mod rejoin;
 mod restrictions;
+mod round;
 mod snapshots;
+mod stale_reads;
+mod stall;
+mod surveys;
+mod switchover;
 mod sync_permit;
 mod tenure;
 mod write_block;
@@ -18,17 +29,25 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use valkey_operator_contract::timing::HUNG_AFTER;
-use valkey_operator_contract::{Phase, PromotionKind, Settings};
+use valkey_operator_contract::timing::{HUNG_AFTER, OBSERVATION_INTERVAL};
+use valkey_operator_contract::{PromotionKind, Settings};
 use valkey_topology::NodeView;
 
+use self::client_limit::ClientLimit;
 use self::eligibility::FailoverEligibility;
+use self::fence::Fence;
+use self::listeners::Listeners;
 use self::memory::Memory;
+use self::own_lease::OwnLease;
 pub use self::readiness::NotReady;
 use self::readiness::Readiness;
-pub use self::restrictions::RESTRICTED_SETTINGS;
+use self::rejoin::Rejoin;
 use self::restrictions::Restrictions;
+pub use self::restrictions::{FENCE_CLOSED, FENCE_OPEN, RESTRICTED_SETTINGS};
 use self::snapshots::Snapshots;
+use self::stale_reads::StaleReads;
+use self::stall::StallWatch;
+use self::switchover::Switchover;
 use self::sync_permit::SyncPermit;
 use self::tenure::Tenures;
 use self::write_block::WriteBlock;
@@ -44,13 +63,17 @@ use crate::start::Start;
 pub const HEALTHY_RUN: Duration = Duration::from_secs(10);
 
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
-const CALM_INTERVAL: Duration = Duration::from_millis(500);
+const SWITCHOVER_INTERVAL: Duration = Duration::from_millis(5);
 
 pub struct Monitor {
     started_at: Duration,
     answered_at: Duration,
+    /// When the last observation was asked for.
+    asked_at: Duration,
     view: Option<Arc<NodeView>>,
-    has_killed_server: bool,
+    /// Then the view is from before.
+    is_loading: bool,
+    killed_because: Option<&'static str>,
 
     sync_permit: SyncPermit,
     write_block: WriteBlock,
@@ -67,7 +90,17 @@ pub struct Monitor {
     readiness: Readiness,
     memory: Memory,
     snapshots: Snapshots,
+    stall: StallWatch,
+    own_lease: OwnLease,
+    fence: Fence,
+    listeners: Listeners,
+    switchover: Switchover,
+    rejoin: Rejoin,
+    stale_reads: StaleReads,
+    client_limit: ClientLimit,
 
+    /// Absent while one is under way.
+    next_survey: Option<Duration>,
     /// The task that awaits its reply, and those that are left of the round.
     open: Option<Task>,
     queue: VecDeque<Task>,
@@ -84,6 +117,12 @@ enum Task {
     Meet(IpAddr),
     SaveSnapshot,
     FitMemory(Values),
+    OpenFence(Duration),
+    /// With what the listeners are afterwards.
+    PassPorts(Request, Listeners),
+    Switchover(Request),
+    /// It is asked for again in a later round if it is still needed.
+    Other(Request),
 }
 
 impl Monitor {
@@ -97,11 +136,23 @@ impl Monitor {
         let (now, config) = (context.now.elapsed, &context.config);
         let loading =
             files.loading(&context.persisted, &config.settings, config.node.replication_mode);
+        let (listeners, bind) = Listeners::at_start(context);
         let monitor = Self {
             started_at: now,
             answered_at: now,
             view: None,
-            has_killed_server: false,
+            asked_at: now,
+            is_loading: true,
+            killed_because: None,
+            stall: StallWatch::default(),
+            own_lease: OwnLease::default(),
+            fence: Fence::default(),
+            listeners,
+            switchover: Switchover::default(),
+            rejoin: Rejoin::default(),
+            stale_reads: StaleReads::default(),
+            client_limit: ClientLimit::default(),
+            next_survey: Some(now),
             sync_permit: SyncPermit::at(start, config.node.replication_mode),
             write_block: WriteBlock::at(start),
             eligibility: FailoverEligibility::default(),
@@ -127,7 +178,7 @@ impl Monitor {
         let may_sync_at_once =
             !config.node.replication_mode && monitor.sync_permit == SyncPermit::Pending;
         let mut settings = monitor.wanted_restrictions(context).values(&config.settings);
-        settings.extend(loading.during);
+        settings.extend(loading.during.into_iter().chain(bind));
         context.emit(Effect::StartServer(ServerStart {
             rule: start,
             settings,
@@ -150,58 +201,75 @@ impl Monitor {
         self.started_at
     }
 
-    pub fn has_killed_server(&self) -> bool {
-        self.has_killed_server
+    pub fn killed_because(&self) -> Option<&'static str> {
+        self.killed_because
     }
 
-    pub fn wake_at(&self, context: &Context) -> Option<Duration> {
-        let write_lease_ends =
-            Some(context.commands.write_lease_ends).filter(|end| !context.has_come(*end));
-        let due = write_lease_ends.map_or(self.next_round, |end| end.min(self.next_round));
-        self.open.is_none().then_some(due.max(self.not_before))
+    pub fn is_switching_over(&self) -> bool {
+        self.switchover.is_under_way()
+    }
+
+    pub fn wake_at(&self) -> Option<Duration> {
+        let round = self.open.is_none().then_some(self.next_round.max(self.not_before));
+        round.into_iter().chain(self.stall.wake_at()).min()
     }
 
     pub fn handle(&mut self, context: &mut Context, event: Event) {
         let now = context.now.elapsed;
         match event {
-            Event::OperatorCalled => self.next_round = now,
+            Event::OperatorCalled | Event::PeerCalled => self.next_round = now,
             Event::SourceChecked { has_our_writes } => {
                 self.source_permit.note_check(has_our_writes, now);
                 self.next_round = now;
             }
             Event::PeerAnswered(reply) => self.readiness.note_primary(&context.config, &reply),
-            Event::ServerReplied(reply) => match (self.open.take(), reply) {
-                (Some(Task::Observe), Reply::View(view)) => self.observed(context, view),
-                (Some(task), Reply::Done) => self.done(context, task),
-                // Another fork is at work, which is no reason to skip the rest.
-                (Some(Task::SaveSnapshot), _) => {}
-                _ => self.failed(context),
-            },
+            Event::SiblingsAnswered(survey) => self.siblings_answered(context, &survey),
+            Event::PromotionEnded(outcome) => {
+                self.switchover.note_outcome(outcome);
+                self.next_round = now;
+            }
+            Event::ServerReplied(reply) => {
+                match reply {
+                    Reply::Stalled { is_script } => self.stall.note_stalled(is_script),
+                    _ => self.stall.note_answer(context),
+                }
+                match (self.open.take(), reply) {
+                    (Some(Task::Observe), Reply::View(view)) => self.observed(context, view),
+                    (Some(task), Reply::Done) => self.done(context, task),
+                    // Another fork is at work, which is no reason to skip the rest.
+                    (Some(Task::SaveSnapshot), Reply::Failed) => {}
+                    (task, _) => self.failed(context, task),
+                }
+            }
             _ => {}
         }
     }
 
     pub fn advance(&mut self, context: &mut Context) {
+        self.stall.advance(context, self.view.as_deref().filter(|_| !self.is_loading));
+        self.ask_siblings(context);
+        self.listeners.route(
+            context,
+            self.is_agents_turn(context),
+            self.switchover.holds_clients(),
+        );
         if self.open.is_some() || !context.has_come(self.not_before) {
             return;
         }
-        let (wanted, settings) = (self.wanted_restrictions(context), &context.config.settings);
-        // They are taken out first, because a lost reply leaves them unknown.
-        self.restrictions.take_if(|(applied, of)| *applied != wanted || !Arc::ptr_eq(of, settings));
-        self.open = match self.restrictions {
-            None => Some(Task::Restrict(wanted, settings.clone())),
-            Some(_) => self
-                .queue
-                .pop_front()
-                .or_else(|| context.has_come(self.next_round).then_some(Task::Observe)),
-        };
+        self.open = self.next_task(context);
         let request = match &self.open {
             None => return,
             Some(Task::Restrict(restrictions, settings)) => {
-                Request::Configure(restrictions.values(settings))
+                let mut values = restrictions.values(settings);
+                match restrictions.may_open_fence() && self.fence.is_open(context) {
+                    true => drop(values.remove(FENCE_CLOSED.0)),
+                    false => self.fence.note_closed(),
+                }
+                Request::Configure(values)
             }
             Some(Task::Observe) => {
-                self.next_round = context.now.elapsed + CALM_INTERVAL;
+                self.asked_at = context.now.elapsed;
+                self.next_round = self.asked_at + OBSERVATION_INTERVAL;
                 Request::Observe
             }
             Some(Task::EndLoading(values) | Task::FitMemory(values)) => {
@@ -214,8 +282,49 @@ impl Monitor {
             },
             Some(Task::Meet(ip)) => Request::Meet(*ip),
             Some(Task::SaveSnapshot) => Request::SaveSnapshot,
+            Some(Task::OpenFence(until)) => Request::OpenFence { until: *until },
+            Some(
+                Task::PassPorts(request, _) | Task::Switchover(request) | Task::Other(request),
+            ) => request.clone(),
         };
+        self.stall.note_request(context.now.elapsed);
         context.emit(Effect::AskServer(request));
+    }
+
+    fn next_task(&mut self, context: &Context) -> Option<Task> {
+        let (wanted, settings) = (self.wanted_restrictions(context), &context.config.settings);
+        let has_just_closed = self.fence.has_just_closed(context);
+        // They are taken out first, because a lost reply leaves them unknown.
+        self.restrictions.take_if(|(applied, of)| {
+            *applied != wanted || !Arc::ptr_eq(of, settings) || has_just_closed
+        });
+        if self.restrictions.is_none() {
+            return Some(Task::Restrict(wanted, settings.clone()));
+        }
+        // A request that keeps failing must not keep the agent from looking.
+        if self.answered_at < self.not_before && self.queue.is_empty() {
+            return Some(Task::Observe);
+        }
+        if let Some(until) = self.fence.renewal(context).filter(|_| wanted.may_open_fence()) {
+            return Some(Task::OpenFence(until));
+        }
+        // The rest of a round goes first, so that no view is from before a step of a switchover.
+        self.queue
+            .pop_front()
+            .or_else(|| {
+                self.listeners
+                    .next(self.is_agents_turn(context))
+                    .map(|(request, then)| Task::PassPorts(request, then))
+            })
+            .or_else(|| self.switchover.request(context).map(Task::Switchover))
+            .or_else(|| context.has_come(self.next_round).then_some(Task::Observe))
+    }
+
+    /// Whether the agent is to have the client ports.
+    fn is_agents_turn(&self, context: &Context) -> bool {
+        context.may_be_in_service()
+            && (self.switchover.holds_clients()
+                || !self.view.as_deref().is_some_and(NodeView::owns_slots))
     }
 
     /// Whether the operator may point replicas at it.
@@ -229,55 +338,24 @@ impl Monitor {
 
     fn wanted_restrictions(&self, context: &Context) -> Restrictions {
         let node = &context.config.node;
-        let has_write_lease = !context.has_come(context.commands.write_lease_ends);
         let is_replaced = self.sync_permit == SyncPermit::Replaced;
         Restrictions {
-            fence: (self.in_single_shard && node.members > 1)
-                .then_some(!(has_write_lease || node.unfenced)),
+            fence: (self.in_single_shard && node.members > 1).then_some(!node.unfenced),
             // A single shard with no replicas has neither a quorum nor a fence to stop a replaced primary.
             blocks_writes: self.write_block != WriteBlock::Lifted || is_replaced,
             // The Service still leads to a primary that has restarted, and it must not say that keys are missing.
             blocks_stale_reads: node.replication_mode && !self.serves_replicas(),
             blocks_elections: !node.replication_mode
-                && self.eligibility == FailoverEligibility::Ineligible,
+                && (self.eligibility == FailoverEligibility::Ineligible
+                    || context.hears_stalled_primary()),
         }
-    }
-
-    fn observed(&mut self, context: &mut Context, view: Arc<NodeView>) {
-        (self.answered_at, context.status.hung) = (context.now.elapsed, false);
-        let is_loaded = view.info.loading.is_none();
-        if let Some(values) = self.after_loading.clone().filter(|_| is_loaded) {
-            if !values.is_empty() {
-                return self.queue.push_back(Task::EndLoading(values));
-            }
-            self.end_loading(context);
-        }
-        if self.memory.lacks_room_to_sync(&context.config, &view)
-            && context.status.phase != Phase::Stopping
-        {
-            self.has_killed_server = true;
-            context.emit(Effect::KillServer);
-        }
-        if view.info.upstream.is_some_and(|link| link.syncing) {
-            context.persisted.note_full_sync(context.now.wall);
-        }
-        if !is_loaded {
-            self.tenures.observe_loading(&view);
-            return self.readiness.publish(context, &view, self.serves_replicas());
-        }
-        let is_confirmed = std::mem::take(&mut context.commands.is_confirmed_primary);
-        self.sync_permit =
-            if is_confirmed { SyncPermit::Granted } else { self.sync_permit.after(&view) };
-        if is_confirmed || view.follows().is_some() {
-            context.set_role_unconfirmed(false);
-        }
-        self.queue.push_back(Task::LoadAccess(view));
     }
 
     fn done(&mut self, context: &mut Context, task: Task) {
         match task {
             Task::Restrict(restrictions, settings) => {
-                self.restrictions = Some((restrictions, settings))
+                context.status.is_fenced = restrictions.fence == Some(true);
+                self.restrictions = Some((restrictions, settings));
             }
             Task::EndLoading(_) => {
                 self.end_loading(context);
@@ -288,58 +366,29 @@ impl Monitor {
             Task::Meet(_) => self.to_meet = None,
             Task::SaveSnapshot => self.snapshots.note_saving(),
             Task::FitMemory(values) => self.memory.note_applied(values),
-            Task::Observe => {}
+            Task::OpenFence(until) => self.fence.note_opened(until),
+            Task::PassPorts(_, listeners) => {
+                (self.listeners, self.next_round) = (listeners, context.now.elapsed)
+            }
+            Task::Switchover(_) => {
+                self.switchover.note_reply(true);
+                self.next_round = context.now.elapsed;
+            }
+            Task::Other(Request::Follow(_)) => self.next_round = context.now.elapsed,
+            Task::Observe | Task::Other(_) => {}
         }
     }
 
-    fn end_loading(&mut self, context: &mut Context) {
-        let config = &context.config;
-        self.after_loading = None;
-        context.persisted.databases = Some(config.settings.databases(config.node.replication_mode));
-    }
-
-    /// Only now that the server has its users may status say that it serves replicas, or may it take writes.
-    fn conclude_round(&mut self, context: &mut Context, view: Arc<NodeView>) {
-        let serves_replicas = self.serves_replicas();
-        let awaited_data = !std::mem::replace(&mut context.status.serves_replicas, serves_replicas);
-        context.status.files.take_if(|_| serves_replicas);
-        context.status.gave_up_slots &= !serves_replicas;
-        context.status.detail.take_if(|_| view.info.uptime_seconds >= HEALTHY_RUN.as_secs());
-        self.tenures.observe(context, &view, self.sync_permit == SyncPermit::Replaced);
-        // Until then the saved state describes the files, which say more than the server does.
-        if serves_replicas || !view.info.standalone {
-            // A small full sync fits between two looks: since the last one, or before the next.
-            context.persisted.aof_behind |= awaited_data;
-            context.persisted.observe(&view.info, context.now.wall);
-            context.persisted.aof_behind |= self.sync_permit == SyncPermit::Pending;
+    fn failed(&mut self, context: &mut Context, task: Option<Task>) {
+        match task {
+            Some(Task::OpenFence(until)) => {
+                self.fence.note_failure(context, until);
+                self.restrictions = None;
+            }
+            Some(Task::PassPorts(Request::Configure(_), _)) => self.listeners = Listeners::Unknown,
+            Some(Task::Switchover(_)) => self.switchover.note_reply(false),
+            _ => {}
         }
-        self.write_block = self.write_block.after(&view);
-        let status = &mut context.status;
-        if let Some(tenure) =
-            status.tenure.as_ref().filter(|_| self.write_block == WriteBlock::Lifted)
-        {
-            status.last_writable_tenure = Some(tenure.id.clone());
-        }
-        self.eligibility = self.eligibility.after(&view);
-        // A single shard has no quorum to lose, so its primary must stop when it loses its replicas.
-        self.in_single_shard = view.nodes.owners().count() <= 1;
-        self.readiness.publish(context, &view, serves_replicas);
-
-        self.queue.extend(self.to_meet.map(Task::Meet));
-        self.queue.extend(
-            self.snapshots.is_due(context, view.info.persistence).then_some(Task::SaveSnapshot),
-        );
-        self.queue.extend(self.memory.changes(&context.config, &view).map(Task::FitMemory));
-        // Anything else that is urgent comes from the operator, whose calls begin a round.
-        if matches!(self.write_block, WriteBlock::AwaitingQuorum(_))
-            || context.status.phase == Phase::Stopping
-        {
-            self.next_round = self.next_round.min(context.now.elapsed + BUSY_INTERVAL);
-        }
-        self.view = Some(view);
-    }
-
-    fn failed(&mut self, context: &mut Context) {
         // A replica that stayed Ready would let a drain take the one copy that works.
         if context.since(self.answered_at) > HUNG_AFTER {
             context.status.hung = true;

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use valkey_operator_contract::Settings;
+use valkey_operator_contract::{KnownPrimary, Settings};
 use valkey_topology::{Info, Position};
 
 /// Stored on users' volumes, so fields are only ever added.
@@ -25,6 +25,8 @@ pub struct PersistedState {
     pub databases: Option<u32>,
     /// That of the pod that last used the volume.
     pub namespace: Option<String>,
+    /// In Replication mode.
+    pub known_primary: Option<KnownPrimary>,
     /// Whether the server that runs now keeps its data in snapshots alone.
     #[serde(skip)]
     pub relies_on_snapshots: bool,

@@ -30,6 +30,8 @@ pub struct Shutdown {
     previous_primary: Option<NodeId>,
     /// Whether the append-only file was still being written anew at the last look. Only a later look shows that it is whole.
     awaits_rewrite: bool,
+    /// When a replica was last seen to be copying. The time for a switchover counts from then.
+    syncing_at: Duration,
     step: Step,
 }
 
@@ -38,8 +40,8 @@ enum Step {
     Lingering {
         switchovers: u64,
     },
-    /// In Replication mode only the operator can send clients elsewhere, so only it switches over.
-    AwaitingOperator,
+    /// In Replication mode: the monitor switches over, or the operator where that cannot.
+    AwaitingSwitchover,
     Pausing {
         until: Duration,
     },
@@ -60,7 +62,7 @@ impl Shutdown {
         context.enter(Phase::Stopping, None);
         let began = context.now.elapsed;
         let step = match (view.as_deref(), context.config.node.replication_mode) {
-            (Some(view), true) if is_primary(view) => Step::AwaitingOperator,
+            (Some(view), true) if is_primary(view) => Step::AwaitingSwitchover,
             (_, true) => Step::Lingering { switchovers: 0 },
             (Some(view), false) if view.owns_slots() && view.info.version < Version(8, 1, 0) => {
                 Step::Pausing {
@@ -75,15 +77,27 @@ impl Shutdown {
             (_, false) => Step::Pausing { until: began },
         };
         let previous_primary = view.and_then(|view| view.follows());
-        Self { began, previous_primary, awaits_rewrite: false, step }
+        Self { began, previous_primary, awaits_rewrite: false, syncing_at: began, step }
+    }
+
+    pub fn began(&self) -> Duration {
+        self.began
     }
 
     pub fn wake_at(&self, context: &Context) -> Duration {
         context.now.elapsed + POLL
     }
 
-    pub fn advance(&mut self, context: &mut Context, view: Option<&Arc<NodeView>>) {
+    pub fn advance(
+        &mut self,
+        context: &mut Context,
+        view: Option<&Arc<NodeView>>,
+        is_switching_over: bool,
+    ) {
         let waited = context.since(self.began);
+        if view.is_some_and(|view| view.info.syncing_replicas > 0) {
+            self.syncing_at = context.now.elapsed;
+        }
         self.awaits_rewrite = context.persisted.aof_behind
             && waited < context.config.grace / 2
             && view.is_some_and(|view| DiskState::of(view) == DiskState::Rewriting);
@@ -94,7 +108,7 @@ impl Shutdown {
                 !view.owns_slots() && view.info.coordinated_failovers > switchovers
             });
             if context.config.node.replication_mode {
-                self.step = Step::AwaitingOperator;
+                self.step = Step::AwaitingSwitchover;
             } else if !is_taking_over || waited >= 2 * REPLICA_LINGER {
                 self.step = Step::Pausing { until: context.now.elapsed };
             }
@@ -109,8 +123,11 @@ impl Shutdown {
                 tracing::warn!("no replica took over in time");
                 self.terminate(context, context.now.wall);
             }
-            Step::AwaitingOperator
-                if !view.is_some_and(|view| is_worth_waiting(context, view, waited)) =>
+            Step::AwaitingSwitchover
+                if !is_switching_over
+                    && !view.is_some_and(|view| {
+                        is_worth_waiting(context, view, context.since(self.syncing_at))
+                    }) =>
             {
                 self.terminate(context, context.now.wall);
             }
@@ -205,6 +222,7 @@ impl Shutdown {
         let pause = if self.awaits_rewrite {
             POLL
         } else {
+            context.has_terminated_server = true;
             context.emit(Effect::TerminateServer);
             TERMINATE_AGAIN
         };

@@ -1,21 +1,26 @@
 //! The procedure that runs before every start of the server.
 
+mod hand_over;
 mod rules;
 
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use valkey_operator_contract::timing::{CLEAN_START_SURVEY, VOTE_TIMEOUT};
 use valkey_operator_contract::{DataState, Phase, PromotionKind};
-use valkey_topology::{ClusterNodes, Failover, NodeEntry, Role};
+use valkey_topology::{ClusterNodes, Failover, NodeEntry, NodeId, NodeView, Role};
 
+use self::hand_over::Succession;
 pub use self::rules::Start;
 use self::rules::{StartBlocker, StartFacts, Verdict, decide_start};
 use crate::context::Context;
 use crate::data_files::{DataFiles, FileKind};
-use crate::effect::{Effect, Promotion};
+use crate::effect::{Effect, HandOver, Promotion};
 use crate::event::{Damage, Event, Exit, PromotionOutcome, Volume};
 use crate::monitor::{Monitor, NotReady};
 use crate::peers::{Peer, Survey};
+use crate::siblings::SiblingSurvey;
 
 const RETRY: Duration = Duration::from_millis(250);
 const LACKS_ID: &str = "its volume has data and no nodes.conf; if mode Replication wrote it, create the resource in that mode";
@@ -24,6 +29,9 @@ pub struct Startup {
     /// What the last run refused, and why that ended.
     damage: Option<Damage>,
     last_exit: Option<String>,
+    last_view: Option<Arc<NodeView>>,
+    /// In Replication mode, once it is decided, with the addresses of the siblings that answered.
+    succession: Option<(Succession, Vec<IpAddr>)>,
     volume: Option<Volume>,
     /// Files can change while the start is blocked.
     is_volume_outdated: bool,
@@ -34,8 +42,10 @@ pub struct Startup {
 }
 
 impl Startup {
-    pub fn new(due: Duration, last_run: Option<Exit>) -> Self {
+    pub fn new(due: Duration, last_run: Option<Exit>, last_view: Option<Arc<NodeView>>) -> Self {
         Self {
+            last_view,
+            succession: None,
             damage: last_run.as_ref().and_then(|exit| exit.damage),
             last_exit: last_run.map(|exit| exit.cause),
             volume: None,
@@ -62,6 +72,22 @@ impl Startup {
                 context.status.damaged |= self.is_damaged(context);
             }
             Event::Surveyed(survey) => return self.decide(context, &survey.peers()),
+            Event::SiblingsAnswered(survey) => self.choose_successor(context, &survey),
+            Event::PromotionEnded(outcome) if context.config.node.replication_mode => {
+                // After any other outcome the successor stays named, because it may have been promoted.
+                if let (
+                    PromotionOutcome::Won,
+                    Some((Succession::Promote { replica, .. }, siblings)),
+                    Some(known),
+                ) = (outcome, &self.succession, context.known_primary())
+                {
+                    if known.successor.is_some() {
+                        context.announce_primary(known.handed_over(), siblings);
+                    }
+                    context.forwarding.note_primary(*replica, now);
+                }
+                self.next_attempt = Some(now);
+            }
             Event::PromotionEnded(outcome) => {
                 self.vote_failed |= outcome == PromotionOutcome::NotWon;
                 self.next_attempt =
@@ -97,6 +123,18 @@ impl Startup {
         }
         let data = self.data_state(context);
         context.status.files = context.config.node.replication_mode.then(|| data.clone());
+        if self.succession.is_none()
+            && context.was_primary
+            && context.known_as_primary().is_some()
+            && !context.config.is_single_pod()
+        {
+            let replicas = self.last_view.iter().flat_map(|view| &view.info.replicas);
+            context.emit(Effect::AskSiblings(SiblingSurvey::new(
+                context,
+                replicas.map(|replica| replica.ip),
+            )));
+            return None;
+        }
         if !(context.status.damaged
             || self.owns_slots()
             || self.damage == Some(Damage::NewerFormat))
@@ -112,6 +150,30 @@ impl Startup {
             _ => survey,
         }));
         None
+    }
+
+    fn choose_successor(&mut self, context: &mut Context, survey: &SiblingSurvey) {
+        let saw_death = self.last_view.as_deref().is_some_and(NodeView::owns_slots);
+        let known = context.known_as_primary();
+        let succession = known.map_or(Succession::LeaveToOperator, |known| {
+            hand_over::decide(context, known, &self.data_state(context), survey, saw_death)
+        });
+        self.succession = Some((succession, survey.ips()));
+        let (Succession::Promote { replica, ordinal }, Some(known)) = (succession, known) else {
+            self.next_attempt = Some(context.now.elapsed);
+            return;
+        };
+        tracing::info!(%replica, "promoting a replica");
+        let (known, primary) =
+            (known.handing_over_to(ordinal), NodeId::of_address(context.config.ip));
+        context.set_known_primary(known);
+        context.emit(Effect::HandOver(HandOver {
+            replica,
+            known,
+            position: None,
+            time_limit: VOTE_TIMEOUT,
+            primary,
+        }));
     }
 
     fn prepare_volume(&self, context: &mut Context) {
@@ -216,7 +278,8 @@ impl Startup {
         };
         // A new pod's predecessor may still be serving, which only the operator can know.
         let resumes_alone = config.is_single_pod() && context.was_primary;
-        let start = if resumes_alone { Start::AsPrimary } else { start };
+        let has_best_copy = matches!(self.succession, Some((Succession::Resume, _)));
+        let start = if resumes_alone || has_best_copy { Start::AsPrimary } else { start };
         tracing::info!(rule = ?start, "starting the server");
 
         let overwritten = files.older_by_time_alone(&context.persisted, &config.settings);

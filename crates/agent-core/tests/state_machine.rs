@@ -90,6 +90,7 @@ impl Pod {
             node: node.into(),
             settings: Arc::new(Settings(if has_volume { "appendonly yes" } else { "" }.into())),
             me: MemberId { shard: 0, ordinal: 0 },
+            ip: [10, 0, 0, 1].into(),
             namespace: Some("shop".into()),
             has_volume,
             grace: Duration::from_secs(60),
@@ -170,7 +171,7 @@ impl Pod {
             Request::LoadAccess { may_sync_from_source, .. } => {
                 self.may_sync_from_source = may_sync_from_source
             }
-            Request::Meet(_) | Request::SaveSnapshot => {}
+            other => self.effects.push(Effect::AskServer(other)),
         }
         Reply::Done
     }

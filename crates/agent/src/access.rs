@@ -7,6 +7,7 @@ use valkey_operator_agent_core::{Values, yes_or_no};
 use anyhow::{Context, Result};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use valkey_operator_client::Access;
 use valkey_operator_contract::{External, Served, Source, file, port, user};
 use valkey_operator_pki::{Summary, pem};
@@ -121,10 +122,7 @@ pub fn knows_all_names(view: &NodeView) -> bool {
 
 /// What the server presents, which is not always what it was told to.
 pub async fn served(address: SocketAddr, access: &Access) -> Result<Served> {
-    let (config, name) = access.tls.clone().context("there is no TLS")?;
-    let stream = TlsConnector::from(config)
-        .connect(name.try_into()?, TcpStream::connect(address).await?)
-        .await?;
+    let stream = handshake(address, access).await?;
     let leaf = stream
         .get_ref()
         .1
@@ -133,4 +131,11 @@ pub async fn served(address: SocketAddr, access: &Access) -> Result<Served> {
         .and_then(Summary::of)
         .context("no certificate")?;
     Ok(Served { fingerprint: leaf.fingerprint, expires: leaf.expires })
+}
+
+pub async fn handshake(address: SocketAddr, access: &Access) -> Result<TlsStream<TcpStream>> {
+    let (config, name) = access.tls.clone().context("there is no TLS")?;
+    let stream = TcpStream::connect(address).await?;
+    stream.set_nodelay(true)?;
+    Ok(TlsConnector::from(config).connect(name.try_into()?, stream).await?)
 }

@@ -1,19 +1,23 @@
 //! What every part of the agent shares: the state machine, and what only I/O can know.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 use valkey_operator_agent_core::{self as core, Config, Event, Now};
 use valkey_operator_client::Node;
 use valkey_operator_contract::{
-    AgentStatus, DiskUsage, DryRun, DryRunRequest, Served, Settings, SourceStatus, file,
+    AgentStatus, DiskUsage, DryRun, DryRunRequest, Kill, MemoryPressure, Served, Settings,
+    SourceStatus, file,
 };
 
 use crate::data_dir::DataDir;
 use crate::mounted::{self, Mounted};
 use crate::pod::Pod;
+
+/// Trouble that comes and goes stays in the status for this long.
+const REPORTED: Duration = Duration::from_secs(300);
 
 pub struct Agent {
     pub pod: Pod,
@@ -48,6 +52,10 @@ pub struct Report {
     pub source: Option<SourceStatus>,
     pub refused_users: std::collections::BTreeMap<String, String>,
     pub certificate: Option<Served>,
+    pub oom_kill: Option<Kill>,
+    /// Each with when it last held, like the next.
+    pub memory_pressure: Option<(MemoryPressure, Instant)>,
+    pub throttled_at: Option<Instant>,
 }
 
 impl Files {
@@ -56,6 +64,7 @@ impl Files {
             node: self.mounted.config.clone(),
             settings: self.settings.clone(),
             me: self.mounted.me,
+            ip: pod.ip,
             namespace: pod.namespace.clone(),
             has_volume: pod.persistent,
             grace: pod.grace,
@@ -72,7 +81,7 @@ impl Agent {
             mounted: Arc::new(Mounted::read(&pod)?),
             settings: Arc::new(Settings(mounted::text(&pod, file::SETTINGS)?)),
         };
-        let (data, started) = (DataDir::open(&pod.data)?, Instant::now());
+        let (data, started) = (DataDir::open(&pod.data, &pod.run)?, Instant::now());
         let boot =
             SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
         let was_primary = pod.was_primary_marker().exists();
@@ -112,19 +121,35 @@ impl Agent {
     }
 
     pub fn status(&self) -> AgentStatus {
-        let Report { revision, dry_run, disk, set_aside, source, refused_users, certificate } =
-            self.report().clone();
+        let (report, status) = (self.report().clone(), self.core().status(self.now()));
         AgentStatus {
             pod_uid: self.pod.identity.uid.clone(),
             settings: self.settings().digest(),
-            revision,
-            dry_run,
-            disk,
-            set_aside,
-            source,
-            refused_users,
-            certificate,
-            ..self.core().status(self.now())
+            revision: report.revision,
+            dry_run: report.dry_run,
+            disk: report.disk,
+            set_aside: report.set_aside,
+            source: report.source,
+            refused_users: report.refused_users,
+            certificate: report.certificate,
+            last_kill: status
+                .last_kill
+                .into_iter()
+                .chain(report.oom_kill)
+                .max_by_key(|kill| kill.unix_seconds),
+            memory_pressure: report
+                .memory_pressure
+                .filter(|(_, time)| time.elapsed() < REPORTED)
+                .map(|(pressure, _)| pressure),
+            is_throttled: report.throttled_at.is_some_and(|time| time.elapsed() < REPORTED),
+            ..status
+        }
+    }
+
+    pub fn note_memory_pressure(&self, pressure: MemoryPressure) {
+        let last = &mut self.report().memory_pressure;
+        if last.is_none_or(|(graver, time)| pressure >= graver || time.elapsed() >= REPORTED) {
+            *last = Some((pressure, Instant::now()));
         }
     }
 

@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
@@ -12,6 +12,7 @@ use valkey_operator_agent_core::{DataFiles, FileKind, PersistedState};
 use valkey_operator_contract::{DiskUsage, NOT_WRITABLE};
 
 use crate::data_files::{self, SNAPSHOT};
+use crate::nodes_folder::NodesFolder;
 
 const STATE: &str = "agent.json";
 const DRAFT: &str = "new";
@@ -20,12 +21,14 @@ const OTHERS: u32 = 0o007;
 
 pub struct DataDir {
     pub path: PathBuf,
+    /// Locked while the link changes.
+    nodes: Mutex<NodesFolder>,
     /// What the state file holds. Locked while writing.
     saved: Mutex<PersistedState>,
 }
 
 impl DataDir {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, run: &Path) -> Result<Self> {
         let stored = fs::read(path.join(STATE))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<PersistedState>(&bytes).ok());
@@ -45,9 +48,11 @@ impl DataDir {
                 )
             }
             // A full disk must not keep the agent from promoting a replica.
-            Ok(()) | Err(_) => {
-                Ok(Self { path: path.to_owned(), saved: Mutex::new(stored.unwrap_or_default()) })
-            }
+            Ok(()) | Err(_) => Ok(Self {
+                path: path.to_owned(),
+                nodes: Mutex::new(NodesFolder::open(path, run)?),
+                saved: Mutex::new(stored.unwrap_or_default()),
+            }),
         }
     }
 
@@ -65,6 +70,19 @@ impl DataDir {
         {
             *saved = state;
         }
+    }
+
+    pub fn nodes(&self) -> MutexGuard<'_, NodesFolder> {
+        self.nodes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns the volume's usage, once `nodes.conf` is where that asks for.
+    pub fn follow_usage(&self) -> Option<DiskUsage> {
+        let usage = self.usage()?;
+        if let Err(error) = self.nodes().follow(usage) {
+            tracing::warn!("cannot move nodes.conf: {error}");
+        }
+        Some(usage)
     }
 
     pub fn files(&self) -> DataFiles {
@@ -112,7 +130,7 @@ impl DataDir {
         folder.exists().then(|| folder.display().to_string())
     }
 
-    pub fn usage(&self) -> Option<DiskUsage> {
+    fn usage(&self) -> Option<DiskUsage> {
         let volume = rustix::fs::statvfs(&self.path).ok()?;
         let used = volume.f_blocks.saturating_sub(volume.f_bfree);
         // Blocks reserved for root are of no use to the server.
@@ -154,7 +172,10 @@ mod tests {
     fn a_state_file_that_was_cut_short_counts_as_none() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(STATE), r#"{"complete": tr"#).unwrap();
-        assert_eq!(DataDir::open(folder.path()).unwrap().saved(), PersistedState::default());
+        assert_eq!(
+            DataDir::open(folder.path(), folder.path()).unwrap().saved(),
+            PersistedState::default()
+        );
     }
 
     #[test]
@@ -162,7 +183,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let files = ["temp-1798632225.3.rdb", SNAPSHOT].map(|name| folder.path().join(name));
         files.iter().for_each(|file| fs::write(file, "").unwrap());
-        DataDir::open(folder.path()).unwrap().discard_unfinished_syncs();
+        DataDir::open(folder.path(), folder.path()).unwrap().discard_unfinished_syncs();
         assert_eq!(files.map(|file| file.exists()), [false, true]);
     }
 

@@ -4,19 +4,23 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::future::pending;
 use std::ops::ControlFlow;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use futures::future::{Fuse, FutureExt, LocalBoxFuture};
+use futures::future::{Fuse, FutureExt, LocalBoxFuture, select_all};
 use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
-use valkey_operator_agent_core::{Effect, Event, Volume};
-use valkey_operator_contract::UMASK;
+use valkey_operator_agent_core::{Effect, Event, Route, Volume};
+use valkey_operator_contract::{Kill, KillCause, UMASK, port, user};
+use valkey_topology::Failover;
 
 use crate::agent::Agent;
+use crate::cgroup::Cgroup;
+use crate::forwarder::{Forwarder, Port};
 use crate::server::Server;
-use crate::{data_dir, endpoints, nodes_file, peers, source, tune};
+use crate::{data_dir, endpoints, memory, nodes_file, peers, siblings, source, tune};
 
 /// It never ends while there is no work.
 type Work<'a, T> = Fuse<LocalBoxFuture<'a, T>>;
@@ -28,6 +32,11 @@ struct Driver<'a> {
     ready: VecDeque<Event>,
     server_request: Work<'a, Event>,
     peer_request: Work<'a, Event>,
+    sibling_survey: Work<'a, Event>,
+    memory_guard: Work<'a, Infallible>,
+    forwarder: Forwarder,
+    /// The forwarder's, while it has the client ports.
+    listeners: Work<'a, Infallible>,
     /// Dry runs, and questions to an outside primary.
     beside_server: Work<'a, Infallible>,
 }
@@ -43,12 +52,25 @@ pub async fn run() -> Result<()> {
         move || watch_disk(&agent)
     });
 
+    // Each forwarded connection takes two.
+    let open_files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: open_files, maximum: open_files })?;
+    let forwarder = Forwarder::new(agent.pod.memory_bytes);
+    tokio::spawn(forwarder.clone().watch_traffic({
+        let agent = agent.clone();
+        move || agent.send(Event::ClientsForwarded)
+    }));
+
     let mut driver = Driver {
         agent: &agent,
         server: None,
         ready: VecDeque::new(),
         server_request: Fuse::terminated(),
         peer_request: Fuse::terminated(),
+        sibling_survey: Fuse::terminated(),
+        memory_guard: Fuse::terminated(),
+        forwarder,
+        listeners: Fuse::terminated(),
         beside_server: Fuse::terminated(),
     };
     loop {
@@ -101,13 +123,17 @@ impl<'a> Driver<'a> {
             () = sleep(timer) => Some(Event::Timer),
             event = &mut self.server_request => Some(event),
             event = &mut self.peer_request => Some(event),
+            event = &mut self.sibling_survey => Some(event),
+            never = &mut self.memory_guard => match never {},
+            never = &mut self.listeners => match never {},
             never = &mut self.beside_server => match never {},
         }
     }
 
     async fn collect_exit(&mut self) -> Result<Event> {
         (self.server_request, self.peer_request) = (Fuse::terminated(), Fuse::terminated());
-        self.beside_server = Fuse::terminated();
+        (self.beside_server, self.memory_guard) = (Fuse::terminated(), Fuse::terminated());
+        self.sibling_survey = Fuse::terminated();
         match self.server.take() {
             Some(server) => Ok(Event::ServerExited(server.finish(self.agent).await?)),
             None => bail!("no server was running"),
@@ -146,6 +172,7 @@ impl<'a> Driver<'a> {
             Effect::CloseOpenSlots => nodes_file::close_open_slots(data)?,
             Effect::DiscardNodesFile => nodes_file::discard(data)?,
             Effect::InspectVolume => {
+                data.follow_usage();
                 let volume = Volume { files: data.files(), nodes: nodes_file::read(data) };
                 self.ready.push_back(Event::VolumeInspected(volume.into()));
             }
@@ -160,11 +187,28 @@ impl<'a> Driver<'a> {
                     );
             }
             Effect::Promote(promotion) => {
-                self.peer_request =
-                    work(peers::promote(agent.mounted(), promotion).map(Event::PromotionEnded));
+                self.peer_request = work(async move {
+                    if promotion.how == Failover::Coordinated {
+                        disconnect_blocked_clients(agent).await;
+                    }
+                    Event::PromotionEnded(peers::promote(agent.mounted(), promotion).await)
+                });
             }
+            Effect::HandOver(hand_over) => {
+                self.peer_request =
+                    work(siblings::hand_over(agent.mounted(), hand_over).map(Event::PromotionEnded))
+            }
+            Effect::AskSiblings(survey) => {
+                self.sibling_survey =
+                    work(siblings::survey(agent.mounted(), survey).map(Event::SiblingsAnswered))
+            }
+            Effect::Tell(ip, notice) => {
+                drop(tokio::spawn(siblings::tell(agent.mounted(), ip, notice)))
+            }
+            Effect::RouteClients(route) => self.route_clients(route),
             Effect::StartServer(start) => {
                 let server = self.server.insert(Server::start(agent, start)?);
+                self.memory_guard = work(memory::guard(agent, server.process.pid));
                 let source = source::watch(agent, server.process.log.clone());
                 self.beside_server = work(async { tokio::join!(tune::run(agent), source).0 });
             }
@@ -186,6 +230,31 @@ impl<'a> Driver<'a> {
         }
         Ok(ControlFlow::Continue(()))
     }
+
+    fn route_clients(&mut self, route: Route) {
+        let was_direct = self.forwarder.route.send_replace(route) == Route::Direct;
+        if route == Route::Direct {
+            self.listeners = Fuse::terminated();
+        } else if was_direct {
+            let plaintext = (!self.agent.mounted().config.tls.closes_plaintext)
+                .then_some(Port { number: port::CLIENT, is_tls: false });
+            let ports = plaintext.into_iter().chain([Port { number: port::TLS, is_tls: true }]);
+            let listeners = ports
+                .map(|port| self.forwarder.clone().listen(self.agent.pod.ip, port).boxed_local());
+            self.listeners = work(select_all(listeners).map(|(never, ..)| never));
+        }
+    }
+}
+
+async fn disconnect_blocked_clients(agent: &Agent) {
+    let is_needed =
+        agent.core().view().is_some_and(|view| !view.info.version.redirects_blocked_clients());
+    let server = agent.server.borrow().clone().filter(|_| is_needed);
+    if let Some(server) = server
+        && let Err(error) = server.disconnect_blocked(user::is_internal).await
+    {
+        tracing::warn!("cannot disconnect blocked clients: {error}");
+    }
 }
 
 fn work<'a, T>(future: impl Future<Output = T> + 'a) -> Work<'a, T> {
@@ -195,12 +264,20 @@ fn work<'a, T>(future: impl Future<Output = T> + 'a) -> Work<'a, T> {
 /// On a thread of its own, so that a hung disk stalls neither the probes nor the fence.
 fn watch_disk(agent: &Agent) {
     data_dir::close_to_others(&agent.data.path);
+    let mut cgroup = Cgroup::new(agent.pod.cgroup.clone());
     loop {
-        let disk = agent.data.usage().filter(|_| agent.pod.persistent);
+        let now = agent.now();
+        let (has_killed, is_throttled) = (cgroup.has_killed(), cgroup.is_throttled(now.elapsed));
+        let disk = agent.data.follow_usage().filter(|_| agent.pod.persistent);
         let set_aside = agent.data.set_aside_folder();
         {
             let mut report = agent.report();
             (report.disk, report.set_aside) = (disk, set_aside);
+            if has_killed {
+                report.oom_kill =
+                    Some(Kill { cause: KillCause::OutOfMemory, unix_seconds: now.unix_seconds() });
+            }
+            report.throttled_at = is_throttled.then(Instant::now).or(report.throttled_at);
         }
         std::thread::sleep(Duration::from_secs(1));
         agent.refresh_mounted();

@@ -1,4 +1,4 @@
-//! Probes for the kubelet, and status and commands for the operator.
+//! Probes for the kubelet, and status and commands for the operator and other agents.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -14,7 +14,9 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use valkey_operator_agent_core::Event;
-use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, OPERATOR_NAME, port, route};
+use valkey_operator_contract::{
+    AgentStatus, Command, DryRunRequest, Notice, OPERATOR_NAME, port, route,
+};
 use valkey_operator_pki::has_name;
 
 use crate::agent::Agent;
@@ -37,13 +39,13 @@ pub async fn serve(agent: &Arc<Agent>) -> Result<()> {
         .route(route::READY, get(ready))
         .with_state(agent.clone());
     tokio::spawn(axum::serve(listen(port::PROBES).await?, probes).into_future());
-    tokio::spawn(accept_operator(listen(port::AGENT).await?, agent.clone()));
+    tokio::spawn(accept(listen(port::AGENT).await?, agent.clone()));
     if pod.serves_metrics {
         tokio::spawn(axum::serve(listen(port::EXPORTER).await?, metrics::routes()).into_future());
     }
     // This is where `kubectl port-forward` arrives.
     if let Ok(loopback) = TcpListener::bind((Ipv4Addr::LOCALHOST, port::AGENT)).await {
-        tokio::spawn(accept_operator(loopback, agent.clone()));
+        tokio::spawn(accept(loopback, agent.clone()));
     }
     Ok(())
 }
@@ -62,34 +64,37 @@ async fn ready(State(agent): State<Arc<Agent>>) -> StatusCode {
     }
 }
 
-async fn accept_operator(mut listener: TcpListener, agent: Arc<Agent>) {
+async fn accept(mut listener: TcpListener, agent: Arc<Agent>) {
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-        tokio::spawn(serve_operator(stream, agent.clone()));
+        tokio::spawn(serve_caller(stream, agent.clone()));
     }
 }
 
-async fn serve_operator(stream: TcpStream, agent: Arc<Agent>) -> Result<()> {
+async fn serve_caller(stream: TcpStream, agent: Arc<Agent>) -> Result<()> {
     stream.set_nodelay(true)?;
     let acceptor = TlsAcceptor::from(agent.mounted().tls_server.clone());
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    ensure!(
-        certificate.is_some_and(|certificate| has_name(certificate, OPERATOR_NAME)),
-        "not the operator"
-    );
-
-    let routes = Router::new()
-        .route(route::STATUS, get(status))
-        .route(route::COMMAND, post(command))
-        .route(route::SETTINGS, post(request_dry_run))
-        .with_state(agent);
+    let is_of = |name| certificate.is_some_and(|certificate| has_name(certificate, name));
+    let routes = if is_of(OPERATOR_NAME) {
+        Router::new()
+            .route(route::STATUS, get(|agent| status(agent, Event::OperatorCalled)))
+            .route(route::COMMAND, post(command))
+            .route(route::SETTINGS, post(request_dry_run))
+    } else {
+        ensure!(is_of(&agent.mounted().config.server_name), "neither the operator nor a member");
+        Router::new()
+            .route(route::STATUS, get(|agent| status(agent, Event::PeerCalled)))
+            .route(route::NOTICE, post(notice))
+    };
+    let routes = routes.with_state(agent);
     let http = hyper::server::conn::http1::Builder::new();
     Ok(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)
 }
 
-async fn status(State(agent): State<Arc<Agent>>) -> Json<AgentStatus> {
-    agent.send(Event::OperatorCalled);
+async fn status(State(agent): State<Arc<Agent>>, call: Event) -> Json<AgentStatus> {
+    agent.send(call);
     Json(agent.status())
 }
 
@@ -97,6 +102,12 @@ async fn command(State(agent): State<Arc<Agent>>, Json(command): Json<Command>) 
     let is_accepted = agent.core().accept(agent.now(), command);
     agent.send(Event::OperatorCalled);
     if is_accepted { StatusCode::OK } else { StatusCode::CONFLICT }
+}
+
+async fn notice(State(agent): State<Arc<Agent>>, Json(notice): Json<Notice>) -> StatusCode {
+    let agrees = agent.core().hear(agent.now(), notice);
+    agent.send(Event::PeerCalled);
+    if agrees { StatusCode::OK } else { StatusCode::CONFLICT }
 }
 
 async fn request_dry_run(

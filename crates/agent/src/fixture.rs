@@ -32,6 +32,7 @@ impl Sandbox {
             data: root.path().to_owned(),
             config: root.path().join("config"),
             run: root.path().to_owned(),
+            cgroup: root.path().to_owned(),
         };
         Ok(Self { pod, root })
     }

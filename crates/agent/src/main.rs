@@ -3,16 +3,21 @@
 
 mod access;
 mod agent;
+mod cgroup;
 mod crash;
 mod data_dir;
 mod data_files;
 mod driver;
 mod endpoints;
+mod fence;
 #[cfg(test)]
 mod fixture;
+mod forwarder;
+mod memory;
 mod metrics;
 mod mounted;
 mod nodes_file;
+mod nodes_folder;
 mod peers;
 mod pod;
 mod process;
@@ -21,6 +26,7 @@ mod render;
 mod scratch;
 mod server;
 mod setup;
+mod siblings;
 mod source;
 mod tune;
 mod users;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use valkey_operator_client::Access;
-use valkey_operator_contract::{FORMAT, MemberId, NodeConfig, file, user};
+use valkey_operator_contract::{DIRECT_ALPN, FORMAT, MemberId, NodeConfig, file, user};
 use valkey_operator_pki::{Identity, pinning_client_config, server_config};
 
 use crate::pod::Pod;
@@ -39,6 +39,8 @@ impl Mounted {
         let ca = text(pod, file::CA)?;
         let identity =
             Identity { certificate: text(pod, file::CERTIFICATE)?, key: text(pod, file::KEY)? };
+        let mut tls = pinning_client_config(&ca, &identity, &config.tls.pins)?;
+        tls.alpn_protocols = vec![DIRECT_ALPN.to_vec()];
         Ok(Self {
             me: MemberId::from_pod_name(&config.cluster, &pod.identity.name)
                 .context("the pod's name is not a member's")?,
@@ -47,10 +49,7 @@ impl Mounted {
             replication_password: text(pod, file::REPLICATION_PASSWORD)?,
             access: Access {
                 login: Some((user::AGENT.to_owned(), text(pod, file::AGENT_PASSWORD)?)),
-                tls: Some((
-                    pinning_client_config(&ca, &identity, &config.tls.pins)?.into(),
-                    config.server_name.clone(),
-                )),
+                tls: Some((tls.into(), config.server_name.clone())),
             },
             tls_server: server_config(&ca, &identity)?.into(),
             identity,

@@ -3,13 +3,14 @@
 //! A node that lost its ID would come back as a stranger, and the cluster would make it drop its keys.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use valkey_topology::ClusterNodes;
 
 use crate::data_dir::{DataDir, replace};
+use crate::nodes_folder::FILE;
 
-const FILE: &str = "nodes.conf";
 const COPY: &str = "nodes.conf.copy";
 
 pub fn read(data: &DataDir) -> Option<ClusterNodes> {
@@ -31,17 +32,16 @@ pub fn mend(data: &DataDir, refused: bool) -> Result<()> {
         return Ok(());
     }
     data.set_aside(&[FILE])?;
+    data.nodes().forget();
     let Some(source) = current.or_else(|| readable(data, COPY)) else { return Ok(()) };
-    replace(&data.path.join(FILE), simplified(&source).as_bytes())
-        .context("cannot restore nodes.conf")
+    replace(&path(data, FILE), simplified(&source).as_bytes()).context("cannot restore nodes.conf")
 }
 
 /// For a primary that has been replaced. On hearing that a slot it was importing has left its source,
 /// Valkey claims it with a new epoch. That would win the whole shard back, and erase the new primary.
 pub fn close_open_slots(data: &DataDir) -> Result<()> {
     let Some(text) = readable(data, FILE).filter(|text| text.contains(" [")) else { return Ok(()) };
-    replace(&data.path.join(FILE), without_markers(&text).as_bytes())
-        .context("cannot write nodes.conf")
+    replace(&path(data, FILE), without_markers(&text).as_bytes()).context("cannot write nodes.conf")
 }
 
 fn without_markers(text: &str) -> String {
@@ -55,7 +55,7 @@ fn without_markers(text: &str) -> String {
 /// clients would be redirected there. The operator introduces the copies to each other.
 pub fn forget_addresses(data: &DataDir) -> Result<()> {
     let Some(text) = readable(data, FILE) else { return Ok(()) };
-    replace(&data.path.join(FILE), without_addresses(&text).as_bytes())
+    replace(&path(data, FILE), without_addresses(&text).as_bytes())
         .context("cannot write nodes.conf")
 }
 
@@ -75,11 +75,16 @@ fn without_addresses(text: &str) -> String {
 
 /// Makes the server start with a new ID.
 pub fn discard(data: &DataDir) -> Result<()> {
+    data.nodes().forget();
     data.set_aside(&[FILE, COPY])
 }
 
+fn path(data: &DataDir, name: &str) -> PathBuf {
+    if name == FILE { data.nodes().file() } else { data.path.join(name) }
+}
+
 fn readable(data: &DataDir, name: &str) -> Option<String> {
-    let text = fs::read_to_string(data.path.join(name)).ok()?;
+    let text = fs::read_to_string(path(data, name)).ok()?;
     // Valkey writes the epochs last, so a file without them was cut short.
     (text.parse::<ClusterNodes>().is_ok() && text.contains("\nvars ")).then_some(text)
 }
@@ -125,7 +130,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(FILE), file(&format!(" [10-<-{source}] [9->-{source}]")))
             .unwrap();
-        close_open_slots(&DataDir::open(folder.path()).unwrap()).unwrap();
+        close_open_slots(&DataDir::open(folder.path(), folder.path()).unwrap()).unwrap();
         assert_eq!(fs::read_to_string(folder.path().join(FILE)).unwrap(), file(""));
     }
 }

@@ -14,7 +14,7 @@ use valkey_topology::Operation;
 
 use crate::mounted::Mounted;
 
-const POLL: Duration = Duration::from_millis(10);
+pub const POLL: Duration = Duration::from_millis(5);
 
 pub async fn survey(mounted: Arc<Mounted>, mut survey: Survey) -> Survey {
     let ask_target = async |target| match target {
@@ -66,13 +66,17 @@ async fn request(mounted: &Mounted, promotion: Promotion) -> Result<Node, Error>
 }
 
 async fn ask_by_name(mounted: &Mounted, member: MemberId) -> PeerReply {
+    match resolve(mounted, member).await {
+        Some(ip) => ask(mounted, ip).await,
+        None => PeerReply::Silence,
+    }
+}
+
+pub async fn resolve(mounted: &Mounted, member: MemberId) -> Option<IpAddr> {
     let name =
         format!("{}.{}.", member.pod_name(&mounted.config.cluster), mounted.config.peer_domain);
     let addresses = timeout(PEER_TIMEOUT, tokio::net::lookup_host((name, port::TLS))).await;
-    match addresses.ok().and_then(Result::ok).and_then(|mut addresses| addresses.next()) {
-        Some(address) => ask(mounted, address.ip()).await,
-        None => PeerReply::Silence,
-    }
+    Some(addresses.ok()?.ok()?.next()?.ip())
 }
 
 pub async fn ask(mounted: &Mounted, ip: IpAddr) -> PeerReply {
@@ -83,6 +87,6 @@ pub async fn ask(mounted: &Mounted, ip: IpAddr) -> PeerReply {
     }
 }
 
-async fn connect(mounted: &Mounted, ip: IpAddr) -> Result<Node, Error> {
+pub async fn connect(mounted: &Mounted, ip: IpAddr) -> Result<Node, Error> {
     Node::connect(SocketAddr::new(ip, port::TLS), &mounted.access, PEER_TIMEOUT).await
 }

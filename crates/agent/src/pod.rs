@@ -24,6 +24,8 @@ pub struct Pod {
     pub config: PathBuf,
     /// In memory.
     pub run: PathBuf,
+    /// The container's own.
+    pub cgroup: PathBuf,
 }
 
 impl Pod {
@@ -42,6 +44,7 @@ impl Pod {
             data: rooted(path::DATA),
             config: rooted(path::CONFIG),
             run: rooted(path::RUN),
+            cgroup: rooted("/sys/fs/cgroup"),
         })
     }
 

@@ -21,7 +21,7 @@ const CRASH_REPORT_LINES: usize = 3;
 /// One run of `valkey-server`.
 pub struct Process {
     child: Child,
-    pid: Pid,
+    pub pid: Pid,
     relay: JoinHandle<()>,
     pub log: Log,
 }

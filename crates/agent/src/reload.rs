@@ -14,6 +14,7 @@ use valkey_topology::{Endpoint, NodeView, RoleChange};
 use crate::access;
 use crate::agent::Agent;
 use crate::mounted::Mounted;
+use crate::server::OWN_SERVER;
 use crate::source;
 use crate::users::Users;
 
@@ -75,8 +76,7 @@ impl InForce {
             self.announcement = announcement;
         }
         if config.tls.shows_certificate && !self.has_shown_certificate {
-            let handshake =
-                access::served(SocketAddr::new(agent.pod.ip, port::TLS), &self.mounted.access);
+            let handshake = access::served(OWN_SERVER, &self.mounted.access);
             let served = timeout(HANDSHAKE_TIMEOUT, handshake).await.ok().and_then(Result::ok);
             self.has_shown_certificate = served.is_some();
             agent.report().certificate = served;

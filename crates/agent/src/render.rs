@@ -4,9 +4,9 @@ use valkey_operator_agent_core::{ServerStart, Values};
 use valkey_operator_contract::{Settings, port, quote};
 use valkey_topology::{Endpoint, Version};
 
-use crate::access;
 use crate::mounted::Mounted;
 use crate::pod::Pod;
+use crate::{access, nodes_folder};
 
 pub fn server_config(
     pod: &Pod,
@@ -26,6 +26,10 @@ pub fn server_config(
         false => vec![
             ("cluster-enabled", "yes".to_owned()),
             ("cluster-port", port::BUS.to_string()),
+            (
+                "cluster-config-file",
+                nodes_folder::link(&pod.run).join(nodes_folder::FILE).display().to_string(),
+            ),
             ("cluster-announce-ip", pod.ip.to_string()),
             // A replica that wandered to another shard would leave its StatefulSet's shard short.
             ("cluster-allow-replica-migration", "no".to_owned()),

@@ -17,7 +17,7 @@ use valkey_operator_contract::{Outcome, Settings, file};
 use crate::mounted::Mounted;
 use crate::pod::Pod;
 use crate::users::Users;
-use crate::{access, crash, render};
+use crate::{access, crash, nodes_folder, render};
 
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a server that is failing to start gets to say why.
@@ -103,6 +103,7 @@ fn start(
         ("port", "0".to_owned()),
         ("tls-port", address.port().to_string()),
         ("cluster-port", bus_port.to_string()),
+        ("cluster-config-file", nodes_folder::FILE.to_owned()),
         ("dir", folder.display().to_string()),
         ("aclfile", acl_file.display().to_string()),
     ];

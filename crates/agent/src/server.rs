@@ -1,24 +1,30 @@
 //! One run of the pod's own server, and the connection to it.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 use valkey_operator_agent_core::{Damage, Exit, Reply, Request, ServerStart};
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::port;
-use valkey_topology::Operation;
+use valkey_operator_contract::{port, user};
+use valkey_topology::{NodeView, Operation, RoleChange};
 
 use crate::agent::Agent;
+use crate::fence::FenceTimer;
 use crate::process::Process;
 use crate::reload::{InForce, configure};
 use crate::users::Users;
 use crate::{access, crash, data_files, render};
 
-const TIMEOUT: Duration = Duration::from_secs(2);
+/// The server listens there even while the agent has the pod's own address.
+pub const OWN_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port::TLS);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// It outlasts most stalls, because a server at `maxclients` would refuse a new connection.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
     pub process: Process,
@@ -27,6 +33,7 @@ pub struct Server {
 
 struct Connection {
     node: Option<Arc<Node>>,
+    fence_timer: Option<FenceTimer>,
     in_force: InForce,
     last_error: String,
 }
@@ -48,6 +55,7 @@ impl Server {
         }
         let connection = Connection {
             node: None,
+            fence_timer: None,
             in_force: InForce::new(mounted, users),
             last_error: String::new(),
         };
@@ -66,9 +74,13 @@ impl Server {
                 let text = format!("{error:#}");
                 if error.downcast_ref() != Some(&Error::Refused) && text != connection.last_error {
                     tracing::warn!("a request to the server failed: {text}");
-                    connection.last_error = text;
+                    connection.last_error.clone_from(&text);
                 }
-                Reply::Failed
+                match error.downcast_ref() {
+                    Some(Error::TimedOut) => Reply::Stalled { is_script: false },
+                    Some(_) if text.contains("BUSY") => Reply::Stalled { is_script: true },
+                    _ => Reply::Failed,
+                }
             })
         }
     }
@@ -96,36 +108,97 @@ impl Server {
 }
 
 impl Connection {
-    /// After an error, the next request connects again.
+    /// After an error that breaks the connection, the next request connects again.
     async fn ask(&mut self, agent: &Agent, request: Request) -> Result<Reply> {
         let node = match self.node.take() {
             Some(node) => node,
             None => {
-                let address = SocketAddr::new(agent.pod.ip, port::TLS);
                 let node =
-                    Arc::new(Node::connect(address, &self.in_force.mounted.access, TIMEOUT).await?);
+                    Node::connect(OWN_SERVER, &self.in_force.mounted.access, CONNECT_TIMEOUT)
+                        .await?;
+                let node = Arc::new(node.with_time_limit(TIMEOUT));
                 agent.server.send_replace(Some(node.clone()));
                 node
             }
         };
-        let mut reply = Reply::Done;
+        let reply = self.carry_out(agent, &node, request).await;
+        let error = reply.as_ref().err().and_then(anyhow::Error::downcast_ref);
+        self.node = error.is_none_or(Error::keeps_connection).then_some(node);
+        reply
+    }
+
+    async fn carry_out(&mut self, agent: &Agent, node: &Node, request: Request) -> Result<Reply> {
         match request {
-            Request::Observe => reply = Reply::View(Arc::new(node.observe().await?)),
-            Request::Configure(values) => configure(&node, &values).await?,
+            Request::Observe => {
+                return Ok(Reply::View(Arc::new(at(agent.pod.ip, node.observe().await?))));
+            }
+            Request::Configure(values) => configure(node, &values).await?,
             Request::LoadAccess { view, serves_replicas, may_sync_from_source } => {
                 self.in_force
-                    .load(agent, &node, &view, serves_replicas, may_sync_from_source)
+                    .load(agent, node, &view, serves_replicas, may_sync_from_source)
                     .await?;
             }
             Request::Meet(ip) => {
                 node.run(&Operation::Meet { ip, port: port::TLS, bus_port: port::BUS }).await?
             }
             Request::SaveSnapshot => match node.call("BGSAVE", ["SCHEDULE"]).await {
-                Err(Error::Server(_)) => reply = Reply::Failed,
+                Err(Error::Server(_)) => return Ok(Reply::Failed),
                 outcome => drop(outcome?),
             },
+            Request::OpenFence { until } => {
+                timeout(TIMEOUT, self.open_fence(agent, node, until))
+                    .await
+                    .map_err(|_| Error::TimedOut)??;
+            }
+            Request::PauseWrites(time) => node.pause_writes(time).await?,
+            Request::ResumeWrites => node.resume_writes().await?,
+            Request::DisconnectClients => node.disconnect_users(user::is_internal).await?,
+            Request::DisconnectNewcomers(time) => {
+                node.disconnect_newcomers(time, user::is_internal).await?
+            }
+            Request::Follow(ip) => {
+                node.change_role(&RoleChange::Follow(SocketAddr::new(ip, port::TLS).into())).await?
+            }
+            // Without FORCE, Valkey would wait up to a second for the replica's next acknowledgement.
+            Request::SwapRoles(ip) => {
+                node.call(
+                    "FAILOVER",
+                    ["TO", &ip.to_string(), &port::TLS.to_string(), "FORCE", "TIMEOUT", "1"],
+                )
+                .await?;
+            }
+            Request::CloseImports(slots) => {
+                // Valkey would first wait for the replicas, which may be out of reach.
+                node.call("CLIENT", ["KILL", "TYPE", "replica"]).await?;
+                for slot in slots {
+                    node.run(&Operation::Stabilize(slot)).await?;
+                }
+            }
         }
-        self.node = Some(node);
-        Ok(reply)
+        Ok(Reply::Done)
     }
+
+    async fn open_fence(&mut self, agent: &Agent, node: &Node, until: Duration) -> Result<()> {
+        let time_left = || until.saturating_sub(agent.now().elapsed);
+        // A server closes the connection of a blocked client when it is demoted.
+        if let Some(mut timer) = self.fence_timer.take()
+            && timer.open_for(node, time_left()).await.is_ok()
+        {
+            self.fence_timer = Some(timer);
+            return Ok(());
+        }
+        let mounted = &self.in_force.mounted;
+        let mut timer =
+            FenceTimer::connect(OWN_SERVER, &mounted.access, !mounted.config.replication_mode)
+                .await?;
+        timer.open_for(node, time_left()).await?;
+        self.fence_timer = Some(timer);
+        Ok(())
+    }
+}
+
+/// As the server's peers would see it.
+fn at(ip: IpAddr, mut view: NodeView) -> NodeView {
+    view.ip = ip;
+    if view.info.standalone { NodeView::standalone(ip, view.info) } else { view }
 }

@@ -37,8 +37,9 @@ pub use request::Request;
 pub use settings::{Module, Setting};
 pub use spec::{Mode, ValkeyCluster, ValkeyClusterSpec};
 pub use status::{
-    CertificateStatus, FollowState, FollowStatus, MemberRole, MemberState, MemberStatus, Promotion,
-    PromotionCause, ShardStatus, Survives, ValkeyClusterStatus, VanishedPod,
+    CertificateStatus, FollowState, FollowStatus, KillCause, KillStatus, MemberRole, MemberState,
+    MemberStatus, Promotion, PromotionCause, ShardStatus, Survives, ValkeyClusterStatus,
+    VanishedPod,
 };
 
 /// The API group, which is also the prefix of every label and annotation.

@@ -166,6 +166,12 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fence: Option<bool>,
 
+    /// How long a server may answer nothing, as in a long script, before it is killed and replaced: 5 to
+    /// 3600. The default is 30. Until then there is no failover. A server with the only copy is never killed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 5, max = 3600))]
+    pub stall_timeout_seconds: Option<u16>,
+
     /// Makes deleting this resource fail until this is unset. Deleting its namespace still removes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deletion_protection: bool,

@@ -193,6 +193,27 @@ pub struct MemberStatus {
     /// With `spec.tls`: the certificate that the server presented when it was last asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate: Option<CertificateStatus>,
+
+    /// The last time that the member's server, or a fork of it, was killed for a stall or for lack of memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_kill: Option<KillStatus>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KillStatus {
+    /// When it was killed.
+    pub time: Time,
+
+    /// `Script` and `Stall` mean that its agent killed it after `spec.stallTimeoutSeconds`, and `OutOfMemory` that the kernel did.
+    pub cause: KillCause,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum KillCause {
+    Script,
+    Stall,
+    OutOfMemory,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! A [`Node`] talks to exactly one address, follows no redirect, and never repeats a command.
 //! [`run_plan`] runs a whole plan on several, as `examples/reshard.rs` shows.
 
+mod connections;
 mod error;
 mod moves;
 mod node;

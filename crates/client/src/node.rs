@@ -60,6 +60,13 @@ impl Node {
         Ok(node)
     }
 
+    /// For the calls from now on.
+    #[must_use]
+    pub fn with_time_limit(mut self, time_limit: Duration) -> Self {
+        self.time_limit = time_limit;
+        self
+    }
+
     pub async fn observe(&self) -> Result<NodeView, Error> {
         let view = self.read_view().await?;
         let changed_role_meanwhile =
@@ -125,15 +132,6 @@ impl Node {
     pub async fn change_role(&self, change: &RoleChange) -> Result<(), Error> {
         let (command, arguments) = change.command();
         self.call(command, arguments).await.map(drop)
-    }
-
-    /// Closes the connections of every user that `is_spared` does not pick.
-    pub async fn disconnect_users(&self, is_spared: impl Fn(&str) -> bool) -> Result<(), Error> {
-        let users = self.exchange("ACL", vec!["USERS".into()], self.time_limit).await?.into_array();
-        for user in users.iter().filter_map(Value::as_string).filter(|user| !is_spared(user)) {
-            self.call("CLIENT", ["KILL", "USER", &user]).await?;
-        }
-        Ok(())
     }
 
     /// Applies all of the settings or none.

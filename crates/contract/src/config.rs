@@ -36,6 +36,9 @@ pub struct NodeConfig {
     #[serde(default)]
     pub unfenced: bool,
 
+    /// How long a server may answer nothing before its agent kills it, if not for the usual time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall_timeout_seconds: Option<u16>,
     #[serde(default)]
     pub source: Option<Source>,
     /// The ACL rules that give a shard's replication user its passwords.

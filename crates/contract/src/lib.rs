@@ -10,19 +10,24 @@ mod config;
 mod data_state;
 mod digest;
 pub mod job;
+mod known_primary;
 mod member;
 mod settings;
 mod status;
 pub mod timing;
+mod trouble;
 
 pub use config::{External, FORMAT, NodeConfig, Source, Tls, server_name};
 pub use data_state::DataState;
 pub use digest::digest;
+pub use known_primary::KnownPrimary;
 pub use member::{MemberId, PodIdentity};
 pub use settings::{DryRun, DryRunRequest, Outcome, Settings, quote};
 pub use status::{
-    AgentStatus, Command, DiskUsage, Phase, PromotionKind, Served, SourceStatus, Tenure,
+    AGENT_VERSION, AgentStatus, Command, DiskUsage, Notice, Phase, PromotionKind, Served,
+    SourceStatus, Tenure,
 };
+pub use trouble::{Kill, KillCause, MemoryPressure, Stall};
 
 pub mod port {
     /// Plaintext, for clients only.
@@ -31,7 +36,7 @@ pub mod port {
     pub const TLS: u16 = 6380;
     /// The kubelet's probes.
     pub const PROBES: u16 = 6381;
-    /// The agent's status and commands, for the holder of the operator's certificate.
+    /// The agent's status, for the operator and other agents. Commands need the operator's certificate.
     pub const AGENT: u16 = 6382;
     pub const BUS: u16 = 16379;
     /// A backup Job answers any connection with its percentage.
@@ -88,6 +93,7 @@ pub mod route {
     pub const STATUS: &str = "/v1/status";
     pub const COMMAND: &str = "/v1/command";
     pub const SETTINGS: &str = "/v1/settings";
+    pub const NOTICE: &str = "/v1/notice";
 }
 
 pub mod user {
@@ -111,6 +117,13 @@ pub mod user {
 
 /// The name in the operator's client certificate. No pod holds a certificate with it.
 pub const OPERATOR_NAME: &str = "operator.valkey-operator.rs";
+
+/// The operator and agents offer this protocol in their TLS handshakes. An agent that forwards its
+/// pod's clients to the primary lets such a connection through to the pod's own server.
+pub const DIRECT_ALPN: &[u8] = b"valkey-operator";
+
+/// An agent waits for this stream, which is never written, so that its server closes the fence on time.
+pub const FENCE_KEY: &str = "valkey-operator:fence";
 
 /// The file mode creation mask of servers and Jobs. A sidecar in the pod's group may read their files.
 pub const UMASK: u32 = 0o027;

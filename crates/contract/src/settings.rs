@@ -1,5 +1,7 @@
 //! The settings that follow from the spec, and how they change on a running server.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::digest;
@@ -38,6 +40,11 @@ impl Settings {
 
     pub fn has_save_points(&self) -> bool {
         self.get(&["save"]).is_some_and(|points| !points.is_empty())
+    }
+
+    /// How long a node must be silent on the bus before it is suspected.
+    pub fn node_timeout(&self) -> Option<Duration> {
+        self.get(&["cluster-node-timeout"])?.parse().ok().map(Duration::from_millis)
     }
 
     /// How many numbered databases a server has.

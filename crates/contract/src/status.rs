@@ -3,13 +3,19 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use valkey_topology::Endpoint;
 
-use crate::{DataState, DryRun};
+use crate::{DataState, DryRun, Kill, KnownPrimary, MemberId, MemoryPressure, Stall};
+
+/// Agents of the first release say nothing, which reads as 0. From 1 on they kill a server that is
+/// stuck, hand over in Replication mode, and know every [`Command`].
+pub const AGENT_VERSION: u32 = 1;
 
 /// What an agent says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AgentStatus {
+    pub version: u32,
     pub pod_uid: String,
+    pub member: Option<MemberId>,
     /// Differs for each agent process, so that a command meant for an earlier one is void.
     pub boot: u64,
     /// The agent's monotonic clock, for a [`Command::RenewWriteLease`] to echo.
@@ -55,6 +61,28 @@ pub struct AgentStatus {
     /// The unverified users that the server refused, and its words.
     pub refused_users: BTreeMap<String, String>,
     pub certificate: Option<Served>,
+    pub stall: Option<Stall>,
+    /// Whether the primary's agent has just said that its server is stalled, and not dead.
+    pub hears_stalled_primary: bool,
+    pub last_kill: Option<Kill>,
+    /// Whether the server has the fence, open or closed.
+    pub is_fenced: bool,
+    /// How long the fence stays open on the agent's own evidence, whatever the operator grants.
+    pub own_lease_left_ms: u64,
+    pub known_primary: Option<KnownPrimary>,
+    /// Whether the agent holds the client ports, and passes connections on to the primary.
+    pub forwards_clients: bool,
+    /// The server's `maxclients`, if that has lately turned clients away.
+    pub exhausted_client_limit: Option<u64>,
+    pub memory_pressure: Option<MemoryPressure>,
+    /// Whether the CPU limit has lately held the container back for most of the time.
+    pub is_throttled: bool,
+}
+
+impl AgentStatus {
+    pub fn is_of_first_release(&self) -> bool {
+        self.version == 0
+    }
 }
 
 /// The certificate that the server presented in a handshake.
@@ -91,6 +119,8 @@ pub enum Phase {
     StartBlocked,
     Running,
     Stopping,
+    /// The server has ended for good. The agent stays for a while, for its peers or its former clients.
+    Stopped,
     #[default]
     #[serde(other)]
     Unknown,
@@ -157,6 +187,24 @@ pub enum Command {
     RenewWriteLease { boot: u64, clock_ms: u64 },
     /// The loss of this server's keys is accepted: let its outside primary replace them.
     Resync { boot: u64, clock_ms: u64 },
+    /// In Replication mode, like the next two: this is the operator's record.
+    NotePrimary { boot: u64, clock_ms: u64, known: KnownPrimary },
+    /// Hand over to the replica with this ordinal.
+    SwitchOver { boot: u64, clock_ms: u64, candidate: u8 },
+    /// The Service has led elsewhere for long enough that every node knows.
+    StopForwarding { boot: u64, clock_ms: u64 },
+    /// `maxclients` keeps the operator or a replica out: raise it for a moment.
+    MakeRoom { boot: u64, clock_ms: u64 },
+}
+
+/// What a primary's agent tells the other agents of its shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Notice {
+    /// Its server is busy and not dead, so nobody is to replace it.
+    Stalled { from: MemberId },
+    /// It is handing over, or has.
+    Primary { known: KnownPrimary },
 }
 
 #[cfg(test)]
@@ -210,9 +258,8 @@ mod tests {
                 "files": files, "solo": true, "refusedUsers": {"a": "b"}, "certificate": {"fingerprint": "p", "expires": 7},
                 "source": {"endpoint": null, "misfit": "m", "lagBytes": 8, "problem": "p", "keepsCopy": null},
             });
-            let mut expected = old.clone();
-            expected["gaveUpSlots"] = json!(false);
-            expected["lastWritableTenure"] = json!(null);
+            let mut expected = json!(AgentStatus::default());
+            expected.as_object_mut().unwrap().extend(old.as_object().unwrap().clone());
             assert_eq!(json!(serde_json::from_value::<AgentStatus>(old).unwrap()), expected);
         }
     }

@@ -34,6 +34,12 @@ pub const MARGIN: Duration = millis(500);
 /// When a write lease has ended for certain.
 pub const WRITE_LEASE_EXPIRY: Duration = WRITE_LEASE.saturating_add(MARGIN);
 
+/// How long an agent keeps the fence open by itself, from its last evidence that nobody is replacing its server.
+pub const OWN_LEASE: Duration = FENCE_DELAY.saturating_sub(MARGIN);
+/// An agent points its server at a primary only while that one's own lease has this much left.
+/// The operator then sees the new link long before it would promote anyone.
+pub const REJOIN_LEASE: Duration = millis(1500);
+
 // In Cluster mode the operator waits for the write lease alone, so that must cover the fence too.
 const _: () = assert!(is_shorter(FENCE_DELAY, WRITE_LEASE_EXPIRY));
 // Otherwise writes would stop between two reconciles.
@@ -41,6 +47,9 @@ const _: () = assert!(is_shorter(SETTLED_REQUEUE, WRITE_LEASE_RENEWAL));
 const _: () = assert!(is_shorter(WRITE_LEASE_RENEWAL, WRITE_LEASE));
 
 // The quorum of several shards.
+
+/// `cluster-node-timeout`, unless the spec has another.
+pub const DEFAULT_NODE_TIMEOUT: Duration = seconds(2);
 
 /// How long a cut-off primary may still take writes, from when the others first suspect it.
 ///
@@ -84,8 +93,8 @@ pub const STALE_REPLICA: Duration = seconds(30);
 pub const NODE_MONITOR_GRACE: Duration = seconds(50);
 /// A node that is still Ready this long after a pod was deleted has stopped that pod.
 pub const KUBELET_CONTACT: Duration = seconds(60);
-/// How long a former primary's clients are disconnected, until every kube-proxy has heard.
-pub const DISCONNECT_CLIENTS: Duration = seconds(3);
+/// How long the Service may still lead to a former primary. Some kube-proxies sync only every 10 s.
+pub const SERVICE_LAG: Duration = seconds(15);
 /// A replica that has been out of sync for longer leaves the read Service.
 pub const STALE_READS: Duration = seconds(10);
 /// Long enough for a pod to be re-created. A longer wait for one needs a person.
@@ -112,6 +121,10 @@ pub const CLEAN_START_SURVEY: Duration = millis(100);
 pub const VOTE_TIMEOUT: Duration = ELECTION;
 /// A stopping replica stays this long, because its primary may have been told to stop at the same moment.
 pub const REPLICA_LINGER: Duration = seconds(1);
+/// Its agent stays at most this long after it, until the primary's agent has seen that the server is gone.
+pub const STOPPED_LINGER: Duration = seconds(2);
+/// A stopped primary's agent exits once it has had no client to forward for this long.
+pub const FORWARDING_IDLE: Duration = seconds(3);
 /// Lets a former primary's clients be redirected, and the new roles reach every `nodes.conf`.
 pub const DEMOTED_LINGER: Duration = millis(500);
 /// How long a stopping primary looks for a replica that does not answer.
@@ -120,6 +133,14 @@ pub const REPLICA_SEARCH: Duration = seconds(3);
 pub const ELECTION_STAGGER: Duration = millis(250);
 /// After a longer gap between two looks at its server, an agent cannot tell that a switchover was all that happened.
 pub const LONGEST_OBSERVATION_GAP: Duration = seconds(2);
+/// How often an agent looks at a server that needs nothing.
+pub const OBSERVATION_INTERVAL: Duration = millis(500);
+/// A server that has left a request unanswered for this long is stalled, and its agent tells the replicas so at this interval.
+pub const STALL_NOTICE: Duration = millis(400);
+/// How long a replica calls no election after such a notice.
+pub const STALL_HOLD: Duration = millis(1500);
+/// A server that stays stalled is killed after this long, unless the spec has another time.
+pub const DEFAULT_STALL_TIMEOUT: Duration = seconds(30);
 /// A server that has not answered its agent for this long is not Ready.
 pub const HUNG_AFTER: Duration = seconds(3);
 /// A replica is no longer Ready once its link to a live primary has been down for this long.
@@ -127,3 +148,9 @@ pub const LINK_DOWN_TIMEOUT: Duration = seconds(10);
 
 // A replica must not turn unready while its primary's death is noticed.
 const _: () = assert!(is_shorter(WRITE_LEASE_EXPIRY.saturating_add(ELECTION), LINK_DOWN_TIMEOUT));
+// The replicas hear of a stall before the fence or a node timeout of 2 s could make them act on it.
+const _: () = assert!(is_shorter(
+    OBSERVATION_INTERVAL.saturating_add(STALL_NOTICE).saturating_add(PEER_TIMEOUT),
+    MAX_REPLICA_LAG
+));
+const _: () = assert!(is_shorter(STALL_NOTICE.saturating_add(PEER_TIMEOUT), STALL_HOLD));

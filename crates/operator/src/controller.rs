@@ -28,7 +28,7 @@ use crate::options::Options;
 use crate::pass::{self, Context, Tracked};
 use crate::protection;
 use crate::telemetry::with_trace_id;
-use crate::watches::{self, ClusterRef, Scope};
+use crate::watches::{self, ClusterRef, Leading, Scope};
 
 pub type Stop = futures::future::Shared<BoxFuture<'static, ()>>;
 
@@ -57,11 +57,20 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Returns after `stop`, once the passes under way have finished.
 pub async fn run(client: Client, options: &Options, shared: Shared, stop: Stop) {
-    let Some(nodes) = unless(stop.clone(), watches::nodes(&client)).await else { return };
+    let (_until_this_ends, leading) = tokio::sync::watch::channel(());
+    let Some(nodes) = unless(stop.clone(), watches::nodes(&client, &leading)).await else { return };
     let restores = Restores::default();
     let each = |namespace| {
         let (nodes, shared, stop) = (nodes.clone(), shared.clone(), stop.clone());
-        run_scope(client.clone(), namespace, nodes, &restores, options, shared, stop)
+        run_scope(
+            (client.clone(), leading.clone()),
+            namespace,
+            nodes,
+            &restores,
+            options,
+            shared,
+            stop,
+        )
     };
     join_all(options.scopes().into_iter().map(each)).await;
 }
@@ -71,7 +80,7 @@ async fn unless<T>(stop: Stop, work: impl Future<Output = T>) -> Option<T> {
 }
 
 async fn run_scope(
-    client: Client,
+    (client, leading): (Client, Leading),
     namespace: Option<String>,
     nodes: Store<Node>,
     restores: &Restores,
@@ -82,6 +91,7 @@ async fn run_scope(
     let (changed, triggers) = futures::channel::mpsc::unbounded();
     let (backup_changed, backup_triggers) = futures::channel::mpsc::unbounded();
     let scope = Scope {
+        leading,
         client: client.clone(),
         namespace,
         changed,

@@ -185,8 +185,9 @@ fn new_password() -> String {
 }
 
 pub fn access(blueprint: &Blueprint, keyring: &Keyring) -> Result<Access> {
-    let tls =
+    let mut tls =
         pinning_client_config(&keyring.own_ca(), &keyring.pki.current.operator, &keyring.pins())?;
+    tls.alpn_protocols = vec![valkey_operator_contract::DIRECT_ALPN.to_vec()];
     Ok(Access {
         login: Some((user::OPERATOR.to_owned(), keyring.internal.current.operator.clone())),
         tls: Some((tls.into(), blueprint.server_name())),

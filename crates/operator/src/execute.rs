@@ -60,7 +60,10 @@ impl Executor<'_> {
         for planned in sequence {
             let span = tracing::debug_span!("step", stage = planned.stage, step = %planned.step, why = planned.why);
             let outcome = match pass.check_age(&planned.step, self.clock.elapsed()) {
-                Ok(()) => self.take(&planned.step).instrument(span).await.map_err(StepError::from),
+                Ok(()) => {
+                    self.spare_blocked_clients(&pass.facts, &planned.step).await;
+                    self.take(&planned.step).instrument(span).await.map_err(StepError::from)
+                }
                 expired => expired,
             };
             let failed = outcome.is_err();

@@ -6,7 +6,6 @@
 #![doc = include_str!("../examples/custom_stage.rs")]
 //! ```
 
-mod agent;
 mod backups;
 mod compat;
 mod controller;
@@ -75,6 +74,10 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     let ready = health::serve(options.health_port).await?;
     let (client, evictor) =
         kubernetes::clients().await.context("cannot configure a Kubernetes client")?;
+    tokio::select! {
+        () = preflight::await_api_server(&client) => {}
+        () = stop.clone() => return Ok(()),
+    }
     preflight::check(&client, &options).await?;
     if options.compat {
         compat::install_crds(&client).await?;
@@ -85,25 +88,28 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     }
     ready.set();
 
-    let mut lease = Lease::new(client.clone(), &options);
-    tokio::select! {
-        () = lease.acquire() => tracing::info!("leading"),
-        () = stop.clone() => return Ok(()),
-    }
-    metrics.leader.set(1);
-    let work = match options.compat {
-        true => compat::run(client, &options, stop).left_future(),
-        false => controller::run(
-            client,
-            &options,
-            Shared { pipeline: Arc::new(pipeline), metrics, evictor },
-            stop,
-        )
-        .right_future(),
-    };
-    tokio::select! {
-        () = work => {}
-        error = lease.hold() => return Err(error),
+    let (mut lease, shared) = (
+        Lease::new(client.clone(), &options),
+        Shared { pipeline: Arc::new(pipeline), metrics: metrics.clone(), evictor },
+    );
+    loop {
+        tokio::select! {
+            () = lease.acquire() => tracing::info!("leading"),
+            () = stop.clone() => return Ok(()),
+        }
+        metrics.leader.set(1);
+        let work = match options.compat {
+            true => compat::run(client.clone(), &options, stop.clone()).left_future(),
+            false => controller::run(client.clone(), &options, shared.clone(), stop.clone())
+                .right_future(),
+        };
+        // Another replica may lead meanwhile, so all that was seen is dropped with the work.
+        tokio::select! {
+            () = work => break,
+            why = lease.hold() => tracing::warn!("standing by: {why}"),
+        }
+        metrics.leader.set(0);
+        metrics.retain(|_| false);
     }
     lease.release().await;
     tracing::info!("stopped");

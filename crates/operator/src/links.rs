@@ -9,12 +9,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::task::JoinHandle;
+use valkey_operator_agent_client::AgentClient;
 use valkey_operator_client::{Access, Error, Node};
 use valkey_operator_contract::{MemberId, PodIdentity, port};
 use valkey_operator_reconcile::snapshot::{Container, Member, Server};
 use valkey_topology::{NodeView, Version};
-
-use crate::agent::Agent;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(8);
@@ -35,7 +34,7 @@ struct Link {
     uid: String,
     ip: IpAddr,
     server: Channel<Node>,
-    agent: Channel<Agent>,
+    agent: Channel<AgentClient>,
 }
 
 impl Links {
@@ -72,7 +71,7 @@ impl Links {
         self.open.get(&member)?.server.open.as_ref()
     }
 
-    pub fn agent(&self, member: MemberId) -> Option<&Agent> {
+    pub fn agent(&self, member: MemberId) -> Option<&AgentClient> {
         self.open.get(&member)?.agent.open.as_ref()
     }
 }
@@ -147,7 +146,7 @@ impl Connection for Node {
     }
 }
 
-impl Connection for Agent {
+impl Connection for AgentClient {
     type Answer = valkey_operator_contract::AgentStatus;
 
     async fn dial(to: Dial) -> Result<Self, Error> {

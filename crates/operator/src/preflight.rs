@@ -20,6 +20,14 @@ const REMEDY: &str = "Install this version's CRDs and RBAC in the way that you i
 /// Each takes a connection, and there are dozens for each watched namespace.
 const CHECKS_AT_ONCE: usize = 16;
 
+/// Exiting would only add the kubelet's back-off to the outage.
+pub async fn await_api_server(client: &Client) {
+    while let Err(error) = call(client.apiserver_version()).await {
+        tracing::warn!("waiting for the Kubernetes API: {error}");
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
+}
+
 pub async fn check(client: &Client, options: &Options) -> Result<()> {
     check_rights(client, options).await?;
     if options.compat {

@@ -14,7 +14,9 @@ use valkey_operator_api::{
 };
 use valkey_operator_contract::Command;
 use valkey_operator_plan::{Finding, Planned};
-use valkey_operator_reconcile::{Order, Step, describe_promotion, status_of_failure};
+use valkey_operator_reconcile::{
+    Order, Step, describe_kill, describe_promotion, status_of_failure,
+};
 use valkey_operator_resources::MANAGER;
 use valkey_topology::{Operation, RoleChange};
 
@@ -145,6 +147,7 @@ impl<'a> EventRecorder<'a> {
                 );
             }
             Step::Operate { operation: Operation::Failover(_), .. }
+            | Step::CommandAgent { command: Command::SwitchOver { .. }, .. }
             | Step::ChangeRole {
                 change: RoleChange::Promote | RoleChange::Switchover(_), ..
             } => (EventType::Normal, "Promoting"),
@@ -164,7 +167,10 @@ impl<'a> EventRecorder<'a> {
             | Step::MoveKeys { .. }
             | Step::Disconnect { .. }
             | Step::Configure { .. }
-            | Step::CommandAgent { command: Command::RenewWriteLease { .. }, .. } => {
+            | Step::CommandAgent {
+                command: Command::RenewWriteLease { .. } | Command::MakeRoom { .. },
+                ..
+            } => {
                 return tracing::debug!(stage, %step, why, "done");
             }
             _ => return tracing::info!(stage, %step, why, "done"),
@@ -202,6 +208,21 @@ impl<'a> EventRecorder<'a> {
                     self.event(EventType::Warning, &condition.reason, condition.message.clone())
                 }
                 _ => {}
+            }
+        }
+        // A condition's event names only its first reason, and a kill must have one whatever else is wrong.
+        let members = |status: &'_ ValkeyClusterStatus| {
+            status.shards.iter().flat_map(|shard| shard.members.clone()).collect::<Vec<_>>()
+        };
+        let known = members(old);
+        for member in members(new) {
+            let is_new = !known
+                .iter()
+                .any(|old| (&old.name, &old.last_kill) == (&member.name, &member.last_kill));
+            if let Some(finding) =
+                member.last_kill.filter(|_| is_new).map(|kill| describe_kill(&member.name, &kill))
+            {
+                self.event(EventType::Warning, finding.reason, finding.to_string());
             }
         }
         for promotion in new.promotions_since(old) {

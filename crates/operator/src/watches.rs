@@ -28,6 +28,9 @@ use crate::kubernetes::{Guarded, GuardedBackup, Namespaced, call, scoped};
 
 pub type ClusterRef = ObjectRef<Guarded>;
 
+/// The watches end when its sender is dropped, which never sends.
+pub type Leading = tokio::sync::watch::Receiver<()>;
+
 pub struct Caches {
     pub nodes: Store<Node>,
     pub secrets: Store<Secret>,
@@ -125,6 +128,7 @@ fn managed() -> String {
 
 /// One namespace or all, and where to say that a cluster's object has changed.
 pub struct Scope {
+    pub leading: Leading,
     pub client: Client,
     pub namespace: Option<String>,
     pub changed: UnboundedSender<ClusterRef>,
@@ -164,7 +168,7 @@ impl Scope {
             }
         };
         let (backups, jobs, policies, secrets, services, budgets, stateful_sets, pods, pvcs) = tokio::join!(
-            mirror(self.api(), watcher::Config::default(), |_| (), of_backup),
+            mirror(&self.leading, self.api(), watcher::Config::default(), |_| (), of_backup),
             self.managed(|_| ()),
             self.managed(|_| ()),
             self.managed(|_| ()),
@@ -210,23 +214,27 @@ impl Scope {
             );
             prepare(object);
         };
-        mirror(self.api(), config, note, notify).await
+        mirror(&self.leading, self.api(), config, note, notify).await
     }
 }
 
-pub async fn nodes(client: &Client) -> Store<Node> {
-    mirror(Api::all(client.clone()), watcher::Config::default(), slim::node, |_| ()).await
+pub async fn nodes(client: &Client, leading: &Leading) -> Store<Node> {
+    mirror(leading, Api::all(client.clone()), watcher::Config::default(), slim::node, |_| ()).await
 }
 
 /// Keeps a store up to date in the background. `before` and `after` see each object around its update.
 async fn mirror<K: Mirrored>(
+    leading: &Leading,
     api: Api<K>,
     config: watcher::Config,
     before: impl Fn(&mut K) + Send + 'static,
     after: impl Fn(&K) + Send + 'static,
 ) -> Store<K> {
     let (store, mut writer) = reflector::store();
-    let mut events = watcher::watcher(api, config).default_backoff().into_stream().boxed();
+    let mut leading = leading.clone();
+    let has_ended = async move { leading.changed().await.is_err() };
+    let mut events =
+        watcher::watcher(api, config).default_backoff().into_stream().take_until(has_ended).boxed();
     tokio::spawn(async move {
         while let Some(event) = events.next().await {
             let Ok(mut event) = event

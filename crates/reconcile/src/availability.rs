@@ -30,6 +30,9 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
             "its primary has no replica in sync, or has yet to hear from the others"
         }
         Some((_, view)) if view.info.persistence.failing => "its primary cannot write to disk",
+        Some((primary, _)) if primary.exhausted_client_limit().is_some() => {
+            "its primary refuses new connections"
+        }
         Some((_, view)) if view.info.out_of_memory => "its primary is out of memory",
         Some((_, view))
             if facts.views().any(|other| other.owns_slots() && !other.agrees_on(view))

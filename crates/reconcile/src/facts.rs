@@ -6,6 +6,7 @@ mod backups;
 mod copies;
 mod full_syncs;
 mod hibernation;
+mod kills;
 mod layout;
 mod liveness;
 mod members;

@@ -59,6 +59,9 @@ pub fn describe_wait(shard: &Shard, wait: impl fmt::Display) -> String {
 
 /// For a shard with no [primary](Facts::primary).
 pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Decision<'a> {
+    if let Some(member) = shard.stalled_primary().filter(|_| !facts.accepts_loss(shard)) {
+        return Decision::Wait(Wait::PrimaryStalled(member));
+    }
     let decision = match facts.is_replication_mode() {
         true => replication_mode::decide(facts, shard),
         false => cluster_mode::decide(facts, shard),

@@ -53,6 +53,9 @@ fn disrupted(facts: &Facts, step: &Step) -> impl Iterator<Item = MemberId> {
         Step::RecordPrimary { record: PrimaryRecord { candidate: Some(ordinal), .. }, .. } => {
             [Some(MemberId { shard: 0, ordinal }), None]
         }
+        Step::CommandAgent { command: Command::SwitchOver { candidate, .. }, .. } => {
+            [Some(MemberId { shard: 0, ordinal: candidate }), None]
+        }
         Step::Resize { shard, from, to, .. } if to < from => {
             [Some(MemberId { shard, ordinal: to }), None]
         }
@@ -229,6 +232,24 @@ fn may_command(facts: &Facts, shard: &Shard, member: &Member, command: Command) 
         Command::Resync { .. } => {
             return require(facts.accepts_loss(shard), "nobody has given its keys up");
         }
+        Command::NotePrimary { known, .. } => {
+            return require(
+                shard.stored_record().is_some_and(|record| record.for_agents() == known),
+                "that is not the record",
+            );
+        }
+        Command::SwitchOver { candidate, .. } => {
+            require(as_primary.is_some(), "it is not primary")?;
+            return may_switch_to(
+                facts,
+                shard,
+                shard.member_at(candidate).ok_or("there is no such member")?,
+            );
+        }
+        Command::StopForwarding { .. } => {
+            return require(!member.routing().is_primary(), "the Service leads to it");
+        }
+        Command::MakeRoom { .. } => true,
         Command::RenewWriteLease { .. } => {
             as_primary.is_some_and(|(_, view)| may_renew_write_lease(facts, shard, member, view))
         }

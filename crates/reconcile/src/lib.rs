@@ -41,6 +41,8 @@ pub use gate::SafetyGate;
 pub use pipeline::{Pipeline, pipeline, pipeline_behind};
 pub use snapshot::{PrimaryRecord, Snapshot};
 #[doc(hidden)]
+pub use stages::diagnosis::servers::describe_kill;
+#[doc(hidden)]
 pub use status::{Failure, ReconcileFailure, describe_promotion, status, status_of_failure};
 #[doc(hidden)]
 pub use step::Order;

@@ -6,7 +6,7 @@ use valkey_operator_plan::{Gate, Lane, Stage};
 use crate::facts::Facts;
 use crate::gate::SafetyGate;
 use crate::stages::backup::{restore, schedule};
-use crate::stages::diagnosis::{health, paths, pods};
+use crate::stages::diagnosis::{health, paths, pods, servers};
 use crate::stages::failover::{
     balance, bootstrap, follow, primary_record, promote, routing, switchover, write_lease,
 };
@@ -45,11 +45,14 @@ pub fn pipeline_behind(gate: impl Gate<Facts, Step> + 'static) -> Pipeline {
         .then(repair("pvcs", pvcs::plan))
         .then(repair("grow", resize::grow))
         .then(repair("pods", pods::plan))
+        .then(repair("kills", servers::kills))
+        .then(repair("servers", servers::plan))
         .then(repair("paths", paths::plan))
         .then(repair("external", external::plan))
         .then(repair("bootstrap", bootstrap::plan))
         .then(repair("promote", promote::plan))
         .then(replication("record-primary", primary_record::record))
+        .then(replication("inform-agents", primary_record::inform))
         .then(replication("follow", follow::plan))
         .then(repair("write-lease", write_lease::plan))
         .then(replication("repoint", primary_record::repoint))

@@ -138,7 +138,7 @@ pub enum Step {
         uid: String,
         routing: Routing,
     },
-    /// Closes the connections of a former primary's clients.
+    /// Closes the connections of a former primary's clients, where its agent does not forward them.
     Disconnect {
         member: MemberId,
     },
@@ -375,6 +375,18 @@ impl fmt::Display for Step {
             }
             Self::CommandAgent { member, command: Command::Resync { .. } } => {
                 write!(f, "let the source replace the keys of {member}")
+            }
+            Self::CommandAgent { member, command: Command::NotePrimary { known, .. } } => {
+                write!(f, "tell {member} that member 0-{} is primary", known.primary)
+            }
+            Self::CommandAgent { member, command: Command::SwitchOver { candidate, .. } } => {
+                write!(f, "switch {member} over to its replica {candidate}")
+            }
+            Self::CommandAgent { member, command: Command::StopForwarding { .. } } => {
+                write!(f, "stop {member} forwarding its clients")
+            }
+            Self::CommandAgent { member, command: Command::MakeRoom { .. } } => {
+                write!(f, "make room for our connections to {member}")
             }
             Self::CloseRequest { request, value, .. } => {
                 write!(f, "close the request {}={value:.80}", request.annotation())

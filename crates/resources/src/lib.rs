@@ -53,5 +53,3 @@ pub use pod::{
 #[doc(hidden)]
 pub use quantity::bytes;
 pub use revision::DesiredRevision;
-#[doc(hidden)]
-pub use settings::node_timeout;

@@ -139,6 +139,7 @@ pub fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> 
         single_pod: extent.single_pod,
 
         unfenced: spec.fence == Some(false),
+        stall_timeout_seconds: spec.stall_timeout_seconds,
         source: keyring.source.clone(),
         replication_login: acl::replication_login(keyring),
         unverified_users: acl::unverified(blueprint, keyring),

@@ -1,7 +1,6 @@
 //! The part of `valkey.conf` that follows from the spec.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde_json::Value;
 use valkey_operator_api::limit;
@@ -12,12 +11,11 @@ use crate::{Blueprint, InvalidSpec, quantity};
 const MIB: u64 = 1 << 20;
 const SMALLEST_LIMIT: u64 = 32 * MIB;
 const LARGEST_BACKLOG: u64 = 512 * MIB;
-const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
 /// Where we differ from Valkey's defaults. The user may set any of them.
 const DEFAULTS: &[(&str, &str)] = &[
     ("save", ""),
-    (NODE_TIMEOUT, "2000"),
+    ("cluster-node-timeout", "2000"),
     // One lost shard must not stop the others.
     ("cluster-require-full-coverage", "no"),
     ("repl-diskless-sync-delay", "0"),
@@ -138,11 +136,6 @@ impl Blueprint {
             || user_settings(self).ok()?.contains_key("maxmemory");
         (!is_settled).then(|| max_memory_within(pod_limit))
     }
-}
-
-/// How long a node must be silent on the bus before it is suspected.
-pub fn node_timeout(settings: &Settings) -> Option<Duration> {
-    settings.get(&[NODE_TIMEOUT])?.parse().ok().map(Duration::from_millis)
 }
 
 fn user_settings(blueprint: &Blueprint) -> Result<BTreeMap<String, String>, InvalidSpec> {

@@ -5,7 +5,7 @@ mod common;
 use serde_json::{Value, json};
 use valkey_operator_resources::keyring::{Account, Keyring, Staged};
 use valkey_operator_resources::secrets::{self, Extent};
-use valkey_operator_resources::{acl_rules, annotation, job, node_timeout, policy};
+use valkey_operator_resources::{acl_rules, annotation, job, policy};
 
 use self::common::{blueprint, template};
 
@@ -71,7 +71,7 @@ fn a_volume_with_no_append_only_file_gets_snapshots() {
 #[test]
 fn the_node_timeout_is_read_back_from_the_settings() {
     let timeout = |spec| {
-        node_timeout(&blueprint(spec).desired_revision().unwrap().settings).unwrap().as_millis()
+        blueprint(spec).desired_revision().unwrap().settings.node_timeout().unwrap().as_millis()
     };
     assert_eq!(
         [timeout(json!({})), timeout(json!({"config": {"cluster-node-timeout": 15000}}))],

@@ -2,6 +2,7 @@
 
 mod peers;
 mod server;
+mod siblings;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use valkey_operator_agent_core::{
-    self as core, Config, DataFiles, Effect, Event, FileKind, Now, PersistedState, Request, Volume,
+    self as core, Config, DataFiles, Effect, Event, FileKind, Now, PersistedState, Request, Route,
+    SiblingSurvey, Volume,
 };
 use valkey_operator_contract::{AgentStatus, Command, DryRun, Outcome, Settings};
 use valkey_operator_resources::DEFAULT_GRACE_SECONDS;
@@ -27,6 +29,7 @@ const MOST_EVENTS: usize = 200;
 pub struct Agent {
     pub core: core::Agent,
     pub stall: Range<Millis>,
+    pub route: Route,
     /// The settings in force.
     pub tuning: Tuning,
     config: Config,
@@ -38,6 +41,7 @@ pub struct Agent {
     /// Each with the time at which it next moves on.
     server_request: Option<(Millis, Request)>,
     peer_work: Option<(Millis, PeerWork)>,
+    sibling_survey: Option<(Millis, SiblingSurvey)>,
     has_server: bool,
     terminated_at: Option<Millis>,
     has_exited: bool,
@@ -45,7 +49,26 @@ pub struct Agent {
     told: Option<String>,
 }
 
+impl Agent {
+    /// From the model's own clock.
+    fn clock(&self, now: Now) -> Now {
+        Now { elapsed: now.elapsed - Duration::from_millis(self.started), ..now }
+    }
+
+    fn terminate(&mut self, now: Millis) {
+        if self.terminated_at.is_none() {
+            self.terminated_at = Some(now);
+            self.inbox.push_back(Event::Terminate);
+        }
+    }
+}
+
 impl World {
+    pub fn terminate_agent(&mut self, uid: u64) {
+        let now = self.now();
+        self.sandbox(uid).agent.iter_mut().for_each(|agent| agent.terminate(now));
+    }
+
     pub fn start_agent(&mut self, uid: u64) {
         let (boot, persisted) = (self.new_uid(), self.disk_of(uid).persisted.clone());
         let sandbox = &self.sandboxes[&uid];
@@ -55,6 +78,7 @@ impl World {
             node: sandbox.mounted.clone(),
             settings: Arc::new(Settings(settings.to_owned())),
             me: sandbox.member,
+            ip: self.address(uid),
             namespace: None,
             has_volume: sandbox.recipe.persistent,
             grace: GRACE,
@@ -69,6 +93,8 @@ impl World {
                 sandbox.was_primary,
             ),
             stall: 0..0,
+            route: Route::Direct,
+            sibling_survey: None,
             tuning: sandbox.recipe.tuning,
             config,
             started: self.now(),
@@ -132,9 +158,8 @@ impl World {
         let now = self.now();
         let sandbox = self.sandbox(uid);
         let Some(mut agent) = sandbox.agent.take() else { return };
-        if sandbox.doomed.is_some() && agent.terminated_at.is_none() {
-            agent.terminated_at = Some(now);
-            agent.inbox.push_back(Event::Terminate);
+        if sandbox.doomed.is_some() {
+            agent.terminate(now);
         }
         if now >= agent.stall.end {
             self.handle_events(uid, &mut agent);
@@ -156,6 +181,12 @@ impl World {
             agent.config.node = mounted.clone();
             agent.inbox.push_front(Event::ConfigChanged(agent.config.clone()));
         }
+        if is_on_the_second
+            && matches!(agent.route, Route::Forward(_))
+            && self.is_behind_service(uid)
+        {
+            agent.inbox.push_back(Event::ClientsForwarded);
+        }
         for count in 0.. {
             assert!(
                 count < MOST_EVENTS,
@@ -165,6 +196,7 @@ impl World {
             let Some(event) = self.next_event(uid, agent) else { break };
             if matches!(event, Event::ServerExited(_)) {
                 (agent.has_server, agent.server_request, agent.peer_work) = (false, None, None);
+                agent.sibling_survey = None;
             }
             for effect in agent.core.handle(self.clock(agent), event) {
                 self.carry_out(uid, agent, effect);
@@ -187,6 +219,12 @@ impl World {
             .or_else(|| self.server_exit(uid, agent))
             .or_else(|| self.server_reply(uid, agent))
             .or_else(|| self.peer_reply(uid, agent))
+            .or_else(|| {
+                agent
+                    .sibling_survey
+                    .take_if(|(due, _)| *due <= self.now())
+                    .map(|(_, survey)| Event::SiblingsAnswered(survey))
+            })
             .or(timer)
     }
 
@@ -226,6 +264,14 @@ impl World {
             Effect::Promote(promotion) => {
                 agent.peer_work = Some((self.after_latency(), PeerWork::Promote(promotion)))
             }
+            Effect::HandOver(hand_over) => {
+                agent.peer_work = Some((self.after_latency(), PeerWork::NameSuccessor(hand_over)))
+            }
+            Effect::AskSiblings(survey) => {
+                agent.sibling_survey = Some(self.survey_siblings(uid, survey))
+            }
+            Effect::Tell(ip, notice) => drop(self.notify(uid, ip, notice)),
+            Effect::RouteClients(route) => agent.route = route,
             Effect::StartServer(start) => self.start_server(uid, agent, &start),
             Effect::AskServer(request) => {
                 agent.server_request = Some((self.after_latency(), request))

@@ -24,6 +24,8 @@ pub enum Fault {
     /// Servers on the pod's machine take this long to load data from now on.
     SlowLoading,
 
+    /// kube-proxy syncs its rules only this many seconds apart.
+    SlowProxy,
     SetReplicas,
     SetShards,
     RestartAll,
@@ -64,6 +66,9 @@ pub enum Fault {
     BlockOutbound,
     HideFromOperator,
     ApiAway,
+    StopOperator,
+    /// The kubelet sends SIGTERM with no deletion, as when its node shuts down.
+    Terminate,
     /// The operator freezes with its next steps in hand. If that is long, it loses its leader lease.
     FreezeOperator,
     /// Someone deletes the client Service, and the record of the primary on it.
@@ -74,8 +79,18 @@ pub enum Fault {
 use Fault::*;
 
 /// Work that must lose no acknowledged write.
-pub const PLANNED: &[Fault] =
-    &[Evict, Evict, Evict, Switchover, Rebuild, SetReplicas, SlowGossip, DelayMounts, SlowLoading];
+pub const PLANNED: &[Fault] = &[
+    Evict,
+    Evict,
+    Evict,
+    Switchover,
+    Rebuild,
+    SetReplicas,
+    SlowGossip,
+    DelayMounts,
+    SlowLoading,
+    SlowProxy,
+];
 
 /// Planned work too.
 pub const CHANGES: &[Fault] = &[
@@ -117,6 +132,8 @@ pub const UNPLANNED: &[Fault] = &[
     BlockOutbound,
     HideFromOperator,
     ApiAway,
+    StopOperator,
+    Terminate,
     FreezeOperator,
     DeleteService,
     Mend,
@@ -129,9 +146,11 @@ impl Fault {
     pub fn values(self) -> Option<Range<u64>> {
         match self {
             SlowGossip => Some(0..50),
-            DelayMounts | ApiAway => Some(1000..60_000),
+            DelayMounts | ApiAway | StopOperator => Some(1000..60_000),
             SlowLoading => Some(500..10_000),
-            StallServer | StallAgent | FreezeOperator => Some(500..25_000),
+            SlowProxy => Some(0..11),
+            StallServer => Some(500..45_000),
+            StallAgent | FreezeOperator => Some(500..25_000),
             SetReplicas | SetLabel | SetLiveSetting | SetFixedSetting => Some(0..3),
             SetShards => Some(1..6),
             _ => None,
@@ -146,6 +165,8 @@ impl Fault {
                     | DeleteEverything
                     | OutOfService
                     | ApiAway
+                    | StopOperator
+                    | SlowProxy
                     | FreezeOperator
                     | DeleteService
                     | Mend
@@ -258,6 +279,9 @@ impl World {
             (BlockOutbound, ..) => self.machines[machine].blocks_outbound = true,
             (HideFromOperator, ..) => self.machines[machine].hidden = true,
             (ApiAway, ..) => self.api_returns = until,
+            (StopOperator, ..) => self.operator_returns = until,
+            (SlowProxy, ..) => self.clients.proxy_period = value * 1000,
+            (Terminate, Some(uid), _) => self.terminate_agent(uid),
             (FreezeOperator, ..) => self.operator_freeze = Some(value),
             (DeleteService, ..) => self.api.service = (self.api.service.0 + 1, None),
             (Mend, ..) => self.mend(),
@@ -273,7 +297,7 @@ impl World {
         self.api.nodes.iter_mut().for_each(|node| node.out_of_service = false);
         self.api.unschedulable.clear();
         (self.api_returns, self.operator_freeze, self.crashes_after_sync) = (0, None, None);
-        self.network.gossip_percent = 100;
+        (self.network.gossip_percent, self.operator_returns) = (100, 0);
         self.rewire();
     }
 

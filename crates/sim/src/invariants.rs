@@ -12,7 +12,6 @@ use valkey_operator_contract::timing::ROLE_CHANGE_EXPIRY;
 use valkey_topology::{Cluster, Problem, Slot, SlotSet};
 
 use self::losses::Losses;
-use crate::agent::Agent;
 use crate::valkey::{NODE_TIMEOUT, Server};
 use crate::world::{Sandbox, World, chance};
 use crate::{Keys, Millis, TICK};
@@ -29,6 +28,8 @@ pub enum Violation {
     PlannedLoss,
     /// The plan did not become empty and stay empty, or the cluster is not what the spec says.
     NoConvergence,
+    /// The clients met more than the scenario allows.
+    TooMuchHarm,
 }
 
 /// Ways to have two writers, to lose a copy or to need a person, that `docs/failover.md` admits to. They are counted, and fail no run.
@@ -37,9 +38,7 @@ pub enum KnownLimit {
     /// If a partition flaps, Valkey can vote a primary out just after it was last heard. That one is
     /// stopped by its node timeout, and no operator is asked.
     ElectionAfterFlap,
-    /// The agent, and not the server, ends a write lease.
-    StalledAgent,
-    /// A primary that wakes up answers the writes in its sockets before it notices that it has been replaced.
+    /// A primary stalls while its agent cannot tell the others so. When it wakes it answers the writes in its sockets, though it has been replaced.
     StalledServer,
     /// Valkey deletes the keys of a primary that hears of a newer one that it has never met, though that may have been lost since.
     ReplacedPrimaryDropsKeys,
@@ -69,8 +68,11 @@ pub struct Ledger {
     pub known_limits: BTreeSet<KnownLimit>,
     /// The shards of which a pod was evicted while one with no volume was being removed.
     pub evicted_during_removal: BTreeSet<u16>,
-    /// When each server last woke from a stall.
+    /// When each server last woke from a stall that its agent could not tell of.
     woken: BTreeMap<IpAddr, Millis>,
+    woke_beside_successor: bool,
+    /// When an agent last stalled or was cut off from another or from the operator.
+    disturbed: Option<Millis>,
     /// When the links were last mended.
     pub mended: Option<Millis>,
     /// When a partition began.
@@ -94,12 +96,29 @@ impl World {
         }
     }
 
+    pub fn note_disturbances(&mut self) {
+        let is_cut = self.machines.iter().any(|machine| {
+            machine.partitioned
+                || machine.blocks_inbound
+                || machine.blocks_outbound
+                || machine.hidden
+        });
+        let mut agents = self.sandboxes.values().filter_map(|sandbox| sandbox.agent.as_ref());
+        if is_cut || agents.any(|agent| self.now() < agent.stall.end) {
+            self.ledger.disturbed = Some(self.now());
+        }
+    }
+
     pub fn wake_stalled_servers(&mut self) {
-        for ip in self.network.wake_stalled() {
-            if self.second_writer(&self.network.servers[&ip]).is_some() {
-                self.ledger.known_limits.insert(KnownLimit::StalledServer);
+        for (ip, began) in self.network.wake_stalled() {
+            if self.ledger.disturbed.is_some_and(|when| when + 2 * NODE_TIMEOUT >= began) {
+                self.ledger.woken.insert(ip, self.now());
             }
-            self.ledger.woken.insert(ip, self.now());
+            if self.second_writer(&self.network.servers[&ip]).is_some() {
+                let is_known = self.ledger.woken.get(&ip) == Some(&self.now());
+                self.ledger.known_limits.extend(is_known.then_some(KnownLimit::StalledServer));
+                self.ledger.woke_beside_successor |= !is_known;
+            }
             self.write_to(ip);
             self.note_moves();
         }
@@ -125,28 +144,21 @@ impl World {
     }
 
     fn known_limit(&self, writer: &Server, other: &Server) -> Option<KnownLimit> {
-        let sandbox = self.sandboxes.values().find(|sandbox| sandbox.ip == Some(writer.ip));
-        // It needs a tick or two to catch up.
-        let is_stalled = |agent: &Agent| self.now() < agent.stall.end + 2 * TICK;
         let is_recent =
             |when: Option<Millis>, time| when.is_some_and(|when| self.now() - when <= time);
         let woken = self.ledger.woken.get(&writer.ip).copied();
         // It woke between the operator's look and its takeover.
         let woke_late = is_recent(woken, ROLE_CHANGE_EXPIRY.as_millis() as Millis)
             && writer.epoch() < other.epoch();
-        // Its write lease ran out during the stall, and its agent's word of that is on its way.
-        let woke_unfenced = is_recent(woken, 2 * TICK) && writer.min_replicas == 0;
         if is_recent(writer.elected, NODE_TIMEOUT)
             && is_recent(self.ledger.mended, 2 * NODE_TIMEOUT)
         {
             Some(KnownLimit::ElectionAfterFlap)
-        } else if woke_late || woke_unfenced {
+        } else if woke_late {
             Some(KnownLimit::StalledServer)
-        } else if self.is_takeover_hidden_from(writer, other) {
-            Some(KnownLimit::PartitionDuringTakeover)
         } else {
-            (writer.min_replicas == 0 && sandbox?.agent.as_ref().is_some_and(is_stalled))
-                .then_some(KnownLimit::StalledAgent)
+            self.is_takeover_hidden_from(writer, other)
+                .then_some(KnownLimit::PartitionDuringTakeover)
         }
     }
 
@@ -289,6 +301,10 @@ impl World {
 
     pub fn check(&mut self) -> Result<(), Violation> {
         self.note_moves();
+        if self.ledger.woke_beside_successor {
+            self.tell("a primary has woken beside its replacement");
+            return Err(Violation::TwoWriters);
+        }
         let surviving = self.copies(|_| true);
         self.ledger.given_up = self.ledger.given_up | (self.ledger.at_risk - surviving);
         self.ledger.at_risk = (self.ledger.at_risk | self.copies(|leaving| leaving == Some(true)))
@@ -363,6 +379,7 @@ impl World {
 
         let served = writers.iter().map(|writer| writer.keys & Keys::of_slots(writer.slots()));
         let lost = served.fold(self.ledger.acknowledged, Keys::sub);
+        self.clients.harm.lost = lost.count();
         let unreported = lost - self.ledger.losses.reported();
         self.tell(format_args!(
             "{} acknowledged writes are lost, {} of them in silence",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use valkey_operator_contract::timing::NODE_MONITOR_GRACE;
 
-use valkey_operator_contract::MemberId;
+use valkey_operator_contract::{KnownPrimary, MemberId};
 use valkey_operator_reconcile::PrimaryRecord;
 use valkey_operator_reconcile::snapshot::{Container, Routing};
 
@@ -63,8 +63,7 @@ pub struct Pvc {
     pub machine: Option<usize>,
     pub terminating: bool,
     pub retired: bool,
-    /// The term and ordinal that are noted on it.
-    pub record: Option<(u64, u8)>,
+    pub record: Option<KnownPrimary>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,16 +94,6 @@ impl World {
         }
         self.rewire();
         self.route_clients();
-    }
-
-    /// Clients stay connected when the label moves, until they are sent away.
-    fn route_clients(&mut self) {
-        for pod in self.api.pods.values().filter(|pod| pod.routing.is_primary()) {
-            let ip = self.sandboxes.get(&pod.uid).and_then(|sandbox| sandbox.ip);
-            if let Some(server) = ip.and_then(|ip| self.network.servers.get_mut(&ip)) {
-                server.has_clients = true;
-            }
-        }
     }
 
     fn control_stateful_sets(&mut self) {

@@ -6,6 +6,7 @@
 
 mod agent;
 mod changes;
+mod clients;
 mod faults;
 mod invariants;
 mod keys;
@@ -19,6 +20,7 @@ mod sweep;
 pub mod valkey;
 mod world;
 
+pub use clients::Harm;
 pub use faults::Fault;
 pub use invariants::{KnownLimit, Violation};
 pub use keys::Keys;

@@ -92,6 +92,9 @@ impl Operator {
             self.take_steps(world, &pending, false)?;
         }
         self.keep_lease(world);
+        if now < world.operator_returns {
+            self.restart(now);
+        }
         if world.jitter && world.rng.operator.u16(..400) == 0 {
             self.crash(world);
         }
@@ -125,7 +128,7 @@ impl Operator {
         } else if self.is_down(world) {
             self.down_until = self.down_until.max(world.api_returns);
         } else if world.now() - self.lease_renewed >= LEASE_GIVE_UP {
-            world.tell("the operator cannot renew its lease, and exits");
+            world.tell("the operator cannot renew its lease, and stands by");
             self.restart(world.api_returns + world.rng.operator.u64(..LEASE_DURATION));
         }
     }

@@ -68,7 +68,11 @@ impl Run {
         })?;
         self.storm(scenario)?;
         self.calm()?;
-        self.world.audit(scenario.has_only_planned_work())
+        self.world.audit(scenario.has_only_planned_work())?;
+        let harm = self.world.clients.harm;
+        let Some(most) = scenario.at_most else { return Ok(()) };
+        self.world.tell(format_args!("the clients met {harm:?}"));
+        if harm.is_within(most) { Ok(()) } else { Err(Violation::TooMuchHarm) }
     }
 
     fn storm(&mut self, scenario: &Scenario) -> Result<(), Violation> {
@@ -85,6 +89,12 @@ impl Run {
             }
             self.tick()?;
             self.world.write();
+            if scenario.at_most.is_some()
+                && scenario.faults.first().is_some_and(|first| began + first.at < self.world.now())
+            {
+                self.world.note_harm();
+            }
+            self.world.network.promotions = 0;
         }
         Ok(())
     }
@@ -129,6 +139,7 @@ impl Run {
 
     fn tick(&mut self) -> Result<(), Violation> {
         let world = &mut self.world;
+        world.note_disturbances();
         world.wake_stalled_servers();
         world.network.tick();
         world.note_moves();

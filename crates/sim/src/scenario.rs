@@ -10,7 +10,7 @@ use serde::Deserialize;
 use valkey_operator_api::Mode;
 
 use crate::faults::{CHANGES, Fault, PLANNED, UNPLANNED};
-use crate::{KnownLimit, Millis, TICK};
+use crate::{Harm, KnownLimit, Millis, TICK};
 
 const STORM: Range<Millis> = 10_000..90_000;
 
@@ -30,6 +30,7 @@ pub struct Scenario {
     pub faults: Vec<Strike>,
     /// What the scenario is known to run into.
     pub known_limit: Option<KnownLimit>,
+    pub at_most: Option<Harm>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -97,7 +98,7 @@ impl Scenario {
             })
         };
         let faults = (3000..storm_ends).step_by(TICK as usize).filter_map(strike).collect();
-        Self { cluster, seed, jitter: true, storm_ends, faults, known_limit: None }
+        Self { cluster, seed, jitter: true, storm_ends, faults, known_limit: None, at_most: None }
     }
 
     /// Such work must lose no acknowledged write.
@@ -119,6 +120,12 @@ impl fmt::Display for Scenario {
             self.seed, self.jitter, self.storm_ends
         )?;
         self.known_limit.iter().try_for_each(|limit| writeln!(f, "knownLimit: {limit:?}"))?;
+        if let Some(Harm { pause, errors, lost, promotions }) = self.at_most {
+            writeln!(
+                f,
+                "atMost: {{pause: {pause}, errors: {errors}, lost: {lost}, promotions: {promotions}}}"
+            )?;
+        }
         writeln!(f, "faults:{}", if self.faults.is_empty() { " []" } else { "" })?;
         for Strike { at, fault, shard, pod, value } in &self.faults {
             write!(f, "- {{at: {at}, fault: {fault:?}")?;

@@ -90,9 +90,9 @@ impl World {
                     Some(&mut self.api.service).filter(|service| service.0.to_string() == *version);
                 change(service, |service| *service = (service.0 + 1, Some(record.clone())))
             }
-            Step::MarkPvc { member, uid, record } => change(self.pvc(*member, uid), |pvc| {
-                pvc.record = Some((record.term, record.primary))
-            }),
+            Step::MarkPvc { member, uid, record } => {
+                change(self.pvc(*member, uid), |pvc| pvc.record = Some(record.for_agents()))
+            }
             Step::Route { member, uid, routing } => {
                 change(self.pod(*member, uid), |pod| pod.routing = *routing)
             }

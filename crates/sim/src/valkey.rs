@@ -10,7 +10,7 @@ mod server;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use valkey_topology::{NodeId, NodeView};
+use valkey_topology::{NodeId, NodeView, Replica};
 
 pub use migration::Progress;
 pub use server::{NodesFile, Server};
@@ -33,6 +33,8 @@ pub struct Network {
     pub gossip_percent: u8,
     /// Keys that have gone to another shard since this was last taken.
     pub moved: Keys,
+    /// How many replicas have become primary since this was last taken.
+    pub promotions: u64,
     /// Whether any server has stalled, which spares most runs a lookup.
     has_stalls: bool,
     rng: fastrand::Rng,
@@ -50,6 +52,7 @@ impl Network {
             no_outbound: BTreeSet::new(),
             gossip_percent: 100,
             moved: Keys::default(),
+            promotions: 0,
             has_stalls: false,
             rng,
             names: 0,
@@ -65,13 +68,29 @@ impl Network {
 
     /// Whether `from` can open a connection to `to`, and get an answer on it.
     pub fn reaches(&self, from: IpAddr, to: IpAddr) -> bool {
+        self.connects(from, to) && !self.is_stalled(to)
+    }
+
+    /// Likewise, whatever the state of the server there.
+    pub fn connects(&self, from: IpAddr, to: IpAddr) -> bool {
         let crosses = |side: &BTreeSet<IpAddr>, inside, outside| {
             side.contains(inside) && !side.contains(outside)
         };
         self.cut_off.contains(&from) == self.cut_off.contains(&to)
             && !crosses(&self.no_inbound, &to, &from)
             && !crosses(&self.no_outbound, &from, &to)
-            && !self.is_stalled(to)
+    }
+
+    /// Only a machine that has power tells the other end of a link that it is closed.
+    pub fn kill(&mut self, ip: IpAddr, has_power: bool) {
+        self.servers.remove(&ip);
+        let told: Vec<_> = self
+            .servers
+            .keys()
+            .copied()
+            .filter(|other| has_power && self.connects(ip, *other))
+            .collect();
+        told.into_iter().for_each(|other| _ = self.server(other).acknowledged.remove(&ip));
     }
 
     pub fn is_stalled(&self, ip: IpAddr) -> bool {
@@ -80,17 +99,17 @@ impl Network {
 
     pub fn stall(&mut self, ip: IpAddr, until: Millis) {
         let (now, server) = (self.now, self.server(ip));
-        let took_writes =
-            server.stall.map_or(server.takes_writes(now), |(_, took_writes)| took_writes);
-        (server.stall, self.has_stalls) = (Some((until, took_writes)), true);
+        let (_, began, took_writes) =
+            server.stall.unwrap_or((until, now, server.takes_writes(now)));
+        (server.stall, self.has_stalls) = (Some((until, began, took_writes)), true);
     }
 
-    /// Returns those that wake up with writes in their sockets.
-    pub fn wake_stalled(&mut self) -> Vec<IpAddr> {
+    /// Returns those that wake up with writes in their sockets, and when their stalls began.
+    pub fn wake_stalled(&mut self) -> Vec<(IpAddr, Millis)> {
         let now = self.now;
         let wake = |server: &mut Server| {
-            let (_, took_writes) = server.stall.take_if(|(until, _)| *until <= now)?;
-            took_writes.then_some(server.ip)
+            let (_, began, took_writes) = server.stall.take_if(|(until, ..)| *until <= now)?;
+            took_writes.then_some((server.ip, began))
         };
         self.servers.values_mut().filter_map(wake).collect()
     }
@@ -106,6 +125,7 @@ impl Network {
             self.gossip(ip);
             self.elect(ip);
             self.replicate(ip);
+            self.drop_closed_links(ip);
             self.run_jobs(ip);
         }
         let now = self.now;
@@ -119,7 +139,19 @@ impl Network {
     pub fn view(&self, ip: IpAddr) -> Option<NodeView> {
         let server = self.servers.get(&ip)?;
         let mut view = server.view(self.now);
-        view.info.syncing_replicas = self.servers.values().filter(|other| matches!(other.link, server::Link::Syncing { run, .. } if run == server.run)).count();
+        let syncing = self.servers.values().filter(
+            |other| matches!(other.link, server::Link::Syncing { run, .. } if run == server.run),
+        );
+        for other in syncing {
+            view.info.syncing_replicas += 1;
+            view.info.replicas.retain(|replica| replica.ip != other.ip);
+            view.info.replicas.push(Replica {
+                ip: other.ip,
+                online: false,
+                offset: 0,
+                lag_seconds: 0,
+            });
+        }
         Some(view)
     }
 

@@ -16,6 +16,7 @@ use valkey_operator_resources::{
 };
 
 use crate::agent::Agent;
+use crate::clients::Clients;
 use crate::invariants::Ledger;
 use crate::kubernetes::Api;
 use crate::recipe::Recipe;
@@ -40,6 +41,8 @@ pub struct World {
     pub api: Api,
     /// The API server is away until then.
     pub api_returns: Millis,
+    /// Likewise the operator.
+    pub operator_returns: Millis,
     /// The operator's process is to freeze for this long, with its next steps in hand.
     pub operator_freeze: Option<Millis>,
     /// The next member of this shard to finish a full sync is to crash.
@@ -49,6 +52,7 @@ pub struct World {
     /// By PVC UID. A pod with no PVC has one under its own UID.
     pub disks: BTreeMap<u64, Disk>,
     pub ledger: Ledger,
+    pub clients: Clients,
     pub story: Vec<String>,
     uids: u64,
 }
@@ -158,6 +162,8 @@ impl World {
             sandboxes: BTreeMap::new(),
             disks: BTreeMap::new(),
             ledger: Ledger::default(),
+            clients: Clients::default(),
+            operator_returns: 0,
             story: Vec::new(),
             uids: 0,
         };
@@ -205,7 +211,10 @@ impl World {
     /// Ends a pod's server at once.
     pub fn kill_server(&mut self, uid: u64) {
         self.write_files(uid);
-        self.sandboxes[&uid].ip.and_then(|ip| self.network.servers.remove(&ip));
+        let sandbox = &self.sandboxes[&uid];
+        if let Some(ip) = sandbox.ip {
+            self.network.kill(ip, !self.machines[sandbox.machine].off);
+        }
     }
 
     pub fn kill_container(&mut self, uid: u64) {

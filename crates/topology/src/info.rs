@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -39,12 +40,17 @@ pub struct Info {
     pub prompt_replicas: usize,
     /// Replicas that are waiting for or receiving a full copy.
     pub syncing_replicas: usize,
+    /// Every replica that is connected.
+    #[serde(default)]
+    pub replicas: Vec<Replica>,
     /// How often a replica was granted a sync, in full or in part. A plain `SYNC` for a snapshot is not counted.
     pub sync_requests: u64,
     /// Present while `min-replicas-to-write` is in force: the replicas that count towards it.
     pub good_replicas: Option<u32>,
     /// Clients and replicas dropped because their output buffer overflowed.
     pub buffer_overflows: u64,
+    #[serde(default)]
+    pub clients: Clients,
     /// What counts against `maxmemory`.
     pub used_memory: u64,
     /// The part of that which holds keys, and so moves with them.
@@ -73,6 +79,33 @@ pub struct Info {
 pub struct Position {
     pub replication_id: String,
     pub offset: u64,
+}
+
+/// What a primary knows of a replica that is connected to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replica {
+    pub ip: IpAddr,
+    /// False until its full copy has been sent.
+    pub online: bool,
+    /// The last one that it has acknowledged.
+    pub offset: u64,
+    /// How long ago that was. Valkey subtracts whole seconds, so it can be up to one more.
+    pub lag_seconds: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clients {
+    /// All that count against `maxclients`, which replicas and the cluster bus do too.
+    pub connections: u64,
+    pub limit: u64,
+    /// How many connections the limit has turned away.
+    pub rejected: u64,
+}
+
+impl Clients {
+    pub fn is_at_limit(self) -> bool {
+        self.limit > 0 && self.connections >= self.limit
+    }
 }
 
 /// A replica's link to its primary.
@@ -116,6 +149,11 @@ impl Version {
         self.0 >= 9
     }
 
+    /// Whether a demoted cluster node redirects its blocked clients. Otherwise it answers them with an error.
+    pub fn redirects_blocked_clients(self) -> bool {
+        self.0 >= 9
+    }
+
     /// Whether it can tell clients other ports than those that nodes use.
     pub fn announces_client_ports(self) -> bool {
         self.0 >= 9
@@ -135,6 +173,7 @@ impl Version {
 impl Info {
     pub const SECTIONS: &[&str] = &[
         "server",
+        "clients",
         "memory",
         "persistence",
         "stats",
@@ -179,6 +218,8 @@ impl FromStr for Info {
                 .filter(|(name, value)| name.starts_with("slave") && value.contains("state="))
                 .map(|(_, value)| *value)
         };
+        let mut connected: Vec<_> = replicas().filter_map(replica).collect();
+        connected.sort_by_key(|replica| (replica.ip, replica.offset));
         let databases = fields
             .0
             .iter()
@@ -222,6 +263,15 @@ impl FromStr for Info {
             syncing_replicas: replicas()
                 .filter(|replica| !replica.contains("state=online"))
                 .count(),
+            replicas: connected,
+            clients: Clients {
+                connections: ["connected_clients", "connected_slaves", "cluster_connections"]
+                    .iter()
+                    .map(|name| fields.number(name))
+                    .fold(0, u64::saturating_add),
+                limit: fields.number("maxclients"),
+                rejected: fields.number("rejected_connections"),
+            },
             sync_requests: psync("calls").saturating_sub(psync("failed_calls")),
             good_replicas: fields.text("min_slaves_good_slaves").parse().ok(),
             buffer_overflows: fields.number("client_output_buffer_limit_disconnections"),
@@ -277,6 +327,15 @@ impl Fields<'_> {
             .parse::<f32>()
             .map_or(0, |percent| percent.min(100.0) as u8)
     }
+}
+
+fn replica(value: &str) -> Option<Replica> {
+    Some(Replica {
+        ip: value.split(',').find_map(|pair| pair.strip_prefix("ip="))?.parse().ok()?,
+        online: value.contains("state=online"),
+        offset: attribute(value, "offset"),
+        lag_seconds: attribute(value, "lag"),
+    })
 }
 
 /// Reads one number from a value such as `keys=3,expires=0`.

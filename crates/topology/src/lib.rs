@@ -17,7 +17,7 @@ mod view;
 
 pub use cluster::{Cluster, OldPrimary, Place};
 pub use id::NodeId;
-pub use info::{Info, Persistence, Position, Upstream, Version};
+pub use info::{Clients, Info, Persistence, Position, Replica, Upstream, Version};
 pub use migration::{Migration, MigrationState};
 pub use nodes::{Address, ClusterNodes, Liveness, NodeEntry, OpenSlot, Role};
 pub use operation::{Failover, Operation};

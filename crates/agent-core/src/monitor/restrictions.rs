@@ -20,12 +20,16 @@ pub const RESTRICTED_SETTINGS: [([&str; 2], &str); 5] = [
     ([NO_FAILOVER, "cluster-slave-no-failover"], "no"),
 ];
 
+/// With a lag of 0, Valkey demands no replica. The number of replicas is left to the other restrictions.
+pub const FENCE_OPEN: (&str, u64) = (MAX_LAG, 0);
+pub const FENCE_CLOSED: (&str, u64) = (MAX_LAG, MAX_REPLICA_LAG.as_secs());
+
 /// Demanding this many stops writes altogether.
 const TOO_MANY_REPLICAS: &str = "1000";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Restrictions {
-    /// In a single shard with replicas: whether a write needs one of them.
+    /// In a single shard with replicas: whether a write needs one of them or a write lease.
     pub fence: Option<bool>,
     pub blocks_writes: bool,
     pub blocks_stale_reads: bool,
@@ -33,6 +37,10 @@ pub struct Restrictions {
 }
 
 impl Restrictions {
+    pub fn may_open_fence(self) -> bool {
+        self.fence == Some(true) && !self.blocks_writes
+    }
+
     /// Where none applies, the user's values hold.
     pub fn values(self, settings: &Settings) -> Values {
         let usual = |(names, default): ([&'static str; 2], &str)| {

@@ -1,5 +1,6 @@
 use valkey_topology::{NodeView, Slot};
 
+use crate::config::Config;
 use crate::start::Start;
 
 /// Keeps a node from taking writes where Valkey would wrongly believe that it has a majority.
@@ -21,6 +22,18 @@ pub enum WriteBlock {
 impl WriteBlock {
     pub fn at(start: Start) -> Self {
         if start == Start::NoSlots { Self::AwaitingLayout } else { Self::AwaitingQuorum(None) }
+    }
+
+    /// For a primary that has just lost its quorum, together with a replica that may be elected in its place.
+    ///
+    /// If the partition heals for a moment, Valkey takes writes again while the others still have
+    /// it marked as failed, and can vote. Only an answer after that mark has expired counts.
+    pub fn on_quorum_loss(config: &Config, before: &NodeView, node: &NodeView) -> Option<Self> {
+        let is_lost = before.info.cluster_ok && !node.info.cluster_ok && node.owns_slots();
+        let may_be_elected = node.nodes.owners().count() >= 3
+            && node.nodes.shard_mates().any(|mate| !config.has_just_heard(node, mate));
+        let mark_expires = node.info.clock_ms + 2 * config.node_timeout().as_millis() as u64;
+        (is_lost && may_be_elected).then_some(Self::AwaitingQuorum(Some(mark_expires)))
     }
 
     #[must_use]

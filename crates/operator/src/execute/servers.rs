@@ -3,13 +3,13 @@
 use crate::kubernetes::CallError;
 use std::time::Duration;
 
+use valkey_operator_agent_client::AgentClient;
 use valkey_operator_client::{Error, Limits, Node, move_keys};
-use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::Expected;
-use valkey_topology::{Operation, SlotSet};
+use valkey_operator_contract::{MemberId, user};
+use valkey_operator_reconcile::{Expected, Facts, Step};
+use valkey_topology::{Failover, Operation, SlotSet};
 
 use super::{Executor, Outcome};
-use crate::agent::Agent;
 
 /// Repairs wait for the next pass, so a move takes only this much of one.
 const MOVE_BUDGET: Duration = Duration::from_millis(400);
@@ -19,7 +19,7 @@ impl Executor<'_> {
         self.links.server(member).ok_or_else(disconnected)
     }
 
-    pub(super) fn agent(&self, member: MemberId) -> Result<&Agent, CallError> {
+    pub(super) fn agent(&self, member: MemberId) -> Result<&AgentClient, CallError> {
         self.links.agent(member).ok_or_else(disconnected)
     }
 
@@ -32,6 +32,24 @@ impl Executor<'_> {
         match Expected::of(&node.observe().await?) == *expected {
             true => Ok(node),
             false => Err(CallError::Outdated("the node has changed its role".to_owned())),
+        }
+    }
+
+    /// Before a switchover in Cluster mode. It goes ahead even if this fails.
+    pub(super) async fn spare_blocked_clients(&self, facts: &Facts, step: &Step) {
+        let Step::Operate { member, operation: Operation::Failover(Failover::Coordinated), .. } =
+            step
+        else {
+            return;
+        };
+        let primary = facts
+            .shard(member.shard)
+            .and_then(|shard| facts.primary(shard))
+            .filter(|(_, view)| !view.info.version.redirects_blocked_clients());
+        if let Some(server) = primary.and_then(|(primary, _)| self.links.server(primary.id))
+            && let Err(error) = server.disconnect_blocked(user::is_internal).await
+        {
+            tracing::warn!("cannot disconnect blocked clients: {error}");
         }
     }
 

@@ -15,7 +15,10 @@ pub(super) fn note_terminating_pods(snapshot: &mut Snapshot) {
     let deleted = &mut snapshot.history.deleted;
     deleted.retain(|_, when| snapshot.now.saturating_sub(*when) < WATCH_LAG);
     for member in snapshot.shards.iter_mut().flat_map(|shard| &mut shard.members) {
-        let is_stopping = member.agent.as_ref().is_some_and(|agent| agent.phase == Phase::Stopping);
+        let is_stopping = member
+            .agent
+            .as_ref()
+            .is_some_and(|agent| matches!(agent.phase, Phase::Stopping | Phase::Stopped));
         if let Some(pod) = &mut member.pod {
             pod.terminating |= is_stopping || deleted.contains_key(&pod.uid);
         }
@@ -27,6 +30,30 @@ pub(super) fn note_terminating_pods(snapshot: &mut Snapshot) {
 pub(crate) fn would_reuse_an_epoch(ours: &NodeView, theirs: &NodeView) -> bool {
     let is_new = |view: &NodeView| view.info.current_epoch == 0 && !view.owns_slots();
     is_new(ours) && is_new(theirs)
+}
+
+impl Shard {
+    /// A primary whose server does not answer us, and lives by the word of its agent or of a replica's.
+    ///
+    /// It would acknowledge writes when it wakes. Its agent kills it if it does not.
+    pub(crate) fn stalled_primary(&self) -> Option<&Member> {
+        let silent = || self.members.iter().filter(|member| member.view().is_none());
+        let is_supervised = |member: &&Member| {
+            member.has_current_agent()
+                && member.agent.as_ref().is_some_and(|agent| {
+                    agent.tenure.is_some()
+                        && matches!(agent.phase, Phase::Running | Phase::Stopping)
+                })
+        };
+        let is_heard = self
+            .members
+            .iter()
+            .filter_map(|member| member.agent.as_ref())
+            .any(|agent| agent.hears_stalled_primary);
+        silent().find(is_supervised).or_else(|| {
+            silent().find(|member| is_heard && member.agent.is_none() && member.is_running())
+        })
+    }
 }
 
 impl Facts {
@@ -49,7 +76,7 @@ impl Facts {
     pub(crate) fn is_reachable_or_down(&self, member: &Member) -> bool {
         let has_no_server = match (&member.pod, &member.agent) {
             (None, _) => true,
-            (Some(_), Some(agent)) => agent.phase == Phase::StartBlocked,
+            (Some(_), Some(agent)) => matches!(agent.phase, Phase::StartBlocked | Phase::Stopped),
             (Some(pod), None) => match &pod.node {
                 None => true,
                 Some(node) => self.is_off(node) || pod.is_finished || stays_down(member, pod),

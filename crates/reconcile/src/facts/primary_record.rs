@@ -1,7 +1,8 @@
 //! In Replication mode: who is primary, by the operator's own record.
 //!
-//! Clients are routed only to the recorded primary, so no other member has taken their writes. A
-//! candidate is named first, then promoted, then recorded as primary, and only then routed to.
+//! Clients reach only the recorded primary, so no other member has taken their writes. A candidate is named
+//! first, then promoted, then recorded as primary, and only then routed to. The primary's agent hands over in
+//! the same order, and its changes to the record count as soon as any agent tells of them.
 
 use valkey_topology::NodeView;
 
@@ -16,13 +17,34 @@ impl Shard {
                 .iter()
                 .filter(|member| member.has_volume())
                 .filter_map(|member| member.pvc.as_ref()?.record.as_ref())
-                .max_by_key(|record| record.term)
+                .max_by_key(|record| (record.term, record.revision))
         };
         let by_label = || {
             let labelled = self.members.iter().find(|member| member.routing().is_primary())?;
-            Some(PrimaryRecord { primary: labelled.id.ordinal, ..PrimaryRecord::default() })
+            let record = PrimaryRecord { primary: labelled.id.ordinal, ..PrimaryRecord::default() };
+            Some(labelled.known_primary().map_or(record.clone(), |known| record.with(known)))
         };
-        self.stored_record().or_else(on_pvcs).cloned().or_else(by_label)
+        let record = self.stored_record().or_else(on_pvcs).cloned().or_else(by_label)?;
+        let ours = record.for_agents();
+        let theirs = self
+            .members
+            .iter()
+            .filter_map(Member::known_primary)
+            .filter(|known| known.is_of_same_term(ours));
+        Some(record.with(
+            theirs.fold(
+                ours,
+                |newest, known| if known.is_newer_than(newest) { known } else { newest },
+            ),
+        ))
+    }
+
+    /// Whether the primary's own agent vouches that it has not handed over unseen.
+    pub(crate) fn is_record_vouched_for(&self, record: &PrimaryRecord) -> bool {
+        let agent = self.member_at(record.primary).and_then(|primary| primary.agent.as_ref());
+        agent.is_some_and(|agent| {
+            agent.is_of_first_release() || agent.known_primary == Some(record.for_agents())
+        })
     }
 
     /// The recorded primary, or the candidate as soon as that has taken over.
@@ -42,6 +64,7 @@ impl Shard {
             .candidate
             .and_then(live)
             .filter(is_primary)
+            .or_else(|| record.successor.and_then(live).filter(is_primary))
             .or_else(|| recorded.filter(is_primary))
             .or_else(taken_over)
     }
@@ -68,12 +91,21 @@ impl Shard {
     pub(crate) fn is_recorded(&self, member: &Member) -> bool {
         self.stored_record().is_some_and(|record| {
             record.primary == member.id.ordinal && record.candidate != Some(record.primary)
-        })
+        }) && self.record().is_some_and(|record| record.primary == member.id.ordinal)
     }
 
     /// Whether this member is the stored primary, and the Service leads to it.
     pub(crate) fn is_routed_to(&self, member: &Member) -> bool {
         self.is_recorded(member) && member.routing().is_primary()
+    }
+
+    /// Whether the Service leads to the primary, if only by way of a former one.
+    pub(crate) fn has_route_to(&self, primary: &Member) -> bool {
+        self.is_routed_to(primary)
+            || self.members.iter().any(|member| {
+                member.routing().is_primary()
+                    && (member.id == primary.id || member.forwards_clients())
+            })
     }
 
     /// The record that names the candidate, unless it is named already.

@@ -10,6 +10,14 @@ use valkey_topology::{NodeEntry, NodeView};
 use super::Facts;
 use crate::snapshot::{Member, Shard, Timer};
 
+impl Member {
+    /// The server shows only a fence that is closed.
+    fn is_seen_fenced(&self) -> bool {
+        self.view().is_some_and(|view| view.info.good_replicas.is_some())
+            || self.agent.as_ref().is_some_and(|agent| agent.is_fenced)
+    }
+}
+
 impl Shard {
     /// Replicas of a node that does not answer us.
     pub(crate) fn replicas_of_unreachable_primary(&self) -> impl Iterator<Item = &NodeView> {
@@ -47,8 +55,7 @@ impl Facts {
 
     /// Whether the spec asks for no fence, or did so lately, and no primary has been seen with one since.
     pub(crate) fn may_lack_fence(&self, shard: &Shard) -> bool {
-        let is_seen =
-            self.primary(shard).is_some_and(|(_, view)| view.info.good_replicas.is_some());
+        let is_seen = self.primary(shard).is_some_and(|(primary, _)| primary.is_seen_fenced());
         let was_unfenced = self.previous_status(shard).is_some_and(|past| past.unfenced);
         self.is_single_shard() && (!self.is_fenced() || (was_unfenced && !is_seen))
     }
@@ -58,9 +65,7 @@ impl Facts {
         let has_write_lease =
             primary.agent.as_ref().is_some_and(|agent| agent.write_lease_left_ms > 0);
         let has_others = shard.members.iter().any(|one| one.id.ordinal > 0 && one.pod.is_some());
-        self.is_fenced()
-            || (has_write_lease && has_others)
-            || primary.view().is_some_and(|view| view.info.good_replicas.is_some())
+        self.is_fenced() || (has_write_lease && has_others) || primary.is_seen_fenced()
     }
 
     /// Whether no member out of our sight can go on taking writes for long.

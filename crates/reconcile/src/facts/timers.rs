@@ -27,7 +27,10 @@ impl Facts {
     /// Whether a switchover was asked for and has neither happened nor timed out. Asking again would restart it.
     pub(crate) fn is_switching(&self, shard: u16) -> bool {
         let is_unrouted = |shard: &Shard| {
-            shard.recorded_primary().is_some_and(|(primary, _)| !shard.is_routed_to(primary))
+            shard.recorded_primary().is_some_and(|(primary, _)| {
+                !shard.is_routed_to(primary)
+                    || shard.record().is_some_and(|record| record.successor.is_some())
+            })
         };
         let is_pending = |&(candidate, _): &(MemberId, Duration)| {
             self.member(candidate)
@@ -74,7 +77,9 @@ impl Facts {
             }
             note(
                 Timer::OldPrimaryIsolated(shard.index),
-                primary.is_none() && self.is_old_primary_isolated(shard),
+                primary.is_none()
+                    && shard.stalled_primary().is_none()
+                    && self.is_old_primary_isolated(shard),
             );
             for member in &shard.members {
                 // An agent's word that its server is down or has just crashed explains the silence.
@@ -92,6 +97,7 @@ impl Facts {
                 note(Timer::Terminating(member.id), member.is_terminating());
                 note(Timer::NotRunning(member.id), !member.is_running());
                 note(Timer::Unanswered(member.id), member.is_running() && !answers);
+                note(Timer::DiskFailing(member.id), member.persistence().failing);
                 note(Timer::Down(member.id), member.view().is_none());
                 note(Timer::Growing(member.id), member.pvc.as_ref().is_some_and(Pvc::is_growing));
                 note(Timer::BusUnreachable(member.id), bus_unreachable);
@@ -104,7 +110,8 @@ impl Facts {
                     note(
                         Timer::Demoted(member.id),
                         member.routing().role == Some(PodRole::Demoted)
-                            && view.is_some_and(|view| !view.owns_slots()),
+                            && (member.forwards_clients()
+                                || view.is_some_and(|view| !view.owns_slots())),
                     );
                     note(
                         Timer::Behind(member.id),
@@ -132,7 +139,7 @@ impl Facts {
             .filter(|(object, _)| matches!(object, ObjectId::ExternalService(_)));
         note(Timer::Unaddressed, services.count() > self.blueprint.external.len());
         let is_routed = |shard: &Shard| {
-            shard.recorded_primary().is_some_and(|(primary, _)| shard.is_routed_to(primary))
+            shard.recorded_primary().is_some_and(|(primary, _)| shard.has_route_to(primary))
         };
         note(
             Timer::Routable,

@@ -1,10 +1,10 @@
-//! Failover in Replication mode, where the operator alone changes roles.
+//! Failover in Replication mode, where the operator acts if the primary's agent cannot.
 
 use std::cmp::Reverse;
 
 use valkey_operator_contract::DataState;
-use valkey_operator_contract::MemberId;
 use valkey_operator_contract::timing::{FENCE_DELAY, WRITE_LEASE_EXPIRY};
+use valkey_operator_contract::{MemberId, Phase};
 use valkey_topology::NodeView;
 
 use super::{Decision, Wait, promote_or_allow_start};
@@ -14,6 +14,9 @@ use crate::snapshot::{LiveMember, Member, PodRole, Shard, Timer};
 pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Result<Decision<'a>, Wait<'a>> {
     if shard.live().any(|(_, view)| view.info.switching_over) {
         return Err(Wait::Switchover);
+    }
+    if let Some(old) = shard.members.iter().find(|member| is_handing_over(member)) {
+        return Err(Wait::AgentHandingOver(old));
     }
     let decision = choose(facts, shard);
     if facts.accepts_loss(shard) {
@@ -27,22 +30,39 @@ pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Result<Decision<'a>, Wa
         (Some(old), _) => Err(Wait::MayBeWriting(old)),
         // Kubernetes' word that a container is down can be old. A primary that is heard is not dead.
         (None, _) if shard.hears_unreachable_primary() => Err(Wait::ReplicasHearPrimary),
+        // The old primary's agent may be back at any moment, and would promote a replica that still follows it.
+        (None, Ok(Decision::Promote(..))) if may_be_promoted_by_agent(shard) => {
+            Ok(Decision::DetachReplicas)
+        }
         (None, decision) => decision,
     }
 }
 
-/// A member that may be primary where we cannot see it. No other can be: each starts as a replica.
+fn is_handing_over(member: &Member) -> bool {
+    member.agent.as_ref().is_some_and(|agent| agent.phase == Phase::Deciding)
+        && member.known_primary().is_some_and(|known| known.primary == member.id.ordinal)
+}
+
+fn may_be_promoted_by_agent(shard: &Shard) -> bool {
+    shard.record().is_some_and(|record| record.source.is_none())
+        && shard.live().any(|(_, view)| view.follows().is_some() && view.info.is_synced_replica())
+}
+
+/// A member that may be primary where we cannot see it. Each starts as a replica, so the record names it, unless its agent's last changes are hidden too.
 fn unreachable_primary<'a>(facts: &Facts, shard: &'a Shard) -> Option<&'a Member> {
     let record = shard.record();
     let may_be_primary = |ordinal| {
-        record
-            .as_ref()
-            .is_none_or(|record| record.primary == ordinal || record.candidate == Some(ordinal))
+        record.as_ref().is_none_or(|record| {
+            [Some(record.primary), record.candidate, record.successor].contains(&Some(ordinal))
+        })
     };
-    shard
-        .members
-        .iter()
-        .find(|member| may_be_primary(member.id.ordinal) && !facts.is_reachable_or_down(member))
+    let may_have_been_handed_over = record
+        .as_ref()
+        .is_some_and(|record| record.source.is_none() && !shard.is_record_vouched_for(record));
+    let unreachable = || facts.unreachable_members(shard);
+    unreachable()
+        .find(|member| may_be_primary(member.id.ordinal))
+        .or_else(|| unreachable().find(|_| may_have_been_handed_over))
 }
 
 /// What remains to be done before `old` is sure to take no more writes.

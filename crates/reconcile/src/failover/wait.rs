@@ -19,6 +19,10 @@ pub enum Wait<'a> {
     DamagedFiles(&'a Member),
     /// The old primary, which has restarted with the best copy.
     PrimaryRestarting(&'a Member),
+    /// Its server is alive, and does not answer.
+    PrimaryStalled(&'a Member),
+    /// The old primary's server has died, and its agent is choosing a replica.
+    AgentHandingOver(&'a Member),
     /// The old primary's server answers, and its agent has not said what its files are worth.
     AgentSilent(&'a Member),
     /// The candidate must first hear of the newest epoch, or that some slots have moved.
@@ -47,6 +51,8 @@ impl fmt::Display for Wait<'_> {
             Self::MayKnowSlotOwner(member) => write!(f, "pod {}, which alone may know who had its slots, until it answers", member.name),
             Self::DamagedFiles(member) => write!(f, "pod {}, which has its only copy, until its damaged files are mended", member.name),
             Self::PrimaryRestarting(member) => write!(f, "pod {}, which has its best copy, until it has loaded that", member.name),
+            Self::PrimaryStalled(member) => write!(f, "pod {}, whose server is alive, until it answers or its agent kills it", member.name),
+            Self::AgentHandingOver(member) => write!(f, "the agent of pod {}, until it has handed over or started its server", member.name),
             Self::AgentSilent(member) => write!(f, "the agent of pod {}, until it says what its files hold", member.name),
             Self::CandidateOutOfDate(member) => write!(f, "pod {}, its candidate, until gossip has told it who owns which slots", member.name),
             Self::OldPrimaryStopping(time) => write!(f, "its old primary to stop taking writes, which takes {time:?}"),

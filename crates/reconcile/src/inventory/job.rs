@@ -131,10 +131,11 @@ fn why_stuck(job: &batch::Job, pod: Option<&core::Pod>) -> StuckJob {
         Some(
             PodError::Unschedulable(why)
             | PodError::NotWritable(why)
+            | PodError::DiskFull(why)
             | PodError::ImagePull { message: why, .. }
             | PodError::Failing { message: why, .. },
         ) => format!(": {why}"),
-        None => needs.collect(),
+        Some(PodError::OutOfMemory) | None => needs.collect(),
     };
     let fix =
         format!("See kubectl describe pod {}.", pod.metadata.name.as_deref().unwrap_or_default());

@@ -2,10 +2,12 @@ use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_api::label;
 use valkey_operator_contract::{NOT_WRITABLE, Settings};
-use valkey_operator_resources::{DATA_VOLUME, SERVER_CONTAINER, annotation, bytes, node_timeout};
+use valkey_operator_resources::{DATA_VOLUME, SERVER_CONTAINER, annotation, bytes};
 
 use super::annotated;
 use crate::snapshot::{Container, Pod, PodError, PodRevision, Routing};
+
+const OOM_KILLED: &str = "OOMKilled";
 
 pub fn pod(pod: &core::Pod) -> Pod {
     let status = pod.status.as_ref();
@@ -41,9 +43,10 @@ pub fn pod(pod: &core::Pod) -> Pod {
                     .find(|other| !other.ready && other.name != SERVER_CONTAINER)
             })
             .map(|sidecar| sidecar.name.clone()),
-        node_timeout: node_timeout(&settings(&pod.metadata)).unwrap_or_default(),
+        node_timeout: settings(&pod.metadata).node_timeout().unwrap_or_default(),
         memory_limit: memory_limit(pod),
         container: container(pod),
+        oom_killed: status.and_then(oom_killed),
         error: status.and_then(error),
         event: None,
     }
@@ -97,6 +100,16 @@ fn container(pod: &core::Pod) -> Container {
     }
 }
 
+fn oom_killed(status: &PodStatus) -> Option<i64> {
+    let server = status
+        .container_statuses
+        .iter()
+        .flatten()
+        .find(|status| status.name == SERVER_CONTAINER)?;
+    let exit = last_exit(server).filter(|exit| exit.reason.as_deref() == Some(OOM_KILLED))?;
+    Some(exit.finished_at.as_ref()?.0.as_second())
+}
+
 fn last_exit(status: &ContainerStatus) -> Option<&core::ContainerStateTerminated> {
     [&status.state, &status.last_state]
         .into_iter()
@@ -147,13 +160,21 @@ fn container_trouble(status: &ContainerStatus) -> Option<PodError> {
         .message
         .as_deref()
         .map(str::trim)
-        .filter(|_| exit.reason.as_deref() != Some("OOMKilled"))
+        .filter(|_| exit.reason.as_deref() != Some(OOM_KILLED))
     {
         Some(message) if message.starts_with(NOT_WRITABLE) => {
             Some(PodError::NotWritable(message.to_owned()))
         }
+        Some(message)
+            if container == SERVER_CONTAINER && message.contains("No space left on device") =>
+        {
+            Some(PodError::DiskFull(message.to_owned()))
+        }
         _ if reason != "CrashLoopBackOff" && (status.restart_count == 0 || exit.exit_code != 1) => {
             None
+        }
+        _ if container == SERVER_CONTAINER && exit.reason.as_deref() == Some(OOM_KILLED) => {
+            Some(PodError::OutOfMemory)
         }
         Some(message) if !message.is_empty() => Some(PodError::Failing {
             container,

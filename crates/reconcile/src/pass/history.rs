@@ -26,6 +26,12 @@ pub fn note_attempt(history: &mut History, facts: &Facts, step: &Step) {
                 .extend(candidate.map(|candidate| (member.shard, (candidate, facts.now))));
             return;
         }
+        Step::CommandAgent { member, command: Command::SwitchOver { candidate, .. } } => {
+            history
+                .switchovers
+                .insert(member.shard, (MemberId { ordinal: candidate, ..member }, facts.now));
+            return;
+        }
         Step::CommandAgent { command: Command::RenewWriteLease { .. }, .. } => {
             history.timers.remove(&Timer::NoWriteLeaseSent);
             return;

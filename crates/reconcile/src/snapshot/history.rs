@@ -42,6 +42,8 @@ pub(crate) enum Timer {
     Down(MemberId),
     /// Its volume is smaller than its PVC asks.
     Growing(MemberId),
+    /// It refuses writes for its disk.
+    DiskFailing(MemberId),
     Terminating(MemberId),
     /// It runs, and the operator gets no answer.
     Unanswered(MemberId),
@@ -68,7 +70,7 @@ pub(crate) enum Timer {
     /// In Replication mode, like the next three: a candidate is named, and has not taken over.
     CandidateNamed(u8),
     SwitchingOver(MemberId),
-    /// It is labelled as a former primary, and its clients can be sent away.
+    /// It is labelled as a former primary, and is none.
     Demoted(MemberId),
     /// There is a primary, and this member is not in sync with it.
     Behind(MemberId),

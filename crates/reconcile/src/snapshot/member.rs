@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use valkey_operator_contract::{AgentStatus, MemberId, Phase};
+use valkey_operator_contract::{AgentStatus, KnownPrimary, MemberId, Phase};
 use valkey_operator_resources::workload::Storage;
 use valkey_topology::NodeView;
 
@@ -50,6 +50,32 @@ impl Member {
 
     pub fn is_start_blocked(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| agent.phase == Phase::StartBlocked)
+    }
+
+    pub(crate) fn known_primary(&self) -> Option<KnownPrimary> {
+        self.agent.as_ref()?.known_primary
+    }
+
+    /// Whether its agent answers, and is of a release that kills a stuck server and hands over in Replication mode.
+    pub(crate) fn has_current_agent(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| !agent.is_of_first_release())
+    }
+
+    pub(crate) fn forwards_clients(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.forwards_clients)
+    }
+
+    /// Its `maxclients`, if that is used up.
+    pub(crate) fn exhausted_client_limit(&self) -> Option<u64> {
+        let seen = || {
+            self.view()
+                .map(|view| view.info.clients)
+                .filter(|clients| clients.is_at_limit() && !self.has_current_agent())
+        };
+        self.agent
+            .as_ref()
+            .and_then(|agent| agent.exhausted_client_limit)
+            .or_else(|| Some(seen()?.limit))
     }
 
     pub(crate) fn routing(&self) -> Routing {
@@ -119,6 +145,8 @@ pub struct Pod {
     /// That of the server's container, in bytes, whoever has set it.
     pub memory_limit: Option<u64>,
     pub container: Container,
+    /// When the kernel last killed that container for lack of memory, in seconds since 1970.
+    pub oom_killed: Option<i64>,
     pub error: Option<PodError>,
     pub event: Option<Event>,
 }
@@ -145,7 +173,7 @@ pub struct Routing {
 #[serde(rename_all = "lowercase")]
 pub enum PodRole {
     Primary,
-    /// In neither Service, while its clients are sent away.
+    /// In neither Service, while some nodes may still send clients to it.
     Demoted,
     Replica,
 }
@@ -170,6 +198,8 @@ pub enum PodError {
     Unschedulable(String),
     ImagePull { container: String, image: String, message: String },
     NotWritable(String),
+    DiskFull(String),
+    OutOfMemory,
     Failing { container: String, message: String },
 }
 

@@ -3,3 +3,4 @@
 pub mod health;
 pub mod paths;
 pub mod pods;
+pub mod servers;

@@ -122,6 +122,7 @@ fn member_status(facts: &Facts, shard: &Shard, member: &Member) -> MemberStatus 
             .last_tenure(shard, member)
             .or_else(|| facts.previous_member_status(member)?.last_tenure.as_ref())
             .cloned(),
+        last_kill: facts.last_kill(member),
         certificate: served.map(|served| CertificateStatus {
             fingerprint: served.fingerprint,
             expires: time(served.expires),

@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use valkey_operator_agent_core::{Event, PeerReply, Promotion, PromotionOutcome, Survey, Target};
+use valkey_operator_agent_core::{
+    Event, HandOver, PeerReply, Promotion, PromotionOutcome, Route, Survey, Target,
+};
 use valkey_operator_contract::timing::PEER_TIMEOUT;
 use valkey_operator_contract::{MemberId, PodIdentity};
 use valkey_topology::Operation;
@@ -18,6 +20,9 @@ pub enum PeerWork {
     Promote(Promotion),
     /// The replica has been asked to take over, and has until then.
     AwaitPromotion(IpAddr, Millis),
+    NameSuccessor(HandOver),
+    HandOver(HandOver),
+    AwaitHandOver(HandOver, Millis),
     Reply(Event),
 }
 
@@ -33,6 +38,11 @@ impl World {
                     (now, PeerWork::Reply(Event::PeerAnswered(self.ask(uid, Some(ip)))))
                 }
                 PeerWork::Promote(promotion) => self.promote(uid, promotion),
+                PeerWork::NameSuccessor(hand_over) => self.name_successor(uid, hand_over),
+                PeerWork::HandOver(hand_over) => self.hand_over(uid, hand_over),
+                PeerWork::AwaitHandOver(hand_over, deadline) => {
+                    self.await_hand_over(uid, hand_over, deadline)
+                }
                 PeerWork::AwaitPromotion(replica, deadline) => match self.ask(uid, Some(replica)) {
                     PeerReply::View(view) if view.owns_slots() => {
                         (now, ended(PromotionOutcome::Won))
@@ -82,7 +92,7 @@ impl World {
     }
 
     /// DNS follows the API.
-    fn resolve(&self, uid: u64, member: MemberId) -> Option<IpAddr> {
+    pub(super) fn resolve(&self, uid: u64, member: MemberId) -> Option<IpAddr> {
         let machine = self.machines[self.sandboxes[&uid].machine];
         self.api
             .pods
@@ -91,20 +101,24 @@ impl World {
             .filter(|_| machine.is_connected() && !machine.blocks_outbound)
     }
 
-    fn ask(&self, uid: u64, ip: Option<IpAddr>) -> PeerReply {
+    pub(super) fn ask(&self, uid: u64, ip: Option<IpAddr>) -> PeerReply {
         let ip = ip.filter(|ip| self.network.reaches(self.address(uid), *ip));
         let Some((ip, other)) = ip.zip(self.sandboxes.values().find(|other| other.ip == ip)) else {
             return PeerReply::Silence;
         };
-        self.network.view(ip).map_or(PeerReply::Refused, |mut view| {
-            let pod =
-                PodIdentity { name: self.blueprint.pod_name(other.member), uid: String::new() };
-            view.info.config_file = pod.config_file_name();
-            PeerReply::View(Arc::new(view))
-        })
+        let is_listening = other.agent.as_ref().is_some_and(|agent| agent.route != Route::Direct);
+        self.network.view(ip).map_or(
+            if is_listening { PeerReply::Silence } else { PeerReply::Refused },
+            |mut view| {
+                let pod =
+                    PodIdentity { name: self.blueprint.pod_name(other.member), uid: String::new() };
+                view.info.config_file = pod.config_file_name();
+                PeerReply::View(Arc::new(view))
+            },
+        )
     }
 }
 
-fn ended(outcome: PromotionOutcome) -> PeerWork {
+pub(super) fn ended(outcome: PromotionOutcome) -> PeerWork {
     PeerWork::Reply(Event::PromotionEnded(outcome))
 }

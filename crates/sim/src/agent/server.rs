@@ -1,16 +1,19 @@
 //! An agent's own server: its process, and its replies.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use valkey_operator_agent_core::{Damage, Event, Exit, Reply, Request, ServerStart};
-use valkey_topology::Operation;
+use valkey_operator_agent_core::{
+    Damage, Event, Exit, FENCE_CLOSED, FENCE_OPEN, Reply, Request, ServerStart,
+};
+use valkey_operator_contract::port;
+use valkey_topology::{Operation, RoleChange};
 
 use super::Agent;
 use crate::Millis;
 use crate::world::World;
 
-const REQUEST_TIMEOUT: Millis = 2000;
+const REQUEST_TIMEOUT: Millis = 10_000;
 
 impl World {
     pub(super) fn start_server(&mut self, uid: u64, agent: &mut Agent, start: &ServerStart) {
@@ -63,30 +66,50 @@ impl World {
         let (now, ip) = (self.now(), self.address(uid));
         if self.network.servers.get(&ip)?.is_stalled() {
             agent.server_request.take_if(|(sent, _)| now >= *sent + REQUEST_TIMEOUT)?;
-            return Some(Event::ServerReplied(Reply::Failed));
+            return Some(Event::ServerReplied(Reply::Stalled { is_script: false }));
         }
         let (_, request) = agent.server_request.take_if(|(due, _)| *due <= now)?;
+        let server = self.network.server(ip);
+        let mut outcome = Ok(());
         match request {
             Request::Observe => {
                 return Some(Event::ServerReplied(Reply::View(Arc::new(self.network.view(ip)?))));
             }
-            Request::Configure(values) => self.network.server(ip).configure(&values),
+            Request::Configure(values) => server.configure(&values),
             Request::LoadAccess { serves_replicas, .. } => {
-                self.network.server(ip).user_on = serves_replicas;
+                server.user_on = serves_replicas;
                 agent.revision.clone_from(&agent.config.node.revision);
             }
             Request::Meet(other) => {
-                if self
-                    .network
-                    .run(ip, &Operation::Meet { ip: other, port: 0, bus_port: 0 })
-                    .is_err()
-                {
-                    return Some(Event::ServerReplied(Reply::Failed));
-                }
+                outcome = self.network.run(ip, &Operation::Meet { ip: other, port: 0, bus_port: 0 })
             }
-            Request::SaveSnapshot => panic!("the model's volumes have append-only files"),
+            Request::OpenFence { until } => {
+                let until = agent.started + until.as_millis() as Millis;
+                server.fence_timer = Some(until);
+                server.set_max_lag(if until > now { FENCE_OPEN } else { FENCE_CLOSED });
+            }
+            Request::PauseWrites(time) => server.paused_until = now + time.as_millis() as Millis,
+            Request::ResumeWrites => server.paused_until = 0,
+            Request::DisconnectClients => server.has_clients = false,
+            Request::Follow(primary) => {
+                outcome = self.network.change_role(
+                    ip,
+                    &RoleChange::Follow(SocketAddr::new(primary, port::TLS).into()),
+                );
+                let member = self.sandboxes[&uid].member;
+                self.tell(format_args!("the agent of {member} has its server follow {primary}"));
+            }
+            Request::SwapRoles(replica) => outcome = self.network.swap_roles(ip, replica),
+            Request::CloseImports(slots) => {
+                outcome = slots
+                    .into_iter()
+                    .try_for_each(|slot| self.network.run(ip, &Operation::Stabilize(slot)))
+            }
+            Request::SaveSnapshot | Request::DisconnectNewcomers(_) => {
+                panic!("the model has append-only files, and no limit on clients")
+            }
         }
-        Some(Event::ServerReplied(Reply::Done))
+        Some(Event::ServerReplied(outcome.map_or(Reply::Failed, |()| Reply::Done)))
     }
 
     fn exit(&mut self, uid: u64, succeeded: bool, damage: Option<Damage>) -> Event {

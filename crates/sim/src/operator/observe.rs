@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use valkey_operator_agent_core::Route;
 use valkey_operator_api::ValkeyClusterStatus;
 use valkey_operator_contract::{MemberId, NodeConfig};
 use valkey_operator_reconcile::snapshot::{
@@ -116,13 +117,18 @@ impl World {
             let ip = reached.map(|(_, ip)| ip).filter(|ip| !self.network.is_stalled(*ip));
             member.server = match ip.map(|ip| self.network.view(ip)) {
                 Some(Some(view)) => Server::Up(Box::new(view)),
-                Some(None) => Server::Refused,
-                None => Server::Silent("no answer".to_owned()),
+                Some(None) if !self.forwards_clients(reached) => Server::Refused,
+                Some(None) | None => Server::Silent("no answer".to_owned()),
             };
         }
         if asks_agent {
             member.agent = reached.and_then(|(uid, _)| self.agent_status(uid));
         }
+    }
+
+    fn forwards_clients(&self, pod: Option<(u64, IpAddr)>) -> bool {
+        pod.and_then(|(uid, _)| self.sandboxes[&uid].agent.as_ref())
+            .is_some_and(|agent| agent.route != Route::Direct)
     }
 
     /// Its revision stands for what can change in the model.
@@ -212,11 +218,7 @@ impl inventory::Objects for Cached<'_> {
             bound: pvc.machine.is_some(),
             terminating: pvc.terminating,
             retired: pvc.retired,
-            record: pvc.record.map(|(term, primary)| PrimaryRecord {
-                term,
-                primary,
-                ..PrimaryRecord::default()
-            }),
+            record: pvc.record.map(|known| PrimaryRecord::default().with(known)),
             request: STORAGE,
             ..Pvc::default()
         })

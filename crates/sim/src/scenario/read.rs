@@ -37,6 +37,7 @@ impl Scenario {
                 (Fault::SetShards, _) => SHARDS,
                 (Fault::SetReplicas, _) => REPLICAS,
                 (Fault::SlowGossip, _) => 0..=100,
+                (Fault::SlowProxy, _) => 0..=10,
                 (_, Some(usual)) if usual.start == 0 => 0..=u8::MAX.into(),
                 (_, Some(_)) => TIME,
                 (_, None) => 0..=0,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use valkey_topology::{NodeId, SlotSet};
+use valkey_topology::{NodeId, OpenSlot, SlotSet};
 
 use super::server::{Entry, Link};
 use super::{NODE_TIMEOUT, Network, NodesFile, Server};
@@ -133,6 +133,7 @@ impl Network {
 
     pub(super) fn take_over(&mut self, ip: IpAddr) {
         let (history, now) = (self.new_id(), self.now);
+        self.promotions += 1;
         let server = self.server(ip);
         server.promoted = Some((now, now));
         let old = server.follows().and_then(|id| server.file.entries.get_mut(&id));
@@ -176,6 +177,7 @@ impl Server {
         self.file.current_epoch = self.file.current_epoch.max(sender.current_epoch);
         if is_news && said.follows.is_none() {
             self.accept_claim(sender.id, said);
+            self.claim_imports(sender.id, said);
         }
         // A shard with no slots has nothing but epochs to show that it has failed over.
         let leader =
@@ -246,6 +248,25 @@ impl Server {
     pub(super) fn introduce(&mut self, id: NodeId, ip: Option<IpAddr>, now: Millis) {
         self.file.entries.entry(id).or_insert(Entry::stranger(id, ip)).ip = ip;
         self.heard.entry(id).or_insert(now);
+    }
+
+    /// A primary takes a slot that it was importing for its own once the source no longer claims it.
+    fn claim_imports(&mut self, source: NodeId, claim: &Entry) {
+        let has_left = |open: &&OpenSlot| matches!(open, OpenSlot::Importing { slot, from } if *from == source && !claim.slots.contains(*slot));
+        let slots: SlotSet =
+            self.file.open.values().filter(has_left).map(|open| open.slot()).collect();
+        if slots.is_empty() || self.follows().is_some() {
+            return;
+        }
+        self.file.open.retain(|slot, _| !slots.contains(*slot));
+        if !slots.difference(self.slots()).is_empty() {
+            self.file
+                .entries
+                .values_mut()
+                .for_each(|entry| entry.slots = entry.slots.difference(&slots));
+            self.file.me_mut().slots = self.slots().union(&slots);
+            self.file.bump_epoch();
+        }
     }
 
     fn accept_claim(&mut self, claimant: NodeId, claim: &Entry) {

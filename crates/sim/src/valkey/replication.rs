@@ -4,7 +4,10 @@ use std::net::IpAddr;
 
 use super::server::Link;
 use super::{Network, Server};
-use crate::TICK;
+use crate::{Millis, TICK};
+
+/// `repl-timeout`.
+const LINK_TIMEOUT: Millis = 60_000;
 
 impl Network {
     pub(super) fn replicate(&mut self, ip: IpAddr) {
@@ -33,7 +36,9 @@ impl Network {
                     || source.earlier_history == Some(replica.history);
                 let (run, can_resume) =
                     (source.run, continues && (replica.keys - source.keys).is_empty());
+                let from = source.ip;
                 let until = now + TICK * self.rng.u64(1..5);
+                self.server(from).sync_requests += 1;
                 self.server(ip).link =
                     if can_resume { Link::Up { run } } else { Link::Syncing { run, until } };
                 if can_resume {
@@ -60,6 +65,19 @@ impl Network {
         }
     }
 
+    pub(super) fn drop_closed_links(&mut self, ip: IpAddr) {
+        let mut links = std::mem::take(&mut self.server(ip).acknowledged);
+        let ours = Link::Up { run: self.servers[&ip].run };
+        links.retain(|other, (when, _)| {
+            let is_closed = self
+                .servers
+                .get(other)
+                .is_some_and(|replica| replica.link != ours && self.connects(*other, ip));
+            !is_closed && self.now - *when < LINK_TIMEOUT
+        });
+        self.server(ip).acknowledged = links;
+    }
+
     /// The process at the other end of a link. One that was demoted has dropped its replicas.
     fn source(&self, ip: IpAddr) -> Option<&Server> {
         let (Link::Up { run } | Link::Syncing { run, .. }) = self.servers[&ip].link else {
@@ -79,7 +97,7 @@ impl Network {
         let (now, from, state) =
             (self.now, source.ip, (source.keys, source.history, source.offset));
         let open = source.file.open.clone();
-        self.server(from).acknowledged.insert(ip, now);
+        self.server(from).acknowledged.insert(ip, (now, state.2));
         let replica = self.server(ip);
         (replica.keys, replica.history, replica.offset) = state;
         (replica.last_linked, replica.file.open) = (Some(now), open);

@@ -1,7 +1,8 @@
 //! In Replication mode: the commands that change a server's role.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
+use valkey_operator_contract::port;
 use valkey_topology::{Endpoint, NodeId, RoleChange, SlotSet};
 
 use super::Network;
@@ -54,8 +55,28 @@ impl Network {
         Ok(())
     }
 
+    /// `FAILOVER` with `FORCE`: the replica takes over with whatever it has.
+    pub fn swap_roles(&mut self, ip: IpAddr, candidate: IpAddr) -> Result<(), &'static str> {
+        let old = &self.servers[&ip];
+        if old.follows().is_some() || !old.acknowledged.contains_key(&candidate) {
+            return Err("that is not a replica of this primary");
+        }
+        let (history, is_reached) = (old.history, self.reaches(ip, candidate));
+        if self
+            .servers
+            .get(&candidate)
+            .is_some_and(|new| is_reached && new.history == history && !new.is_loading(self.now))
+        {
+            self.promote(candidate);
+            self.point(ip, &SocketAddr::new(candidate, port::TLS).into());
+            self.replicate(ip);
+        }
+        Ok(())
+    }
+
     fn promote(&mut self, ip: IpAddr) {
         let history = self.new_id();
+        self.promotions += 1;
         let server = self.server(ip);
         if server.file.me_mut().follows.take().is_some() {
             server.file.me_mut().slots = SlotSet::all();

@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
-use valkey_operator_agent_core::Values;
+use valkey_operator_agent_core::{FENCE_CLOSED, Values};
 use valkey_operator_contract::port;
 use valkey_topology::{
     Address, ClusterNodes, Endpoint, Info, Liveness, NodeEntry, NodeId, NodeView, OpenSlot,
-    Position, Role, Slot, SlotSet, Upstream, Version,
+    Position, Replica, Role, Slot, SlotSet, Upstream, Version,
 };
 
 use super::NODE_TIMEOUT;
@@ -142,7 +142,12 @@ pub struct Server {
     pub user_on: bool,
     /// `min-replicas-to-write`.
     pub min_replicas: usize,
+    /// 0 demands no replica.
     max_lag: Millis,
+    /// When it closes the fence by itself.
+    pub fence_timer: Option<Millis>,
+    pub is_on_loopback: bool,
+    pub(super) sync_requests: u64,
     /// `cluster-replica-no-failover`.
     pub no_failover: bool,
     pub run: NodeId,
@@ -161,8 +166,8 @@ pub struct Server {
     pub sent: Keys,
     /// Keys that it has deleted on losing their slots to a node that it did not know to be of its own shard.
     pub dropped: Keys,
-    /// When its stall ends, and whether it took writes before.
-    pub(super) stall: Option<(Millis, bool)>,
+    /// When its stall ends, when it began, and whether it took writes before.
+    pub(super) stall: Option<(Millis, Millis, bool)>,
     /// Newest first.
     pub(super) jobs: Vec<Job>,
     /// When it last won an election that it had called by itself.
@@ -170,8 +175,8 @@ pub struct Server {
     /// When its last promotion was decided, and when that was carried out.
     pub promoted: Option<(Millis, Millis)>,
     pub(super) started: Millis,
-    /// While a replica takes over at its own request.
-    pub(super) paused_until: Millis,
+    /// While a replica takes over.
+    pub paused_until: Millis,
     pub history: NodeId,
     pub earlier_history: Option<NodeId>,
     pub(super) offset: u64,
@@ -180,8 +185,8 @@ pub struct Server {
     pub(super) upstream: Option<IpAddr>,
     /// When its primary last sent anything, if it ever has.
     pub(super) last_linked: Option<Millis>,
-    /// When each replica last acknowledged.
-    pub(super) acknowledged: BTreeMap<IpAddr, Millis>,
+    /// When each replica last acknowledged, and what. One stays here until its link is known to be closed.
+    pub(super) acknowledged: BTreeMap<IpAddr, (Millis, u64)>,
     pub(super) heard: BTreeMap<NodeId, Millis>,
     /// Since when it has held each node to be failed.
     pub(super) failed: BTreeMap<NodeId, Millis>,
@@ -222,7 +227,10 @@ impl Server {
             version: Version(9, 1, 0),
             standalone: false,
             has_clients: false,
-            max_lag: 0,
+            max_lag: 11_000,
+            fence_timer: None,
+            is_on_loopback: false,
+            sync_requests: 0,
             has_aof: false,
             load_time: 0,
             loading_until: 0,
@@ -273,6 +281,8 @@ impl Server {
         for (name, value) in values {
             match *name {
                 "min-replicas-to-write" => self.min_replicas = number(value) as usize,
+                "bind" => self.is_on_loopback = !value.contains('*'),
+                "min-replicas-max-lag" if value == "0" => self.max_lag = 0,
                 // Valkey compares whole seconds.
                 "min-replicas-max-lag" => self.max_lag = (number(value) + 1) * 1000,
                 "cluster-replica-no-failover" => self.no_failover = value == "yes",
@@ -309,7 +319,17 @@ impl Server {
         (self.serving || self.standalone)
             && !self.is_stalled()
             && !self.is_loading(now)
-            && self.replicas_within(now, self.max_lag) >= self.min_replicas
+            && (self.max_lag == 0 || self.replicas_within(now, self.max_lag) >= self.min_replicas)
+    }
+
+    /// Whether clients get an error for a write, and neither wait nor are redirected.
+    pub fn refuses_writes(&self, now: Millis) -> bool {
+        let is_asked = if self.standalone { self.has_clients } else { !self.slots().is_empty() };
+        is_asked && !self.is_stalled() && now >= self.paused_until && !self.takes_writes(now)
+    }
+
+    pub fn set_max_lag(&mut self, (name, seconds): (&'static str, u64)) {
+        self.configure(&Values::from([(name, seconds.to_string())]));
     }
 
     /// A new key in a slot that is leaving is sent on.
@@ -329,7 +349,7 @@ impl Server {
     }
 
     fn replicas_within(&self, now: Millis, time: Millis) -> usize {
-        self.acknowledged.values().filter(|&&when| now - when < time).count()
+        self.acknowledged.values().filter(|&&(when, _)| now - when < time).count()
     }
 
     fn last_heard(&self, id: NodeId) -> Millis {
@@ -345,6 +365,9 @@ impl Server {
     }
 
     pub(super) fn update_state(&mut self, now: Millis) {
+        if self.fence_timer.take_if(|due| *due <= now).is_some() {
+            self.set_max_lag(FENCE_CLOSED);
+        }
         if now < self.started.max(self.loading_until) + WRITABLE_DELAY
             && self.follows().is_none()
             && !self.serving
@@ -392,9 +415,17 @@ impl Server {
             has_synced: self.last_linked.is_some(),
             silent_seconds: self.last_linked.map_or(0, |when| (now - when) / 1000),
         });
+        let replica = |(&ip, &(when, offset)): (&IpAddr, &(Millis, u64))| Replica {
+            ip,
+            online: true,
+            offset,
+            lag_seconds: (now - when) / 1000,
+        };
+        (info.replicas, info.sync_requests) =
+            (self.acknowledged.iter().map(replica).collect(), self.sync_requests);
         info.prompt_replicas = self.replicas_within(now, 2000);
-        info.good_replicas =
-            (self.min_replicas > 0).then(|| self.replicas_within(now, self.max_lag) as u32);
+        info.good_replicas = (self.min_replicas > 0 && self.max_lag > 0)
+            .then(|| self.replicas_within(now, self.max_lag) as u32);
         (info.cluster_ok, info.current_epoch) = (self.serving, self.file.current_epoch);
         (info.failover_requests, info.coordinated_failovers) =
             (self.failover_requests, self.coordinated_failovers);

@@ -9,7 +9,7 @@ use valkey_operator_resources::exporter;
 
 use crate::availability::outage;
 use crate::facts::Facts;
-use crate::snapshot::{Member, Shard, Timer};
+use crate::snapshot::{FULL_PERCENT, Member, Shard, Timer};
 use crate::stages::verdicts::{blocked_after, request_command};
 use crate::step::Verdict;
 
@@ -61,6 +61,7 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     let agent = member.agent.as_ref()?;
     let Some(view) = member.view() else {
         return match &agent.detail {
+            _ if agent.stall.is_some() => None,
             Some(why) if member.is_start_blocked() => {
                 Some(start_blocked(facts, shard, member, why))
             }
@@ -72,7 +73,10 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     };
     // Only the agent sees copies that end and are dropped at once, and those from an outside source.
     let counted = facts.further_sync_attempts(shard, member).unwrap_or_default();
-    if counted.max(agent.sync_attempts.into()) >= REPEATED_SYNCS {
+    // A full volume is the cause then, and is named as that.
+    if counted.max(agent.sync_attempts.into()) >= REPEATED_SYNCS
+        && !member.is_disk_above(FULL_PERCENT)
+    {
         return Some(Verdict::blocked(repeating_sync(facts, shard, member)));
     }
     if let Some(percent) = view.info.loading {

@@ -28,7 +28,11 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
 
 fn from_operator(facts: &Facts, member: &Member) -> Option<Verdict> {
     let (name, timer) = (&member.name, Timer::Unanswered(member.id));
-    if !facts.has_lasted(timer, Duration::ZERO) {
+    let is_explained = member
+        .agent
+        .as_ref()
+        .is_some_and(|agent| agent.stall.is_some() || agent.exhausted_client_limit.is_some());
+    if is_explained || !facts.has_lasted(timer, Duration::ZERO) {
         return None;
     }
     let (port, why) = match &member.server {
@@ -89,7 +93,11 @@ fn replication(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict>
     let (primary, view) =
         facts.primary(shard).filter(|_| facts.has_lasted(Timer::Unlinked(member.id), TIMEOUT))?;
     // A primary that is forking has heard the replica, and one that may not serve replicas refuses it on purpose.
-    if view.info.syncing_replicas > 0 || !primary.serves_replicas() || facts.awaits_source(shard) {
+    if view.info.syncing_replicas > 0
+        || !primary.serves_replicas()
+        || primary.exhausted_client_limit().is_some()
+        || facts.awaits_source(shard)
+    {
         return None;
     }
     let evidence = format!(
@@ -103,8 +111,18 @@ fn replication(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict>
 
 fn between_pods(facts: &Facts, finding: Finding, member: &Member) -> Verdict {
     let allow = match facts.is_replication_mode() {
-        true => format!("port {} between the cluster's pods", port::TLS),
-        false => format!("ports {} and {} between the cluster's pods", port::TLS, port::BUS),
+        true => format!(
+            "ports {}, {} and {} between the cluster's pods",
+            port::CLIENT,
+            port::TLS,
+            port::AGENT
+        ),
+        false => format!(
+            "ports {}, {} and {} between the cluster's pods",
+            port::TLS,
+            port::AGENT,
+            port::BUS
+        ),
     };
     blocked(facts, finding, &allow, member.node_name().unwrap_or_default())
 }

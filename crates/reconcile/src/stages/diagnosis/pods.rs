@@ -140,6 +140,8 @@ fn explain(facts: &Facts, pod: &str, error: &PodError) -> Finding {
             Finding::new(reason::VOLUME_NOT_WRITABLE, format!("Pod {pod} {why}"))
                 .fix("Its storage ignores fsGroup: set spec.persistence.fixPermissions to true. On a minikube of several nodes, do not: its default StorageClass is unsafe there, and docs/install.md says what to use.")
         }
+        PodError::DiskFull(why) => Finding::new(reason::DISK_FAILING, format!("Pod {pod} cannot start, because its volume is full: {why}")).fix("Raise spec.persistence.size."),
+        PodError::OutOfMemory => Finding::new(reason::OOM_KILLED, format!("Pod {pod} keeps being killed for lack of memory")).fix("Raise spec.resources.limits.memory, or lower a maxmemory that spec.config sets."),
         PodError::Failing { container, message } => {
             let logs =
                 format!("kubectl -n {} logs {pod} -c {container}", facts.blueprint.namespace);

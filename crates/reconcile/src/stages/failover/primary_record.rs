@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use valkey_operator_api::reason;
-use valkey_operator_contract::port;
 use valkey_operator_contract::timing::SWITCHOVER_EXPIRY;
+use valkey_operator_contract::{Command, port};
 use valkey_operator_plan::Finding;
 use valkey_topology::{Endpoint, NodeView, RoleChange};
 
@@ -31,11 +31,31 @@ pub fn record(facts: &Facts) -> Vec<Verdict> {
 
 fn settle(facts: &Facts, shard: &Shard, primary: &Member, view: &NodeView) -> Option<Verdict> {
     let record = shard.record()?;
+    let (known, ordinal) = (record.for_agents(), primary.id.ordinal);
+    let is_by_agent = record.candidate != Some(ordinal)
+        && (known.primary == ordinal || known.successor == Some(ordinal))
+        && known.revision > 0;
     let (settled, why) = match record.candidate {
+        // The term stays, because the agents may be handing over again within it.
+        _ if is_by_agent && known.successor == Some(ordinal) => (
+            PrimaryRecord { candidate: None, ..record.with(known.handed_over()) },
+            "its predecessor has handed over",
+        ),
+        _ if is_by_agent
+            && shard.stored_record().is_none_or(|stored| stored.for_agents() != known) =>
+        {
+            (PrimaryRecord { candidate: None, ..record }, "the agents have handed over")
+        }
         _ if !shard.is_recorded(primary) => {
             let term = record.term.max(shard.revoked_epoch().unwrap_or_default()) + 1;
             (
-                PrimaryRecord { term, primary: primary.id.ordinal, candidate: None, ..record },
+                PrimaryRecord {
+                    term,
+                    began: facts.unix_seconds,
+                    primary: ordinal,
+                    source: record.source,
+                    ..PrimaryRecord::default()
+                },
                 "it has taken over",
             )
         }
@@ -62,6 +82,35 @@ fn abort_switch_over(facts: &Facts, shard: &Shard) -> Option<Verdict> {
         _ => Step::change_role(member, view, RoleChange::AbortSwitchover),
     };
     Some(Verdict::act(step, "its replica does not take over"))
+}
+
+/// An agent hands over only once it has the record.
+pub fn inform(facts: &Facts) -> Vec<Verdict> {
+    let Some(shard) = facts.shard(0).filter(|shard| {
+        shard.recorded_primary().is_some_and(|(primary, _)| shard.is_recorded(primary))
+    }) else {
+        return Vec::new();
+    };
+    let Some(known) = shard.stored_record().map(PrimaryRecord::for_agents) else {
+        return Vec::new();
+    };
+    let each = |member: &Member| {
+        let agent = member
+            .agent
+            .as_ref()
+            .filter(|_| member.has_current_agent() && !member.is_terminating())?;
+        let is_behind = agent
+            .known_primary
+            .is_none_or(|theirs| !theirs.is_of_same_term(known) || known.is_newer_than(theirs));
+        let command = Command::NotePrimary { boot: agent.boot, clock_ms: agent.clock_ms, known };
+        is_behind.then(|| {
+            Verdict::act(
+                Step::CommandAgent { member: member.id, command },
+                "the record has changed",
+            )
+        })
+    };
+    shard.members.iter().filter_map(each).collect()
 }
 
 pub fn repoint(facts: &Facts) -> Vec<Verdict> {
@@ -94,8 +143,31 @@ pub fn repoint(facts: &Facts) -> Vec<Verdict> {
 }
 
 /// The next step of a switchover.
-pub fn switchover_step(shard: &Shard, candidate: &Member, view: &NodeView) -> Option<Step> {
+pub fn switchover_step(
+    facts: &Facts,
+    shard: &Shard,
+    candidate: &Member,
+    view: &NodeView,
+) -> Option<Step> {
     let (primary, old) = shard.recorded_primary()?;
+    // Only its own agent can keep errors from the primary's clients.
+    let record = shard.record()?;
+    if primary.has_current_agent()
+        && candidate.has_current_agent()
+        && old.owns_slots()
+        && record.candidate.is_none()
+        && facts.blueprint.spec.follow.is_none()
+    {
+        let agent = primary.agent.as_ref().filter(|_| shard.is_record_vouched_for(&record))?;
+        let command = Command::SwitchOver {
+            boot: agent.boot,
+            clock_ms: agent.clock_ms,
+            candidate: candidate.id.ordinal,
+        };
+        return Some(Step::CommandAgent { member: primary.id, command });
+    }
+    // An agent that has missed a pass may be handing over by itself.
+    primary.agent.as_ref().zip(candidate.agent.as_ref())?;
     match old.owns_slots() && shard.name_candidate(candidate).is_none() {
         true => Some(Step::change_role(
             primary,

@@ -1,6 +1,7 @@
 //! In Replication mode: moves the labels that the Services select by, and sends clients after them.
 
-use valkey_operator_contract::timing::{DISCONNECT_CLIENTS, STALE_READS};
+use valkey_operator_contract::Command;
+use valkey_operator_contract::timing::{SERVICE_LAG, STALE_READS};
 
 use crate::facts::Facts;
 use crate::snapshot::{Member, PodRole, Routing, Shard, Timer};
@@ -29,7 +30,8 @@ fn steps(facts: &Facts, shard: &Shard, member: &Member) -> Vec<Verdict> {
         });
     let is_demoted = pod.routing.role == Some(PodRole::Demoted)
         && !routing.is_primary()
-        && member.view().is_some();
+        && member.view().is_some()
+        && !member.forwards_clients();
     let disconnect = is_demoted
         .then(|| Verdict::act(Step::Disconnect { member: member.id }, "it is no longer primary"));
     let label = (routing != pod.routing).then(|| {
@@ -38,7 +40,20 @@ fn steps(facts: &Facts, shard: &Shard, member: &Member) -> Vec<Verdict> {
             "its role has changed",
         )
     });
-    [mark, disconnect, label].into_iter().flatten().collect()
+    let has_left_service =
+        |routing: Routing| !matches!(routing.role, Some(PodRole::Primary | PodRole::Demoted));
+    let has_primary = shard
+        .recorded_primary()
+        .is_some_and(|(primary, _)| primary.id != member.id && shard.is_routed_to(primary));
+    let stop_forwarding = member
+        .agent
+        .as_ref()
+        .filter(|agent| agent.forwards_clients && has_primary && has_left_service(pod.routing))
+        .map(|agent| {
+            let command = Command::StopForwarding { boot: agent.boot, clock_ms: agent.clock_ms };
+            Verdict::act(Step::CommandAgent { member: member.id, command }, "the Service has moved")
+        });
+    [mark, disconnect, label, stop_forwarding].into_iter().flatten().collect()
 }
 
 fn wanted(facts: &Facts, shard: &Shard, member: &Member) -> Routing {
@@ -63,7 +78,7 @@ fn of_replica(facts: &Facts, shard: &Shard, member: &Member) -> Routing {
     let present = member.routing();
     let has_clients = match present.role {
         Some(PodRole::Primary) => true,
-        Some(PodRole::Demoted) => !facts.has_lasted(Timer::Demoted(member.id), DISCONNECT_CLIENTS),
+        Some(PodRole::Demoted) => !facts.has_lasted(Timer::Demoted(member.id), SERVICE_LAG),
         Some(PodRole::Replica) | None => false,
     };
     if has_clients {

@@ -1,5 +1,7 @@
 //! Switches a shard over to one of its replicas, losing nothing.
 
+use std::time::Duration;
+
 use valkey_operator_api::{Request, reason};
 use valkey_operator_plan::Finding;
 use valkey_topology::planner::NoCandidate;
@@ -8,16 +10,20 @@ use valkey_topology::{Failover, Operation};
 use super::primary_record;
 use crate::facts::Facts;
 use crate::failover::{Purpose, switchover_candidate};
-use crate::snapshot::{Member, Shard};
+use crate::snapshot::{FULL_PERCENT, Member, Shard, Timer};
 use crate::stages::requests::close;
 use crate::stages::requests::for_member;
 use crate::step::{Step, Verdict};
+
+/// An agent measures its volume every second.
+const DISK_REPORT: Duration = Duration::from_secs(2);
 
 pub fn switch_to(facts: &Facts, candidate: &Member, why: String) -> Verdict {
     let step =
         candidate.view().filter(|_| !facts.is_switching(candidate.id.shard)).and_then(|view| {
             match facts.is_replication_mode() {
                 true => primary_record::switchover_step(
+                    facts,
                     facts.shard(candidate.id.shard)?,
                     candidate,
                     view,
@@ -40,21 +46,26 @@ pub fn await_candidate(reason: &'static str, shard: &Shard, lack: NoCandidate) -
     Verdict::wait(Finding::new(reason, format!("Shard {} switches over once {lack}", shard.index)))
 }
 
-/// In Replication mode, the agent of a stopping primary waits for this.
+/// In Replication mode, for a stopping primary whose agent cannot hand over by itself.
 pub fn stopping_primary(facts: &Facts) -> Vec<Verdict> {
     leave_primaries(facts, Purpose::PrimaryStopping, Member::is_terminating, "is stopping")
 }
 
 /// A primary that cannot write its file refuses writes, though it looks healthy to its peers.
 pub fn failing_disk(facts: &Facts) -> Vec<Verdict> {
-    let is_failing = |primary: &Member| primary.persistence().failing;
+    // Its agent first takes `nodes.conf` off a full volume, and only then reports that as full.
+    let is_failing = |primary: &Member| {
+        primary.persistence().failing
+            && (primary.is_disk_above(FULL_PERCENT)
+                || facts.has_lasted(Timer::DiskFailing(primary.id), DISK_REPORT))
+    };
     leave_primaries(facts, Purpose::LeaveFailingDisk, is_failing, "cannot write to its disk")
 }
 
 fn leave_primaries(
     facts: &Facts,
     purpose: Purpose,
-    is_to_be_left: fn(&Member) -> bool,
+    is_to_be_left: impl Fn(&Member) -> bool,
     why: &str,
 ) -> Vec<Verdict> {
     let each = |shard: &Shard| {

@@ -7,7 +7,7 @@ use valkey_topology::planner::NoCandidate;
 
 use crate::facts::{Facts, Rollout};
 use crate::failover::{Purpose, switchover_candidate};
-use crate::snapshot::{Member, Shard};
+use crate::snapshot::{Member, Pvc, Shard};
 use crate::stages::failover::switchover::{await_candidate, switch_to};
 use crate::step::{Step, Verdict};
 
@@ -53,6 +53,7 @@ enum UpdateWait {
     MembersInSync,
     MembersReady,
     Budget,
+    Disk,
     Spare,
     Candidate(NoCandidate),
 }
@@ -68,6 +69,7 @@ fn wait(shard: &Shard, why: UpdateWait) -> Verdict {
         UpdateWait::MembersInSync => "every member to be in sync",
         UpdateWait::MembersReady => "the other pods to be Ready",
         UpdateWait::Budget => "its PodDisruptionBudget to allow an eviction",
+        UpdateWait::Disk => "every member to have a working disk",
         UpdateWait::Spare => "a spare pod",
         UpdateWait::Candidate(lack) => return await_candidate(reason::ROLLING, shard, lack),
     };
@@ -93,6 +95,16 @@ fn next<'a>(facts: &Facts, rollout: &Rollout, shard: &'a Shard) -> Result<Turn<'
     unless(!rollout.reaches(shard), UpdateWait::OtherShard)?;
     unless(facts.is_switching(shard.index), UpdateWait::Switchover)?;
     unless(facts.awaits_source(shard) && view.info.keys > 0, UpdateWait::Source)?;
+    // A member could not save its next full sync, which would leave one copy. A new pod or a new volume may be the cure.
+    let is_being_cured = |member: &Member| {
+        member.is_losing_its_volume() || member.pvc.as_ref().is_some_and(Pvc::is_growing)
+    };
+    unless(
+        shard.kept().any(|member| {
+            member.has_volume() && !member.has_working_disk() && !is_being_cured(member)
+        }),
+        UpdateWait::Disk,
+    )?;
     let all_in_sync = shard.kept().all(|member| facts.is_in_sync_and_staying(shard, member));
     let switch_over = |purpose| {
         switchover_candidate(facts, shard, purpose)

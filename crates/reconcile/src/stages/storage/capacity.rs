@@ -13,7 +13,12 @@ pub fn report(facts: &Facts) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for member in facts.members() {
         let name = &member.name;
-        if member.persistence().failing {
+        if member.persistence().failing
+            || member.is_disk_above(FULL_PERCENT)
+                && !facts
+                    .shard(member.id.shard)
+                    .is_some_and(|shard| facts.is_in_sync(shard, member))
+        {
             let cause = if member.is_disk_above(FULL_PERCENT) {
                 "its volume is full"
             } else {

@@ -1,4 +1,6 @@
-//! A connection to one pod's agent.
+//! A connection to one pod's agent, for the operator and for other agents.
+//!
+//! This crate is public only for the other crates of valkey-operator, and may change in any release.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -9,22 +11,23 @@ use hyper::body::Bytes;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio_rustls::TlsConnector;
 use valkey_operator_client::{Access, Error};
-use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, route};
+use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, Notice, route};
 
 const LARGEST_REPLY: usize = 64 << 10;
 
-pub struct Agent {
+pub struct AgentClient {
     sender: Mutex<SendRequest<Full<Bytes>>>,
     time_limit: Duration,
     task: AbortHandle,
 }
 
-impl Agent {
+impl AgentClient {
     pub async fn connect(
         address: SocketAddr,
         access: &Access,
@@ -59,25 +62,23 @@ impl Agent {
 
     /// Says whether the agent obeyed.
     pub async fn send(&self, command: Command) -> Result<bool, Error> {
-        match self
-            .request(Method::POST, route::COMMAND, serde_json::json!(command).to_string())
-            .await?
-            .0
-        {
-            StatusCode::OK => Ok(true),
-            StatusCode::CONFLICT => Ok(false),
-            other => Err(Error::Server(format!("the agent answered {other}"))),
-        }
+        self.post(route::COMMAND, json!(command)).await
+    }
+
+    /// Says whether the agent agrees.
+    pub async fn tell(&self, notice: Notice) -> Result<bool, Error> {
+        self.post(route::NOTICE, json!(notice)).await
     }
 
     /// The outcome appears in a later status.
     pub async fn request_dry_run(&self, dry_run_request: &DryRunRequest) -> Result<(), Error> {
-        match self
-            .request(Method::POST, route::SETTINGS, serde_json::json!(dry_run_request).to_string())
-            .await?
-            .0
-        {
-            StatusCode::OK => Ok(()),
+        self.post(route::SETTINGS, json!(dry_run_request)).await.map(drop)
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Result<bool, Error> {
+        match self.request(Method::POST, path, body.to_string()).await?.0 {
+            StatusCode::OK => Ok(true),
+            StatusCode::CONFLICT => Ok(false),
             other => Err(Error::Server(format!("the agent answered {other}"))),
         }
     }
@@ -107,7 +108,7 @@ impl Agent {
     }
 }
 
-impl Drop for Agent {
+impl Drop for AgentClient {
     fn drop(&mut self) {
         self.task.abort();
     }
