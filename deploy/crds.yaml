@@ -2874,6 +2874,15 @@ spec:
                 maximum: 100.0
                 minimum: 1.0
                 type: integer
+              stallTimeoutSeconds:
+                description: |-
+                  How long a server may answer nothing, as in a long script, before it is killed and replaced: 5 to
+                  3600. The default is 30. Until then there is no failover. A server with the only copy is never killed.
+                format: uint16
+                maximum: 3600.0
+                minimum: 5.0
+                nullable: true
+                type: integer
               tls:
                 description: |-
                   Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them,
@@ -3223,6 +3232,25 @@ spec:
                             required:
                             - expires
                             - fingerprint
+                            type: object
+                          lastKill:
+                            description: The last time that the member's server, or a fork of it, was killed for a stall or for lack of memory.
+                            nullable: true
+                            properties:
+                              cause:
+                                description: '`Script` and `Stall` mean that its agent killed it after `spec.stallTimeoutSeconds`, and `OutOfMemory` that the kernel did.'
+                                enum:
+                                - Script
+                                - Stall
+                                - OutOfMemory
+                                type: string
+                              time:
+                                description: When it was killed.
+                                format: date-time
+                                type: string
+                            required:
+                            - cause
+                            - time
                             type: object
                           lastNode:
                             description: The Kubernetes node that last ran that ID.

@@ -19,7 +19,10 @@ pub enum Route {
     Direct,
     /// The agent has them, and new connections wait for another route.
     Hold,
+    /// Connections from that address itself go to this pod's server, which the primary's server dials to switch over.
     Forward(IpAddr),
+    /// This pod is the successor. Clients are held, because the primary would send them back, and its server is let in as above.
+    AwaitPromotion(IpAddr),
 }
 
 #[derive(Default)]
@@ -62,7 +65,12 @@ impl Context {
     pub fn forward_clients(&mut self) {
         let primary =
             self.forwarding.primary.filter(|(_, seen)| self.since(*seen) < ADDRESS_VALIDITY);
-        let forward = primary.map_or(Route::Hold, |(ip, _)| Route::Forward(ip));
+        let is_successor = self
+            .known_primary()
+            .is_some_and(|known| known.successor == Some(self.config.me.ordinal));
+        let forward = primary.map_or(Route::Hold, |(ip, _)| {
+            if is_successor { Route::AwaitPromotion(ip) } else { Route::Forward(ip) }
+        });
         self.route_clients(if self.may_be_in_service() { forward } else { Route::Direct });
     }
 

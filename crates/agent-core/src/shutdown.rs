@@ -30,8 +30,8 @@ pub struct Shutdown {
     previous_primary: Option<NodeId>,
     /// Whether the append-only file was still being written anew at the last look. Only a later look shows that it is whole.
     awaits_rewrite: bool,
-    /// When a replica was last seen to be copying. The time for a switchover counts from then.
-    syncing_at: Duration,
+    /// When the server was last stalled, or a replica copying. The time for a switchover counts from then.
+    held_up_at: Duration,
     step: Step,
 }
 
@@ -77,7 +77,7 @@ impl Shutdown {
             (_, false) => Step::Pausing { until: began },
         };
         let previous_primary = view.and_then(|view| view.follows());
-        Self { began, previous_primary, awaits_rewrite: false, syncing_at: began, step }
+        Self { began, previous_primary, awaits_rewrite: false, held_up_at: began, step }
     }
 
     pub fn began(&self) -> Duration {
@@ -95,8 +95,9 @@ impl Shutdown {
         is_switching_over: bool,
     ) {
         let waited = context.since(self.began);
-        if view.is_some_and(|view| view.info.syncing_replicas > 0) {
-            self.syncing_at = context.now.elapsed;
+        if context.status.stall.is_some() || view.is_some_and(|view| view.info.syncing_replicas > 0)
+        {
+            self.held_up_at = context.now.elapsed;
         }
         self.awaits_rewrite = context.persisted.aof_behind
             && waited < context.config.grace / 2
@@ -126,7 +127,7 @@ impl Shutdown {
             Step::AwaitingSwitchover
                 if !is_switching_over
                     && !view.is_some_and(|view| {
-                        is_worth_waiting(context, view, context.since(self.syncing_at))
+                        is_worth_waiting(context, view, context.since(self.held_up_at))
                     }) =>
             {
                 self.terminate(context, context.now.wall);

@@ -113,10 +113,12 @@ async fn dial(
     is_ours: bool,
 ) -> Result<(TcpStream, Option<IpAddr>)> {
     let own_server = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    let is_held = |route: &Route| {
+        matches!(*route, Route::Hold) || matches!(*route, Route::AwaitPromotion(ip) if ip != from)
+    };
     loop {
-        let route = *routes.wait_for(|route| is_ours || *route != Route::Hold).await?;
+        let route = *routes.wait_for(|route| is_ours || !is_held(route)).await?;
         match route {
-            // The primary's own server dials this one to switch over to it.
             Route::Forward(ip) if !is_ours && ip != from => {
                 if let Ok(Ok(server)) = timeout(DIAL_TIMEOUT, TcpStream::connect((ip, port))).await
                 {

@@ -54,21 +54,9 @@ impl Agent {
     fn clock(&self, now: Now) -> Now {
         Now { elapsed: now.elapsed - Duration::from_millis(self.started), ..now }
     }
-
-    fn terminate(&mut self, now: Millis) {
-        if self.terminated_at.is_none() {
-            self.terminated_at = Some(now);
-            self.inbox.push_back(Event::Terminate);
-        }
-    }
 }
 
 impl World {
-    pub fn terminate_agent(&mut self, uid: u64) {
-        let now = self.now();
-        self.sandbox(uid).agent.iter_mut().for_each(|agent| agent.terminate(now));
-    }
-
     pub fn start_agent(&mut self, uid: u64) {
         let (boot, persisted) = (self.new_uid(), self.disk_of(uid).persisted.clone());
         let sandbox = &self.sandboxes[&uid];
@@ -158,8 +146,9 @@ impl World {
         let now = self.now();
         let sandbox = self.sandbox(uid);
         let Some(mut agent) = sandbox.agent.take() else { return };
-        if sandbox.doomed.is_some() {
-            agent.terminate(now);
+        if sandbox.doomed.is_some() && agent.terminated_at.is_none() {
+            agent.terminated_at = Some(now);
+            agent.inbox.push_back(Event::Terminate);
         }
         if now >= agent.stall.end {
             self.handle_events(uid, &mut agent);

@@ -81,22 +81,21 @@ impl World {
         self.clients
             .endpoints
             .iter()
-            .filter_map(|uid| self.server_behind(self.sandboxes.get(uid)?.ip?, None, 3))
+            .filter_map(|uid| self.server_behind(self.sandboxes.get(uid)?.ip?, 3))
     }
 
     /// Where a connection to a pod's client port ends, through at most so many agents.
-    fn server_behind(&self, ip: IpAddr, from: Option<IpAddr>, hops: u8) -> Option<IpAddr> {
+    fn server_behind(&self, ip: IpAddr, hops: u8) -> Option<IpAddr> {
         let agent =
             self.sandboxes.values().find(|sandbox| sandbox.ip == Some(ip))?.agent.as_ref()?;
         let server = self.network.servers.get(&ip);
         match agent.route {
             Route::Direct => server.filter(|server| !server.is_on_loopback).map(|_| ip),
             _ if self.now() < agent.stall.end => None,
-            Route::Forward(next) if Some(next) == from => server.map(|_| ip),
             Route::Forward(next) if self.network.connects(ip, next) => {
-                self.server_behind(next, Some(ip), hops.checked_sub(1)?)
+                self.server_behind(next, hops.checked_sub(1)?)
             }
-            Route::Forward(_) | Route::Hold => None,
+            Route::Forward(_) | Route::AwaitPromotion(_) | Route::Hold => None,
         }
     }
 }

@@ -281,7 +281,10 @@ impl World {
             (ApiAway, ..) => self.api_returns = until,
             (StopOperator, ..) => self.operator_returns = until,
             (SlowProxy, ..) => self.clients.proxy_period = value * 1000,
-            (Terminate, Some(uid), _) => self.terminate_agent(uid),
+            (Terminate, Some(uid), _) => {
+                let sandbox = self.sandbox(uid);
+                (sandbox.is_shut_down, sandbox.doomed) = (true, Some(true));
+            }
             (FreezeOperator, ..) => self.operator_freeze = Some(value),
             (DeleteService, ..) => self.api.service = (self.api.service.0 + 1, None),
             (Mend, ..) => self.mend(),

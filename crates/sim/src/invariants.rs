@@ -184,7 +184,11 @@ impl World {
     /// whether a fault is the cause.
     fn copies(&self, counts: fn(Option<bool>) -> bool) -> Keys {
         let running = self.sandboxes.iter().filter(|(uid, sandbox)| {
-            let object = self.api.pods.get(&sandbox.member).filter(|pod| pod.uid == **uid);
+            let object = self
+                .api
+                .pods
+                .get(&sandbox.member)
+                .filter(|pod| pod.uid == **uid && !sandbox.is_shut_down);
             let is_surplus = self
                 .api
                 .stateful_sets

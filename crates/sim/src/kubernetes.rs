@@ -202,6 +202,7 @@ impl World {
                     mounted: self.secret.clone().expect("the Secret comes before any pod"),
                     was_primary: false,
                     doomed: None,
+                    is_shut_down: false,
                 },
             );
         }
@@ -219,7 +220,8 @@ impl World {
             match object {
                 Some(pod) => {
                     let sandbox = self.sandbox(uid);
-                    (sandbox.doomed, sandbox.recipe) = (pod.deleted, pod.recipe);
+                    (sandbox.doomed, sandbox.recipe) =
+                        (sandbox.is_shut_down.then_some(true).or(pod.deleted), pod.recipe);
                 }
                 // Deleted by force: there is no grace.
                 None => {

@@ -103,6 +103,8 @@ pub struct Sandbox {
     pub was_primary: bool,
     /// Once it has been told to stop: whether a fault, and not the operator, is behind that.
     pub doomed: Option<bool>,
+    /// Whether the kubelet is stopping it by itself. The pod is deleted once it has ended.
+    pub is_shut_down: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -6,6 +6,7 @@ mod cluster;
 mod enforcer;
 mod faults;
 mod issuer;
+mod memory;
 mod operator;
 mod pods;
 mod site;

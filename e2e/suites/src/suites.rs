@@ -11,8 +11,10 @@ mod formation;
 mod gitops;
 mod install;
 mod manual;
+mod memory;
 mod network;
 mod nodes;
+mod outages;
 mod plugin;
 mod removal;
 mod replication;
@@ -21,6 +23,8 @@ mod reshard;
 mod rolls;
 mod settings;
 mod spec;
+mod stalls;
+mod switchovers;
 mod telemetry;
 mod tls;
 mod users;
@@ -51,6 +55,10 @@ pub fn all() -> Vec<Case> {
         removal::cases(),
         diagnosis::cases(),
         crashes::cases(),
+        stalls::cases(),
+        switchovers::cases(),
+        outages::cases(),
+        memory::cases(),
         disks::cases(),
         requests::cases(),
         install::cases(),

@@ -82,12 +82,8 @@ impl Switchover {
         let Ok(candidate) = choose_candidate(view, with_disks, DiskState::Failing) else { return };
         tracing::info!(replica = %candidate.ip, "switching over");
         context.set_known_primary(known.handing_over_to(candidate.member.ordinal));
-        *self = Self {
-            step: Step::Pausing,
-            candidate: Some(candidate.ip),
-            siblings: survey.ips(),
-            pause_ends: context.now.elapsed + SWITCHOVER_TIMEOUT,
-        };
+        (self.step, self.candidate, self.siblings) =
+            (Step::Pausing, Some(candidate.ip), survey.ips());
     }
 
     pub fn request(&mut self, context: &Context) -> Option<Request> {
@@ -96,7 +92,10 @@ impl Switchover {
             self.step = Step::Switching;
         }
         match self.step {
-            Step::Pausing => Some(Request::PauseWrites(SWITCHOVER_TIMEOUT)),
+            Step::Pausing => {
+                self.pause_ends = context.now.elapsed + SWITCHOVER_TIMEOUT;
+                Some(Request::PauseWrites(SWITCHOVER_TIMEOUT))
+            }
             Step::Commanding => Some(Request::SwapRoles(self.candidate?)),
             Step::Resuming => Some(Request::ResumeWrites),
             _ => None,

@@ -56,9 +56,12 @@ pub fn may_change_role(
         .view()
         .filter(|view| view.info.standalone)
         .ok_or("it does not answer in Replication mode")?;
-    let (record, recorded_primary) =
-        (shard.stored_record().ok_or("nothing is recorded yet")?, shard.recorded_primary());
+    let recorded_primary = shard.recorded_primary();
     let is_primary = recorded_primary.is_some_and(|(primary, _)| primary.id == member.id);
+    if *change == RoleChange::Follow(Endpoint::nowhere()) {
+        return require(!is_primary, "it is primary");
+    }
+    let record = shard.stored_record().ok_or("nothing is recorded yet")?;
     let is_candidate = |candidate: &Member| {
         record.candidate == Some(candidate.id.ordinal)
             && may_be_next_primary(facts, shard, candidate)
@@ -84,9 +87,6 @@ pub fn may_change_role(
             record.candidate.is_none() && recorded_primary.is_none(),
             "its replica may have taken over",
         ),
-        RoleChange::Follow(source) if *source == Endpoint::nowhere() => {
-            require(!is_primary, "it is primary")
-        }
         RoleChange::Follow(source) if Some(source) == record.source.as_ref() => {
             let is_next = if recorded_primary.is_some() {
                 shard.is_recorded(member) || is_candidate(member)

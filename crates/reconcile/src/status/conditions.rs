@@ -79,7 +79,9 @@ pub fn of_plan(
     );
     let mut waiting: Vec<_> = plan.findings_of(Severity::Waiting).collect();
     // The troubles of single pods are only its symptoms.
-    waiting.sort_by_key(|finding| finding.reason != reason::FAILING_OVER);
+    waiting.sort_by_key(|finding| {
+        ![reason::SERVER_STALLED, reason::FAILING_OVER].contains(&finding.reason)
+    });
     let working = summarize(waiting.into_iter().chain(&applying), 1);
     let warning =
         summarize(data_loss.iter().chain(plan.findings_of(Severity::Warning)), SHOWN_REASONS);

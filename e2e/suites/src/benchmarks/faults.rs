@@ -10,7 +10,7 @@ use crate::harness::{Cluster, World, Writer, eventually};
 
 crate::runner::cases! {
     shared: [],
-    alone: [killed_primary, deleted_primary, every_pod_deleted, power_cut, replication_switchover, replication_killed_primary, replication_power_cut],
+    alone: [killed_primary, killed_primary_of_a_single_shard, deleted_primary, every_pod_deleted, power_cut, replication_switchover, replication_killed_primary, replication_power_cut],
 }
 
 const KEYS: u64 = 100_000;
@@ -42,6 +42,19 @@ fn killed_primary(world: &World) -> Result<()> {
     )
 }
 
+fn killed_primary_of_a_single_shard(world: &World) -> Result<()> {
+    measure(
+        world,
+        Fault {
+            spec: json!({"shards": 1}),
+            strike: kill,
+            lossless: false,
+            targets: (0.5, Some(5.0)),
+            floor: floors::failover,
+        },
+    )
+}
+
 fn replication_killed_primary(world: &World) -> Result<()> {
     measure(
         world,
@@ -49,7 +62,7 @@ fn replication_killed_primary(world: &World) -> Result<()> {
             spec: json!({"mode": "Replication", "replicas": 2}),
             strike: kill,
             lossless: false,
-            targets: (3.0, None),
+            targets: (0.5, None),
             floor: floors::rerouting,
         },
     )
@@ -66,7 +79,7 @@ fn replication_switchover(world: &World) -> Result<()> {
             spec: json!({"mode": "Replication", "replicas": 2}),
             strike,
             lossless: true,
-            targets: (1.5, None),
+            targets: (0.3, None),
             floor: floors::rerouting,
         },
     )
@@ -142,7 +155,7 @@ fn replication_power_cut(world: &World) -> Result<()> {
             spec,
             strike: cut_power,
             lossless: false,
-            targets: (10.0, None),
+            targets: (7.0, None),
             floor: floors::rerouting,
         },
     )

@@ -16,6 +16,47 @@ impl Cluster<'_> {
             .map(drop)
     }
 
+    /// Likewise when the returned function is called, which needs no API server.
+    pub fn prepare_to_kill_server(&self, pod: &str) -> Result<impl FnOnce() -> Result<()>> {
+        let (node, agent) = self.find_agent(pod)?;
+        Ok(move || {
+            self.world
+                .site
+                .node_shell(
+                    &node,
+                    &format!(
+                        "kill -9 $(grep -ls '^PPid:.{agent}$' /proc/[0-9]*/status | cut -d/ -f3)"
+                    ),
+                )
+                .map(drop)
+        })
+    }
+
+    /// From its node, because the first process of a container gets no such signal from within.
+    pub fn signal_agent(&self, pod: &str, signal: &str) -> Result<()> {
+        let (node, agent) = self.find_agent(pod)?;
+        self.world.site.node_shell(&node, &format!("kill -{signal} {agent}")).map(drop)
+    }
+
+    /// Its node, and its process ID there.
+    fn find_agent(&self, pod: &str) -> Result<(String, u32)> {
+        let script = format!(
+            "for id in {}; do grep -qsx valkey-agent /proc/$id/comm && echo $id; done; true",
+            self.processes_of(pod)?
+        );
+        let node = self.world.node_of(pod)?;
+        let agent =
+            self.world.site.node_shell(&node, &script)?.trim().parse().context("no agent runs")?;
+        Ok((node, agent))
+    }
+
+    /// A shell expression for their IDs on its node.
+    fn processes_of(&self, pod: &str) -> Result<String> {
+        let uid = self.world.pod(pod)?.uid().context("no UID")?;
+        // The brackets keep the pattern from being an assignment in anyone's environment but the pod's.
+        Ok(format!("$(grep -ls 'POD_UI[D]={uid}' /proc/[0-9]*/environ | cut -d/ -f3)"))
+    }
+
     /// The server keeps its connections, and answers on none, until the returned function is called.
     pub fn freeze(&self, pod: &str) -> Result<impl FnOnce() -> Result<()>> {
         let server = self.info(pod, "process_id")?;
@@ -27,10 +68,7 @@ impl Cluster<'_> {
 
     /// Ends a pod's agent and server at once, as an out-of-memory kill does.
     pub fn kill_container(&self, pod: &str) -> Result<()> {
-        let uid = self.world.pod(pod)?.uid().context("no UID")?;
-        // The brackets keep the pattern from being an assignment in anyone's environment but the pod's.
-        let script =
-            format!("kill -9 $(grep -ls 'POD_UI[D]={uid}' /proc/[0-9]*/environ | cut -d/ -f3)");
+        let script = format!("kill -9 {}", self.processes_of(pod)?);
         self.world.site.node_shell(&self.world.node_of(pod)?, &script).map(drop)
     }
 
@@ -128,9 +166,30 @@ impl World<'_> {
         self.add_rules(&format!("chain reuse {{ type nat hook prerouting priority -110; {rule} }}"))
     }
 
+    /// For the kubelets and kube-proxies of these nodes, and perhaps their pods, until [`heal`](Self::heal). The suites still reach it.
+    pub fn cut_off_api_server(&self, nodes: &[String], also_pods: bool) -> Result<()> {
+        let address = "jsonpath=ip daddr {.endpoints[0].addresses[0]} tcp dport {.ports[0].port}";
+        let rule = self.site.kubectl(
+            "default",
+            &["get", "endpointslice", "kubernetes", "-o", address],
+            "",
+        )?;
+        let hooks = ["output"].into_iter().chain(also_pods.then_some("forward"));
+        let chains: Vec<_> = hooks
+            .map(|hook| {
+                format!("chain api_{hook} {{ type filter hook {hook} priority -10; {rule} drop; }}")
+            })
+            .collect();
+        self.add_rules_on(nodes, &chains.join("; "))
+    }
+
     fn add_rules(&self, chain: &str) -> Result<()> {
+        self.add_rules_on(&self.site.nodes, chain)
+    }
+
+    fn add_rules_on(&self, nodes: &[String], chain: &str) -> Result<()> {
         self.afterwards(heal);
-        self.site.nodes.iter().try_for_each(|node| {
+        nodes.iter().try_for_each(|node| {
             self.site
                 .node_shell(node, &format!("echo 'table {TABLE} {{ {chain}; }}' | nft -f -"))
                 .map(drop)

@@ -21,6 +21,8 @@ pub struct Report {
     pub acknowledged: u64,
     /// In seconds, since the last reset.
     pub longest_pause: f64,
+    /// The first that a server has answered with since then. A redirect is none.
+    pub error_reply: Option<String>,
 }
 
 /// How many keys are gone.
@@ -79,6 +81,19 @@ impl Writer<'_> {
 
     pub fn preload(&self, keys: u64) -> Result<()> {
         self.ask::<Value>(&format!("preload/{keys}")).map(drop)
+    }
+
+    /// Also overwrites this many of so many other keys each second, at random.
+    pub fn flood(&self, per_second: u64, keys: u64) -> Result<()> {
+        self.ask::<Value>(&format!("flood/{per_second}/{keys}")).map(drop)
+    }
+
+    /// Since the last reset. A closed connection is no error.
+    pub fn met_no_error(&self) -> Result<()> {
+        self.progresses()?;
+        let error = self.report()?.error_reply;
+        ensure!(error.is_none(), "the writer got {error:?}");
+        Ok(())
     }
 
     pub fn report(&self) -> Result<Report> {

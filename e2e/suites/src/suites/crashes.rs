@@ -157,7 +157,7 @@ fn a_hung_replica_is_no_copy(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 1}))?;
     let replica = cluster.replica(0)?;
     let thaw = cluster.freeze(&replica)?;
-    cluster.expect("Stalled", "ServerUnusable", &[&replica, "its own agent"])?;
+    cluster.expect("Reconciling", "ServerStalled", &[&replica, "its own agent"])?;
     eventually(|| mentions(&world.field("pdb/db-0", ".status.disruptionsAllowed")?, &["0"]))?;
     writer.progresses()?;
     thaw()?;
@@ -205,9 +205,13 @@ fn a_primary_that_is_back_is_not_voted_out(world: &World) -> Result<()> {
 fn a_primary_that_is_back_is_not_voted_out_by_its_predecessor(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(slow_to_forgive())?;
     let (old, candidate) = (cluster.primary(0)?, cluster.replica(0)?);
+    // With its agent, which would say that it lives.
+    cluster.signal_agent(&old, "STOP")?;
     let thaw = cluster.freeze(&old)?;
     cluster.expect_promotion(0, &[PromotionCause::Election])?;
-    outlives_its_mark(&cluster, (&candidate, &old), thaw)?;
+    outlives_its_mark(&cluster, (&candidate, &old), || {
+        thaw().and_then(|()| cluster.signal_agent(&old, "CONT"))
+    })?;
     writer.lost_only_last_writes()
 }
 

@@ -122,6 +122,7 @@ fn full_disk(world: &World, mode: &str) -> Result<()> {
     cluster.exec(&primary, &["dd", "if=/dev/zero", "of=/data/filler", "bs=1M", "count=33"])?;
     cluster.expect("Warning", "DiskFilling", &[&primary, "80%", "spec.persistence.size"])?;
 
+    let run_id = cluster.info(&primary, "run_id")?;
     let shell = |script: &str| {
         world.site.node_shell(
             &world.node_of(&primary)?,
@@ -134,7 +135,21 @@ fn full_disk(world: &World, mode: &str) -> Result<()> {
         mentions(&world.kubectl(&["describe", "vkc"])?, &["DiskFailing", "its volume is full"])
     })?;
     writer.lost_only_last_writes()?;
+
+    // The full member could not save its next full sync, so no pod is replaced.
+    let pods = cluster.pod_uids()?;
+    cluster.request("restart", "all")?;
+    throughout(8, || {
+        let stalled = cluster.condition("Stalled")?;
+        mentions(
+            &format!("{} {}", stalled.reason, stalled.message),
+            &["DiskFailing", "Raise spec.persistence.size"],
+        )
+    })?;
+    assert_eq!((cluster.pod_uids()?, cluster.info(&primary, "run_id")?), (pods.clone(), run_id));
+
     shell("rm filler")?;
+    eventually(|| cluster.has_replaced(&pods))?;
     cluster.whole()?;
     writer.lost_only_last_writes()
 }

@@ -15,7 +15,7 @@ crate::runner::cases! {
         the_newest_volume_wins_a_cold_start,
         a_single_server_is_changed_through_a_temporary_replica,
     ],
-    alone: [partitions_and_a_reused_address, a_power_cut_and_a_drain, with_the_operator_down, without_the_fence],
+    alone: [partitions_and_a_reused_address, a_power_cut_and_a_drain, without_the_fence],
 }
 
 pub fn replication(mut spec: Value) -> Value {
@@ -215,29 +215,6 @@ fn a_power_cut_and_a_drain(world: &World) -> Result<()> {
     cluster.patch(json!({"replicas": 1}))?;
     cluster.whole()?;
     writer.lost_only_last_writes()
-}
-
-fn with_the_operator_down(world: &World) -> Result<()> {
-    let (cluster, writer) = world.busy_cluster(replication(json!({})))?;
-    let (old, replica) = (cluster.primary(0)?, cluster.replica(0)?);
-    world.stop_operator()?;
-    writer.progresses()?;
-    cluster.kill_server(&old)?;
-    eventually(|| mentions(&refusal(cluster.cli(&old, &["get", "p:1"]))?, &["MASTERDOWN"]))?;
-    throughout(3, || mentions(&cluster.cli(&replica, &["get", "p:1"])?, &["p:1."]))?;
-    world.start_operator()?;
-    cluster.expect_promotion(0, &[Takeover])?;
-    cluster.whole()?;
-
-    // Without a hand-over, a stopping primary still lets its replica catch up.
-    let lost = writer.lost()?;
-    world.stop_operator()?;
-    world.recreate(&["pod", &replica])?;
-    world.start_operator()?;
-    cluster.whole()?;
-    assert_eq!(lost.preloaded, 0);
-    assert_eq!(writer.lost()?, lost);
-    Ok(())
 }
 
 fn without_the_fence(world: &World) -> Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
-use redis::{Connection, FromRedisValue, Pipeline};
+use redis::{Connection, FromRedisValue, Pipeline, RedisError};
 
 use crate::cluster::Cluster;
 use crate::pool::Pool;
@@ -35,6 +35,14 @@ impl Client {
             .map(drop)
     }
 
+    /// With keys that a `volatile-lru` policy may evict.
+    pub fn overwrite(&mut self, prefix: &str, numbers: impl Iterator<Item = u64>) -> Result<()> {
+        self.for_keys::<()>(prefix, numbers, |pipeline, key| {
+            _ = pipeline.set_ex(key, ".".repeat(100), 100_000)
+        })
+        .map(drop)
+    }
+
     /// How many of the keys are gone or have another value.
     pub fn missing(&mut self, prefix: &str, numbers: Range<u64>) -> Result<u64> {
         let values = self
@@ -46,7 +54,7 @@ impl Client {
     fn for_keys<T: FromRedisValue>(
         &mut self,
         prefix: &str,
-        numbers: Range<u64>,
+        numbers: impl Iterator<Item = u64>,
         command: Command,
     ) -> Result<Vec<(String, T)>> {
         let keys = numbers.map(|number| format!("{prefix}:{number}")).collect();
@@ -55,6 +63,11 @@ impl Client {
             Self::Plain(pool) => pool.for_keys(keys, command),
         }
     }
+}
+
+pub fn is_error_reply(error: &anyhow::Error) -> bool {
+    let is_of_server = |error: &RedisError| !error.is_io_error() && !error.is_unrecoverable_error();
+    error.downcast_ref().is_some_and(is_of_server) && !format!("{error:#}").contains("Moved")
 }
 
 pub fn pipeline(keys: &[String], command: Command) -> Pipeline {

@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 mod pool;
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ use crate::client::Client;
 
 const WRITTEN: &str = "w";
 const PRELOADED: &str = "p";
+const FLOODED: &str = "f";
 
 #[derive(Default)]
 struct Record {
@@ -28,6 +30,9 @@ struct Record {
     acknowledged: u64,
     last_acknowledged: Option<Instant>,
     longest_pause: Duration,
+    error_reply: Option<String>,
+    /// Writes a second, and how many keys they are spread over.
+    flood: (u64, u64),
 }
 
 #[derive(Clone, Default)]
@@ -44,10 +49,13 @@ async fn main() -> Result<()> {
     let (shared, client) = (Shared::default(), Client::from_environment()?);
     let record = shared.clone();
     std::thread::spawn(move || write(client, &record));
+    let (record, client) = (shared.clone(), Client::from_environment()?);
+    std::thread::spawn(move || flood(client, &record));
     let routes = Router::new()
         .route("/report", get(report))
         .route("/reset", get(reset))
         .route("/preload/{keys}", get(preload))
+        .route("/flood/{per_second}/{keys}", get(set_flood))
         .route("/verify", get(verify));
     Ok(axum::serve(tokio::net::TcpListener::bind("0.0.0.0:8080").await?, routes.with_state(shared))
         .await?)
@@ -57,6 +65,9 @@ fn write(mut client: Client, shared: &Shared) {
     for number in 0.. {
         while let Err(error) = client.set(WRITTEN, number..number + 1) {
             println!("key {number}: {error:#}");
+            if client::is_error_reply(&error) {
+                shared.lock().error_reply.get_or_insert_with(|| format!("{error:#}"));
+            }
             sleep(Duration::from_millis(20));
         }
         let mut record = shared.lock();
@@ -68,16 +79,42 @@ fn write(mut client: Client, shared: &Shared) {
     }
 }
 
+/// Nothing is recorded of these writes.
+fn flood(mut client: Client, shared: &Shared) {
+    const BATCHES_PER_SECOND: u32 = 100;
+    let random = RandomState::new();
+    for batch in 0u64.. {
+        let (began, (per_second, keys)) = (Instant::now(), shared.lock().flood);
+        let numbers = (0..per_second / u64::from(BATCHES_PER_SECOND))
+            .map(|index| random.hash_one((batch, index)) % keys);
+        let _the_server_may_be_paused =
+            per_second > 0 && client.overwrite(FLOODED, numbers).is_ok();
+        sleep(if per_second > 0 {
+            (Duration::from_secs(1) / BATCHES_PER_SECOND).saturating_sub(began.elapsed())
+        } else {
+            Duration::from_millis(200)
+        });
+    }
+}
+
+async fn set_flood(State(shared): State<Shared>, Path(flood): Path<(u64, u64)>) -> Json<Value> {
+    shared.lock().flood = flood;
+    Json(json!({}))
+}
+
 async fn report(State(shared): State<Shared>) -> Json<Value> {
     let record = shared.lock();
     let pause = record
         .longest_pause
         .max(record.last_acknowledged.map(|last| last.elapsed()).unwrap_or_default());
-    Json(json!({"acknowledged": record.acknowledged, "longest_pause": pause.as_secs_f64()}))
+    Json(
+        json!({"acknowledged": record.acknowledged, "longest_pause": pause.as_secs_f64(), "error_reply": record.error_reply}),
+    )
 }
 
 async fn reset(State(shared): State<Shared>) -> Json<Value> {
-    shared.lock().longest_pause = Duration::ZERO;
+    let mut record = shared.lock();
+    (record.longest_pause, record.error_reply) = (Duration::ZERO, None);
     Json(json!({}))
 }
 

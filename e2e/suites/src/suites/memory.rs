@@ -1,0 +1,71 @@
+//! Forks under a memory limit.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::replication::replication;
+use crate::harness::{World, eventually, mentions};
+
+crate::runner::cases! {
+    shared: [an_oom_kill_is_named],
+    alone: [a_full_cache_stays_within_its_limit],
+}
+
+fn a_full_cache_stays_within_its_limit(world: &World) -> Result<()> {
+    const LIMIT: u64 = 384 << 20;
+    let spec = json!({
+        "resources": {"limits": {"memory": LIMIT.to_string()}}, "config": {"maxmemory-policy": "volatile-lru"},
+        "persistence": {"size": "4Gi"}, "backup": {"destination": world.backup_volume()?},
+    });
+    let (cluster, writer) = world.busy_cluster(replication(spec))?;
+    writer.flood(20_000, cluster.fill_cache()?)?;
+    let rewrite = || {
+        let primary = cluster.primary(0)?;
+        eventually(|| cluster.cli(&primary, &["bgrewriteaof"]))?;
+        eventually(|| {
+            mentions(
+                &cluster.cli(&primary, &["info", "persistence"])?,
+                &["aof_rewrite_in_progress:0", "aof_last_bgrewrite_status:ok"],
+            )
+        })
+    };
+    let back_up = || {
+        world.back_up("full", json!({"cluster": "db"}))?;
+        ensure!(world.finished("full")?.keys > Some(0), "the backup has failed");
+        Ok(())
+    };
+    let whole_after =
+        |request, value: &str| cluster.request(request, value).and_then(|()| cluster.whole());
+
+    let peaks = [
+        cluster.within_memory(LIMIT, rewrite)?,
+        cluster.within_memory(LIMIT, back_up)?,
+        cluster.within_memory(LIMIT, || whole_after("rebuild", &cluster.replica(0)?))?,
+        cluster.within_memory(LIMIT, || whole_after("restart", "all"))?,
+    ];
+    println!("        the peaks were {peaks:?} percent of the limit");
+    cluster.expect_event("MemoryPressure", &["paused writes"])?;
+    writer.flood(0, 1)?;
+    writer.lost_nothing()
+}
+
+/// The `local` provider has no cgroups, so the pod's status is written as a kubelet would.
+fn an_oom_kill_is_named(world: &World) -> Result<()> {
+    let cluster = world.create("db", replication(json!({"replicas": 0})))?;
+    cluster.ready()?;
+    let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": k8s_openapi::jiff::Timestamp::now()}});
+    let patch = json!([{"op": "replace", "path": "/status/containerStatuses/0/lastState", "value": killed}]).to_string();
+    eventually(|| {
+        world.kubectl(&[
+            "patch",
+            "pod",
+            "db-0-0",
+            "--subresource=status",
+            "--type=json",
+            "-p",
+            &patch,
+        ])?;
+        mentions(&cluster.condition("Warning")?.reason, &["OOMKilled"])
+    })?;
+    cluster.expect_event("OOMKilled", &["db-0-0", "lack of memory"])
+}

@@ -1,0 +1,104 @@
+//! Replication mode while the operator or the API server is away.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use valkey_operator_api::PromotionCause::{Switchover, Takeover};
+
+use super::replication::replication;
+use crate::harness::{Cluster, World, Writer, eventually, mentions, throughout};
+
+crate::runner::cases! {
+    shared: [a_paused_cluster_rides_out_its_faults],
+    alone: [the_operator_is_stopped, the_api_server_is_away],
+}
+
+fn await_link(cluster: &Cluster, pod: &str) -> Result<()> {
+    eventually(|| mentions(&cluster.info(pod, "master_link_status")?, &["up"]))
+}
+
+/// Returns with the roles swapped twice.
+fn ride_out_faults(
+    cluster: &Cluster,
+    writer: &Writer,
+    (primary, replica): (&str, &str),
+) -> Result<()> {
+    cluster.kill_server(replica)?;
+    await_link(cluster, replica)?;
+    cluster.kill_container(replica)?;
+    await_link(cluster, replica)?;
+    cluster.world.recreate(&["pod", replica])?;
+    await_link(cluster, replica)?;
+    throughout(4, || writer.progresses())?;
+    writer.met_no_error()?;
+    writer.lost_nothing()?;
+
+    for (old, new) in [(primary, replica), (replica, primary)] {
+        cluster.kill_server(old)?;
+        writer.progresses()?;
+        await_link(cluster, old)?;
+        assert_eq!(cluster.info(new, "role")?, "master");
+    }
+    writer.lost_only_last_writes()
+}
+
+fn a_paused_cluster_rides_out_its_faults(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(replication(json!({})))?;
+    let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
+    cluster.patch(json!({"paused": true}))?;
+    cluster.expect("Warning", "Paused", &[])?;
+    ride_out_faults(&cluster, &writer, (&primary, &replica))?;
+    cluster.kill_server(&primary)?;
+    eventually(|| mentions(&cluster.primary(0)?, &[&replica]))?;
+    cluster.expect("Available", "Serving", &[])?;
+
+    cluster.patch(json!({"paused": false}))?;
+    cluster.whole()?;
+    assert_eq!(cluster.primary(0)?, replica);
+    writer.lost_only_last_writes()
+}
+
+fn the_operator_is_stopped(world: &World) -> Result<()> {
+    let (cluster, writer) =
+        world.busy_cluster(replication(json!({"persistence": {"size": "1Gi"}})))?;
+    let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
+    world.stop_operator()?;
+    ride_out_faults(&cluster, &writer, (&primary, &replica))?;
+
+    // As when its node shuts down: nothing has been deleted.
+    let lost = writer.lost()?;
+    writer.reset()?;
+    cluster.signal_agent(&primary, "TERM")?;
+    eventually(|| mentions(&cluster.info(&replica, "role")?, &["master"]))?;
+    throughout(8, || writer.progresses())?;
+    writer.met_no_error()?;
+
+    world.start_operator()?;
+    cluster.whole()?;
+    assert_eq!(cluster.primary(0)?, replica);
+    assert_eq!(writer.lost()?, lost);
+
+    cluster.signal_agent(&replica, "TERM")?;
+    assert!(!cluster.expect_promotion(0, &[Switchover])?.writes_may_be_lost);
+    cluster.whole()
+}
+
+fn the_api_server_is_away(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(replication(json!({"replicas": 2})))?;
+    let (old, leader) = (cluster.primary(0)?, world.leader()?);
+    let restarts =
+        || world.in_operator_namespace(&["get", "pods", "-o", "jsonpath={..uid} {..restartCount}"]);
+    let (before, kill) = (restarts()?, cluster.prepare_to_kill_server(&old)?);
+
+    world.cut_off_api_server(&world.site.nodes, true)?;
+    // Longer than the operator's lease lasts.
+    throughout(16, || writer.progresses())?;
+    kill()?;
+    throughout(8, || writer.progresses())?;
+    world.heal()?;
+
+    assert_eq!(cluster.expect_promotion(0, &[Takeover])?.previous, old);
+    cluster.whole()?;
+    ensure!(restarts()? == before, "an operator has exited");
+    mentions(&world.in_operator_namespace(&["logs", &leader])?, &["standing by"])?;
+    writer.lost_only_last_writes()
+}
