@@ -661,3 +661,82 @@ fn the_plan_of_a_frozen_operator_is_dropped() {
     assert_eq!([2, 3].map(|seconds| is_taken(takeover, seconds)), [true, false]);
     assert_eq!([4, 5].map(|seconds| is_taken(&other, seconds)), [true, false]);
 }
+
+#[test]
+fn the_operator_detaches_every_replica_before_it_promotes_one() {
+    let mut snapshot = formed_in_replication_mode();
+    stop(primary(&mut snapshot, 0));
+    view(replica(&mut snapshot, 0)).info.upstream.as_mut().unwrap().linked = false;
+    assert_plan_says(&snapshot, "REPLICAOF 127.0.0.1 1");
+    assert_plan_lacks(&snapshot, NAMES_CANDIDATE);
+}
+
+/// Its primary's container has ended, and its replica has been detached.
+fn ready_to_promote() -> Snapshot {
+    let mut snapshot = formed_in_replication_mode();
+    stop(primary(&mut snapshot, 0));
+    let view = view(replica(&mut snapshot, 0));
+    (view.info.source, view.info.upstream.as_mut().unwrap().linked) =
+        (Some(Endpoint::nowhere()), false);
+    *view = NodeView::standalone(view.ip, view.info.clone());
+    assert_plan_says(&snapshot, NAMES_CANDIDATE);
+    snapshot
+}
+
+#[test]
+fn a_member_out_of_reach_may_have_been_handed_the_role() {
+    let mut snapshot = ready_to_promote();
+    add_member(&mut snapshot, hide);
+    assert_plan_says(&snapshot, "revoke the write lease");
+    assert_plan_lacks(&snapshot, NAMES_CANDIDATE);
+}
+
+#[test]
+fn the_operator_waits_for_an_agent_that_is_handing_over() {
+    let mut snapshot = formed_in_replication_mode();
+    primary(&mut snapshot, 0).server = Server::Refused;
+    agent(primary(&mut snapshot, 0)).phase = Phase::Deciding;
+    view(replica(&mut snapshot, 0)).info.upstream.as_mut().unwrap().linked = false;
+    assert_plan_says(&snapshot, "until it has handed over");
+    assert_plan_lacks(&snapshot, "revoke the write lease");
+}
+
+#[test]
+fn the_operator_takes_up_what_the_agents_did() {
+    let mut snapshot = formed_in_replication_mode();
+    stop(primary(&mut snapshot, 0));
+    let successor = replica(&mut snapshot, 0);
+    let (ordinal, known) = (successor.id.ordinal, agent(successor).known_primary.unwrap());
+    agent(successor).known_primary = Some(known.handing_over_to(ordinal).handed_over());
+    let view = view(successor);
+    (view.info.source, view.info.upstream) = (None, None);
+    *view = NodeView::standalone(view.ip, view.info.clone());
+    assert_plan_says(
+        &snapshot,
+        &format!("record member 0-{ordinal} as primary in term {}", known.term),
+    );
+}
+
+#[test]
+fn no_rolling_update_starts_beside_a_full_volume() {
+    let mut snapshot = formed(1);
+    let full = replica(&mut snapshot, 0);
+    pod(full).marked_for_restart = true;
+    assert_plan_says(&snapshot, "evict the pod");
+    let full = replica(&mut snapshot, 0);
+    give_volume(full);
+    agent(full).disk =
+        Some(valkey_operator_contract::DiskUsage { used_bytes: 100, total_bytes: 100 });
+    assert_plan_says(&snapshot, "every member to have a working disk");
+}
+
+#[test]
+fn a_primary_that_lives_by_its_agents_word_is_not_replaced() {
+    let mut snapshot = formed_in_replication_mode();
+    primary(&mut snapshot, 0).server = Server::Silent("no answer".into());
+    view(replica(&mut snapshot, 0)).info.upstream.as_mut().unwrap().silent_seconds = 9;
+    assert_plan_lacks(&snapshot, "revoke the write lease");
+    // One of the first release would never kill it.
+    agent(primary(&mut snapshot, 0)).version = 0;
+    assert_plan_says(&snapshot, "revoke the write lease");
+}

@@ -11,7 +11,9 @@ use serde_json::{Value, from_value, json};
 use valkey_operator_api::{Request, ValkeyBackup, ValkeyCluster, condition, crds, reason};
 use valkey_operator_compat::{Kind, Outcome as Translated};
 use valkey_operator_contract::job::{Existing, Report};
-use valkey_operator_contract::{DiskUsage, DryRun, Outcome, Phase, PromotionKind};
+use valkey_operator_contract::{
+    DiskUsage, DryRun, MemoryPressure, Outcome, Phase, PromotionKind, Stall,
+};
 use valkey_operator_reconcile::backup::{Inputs, decide};
 use valkey_operator_reconcile::pass::Reconciler;
 use valkey_operator_reconcile::snapshot::{
@@ -48,6 +50,13 @@ fn with_pod_error(error: PodError) -> Value {
     after(30, |it| {
         stop(replica(it, 0));
         pod(replica(it, 0)).error = Some(error);
+    })
+}
+
+fn stalled(stall: Stall) -> Value {
+    after(20, |it| {
+        primary(it, 0).server = Server::Silent("no answer".into());
+        agent(primary(it, 0)).stall = Some(stall);
     })
 }
 
@@ -521,6 +530,51 @@ fn faults_of_servers() -> Vec<Case> {
             STALLED,
             "maxmemory",
             after(0, |it| view(primary(it, 0)).info.out_of_memory = true),
+        ),
+        (
+            reason::TOO_MANY_CLIENTS,
+            STALLED,
+            "maxclients of 40",
+            after(0, |it| agent(primary(it, 0)).exhausted_client_limit = Some(40)),
+        ),
+        (
+            reason::MEMORY_PRESSURE,
+            WARNING,
+            "paused writes",
+            after(0, |it| {
+                agent(primary(it, 0)).memory_pressure = Some(MemoryPressure::WritesPaused)
+            }),
+        ),
+        (
+            reason::CPU_THROTTLED,
+            WARNING,
+            "limits.cpu",
+            after(0, |it| agent(primary(it, 0)).is_throttled = true),
+        ),
+        (
+            reason::OOM_KILLED,
+            WARNING,
+            "lack of memory",
+            after(0, |it| pod(primary(it, 0)).oom_killed = Some(it.unix_seconds)),
+        ),
+        (reason::OOM_KILLED, STALLED, "keeps being killed", with_pod_error(PodError::OutOfMemory)),
+        (
+            reason::DISK_FAILING,
+            STALLED,
+            "Raise spec.persistence.size",
+            with_pod_error(PodError::DiskFull("no space".into())),
+        ),
+        (
+            reason::SERVER_STALLED,
+            RECONCILING,
+            "is running a script",
+            stalled(Stall { is_script: true, ..Stall::default() }),
+        ),
+        (
+            reason::SERVER_STALLED,
+            STALLED,
+            "the only copy",
+            stalled(Stall { is_only_copy: true, ..Stall::default() }),
         ),
         (
             reason::FILES_SET_ASIDE,

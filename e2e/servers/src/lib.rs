@@ -88,6 +88,15 @@ impl Server {
         Ok(address)
     }
 
+    pub fn signal(&self, name: &str) -> Result<()> {
+        let id = self.process.as_ref().context("it does not run")?.id();
+        ensure!(
+            Command::new("sh").args(["-c", &format!("kill -{name} {id}")]).status()?.success(),
+            "cannot send {name}"
+        );
+        Ok(())
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             let _gone_already = process.kill().and_then(|()| process.wait());

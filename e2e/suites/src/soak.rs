@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use serde_json::json;
+use serde_json::{Value, json};
 use valkey_operator_api::Mode;
 
 use crate::harness::{Cluster, World, Writer};
@@ -15,6 +15,9 @@ use crate::harness::{Cluster, World, Writer};
 const CUT_OFF: u64 = 1250;
 /// What was on its way to a replica.
 const IN_FLIGHT: u64 = 3;
+/// That of the cluster in Replication mode, which is kept full. It leaves room for an hour of the writer's keys.
+const MEMORY_LIMIT: u64 = 320 << 20;
+const STALL_TIMEOUT: u64 = 20;
 
 #[derive(Clone, Copy, Debug)]
 enum Change {
@@ -35,6 +38,15 @@ enum Fault {
     RestartOperator,
     Partition,
     PowerCut,
+    Stall,
+    /// For longer than the stall timeout.
+    Stuck,
+    StallAgent,
+    /// Forks of a full cache under a flood of writes.
+    MemoryPressure,
+    /// A server is killed meanwhile, like in the next.
+    StopOperator,
+    ApiAway,
 }
 
 const CHANGES: [Change; 8] = [
@@ -47,13 +59,19 @@ const CHANGES: [Change; 8] = [
     Change::Rebuild,
     Change::Rotate,
 ];
-const FAULTS: [Fault; 6] = [
+const FAULTS: [Fault; 12] = [
     Fault::KillServer,
     Fault::KillContainer,
     Fault::Evict,
     Fault::RestartOperator,
     Fault::Partition,
     Fault::PowerCut,
+    Fault::Stall,
+    Fault::Stuck,
+    Fault::StallAgent,
+    Fault::MemoryPressure,
+    Fault::StopOperator,
+    Fault::ApiAway,
 ];
 
 struct Subject<'a> {
@@ -65,13 +83,17 @@ struct Subject<'a> {
 pub fn run(world: &World, duration: Duration, seed: u64) -> Result<()> {
     let (mut random, began) = (StdRng::seed_from_u64(seed), Instant::now());
     // Without volumes, a fault while the only replica is being replaced would rightly lose everything.
-    let start = |name, mode, shards| {
-        let cluster = world.create(name, json!({"mode": mode, "shards": shards, "persistence": {"size": "1Gi"}, "scheduling": {"balancePrimaries": false}}))?;
+    let start = |name, mut spec: Value| {
+        (spec["persistence"], spec["stallTimeoutSeconds"]) =
+            (json!({"size": "4Gi"}), STALL_TIMEOUT.into());
+        spec["scheduling"] = json!({"balancePrimaries": false});
+        let cluster = world.create(name, spec)?;
         cluster.ready()?;
         anyhow::Ok(Subject { writer: cluster.writer()?, cluster, lost: 0 })
     };
-    let mut subjects =
-        [start("sharded", Mode::Cluster, 3)?, start("single", Mode::Replication, 1)?];
+    let cache = json!({"mode": "Replication", "resources": {"limits": {"memory": MEMORY_LIMIT.to_string()}}, "config": {"maxmemory-policy": "volatile-lru"}});
+    let mut subjects = [start("sharded", json!({"shards": 3}))?, start("single", cache)?];
+    let cached_keys = subjects[1].cluster.fill_cache()?;
     let mut rounds = 0;
     while began.elapsed() < duration {
         rounds += 1;
@@ -81,20 +103,41 @@ pub fn run(world: &World, duration: Duration, seed: u64) -> Result<()> {
             FAULTS.choose(&mut random),
         );
         let fault = fault.filter(|_| change.is_none() || random.random_bool(0.6));
+        let is_of_memory = matches!(fault, Some(Fault::MemoryPressure));
+        let target = if is_of_memory { 1 } else { target };
         let (cluster, choice, delay) = (
             &subjects[target].cluster,
             random.random::<u16>().into(),
             random.random_range(0..4000),
         );
         println!("        {:>5.0?} {}: {change:?}, {fault:?}", began.elapsed(), cluster.name);
-        change.into_iter().try_for_each(|change| make(cluster, *change, choice))?;
-        std::thread::sleep(Duration::from_millis(delay));
-        fault.into_iter().try_for_each(|fault| strike(cluster, *fault, choice / 7))?;
+        let play = || {
+            change.into_iter().try_for_each(|change| make(cluster, *change, choice))?;
+            std::thread::sleep(Duration::from_millis(delay));
+            fault.into_iter().try_for_each(|fault| strike(cluster, *fault, choice / 7))
+        };
+        if is_of_memory {
+            let writer = &subjects[target].writer;
+            writer.flood(20_000, cached_keys)?;
+            let peak =
+                cluster.within_memory(MEMORY_LIMIT, || play().and_then(|()| cluster.whole()))?;
+            println!("              used {peak}% of the limit");
+            writer.flood(0, cached_keys)?;
+        } else {
+            play()?;
+        }
+
         for (index, subject) in subjects.iter_mut().enumerate() {
             let bound = match fault {
                 Some(Fault::PowerCut) => CUT_OFF,
                 Some(Fault::Partition) if index == target => CUT_OFF,
-                Some(Fault::KillServer | Fault::KillContainer) if index == target => IN_FLIGHT,
+                Some(
+                    Fault::KillServer
+                    | Fault::KillContainer
+                    | Fault::Stuck
+                    | Fault::StopOperator
+                    | Fault::ApiAway,
+                ) if index == target => IN_FLIGHT,
                 _ => 0,
             };
             subject
@@ -118,6 +161,9 @@ impl Subject<'_> {
         self.cluster.whole()?;
         let lost = self.writer.lost()?;
         let before = std::mem::replace(&mut self.lost, lost.acknowledged);
+        if self.lost > before {
+            println!("              {} lost {} writes", self.cluster.name, self.lost - before);
+        }
         ensure!(
             lost.preloaded == 0 && lost.acknowledged <= before + bound,
             "{lost:?} are gone, after {before}, and {bound} more were allowed"
@@ -175,6 +221,32 @@ fn strike(cluster: &Cluster, fault: Fault, choice: usize) -> Result<()> {
             world.in_operator_namespace(&["delete", "pod", &world.leader()?]).map(drop)
         }
         Fault::Partition => world.isolate(&pod).map(|()| outage()).and(world.heal()),
+        Fault::Stall => cluster.freeze(&pod).and_then(|thaw| {
+            outage();
+            thaw()
+        }),
+        Fault::Stuck => cluster.freeze(&pod).map(|thaw| {
+            std::thread::sleep(Duration::from_secs(STALL_TIMEOUT + 4));
+            // It is spared if the change has left it with the only copy.
+            let _it_has_been_killed = thaw();
+        }),
+        Fault::StallAgent => cluster
+            .signal_agent(&pod, "STOP")
+            .map(|()| outage())
+            .and_then(|()| cluster.signal_agent(&pod, "CONT")),
+        Fault::MemoryPressure => cluster.cli(&pod, &["bgrewriteaof"]).map(|_| outage()),
+        Fault::StopOperator => {
+            world.stop_operator()?;
+            let outcome = cluster.kill_server(&pod).map(|()| outage());
+            world.start_operator().map(|()| outcome)?
+        }
+        Fault::ApiAway => {
+            let kill = cluster.prepare_to_kill_server(&pod);
+            world.cut_off_api_server(&world.site.nodes, true)?;
+            outage();
+            let outcome = kill.and_then(|kill| kill()).map(|()| outage());
+            world.heal().map(|()| outcome)?
+        }
         Fault::PowerCut => {
             return world
                 .power_off(world.victim())

@@ -1,6 +1,7 @@
 //! Which members hold a copy of their shard's data, and which of those copies the shard can spare.
 
 use valkey_operator_api::Request;
+use valkey_operator_contract::timing::MAX_REPLICA_LAG;
 use valkey_topology::NodeView;
 
 use super::Facts;
@@ -35,6 +36,15 @@ impl Facts {
     /// Whether the member is in sync and staying.
     pub(crate) fn is_in_sync_and_staying(&self, shard: &Shard, member: &Member) -> bool {
         self.is_in_sync(shard, member) && !member.is_terminating()
+    }
+
+    /// Whether it is in sync, and gets its primary's writes. A link that has been cut looks up for a minute.
+    pub(crate) fn is_up_to_date(&self, shard: &Shard, member: &Member) -> bool {
+        let is_silent = member
+            .view()
+            .and_then(|view| view.info.upstream)
+            .is_some_and(|link| link.silent_seconds > MAX_REPLICA_LAG.as_secs());
+        self.is_in_sync(shard, member) && !(is_silent && self.lag(shard, member) > Some(0))
     }
 
     /// How many bytes a replica is behind its primary. They are asked at slightly different moments.

@@ -115,7 +115,7 @@ impl Facts {
                     );
                     note(
                         Timer::Behind(member.id),
-                        primary.is_some() && !self.is_in_sync(shard, member),
+                        primary.is_some() && !self.is_up_to_date(shard, member),
                     );
                 }
                 note(

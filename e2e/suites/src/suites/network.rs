@@ -1,6 +1,6 @@
 //! Blocked paths, partitions, and addresses that lead to the wrong pod.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use valkey_operator_api::PromotionCause;
 
@@ -13,7 +13,7 @@ crate::runner::cases! {
         a_policy_that_blocks_the_operator,
         a_policy_that_blocks_the_bus,
         a_cut_off_primary_among_three_shards,
-        a_cut_off_primary_of_a_single_shard,
+        a_cut_off_primary_of_a_single_shard, a_cut_off_importer_does_not_win_its_shard_back,
         a_cut_off_operator_causes_no_failover,
         a_reused_address_mixes_nothing,
     ],
@@ -97,6 +97,35 @@ fn cut_off_primary(world: &World, spec: serde_json::Value, error: &str) -> Resul
     world.heal()?;
     cluster.whole()?;
     assert_eq!(cluster.replica(0)?, old);
+    writer.lost_only_last_writes()
+}
+
+/// The move is made by hand, so that it is open for certain when the cut comes.
+fn a_cut_off_importer_does_not_win_its_shard_back(world: &World) -> Result<()> {
+    let (cluster, writer) =
+        world.busy_cluster(json!({"shards": 3, "image": crate::VALKEY_IMAGES[0]}))?;
+    let (old, new, source) = (cluster.primary(0)?, cluster.replica(0)?, cluster.primary(1)?);
+    cluster.patch(json!({"paused": true}))?;
+    cluster.expect("Warning", "Paused", &[])?;
+    let id = |pod: &str| cluster.cli(pod, &["cluster", "myid"]);
+    let slots = cluster.nodes(&source)?.myself().slots.clone();
+    let is_empty = |slot: &String| {
+        cluster.cli(&source, &["cluster", "countkeysinslot", slot]).is_ok_and(|keys| keys == "0")
+    };
+    let slot =
+        slots.iter().map(|slot| slot.to_string()).find(is_empty).context("no slot is empty")?;
+    cluster.cli(&old, &["cluster", "setslot", &slot, "importing", &id(&source)?])?;
+    cluster.cli(&source, &["cluster", "setslot", &slot, "migrating", &id(&old)?])?;
+
+    world.isolate(&old)?;
+    eventually(|| mentions(&cluster.info(&new, "role")?, &["master"]))?;
+    ensure!(cluster.nodes(&old)?.myself().open_slots.is_empty(), "it still imports");
+    for pod in [&new, &source] {
+        eventually(|| cluster.cli(pod, &["cluster", "setslot", &slot, "node", &id(&new)?]))?;
+    }
+    writer.progresses()?;
+    world.heal()?;
+    eventually(|| mentions(&cluster.info(&old, "role")?, &["slave"]))?;
     writer.lost_only_last_writes()
 }
 

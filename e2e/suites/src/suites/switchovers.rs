@@ -124,7 +124,8 @@ fn a_replica_without_a_primary_sends_its_readers_away(world: &World) -> Result<(
     let (from, to) = (world.ip_of(&primary)?, world.ip_of(&replica)?);
     world.drop_traffic(&[&format!("ip saddr {from} ip daddr {to}")])?;
     eventually(|| mentions(&replies(world)?, &["Error: "]))?;
-    assert_eq!(cluster.endpoints("-read")?, [primary]);
+    eventually(|| mentions(&cluster.endpoints("-read")?.concat(), &[&primary]))?;
+    assert_eq!(cluster.info(&replica, "master_link_status")?, "up", "it left only with its link");
     world.heal()?;
     cluster.whole()
 }

@@ -83,7 +83,7 @@ fn of_replica(facts: &Facts, shard: &Shard, member: &Member) -> Routing {
     };
     if has_clients {
         Routing { role: Some(PodRole::Demoted), reads: false }
-    } else if facts.is_in_sync(shard, member) {
+    } else if facts.is_up_to_date(shard, member) {
         Routing { role: Some(PodRole::Replica), reads: true }
     } else {
         Routing {

@@ -2,16 +2,21 @@
 
 #![cfg(test)]
 
+mod hand_over;
+mod limits;
+mod own_lease;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use valkey_operator_agent_core::{
-    Agent, Config, DataFiles, Effect, Event, Exit, Now, PeerReply, PersistedState, Reply, Request,
-    Values, Volume,
+    Address, Agent, Config, DataFiles, Effect, Event, Exit, Now, PeerReply, PersistedState,
+    PromotionOutcome, Reply, Request, SiblingReply, Values, Volume,
 };
 use valkey_operator_contract::{
-    AgentStatus, Command, DataState, MemberId, NodeConfig, Phase, Settings, Source,
+    AgentStatus, Command, DataState, KnownPrimary, MemberId, NodeConfig, Phase, PromotionKind,
+    Settings, Source, Tenure,
 };
 use valkey_topology::{Endpoint, NodeView};
 
@@ -22,6 +27,11 @@ const SYNCING: &str = "role:slave master_host:10.0.0.2 master_port:6380 master_s
 const DETACHED: &str =
     "role:slave master_host:127.0.0.1 master_port:1 master_link_down_since_seconds:-1";
 
+/// Member 0-1 as a replica of this one.
+const FOLLOWER: &str = "role:slave master_host:10.0.0.1 master_port:6380 master_link_status:up";
+const KNOWN: KnownPrimary =
+    KnownPrimary { term: 1, began: 0, revision: 0, primary: 0, successor: None };
+
 /// Member 0-0 of a shard with two.
 struct Pod {
     agent: Agent,
@@ -31,7 +41,12 @@ struct Pod {
     nodes: Option<String>,
     /// Absent while it does not answer.
     server: Option<NodeView>,
+    is_stalled: bool,
+    was_primary: bool,
     peer: PeerReply,
+    /// What member 0-1 answers. Nobody else does.
+    sibling: SiblingReply,
+    fence_open_until: Duration,
     settings: Values,
     may_sync_from_source: bool,
     effects: Vec<Effect>,
@@ -84,7 +99,52 @@ fn peer(pod: &str, fields: &str) -> PeerReply {
     PeerReply::View(clustered(2, &format!("config_file:/{pod}.uid.conf {fields}")).into())
 }
 
+fn silence() -> SiblingReply {
+    SiblingReply { ip: None, server: PeerReply::Silence, agent: None }
+}
+
+fn refused() -> SiblingReply {
+    SiblingReply { ip: Some([10, 0, 0, 2].into()), server: PeerReply::Refused, agent: None }
+}
+
+fn sibling(fields: &str, agent: AgentStatus) -> SiblingReply {
+    let ip = [10, 0, 0, 2].into();
+    let view = NodeView::standalone(
+        ip,
+        info(&format!("cluster_enabled:0 config_file:/db-0-1.uid.conf {fields}")),
+    );
+    SiblingReply {
+        ip: Some(ip),
+        server: PeerReply::View(view.into()),
+        agent: Some(AgentStatus { phase: Phase::Running, ..agent }.into()),
+    }
+}
+
 impl Pod {
+    /// The recorded primary in Replication mode, with a replica in sync.
+    fn with_replica() -> Self {
+        let server =
+            standalone("role:master cmdstat_psync:calls=1 slave0:ip=10.0.0.2,state=online,lag=0");
+        let mut pod = Self {
+            server,
+            sibling: sibling(FOLLOWER, AgentStatus::default()),
+            ..Self::new(replication_mode(), false)
+        };
+        pod.wait(5000);
+        pod.note_primary(KNOWN);
+        pod
+    }
+
+    fn command(&mut self, command: impl Fn(u64, u64) -> Command) -> bool {
+        let is_accepted = self.agent.accept(self.now(), command(BOOT, self.status().clock_ms));
+        self.handle(Event::OperatorCalled);
+        is_accepted
+    }
+
+    fn note_primary(&mut self, known: KnownPrimary) {
+        assert!(self.command(|boot, clock_ms| Command::NotePrimary { boot, clock_ms, known }));
+    }
+
     fn new(node: NodeConfig, has_volume: bool) -> Self {
         let config = Config {
             node: node.into(),
@@ -104,7 +164,11 @@ impl Pod {
             files: DataFiles::default(),
             nodes: None,
             server: None,
+            is_stalled: false,
+            was_primary: false,
             peer: PeerReply::Refused,
+            sibling: silence(),
+            fence_open_until: Duration::ZERO,
             settings: Values::new(),
             may_sync_from_source: false,
             effects: Vec::new(),
@@ -154,6 +218,24 @@ impl Pod {
                             .for_each(|target| survey.record(target, self.peer.clone()));
                         events.push_back(Event::Surveyed(survey));
                     }
+                    Effect::AskSiblings(mut survey) => {
+                        let of_sibling = [
+                            Address::Name(MemberId { shard: 0, ordinal: 1 }),
+                            Address::Ip([10, 0, 0, 2].into()),
+                        ];
+                        for address in survey.addresses() {
+                            survey.record(
+                                address,
+                                if of_sibling.contains(&address) {
+                                    self.sibling.clone()
+                                } else {
+                                    silence()
+                                },
+                            );
+                        }
+                        events.push_back(Event::SiblingsAnswered(survey));
+                    }
+                    Effect::AskServer(_) if self.is_stalled => {}
                     Effect::AskServer(request) => {
                         events.push_back(Event::ServerReplied(self.reply(request)))
                     }
@@ -171,6 +253,7 @@ impl Pod {
             Request::LoadAccess { may_sync_from_source, .. } => {
                 self.may_sync_from_source = may_sync_from_source
             }
+            Request::OpenFence { until } => self.fence_open_until = until,
             other => self.effects.push(Effect::AskServer(other)),
         }
         Reply::Done
@@ -195,17 +278,13 @@ impl Pod {
             BOOT + 1,
             self.config.clone(),
             self.agent.persisted().clone(),
-            false,
+            self.was_primary,
         );
         self.wait(0);
     }
 
     fn renew_write_lease(&mut self, age_ms: u64) -> bool {
-        let command =
-            Command::RenewWriteLease { boot: BOOT, clock_ms: self.status().clock_ms - age_ms };
-        let is_accepted = self.agent.accept(self.now(), command);
-        self.handle(Event::OperatorCalled);
-        is_accepted
+        self.command(|boot, now_ms| Command::RenewWriteLease { boot, clock_ms: now_ms - age_ms })
     }
 
     /// Whether any effect prints with these words.
