@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use valkey_operator_client::{Error, Node};
-use valkey_operator_contract::user;
+use valkey_operator_contract::{FENCE_KEY, user};
 use valkey_topology::Version;
 
 use crate::mounted::Mounted;
@@ -21,7 +21,13 @@ const REPEAT: Duration = Duration::from_secs(15);
 const NO_USER_CHANGES: &str = " -acl|setuser -acl|deluser";
 /// A Sentinel that has the password would undo what the operator does.
 const NO_ROLE_CHANGES: &str = " -replicaof -slaveof -failover";
-const SNAPSHOTS: &str = " +bgsave";
+/// For snapshots, the fence's timer, pauses and switchovers. The next two are by mode.
+const AGENT: &str =
+    " +bgsave +xread +acl|users +client|list +client|pause +client|unpause +client|unblock";
+const AGENT_OF_CLUSTER: &str = " +readonly +cluster|setslot";
+const AGENT_OF_STANDALONE: &str = " +slaveof +failover";
+/// To disconnect blocked clients before a switchover.
+const OPERATOR_OF_CLUSTER: &str = " +client|list +client|kill +client|pause";
 /// From Valkey 8.1 on, the slow log has a second name, which earlier versions refuse in a rule.
 const NO_SLOW_LOG: (&str, &str) = (" -slowlog|get", " -commandlog|get");
 
@@ -106,9 +112,15 @@ fn proven(mounted: &Mounted, version: Version, serves_replicas: bool) -> Lines {
         mounted.config.replication_login
     );
     let mut lines = by_user(shared.lines().chain([own.as_str()]));
-    let roles = if mounted.config.replication_mode { NO_ROLE_CHANGES } else { "" };
+    let of_mode = match mounted.config.replication_mode {
+        true => [(user::DEFAULT, NO_ROLE_CHANGES), (user::AGENT, AGENT_OF_STANDALONE)],
+        false => [(user::OPERATOR, OPERATOR_OF_CLUSTER), (user::AGENT, AGENT_OF_CLUSTER)],
+    };
+    let fence_key = format!(" %R~{FENCE_KEY}");
     for (name, rules) in
-        [(user::DEFAULT, NO_USER_CHANGES), (user::DEFAULT, roles), (user::AGENT, SNAPSHOTS)]
+        [(user::DEFAULT, NO_USER_CHANGES), (user::AGENT, AGENT), (user::AGENT, &fence_key)]
+            .into_iter()
+            .chain(of_mode)
     {
         lines.entry(name.to_owned()).and_modify(|line| line.push_str(rules));
     }

@@ -17,13 +17,7 @@ fn one_kill_is_no_trouble_and_a_series_is() {
     let once = pod(killed.clone(), json!({}), 0);
     assert_eq!((once.container, once.error), (Container::Ended, None));
     let often = pod(json!({"waiting": {"reason": "CrashLoopBackOff"}}), killed, 2);
-    assert_eq!(
-        often.error,
-        Some(PodError::Failing {
-            container: "valkey".into(),
-            message: "OOMKilled, exit code 137".into()
-        })
-    );
+    assert_eq!(often.error, Some(PodError::OutOfMemory));
 }
 
 #[test]

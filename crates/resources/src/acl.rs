@@ -6,22 +6,19 @@ use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 use valkey_operator_api::User;
-use valkey_operator_contract::{FENCE_KEY, user};
+use valkey_operator_contract::user;
 
 pub use self::declared::rules;
 use crate::Blueprint;
 use crate::keyring::{Account, Internal, Keyring};
 
 const OBSERVE: &str = "+ping +info +client|id";
-const AGENT: &str = "+config|get +config|set +acl|setuser +acl|deluser +acl|users +client|kill \
-    +client|list +client|pause +client|unpause +client|unblock +xread";
-const AGENT_OF_CLUSTER: &str =
-    "+cluster|info +cluster|nodes +cluster|meet +cluster|failover +cluster|setslot +readonly";
-const AGENT_OF_STANDALONE: &str = "+replicaof +slaveof +failover";
+const AGENT: &str = "+config|get +config|set +acl|setuser +acl|deluser +client|kill";
+const AGENT_OF_CLUSTER: &str = "+cluster|info +cluster|nodes +cluster|meet +cluster|failover";
+const AGENT_OF_STANDALONE: &str = "+replicaof";
 const OPERATOR_OF_STANDALONE: &str = "+replicaof +slaveof +failover +acl|users +client|kill";
 const OPERATOR_OF_CLUSTER: &str = "+cluster|info +cluster|nodes +cluster|meet +cluster|forget +cluster|replicate \
-    +cluster|failover +cluster|addslotsrange +cluster|delslotsrange +cluster|set-config-epoch +cluster|bumpepoch \
-    +client|list +client|kill +client|pause";
+    +cluster|failover +cluster|addslotsrange +cluster|delslotsrange +cluster|set-config-epoch +cluster|bumpepoch";
 /// The source of a move signs in to the target as the operator, too.
 const KEY_MOVES: &str = "+cluster|setslot +cluster|getkeysinslot +migrate +restore-asking +select ~* \
     +function|dump +function|restore";
@@ -112,7 +109,7 @@ fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str, sees_moves: &str
             internal_login(keyring, |passwords| &passwords.operator)
         ),
         format!(
-            "user {} on {} {OBSERVE} {AGENT} {agent} %R~{FENCE_KEY}\n",
+            "user {} on {} {OBSERVE} {AGENT} {agent}\n",
             user::AGENT,
             internal_login(keyring, |passwords| &passwords.agent)
         ),

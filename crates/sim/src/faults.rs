@@ -212,7 +212,12 @@ impl World {
             .and_then(|sandbox| sandbox.ip)
             .filter(|ip| self.network.servers.contains_key(ip));
         let value_text = fault.values().map(|_| format!(" {value}")).unwrap_or_default();
-        self.tell(format_args!("FAULT {fault:?}{value_text} at {member} on node{machine}"));
+        let target = if fault.has_target() {
+            format!(" at {member} on node{machine}")
+        } else {
+            String::new()
+        };
+        self.tell(format_args!("FAULT {fault:?}{value_text}{target}"));
         match (fault, running, server) {
             // With no replica there is no budget, and only a volume saves the data.
             (Evict, ..)

@@ -216,6 +216,7 @@ fn a_fence_that_outlasts_the_replicas_gets_its_write_leases_in_time() {
         [(Some(1), 0, 2), (None, 500, 2), (None, 0, 20)]
     {
         agent(primary(&mut snapshot, 0)).write_lease_left_ms = write_lease_left_ms;
+        agent(primary(&mut snapshot, 0)).is_fenced = false;
         view(primary(&mut snapshot, 0)).info.good_replicas = good_replicas;
         let (mut reconciler, no_stages) =
             (Reconciler::default(), valkey_operator_reconcile::Pipeline::new(SafetyGate));

@@ -46,6 +46,7 @@ scenarios! {
     a_cut_off_primary_of_a_single_shard_stops_writing,
     a_deleted_pod_may_resume_from_its_volume_where_its_kubelet_is_cut_off,
     a_deleted_single_pod_may_resume_where_its_kubelet_is_cut_off,
+    a_hand_over_that_is_half_seen_begins_no_term,
     a_live_node_that_is_listed_as_owner_of_moved_slots_is_not_forgotten,
     a_lost_node_in_replication_mode_is_replaced_in_time,
     a_lost_node_of_a_single_shard_is_replaced_in_time,

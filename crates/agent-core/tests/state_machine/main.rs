@@ -312,10 +312,7 @@ fn a_write_lease_counts_from_the_status_that_it_answers() {
     let mut pod = Pod::running(replication_mode(), false, standalone(PRIMARY));
     assert_eq!(pod.settings["min-replicas-to-write"], "1");
     assert!(pod.renew_write_lease(1000));
-    pod.wait(3999);
-    assert_eq!(pod.settings["min-replicas-to-write"], "0");
-    pod.wait(1);
-    assert_eq!(pod.settings["min-replicas-to-write"], "1");
+    assert_eq!(pod.fence_open_until, pod.elapsed + Duration::from_secs(4));
 }
 
 #[test]

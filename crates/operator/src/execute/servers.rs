@@ -42,10 +42,11 @@ impl Executor<'_> {
         else {
             return;
         };
-        let primary = facts
-            .shard(member.shard)
-            .and_then(|shard| facts.primary(shard))
-            .filter(|(_, view)| !view.info.version.redirects_blocked_clients());
+        let primary = facts.shard(member.shard).and_then(|shard| facts.primary(shard)).filter(
+            |(primary, view)| {
+                primary.has_current_agent() && !view.info.version.redirects_blocked_clients()
+            },
+        );
         if let Some(server) = primary.and_then(|(primary, _)| self.links.server(primary.id))
             && let Err(error) = server.disconnect_blocked(user::is_internal).await
         {

@@ -71,6 +71,11 @@ impl Facts {
             note(Timer::ShortOfCopies(shard.index), short);
             note(Timer::NoPrimary(shard.index), primary.is_none());
             note(Timer::OwnerAnswers(shard.index), primary.is_none() && self.owner_answers(shard));
+            if let (Some(record), Some((member, _))) =
+                (shard.record().filter(|_| self.is_replication_mode()), primary)
+            {
+                note(Timer::UnnamedPrimary, !record.names(member.id.ordinal));
+            }
             note(Timer::Voting(shard.index), !self.slots_of(shard).is_empty());
             if let Some(candidate) = shard.stored_record().and_then(|record| record.candidate) {
                 note(Timer::CandidateNamed(candidate), true);

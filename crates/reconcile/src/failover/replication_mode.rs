@@ -51,11 +51,7 @@ fn may_be_promoted_by_agent(shard: &Shard) -> bool {
 /// A member that may be primary where we cannot see it. Each starts as a replica, so the record names it, unless its agent's last changes are hidden too.
 fn unreachable_primary<'a>(facts: &Facts, shard: &'a Shard) -> Option<&'a Member> {
     let record = shard.record();
-    let may_be_primary = |ordinal| {
-        record.as_ref().is_none_or(|record| {
-            [Some(record.primary), record.candidate, record.successor].contains(&Some(ordinal))
-        })
-    };
+    let may_be_primary = |ordinal| record.as_ref().is_none_or(|record| record.names(ordinal));
     let may_have_been_handed_over = record
         .as_ref()
         .is_some_and(|record| record.source.is_none() && !shard.is_record_vouched_for(record));

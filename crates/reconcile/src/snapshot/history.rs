@@ -67,8 +67,10 @@ pub(crate) enum Timer {
     Unaddressed,
     /// This operator has sent no write lease.
     NoWriteLeaseSent,
-    /// In Replication mode, like the next three: a candidate is named, and has not taken over.
+    /// In Replication mode, like the next four: a candidate is named, and has not taken over.
     CandidateNamed(u8),
+    /// There is a primary that the record does not name in any way.
+    UnnamedPrimary,
     SwitchingOver(MemberId),
     /// It is labelled as a former primary, and is none.
     Demoted(MemberId),

@@ -57,7 +57,7 @@ impl Member {
     }
 
     /// Whether its agent answers, and is of a release that kills a stuck server and hands over in Replication mode.
-    pub(crate) fn has_current_agent(&self) -> bool {
+    pub fn has_current_agent(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| !agent.is_of_first_release())
     }
 

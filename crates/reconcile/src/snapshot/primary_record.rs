@@ -28,6 +28,11 @@ pub struct PrimaryRecord {
 }
 
 impl PrimaryRecord {
+    /// Whether this member is primary, or may have become so.
+    pub(crate) fn names(&self, ordinal: u8) -> bool {
+        [Some(self.primary), self.candidate, self.successor].contains(&Some(ordinal))
+    }
+
     pub fn for_agents(&self) -> KnownPrimary {
         let Self { term, began, revision, primary, successor, .. } = *self;
         KnownPrimary { term, began, revision, primary, successor }

@@ -1,9 +1,10 @@
 //! In Replication mode: keeps the record true, and the replicas with the recorded primary.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use valkey_operator_api::reason;
-use valkey_operator_contract::timing::SWITCHOVER_EXPIRY;
+use valkey_operator_contract::timing::{ROLE_CHANGE_EXPIRY, SWITCHOVER_EXPIRY};
 use valkey_operator_contract::{Command, port};
 use valkey_operator_plan::Finding;
 use valkey_topology::{Endpoint, NodeView, RoleChange};
@@ -45,6 +46,12 @@ fn settle(facts: &Facts, shard: &Shard, primary: &Member, view: &NodeView) -> Op
             && shard.stored_record().is_none_or(|stored| stored.for_agents() != known) =>
         {
             (PrimaryRecord { candidate: None, ..record }, "the agents have handed over")
+        }
+        // Servers and agents are read at different moments, so this may be a hand-over that is only half seen.
+        _ if facts.has_lasted(Timer::UnnamedPrimary, Duration::ZERO)
+            && !facts.has_lasted(Timer::UnnamedPrimary, ROLE_CHANGE_EXPIRY) =>
+        {
+            return None;
         }
         _ if !shard.is_recorded(primary) => {
             let term = record.term.max(shard.revoked_epoch().unwrap_or_default()) + 1;
