@@ -73,6 +73,14 @@ impl Config {
             < self.node_timeout() * 3 / 4
     }
 
+    pub(crate) fn hears_quorum(&self, view: &NodeView) -> bool {
+        let heard = view
+            .nodes
+            .owners()
+            .filter(|owner| owner.id == view.id() || self.has_just_heard(view, owner));
+        2 * heard.count() > view.nodes.owners().count()
+    }
+
     pub(crate) fn is_single_pod(&self) -> bool {
         self.node.single_pod && self.me.ordinal == 0
     }

@@ -10,6 +10,7 @@ mod listeners;
 mod lost_replicas;
 mod memory;
 mod own_lease;
+mod peer_agents;
 mod promotion_kind;
 mod readiness;
 mod rejoin;
@@ -39,6 +40,7 @@ use self::fence::Fence;
 use self::listeners::Listeners;
 use self::memory::Memory;
 use self::own_lease::OwnLease;
+use self::peer_agents::PeerAgents;
 pub use self::readiness::NotReady;
 use self::readiness::Readiness;
 use self::rejoin::Rejoin;
@@ -96,6 +98,7 @@ pub struct Monitor {
     listeners: Listeners,
     switchover: Switchover,
     rejoin: Rejoin,
+    peer_agents: PeerAgents,
     stale_reads: StaleReads,
     client_limit: ClientLimit,
 
@@ -150,6 +153,7 @@ impl Monitor {
             listeners,
             switchover: Switchover::default(),
             rejoin: Rejoin::default(),
+            peer_agents: PeerAgents::default(),
             stale_reads: StaleReads::default(),
             client_limit: ClientLimit::default(),
             next_survey: Some(now),

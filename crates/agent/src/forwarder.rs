@@ -120,11 +120,11 @@ async fn dial(
         let route = *routes.wait_for(|route| is_ours || !is_held(route)).await?;
         match route {
             Route::Forward(ip) if !is_ours && ip != from => {
-                if let Ok(Ok(server)) = timeout(DIAL_TIMEOUT, TcpStream::connect((ip, port))).await
-                {
-                    return Ok((server, Some(ip)));
+                // A refusal passes, but a path that is blocked does not. By then the Service may lead elsewhere.
+                match timeout(DIAL_TIMEOUT, TcpStream::connect((ip, port))).await? {
+                    Ok(server) => return Ok((server, Some(ip))),
+                    Err(_) => sleep(RETRY).await,
                 }
-                sleep(RETRY).await;
             }
             _ => return Ok((TcpStream::connect(own_server).await?, None)),
         }

@@ -55,6 +55,7 @@ reasons! {
     CONTAINER_FAILING = "ContainerFailing",
     NODE_DOWN = "NodeDown",
     OPERATOR_PATH_BLOCKED = "OperatorPathBlocked",
+    AGENT_PATH_BLOCKED = "AgentPathBlocked",
     BUS_BLOCKED = "BusBlocked",
     REPLICATION_BLOCKED = "ReplicationBlocked",
     SERVER_UNUSABLE = "ServerUnusable",

@@ -64,6 +64,8 @@ pub struct AgentStatus {
     pub stall: Option<Stall>,
     /// Whether the primary's agent has just said that its server is stalled, and not dead.
     pub hears_stalled_primary: bool,
+    /// The ordinals of the shard's members whose server this agent reaches, and whose agent it does not.
+    pub unreachable_agents: Vec<u8>,
     pub last_kill: Option<Kill>,
     /// Whether the server has the fence, open or closed.
     pub is_fenced: bool,

@@ -577,6 +577,14 @@ fn faults_of_servers() -> Vec<Case> {
             stalled(Stall { is_only_copy: true, ..Stall::default() }),
         ),
         (
+            reason::AGENT_PATH_BLOCKED,
+            WARNING,
+            "on port 6382",
+            after(20, |it| {
+                agent(primary(it, 0)).unreachable_agents = vec![replica(it, 0).id.ordinal]
+            }),
+        ),
+        (
             reason::FILES_SET_ASIDE,
             WARNING,
             "/data/set-aside",

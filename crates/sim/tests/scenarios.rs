@@ -56,6 +56,7 @@ scenarios! {
     a_new_leader_counts_on_no_fence_that_was_never_seen,
     a_new_replica_that_crashes_before_status_has_its_id_is_not_forgotten,
     a_partition_that_heals_for_a_moment_leaves_one_writer,
+    a_partition_that_heals_just_before_a_takeover_leaves_one_writer,
     a_pod_that_was_deleted_by_force_is_remembered_when_its_member_is_removed,
     a_primary_keeps_its_identity_while_a_replicas_volume_is_unread,
     a_primary_that_is_evicted_before_its_replicas_have_found_it_is_waited_for,

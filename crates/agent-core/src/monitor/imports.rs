@@ -11,13 +11,6 @@ use crate::config::Config;
 pub fn to_close(config: &Config, view: &NodeView) -> Vec<Slot> {
     let importing =
         view.myself().open_slots.iter().filter(|open| matches!(open, OpenSlot::Importing { .. }));
-    let is_at_risk = || {
-        let heard = view
-            .nodes
-            .owners()
-            .filter(|owner| owner.id == view.id() || config.has_just_heard(view, owner));
-        2 * heard.count() <= view.nodes.owners().count()
-            && view.nodes.shard_mates().next().is_some()
-    };
+    let is_at_risk = || !config.hears_quorum(view) && view.nodes.shard_mates().next().is_some();
     importing.filter(|_| view.follows().is_none() && is_at_risk()).map(|open| open.slot()).collect()
 }

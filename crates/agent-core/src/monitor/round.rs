@@ -68,11 +68,9 @@ impl Monitor {
             context.persisted.observe(&view.info, context.now.wall);
             context.persisted.aof_behind |= self.sync_permit == SyncPermit::Pending;
         }
-        let quorum_loss = self
-            .view
-            .as_ref()
-            .and_then(|before| WriteBlock::on_quorum_loss(&context.config, before, &view));
-        self.write_block = quorum_loss.unwrap_or(self.write_block).after(&view);
+        let before = self.view.as_ref().unwrap_or(&view);
+        self.write_block =
+            self.write_block.after_quorum_loss(&context.config, before, &view).after(&view);
         let status = &mut context.status;
         if let Some(tenure) =
             status.tenure.as_ref().filter(|_| self.write_block == WriteBlock::Lifted)
@@ -100,8 +98,10 @@ impl Monitor {
             && view.primary().is_some_and(|primary| primary.is_failing());
         if self.switchover.awaits_look() {
             self.next_round = self.next_round.min(context.now.elapsed + SWITCHOVER_INTERVAL);
-        } else if matches!(self.write_block, WriteBlock::AwaitingQuorum(_))
-            || sits_out_election
+        } else if matches!(
+            self.write_block,
+            WriteBlock::AwaitingQuorum(_) | WriteBlock::Isolated(_)
+        ) || sits_out_election
             || context.status.phase == Phase::Stopping
         {
             self.next_round = self.next_round.min(context.now.elapsed + BUSY_INTERVAL);

@@ -11,6 +11,8 @@ pub enum WriteBlock {
     /// Valkey takes every peer to be well when it starts. A primary that was replaced while it was
     /// down, and restarts where nobody can tell it so, would write until its node timeout ran out.
     AwaitingQuorum(Option<u64>),
+    /// A primary that has lost its quorum, with the time on its clock after which most primaries must answer.
+    Isolated(u64),
     /// It does not know who owns some slots, and those that it hears own no more than half.
     ///
     /// Valkey counts only the primaries that a node knows. One that joined beyond a partition
@@ -24,28 +26,40 @@ impl WriteBlock {
         if start == Start::NoSlots { Self::AwaitingLayout } else { Self::AwaitingQuorum(None) }
     }
 
-    /// For a primary that has just lost its quorum, together with a replica that may be elected in its place.
+    /// For a primary that has lost its quorum, together with a replica that may be promoted in its place.
     ///
-    /// If the partition heals for a moment, Valkey takes writes again while the others still have
-    /// it marked as failed, and can vote. Only an answer after that mark has expired counts.
-    pub fn on_quorum_loss(config: &Config, before: &NodeView, node: &NodeView) -> Option<Self> {
-        let is_lost = before.info.cluster_ok && !node.info.cluster_ok && node.owns_slots();
-        let may_be_elected = node.nodes.owners().count() >= 3
+    /// If the partition heals for a moment, Valkey takes writes again while the others still have it
+    /// marked as failed. Only answers count that come after that mark has expired, and not the first ones.
+    #[must_use]
+    pub fn after_quorum_loss(self, config: &Config, before: &NodeView, node: &NodeView) -> Self {
+        let is_cut_off = node.owns_slots()
             && node.nodes.shard_mates().any(|mate| !config.has_just_heard(node, mate));
-        let mark_expires = node.info.clock_ms + 2 * config.node_timeout().as_millis() as u64;
-        (is_lost && may_be_elected).then_some(Self::AwaitingQuorum(Some(mark_expires)))
+        let (now, timeout) = (node.info.clock_ms, config.node_timeout().as_millis() as u64);
+        match self {
+            Self::Isolated(since) if !config.hears_quorum(node) => {
+                Self::Isolated(since.max(now + timeout / 2))
+            }
+            _ if is_cut_off && before.info.cluster_ok && !node.info.cluster_ok => {
+                Self::Isolated(now + 2 * timeout)
+            }
+            unchanged => unchanged,
+        }
     }
 
     #[must_use]
     pub fn after(self, node: &NodeView) -> Self {
         let owners = || node.nodes.owners();
-        if let Self::AwaitingQuorum(since) = self {
-            let since = since.unwrap_or(node.info.clock_ms);
+        let lacks_answers = |since| {
             let in_touch =
                 owners().filter(|owner| owner.id == node.id() || owner.answered_ms > since).count();
-            if node.owns_slots() && 2 * in_touch <= owners().count() {
-                return Self::AwaitingQuorum(Some(since));
+            node.owns_slots() && 2 * in_touch <= owners().count()
+        };
+        match self {
+            Self::AwaitingQuorum(since) if lacks_answers(since.unwrap_or(node.info.clock_ms)) => {
+                return Self::AwaitingQuorum(since.or(Some(node.info.clock_ms)));
             }
+            Self::Isolated(since) if lacks_answers(since) => return self,
+            _ => {}
         }
         let heard: usize = owners()
             .filter(|owner| owner.id == node.id() || !owner.is_failing())

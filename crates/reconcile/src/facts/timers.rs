@@ -103,6 +103,14 @@ impl Facts {
                 note(Timer::NotRunning(member.id), !member.is_running());
                 note(Timer::Unanswered(member.id), member.is_running() && !answers);
                 note(Timer::DiskFailing(member.id), member.persistence().failing);
+                note(
+                    Timer::AgentUnreachable(member.id),
+                    primary.is_some_and(|(primary, _)| {
+                        primary.has_current_agent()
+                            && member.has_current_agent()
+                            && !primary.can_hand_over_to(member)
+                    }),
+                );
                 note(Timer::Down(member.id), member.view().is_none());
                 note(Timer::Growing(member.id), member.pvc.as_ref().is_some_and(Pvc::is_growing));
                 note(Timer::BusUnreachable(member.id), bus_unreachable);

@@ -49,6 +49,8 @@ pub(crate) enum Timer {
     Unanswered(MemberId),
     /// It does not hear from another member that is up.
     BusUnreachable(MemberId),
+    /// Its primary's agent does not reach its own.
+    AgentUnreachable(MemberId),
     /// Its link to a primary that is up is down, and no sync is under way.
     Unlinked(MemberId),
     /// The pod that last ran its node ID is gone, and was not seen to end.

@@ -61,6 +61,16 @@ impl Member {
         self.agent.as_ref().is_some_and(|agent| !agent.is_of_first_release())
     }
 
+    /// Whether both agents are current, and this one has not failed to reach the other.
+    pub(crate) fn can_hand_over_to(&self, other: &Self) -> bool {
+        self.has_current_agent()
+            && other.has_current_agent()
+            && self
+                .agent
+                .as_ref()
+                .is_some_and(|agent| !agent.unreachable_agents.contains(&other.id.ordinal))
+    }
+
     pub(crate) fn forwards_clients(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| agent.forwards_clients)
     }

@@ -14,7 +14,7 @@ crate::runner::cases! {
         no_error_in_a_single_shard,
         no_error_among_three_shards_on_8_0,
     ],
-    alone: [no_error_while_kube_proxy_lags, a_replica_without_a_primary_sends_its_readers_away],
+    alone: [no_error_while_kube_proxy_lags, a_policy_for_the_last_release_still_lets_it_happen, a_replica_without_a_primary_sends_its_readers_away],
 }
 
 /// Runs `valkey-cli` again whenever it ends, and keeps what it prints.
@@ -112,6 +112,22 @@ fn no_error_while_kube_proxy_lags(world: &World) -> Result<()> {
     writer.met_no_error()?;
     met_no_error(world)?;
     writer.lost_nothing()
+}
+
+fn a_policy_for_the_last_release_still_lets_it_happen(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(replication(json!({})))?;
+    let pods = format!("{{ {}, {} }}", world.ip_of("db-0-0")?, world.ip_of("db-0-1")?);
+    world
+        .drop_traffic(&[&format!("ip saddr {pods} ip daddr {pods} tcp dport {{ 6379, 6382 }}")])?;
+    cluster.switch_to(&cluster.replica(0)?)?;
+    cluster.expect("Warning", "AgentPathBlocked", &["6382"])?;
+    writer.lost_nothing()?;
+
+    cluster.kill_server(&cluster.primary(0)?)?;
+    cluster.expect_promotion(0, &[valkey_operator_api::PromotionCause::Takeover])?;
+    writer.lost_only_last_writes()?;
+    world.heal()?;
+    cluster.has_no_other_warning()
 }
 
 fn a_replica_without_a_primary_sends_its_readers_away(world: &World) -> Result<()> {

@@ -22,6 +22,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         from_operator(facts, member)
             .or_else(|| bus(facts, member))
             .or_else(|| replication(facts, shard, member))
+            .or_else(|| between_agents(facts, shard, member))
     };
     present.filter_map(each).collect()
 }
@@ -109,22 +110,30 @@ fn replication(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict>
     Some(between_pods(facts, Finding::new(reason::REPLICATION_BLOCKED, evidence), member))
 }
 
+/// The cluster works without this path, as it did with agents of the first release.
+fn between_agents(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
+    let (primary, _) = facts
+        .primary(shard)
+        .filter(|_| facts.has_lasted(Timer::AgentUnreachable(member.id), TIMEOUT))?;
+    let evidence = format!(
+        "The agent of pod {} cannot reach that of pod {} on port {}, so a busy primary can be replaced, and clients can get errors in a switchover",
+        primary.name,
+        member.name,
+        port::AGENT
+    );
+    Some(Verdict::warn(
+        Finding::new(reason::AGENT_PATH_BLOCKED, evidence)
+            .fix(format!("Allow {}.", ports_between_pods(facts))),
+    ))
+}
+
 fn between_pods(facts: &Facts, finding: Finding, member: &Member) -> Verdict {
-    let allow = match facts.is_replication_mode() {
-        true => format!(
-            "ports {}, {} and {} between the cluster's pods",
-            port::CLIENT,
-            port::TLS,
-            port::AGENT
-        ),
-        false => format!(
-            "ports {}, {} and {} between the cluster's pods",
-            port::TLS,
-            port::AGENT,
-            port::BUS
-        ),
-    };
-    blocked(facts, finding, &allow, member.node_name().unwrap_or_default())
+    blocked(facts, finding, &ports_between_pods(facts), member.node_name().unwrap_or_default())
+}
+
+fn ports_between_pods(facts: &Facts) -> String {
+    let of_mode = if facts.is_replication_mode() { port::CLIENT } else { port::BUS };
+    format!("ports {}, {} and {of_mode} between the cluster's pods", port::TLS, port::AGENT)
 }
 
 fn blocked(facts: &Facts, finding: Finding, allow: &str, node: &str) -> Verdict {

@@ -159,8 +159,7 @@ pub fn switchover_step(
     let (primary, old) = shard.recorded_primary()?;
     // Only its own agent can keep errors from the primary's clients.
     let record = shard.record()?;
-    if primary.has_current_agent()
-        && candidate.has_current_agent()
+    if primary.can_hand_over_to(candidate)
         && old.owns_slots()
         && record.candidate.is_none()
         && facts.blueprint.spec.follow.is_none()
