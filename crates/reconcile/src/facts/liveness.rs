@@ -82,8 +82,7 @@ impl Facts {
                 Some(node) => self.is_off(node) || pod.is_finished || stays_down(member, pod),
             },
         };
-        (member.view().is_some() || has_no_server)
-            && self.former_pod(member).is_none_or(|past| self.is_over(member, past))
+        (member.view().is_some() || has_no_server) && self.has_no_former_pod_running(member)
     }
 
     /// Those that are not [reachable or down](Self::is_reachable_or_down).
@@ -114,6 +113,18 @@ impl Facts {
             member.view().is_some_and(|view| past.node_id.as_deref() == Some(view.id().as_str()));
         (!self.ran_in_this_pod(member) && !is_back && !self.history.ended.contains(uid))
             .then_some(past)
+    }
+
+    /// In Replication mode, agents can make a member a replica and then primary where we cannot see it.
+    pub(crate) fn may_join_unseen(&self, member: &Member) -> bool {
+        self.is_replication_mode()
+            && member.is_running()
+            && member.view().is_none()
+            && self.has_no_former_pod_running(member)
+    }
+
+    fn has_no_former_pod_running(&self, member: &Member) -> bool {
+        self.former_pod(member).is_none_or(|past| self.is_over(member, past))
     }
 
     pub(super) fn is_over(&self, member: &Member, past: &MemberStatus) -> bool {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use valkey_operator_contract::DataState;
-use valkey_operator_contract::timing::{FENCE_DELAY, WRITE_LEASE_EXPIRY};
+use valkey_operator_contract::timing::{FENCE_DELAY, ROLE_CHANGE_EXPIRY, WRITE_LEASE_EXPIRY};
 use valkey_operator_contract::{MemberId, Phase};
 use valkey_topology::NodeView;
 
@@ -12,7 +12,9 @@ use crate::facts::Facts;
 use crate::snapshot::{LiveMember, Member, PodRole, Shard, Timer};
 
 pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Result<Decision<'a>, Wait<'a>> {
-    if shard.live().any(|(_, view)| view.info.switching_over) {
+    if shard.live().any(|(_, view)| view.info.switching_over)
+        || is_hand_over_half_seen(facts, shard)
+    {
         return Err(Wait::Switchover);
     }
     if let Some(old) = shard.members.iter().find(|member| is_handing_over(member)) {
@@ -36,6 +38,13 @@ pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Result<Decision<'a>, Wa
         }
         (None, decision) => decision,
     }
+}
+
+/// Servers are read at different moments, so the old primary may already follow one that we still saw as a replica.
+fn is_hand_over_half_seen(facts: &Facts, shard: &Shard) -> bool {
+    let old = shard.record().and_then(|record| shard.member_at(record.primary)?.view());
+    old.is_some_and(|old| shard.live().any(|(_, view)| old.follows() == Some(view.id())))
+        && !facts.has_lasted(Timer::NoPrimary(shard.index), ROLE_CHANGE_EXPIRY)
 }
 
 fn is_handing_over(member: &Member) -> bool {

@@ -93,13 +93,13 @@ fn member_status(facts: &Facts, shard: &Shard, member: &Member) -> MemberStatus 
     });
     let node = member.node_name().map(str::to_owned);
     // A newcomer replaces the record only once it has joined: until then the old pod's fate matters.
+    let pod_uid = member.pod.as_ref().map(|pod| pod.uid.clone());
     let (node_id, last_pod_uid, last_node) =
         match (member.view().filter(|_| role.is_some()), facts.previous_member_status(member)) {
-            (Some(view), _) => (
-                (!view.info.standalone).then(|| view.id().to_string()),
-                member.pod.as_ref().map(|pod| pod.uid.clone()),
-                node.clone(),
-            ),
+            (Some(view), _) => {
+                ((!view.info.standalone).then(|| view.id().to_string()), pod_uid, node.clone())
+            }
+            (None, _) if facts.may_join_unseen(member) => (None, pod_uid, node.clone()),
             (None, Some(past)) => {
                 (past.node_id.clone(), past.last_pod_uid.clone(), past.last_node.clone())
             }

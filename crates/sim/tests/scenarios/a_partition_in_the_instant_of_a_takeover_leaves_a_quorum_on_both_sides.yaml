@@ -1,6 +1,6 @@
 # A partition begins just as an agent has promoted its replica. The old primary starts on the side that has not heard, and votes.
 cluster: {mode: Cluster, shards: 5, replicas: 1, valkey: 9, volumes: true}
-seed: 4655100
+seed: 89
 jitter: true
 stormEnds: 38500
 knownLimit: PartitionDuringTakeover

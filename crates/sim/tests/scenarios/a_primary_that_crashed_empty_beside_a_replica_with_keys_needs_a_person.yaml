@@ -1,6 +1,6 @@
 # Both members lose power. The primary's disk lacks the only write, which the replica's has.
 cluster: {mode: Replication, shards: 1, replicas: 1, valkey: 8, volumes: true}
-seed: 3129146
+seed: 19
 jitter: true
 stormEnds: 47500
 knownLimit: KeysOnlyOnReplica

@@ -1,13 +1,13 @@
 # A primary is cut off before it has met its new replica. That one takes over and is lost, and its claim still reaches
 # the old primary.
 cluster: {mode: Cluster, shards: 1, replicas: 2, valkey: 8, volumes: false}
-seed: 2
+seed: 8
 stormEnds: 39250
 knownLimit: ReplacedPrimaryDropsKeys
 faults:
 - {at: 4000, fault: ApiAway, value: 24196}
 - {at: 9750, fault: Mend}
-- {at: 11750, fault: LoseVolume, shard: 0, pod: Replica}
-- {at: 14250, fault: PartitionWithKubelet, shard: 0, pod: Primary}
-- {at: 28250, fault: Evict, shard: 0, pod: Replica}
-- {at: 34250, fault: ForceDeletePod, shard: 0, pod: Replica}
+- {at: 11500, fault: LoseVolume, shard: 0, pod: Replica}
+- {at: 14000, fault: PartitionWithKubelet, shard: 0, pod: Primary}
+- {at: 28500, fault: Evict, shard: 0, pod: Replica}
+- {at: 34000, fault: ForceDeletePod, shard: 0, pod: Replica}
