@@ -82,6 +82,10 @@ impl Agent {
                 context.config = config;
                 state
             }
+            (State::Starting(mut startup), Event::Terminate) if startup.may_hand_over() => {
+                startup.stop_after_hand_over(now.elapsed);
+                State::Starting(startup)
+            }
             (State::Starting(_), Event::Terminate) => exit(context, None),
             (State::Starting(mut startup), event) => match startup.handle(context, event) {
                 Some(monitor) => State::Running(monitor.into()),
@@ -94,9 +98,7 @@ impl Agent {
             (State::Running(monitor), Event::ServerExited(ended)) => self.restart(&monitor, ended),
             (State::Stopping(monitor, shutdown), Event::ServerExited(ended)) => {
                 shutdown.finish(context, monitor.view().map(Arc::as_ref), &ended);
-                let was_fenced_replica = context.status.is_fenced
-                    && monitor.view().is_some_and(|view| view.follows().is_some());
-                State::Stopped(Linger::begin(context, shutdown.began(), was_fenced_replica))
+                stopped(context, &monitor, &shutdown, ended)
             }
             (State::Stopped(mut linger), event) => {
                 linger.handle(context, event);
@@ -197,6 +199,8 @@ impl Agent {
             context.forward_clients();
             if let Some(monitor) = startup.advance(context) {
                 self.state = State::Running(monitor.into());
+            } else if let Some(told_to_stop_at) = startup.has_ended() {
+                self.state = State::Stopped(Linger::begin(context, told_to_stop_at, false));
             }
         }
         match &mut self.state {
@@ -237,6 +241,20 @@ impl Agent {
             None => exit(context, Some(ended.cause)),
         }
     }
+}
+
+/// A primary that dies while its pod is stopping is still replaced first.
+fn stopped(context: &mut Context, monitor: &Monitor, shutdown: &Shutdown, ended: Exit) -> State {
+    let (view, has_died) = (monitor.view(), !ended.succeeded);
+    let mut startup = Startup::new(context.now.elapsed, Some(ended), view.cloned());
+    if has_died && startup.may_hand_over() {
+        context.enter(Phase::Deciding, None);
+        startup.stop_after_hand_over(shutdown.began());
+        return State::Starting(startup.into());
+    }
+    let was_fenced_replica =
+        context.status.is_fenced && view.is_some_and(|view| view.follows().is_some());
+    State::Stopped(Linger::begin(context, shutdown.began(), was_fenced_replica))
 }
 
 fn exit(context: &mut Context, cause: Option<String>) -> State {

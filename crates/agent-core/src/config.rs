@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use valkey_operator_contract::timing::{DEFAULT_NODE_TIMEOUT, DEFAULT_STALL_TIMEOUT};
+use valkey_operator_contract::timing::DEFAULT_NODE_TIMEOUT;
 use valkey_operator_contract::{MemberId, NodeConfig, Settings, server_name};
 use valkey_topology::{NodeEntry, NodeView};
 
@@ -55,12 +55,6 @@ impl Config {
     /// Whether agents pass the primary's role on among themselves. A copy of an outside primary is left to the operator.
     pub(crate) fn hands_over(&self) -> bool {
         self.node.replication_mode && self.node.source.is_none()
-    }
-
-    pub(crate) fn stall_timeout(&self) -> Duration {
-        self.node
-            .stall_timeout_seconds
-            .map_or(DEFAULT_STALL_TIMEOUT, |seconds| Duration::from_secs(seconds.into()))
     }
 
     pub(crate) fn node_timeout(&self) -> Duration {

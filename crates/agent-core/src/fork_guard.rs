@@ -2,7 +2,8 @@
 //!
 //! Each page that a write touches during a fork is copied, so scattered writes to small keys soon
 //! double the memory in use. The kernel would then kill the server together with the fork. So writes
-//! are let through in short turns near the limit, and not at all at it. The fork is killed if even that fails.
+//! are let through in short turns near the limit, and not at all at it. The fork is killed if even that fails,
+//! or if writes would wait for longer than they do for a stuck server.
 
 use std::time::Duration;
 
@@ -50,6 +51,7 @@ impl ForkGuard {
         &mut self,
         MemoryUse { bytes, has_fork }: MemoryUse,
         now: Duration,
+        longest_pause: Duration,
     ) -> (Option<Relief>, Duration) {
         // The kernel's own memory and one turn of writes must fit above each level.
         let step = (self.limit / 10).max(32 * MIB);
@@ -67,7 +69,8 @@ impl ForkGuard {
             };
             return (self.paused_at.take().map(|_| Relief::ResumeWrites), interval);
         }
-        if bytes > self.limit / 100 * 97 {
+        let is_overdue = self.paused_at.is_some_and(|time| now >= time + longest_pause);
+        if bytes > self.limit / 100 * 97 || is_overdue {
             return (Some(Relief::KillFork), SHORTEST_INTERVAL);
         }
         let is_new = self.paused_at.is_none();
@@ -88,6 +91,8 @@ impl ForkGuard {
 mod tests {
     use super::*;
 
+    const LONGEST_PAUSE: Duration = Duration::from_secs(200);
+
     struct Outcome {
         peak: u64,
         longest_pause_ms: u64,
@@ -104,8 +109,11 @@ mod tests {
         for now in 0..1000 + fork_ms {
             let has_fork = now >= 1000 && !outcome.is_killed;
             if now >= next {
-                let (relief, interval) =
-                    guard.after(MemoryUse { bytes, has_fork }, Duration::from_millis(now));
+                let (relief, interval) = guard.after(
+                    MemoryUse { bytes, has_fork },
+                    Duration::from_millis(now),
+                    LONGEST_PAUSE,
+                );
                 (pending, next) = (
                     relief.map(|relief| (now + DELAY_MS, relief)),
                     now + DELAY_MS + 1 + interval.as_millis() as u64,
@@ -151,8 +159,14 @@ mod tests {
     }
 
     #[test]
+    fn writes_do_not_wait_for_ever_for_a_slow_fork() {
+        let outcome = fork(1024 * MIB, 600_000, MIB, true);
+        assert!(outcome.is_killed && (200_000..201_000).contains(&outcome.longest_pause_ms));
+    }
+
+    #[test]
     fn a_full_server_without_a_fork_is_left_alone() {
         let full = MemoryUse { bytes: 1023 * MIB, has_fork: false };
-        assert_eq!(ForkGuard::new(1024 * MIB).after(full, Duration::ZERO).0, None);
+        assert_eq!(ForkGuard::new(1024 * MIB).after(full, Duration::ZERO, LONGEST_PAUSE).0, None);
     }
 }

@@ -30,7 +30,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use valkey_operator_contract::timing::{HUNG_AFTER, OBSERVATION_INTERVAL};
+use valkey_operator_contract::timing::{HUNG_AFTER, KILLED_EXIT, OBSERVATION_INTERVAL};
 use valkey_operator_contract::{PromotionKind, Settings};
 use valkey_topology::NodeView;
 
@@ -75,7 +75,8 @@ pub struct Monitor {
     view: Option<Arc<NodeView>>,
     /// Then the view is from before.
     is_loading: bool,
-    killed_because: Option<&'static str>,
+    /// Why and when the agent killed it.
+    killed: Option<(&'static str, Duration)>,
 
     sync_permit: SyncPermit,
     write_block: WriteBlock,
@@ -146,7 +147,7 @@ impl Monitor {
             view: None,
             asked_at: now,
             is_loading: true,
-            killed_because: None,
+            killed: None,
             stall: StallWatch::default(),
             own_lease: OwnLease::default(),
             fence: Fence::default(),
@@ -206,7 +207,7 @@ impl Monitor {
     }
 
     pub fn killed_because(&self) -> Option<&'static str> {
-        self.killed_because
+        self.killed.map(|(why, _)| why)
     }
 
     pub fn is_switching_over(&self) -> bool {
@@ -250,7 +251,13 @@ impl Monitor {
     }
 
     pub fn advance(&mut self, context: &mut Context) {
-        self.stall.advance(context, self.view.as_deref().filter(|_| !self.is_loading));
+        // It can acknowledge nothing any more, so nobody need wait for it.
+        let is_given_up = self.killed.is_some_and(|(_, time)| context.since(time) >= KILLED_EXIT);
+        if is_given_up {
+            (context.status.stall, context.status.tenure) = (None, None);
+        }
+        let view = self.view.as_deref().filter(|_| !self.is_loading && !is_given_up);
+        self.stall.advance(context, view);
         self.ask_siblings(context);
         self.listeners.route(
             context,
@@ -322,6 +329,11 @@ impl Monitor {
             })
             .or_else(|| self.switchover.request(context).map(Task::Switchover))
             .or_else(|| context.has_come(self.next_round).then_some(Task::Observe))
+    }
+
+    fn kill(&mut self, context: &mut Context, why: &'static str) {
+        self.killed.get_or_insert((why, context.now.elapsed));
+        context.emit(Effect::KillServer);
     }
 
     /// Whether the agent is to have the client ports.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use valkey_operator_contract::{AgentStatus, MemberId, Phase};
 use valkey_topology::NodeView;
 
+use crate::config::Config;
 use crate::context::Context;
 use crate::peers::{PeerReply, sibling};
 
@@ -99,6 +100,12 @@ impl SiblingSurvey {
         })
     }
 
+    pub(crate) fn has_every_server(&self, config: &Config) -> bool {
+        config.node.siblings(self.me).all(|member| {
+            self.siblings().any(|sibling| sibling.member == member && sibling.view.is_some())
+        })
+    }
+
     pub(crate) fn ips(&self) -> Vec<IpAddr> {
         Vec::from_iter(self.siblings().map(|sibling| sibling.ip).collect::<BTreeSet<_>>())
     }
@@ -132,6 +139,13 @@ impl Sibling<'_> {
                 matches!(agent.phase, Phase::Deciding | Phase::StartBlocked | Phase::Stopped)
             }),
         }
+    }
+
+    /// The operator detaches a replica before it promotes it.
+    pub fn is_primary_or_candidate(&self) -> bool {
+        self.view.is_some_and(|view| {
+            view.owns_slots() || (view.is_detached() && view.info.is_synced_replica())
+        })
     }
 
     /// Whether its agent would take part in a hand-over, and is staying.

@@ -37,6 +37,11 @@ pub struct Startup {
     is_volume_outdated: bool,
     vote_failed: bool,
     has_warned_of_namespace: bool,
+    /// When it began, and so about when the last run ended.
+    began: Duration,
+    /// No server starts after that.
+    told_to_stop_at: Option<Duration>,
+    has_no_promotion_left: bool,
     /// Absent while a reply is awaited.
     next_attempt: Option<Duration>,
 }
@@ -52,8 +57,25 @@ impl Startup {
             is_volume_outdated: false,
             vote_failed: false,
             has_warned_of_namespace: false,
+            began: due,
+            told_to_stop_at: None,
+            has_no_promotion_left: false,
             next_attempt: Some(due),
         }
+    }
+
+    /// Whether this agent has seen its server die as a primary.
+    pub fn may_hand_over(&self) -> bool {
+        self.last_view.as_deref().is_some_and(NodeView::owns_slots)
+    }
+
+    pub fn stop_after_hand_over(&mut self, told_to_stop_at: Duration) {
+        self.told_to_stop_at.get_or_insert(told_to_stop_at);
+    }
+
+    /// When the agent was told to stop, once it has no replica left to promote.
+    pub fn has_ended(&self) -> Option<Duration> {
+        self.told_to_stop_at.filter(|_| self.has_no_promotion_left)
     }
 
     pub fn wake_at(&self) -> Option<Duration> {
@@ -153,11 +175,16 @@ impl Startup {
     }
 
     fn choose_successor(&mut self, context: &mut Context, survey: &SiblingSurvey) {
-        let saw_death = self.last_view.as_deref().is_some_and(NodeView::owns_slots);
-        let known = context.known_as_primary();
+        let (known, data) = (context.known_as_primary(), self.data_state(context));
         let succession = known.map_or(Succession::LeaveToOperator, |known| {
-            hand_over::decide(context, known, &self.data_state(context), survey, saw_death)
+            hand_over::decide(context, known, &data, survey, self.may_hand_over())
         });
+        if succession == Succession::LeaveToOperator
+            && hand_over::awaits_replica(context, &data, survey, context.since(self.began))
+        {
+            self.next_attempt = Some(context.now.elapsed + RETRY);
+            return;
+        }
         self.succession = Some((succession, survey.ips()));
         let (Succession::Promote { replica, ordinal }, Some(known)) = (succession, known) else {
             self.next_attempt = Some(context.now.elapsed);
@@ -216,7 +243,13 @@ impl Startup {
             vote_failed: self.vote_failed,
             is_allowed: context.commands.may_start,
         };
-        match decide_start(&facts) {
+        let verdict = decide_start(&facts);
+        self.has_no_promotion_left =
+            self.vote_failed || !matches!(verdict, Verdict::Promote { .. });
+        if self.has_ended().is_some() {
+            return None;
+        }
+        match verdict {
             Verdict::Start(start) => return Some(self.start_server(context, start)),
             Verdict::Promote { replica, how } => {
                 let primary = self.myself()?.id;

@@ -24,12 +24,13 @@ pub async fn guard(agent: &Agent, server: Pid) -> Infallible {
         let measured = tokio::task::spawn_blocking(move || measure(server)).await;
         let (memory, forks) =
             measured.unwrap_or((MemoryUse { bytes: 0, has_fork: false }, Vec::new()));
-        let (relief, interval) = guard.after(memory, agent.now().elapsed);
+        let stall_timeout = agent.mounted().config.stall_timeout();
+        let (relief, interval) = guard.after(memory, agent.now().elapsed, stall_timeout);
         let outcome = match relief {
             Some(Relief::KillFork) => {
                 tracing::warn!(
                     bytes = memory.bytes,
-                    "killing the server's fork, which would exceed the memory limit"
+                    "killing the server's fork, which does not end within the memory limit"
                 );
                 agent.note_memory_pressure(MemoryPressure::ForkKilled);
                 // Valkey counts this signal as no failure of the disk, and so goes on taking writes.

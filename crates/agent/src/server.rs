@@ -23,7 +23,6 @@ use crate::{access, crash, data_files, render};
 /// The server listens there even while the agent has the pod's own address.
 pub const OWN_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port::TLS);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// It outlasts most stalls, because a server at `maxclients` would refuse a new connection.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
@@ -121,9 +120,12 @@ impl Connection {
                 node
             }
         };
+        let may_block = matches!(request, Request::CloseImports(_));
         let reply = self.carry_out(agent, &node, request).await;
         let error = reply.as_ref().err().and_then(anyhow::Error::downcast_ref);
-        self.node = error.is_none_or(Error::keeps_connection).then_some(node);
+        // Clients that retry during a stall can use up `maxclients`, and a new connection would then be refused.
+        let is_stalled = error == Some(&Error::TimedOut) && !may_block;
+        self.node = (is_stalled || error.is_none_or(Error::keeps_connection)).then_some(node);
         reply
     }
 

@@ -168,6 +168,7 @@ pub struct ValkeyClusterSpec {
 
     /// How long a server may answer nothing, as in a long script, before it is killed and replaced: 5 to
     /// 3600. The default is 30. Until then there is no failover. A server with the only copy is never killed.
+    /// Writes also wait no longer than this for a fork that is near the memory limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 5, max = 3600))]
     pub stall_timeout_seconds: Option<u16>,

@@ -30,6 +30,23 @@ fn login(password: &str) -> Access {
 
 #[test]
 #[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn a_late_reply_is_not_taken_for_that_of_the_next_command() -> Result<()> {
+    on_each_version(async |program| {
+        let mut server = Server::new(program)?;
+        let address = server.start(Subnet::unused().host(0), "")?;
+        let node = Node::connect(address, &Access::default(), TIMEOUT).await?;
+        let other = Node::connect(address, &Access::default(), TIMEOUT).await?;
+        other.pause_writes(TIMEOUT).await?;
+        let node = node.with_time_limit(Duration::from_millis(100));
+        assert_eq!(node.call("FLUSHALL", [""; 0]).await, Err(Error::TimedOut));
+        other.resume_writes().await?;
+        assert_eq!(node.with_time_limit(TIMEOUT).call("ECHO", ["next"]).await?, "next");
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
 fn each_kind_of_failure_is_told_apart() -> Result<()> {
     on_each_version(async |program| {
         let (mut server, ip) = (Server::new(program)?, Subnet::unused().host(0));

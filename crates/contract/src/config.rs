@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use valkey_topology::Endpoint;
 
 use crate::MemberId;
+use crate::timing::DEFAULT_STALL_TIMEOUT;
 
 /// Rises only when an old agent could not safely ignore a change.
 pub const FORMAT: u32 = 1;
@@ -104,6 +106,11 @@ pub fn server_name(cluster: &str, namespace: &str) -> String {
 }
 
 impl NodeConfig {
+    pub fn stall_timeout(&self) -> Duration {
+        self.stall_timeout_seconds
+            .map_or(DEFAULT_STALL_TIMEOUT, |seconds| Duration::from_secs(seconds.into()))
+    }
+
     /// The other members of `me`'s shard.
     pub fn siblings(&self, me: MemberId) -> impl Iterator<Item = MemberId> + use<> {
         (0..self.members)

@@ -20,15 +20,18 @@ pub enum DataState {
 impl DataState {
     /// Whether a replica of the server that wrote these files has as much as they do, or more.
     pub fn is_matched_by(&self, replica: &NodeView) -> bool {
-        let position = &replica.info.position;
-        replica.info.is_synced_replica()
-            && match self {
-                Self::CleanShutdown => false,
-                Self::CrashedAof(Some(saved)) => {
-                    position.replication_id == saved.replication_id
-                        && position.offset >= saved.offset
-                }
-                Self::CrashedAof(None) | Self::NoData | Self::Damaged => true,
+        replica.info.is_synced_replica() && self.is_held_by(replica)
+    }
+
+    /// Whether that server has everything that these files have.
+    pub fn is_held_by(&self, server: &NodeView) -> bool {
+        let position = &server.info.position;
+        match self {
+            Self::CleanShutdown => false,
+            Self::CrashedAof(Some(saved)) => {
+                position.replication_id == saved.replication_id && position.offset >= saved.offset
             }
+            Self::CrashedAof(None) | Self::NoData | Self::Damaged => true,
+        }
     }
 }

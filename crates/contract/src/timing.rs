@@ -139,6 +139,8 @@ pub const OBSERVATION_INTERVAL: Duration = millis(500);
 pub const STALL_NOTICE: Duration = millis(400);
 /// How long a replica calls no election after such a notice.
 pub const STALL_HOLD: Duration = millis(1500);
+/// A killed server that has not exited by then hangs in the kernel, as on a dead disk, and is left to the usual failover.
+pub const KILLED_EXIT: Duration = millis(5000);
 /// A server that stays stalled is killed after this long, unless the spec has another time.
 pub const DEFAULT_STALL_TIMEOUT: Duration = seconds(30);
 /// A server that has not answered its agent for this long is not Ready.

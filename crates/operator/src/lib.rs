@@ -75,10 +75,9 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     let (client, evictor) =
         kubernetes::clients().await.context("cannot configure a Kubernetes client")?;
     tokio::select! {
-        () = preflight::await_api_server(&client) => {}
+        outcome = preflight::check(&client, &options) => outcome?,
         () = stop.clone() => return Ok(()),
     }
-    preflight::check(&client, &options).await?;
     if options.compat {
         compat::install_crds(&client).await?;
     }

@@ -12,7 +12,7 @@ use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use valkey_operator_resources::install::{Reach, Right};
 
-use crate::kubernetes::call;
+use crate::kubernetes::{CallError, call};
 use crate::options::Options;
 
 const REMEDY: &str = "Install this version's CRDs and RBAC in the way that you installed the operator: with its chart, its kustomize base or deploy/install.yaml";
@@ -20,15 +20,20 @@ const REMEDY: &str = "Install this version's CRDs and RBAC in the way that you i
 /// Each takes a connection, and there are dozens for each watched namespace.
 const CHECKS_AT_ONCE: usize = 16;
 
-/// Exiting would only add the kubelet's back-off to the outage.
-pub async fn await_api_server(client: &Client) {
-    while let Err(error) = call(client.apiserver_version()).await {
-        tracing::warn!("waiting for the Kubernetes API: {error}");
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+/// Waits while the API server fails, because exiting would only add the kubelet's back-off to the outage.
+pub async fn check(client: &Client, options: &Options) -> Result<()> {
+    loop {
+        match check_once(client, options).await {
+            Err(error) if error.is::<CallError>() => {
+                tracing::warn!("waiting for the Kubernetes API: {error}");
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+            outcome => return outcome,
+        }
     }
 }
 
-pub async fn check(client: &Client, options: &Options) -> Result<()> {
+async fn check_once(client: &Client, options: &Options) -> Result<()> {
     check_rights(client, options).await?;
     if options.compat {
         return Ok(());
@@ -64,7 +69,7 @@ async fn check_rights(client: &Client, options: &Options) -> Result<()> {
         }
     }
     let denials = stream::iter(checks).buffered(CHECKS_AT_ONCE).try_collect::<Vec<_>>();
-    let denials = denials.await.context("cannot reach the Kubernetes API")?;
+    let denials = denials.await?;
     let denied: Vec<_> = denials.into_iter().flatten().collect();
     ensure!(
         denied.is_empty(),

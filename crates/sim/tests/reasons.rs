@@ -125,7 +125,7 @@ fn work_in_progress() -> Vec<Case> {
         (
             reason::LOADING,
             RECONCILING,
-            "40%",
+            "a third",
             after(0, |it| view(replica(it, 0)).info.loading = Some(42)),
         ),
         (

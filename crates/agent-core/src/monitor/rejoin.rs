@@ -3,11 +3,12 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use valkey_operator_contract::timing::REJOIN_LEASE;
 use valkey_operator_contract::{KnownPrimary, Phase, port};
 use valkey_topology::NodeView;
 
 use crate::context::Context;
-use crate::siblings::SiblingSurvey;
+use crate::siblings::{Sibling, SiblingSurvey};
 
 /// A new pod leaves the operator this long, which spares DNS the names of pods that are still to come.
 const FIRST_SEARCH: Duration = Duration::from_secs(2);
@@ -44,10 +45,14 @@ impl Rejoin {
 
     /// Says whether the server is to be looked at now.
     pub fn note_survey(&mut self, context: &mut Context, survey: &SiblingSurvey) -> bool {
-        let found =
-            context.find_primary(survey).filter(|found| !context.has_come(found.is_sure_until));
-        self.found =
-            found.and_then(|found| Some((found.view?.clone(), found.known, found.is_sure_until)));
+        self.found = context.find_primary(survey).and_then(|found| {
+            let primary = found.view?;
+            let sure_until = match has_no_rival(context, survey, primary) {
+                true => found.is_sure_until.max(survey.began + REJOIN_LEASE),
+                false => found.is_sure_until,
+            };
+            (!context.has_come(sure_until)).then(|| (primary.clone(), found.known, sure_until))
+        });
         self.found.is_some()
     }
 
@@ -88,4 +93,15 @@ impl Rejoin {
         context.primary_noticed_at = None;
         None
     }
+}
+
+/// Whether no member could replace this primary, though its lease has run out. It gets a new one only from a replica.
+fn has_no_rival(context: &Context, survey: &SiblingSurvey, primary: &NodeView) -> bool {
+    let is_rival = |sibling: Sibling<'_>| match sibling.ip == primary.ip {
+        true => sibling.agent.is_none_or(|agent| agent.role_unconfirmed),
+        false => sibling.is_primary_or_candidate(),
+    };
+    context.status.files.as_ref().is_some_and(|files| files.is_held_by(primary))
+        && survey.has_every_server(&context.config)
+        && !survey.siblings().any(is_rival)
 }

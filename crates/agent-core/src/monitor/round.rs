@@ -12,7 +12,7 @@ use super::sync_permit::SyncPermit;
 use super::write_block::WriteBlock;
 use super::{BUSY_INTERVAL, HEALTHY_RUN, Monitor, SWITCHOVER_INTERVAL, Task, imports};
 use crate::context::Context;
-use crate::effect::{Effect, Request};
+use crate::effect::Request;
 
 impl Monitor {
     pub(super) fn observed(&mut self, context: &mut Context, view: Arc<NodeView>) {
@@ -28,8 +28,7 @@ impl Monitor {
         if self.memory.lacks_room_to_sync(&context.config, &view)
             && context.status.phase != Phase::Stopping
         {
-            self.killed_because = Some("it has dropped its old copy, to make room for a full sync");
-            context.emit(Effect::KillServer);
+            self.kill(context, "it has dropped its old copy, to make room for a full sync");
         }
         if view.info.upstream.is_some_and(|link| link.syncing) {
             context.persisted.note_full_sync(context.now.wall);

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use valkey_operator_contract::timing::{HUNG_AFTER, STALL_NOTICE};
-use valkey_operator_contract::{KillCause, Notice, Phase, Stall};
+use valkey_operator_contract::{KillCause, Notice, Stall};
 use valkey_topology::NodeView;
 
 use super::NotReady;
@@ -22,6 +22,8 @@ pub struct StallWatch {
     lasted: Duration,
     is_script: bool,
     is_only_copy: bool,
+    /// Whether it began before the server was told to stop.
+    is_unprompted: bool,
 }
 
 impl StallWatch {
@@ -51,6 +53,7 @@ impl StallWatch {
         // A longer gap was the agent's own stall, as when the whole machine was frozen.
         self.lasted += context.since(counted_at).min(2 * STALL_NOTICE);
         self.counted_at = Some(context.now.elapsed);
+        self.is_unprompted |= !context.has_terminated_server;
         if self.lasted > HUNG_AFTER {
             context.status.hung = true;
             context.set_unready(Some(NotReady::Hung));
@@ -77,9 +80,9 @@ impl StallWatch {
         }
     }
 
-    /// A stopping server may be writing its last snapshot, and has the kubelet's deadline.
+    /// A server that falls silent once it is told to stop may be writing its last snapshot, and has the kubelet's deadline.
     pub fn is_stuck(&self, context: &Context) -> bool {
-        self.lasted >= context.config.stall_timeout() && context.status.phase == Phase::Running
+        self.lasted >= context.config.node.stall_timeout() && self.is_unprompted
     }
 
     /// Why to kill the server, if it is stuck and its data is elsewhere too.

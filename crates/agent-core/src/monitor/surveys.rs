@@ -54,16 +54,18 @@ impl Monitor {
             return;
         };
         self.switchover.note_survey(context, view, survey);
-        if let Some(cause) = self.stall.verdict(context, view, survey) {
-            self.killed_because = Some(match cause {
+        if let Some(cause) =
+            self.stall.verdict(context, view, survey).filter(|_| self.killed.is_none())
+        {
+            let why = match cause {
                 KillCause::Script => {
                     "it was killed, because a script ran for longer than the stall timeout"
                 }
                 _ => "it was killed, because it answered nothing for longer than the stall timeout",
-            });
+            };
             context.status.last_kill =
                 Some(Kill { cause, unix_seconds: context.now.unix_seconds() });
-            context.emit(Effect::KillServer);
+            self.kill(context, why);
         }
     }
 }

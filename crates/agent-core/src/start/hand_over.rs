@@ -4,6 +4,7 @@
 //! every replica before it promotes one, so a replica that still follows shows that it has not.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use valkey_operator_contract::{DataState, KnownPrimary};
 use valkey_topology::planner::best_copy;
@@ -11,6 +12,9 @@ use valkey_topology::{NodeId, NodeView};
 
 use crate::context::Context;
 use crate::siblings::{Sibling, SiblingSurvey};
+
+/// The operator could have the server resume from its own files, so those wait less long for a replica.
+const WAIT_WITH_FILES: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Succession {
@@ -35,16 +39,9 @@ pub fn decide(
     let shows_replacement = |sibling: Sibling<'_>| {
         let theirs = sibling.agent.and_then(|agent| agent.known_primary);
         theirs.is_some_and(|theirs| theirs.is_newer_than(known))
-            || sibling.view.is_some_and(|view| {
-                view.owns_slots() || (view.is_detached() && view.info.is_synced_replica())
-            })
+            || sibling.is_primary_or_candidate()
     };
-    let answers = |member| {
-        survey.siblings().any(|sibling| sibling.member == member && sibling.view.is_some())
-    };
-    if survey.siblings().any(shows_replacement)
-        || !(saw_death || config.node.siblings(config.me).all(answers))
-    {
+    if survey.siblings().any(shows_replacement) || !(saw_death || survey.has_every_server(config)) {
         return Succession::LeaveToOperator;
     }
 
@@ -65,4 +62,19 @@ pub fn decide(
         }
         None => Succession::LeaveToOperator,
     }
+}
+
+/// Whether to ask again, because a replica's server is stalled and may answer soon.
+pub fn awaits_replica(
+    context: &Context,
+    data: &DataState,
+    survey: &SiblingSurvey,
+    waited: Duration,
+) -> bool {
+    let limit = match data {
+        DataState::CleanShutdown | DataState::CrashedAof(_) => WAIT_WITH_FILES,
+        DataState::NoData | DataState::Damaged => context.config.node.stall_timeout(),
+    };
+    let is_stalled = |sibling: Sibling<'_>| sibling.view.is_none() && sibling.can_take_over();
+    waited < limit && survey.siblings().any(is_stalled)
 }

@@ -30,7 +30,20 @@ fn follows(server: &str, sibling: SiblingReply) -> bool {
 #[test]
 fn a_server_rejoins_only_a_primary_that_nobody_is_replacing() {
     assert!(follows(DETACHED, primary(successor(), 3000, "")));
-    assert!(!follows(DETACHED, primary(successor(), 1000, "")));
+    let mut unconfirmed = primary(successor(), 1000, "");
+    unconfirmed.agent.as_mut().unwrap().role_unconfirmed = true;
+    assert!(!follows(DETACHED, unconfirmed));
+}
+
+#[test]
+fn a_primary_without_a_lease_is_rejoined_only_if_every_member_answers() {
+    for (members, rejoins) in [(2, true), (3, false)] {
+        let node = NodeConfig { members, ..replication_mode() };
+        let mut pod = Pod::running(node, false, standalone(DETACHED));
+        pod.sibling = primary(successor(), 0, "");
+        pod.wait(5000);
+        assert_eq!(pod.did("Follow(10.0.0.2)"), rejoins);
+    }
 }
 
 #[test]

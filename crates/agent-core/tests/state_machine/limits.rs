@@ -15,6 +15,29 @@ fn a_frozen_machine_does_not_get_its_server_killed() {
 }
 
 #[test]
+fn nobody_waits_for_a_killed_server_that_does_not_exit() {
+    let mut pod = Pod::with_replica();
+    pod.is_stalled = true;
+    pod.wait(32_000);
+    assert!(pod.did("KillServer") && pod.status().tenure.is_some());
+    pod.wait(5000);
+    pod.effects.clear();
+    pod.wait(2000);
+    assert!(!pod.did("Stalled") && pod.status().tenure.is_none() && pod.status().stall.is_none());
+}
+
+#[test]
+fn a_server_is_not_killed_while_it_writes_its_last_snapshot() {
+    let mut pod = Pod::with_replica();
+    pod.sibling = SiblingReply { agent: None, ..pod.sibling };
+    pod.handle(Event::Terminate);
+    pod.wait(10_000);
+    pod.is_stalled = true;
+    pod.wait(40_000);
+    assert!(pod.did("TerminateServer") && !pod.did("KillServer"));
+}
+
+#[test]
 fn room_is_made_for_a_moment_and_only_on_request() {
     let full =
         |limit: u64| standalone(&format!("{PRIMARY} connected_clients:40 maxclients:{limit}"));

@@ -8,11 +8,12 @@ use crate::harness::{World, eventually, mentions};
 
 crate::runner::cases! {
     shared: [an_oom_kill_is_named],
-    alone: [a_full_cache_stays_within_its_limit],
+    alone: [a_full_cache_stays_within_its_limit, writes_do_not_wait_for_ever_for_a_slow_fork],
 }
 
+const LIMIT: u64 = 384 << 20;
+
 fn a_full_cache_stays_within_its_limit(world: &World) -> Result<()> {
-    const LIMIT: u64 = 384 << 20;
     let spec = json!({
         "resources": {"limits": {"memory": LIMIT.to_string()}}, "config": {"maxmemory-policy": "volatile-lru"},
         "persistence": {"size": "4Gi"}, "backup": {"destination": world.backup_volume()?},
@@ -45,6 +46,26 @@ fn a_full_cache_stays_within_its_limit(world: &World) -> Result<()> {
     ];
     println!("        the peaks were {peaks:?} percent of the limit");
     cluster.expect_event("MemoryPressure", &["paused writes"])?;
+    writer.flood(0, 1)?;
+    writer.lost_nothing()
+}
+
+fn writes_do_not_wait_for_ever_for_a_slow_fork(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(json!({
+        "shards": 1, "stallTimeoutSeconds": 5,
+        "resources": {"limits": {"memory": LIMIT.to_string()}}, "config": {"maxmemory-policy": "volatile-lru"},
+    }))?;
+    writer.flood(20_000, cluster.fill_cache()?)?;
+    let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
+    // At a millisecond for each key, the fork would take most of an hour.
+    cluster.cli(&replica, &["config", "set", "rdb-key-save-delay", "1000"])?;
+    cluster.within_memory(LIMIT, || {
+        cluster.cli(&replica, &["bgsave"])?;
+        cluster.expect("Warning", "MemoryPressure", &[&replica, "killed a fork"])?;
+        writer.progresses()
+    })?;
+    assert_eq!(cluster.info(&replica, "rdb_bgsave_in_progress")?, "0");
+    assert_eq!(cluster.primary(0)?, primary);
     writer.flood(0, 1)?;
     writer.lost_nothing()
 }

@@ -9,7 +9,7 @@ use crate::harness::{Cluster, World, Writer, eventually, mentions, throughout};
 
 crate::runner::cases! {
     shared: [a_paused_cluster_rides_out_its_faults],
-    alone: [the_operator_is_stopped, the_api_server_is_away],
+    alone: [the_operator_is_stopped, the_api_server_is_away, the_api_server_answers_every_8_seconds],
 }
 
 fn await_link(cluster: &Cluster, pod: &str) -> Result<()> {
@@ -82,12 +82,14 @@ fn the_operator_is_stopped(world: &World) -> Result<()> {
     cluster.whole()
 }
 
+fn operator_runs(world: &World) -> Result<String> {
+    world.in_operator_namespace(&["get", "pods", "-o", "jsonpath={..uid} {..restartCount}"])
+}
+
 fn the_api_server_is_away(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(replication(json!({"replicas": 2})))?;
     let (old, leader) = (cluster.primary(0)?, world.leader()?);
-    let restarts =
-        || world.in_operator_namespace(&["get", "pods", "-o", "jsonpath={..uid} {..restartCount}"]);
-    let (before, kill) = (restarts()?, cluster.prepare_to_kill_server(&old)?);
+    let (before, kill) = (operator_runs(world)?, cluster.prepare_to_kill_server(&old)?);
 
     world.cut_off_api_server(&world.site.nodes, true)?;
     // Longer than the operator's lease lasts.
@@ -98,7 +100,23 @@ fn the_api_server_is_away(world: &World) -> Result<()> {
 
     assert_eq!(cluster.expect_promotion(0, &[Takeover])?.previous, old);
     cluster.whole()?;
-    ensure!(restarts()? == before, "an operator has exited");
+    ensure!(operator_runs(world)? == before, "an operator has exited");
     mentions(&world.in_operator_namespace(&["logs", &leader])?, &["standing by"])?;
     writer.lost_only_last_writes()
+}
+
+fn the_api_server_answers_every_8_seconds(world: &World) -> Result<()> {
+    let (cluster, writer) = world.busy_cluster(replication(json!({})))?;
+    let (replica, before) = (cluster.replica(0)?, operator_runs(world)?);
+    for _ in 0..4 {
+        let kill = cluster.prepare_to_kill_server(&replica)?;
+        world.cut_off_api_server(&world.site.nodes, true)?;
+        kill()?;
+        throughout(8, || writer.progresses())?;
+        world.heal()?;
+    }
+    cluster.whole()?;
+    ensure!(operator_runs(world)? == before, "an operator has exited");
+    writer.met_no_error()?;
+    writer.lost_nothing()
 }

@@ -126,7 +126,7 @@ fn memory(member: &Member) -> Option<Verdict> {
         reason::MEMORY_PRESSURE,
         format!("To stay within its memory limit, pod {} has lately {what}", member.name),
     );
-    Some(Verdict::warn(finding.fix("To avoid that, set maxmemory in spec.config to 40% of the limit, and raise the limit to match.")))
+    Some(Verdict::warn(finding.fix("To avoid that, set maxmemory in spec.config to a third of the limit, and raise the limit to match.")))
 }
 
 fn throttling(member: &Member) -> Option<Verdict> {

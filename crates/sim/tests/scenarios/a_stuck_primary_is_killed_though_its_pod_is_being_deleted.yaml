@@ -1,0 +1,7 @@
+# It would otherwise hold up the shard for the whole grace period.
+cluster: {mode: Replication, shards: 1, replicas: 1, valkey: 9, volumes: false}
+stormEnds: 60000
+atMost: {pause: 31500, promotions: 1, lost: 1}
+faults:
+- {at: 10000, fault: StallServer, value: 100000}
+- {at: 15000, fault: DeletePod}
