@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -76,21 +76,35 @@ async fn serve_caller(stream: TcpStream, agent: Arc<Agent>) -> Result<()> {
     let acceptor = TlsAcceptor::from(agent.mounted().tls_server.clone());
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let is_of = |name| certificate.is_some_and(|certificate| has_name(certificate, name));
-    let routes = if is_of(OPERATOR_NAME) {
-        Router::new()
-            .route(route::STATUS, get(|agent| status(agent, Event::OperatorCalled)))
-            .route(route::COMMAND, post(command))
-            .route(route::SETTINGS, post(request_dry_run))
-    } else {
-        ensure!(is_of(&agent.mounted().config.server_name), "neither the operator nor a member");
-        Router::new()
-            .route(route::STATUS, get(|agent| status(agent, Event::PeerCalled)))
-            .route(route::NOTICE, post(notice))
-    };
+    let is_of = |name: &str| certificate.is_some_and(|certificate| has_name(certificate, name));
+    let routes = routes(is_of, &agent.mounted().config.server_name)
+        .into_iter()
+        .fold(Router::new(), |router, (path, handler)| router.route(path, handler));
+    ensure!(routes.has_routes(), "neither the operator nor a member");
     let routes = routes.with_state(agent);
     let http = hyper::server::conn::http1::Builder::new();
     Ok(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)
+}
+
+/// What a caller may use, by the names in its certificate.
+fn routes(
+    is_of: impl Fn(&str) -> bool,
+    server_name: &str,
+) -> Vec<(&'static str, MethodRouter<Arc<Agent>>)> {
+    if is_of(OPERATOR_NAME) {
+        vec![
+            (route::STATUS, get(|agent| status(agent, Event::OperatorCalled))),
+            (route::COMMAND, post(command)),
+            (route::SETTINGS, post(request_dry_run)),
+        ]
+    } else if is_of(server_name) {
+        vec![
+            (route::STATUS, get(|agent| status(agent, Event::PeerCalled))),
+            (route::NOTICE, post(notice)),
+        ]
+    } else {
+        Vec::new()
+    }
 }
 
 async fn status(State(agent): State<Arc<Agent>>, call: Event) -> Json<AgentStatus> {
@@ -115,4 +129,19 @@ async fn request_dry_run(
     Json(dry_run_request): Json<DryRunRequest>,
 ) {
     agent.dry_run_request.send_replace(Some(dry_run_request));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_operator_may_command_an_agent() {
+        let paths_for = |caller: &str| {
+            Vec::from_iter(routes(|name| name == caller, "db").into_iter().map(|(path, _)| path))
+        };
+        assert_eq!(paths_for(OPERATOR_NAME), [route::STATUS, route::COMMAND, route::SETTINGS]);
+        assert_eq!(paths_for("db"), [route::STATUS, route::NOTICE]);
+        assert_eq!(paths_for("another"), [""; 0]);
+    }
 }

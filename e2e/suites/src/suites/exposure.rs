@@ -107,24 +107,12 @@ fn the_primary_is_reached_from_outside(world: &World) -> Result<()> {
     assert_eq!((addresses.len(), &cluster.status()?.external_addresses), (1, &addresses));
     eventually(|| writes_from_outside(&cluster, &addresses[0]))?;
 
-    // The probes say nothing, and the agent's other port answers only the operator, not even a node.
+    // The probes say nothing, and the agent's other port answers nobody without a certificate.
     let pod = world.ip_of("db-0-0")?;
     assert_eq!(cluster.exec("visitor", &["bash", "-c", &format!("exec 3<>/dev/tcp/{pod}/6381; printf 'GET /v1/status HTTP/1.0\\r\\n\\r\\n' >&3; head -c 12 <&3")])?, "HTTP/1.0 404");
-    let as_node = [
-        "--tls",
-        "--cacert",
-        "/etc/valkey/ca.crt",
-        "--cert",
-        "/etc/valkey/tls.crt",
-        "--key",
-        "/etc/valkey/tls.key",
-        "-h",
-        &pod,
-        "-p",
-        "6382",
-        "ping",
-    ];
-    let answer = refusal(cluster.exec("db-0-0", &[&["valkey-cli", "-e"], &as_node[..]].concat()))?;
+    let as_stranger = ["--tls", "--cacert", "/etc/valkey/ca.crt", "-h", &pod, "-p", "6382", "ping"];
+    let answer =
+        refusal(cluster.exec("db-0-0", &[&["valkey-cli", "-e"], &as_stranger[..]].concat()))?;
     assert!(!answer.contains("Protocol error"), "it spoke HTTP: {answer}");
     Ok(())
 }
@@ -173,7 +161,7 @@ fn the_policy_works_where_all_else_is_denied(world: &World) -> Result<()> {
             [6379, 6380, 6382, 16379].map(|port| reaches("friend", &address, port)),
             [true, true, false, false]
         );
-        assert!(!reaches("stranger", &address, 6379) && !reaches("db-0-1", &address, 6382));
+        assert!(!reaches("stranger", &address, 6379) && reaches("db-0-1", &address, 6382));
         cluster.exec(
             "db-0-1",
             &["timeout", "5", "bash", "-c", "exec 3<>/dev/tcp/db-0-0.db-nodes/6380"],
