@@ -109,22 +109,14 @@ fn leadership_passes_on(world: &World) -> Result<()> {
     let last: serde_json::Value = serde_json::from_str(log.lines().last().unwrap_or_default())?;
     assert_eq!(last["message"], "stopped");
 
-    // A leader that is cut off from the API server gives up, and the other takes over.
+    // A leader that is cut off from the API server stands by, and the other takes over.
     let second = next_leader(&first)?;
     let ip =
         world.in_operator_namespace(&["get", "pod", &second, "-o", "jsonpath={.status.podIP}"])?;
     world.drop_traffic(&[&format!("ip saddr {ip}")])?;
     next_leader(&second)?;
-    let ending = || {
-        world.in_operator_namespace(&[
-            "get",
-            "pod",
-            &second,
-            "-o",
-            "jsonpath={..terminated.message}",
-        ])
-    };
-    eventually(|| mentions(&ending()?, &["could not be renewed"]))?;
+    let log = || world.in_operator_namespace(&["logs", &second]);
+    eventually(|| mentions(&log()?, &["standing by", "could not be renewed"]))?;
     world.create("after", small())?.ready()?;
     world.in_operator_namespace(&["delete", "pod", &second]).map(drop)
 }
