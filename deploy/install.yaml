@@ -2878,6 +2878,7 @@ spec:
                 description: |-
                   How long a server may answer nothing, as in a long script, before it is killed and replaced: 5 to
                   3600. The default is 30. Until then there is no failover. A server with the only copy is never killed.
+                  Writes also wait no longer than this for a fork that is near the memory limit.
                 format: uint16
                 maximum: 3600.0
                 minimum: 5.0

@@ -72,6 +72,7 @@ impl OwnLease {
         if view.info.sync_requests != last.info.sync_requests {
             copies.changed_at = context.now.elapsed;
         }
+        // At every look, because a refusal can also come from a firewall, which leaves the link open.
         copies.addresses.extend(view.info.replicas.iter().map(|replica| replica.ip));
 
         for replica in view.info.replicas.iter().filter(|replica| replica.online) {
@@ -125,9 +126,8 @@ impl OwnLease {
             return;
         }
         copies.has_looked_for_spares |= survey.has_unlisted_members;
-        // A refusal can also come from a firewall, which leaves the link open.
         let is_connected = |ip: IpAddr| view.info.replicas.iter().any(|replica| replica.ip == ip);
-        copies.addresses.retain(|ip| is_connected(*ip) || !survey.is_refused_at(*ip));
+        copies.addresses.retain(|ip| !survey.is_refused_at(*ip));
         for sibling in survey.siblings() {
             copies.unknown.remove(&sibling.member);
             if sibling.has_no_copy() && !is_connected(sibling.ip) {

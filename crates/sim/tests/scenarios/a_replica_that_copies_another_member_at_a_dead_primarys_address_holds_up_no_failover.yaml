@@ -1,6 +1,6 @@
 # A primary is lost for good, and its pod's address goes to a replica of the primary before it. Its own replica copies that one.
 cluster: {mode: Cluster, shards: 1, replicas: 2, valkey: 8, volumes: false}
-seed: 5502955
+seed: 198
 jitter: true
 stormEnds: 65250
 faults:
