@@ -10,11 +10,13 @@ use super::Cluster;
 const FILL: &str = "for n = ARGV[1], ARGV[1] + 49999 do redis.call('set', 'f:' .. n, string.rep('.', 100), 'ex', 100000) end";
 
 /// Prints the most KiB that any one container in the namespace uses within about two seconds.
+///
+/// A fork is read after its parent. Otherwise, if it ended between the two, their shared pages would count one and a half times.
 const SAMPLE: &str = r#"
 agents=$(grep -ls "POD_NAMESPAC[E]=$namespace" /proc/[0-9]*/environ | cut -d/ -f3)
 for round in $(seq 20); do
   for agent in $agents; do
-    cat /proc/$agent/root/proc/[0-9]*/smaps_rollup 2>/dev/null | awk '/^Pss_Anon/ {sum += $2} END {print sum + 0}'
+    cat $(ls -v /proc/$agent/root/proc/[0-9]*/smaps_rollup 2>/dev/null) /dev/null 2>/dev/null | awk '/^Pss_Anon/ {sum += $2} END {print sum + 0}'
   done
   sleep 0.1
 done | sort -n | tail -1

@@ -51,9 +51,10 @@ fn a_full_cache_stays_within_its_limit(world: &World) -> Result<()> {
 }
 
 fn writes_do_not_wait_for_ever_for_a_slow_fork(world: &World) -> Result<()> {
+    // So full that writes get no turn during a fork.
     let (cluster, writer) = world.busy_cluster(json!({
         "shards": 1, "stallTimeoutSeconds": 5,
-        "resources": {"limits": {"memory": LIMIT.to_string()}}, "config": {"maxmemory-policy": "volatile-lru"},
+        "resources": {"limits": {"memory": LIMIT.to_string()}}, "config": {"maxmemory-policy": "volatile-lru", "maxmemory": "335mb"},
     }))?;
     writer.flood(20_000, cluster.fill_cache()?)?;
     let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
