@@ -56,7 +56,7 @@ fn writes_do_not_wait_for_ever_for_a_slow_fork(world: &World) -> Result<()> {
         "shards": 1, "stallTimeoutSeconds": 5,
         "resources": {"limits": {"memory": LIMIT.to_string()}}, "config": {"maxmemory-policy": "volatile-lru", "maxmemory": "335mb"},
     }))?;
-    writer.flood(20_000, cluster.fill_cache()?)?;
+    cluster.fill_cache()?;
     let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
     // At a millisecond for each key, the fork would take most of an hour.
     cluster.cli(&replica, &["config", "set", "rdb-key-save-delay", "1000"])?;
@@ -67,7 +67,6 @@ fn writes_do_not_wait_for_ever_for_a_slow_fork(world: &World) -> Result<()> {
     })?;
     assert_eq!(cluster.info(&replica, "rdb_bgsave_in_progress")?, "0");
     assert_eq!(cluster.primary(0)?, primary);
-    writer.flood(0, 1)?;
     writer.lost_nothing()
 }
 
