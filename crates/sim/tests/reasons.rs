@@ -125,7 +125,7 @@ fn work_in_progress() -> Vec<Case> {
         (
             reason::LOADING,
             RECONCILING,
-            "a third",
+            "40%",
             after(0, |it| view(replica(it, 0)).info.loading = Some(42)),
         ),
         (
