@@ -525,6 +525,21 @@ fn a_replica_that_had_fallen_behind_waits_for_the_volume() {
 }
 
 #[test]
+fn a_replica_that_never_followed_the_last_primary_waits_for_the_volume() {
+    let mut snapshot = fenced(stop_with_volume);
+    snapshot.previous.shards[0].replication_id = Some("a later history".into());
+    assert_plan_says(&snapshot, MAY_HAVE_BEST_COPY);
+}
+
+#[test]
+fn a_fence_that_was_never_seen_is_not_waited_out() {
+    let mut snapshot = fenced(hide);
+    assert_plan_says(&after(60, &snapshot), NAMES_CANDIDATE);
+    snapshot.previous.shards[0].unfenced = true;
+    assert_plan_says(&after(60, &snapshot), MAY_BE_WRITING);
+}
+
+#[test]
 fn no_empty_server_is_promoted_beside_a_stopping_one_with_data() {
     let mut snapshot = fenced(|member| detach(view(member)));
     let leaving = replica(&mut snapshot, 0);

@@ -9,8 +9,11 @@ use valkey_topology::{NodeView, OpenSlot, Slot};
 use crate::config::Config;
 
 pub fn to_close(config: &Config, view: &NodeView) -> Vec<Slot> {
+    let may_be_replaced = view.follows().is_none() && view.nodes.shard_mates().next().is_some();
+    if !may_be_replaced || config.hears_quorum(view) {
+        return Vec::new();
+    }
     let importing =
         view.myself().open_slots.iter().filter(|open| matches!(open, OpenSlot::Importing { .. }));
-    let is_at_risk = || !config.hears_quorum(view) && view.nodes.shard_mates().next().is_some();
-    importing.filter(|_| view.follows().is_none() && is_at_risk()).map(|open| open.slot()).collect()
+    importing.map(|open| open.slot()).collect()
 }

@@ -48,3 +48,22 @@ impl SyncPermit {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_restarted_primary_lets_replicas_in_once_one_of_its_own_has_answered() {
+        let primary = |answered_ms: u64| {
+            let replica = line(2, &format!("slave {}", id(1)), "5 connected")
+                .replace(" 0 0 ", &format!(" 0 {answered_ms} "));
+            let nodes = line(1, "myself,master -", "5 connected 0-16383") + &replica;
+            view(1, nodes, "server_time_usec:5000")
+        };
+        let waiting = SyncPermit::at(Start::AsPrimary, false).after(&primary(4));
+        assert_eq!(waiting, SyncPermit::AwaitingReplica(Some(5)));
+        assert_eq!(waiting.after(&primary(6)), SyncPermit::Granted);
+    }
+}

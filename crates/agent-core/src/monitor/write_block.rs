@@ -101,4 +101,23 @@ mod tests {
         let me = line(1, "myself,master -", "1 connected 0-5460");
         assert_eq!(WriteBlock::Lifted.after(&view(1, me, "")), WriteBlock::AwaitingLayout);
     }
+
+    /// Node 1 of three primaries, which last heard the others at `heard_ms`, and never its replica.
+    fn primary_at(now_ms: u64, heard_ms: u64, state: &str) -> NodeView {
+        let others = line(2, "master -", "2 connected 5461-10921")
+            + &line(3, "master -", "3 connected 10922-16383");
+        let nodes = line(1, "myself,master -", "1 connected 0-5460")
+            + &others.replace("- 0 0", &format!("- 0 {heard_ms}"))
+            + &line(4, &format!("slave {}", id(1)), "1 connected");
+        view(1, nodes, &format!("server_time_usec:{now_ms}000 cluster_state:{state}"))
+    }
+
+    #[test]
+    fn a_primary_that_lost_its_quorum_waits_for_late_answers() {
+        let (before, cut_off) = (primary_at(9000, 8000, "ok"), primary_at(10_000, 8000, "fail"));
+        let block = WriteBlock::Lifted.after_quorum_loss(&config(), &before, &cut_off);
+        assert_eq!(block, WriteBlock::Isolated(14_000));
+        assert_eq!(block.after(&primary_at(11_000, 11_000, "ok")), block);
+        assert_eq!(block.after(&primary_at(14_500, 14_500, "ok")), WriteBlock::Lifted);
+    }
 }

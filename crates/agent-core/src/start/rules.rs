@@ -294,4 +294,20 @@ mod tests {
         let peers = [Peer::Answered(view(2, nodes, "role:slave db0:keys=9").into())];
         assert_eq!(plainly(DataState::NoData, &peers), PEER_HAS_DATA);
     }
+
+    #[test]
+    fn a_replica_that_still_lists_moved_slots_is_not_promoted() {
+        let after_move: ClusterNodes =
+            line(1, "myself,master -", "5 connected 0-8191").parse().unwrap();
+        let facts = StartFacts {
+            myself: Some(after_move.myself()),
+            data: DataState::NoData,
+            persistent: false,
+            knows_primary_without_slots: false,
+            peers: &[synced(2, 7)],
+            vote_failed: false,
+            is_allowed: false,
+        };
+        assert_eq!(decide_start(&facts), PEER_HAS_DATA);
+    }
 }

@@ -390,6 +390,17 @@ fn a_full_sync_between_two_looks_leaves_no_trusted_file() {
 }
 
 #[test]
+fn a_clean_stop_shows_that_the_append_only_file_is_whole() {
+    let is_behind_after = |succeeded| {
+        let mut pod = Pod::running(node_config(), true, Some(clustered(2, DETACHED)));
+        pod.milliseconds_to_stop();
+        pod.exit(succeeded);
+        pod.agent.persisted().aof_behind
+    };
+    assert_eq!([true, false].map(is_behind_after), [false, true]);
+}
+
+#[test]
 fn a_server_that_waits_for_the_data_notes_no_position() {
     let mut pod = Pod::running(replication_mode(), true, standalone(DETACHED));
     assert_eq!(pod.agent.persisted().position, None);
