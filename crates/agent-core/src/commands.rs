@@ -54,10 +54,7 @@ pub fn accept(context: &mut Context, command: Command) -> bool {
             // It counts from the status that the operator saw, so that a delay never lengthens it.
             commands.write_lease_ends = commands.write_lease_ends.max(seen + WRITE_LEASE);
         }
-        (Command::NotePrimary { known, .. }, _)
-            if ours
-                .is_none_or(|ours| !ours.is_of_same_term(known) || known.is_newer_than(ours)) =>
-        {
+        (Command::NotePrimary { known, .. }, _) if known.supersedes(ours) => {
             context.set_known_primary(known)
         }
         (Command::SwitchOver { candidate, .. }, Phase::Running | Phase::Stopping)

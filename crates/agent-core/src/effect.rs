@@ -128,11 +128,8 @@ impl HandOver {
     }
 
     pub fn is_done(&self, replica: &NodeView) -> bool {
-        let theirs = &replica.info.position;
         match &self.position {
-            Some(ours) => {
-                theirs.replication_id == ours.replication_id && theirs.offset >= ours.offset
-            }
+            Some(ours) => replica.info.position.has_reached(ours),
             None => replica.owns_slots(),
         }
     }

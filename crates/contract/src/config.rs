@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use valkey_topology::Endpoint;
 
 use crate::MemberId;
-use crate::timing::DEFAULT_STALL_TIMEOUT;
+use crate::timing::stall_timeout;
 
 /// Rises only when an old agent could not safely ignore a change.
 pub const FORMAT: u32 = 1;
@@ -107,8 +107,7 @@ pub fn server_name(cluster: &str, namespace: &str) -> String {
 
 impl NodeConfig {
     pub fn stall_timeout(&self) -> Duration {
-        self.stall_timeout_seconds
-            .map_or(DEFAULT_STALL_TIMEOUT, |seconds| Duration::from_secs(seconds.into()))
+        stall_timeout(self.stall_timeout_seconds)
     }
 
     /// The other members of `me`'s shard.

@@ -25,12 +25,9 @@ impl DataState {
 
     /// Whether that server has everything that these files have.
     pub fn is_held_by(&self, server: &NodeView) -> bool {
-        let position = &server.info.position;
         match self {
             Self::CleanShutdown => false,
-            Self::CrashedAof(Some(saved)) => {
-                position.replication_id == saved.replication_id && position.offset >= saved.offset
-            }
+            Self::CrashedAof(Some(saved)) => server.info.position.has_reached(saved),
             Self::CrashedAof(None) | Self::NoData | Self::Damaged => true,
         }
     }

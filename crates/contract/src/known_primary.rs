@@ -26,6 +26,11 @@ impl KnownPrimary {
         (self.term, self.revision) > (other.term, other.revision)
     }
 
+    /// Whether an agent that knows `theirs` is to take this record of the operator's instead.
+    pub fn supersedes(self, theirs: Option<Self>) -> bool {
+        theirs.is_none_or(|theirs| !theirs.is_of_same_term(self) || self.is_newer_than(theirs))
+    }
+
     #[must_use]
     pub fn handing_over_to(self, successor: u8) -> Self {
         Self { revision: self.revision + 1, successor: Some(successor), ..self }

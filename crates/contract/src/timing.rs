@@ -143,6 +143,12 @@ pub const STALL_HOLD: Duration = millis(1500);
 pub const KILLED_EXIT: Duration = millis(5000);
 /// A server that stays stalled is killed after this long, unless the spec has another time.
 pub const DEFAULT_STALL_TIMEOUT: Duration = seconds(30);
+
+/// What `spec.stallTimeoutSeconds` comes to.
+pub fn stall_timeout(configured_seconds: Option<u16>) -> Duration {
+    configured_seconds.map_or(DEFAULT_STALL_TIMEOUT, |count| seconds(count.into()))
+}
+
 /// A server that has not answered its agent for this long is not Ready.
 pub const HUNG_AFTER: Duration = seconds(3);
 /// A replica is no longer Ready once its link to a live primary has been down for this long.

@@ -40,6 +40,15 @@ pub struct Shared {
     pub evictor: Client,
 }
 
+/// What lasts for as long as this process leads.
+#[derive(Clone)]
+struct Leader {
+    client: Client,
+    leading: Leading,
+    nodes: Store<Node>,
+    stop: Stop,
+}
+
 /// What is kept between passes, for each cluster that exists.
 #[derive(Default)]
 struct Clusters(Mutex<HashMap<ClusterRef, Entry>>);
@@ -60,18 +69,8 @@ pub async fn run(client: Client, options: &Options, shared: Shared, stop: Stop) 
     let (_until_this_ends, leading) = tokio::sync::watch::channel(());
     let Some(nodes) = unless(stop.clone(), watches::nodes(&client, &leading)).await else { return };
     let restores = Restores::default();
-    let each = |namespace| {
-        let (nodes, shared, stop) = (nodes.clone(), shared.clone(), stop.clone());
-        run_scope(
-            (client.clone(), leading.clone()),
-            namespace,
-            nodes,
-            &restores,
-            options,
-            shared,
-            stop,
-        )
-    };
+    let leader = Leader { client, leading, nodes, stop };
+    let each = |namespace| run_scope(leader.clone(), namespace, &restores, options, shared.clone());
     join_all(options.scopes().into_iter().map(each)).await;
 }
 
@@ -80,13 +79,11 @@ async fn unless<T>(stop: Stop, work: impl Future<Output = T>) -> Option<T> {
 }
 
 async fn run_scope(
-    (client, leading): (Client, Leading),
+    Leader { client, leading, nodes, stop }: Leader,
     namespace: Option<String>,
-    nodes: Store<Node>,
     restores: &Restores,
     options: &Options,
     Shared { pipeline, metrics, evictor }: Shared,
-    stop: Stop,
 ) {
     let (changed, triggers) = futures::channel::mpsc::unbounded();
     let (backup_changed, backup_triggers) = futures::channel::mpsc::unbounded();

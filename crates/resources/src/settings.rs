@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use valkey_operator_api::limit;
+use valkey_operator_contract::timing::DEFAULT_NODE_TIMEOUT;
 use valkey_operator_contract::{Settings, quote};
 
 use crate::{Blueprint, InvalidSpec, quantity};
@@ -15,7 +16,6 @@ const LARGEST_BACKLOG: u64 = 512 * MIB;
 /// Where we differ from Valkey's defaults. The user may set any of them.
 const DEFAULTS: &[(&str, &str)] = &[
     ("save", ""),
-    ("cluster-node-timeout", "2000"),
     // One lost shard must not stop the others.
     ("cluster-require-full-coverage", "no"),
     ("repl-diskless-sync-delay", "0"),
@@ -62,6 +62,7 @@ const FENCE: &str = "min-replicas-* min-slaves-* repl-ping-replica-period repl-p
 pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
     let mut settings: BTreeMap<_, _> =
         DEFAULTS.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+    settings.insert("cluster-node-timeout".into(), DEFAULT_NODE_TIMEOUT.as_millis().to_string());
     if let Some(persistence) = &blueprint.spec.persistence {
         read_quantity("spec.persistence.size", &persistence.size.0)?;
         settings.insert("appendonly".into(), "yes".into());

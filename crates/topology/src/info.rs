@@ -81,6 +81,13 @@ pub struct Position {
     pub offset: u64,
 }
 
+impl Position {
+    /// Whether this is `other`, or later in the same history.
+    pub fn has_reached(&self, other: &Self) -> bool {
+        self.replication_id == other.replication_id && self.offset >= other.offset
+    }
+}
+
 /// What a primary knows of a replica that is connected to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replica {

@@ -75,6 +75,13 @@ impl Member {
         self.agent.as_ref().is_some_and(|agent| agent.forwards_clients)
     }
 
+    /// Whether its agent reports a stall or a used-up `maxclients`. Each has a finding of its own.
+    pub(crate) fn is_silence_explained(&self) -> bool {
+        self.agent
+            .as_ref()
+            .is_some_and(|agent| agent.stall.is_some() || agent.exhausted_client_limit.is_some())
+    }
+
     /// Its `maxclients`, if that is used up.
     pub(crate) fn exhausted_client_limit(&self) -> Option<u64> {
         let seen = || {

@@ -29,11 +29,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
 
 fn from_operator(facts: &Facts, member: &Member) -> Option<Verdict> {
     let (name, timer) = (&member.name, Timer::Unanswered(member.id));
-    let is_explained = member
-        .agent
-        .as_ref()
-        .is_some_and(|agent| agent.stall.is_some() || agent.exhausted_client_limit.is_some());
-    if is_explained || !facts.has_lasted(timer, Duration::ZERO) {
+    if member.is_silence_explained() || !facts.has_lasted(timer, Duration::ZERO) {
         return None;
     }
     let (port, why) = match &member.server {

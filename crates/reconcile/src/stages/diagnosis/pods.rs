@@ -9,6 +9,7 @@ use valkey_operator_resources::{
     AGENT_CONTAINER, DEFAULT_GRACE_SECONDS, PERMISSIONS_CONTAINER, SERVER_CONTAINER, exporter,
 };
 
+use super::servers::OUT_OF_MEMORY_FIX;
 use crate::facts::Facts;
 use crate::snapshot::{Member, Pod, PodError, Pvc, Shard, Timer};
 use crate::stages::verdicts::blocked_after;
@@ -141,7 +142,7 @@ fn explain(facts: &Facts, pod: &str, error: &PodError) -> Finding {
                 .fix("Its storage ignores fsGroup: set spec.persistence.fixPermissions to true. On a minikube of several nodes, do not: its default StorageClass is unsafe there, and docs/install.md says what to use.")
         }
         PodError::DiskFull(why) => Finding::new(reason::DISK_FAILING, format!("Pod {pod} cannot start, because its volume is full: {why}")).fix("Raise spec.persistence.size."),
-        PodError::OutOfMemory => Finding::new(reason::OOM_KILLED, format!("Pod {pod} keeps being killed for lack of memory")).fix("Raise spec.resources.limits.memory, or lower a maxmemory that spec.config sets."),
+        PodError::OutOfMemory => Finding::new(reason::OOM_KILLED, format!("Pod {pod} keeps being killed for lack of memory")).fix(OUT_OF_MEMORY_FIX),
         PodError::Failing { container, message } => {
             let logs =
                 format!("kubectl -n {} logs {pod} -c {container}", facts.blueprint.namespace);

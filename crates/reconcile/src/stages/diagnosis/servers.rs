@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use valkey_operator_api::{KillCause, KillStatus, reason};
-use valkey_operator_contract::timing::{DEFAULT_STALL_TIMEOUT, HUNG_AFTER};
+use valkey_operator_contract::timing::{HUNG_AFTER, stall_timeout};
 use valkey_operator_contract::{Command, MemoryPressure};
 use valkey_operator_plan::Finding;
 
@@ -14,6 +14,9 @@ use crate::step::{Step, Verdict};
 
 /// How long a kill stays in the `Warning` condition.
 const KILL_SHOWN_SECONDS: i64 = 3600;
+
+pub(super) const OUT_OF_MEMORY_FIX: &str =
+    "Raise spec.resources.limits.memory, or lower a maxmemory that spec.config sets.";
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let members =
@@ -55,7 +58,7 @@ pub fn describe_kill(pod: &str, KillStatus { time, cause }: &KillStatus) -> Find
             reason::OOM_KILLED,
             format!("The kernel killed a process of pod {pod} at {} for lack of memory", time.0),
         )
-        .fix("Raise spec.resources.limits.memory, or lower a maxmemory that spec.config sets."),
+        .fix(OUT_OF_MEMORY_FIX),
         KillCause::Script => {
             stalled("a script ran").fix("Shorten the script, or raise spec.stallTimeoutSeconds.")
         }
@@ -78,11 +81,7 @@ fn stall(facts: &Facts, member: &Member) -> Option<Verdict> {
         };
         return Some(Verdict::blocked(finding.fix(format!("It is not killed, because it may have the only copy. {end}; deleting the pod would lose its data."))));
     }
-    let timeout = facts
-        .blueprint
-        .spec
-        .stall_timeout_seconds
-        .map_or(DEFAULT_STALL_TIMEOUT, |seconds| Duration::from_secs(seconds.into()));
+    let timeout = stall_timeout(facts.blueprint.spec.stall_timeout_seconds);
     let finding = finding
         .fix(format!("Its agent kills it after {timeout:?}, which spec.stallTimeoutSeconds sets."));
     Some(blocked_after(facts, Timer::Down(member.id), timeout + 3 * HUNG_AFTER, finding))

@@ -36,44 +36,37 @@ fn settle(facts: &Facts, shard: &Shard, primary: &Member, view: &NodeView) -> Op
     let is_by_agent = record.candidate != Some(ordinal)
         && (known.primary == ordinal || known.successor == Some(ordinal))
         && known.revision > 0;
-    let (settled, why) = match record.candidate {
+    let is_stored = shard.stored_record().is_some_and(|stored| stored.for_agents() == known);
+    // Servers and agents are read at different moments, so this may be a hand-over that is only half seen.
+    let is_newly_unnamed = facts.has_lasted(Timer::UnnamedPrimary, Duration::ZERO)
+        && !facts.has_lasted(Timer::UnnamedPrimary, ROLE_CHANGE_EXPIRY);
+    let has_candidate_failed = record.candidate.is_some_and(|candidate| {
+        shard.is_lease_revoked(primary, view)
+            || facts.has_lasted(Timer::CandidateNamed(candidate), SWITCHOVER_EXPIRY)
+    });
+
+    let (settled, why) = if is_by_agent && known.successor == Some(ordinal) {
         // The term stays, because the agents may be handing over again within it.
-        _ if is_by_agent && known.successor == Some(ordinal) => (
-            PrimaryRecord { candidate: None, ..record.with(known.handed_over()) },
-            "its predecessor has handed over",
-        ),
-        _ if is_by_agent
-            && shard.stored_record().is_none_or(|stored| stored.for_agents() != known) =>
-        {
-            (PrimaryRecord { candidate: None, ..record }, "the agents have handed over")
-        }
-        // Servers and agents are read at different moments, so this may be a hand-over that is only half seen.
-        _ if facts.has_lasted(Timer::UnnamedPrimary, Duration::ZERO)
-            && !facts.has_lasted(Timer::UnnamedPrimary, ROLE_CHANGE_EXPIRY) =>
-        {
-            return None;
-        }
-        _ if !shard.is_recorded(primary) => {
-            let term = record.term.max(shard.revoked_epoch().unwrap_or_default()) + 1;
-            (
-                PrimaryRecord {
-                    term,
-                    began: facts.unix_seconds,
-                    primary: ordinal,
-                    source: record.source,
-                    ..PrimaryRecord::default()
-                },
-                "it has taken over",
-            )
-        }
-        Some(candidate)
-            if shard.is_lease_revoked(primary, view)
-                || facts.has_lasted(Timer::CandidateNamed(candidate), SWITCHOVER_EXPIRY) =>
-        {
-            (PrimaryRecord { candidate: None, ..record }, "the candidate has not taken over")
-        }
-        _ => return None,
+        (record.with(known.handed_over()), "its predecessor has handed over")
+    } else if is_by_agent && !is_stored {
+        (record, "the agents have handed over")
+    } else if is_newly_unnamed {
+        return None;
+    } else if !shard.is_recorded(primary) {
+        let new_term = PrimaryRecord {
+            term: record.term.max(shard.revoked_epoch().unwrap_or_default()) + 1,
+            began: facts.unix_seconds,
+            primary: ordinal,
+            source: record.source,
+            ..PrimaryRecord::default()
+        };
+        (new_term, "it has taken over")
+    } else if has_candidate_failed {
+        (record, "the candidate has not taken over")
+    } else {
+        return None;
     };
+    let settled = PrimaryRecord { candidate: None, ..settled };
     Some(Verdict::act(record_primary(shard, settled)?, why))
 }
 
@@ -106,11 +99,8 @@ pub fn inform(facts: &Facts) -> Vec<Verdict> {
             .agent
             .as_ref()
             .filter(|_| member.has_current_agent() && !member.is_terminating())?;
-        let is_behind = agent
-            .known_primary
-            .is_none_or(|theirs| !theirs.is_of_same_term(known) || known.is_newer_than(theirs));
         let command = Command::NotePrimary { boot: agent.boot, clock_ms: agent.clock_ms, known };
-        is_behind.then(|| {
+        known.supersedes(agent.known_primary).then(|| {
             Verdict::act(
                 Step::CommandAgent { member: member.id, command },
                 "the record has changed",

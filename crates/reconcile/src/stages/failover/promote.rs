@@ -112,14 +112,7 @@ fn explain(facts: &Facts, shard: &Shard, wait: Wait<'_>) -> Option<Verdict> {
             );
             return Some(Verdict::blocked(Finding::new(reason::START_HELD, evidence).fix(fix)));
         }
-        // The stall or the limit on clients is named by itself.
-        Wait::PrimaryStalled(member)
-            if member.agent.as_ref().is_some_and(|agent| {
-                agent.stall.is_some() || agent.exhausted_client_limit.is_some()
-            }) =>
-        {
-            return None;
-        }
+        Wait::PrimaryStalled(member) if member.is_silence_explained() => return None,
         // Nobody misses the primary of a shard with no slots.
         _ => return (!facts.is_empty_shard(shard)).then(|| failing_over(facts, shard, wait)),
     };
