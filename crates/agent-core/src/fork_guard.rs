@@ -1,8 +1,8 @@
 //! Keeps a server and its fork within the container's memory limit.
 //!
 //! Each page that a write touches during a fork is copied, so scattered writes to small keys soon
-//! double the memory in use. The kernel would then kill the server together with the fork. So writes
-//! are let through in short turns near the limit, and not at all at it. The fork is killed if even that fails,
+//! double the memory in use. The kernel would then kill the server together with the fork. So near
+//! the limit writes may add only a little each second, and at the limit nothing. The fork is killed if even that fails,
 //! or if writes would wait for longer than they do for a stuck server.
 
 use std::time::Duration;
@@ -17,6 +17,8 @@ const RENEWAL: Duration = Duration::from_millis(100);
 pub const PAUSE: Duration = Duration::from_millis(600);
 /// How long writes wait for their turn. Common clients give up after 2 s or more.
 const TURN_INTERVAL: Duration = Duration::from_secs(1);
+/// Writes that need this many turns to get from the first level to the second are not held back.
+const TURNS: u64 = 32;
 
 /// The anonymous memory of the container's processes. Pages that they share count once.
 #[derive(Clone, Copy, Debug)]
@@ -39,11 +41,22 @@ pub struct ForkGuard {
     limit: u64,
     /// Absent while writes flow.
     paused_at: Option<Duration>,
+    /// Absent below the first level.
+    turn: Option<Turn>,
+}
+
+#[derive(Clone, Copy)]
+struct Turn {
+    began: Duration,
+    /// Writes are paused for the rest of the turn once this much is in use.
+    allowed_bytes: u64,
+    /// Then the writes are heavy, and those that have waited all come at once.
+    follows_pause: bool,
 }
 
 impl ForkGuard {
     pub fn new(limit: u64) -> Self {
-        Self { limit, paused_at: None }
+        Self { limit, paused_at: None, turn: None }
     }
 
     /// What to do now, and how soon to measure again.
@@ -58,32 +71,45 @@ impl ForkGuard {
         let (slow_at, stop_at) =
             (self.limit.saturating_sub(2 * step), self.limit.saturating_sub(step));
         if !has_fork || bytes < slow_at {
+            self.turn = None;
             // A fork at most doubles the memory in use.
             let is_safe = !has_fork && 2 * bytes < stop_at;
-            let interval =
-                Duration::from_millis(self.limit.saturating_sub(bytes) / FASTEST_GROWTH / 2);
-            let interval = if is_safe {
-                LONGEST_INTERVAL
-            } else {
-                interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
-            };
+            let interval = if is_safe { LONGEST_INTERVAL } else { self.interval_at(bytes) };
             return (self.paused_at.take().map(|_| Relief::ResumeWrites), interval);
         }
         let is_overdue = self.paused_at.is_some_and(|time| now >= time + longest_pause);
         if bytes > self.limit / 100 * 97 || is_overdue {
             return (Some(Relief::KillFork), SHORTEST_INTERVAL);
         }
-        let is_new = self.paused_at.is_none();
-        let paused_for = now.saturating_sub(*self.paused_at.get_or_insert(now));
-        if bytes < stop_at && paused_for >= TURN_INTERVAL {
-            self.paused_at = None;
-            return (Some(Relief::ResumeWrites), SHORTEST_INTERVAL);
+        let turn_from = |bytes| Turn {
+            began: now,
+            allowed_bytes: bytes + step / TURNS,
+            follows_pause: self.paused_at.is_some(),
+        };
+        let turn = match self.turn {
+            None => turn_from(slow_at),
+            Some(turn) if now >= turn.began + TURN_INTERVAL => turn_from(bytes),
+            Some(turn) => turn,
+        };
+        self.turn = Some(turn);
+        if bytes < turn.allowed_bytes.min(stop_at) {
+            let interval =
+                if turn.follows_pause { SHORTEST_INTERVAL } else { self.interval_at(bytes) };
+            return (self.paused_at.take().map(|_| Relief::ResumeWrites), interval);
         }
+        let is_new = self.paused_at.is_none();
+        self.paused_at.get_or_insert(now);
         // A replica goes on growing with what its primary has already sent.
         (
             Some(Relief::PauseWrites),
             if is_new || bytes >= stop_at { 2 * SHORTEST_INTERVAL } else { RENEWAL },
         )
+    }
+
+    /// In this time the fastest writes use up half of what is free.
+    fn interval_at(&self, bytes: u64) -> Duration {
+        Duration::from_millis(self.limit.saturating_sub(bytes) / FASTEST_GROWTH / 2)
+            .clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
     }
 }
 
@@ -149,7 +175,15 @@ mod tests {
     #[test]
     fn writes_get_their_turns_while_there_is_room() {
         assert_eq!(fork(1024 * MIB, 10_000, MIB / 100, true).longest_pause_ms, 0);
-        assert!((1000..1300).contains(&fork(1024 * MIB, 10_000, MIB / 4, true).longest_pause_ms));
+        let longest = fork(1024 * MIB, 10_000, MIB / 4, true).longest_pause_ms;
+        assert!((900..1300).contains(&longest), "{longest}");
+    }
+
+    #[test]
+    fn light_writes_are_not_paused_between_the_levels() {
+        let outcome = fork(1024 * MIB, 100_000, MIB / 500, true);
+        assert!(outcome.peak > 1024 * MIB / 100 * 84, "{}", outcome.peak);
+        assert_eq!(outcome.longest_pause_ms, 0);
     }
 
     #[test]
