@@ -42,6 +42,11 @@ pub mod port {
     /// A backup Job answers any connection with its percentage.
     pub const PROGRESS: u16 = 6383;
     pub const EXPORTER: u16 = 9121;
+
+    /// In Replication mode there is no bus, and a former primary's agent forwards its clients.
+    pub fn between_members(is_replication_mode: bool) -> [u16; 3] {
+        [TLS, AGENT, if is_replication_mode { CLIENT } else { BUS }]
+    }
 }
 
 pub mod path {

@@ -10,7 +10,7 @@ use kube::runtime::events::{Event, EventType};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 use valkey_operator_api::{
-    PromotionCause, Request, ValkeyCluster, ValkeyClusterStatus, condition, reason,
+    KillStatus, PromotionCause, Request, ValkeyCluster, ValkeyClusterStatus, condition, reason,
 };
 use valkey_operator_contract::Command;
 use valkey_operator_plan::{Finding, Planned};
@@ -211,19 +211,9 @@ impl<'a> EventRecorder<'a> {
             }
         }
         // A condition's event names only its first reason, and a kill must have one whatever else is wrong.
-        let members = |status: &'_ ValkeyClusterStatus| {
-            status.shards.iter().flat_map(|shard| shard.members.clone()).collect::<Vec<_>>()
-        };
-        let known = members(old);
-        for member in members(new) {
-            let is_new = !known
-                .iter()
-                .any(|old| (&old.name, &old.last_kill) == (&member.name, &member.last_kill));
-            if let Some(finding) =
-                member.last_kill.filter(|_| is_new).map(|kill| describe_kill(&member.name, &kill))
-            {
-                self.event(EventType::Warning, finding.reason, finding.to_string());
-            }
+        for (pod, kill) in kills(new).filter(|kill| !kills(old).any(|known| known == *kill)) {
+            let finding = describe_kill(pod, kill);
+            self.event(EventType::Warning, finding.reason, finding.to_string());
         }
         for promotion in new.promotions_since(old) {
             let kind =
@@ -284,4 +274,10 @@ impl<'a> EventRecorder<'a> {
         }
         outcome.is_ok()
     }
+}
+
+/// The last kill of each pod that has had one.
+fn kills(status: &ValkeyClusterStatus) -> impl Iterator<Item = (&str, &KillStatus)> {
+    let members = status.shards.iter().flat_map(|shard| &shard.members);
+    members.filter_map(|member| Some((member.name.as_str(), member.last_kill.as_ref()?)))
 }

@@ -17,9 +17,7 @@ const DNS: u16 = 53;
 pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
     let wanted = blueprint.spec.network_policy.as_ref()?;
     let nodes = || Some(vec![pods(selector(blueprint, None))]);
-    // In Replication mode, a former primary's agent forwards its clients.
-    let of_mode = if blueprint.is_replication_mode() { port::CLIENT } else { port::BUS };
-    let between_nodes = || tcp([port::TLS, port::AGENT, of_mode]);
+    let between_nodes = || tcp(port::between_members(blueprint.is_replication_mode()));
 
     // To Kubernetes, a rule with no peers allows everyone.
     let clients = match &wanted.clients {

@@ -329,6 +329,11 @@ impl Cluster<'_> {
         Ok(self.cli(pod, &["cluster", "nodes"])?.parse()?)
     }
 
+    /// Until that replica is in sync with its primary.
+    pub fn await_link(&self, pod: &str) -> Result<()> {
+        eventually(|| mentions(&self.info(pod, "master_link_status")?, &["up"]))
+    }
+
     pub fn info(&self, pod: &str, field: &str) -> Result<String> {
         let info = self.cli(pod, &["info"])?;
         Ok(info

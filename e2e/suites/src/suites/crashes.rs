@@ -250,7 +250,7 @@ fn killed_and_deleted_primaries_with_the_operator_down(world: &World) -> Result<
     world.recreate(&["pod", &deleted])?;
     writer.lost_nothing()?;
     cluster.kill_server(&killed)?;
-    eventually(|| mentions(&cluster.info(&killed, "master_link_status")?, &["up"]))?;
+    cluster.await_link(&killed)?;
     writer.lost_only_last_writes()?;
 
     // It learns afterwards what happened, and at what price.

@@ -166,7 +166,7 @@ fn a_reused_address_mixes_nothing(world: &World) -> Result<()> {
             Ok(())
         })?;
         world.heal()?;
-        eventually(|| mentions(&cluster.info(&replica, "master_link_status")?, &["up"]))?;
+        cluster.await_link(&replica)?;
     }
 
     cluster.cli(&primary, &["cluster", "meet", &world.ip_of("stranger-0-0")?, "6380", "16379"])?;

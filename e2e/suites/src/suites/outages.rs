@@ -12,10 +12,6 @@ crate::runner::cases! {
     alone: [the_operator_is_stopped, the_api_server_is_away, the_api_server_answers_every_8_seconds],
 }
 
-fn await_link(cluster: &Cluster, pod: &str) -> Result<()> {
-    eventually(|| mentions(&cluster.info(pod, "master_link_status")?, &["up"]))
-}
-
 /// Returns with the roles swapped twice.
 fn ride_out_faults(
     cluster: &Cluster,
@@ -23,11 +19,11 @@ fn ride_out_faults(
     (primary, replica): (&str, &str),
 ) -> Result<()> {
     cluster.kill_server(replica)?;
-    await_link(cluster, replica)?;
+    cluster.await_link(replica)?;
     cluster.kill_container(replica)?;
-    await_link(cluster, replica)?;
+    cluster.await_link(replica)?;
     cluster.world.recreate(&["pod", replica])?;
-    await_link(cluster, replica)?;
+    cluster.await_link(replica)?;
     throughout(4, || writer.progresses())?;
     writer.met_no_error()?;
     writer.lost_nothing()?;
@@ -35,7 +31,7 @@ fn ride_out_faults(
     for (old, new) in [(primary, replica), (replica, primary)] {
         cluster.kill_server(old)?;
         writer.progresses()?;
-        await_link(cluster, old)?;
+        cluster.await_link(old)?;
         assert_eq!(cluster.info(new, "role")?, "master");
     }
     writer.lost_only_last_writes()

@@ -116,7 +116,7 @@ fn a_server_that_is_out_of_connections(world: &World) -> Result<()> {
     cluster.expect("Stalled", "TooManyClients", &[&primary, "maxclients of 40"])?;
 
     cluster.kill_server(&replica)?;
-    eventually(|| mentions(&cluster.info(&replica, "master_link_status")?, &["up"]))?;
+    cluster.await_link(&replica)?;
     eventually(|| {
         mentions(&refusal(cluster.cli(&primary, &["ping"]))?, &["max number of clients"])
     })?;

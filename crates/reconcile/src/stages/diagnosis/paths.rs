@@ -128,8 +128,8 @@ fn between_pods(facts: &Facts, finding: Finding, member: &Member) -> Verdict {
 }
 
 fn ports_between_pods(facts: &Facts) -> String {
-    let of_mode = if facts.is_replication_mode() { port::CLIENT } else { port::BUS };
-    format!("ports {}, {} and {of_mode} between the cluster's pods", port::TLS, port::AGENT)
+    let [first, second, third] = port::between_members(facts.is_replication_mode());
+    format!("ports {first}, {second} and {third} between the cluster's pods")
 }
 
 fn blocked(facts: &Facts, finding: Finding, allow: &str, node: &str) -> Verdict {
