@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::data_files::DataFiles;
 use crate::effect::Effect;
 use crate::event::{Event, Exit};
-use crate::forwarding::{Forwarding, Route};
+use crate::forwarding::Forwarding;
 use crate::linger::Linger;
 use crate::monitor::{HEALTHY_RUN, Monitor, NotReady};
 use crate::persisted::PersistedState;
@@ -157,7 +157,7 @@ impl Agent {
             own_lease_left_ms: context.own_lease_ends.saturating_sub(now.elapsed).as_millis()
                 as u64,
             known_primary: context.persisted.known_primary,
-            forwards_clients: context.forwarding.route() != Route::Direct,
+            forwards_clients: context.forwarding.awaits_operator(),
             hears_stalled_primary: context.hears_stalled_primary(),
             clock_ms: now.elapsed.as_millis() as u64,
             write_lease_left_ms: write_lease_left.as_millis() as u64,

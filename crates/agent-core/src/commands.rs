@@ -62,7 +62,7 @@ pub fn accept(context: &mut Context, command: Command) -> bool {
         {
             commands.candidate = Some(candidate)
         }
-        (Command::StopForwarding { .. }, _) => context.forwarding.is_in_service = false,
+        (Command::StopForwarding { .. }, _) => context.forwarding.note_service_moved(now),
         (Command::MakeRoom { .. }, Phase::Running) => commands.wants_room = true,
         _ => return false,
     }

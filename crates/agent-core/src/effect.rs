@@ -100,6 +100,8 @@ pub enum Request {
     },
     PauseWrites(Duration),
     ResumeWrites,
+    /// See [`stuck_clients`](crate::stuck_clients).
+    DisconnectStuckClients,
     /// All but those of the operator, the agents and their like. The next is for those opened within this time.
     DisconnectClients,
     DisconnectNewcomers(Duration),

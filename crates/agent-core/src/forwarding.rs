@@ -6,6 +6,8 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use valkey_operator_contract::timing::{SERVICE_LAG, WATCH_BACKOFF};
+
 use crate::context::Context;
 use crate::effect::Effect;
 
@@ -32,15 +34,15 @@ pub struct Forwarding {
     /// With when it was last seen.
     primary: Option<(IpAddr, Duration)>,
     route: Route,
+    /// When another member was first seen as primary.
+    began: Option<Duration>,
+    /// Present once the operator has said that the Service has moved.
+    ends: Option<Duration>,
 }
 
 impl Forwarding {
     pub fn new(was_primary: bool) -> Self {
         Self { is_in_service: was_primary, ..Self::default() }
-    }
-
-    pub fn route(&self) -> Route {
-        self.route
     }
 
     pub fn last_primary(&self) -> Option<IpAddr> {
@@ -49,10 +51,28 @@ impl Forwarding {
 
     pub fn note_primary(&mut self, ip: IpAddr, now: Duration) {
         self.primary = Some((ip, now));
+        self.began.get_or_insert(now);
+    }
+
+    /// Where that took long, the API server may have been away, and kube-proxy not be watching it again yet.
+    pub fn note_service_moved(&mut self, now: Duration) {
+        let overdue =
+            self.began.map_or(Duration::ZERO, |began| now.saturating_sub(began + 2 * SERVICE_LAG));
+        self.ends.get_or_insert(now + overdue.min(WATCH_BACKOFF));
+        self.expire(now);
+    }
+
+    pub fn expire(&mut self, now: Duration) {
+        self.is_in_service &= self.ends.is_none_or(|ends| now < ends);
+    }
+
+    /// Whether it goes on until the operator says that the Service has moved.
+    pub fn awaits_operator(&self) -> bool {
+        self.route != Route::Direct && self.ends.is_none()
     }
 
     pub fn note_own_primary(&mut self) {
-        (self.is_in_service, self.primary) = (true, None);
+        *self = Self { is_in_service: true, route: self.route, ..Self::default() };
     }
 }
 
@@ -79,5 +99,28 @@ impl Context {
             tracing::info!(?route, "clients have a new route");
             self.emit(Effect::RouteClients(route));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::ip;
+
+    /// For how many seconds it goes on, if the operator's word comes this long after the hand-over.
+    fn seconds_after(word_at: u64) -> usize {
+        let mut forwarding = Forwarding::new(true);
+        forwarding.note_primary(ip(2), Duration::ZERO);
+        forwarding.note_service_moved(Duration::from_secs(word_at));
+        let goes_on = |second: &u64| {
+            forwarding.expire(Duration::from_secs(*second));
+            forwarding.is_in_service
+        };
+        (word_at..).take_while(goes_on).count()
+    }
+
+    #[test]
+    fn forwarding_outlasts_kube_proxys_backoff_after_an_outage() {
+        assert_eq!([16, 50, 600].map(seconds_after), [0, 20, 60]);
     }
 }

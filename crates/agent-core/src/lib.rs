@@ -25,6 +25,7 @@ mod persisted;
 mod shutdown;
 mod siblings;
 mod start;
+pub mod stuck_clients;
 
 pub use agent::Agent;
 pub use config::{Config, Now, Values, yes_or_no};

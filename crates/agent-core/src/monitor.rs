@@ -60,6 +60,7 @@ use crate::effect::{Effect, Request, ServerStart};
 use crate::event::{Event, Reply};
 use crate::outside_primary::SourcePermit;
 use crate::start::Start;
+use crate::stuck_clients::StuckClientChecks;
 
 /// A server that ran this long had started successfully.
 pub const HEALTHY_RUN: Duration = Duration::from_secs(10);
@@ -102,6 +103,7 @@ pub struct Monitor {
     peer_agents: PeerAgents,
     stale_reads: StaleReads,
     client_limit: ClientLimit,
+    stuck_clients: StuckClientChecks,
 
     /// Absent while one is under way.
     next_survey: Option<Duration>,
@@ -157,6 +159,7 @@ impl Monitor {
             peer_agents: PeerAgents::default(),
             stale_reads: StaleReads::default(),
             client_limit: ClientLimit::default(),
+            stuck_clients: StuckClientChecks::default(),
             next_survey: Some(now),
             sync_permit: SyncPermit::at(start, config.node.replication_mode),
             write_block: WriteBlock::at(start),

@@ -11,14 +11,16 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, getpgid, getpid, kill_process};
 use tokio::time::sleep;
 use valkey_operator_agent_core::fork_guard::{ForkGuard, MemoryUse, PAUSE, Relief};
+use valkey_operator_agent_core::stuck_clients::{self, StuckClientChecks};
 use valkey_operator_client::Node;
-use valkey_operator_contract::{MemoryPressure, port};
+use valkey_operator_contract::{MemoryPressure, port, user};
 
 use crate::agent::Agent;
 use crate::{cgroup, peers};
 
 pub async fn guard(agent: &Agent, server: Pid) -> Infallible {
     let (mut guard, mut primary) = (ForkGuard::new(agent.pod.memory_bytes), None);
+    let mut checks = StuckClientChecks::default();
     loop {
         // The kernel walks every page for this.
         let measured = tokio::task::spawn_blocking(move || measure(server)).await;
@@ -39,6 +41,7 @@ pub async fn guard(agent: &Agent, server: Pid) -> Infallible {
             }
             Some(Relief::PauseWrites) => {
                 agent.note_memory_pressure(MemoryPressure::WritesPaused);
+                checks.note_pause(agent.now().elapsed);
                 async { Ok(connect(agent, &mut primary).await?.pause_writes(PAUSE).await?) }.await
             }
             Some(Relief::ResumeWrites) => {
@@ -48,6 +51,14 @@ pub async fn guard(agent: &Agent, server: Pid) -> Infallible {
             None if memory.has_fork => connect(agent, &mut primary).await.map(drop),
             None => Ok(()),
         };
+        // In a task of its own, because the next measurement must not wait for a long list.
+        if checks.take_due(agent.now().elapsed)
+            && let Ok(node) = connect(agent, &mut primary).await
+        {
+            tokio::spawn(async move {
+                node.disconnect_stuck(stuck_clients::IDLE, user::is_internal).await
+            });
+        }
         primary.take_if(|_| outcome.is_err() || !memory.has_fork);
         sleep(interval).await;
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
-use valkey_operator_agent_core::{Damage, Exit, Reply, Request, ServerStart};
+use valkey_operator_agent_core::{Damage, Exit, Reply, Request, ServerStart, stuck_clients};
 use valkey_operator_client::{Error, Node};
 use valkey_operator_contract::{port, user};
 use valkey_topology::{NodeView, Operation, RoleChange};
@@ -154,6 +154,9 @@ impl Connection {
             }
             Request::PauseWrites(time) => node.pause_writes(time).await?,
             Request::ResumeWrites => node.resume_writes().await?,
+            Request::DisconnectStuckClients => {
+                node.disconnect_stuck(stuck_clients::IDLE, user::is_internal).await?
+            }
             Request::DisconnectClients => node.disconnect_users(user::is_internal).await?,
             Request::DisconnectNewcomers(time) => {
                 node.disconnect_newcomers(time, user::is_internal).await?

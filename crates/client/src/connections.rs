@@ -51,6 +51,20 @@ impl Node {
         self.disconnect_where(is_new, is_spared).await
     }
 
+    /// Likewise, only for those that have input waiting, are not blocked, and have been idle for `time`.
+    pub async fn disconnect_stuck(
+        &self,
+        time: Duration,
+        is_spared: impl Fn(&str) -> bool,
+    ) -> Result<(), Error> {
+        let is_stuck = |connection: &Connection<'_>| {
+            connection.field("qbuf") != "0"
+                && !connection.field("flags").contains('b')
+                && connection.field("idle").parse().is_ok_and(|idle: u64| idle >= time.as_secs())
+        };
+        self.disconnect_where(is_stuck, is_spared).await
+    }
+
     /// For a cluster node that is about to be demoted, and does not [redirect](valkey_topology::Version::redirects_blocked_clients)
     /// its blocked clients. The pause keeps them from blocking again.
     pub async fn disconnect_blocked(&self, is_spared: impl Fn(&str) -> bool) -> Result<(), Error> {

@@ -47,6 +47,49 @@ fn a_late_reply_is_not_taken_for_that_of_the_next_command() -> Result<()> {
 
 #[test]
 #[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn a_pipeline_that_a_pause_has_cut_in_two_is_answered_or_closed() -> Result<()> {
+    use std::io::{Read, Write};
+
+    const SET: &[u8] = b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$5\r\nhello\r\n";
+    on_each_version(async |program| {
+        let mut server = Server::new(program)?;
+        let address = server.start(Subnet::unused().host(0), "cluster-enabled no")?;
+        let node = Node::connect(address, &Access::default(), TIMEOUT).await?;
+        let await_listing = async |words: &str, is_listed: bool| -> Result<()> {
+            let deadline = std::time::Instant::now() + TIMEOUT;
+            while node.call("CLIENT", ["LIST"]).await?.contains(words) != is_listed {
+                assert!(std::time::Instant::now() < deadline, "waited in vain for {words}");
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            Ok(())
+        };
+        let (mut client, mut idle) =
+            (std::net::TcpStream::connect(address)?, std::net::TcpStream::connect(address)?);
+        client.set_read_timeout(Some(TIMEOUT))?;
+        let pipeline = SET.repeat(4);
+        let (first, rest) = pipeline.split_at(2 * SET.len() - 4);
+        node.pause_writes(TIMEOUT).await?;
+        client.write_all(first)?;
+        await_listing("flags=b", true).await?;
+        client.write_all(rest)?;
+        await_listing(&format!("tot-net-in={} ", pipeline.len()), true).await?;
+
+        node.disconnect_stuck(Duration::ZERO, |_| false).await?;
+        node.resume_writes().await?;
+        await_listing("flags=b", false).await?;
+        node.disconnect_stuck(Duration::ZERO, |_| false).await?;
+
+        let mut replies = String::new();
+        client.take(20).read_to_string(&mut replies)?;
+        assert!(replies.starts_with("+OK"), "a client that was only paused has been closed");
+        idle.write_all(b"PING\r\n")?;
+        idle.read_exact(&mut [0; 7])?;
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
 fn each_kind_of_failure_is_told_apart() -> Result<()> {
     on_each_version(async |program| {
         let (mut server, ip) = (Server::new(program)?, Subnet::unused().host(0));

@@ -72,7 +72,7 @@ pub struct AgentStatus {
     /// How long the fence stays open on the agent's own evidence, whatever the operator grants.
     pub own_lease_left_ms: u64,
     pub known_primary: Option<KnownPrimary>,
-    /// Whether the agent holds the client ports, and passes connections on to the primary.
+    /// Whether the agent holds the client ports, and passes connections on to the primary until it is told to stop.
     pub forwards_clients: bool,
     /// The server's `maxclients`, if that has lately turned clients away.
     pub exhausted_client_limit: Option<u64>,

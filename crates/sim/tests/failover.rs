@@ -733,6 +733,24 @@ fn the_operator_takes_up_what_the_agents_did() {
 }
 
 #[test]
+fn the_service_has_its_new_pod_before_it_loses_the_old() {
+    let mut snapshot = formed_in_replication_mode();
+    let of_primary = pod(primary(&mut snapshot, 0)).routing;
+    let of_replica = std::mem::replace(&mut pod(replica(&mut snapshot, 0)).routing, of_primary);
+    pod(primary(&mut snapshot, 0)).routing = of_replica;
+    agent(replica(&mut snapshot, 0)).forwards_clients = true;
+    let (new, old) = (primary(&mut snapshot, 0).id, replica(&mut snapshot, 0).id);
+    let relabels = |snapshot: &Snapshot| {
+        [new, old].map(|id| {
+            has(&plan(snapshot), |step| matches!(step, Step::Route { member, .. } if *member == id))
+        })
+    };
+    assert_eq!(relabels(&snapshot), [true, false]);
+    pod(primary(&mut snapshot, 0)).routing = of_primary;
+    assert!(relabels(&snapshot)[1]);
+}
+
+#[test]
 fn no_rolling_update_starts_beside_a_full_volume() {
     let mut snapshot = formed(1);
     let full = replica(&mut snapshot, 0);

@@ -117,6 +117,7 @@ impl Monitor {
         if view.owns_slots() {
             context.forwarding.note_own_primary();
         }
+        context.forwarding.expire(context.now.elapsed);
         // The Service leads to a copy of an outside primary on purpose.
         context.forwarding.is_in_service &= context.config.hands_over();
         self.switchover.observe(context, view, self.listeners != Listeners::Agent);
@@ -127,6 +128,15 @@ impl Monitor {
         }
         requests
             .extend(self.stale_reads.observe(context, view).then_some(Request::DisconnectClients));
+        // A node pauses its writes while it gives up slots, in a switchover or a move.
+        let has_given_up_slots = self.view.as_ref().is_some_and(|before| {
+            !before.myself().slots.difference(&view.myself().slots).is_empty()
+        });
+        if has_given_up_slots && !view.info.standalone {
+            self.stuck_clients.note_pause(context.now.elapsed);
+        }
+        let is_due = self.stuck_clients.take_due(context.now.elapsed);
+        requests.extend(is_due.then_some(Request::DisconnectStuckClients));
         let slots = imports::to_close(&context.config, view);
         requests.extend((!slots.is_empty()).then_some(Request::CloseImports(slots)));
         self.queue.extend(requests.into_iter().map(Task::Other));

@@ -19,6 +19,10 @@ use crate::siblings::SiblingSurvey;
 
 /// It leaves time to switch before the pause ends.
 const CATCH_UP: Duration = SWITCHOVER_TIMEOUT.saturating_sub(Duration::from_secs(2));
+/// A replica that is further behind, as after a full sync, would keep the clients waiting.
+const LARGEST_LAG_BYTES: u64 = 4 << 20;
+/// One that is still behind after this long may only catch up during a pause.
+const LAG_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Switchover {
@@ -26,6 +30,8 @@ pub struct Switchover {
     candidate: Option<IpAddr>,
     siblings: Vec<IpAddr>,
     pause_ends: Duration,
+    /// When a switchover was first put off for its candidate's lag.
+    put_off_at: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -80,6 +86,14 @@ impl Switchover {
         let with_disks =
             replicas.into_iter().map(|(sibling, view)| (sibling, view, DiskState::of(view)));
         let Ok(candidate) = choose_candidate(view, with_disks, DiskState::Failing) else { return };
+        let offset = candidate.view.map_or(0, |replica| replica.info.position.offset);
+        if view.info.position.offset > offset + LARGEST_LAG_BYTES
+            && context.status.phase != Phase::Stopping
+            && context.since(*self.put_off_at.get_or_insert(context.now.elapsed)) < LAG_PATIENCE
+        {
+            return;
+        }
+        self.put_off_at = None;
         tracing::info!(replica = %candidate.ip, "switching over");
         context.set_known_primary(known.handing_over_to(candidate.member.ordinal));
         (self.step, self.candidate, self.siblings) =

@@ -131,3 +131,25 @@ fn a_replica_that_has_not_caught_up_gets_no_role() {
     pod.handle(Event::PromotionEnded(PromotionOutcome::NotWon));
     assert!(pod.did("ResumeWrites") && !pod.did("SwapRoles"));
 }
+
+#[test]
+fn a_switchover_waits_a_while_for_a_replica_that_is_far_behind() {
+    let mut pod = Pod::with_replica();
+    pod.server.as_mut().unwrap().info.position.offset = 100 << 20;
+    let has_paused = |_: &u32| {
+        pod.wait(1000);
+        pod.command(|boot, clock_ms| Command::SwitchOver { boot, clock_ms, candidate: 1 });
+        pod.did("PauseWrites")
+    };
+    assert_eq!((0..20).find(has_paused), Some(10));
+}
+
+#[test]
+fn a_node_that_has_given_up_slots_looks_for_stuck_clients() {
+    let mut pod = Pod::running(node_config(), false, Some(clustered(1, PRIMARY)));
+    pod.wait(5000);
+    assert!(!pod.did("DisconnectStuckClients"));
+    pod.server = Some(clustered(2, SYNCED));
+    pod.wait(3000);
+    assert!(pod.did("DisconnectStuckClients"));
+}

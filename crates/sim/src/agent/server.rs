@@ -90,6 +90,8 @@ impl World {
             }
             Request::PauseWrites(time) => server.paused_until = now + time.as_millis() as Millis,
             Request::ResumeWrites => server.paused_until = 0,
+            // The model's clients do not pipeline.
+            Request::DisconnectStuckClients => {}
             Request::DisconnectClients => server.has_clients = false,
             Request::Follow(primary) => {
                 outcome = self.network.change_role(

@@ -62,13 +62,19 @@ fn wanted(facts: &Facts, shard: &Shard, member: &Member) -> Routing {
     else {
         return member.routing();
     };
+    // An empty Service would refuse connections until kube-proxy's next sync, so the labels overlap.
+    let is_successor_in_service = primary.routing().is_primary() && primary.is_ready();
     if member.id != primary.id {
+        if member.routing().is_primary() && member.forwards_clients() && !is_successor_in_service {
+            return member.routing();
+        }
         return of_replica(facts, shard, member);
     }
     let serves_reads = |other: &Member| {
         other.id != member.id
             && other.is_ready()
             && !other.is_terminating()
+            && other.routing().reads
             && of_replica(facts, shard, other).reads
     };
     Routing { role: Some(PodRole::Primary), reads: !shard.members.iter().any(serves_reads) }
