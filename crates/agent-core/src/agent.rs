@@ -57,6 +57,7 @@ impl Agent {
             commands: Commands::default(),
             own_lease_ends: Duration::ZERO,
             forwarding: Forwarding::new(was_primary),
+            follows: None,
             stall_noticed_at: None,
             primary_noticed_at: None,
             has_terminated_server: false,

@@ -74,6 +74,9 @@ pub fn hear(context: &mut Context, notice: Notice) -> bool {
     let (now, me) = (context.now.elapsed, context.config.me);
     match notice {
         Notice::Stalled { from } if from.shard == me.shard => context.stall_noticed_at = Some(now),
+        Notice::StalledReplica { ip } if context.follows == Some(ip) => {
+            context.stall_noticed_at = Some(now)
+        }
         Notice::Primary { known } if context.config.hands_over() => {
             let is_outdated = context.known_primary().is_some_and(|ours| ours.is_newer_than(known));
             if is_outdated

@@ -1,5 +1,6 @@
 //! What the parts of the state machine share.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use valkey_operator_contract::timing::STALL_HOLD;
@@ -23,6 +24,8 @@ pub struct Context {
     pub commands: Commands,
     pub own_lease_ends: Duration,
     pub forwarding: Forwarding,
+    /// Where the server's primary was when it last answered.
+    pub follows: Option<IpAddr>,
     /// When the primary's agent last said that its server is stalled, and that the role has passed on.
     pub stall_noticed_at: Option<Duration>,
     pub primary_noticed_at: Option<Duration>,

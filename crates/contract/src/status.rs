@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 use valkey_topology::Endpoint;
 
@@ -199,12 +201,14 @@ pub enum Command {
     MakeRoom { boot: u64, clock_ms: u64 },
 }
 
-/// What a primary's agent tells the other agents of its shard.
+/// What an agent tells the other agents of its shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Notice {
     /// Its server is busy and not dead, so nobody is to replace it.
     Stalled { from: MemberId },
+    /// The same of a server that was a replica when it last answered, and may have been promoted since.
+    StalledReplica { ip: IpAddr },
     /// It is handing over, or has.
     Primary { known: KnownPrimary },
 }

@@ -92,6 +92,8 @@ scenarios! {
     a_server_that_lost_its_first_import_is_allowed_to_start,
     a_shard_that_got_its_slots_out_of_sight_is_not_taken_for_new,
     a_spare_whose_volume_a_failover_waits_for_keeps_its_pod,
+    a_server_that_is_stuck_from_its_promotion_on_is_killed_and_replaced,
+    a_server_that_stalls_as_it_is_promoted_is_not_replaced,
     a_stalled_primary_that_the_operator_cannot_reach_is_not_replaced,
     a_stateful_set_that_is_replaced_keeps_a_pod_that_is_out_of_reach,
     a_stopping_primary_waits_for_a_replica_that_suspects_other_primaries,

@@ -76,6 +76,7 @@ impl Monitor {
         {
             status.last_writable_tenure = Some(tenure.id.clone());
         }
+        context.follows = view.primary().and_then(|primary| primary.address.ip);
         self.eligibility = match context.hears_stalled_primary() {
             true => FailoverEligibility::Ineligible,
             false => self.eligibility.after(&context.config, &view),

@@ -65,18 +65,15 @@ impl StallWatch {
             .and_then(|primary| primary.address.ip);
         context.status.stall =
             Some(Stall { is_script: self.is_script, is_only_copy: self.is_only_copy, follows });
-        if view.owns_slots() {
-            let mates = view.nodes.shard_mates().filter_map(|mate| mate.address.ip);
-            for ip in view
-                .info
-                .replicas
-                .iter()
-                .map(|replica| replica.ip)
-                .chain(mates)
-                .collect::<BTreeSet<_>>()
-            {
-                context.emit(Effect::Tell(ip, Notice::Stalled { from: context.config.me }));
-            }
+        let notice = match view.follows() {
+            Some(_) => Notice::StalledReplica { ip: view.ip },
+            None if view.owns_slots() => Notice::Stalled { from: context.config.me },
+            None => return,
+        };
+        let mates = view.nodes.shard_mates().filter_map(|mate| mate.address.ip);
+        let replicas = view.info.replicas.iter().map(|replica| replica.ip);
+        for ip in replicas.chain(mates).collect::<BTreeSet<_>>() {
+            context.emit(Effect::Tell(ip, notice));
         }
     }
 
@@ -98,9 +95,15 @@ impl StallWatch {
         let has_copy = |sibling: Sibling<'_>| {
             let was_in_sync =
                 view.info.replicas.iter().any(|replica| replica.ip == sibling.ip && replica.online);
-            sibling.view.is_some_and(|other| match other.owns_slots() {
-                true => other.info.keys > 0 && other.info.loading.is_none(),
-                false => was_in_sync && other.info.is_synced_replica(),
+            sibling.view.is_some_and(|other| {
+                // Then ours was promoted after its last answer.
+                let has_come_to_follow =
+                    view.follows().is_some() && other.follows() == Some(view.id());
+                let was_primary = has_come_to_follow && view.follows() == Some(other.id());
+                match other.owns_slots() || was_primary {
+                    true => other.info.keys > 0 && other.info.loading.is_none(),
+                    false => (was_in_sync || has_come_to_follow) && other.info.is_synced_replica(),
+                }
             })
         };
         let is_on_disk =

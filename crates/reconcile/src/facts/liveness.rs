@@ -50,9 +50,11 @@ impl Shard {
             .iter()
             .filter_map(|member| member.agent.as_ref())
             .any(|agent| agent.hears_stalled_primary);
-        silent().find(is_supervised).or_else(|| {
-            silent().find(|member| is_heard && member.agent.is_none() && member.is_running())
-        })
+        // One that stalled just as it was promoted has no tenure yet.
+        let may_be_stalled = |member: &&Member| {
+            member.agent.as_ref().map_or(member.is_running(), |agent| agent.stall.is_some())
+        };
+        silent().find(is_supervised).or_else(|| silent().find(may_be_stalled).filter(|_| is_heard))
     }
 }
 
