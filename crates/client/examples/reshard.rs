@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 use tempfile::TempDir;
-use valkey_operator_client::{Access, Limits, Node, run_plan};
+use valkey_operator_client::{Access, Error, Limits, Node, RunError, run_plan};
 use valkey_topology::{Action, Cluster, NodeId, NodeView, OldPrimary, Place, Plan, Refusal, Slot};
 
 const KEYS: u32 = 2000;
@@ -71,6 +71,12 @@ fn keys() -> impl Iterator<Item = String> {
     (0..KEYS).map(|number| format!("key:{number}"))
 }
 
+/// A move gives up on a target or a replica that is slow for 2 s. The next plan goes on from there.
+fn is_temporary(error: &RunError) -> bool {
+    matches!(error, RunError::Failed { error: Error::Server(reply), .. }
+        if reply.starts_with("NOREPLICAS") || reply.starts_with("IOERR"))
+}
+
 #[derive(Default)]
 struct Fleet {
     program: PathBuf,
@@ -103,7 +109,10 @@ impl Fleet {
                 return Ok(());
             }
             ensure!(Instant::now() < deadline, "could not {goal} in time; {plan}");
-            run_plan(&plan, &self.nodes, LIMITS).await.context(goal.to_owned())?;
+            match run_plan(&plan, &self.nodes, LIMITS).await {
+                Err(error) if is_temporary(&error) => println!("{error}"),
+                outcome => outcome.context(goal.to_owned())?,
+            }
             last = Some(plan);
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
