@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use valkey_operator_client::{
     Access, Error, Limits, Node, RunError, copy_functions, move_keys, run_plan,
@@ -55,13 +55,10 @@ fn a_pipeline_that_a_pause_has_cut_in_two_is_answered_or_closed() -> Result<()> 
         let mut server = Server::new(program)?;
         let address = server.start(Subnet::unused().host(0), "cluster-enabled no")?;
         let node = Node::connect(address, &Access::default(), TIMEOUT).await?;
-        let await_listing = async |words: &str, is_listed: bool| -> Result<()> {
-            let deadline = std::time::Instant::now() + TIMEOUT;
-            while node.call("CLIENT", ["LIST"]).await?.contains(words) != is_listed {
-                assert!(std::time::Instant::now() < deadline, "waited in vain for {words}");
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-            Ok(())
+        let await_listing = async |words: &str, is_listed: bool| {
+            until(async || Ok(node.call("CLIENT", ["LIST"]).await?.contains(words) == is_listed))
+                .await
+                .with_context(|| format!("waited in vain for {words}"))
         };
         let (mut client, mut idle) =
             (std::net::TcpStream::connect(address)?, std::net::TcpStream::connect(address)?);
