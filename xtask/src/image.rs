@@ -3,9 +3,11 @@
 mod archive;
 pub mod last_release;
 mod layer;
+pub mod module;
 pub mod programs;
 pub mod python;
 pub mod services;
+pub mod stand_in;
 
 use anyhow::Result;
 

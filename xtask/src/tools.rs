@@ -65,6 +65,19 @@ pub fn check_promtool() -> Result<()> {
     ))
 }
 
+/// conda-forge lacks it, so it is Debian's, or on another system the user's own.
+pub fn busybox() -> Result<PathBuf> {
+    if debian::is_host() {
+        return Ok(debian::unpack("busybox", &["busybox-static/bookworm"])?.join("bin/busybox"));
+    }
+    process::find("busybox").ok_or_else(|| {
+        problem(
+            "busybox is not in PATH. It is the shell of the suites' images.",
+            "sudo apt-get install busybox-static || sudo dnf install busybox",
+        )
+    })
+}
+
 pub fn helm() -> Result<PathBuf> {
     conda::program("helm", "kubernetes-helm=4.2.0")
 }

@@ -67,6 +67,8 @@ pub struct Target {
     pub plugin: PathBuf,
     pub helm: PathBuf,
     pub lua: PathBuf,
+    /// The module `tally` of e2e/module, compiled. It fits in a ConfigMap.
+    pub module: PathBuf,
 }
 
 /// Their tags change with their contents.
@@ -78,4 +80,8 @@ pub struct Images {
     pub python: String,
     /// Holds `/weed` of SeaweedFS, `/prometheus`, and `/redis-server` 7.2.
     pub services: String,
+    /// Holds the module `tally` as `/lib/libtally.so`, and neither a shell nor a C library.
+    pub module: String,
+    /// A stand-in for valkey/valkey-bundle: Valkey 9.1.0 with `/usr/lib/valkey/libtally.so`.
+    pub bundle: String,
 }

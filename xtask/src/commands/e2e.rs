@@ -121,7 +121,11 @@ impl Suites {
         // These need nothing from the build, which goes on meanwhile.
         let (helm, lua) = (tools::helm()?, conda::program("lua", "lua=5.4")?);
         let (python, services) = (image::python::archive()?, image::services::archive()?);
-        provide_other_projects_images(started, &[&python, &services])?;
+        let module = image::module::compile()?;
+        let module_image = image::module::archive(&module)?;
+        let bundle = image::module::bundle_archive(&module)?;
+        let others = [&python, &services, &module_image, &bundle];
+        provide_other_projects_images(started, &others)?;
 
         let built = build.finish()?;
         let for_this_machine =
@@ -143,7 +147,7 @@ impl Suites {
         if let Some(archive) = &last_release {
             setup::load_images(kubectl, nodes, &[archive], |path| cluster.load_image(path))?;
         }
-        let current = [&operator, &tools, &python, &services].into_iter().chain(&last_release);
+        let current = [&operator, &tools].into_iter().chain(others).chain(&last_release);
         let current: Vec<_> = current.map(|archive| archive.name.as_str()).collect();
         earlier_builds::remove(cluster.as_ref(), nodes, &current)?;
 
@@ -153,7 +157,13 @@ impl Suites {
             domain: PURPOSE.dns_domain().into(),
             enforces_network_policies: self.setup.provider.enforces_network_policies(),
             provider: self.setup.provider.to_string(),
-            images: Images { tools: tools.name, python: python.name, services: services.name },
+            images: Images {
+                tools: tools.name,
+                python: python.name,
+                services: services.name,
+                module: module_image.name,
+                bundle: bundle.name,
+            },
             install,
             last_release_install: last_release.map(|_| last_release_install),
             artifacts,
@@ -163,6 +173,7 @@ impl Suites {
             plugin: cargo::output_folder(Profile::Development)?.join(PLUGIN.name),
             helm,
             lua,
+            module,
         })
     }
 }

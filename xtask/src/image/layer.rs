@@ -57,6 +57,11 @@ impl Layer {
         self.add(path, Entry::File { mode: 0o644, contents });
     }
 
+    pub fn add_script(&mut self, path: &str, commands: &str) {
+        let contents = format!("#!/bin/sh\n{commands}\n").into_bytes();
+        self.add(path, Entry::File { mode: 0o755, contents });
+    }
+
     pub fn add_folder(&mut self, path: &str, mode: u32) {
         self.add(path, Entry::Folder { mode });
     }

@@ -30,7 +30,7 @@ pub fn unavailable() -> Option<&'static str> {
     (!debian::is_host()).then_some(DEBIAN_VERSION)
 }
 
-fn install(image: &'static str) -> Result<Valkey> {
+pub fn install(image: &'static str) -> Result<Valkey> {
     let (_, version) = image.rsplit_once(':').with_context(|| format!("{image} has no tag"))?;
     let name = format!("valkey-{version}");
     let prefix = if version == DEBIAN_VERSION {

@@ -1,17 +1,14 @@
 //! Stand-ins for the stock images, under the stock names, since the nodes can pull nothing.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use valkey_operator_e2e_contract::VALKEY_IMAGES;
 
 use super::programs::Programs;
 use crate::host;
-use crate::image::{Image, Layer, Tag};
-use crate::process::Run;
-use crate::tools::valkey::Valkey;
+use crate::image::{Image, Layer, Tag, stand_in};
 use crate::tools::{self, debian, valkey};
 
 pub const PAUSE: &str = "registry.k8s.io/pause:3.10";
@@ -40,7 +37,9 @@ pub fn install(programs: &Programs) -> Result<Vec<PathBuf>> {
             entrypoint: &["/redis_exporter"],
             ..Image::default()
         })?;
-        servers.iter().try_for_each(|server| save(valkey(programs, server)?).map(drop))
+        servers
+            .iter()
+            .try_for_each(|server| save(stand_in::valkey(&programs.busybox(), server)?).map(drop))
     })?;
     let mut archives = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -63,31 +62,8 @@ fn pause(programs: &Programs) -> Result<Image> {
 }
 
 fn busybox(programs: &Programs) -> Result<Image> {
-    Ok(Image { name: BUSYBOX, layer: shell(programs)?, command: &["sh"], ..Image::default() })
-}
-
-fn valkey(programs: &Programs, valkey: &Valkey) -> Result<Image> {
-    let mut layer = shell(programs)?;
-    layer.add_with_libraries("/bin/bash", Path::new("/bin/bash"))?;
-    layer.add_with_libraries("/usr/local/bin/valkey-server", &valkey.server)?;
-    layer.add_with_libraries("/usr/local/bin/valkey-cli", &valkey.cli)?;
-    Ok(Image {
-        name: valkey.image,
-        layer,
-        command: &["valkey-server"],
-        working_folder: "/data",
-        ..Image::default()
-    })
-}
-
-fn shell(programs: &Programs) -> Result<Layer> {
-    let mut layer = Layer::default();
-    for applet in Command::new(programs.busybox()).arg("--list").read()?.lines() {
-        layer.add_link(&format!("/bin/{applet}"), "busybox");
-    }
-    layer.add_program("/bin/busybox", &programs.busybox())?;
-    layer.add_folder("/tmp", 0o1777);
-    Ok(layer)
+    let layer = stand_in::shell(&programs.busybox())?;
+    Ok(Image { name: BUSYBOX, layer, command: &["sh"], ..Image::default() })
 }
 
 #[cfg(test)]
