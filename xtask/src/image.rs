@@ -1,6 +1,7 @@
 //! The project's container images.
 
 mod archive;
+pub mod clients;
 pub mod last_release;
 mod layer;
 pub mod module;

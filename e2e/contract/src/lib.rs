@@ -30,10 +30,27 @@ pub enum Work {
 
 pub const UPGRADE_CASE: &str = "install::clusters_of_the_last_release_are_taken_over";
 
+pub const CLIENT_CASES: [&str; 4] = [
+    "clients::through_the_service",
+    "clients::through_sentinel",
+    "clients::in_cluster_mode",
+    "clients::through_sentinel_with_tls",
+];
+
 impl Work {
     /// That case needs a second build of the operator.
     pub fn has_upgrade_case(&self) -> bool {
-        matches!(self, Self::Cases { filter } if is_chosen(UPGRADE_CASE, filter.as_deref()))
+        self.has_case(UPGRADE_CASE)
+    }
+
+    /// Those cases need a large image.
+    pub fn has_client_case(&self) -> bool {
+        CLIENT_CASES.iter().any(|case| self.has_case(case))
+    }
+
+    /// For a case that is not in the short tier.
+    fn has_case(&self, name: &str) -> bool {
+        matches!(self, Self::Cases { filter } if is_chosen(name, filter.as_deref()))
     }
 }
 
@@ -84,4 +101,7 @@ pub struct Images {
     pub module: String,
     /// A stand-in for valkey/valkey-bundle: Valkey 9.1.0 with `/usr/lib/valkey/libtally.so`.
     pub bundle: String,
+    /// Holds the applications of e2e/clients as `/clients/<name>`, if the work has one of
+    /// [`CLIENT_CASES`].
+    pub clients: Option<String>,
 }

@@ -124,7 +124,9 @@ impl Suites {
         let module = image::module::compile()?;
         let module_image = image::module::archive(&module)?;
         let bundle = image::module::bundle_archive(&module)?;
-        let others = [&python, &services, &module_image, &bundle];
+        let clients = work.has_client_case().then(image::clients::archive).transpose()?;
+        let mut others = vec![&python, &services, &module_image, &bundle];
+        others.extend(&clients);
         provide_other_projects_images(started, &others)?;
 
         let built = build.finish()?;
@@ -163,6 +165,7 @@ impl Suites {
                 services: services.name,
                 module: module_image.name,
                 bundle: bundle.name,
+                clients: clients.map(|archive| archive.name),
             },
             install,
             last_release_install: last_release.map(|_| last_release_install),

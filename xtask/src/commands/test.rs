@@ -109,12 +109,14 @@ fn workflows_and_scripts() -> Result<()> {
 }
 
 fn python() -> Result<()> {
-    let ((prefix, packages), script) = (image::python::install()?, image::python::script());
+    let (prefix, valkey_py) = image::python::install()?;
+    let packages = env::join_paths([valkey_py, image::clients::python::install()?])?;
+    let sources = [image::python::script(), image::clients::python::sources()];
     let ruff = |command: &[&str]| {
         Command::new(prefix.join("bin/ruff"))
             .args(command)
             .args(["--no-cache", "--line-length=120"])
-            .arg(&script)
+            .args(&sources)
             .run()
     };
     ruff(&["check"])?;
@@ -122,7 +124,7 @@ fn python() -> Result<()> {
     Command::new(prefix.join("bin/mypy"))
         .env("PYTHONPATH", packages)
         .args(["--strict", "--allow-untyped-calls", "--cache-dir=/dev/null"])
-        .arg(&script)
+        .args(&sources)
         .run()
 }
 

@@ -1,9 +1,9 @@
 //! A file tree that always packs to the same bytes: sorted, owned by root, and without times.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
 use anyhow::Result;
 use tar::{Builder, EntryType, Header};
@@ -48,6 +48,28 @@ impl Layer {
                 }
                 // Supplied by the kernel.
                 None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The files and folders below `source` whose names are wanted, with the shared libraries that
+    /// they need.
+    pub fn add_tree(
+        &mut self,
+        path: &str,
+        source: &Path,
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<()> {
+        for entry in fs::read_dir(source)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let (path, source) = (format!("{path}/{name}"), entry.path());
+            match name {
+                name if !is_wanted(&name) => {}
+                _ if source.is_dir() => self.add_tree(&path, &source, is_wanted)?,
+                name if name.ends_with(".so") => self.add_with_libraries(&path, &source)?,
+                _ => self.add_file(&path, files::read(&source)?),
             }
         }
         Ok(())

@@ -27,14 +27,21 @@ const LEFT_OUT: &[&str] = &[
 
 /// The interpreter's prefix, and the folder that valkey-py is in.
 pub fn install() -> Result<(PathBuf, PathBuf)> {
-    let prefix = conda::environment("python", &["python=3.12", "pip", "mypy=1", "ruff=0.14"])?;
     let packages = tools::install_once("valkey-py", &format!("{VALKEY_PY} from PyPI"), |folder| {
-        Command::new(prefix.join("bin").join(PYTHON))
-            .args(["-m", "pip", "install", "--no-deps", VALKEY_PY, "--target"])
-            .arg(folder)
-            .run_quietly()
+        pip_install(folder)?.arg(VALKEY_PY).run_quietly()
     })?;
-    Ok((prefix, packages))
+    Ok((prefix()?, packages))
+}
+
+fn prefix() -> Result<PathBuf> {
+    conda::environment("python", &["python=3.12", "pip", "mypy=1", "ruff=0.14"])
+}
+
+/// Installs into `folder` the packages that the caller adds, and not those that they need.
+pub fn pip_install(folder: &Path) -> Result<Command> {
+    let mut pip = Command::new(prefix()?.join("bin").join(PYTHON));
+    pip.args(["-m", "pip", "install", "--no-deps", "--target"]).arg(folder);
+    Ok(pip)
 }
 
 pub fn script() -> PathBuf {
@@ -42,11 +49,10 @@ pub fn script() -> PathBuf {
 }
 
 pub fn archive() -> Result<Archive> {
-    let (prefix, packages) = install()?;
-    let (mut layer, library) = (Layer::default(), format!("/usr/lib/{PYTHON}"));
-    layer.add_with_libraries("/usr/bin/python3", &prefix.join("bin").join(PYTHON))?;
-    add_folder(&mut layer, &library, &prefix.join("lib").join(PYTHON))?;
-    add_folder(&mut layer, &format!("{library}/valkey"), &packages.join("valkey"))?;
+    let (_, packages) = install()?;
+    let mut layer = Layer::default();
+    add_interpreter(&mut layer)?;
+    add_folder(&mut layer, &format!("/usr/lib/{PYTHON}/valkey"), &packages.join("valkey"))?;
     layer.add_file("/client.py", files::read(&script())?);
     let image = Image {
         name: "valkey-operator-e2e-python",
@@ -57,6 +63,13 @@ pub fn archive() -> Result<Archive> {
         ..Image::default()
     };
     image.save(host::architecture()?, paths::output("image/e2e-python.tar"))
+}
+
+/// As `/usr/bin/python3`, with its standard library.
+pub fn add_interpreter(layer: &mut Layer) -> Result<()> {
+    let prefix = prefix()?;
+    layer.add_with_libraries("/usr/bin/python3", &prefix.join("bin").join(PYTHON))?;
+    add_folder(layer, &format!("/usr/lib/{PYTHON}"), &prefix.join("lib").join(PYTHON))
 }
 
 fn add_folder(layer: &mut Layer, path: &str, source: &Path) -> Result<()> {
