@@ -54,6 +54,19 @@ spec:
           spec:
             description: The Valkey cluster that you want.
             properties:
+              announce:
+                description: |-
+                  In mode `Cluster`: the address that each node gives its clients. `ServiceIP` is that of a Service
+                  for each pod, which never changes. `Hostname` is the pod's DNS name, which caches can hold for 30 s
+                  after the pod is replaced. `PodIP` changes with the pod, which many clients do not survive. The
+                  default is `ServiceIP`, or `Hostname` where TLS clients verify each node's name.
+                enum:
+                - ServiceIP
+                - Hostname
+                - PodIP
+                - null
+                nullable: true
+                type: string
               auth:
                 description: How clients sign in. By default the operator generates a password.
                 nullable: true
@@ -61,6 +74,43 @@ spec:
                   anonymous:
                     description: Lets any client that can reach the pods do anything, with no password.
                     type: boolean
+                  defaultUser:
+                    description: Limits the default user, for clients that send only a password. Without this it is an administrator.
+                    nullable: true
+                    properties:
+                      channels:
+                        description: 'Patterns of Pub/Sub channels: at most 64.'
+                        items:
+                          maxLength: 128
+                          pattern: ^[^\x00-\x20\x7f]+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      commands:
+                        description: 'Commands and categories in order: at most 64.'
+                        items:
+                          maxLength: 128
+                          pattern: ^[+-]?@?[A-Za-z0-9_][-A-Za-z0-9_.|]*$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      keys:
+                        description: 'Patterns of keys: at most 64.'
+                        items:
+                          maxLength: 128
+                          pattern: ^[^\x00-\x20\x7f]+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      preset:
+                        description: As in `users`, like the other fields.
+                        enum:
+                        - ReadWrite
+                        - ReadOnly
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
                   disableDefaultUser:
                     description: Turns the default user off and closes its connections, so that only `users` can sign in.
                     type: boolean
@@ -96,6 +146,8 @@ spec:
                 x-kubernetes-validations:
                 - message: set only one of passwordSecret, anonymous and disableDefaultUser
                   rule: '[has(self.passwordSecret), has(self.anonymous) && self.anonymous, has(self.disableDefaultUser) && self.disableDefaultUser].filter(set, set).size() <= 1'
+                - message: 'defaultUser gives rights to the user that disableDefaultUser turns off: set only one'
+                  rule: '!(has(self.defaultUser) && has(self.disableDefaultUser) && self.disableDefaultUser)'
               backup:
                 description: Where backups go, and when they are taken.
                 nullable: true
@@ -554,7 +606,9 @@ spec:
                 - message: 'mode cannot be changed: create another resource'
                   rule: self == oldSelf
               modules:
-                description: 'Modules to load from the image, in order: at most 16. Their settings go in `config`.'
+                description: |-
+                  Modules to load, in order: at most 16. Their settings go in `config`. Those of the image
+                  `valkey/valkey-bundle` are loaded without being listed.
                 items:
                   properties:
                     args:
@@ -563,11 +617,24 @@ spec:
                         type: string
                       maxItems: 32
                       type: array
+                    image:
+                      description: Another image to copy the file from when a pod starts. It needs no shell.
+                      maxLength: 512
+                      minLength: 1
+                      nullable: true
+                      pattern: ^[^\x00-\x20]+$
+                      type: string
                     path:
-                      description: The module's file in the image, such as `/usr/lib/valkey/libjson.so`.
+                      description: The module's file in the server's image, in `image` or in `volume`, such as `/usr/lib/valkey/libjson.so`.
                       maxLength: 512
                       minLength: 2
                       pattern: ^/
+                      type: string
+                    volume:
+                      description: One of `pod.volumes` to copy the file from when a pod starts. `path` then begins at its root.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
                       type: string
                   required:
                   - path
@@ -1514,7 +1581,7 @@ spec:
                     nullable: true
                     type: integer
                   volumes:
-                    description: 'Volumes for those containers, as in a Pod: at most 16.'
+                    description: 'Volumes for those containers and for `modules`, as in a Pod: at most 16.'
                     items:
                       properties:
                         awsElasticBlockStore:
@@ -2866,6 +2933,20 @@ spec:
                     nullable: true
                     type: array
                 type: object
+              sentinel:
+                description: |-
+                  In mode `Replication`: answers Sentinel clients on port 26379 of the Service that ends in
+                  `-sentinel`. It serves discovery only. `{}` is enough. Adding or removing it restarts the pods in turn.
+                nullable: true
+                properties:
+                  group:
+                    default: mymaster
+                    description: The name that clients ask for, which many call the master's name. The default is `mymaster`.
+                    maxLength: 128
+                    minLength: 1
+                    pattern: ^[-A-Za-z0-9_.:]+$
+                    type: string
+                type: object
               shards:
                 description: |-
                   How many shards the keys are split over: 1 to 100. Each has one primary. A change, also by
@@ -2961,7 +3042,9 @@ spec:
                 items:
                   properties:
                     channels:
-                      description: 'Patterns of the Pub/Sub channels that it may use: at most 64. The default is none.'
+                      description: |-
+                        Patterns of the Pub/Sub channels that it may use: at most 64. Listing any also allows the Pub/Sub
+                        commands, unless `preset` or `commands` says which. The default is none, or all with a `preset`.
                       items:
                         maxLength: 128
                         pattern: ^[^\x00-\x20\x7f]+$
@@ -2971,7 +3054,7 @@ spec:
                     commands:
                       description: |-
                         Commands and categories in order, such as `@read`, `set` or `-@dangerous`: at most 64. Every user
-                        starts with what a client needs to connect and find the shards, and none can change ACLs. A category
+                        starts with what a client needs to connect and check a server, and none can change ACLs. A category
                         leaves out the commands that show passwords or reach beyond `keys`, such as `flushall`: name those.
                       items:
                         maxLength: 128
@@ -2982,7 +3065,7 @@ spec:
                     keys:
                       description: |-
                         Patterns of the keys that it may use, such as `orders:*`: at most 64. `%R~` or `%W~` in front
-                        allows only reading or writing. The default is none.
+                        allows only reading or writing. The default is none, or all with a `preset`.
                       items:
                         maxLength: 128
                         pattern: ^[^\x00-\x20\x7f]+$
@@ -3018,6 +3101,17 @@ spec:
                       required:
                       - name
                       type: object
+                    preset:
+                      description: |-
+                        `ReadWrite` allows what an ordinary application does, such as transactions, scripts and Pub/Sub,
+                        and no administration. `ReadOnly` allows reading and subscribing. Either covers every key and
+                        channel, unless `keys` or `channels` lists some, and `commands` adds to it or takes from it.
+                      enum:
+                      - ReadWrite
+                      - ReadOnly
+                      - null
+                      nullable: true
+                      type: string
                   required:
                   - name
                   type: object
@@ -3390,6 +3484,14 @@ spec:
           rule: self.spec.mode == 'Cluster' || !has(self.spec.shards) || self.spec.shards == 1
         - message: spec.follow and spec.fence need mode Replication
           rule: self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))
+        - message: 'spec.sentinel needs mode Replication: cluster clients find the primaries by themselves'
+          rule: self.spec.mode == 'Replication' || !has(self.spec.sentinel)
+        - message: spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their outside addresses
+          rule: '!has(self.spec.announce) || (self.spec.mode == ''Cluster'' && !has(self.spec.externalAccess))'
+        - message: 'TLS clients cannot verify an IP address: set spec.tls.serverName, or leave spec.announce out'
+          rule: '!has(self.spec.announce) || self.spec.announce == ''Hostname'' || !has(self.spec.tls) || has(self.spec.tls.serverName)'
+        - message: 'a module comes from an image or from a volume: set only one'
+          rule: '!has(self.spec.modules) || self.spec.modules.all(m, !has(m.image) || !has(m.volume))'
         - message: 'spec.follow would replace what spec.bootstrap restores: set only one'
           rule: '!(has(self.spec.follow) && has(self.spec.bootstrap))'
         - message: 'spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data'

@@ -38,6 +38,7 @@ const RULES: &[Rule] = &[
     rule("agent", &[KUBERNETES]),
     rule("agent-client", &[KUBERNETES]),
     rule("backup", &[KUBERNETES]),
+    rule("sentinel", &[KUBERNETES, VALKEY_CLIENT, ASYNC_RUNTIME]),
     rule("compat", IO),
     rule("yaml", IO),
     rule("plugin", &[]),

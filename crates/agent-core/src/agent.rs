@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use valkey_operator_contract::{AGENT_VERSION, AgentStatus, Command, Notice, Phase};
+use valkey_operator_contract::{AGENT_VERSION, AgentStatus, Command, Notice, Phase, Roles};
 use valkey_topology::NodeView;
 
 use crate::commands::{self, Commands};
@@ -165,6 +165,15 @@ impl Agent {
             role_unconfirmed: context.persisted.role_unconfirmed,
             single_pod: context.config.is_single_pod(),
             ..context.status.clone()
+        }
+    }
+
+    /// For Sentinel clients.
+    pub fn roles(&mut self, now: Now) -> Roles {
+        self.context.now = now;
+        match &self.state {
+            State::Running(monitor) | State::Stopping(monitor, _) => monitor.roles(&self.context),
+            State::Starting(_) | State::Stopped(_) | State::Exited => Roles::default(),
         }
     }
 

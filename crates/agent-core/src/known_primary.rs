@@ -19,6 +19,7 @@ pub struct FoundPrimary<'a> {
     pub view: Option<&'a NodeView>,
     /// Until then nobody can be about to replace it.
     pub is_sure_until: Duration,
+    pub lease_ends: Duration,
 }
 
 impl Context {
@@ -46,8 +47,15 @@ impl Context {
         }
     }
 
-    /// It is never one that this agent knows to have been replaced. Clients are forwarded to it from now on.
+    /// Clients are forwarded to it from now on.
     pub fn find_primary<'a>(&mut self, survey: &'a SiblingSurvey) -> Option<FoundPrimary<'a>> {
+        let found = self.primary_in(survey)?;
+        self.forwarding.note_primary(found.ip, survey.began);
+        Some(found)
+    }
+
+    /// It is never one that this agent knows to have been replaced.
+    pub fn primary_in<'a>(&self, survey: &'a SiblingSurvey) -> Option<FoundPrimary<'a>> {
         let as_primary = |Sibling { member, ip, view, agent }: Sibling<'a>| {
             let agent = agent.filter(|agent| {
                 agent.tenure.is_some() && agent.serves_replicas && !agent.single_pod
@@ -55,6 +63,7 @@ impl Context {
             let known = agent.known_primary.filter(|known| known.primary == member.ordinal)?;
             let lease =
                 Duration::from_millis(agent.own_lease_left_ms.max(agent.write_lease_left_ms));
+            let lease_ends = survey.began + lease;
             let lease = if self.config.node.unfenced { 2 * REJOIN_LEASE } else { lease };
             let is_serving = view.map_or(agent.stall.is_some(), NodeView::owns_slots);
             let is_outdated = self.known_primary().is_some_and(|ours| ours.is_newer_than(known));
@@ -63,13 +72,12 @@ impl Context {
                 known,
                 view,
                 is_sure_until: (survey.began + lease).saturating_sub(REJOIN_LEASE),
+                lease_ends,
             })
         };
-        let found = survey
+        survey
             .siblings()
             .filter_map(as_primary)
-            .max_by_key(|found| (found.known.term, found.known.revision))?;
-        self.forwarding.note_primary(found.ip, survey.began);
-        Some(found)
+            .max_by_key(|found| (found.known.term, found.known.revision))
     }
 }

@@ -3,6 +3,7 @@
 //! A round is an observation and the requests that follow from it. The restrictions go before any other request.
 
 mod client_limit;
+mod discovery;
 mod eligibility;
 mod fence;
 mod imports;
@@ -31,10 +32,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use valkey_operator_contract::timing::{HUNG_AFTER, KILLED_EXIT, OBSERVATION_INTERVAL};
-use valkey_operator_contract::{PromotionKind, Settings};
+use valkey_operator_contract::{PromotionKind, Roles, Settings};
 use valkey_topology::NodeView;
 
 use self::client_limit::ClientLimit;
+use self::discovery::Discovery;
 use self::eligibility::FailoverEligibility;
 use self::fence::Fence;
 use self::listeners::Listeners;
@@ -100,6 +102,7 @@ pub struct Monitor {
     listeners: Listeners,
     switchover: Switchover,
     rejoin: Rejoin,
+    discovery: Discovery,
     peer_agents: PeerAgents,
     stale_reads: StaleReads,
     client_limit: ClientLimit,
@@ -156,6 +159,7 @@ impl Monitor {
             listeners,
             switchover: Switchover::default(),
             rejoin: Rejoin::default(),
+            discovery: Discovery::default(),
             peer_agents: PeerAgents::default(),
             stale_reads: StaleReads::default(),
             client_limit: ClientLimit::default(),
@@ -203,6 +207,11 @@ impl Monitor {
 
     pub fn view(&self) -> Option<&Arc<NodeView>> {
         self.view.as_ref()
+    }
+
+    pub fn roles(&self, context: &Context) -> Roles {
+        let view = self.view.as_deref().filter(|_| !self.is_loading && self.killed.is_none());
+        view.map(|view| self.discovery.roles(context, view)).unwrap_or_default()
     }
 
     pub fn started_at(&self) -> Duration {

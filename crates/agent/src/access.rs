@@ -76,7 +76,7 @@ fn login(user: String, password: String) -> Values {
 
 /// What redirects say of this node. Before the start, its version is unknown and it gets what every version reads.
 ///
-/// An outside address goes in the host name too. Valkey's setting for one would hide the pod's own from the operator.
+/// A Service's address goes in the host name too. Valkey's setting for one would hide the pod's own from the operator.
 pub fn announcement(pod: &Pod, mounted: &Mounted, version: Version, by_name: bool) -> Values {
     let config = &mounted.config;
     let mut values = Values::new();

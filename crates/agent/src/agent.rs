@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use valkey_operator_agent_core::{self as core, Config, Event, Now};
 use valkey_operator_client::Node;
 use valkey_operator_contract::{
-    AgentStatus, DiskUsage, DryRun, DryRunRequest, Kill, MemoryPressure, Served, Settings,
+    AgentStatus, DiskUsage, DryRun, DryRunRequest, Kill, MemoryPressure, Roles, Served, Settings,
     SourceStatus, file,
 };
 
@@ -26,6 +26,8 @@ pub struct Agent {
     pub server: watch::Sender<Option<Arc<Node>>>,
     /// Whether the pod is ready. It is absent until the pod has been.
     pub is_ready: watch::Sender<Option<bool>>,
+    /// As of the last event.
+    pub roles: watch::Sender<Roles>,
     /// Settings that wait for their dry run, or are having it.
     pub dry_run_request: watch::Sender<Option<DryRunRequest>>,
     started: Instant,
@@ -93,6 +95,7 @@ impl Agent {
             data,
             server: watch::Sender::default(),
             is_ready: watch::Sender::default(),
+            roles: watch::Sender::default(),
             dry_run_request: watch::Sender::default(),
             started,
             core: Mutex::new(core),

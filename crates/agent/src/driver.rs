@@ -20,7 +20,7 @@ use crate::agent::Agent;
 use crate::cgroup::Cgroup;
 use crate::forwarder::{Forwarder, Port};
 use crate::server::Server;
-use crate::{data_dir, endpoints, memory, nodes_file, peers, siblings, source, tune};
+use crate::{data_dir, endpoints, memory, nodes_file, peers, sentinel, siblings, source, tune};
 
 /// It never ends while there is no work.
 type Work<'a, T> = Fuse<LocalBoxFuture<'a, T>>;
@@ -47,6 +47,7 @@ pub async fn run() -> Result<()> {
     let (agent, mut sent) = Agent::open()?;
     let mut files = agent.watch_files();
     endpoints::serve(&agent).await?;
+    tokio::spawn(sentinel::serve(agent.clone()));
     std::thread::spawn({
         let agent = agent.clone();
         move || watch_disk(&agent)
@@ -148,6 +149,8 @@ impl<'a> Driver<'a> {
             let new = (is_ready || known.is_some()).then_some(is_ready);
             std::mem::replace(known, new) != new
         });
+        let roles = agent.core().roles(agent.now());
+        agent.roles.send_if_modified(|known| std::mem::replace(known, roles.clone()) != roles);
         for effect in effects {
             if self.carry_out(effect)?.is_break() {
                 return Ok(ControlFlow::Break(()));

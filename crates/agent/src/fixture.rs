@@ -39,14 +39,19 @@ impl Sandbox {
 
     /// Swaps all files at once, as the kubelet does. The CA is new, and each password is the revision.
     pub fn mount(&self, revision: u32) -> Result<()> {
+        self.mount_with(revision, |_| ())
+    }
+
+    pub fn mount_with(&self, revision: u32, edit: impl Fn(&mut NodeConfig)) -> Result<()> {
         let (revision, now) = (revision.to_string(), SystemTime::now());
-        let config = NodeConfig {
+        let mut config = NodeConfig {
             format: FORMAT,
             revision: revision.clone(),
             cluster: "db".to_owned(),
             server_name: server_name("db", "shop"),
             ..NodeConfig::default()
         };
+        edit(&mut config);
         let authority = Authority::generate(&revision, now)?;
         let node = authority.issue(std::slice::from_ref(&config.server_name), Usage::Node, now)?;
         let users = format!("user {} on >{revision} +@all\n", user::AGENT);

@@ -3,6 +3,7 @@
 
 mod access;
 mod agent;
+mod bundle;
 mod cgroup;
 mod crash;
 mod data_dir;
@@ -24,6 +25,7 @@ mod process;
 mod reload;
 mod render;
 mod scratch;
+mod sentinel;
 mod server;
 mod setup;
 mod siblings;
@@ -61,9 +63,12 @@ fn dispatch(arguments: &[&str]) -> anyhow::Result<()> {
             .build()?
             .block_on(driver::run()),
         ["install", folder] => setup::install(Path::new(folder)),
+        ["copy", from, to] => setup::copy(Path::new(from), Path::new(to)),
         ["chown", folder, user, group] => {
             setup::chown(Path::new(folder), user.parse()?, group.parse()?)
         }
-        _ => bail!("usage: valkey-agent run | install FOLDER | chown FOLDER USER GROUP"),
+        _ => bail!(
+            "usage: valkey-agent run | install FOLDER | copy FROM TO | chown FOLDER USER GROUP"
+        ),
     }
 }

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use valkey_operator_client::Access;
 use valkey_operator_contract::{DIRECT_ALPN, FORMAT, MemberId, NodeConfig, file, user};
 use valkey_operator_pki::{Identity, pinning_client_config, server_config};
+use valkey_operator_sentinel::Logins;
 
 use crate::pod::Pod;
 
@@ -20,6 +21,9 @@ pub struct Mounted {
     pub identity: Identity,
     pub ca: String,
     pub tls_server: Arc<rustls::ServerConfig>,
+    /// For the Sentinel endpoint, like the next.
+    pub tls_for_clients: Option<Arc<rustls::ServerConfig>>,
+    pub logins: Logins,
 }
 
 impl Mounted {
@@ -41,17 +45,20 @@ impl Mounted {
             Identity { certificate: text(pod, file::CERTIFICATE)?, key: text(pod, file::KEY)? };
         let mut tls = pinning_client_config(&ca, &identity, &config.tls.pins)?;
         tls.alpn_protocols = vec![DIRECT_ALPN.to_vec()];
+        let users = text(pod, file::USERS)?;
         Ok(Self {
             me: MemberId::from_pod_name(&config.cluster, &pod.identity.name)
                 .context("the pod's name is not a member's")?,
-            users: text(pod, file::USERS)?,
             users_9: text(pod, file::USERS_9)?,
             replication_password: text(pod, file::REPLICATION_PASSWORD)?,
             access: Access {
                 login: Some((user::AGENT.to_owned(), text(pod, file::AGENT_PASSWORD)?)),
                 tls: Some((tls.into(), config.server_name.clone())),
             },
-            tls_server: server_config(&ca, &identity)?.into(),
+            tls_server: server_config(Some(&ca), &identity)?.into(),
+            tls_for_clients: tls_for_clients(&config, &ca, &identity),
+            logins: Logins::from_acl_file(&users),
+            users,
             identity,
             ca,
             config: Arc::new(config),
@@ -61,6 +68,22 @@ impl Mounted {
     pub fn newer(&self, pod: &Pod) -> Result<Option<Self>> {
         (node_config(pod)?.revision != self.config.revision).then(|| Self::read(pod)).transpose()
     }
+}
+
+/// It shows and demands the same certificates as the server.
+fn tls_for_clients(
+    config: &NodeConfig,
+    ca: &str,
+    own: &Identity,
+) -> Option<Arc<rustls::ServerConfig>> {
+    config.sentinel.as_ref()?;
+    let supplied =
+        config.tls.identity.clone().map(|(certificate, key)| Identity { certificate, key });
+    let client_ca = config.tls.client_ca.as_ref().map(|of_clients| format!("{ca}{of_clients}"));
+    server_config(client_ca.as_deref(), supplied.as_ref().unwrap_or(own))
+        .inspect_err(|error| tracing::warn!("the Sentinel endpoint has no TLS: {error}"))
+        .ok()
+        .map(Arc::new)
 }
 
 fn node_config(pod: &Pod) -> Result<NodeConfig> {

@@ -18,6 +18,7 @@ use crate::server::OWN_SERVER;
 use crate::source;
 use crate::users::Users;
 
+const ZONE: &str = "availability-zone";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What the server has loaded, which can be older than what is mounted.
@@ -30,6 +31,8 @@ pub struct InForce {
     may_sync: bool,
     redirects_by_name: bool,
     announcement: Values,
+    /// Absent unless the agent has set it.
+    zone: Option<String>,
     has_shown_certificate: bool,
 }
 
@@ -44,6 +47,7 @@ impl InForce {
             may_sync: false,
             redirects_by_name,
             announcement: Values::new(),
+            zone: None,
             has_shown_certificate: false,
         }
     }
@@ -61,6 +65,7 @@ impl InForce {
         self.set_source_login(server, may_sync_from_source).await?;
         self.users.load(server, &agent.pod, &mounted, view.info.version, serves_replicas).await?;
         self.mounted = mounted;
+        self.set_zone(agent, server).await?;
 
         let config = &self.mounted.config;
         self.redirects_by_name =
@@ -85,6 +90,22 @@ impl InForce {
             let mut report = agent.report();
             report.revision.clone_from(&config.revision);
             report.refused_users.clone_from(&self.users.refused);
+        }
+        Ok(())
+    }
+
+    /// A zone in the user's settings wins.
+    async fn set_zone(&mut self, agent: &Agent, server: &Node) -> Result<()> {
+        let of_node = self.mounted.config.zones.get(&agent.pod.identity.name);
+        let zone = of_node.filter(|_| agent.settings().get(&[ZONE]).is_none());
+        if zone != self.zone.as_ref() {
+            // Not every build of Valkey 8.0 has the setting.
+            if let Some(zone) = zone
+                && server.setting(ZONE).await?.is_some()
+            {
+                server.configure(&[(ZONE, zone)]).await?;
+            }
+            self.zone = zone.cloned();
         }
         Ok(())
     }

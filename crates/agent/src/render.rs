@@ -1,12 +1,14 @@
 //! Completes `valkey.conf` with what only this pod knows.
 
+use std::path::Path;
+
 use valkey_operator_agent_core::{ServerStart, Values};
 use valkey_operator_contract::{Settings, port, quote};
 use valkey_topology::{Endpoint, Version};
 
 use crate::mounted::Mounted;
 use crate::pod::Pod;
-use crate::{access, nodes_folder};
+use crate::{access, bundle, nodes_folder};
 
 pub fn server_config(
     pod: &Pod,
@@ -44,6 +46,8 @@ pub fn server_config(
         mounted.config.tls.announces_names,
     ));
     settings.extend(start.settings);
+    let bundled = bundle::modules(Path::new("/"), shared);
+    settings.extend(bundled.iter().map(|module| ("loadmodule", module.display().to_string())));
     let mut text = format!("{}{}\n{}", lines(start.defaults), shared.0, lines(settings));
     if start.is_detached_replica {
         let Endpoint { host, port } = Endpoint::nowhere();

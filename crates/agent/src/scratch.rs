@@ -97,7 +97,7 @@ fn start(
     fs::create_dir(&folder)?;
     // The real server's file lags behind `mounted`, and may be half written.
     let acl_file = folder.join(file::USERS);
-    Users::write(&acl_file, mounted, true)?;
+    Users::write(&acl_file, mounted, true, false)?;
     let mut apart = vec![
         ("bind", address.ip().to_string()),
         ("port", "0".to_owned()),
@@ -167,7 +167,7 @@ mod tests {
             let pod = &sandbox.pod;
             let mount = |revision| sandbox.mount(revision).and_then(|()| Mounted::read(pod));
             // The real server is a revision behind, and the kubelet is one ahead.
-            Users::write(&pod.acl_file(), &mount(1)?, true)?;
+            Users::write(&pod.acl_file(), &mount(1)?, true, false)?;
             let mounted = mount(2)?;
             mount(3)?;
 

@@ -40,7 +40,8 @@ struct Connection {
 impl Server {
     pub fn start(agent: &Agent, start: ServerStart) -> Result<Self> {
         let (pod, mounted) = (&agent.pod, agent.mounted());
-        let users = Users::write(&pod.acl_file(), &mounted, start.serves_replicas)?;
+        let may_load_aof = agent.data.files().aof.is_some();
+        let users = Users::write(&pod.acl_file(), &mounted, start.serves_replicas, may_load_aof)?;
         let credentials = access::credentials(&pod.run, &mounted, None)?;
         let config = render::server_config(pod, &mounted, &agent.settings(), credentials, start);
         std::fs::write(pod.server_config_file(), config)

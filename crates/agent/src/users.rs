@@ -45,8 +45,24 @@ pub struct Users {
 
 impl Users {
     /// For a server that is about to start. Its version is unknown, so it gets what every version reads.
-    pub fn write(path: &Path, mounted: &Mounted, serves_replicas: bool) -> Result<Self> {
-        let proven = proven(mounted, Version::default(), serves_replicas);
+    pub fn write(
+        path: &Path,
+        mounted: &Mounted,
+        serves_replicas: bool,
+        may_load_aof: bool,
+    ) -> Result<Self> {
+        let mut proven = proven(mounted, Version::default(), serves_replicas);
+        // Valkey checks the transactions in an append-only file against this user's rights, and drops
+        // what those forbid in silence. So a user with limits gets them only after the load.
+        let has_limits = mounted.config.limited_default_user.is_some();
+        if (has_limits && may_load_aof)
+            || (!has_limits && unverified(mounted).contains_key(user::DEFAULT))
+        {
+            proven.insert(
+                user::DEFAULT.to_owned(),
+                format!("user {} off ~* &* +@all", user::DEFAULT),
+            );
+        }
         write_file(path, &proven).map(|()| Self { proven, ..Self::default() })
     }
 
@@ -59,7 +75,7 @@ impl Users {
         serves_replicas: bool,
     ) -> Result<()> {
         let proven = proven(mounted, version, serves_replicas);
-        let unverified = by_user(mounted.config.unverified_users.iter().map(String::as_str));
+        let unverified = unverified(mounted);
         if (&proven, &unverified) == (&self.proven, &self.unverified)
             && self.given_at.get_or_insert_with(Instant::now).elapsed() < REPEAT
         {
@@ -75,13 +91,13 @@ impl Users {
         }
         let has_new_rules =
             |name: &String| unverified.contains_key(name) && !refused.contains_key(name);
-        for (name, line) in proven.iter().filter(|(name, _)| !has_new_rules(name)) {
+        for (_, line) in proven.iter().filter(|(name, _)| !has_new_rules(name)) {
             server.set_user(line).await?;
-            if name == user::DEFAULT
-                && self.proven.get(name).is_some_and(|old| is_stricter(line, old))
-            {
-                server.call("CLIENT", ["KILL", "USER", name]).await?;
-            }
+        }
+        if let Some((new, old)) = proven.get(user::DEFAULT).zip(self.proven.get(user::DEFAULT))
+            && is_stricter(new, old)
+        {
+            server.call("CLIENT", ["KILL", "USER", user::DEFAULT]).await?;
         }
         for name in self
             .proven
@@ -102,6 +118,14 @@ fn is_stricter(new: &str, old: &str) -> bool {
     (has(new, "off") && !has(old, "off")) || (has(old, "nopass") && !has(new, "nopass"))
 }
 
+fn unverified(mounted: &Mounted) -> Lines {
+    let config = &mounted.config;
+    let lines = config.unverified_users.iter();
+    by_user(
+        lines.filter(|line| config.limited_default_user.as_ref() != Some(line)).map(String::as_str),
+    )
+}
+
 /// Only this shard's replication user may copy, and it is off until the server may serve replicas.
 fn proven(mounted: &Mounted, version: Version, serves_replicas: bool) -> Lines {
     let shared = if version.migrates_atomically() { &mounted.users_9 } else { &mounted.users };
@@ -111,7 +135,8 @@ fn proven(mounted: &Mounted, version: Version, serves_replicas: bool) -> Lines {
         "user {name} {state} {} +ping +psync +sync +replconf",
         mounted.config.replication_login
     );
-    let mut lines = by_user(shared.lines().chain([own.as_str()]));
+    let limited = mounted.config.limited_default_user.as_deref();
+    let mut lines = by_user(shared.lines().chain([own.as_str()]).chain(limited));
     let of_mode = match mounted.config.replication_mode {
         true => [(user::DEFAULT, NO_ROLE_CHANGES), (user::AGENT, AGENT_OF_STANDALONE)],
         false => [(user::OPERATOR, OPERATOR_OF_CLUSTER), (user::AGENT, AGENT_OF_CLUSTER)],
@@ -142,4 +167,64 @@ fn by_user<'a>(lines: impl Iterator<Item = &'a str>) -> Lines {
 fn write_file(path: &Path, lines: &Lines) -> Result<()> {
     let text: String = lines.values().flat_map(|line| [line, "\n"]).collect();
     fs::write(path, text).context("cannot write the ACL file")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use valkey_operator_client::Access;
+    use valkey_operator_test_servers::{Server, Subnet, with_each_version};
+
+    use super::*;
+    use crate::fixture::Sandbox;
+
+    const READER: &str = "user default on nopass ~* +@read +@connection";
+
+    async fn connect(address: SocketAddr, login: Option<(&str, &str)>) -> Result<Node> {
+        let login = login.map(|(name, password)| (name.to_owned(), password.to_owned()));
+        Ok(Node::connect(address, &Access { login, tls: None }, REPEAT).await?)
+    }
+
+    #[test]
+    #[ignore = "needs valkey-server: run `cargo xtask test`"]
+    fn limits_of_the_default_user_cost_no_transaction_in_the_append_only_file() -> Result<()> {
+        with_each_version(|program| {
+            let sandbox = Sandbox::new()?;
+            sandbox.mount_with(0, |config| {
+                (config.replication_mode, config.limited_default_user) =
+                    (true, Some(READER.into()));
+            })?;
+            let (pod, mut server) = (&sandbox.pod, Server::new(program)?);
+            let mut mounted = Mounted::read(pod)?;
+            mounted.users += "user writer on >w ~* +@all\n";
+            let (ip, acl_file) = (Subnet::unused().host(0), pod.acl_file());
+            let settings = format!(
+                "cluster-enabled no\nappendonly yes\nappendfsync always\naclfile {acl_file:?}"
+            );
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+                Users::write(&acl_file, &mounted, true, false)?;
+                let writer = connect(server.start(ip, &settings)?, Some(("writer", "w"))).await?;
+                // Valkey writes the effects of a script as a transaction.
+                writer
+                    .call(
+                        "EVAL",
+                        ["server.call('set', 'a', 1) return server.call('incr', 'a')", "0"],
+                    )
+                    .await?;
+
+                let mut users = Users::write(&acl_file, &mounted, true, true)?;
+                let address = server.start(ip, &settings)?;
+                let agent = connect(address, Some((user::AGENT, "0"))).await?;
+                while agent.observe().await?.info.loading.is_some() {}
+                let read =
+                    async || anyhow::Ok(connect(address, None).await?.call("GET", ["a"]).await?);
+                assert!(read().await.is_err());
+                users.load(&agent, pod, &mounted, Version::default(), true).await?;
+                assert_eq!(read().await?, "2");
+                assert!(connect(address, None).await?.call("DEL", ["a"]).await.is_err());
+                Ok(())
+            })
+        })
+    }
 }

@@ -1,4 +1,4 @@
-//! Who may connect, and how.
+//! How clients reach the servers.
 
 use std::collections::BTreeMap;
 
@@ -8,90 +8,33 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const OBJECT_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
-/// White space would end the pattern and begin another rule.
-const PATTERN: &str = r"^[^\x00-\x20\x7f]+$";
 
-#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("[has(self.passwordSecret), has(self.anonymous) && self.anonymous, has(self.disableDefaultUser) && self.disableDefaultUser].filter(set, set).size() <= 1")
-    .message("set only one of passwordSecret, anonymous and disableDefaultUser"))]
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Announce {
+    #[serde(rename = "ServiceIP")]
+    ServiceIp,
+    Hostname,
+    #[serde(rename = "PodIP")]
+    PodIp,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Auth {
-    /// Takes the default user's password from your own Secret in this namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password_secret: Option<SecretKeyRef>,
-
-    /// Lets any client that can reach the pods do anything, with no password.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub anonymous: bool,
-
-    /// Turns the default user off and closes its connections, so that only `users` can sign in.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub disable_default_user: bool,
-
-    /// How long clients have to read a changed Secret: 5 seconds to 30 days. The default is 300. An old
-    /// password works for this long, and a new CA is published this long before it is used.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 5, max = 2_592_000))]
-    pub overlap_seconds: Option<u32>,
+pub struct Sentinel {
+    /// The name that clients ask for, which many call the master's name. The default is `mymaster`.
+    #[serde(default = "default_group")]
+    #[schemars(length(min = 1, max = 128), regex(pattern = "^[-A-Za-z0-9_.:]+$"))]
+    pub group: String,
 }
 
-#[derive(KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SecretKeyRef {
-    /// The Secret's name.
-    #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
-    pub name: String,
-
-    /// The key that holds the password: 1 to 512 bytes, used exactly. The default is `password`.
-    #[serde(default = "password")]
-    #[schemars(length(min = 1, max = 253))]
-    pub key: String,
-}
-
-impl Default for SecretKeyRef {
+impl Default for Sentinel {
     fn default() -> Self {
-        Self { name: String::new(), key: password() }
+        Self { group: default_group() }
     }
 }
 
-fn password() -> String {
-    "password".to_owned()
-}
-
-#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct User {
-    /// Lower-case letters and digits, with `-` or `_` between them. Its connection Secret is
-    /// `<resource>.user.<name>`, with a dot for each `_`.
-    #[schemars(length(max = 63), regex(pattern = "^[a-z0-9]+([-_][a-z0-9]+)*$"))]
-    #[x_kube(validation = Rule::new("self != 'default'").message("the default user is set up in spec.auth"))]
-    pub name: String,
-
-    /// Commands and categories in order, such as `@read`, `set` or `-@dangerous`: at most 64. Every user
-    /// starts with what a client needs to connect and find the shards, and none can change ACLs. A category
-    /// leaves out the commands that show passwords or reach beyond `keys`, such as `flushall`: name those.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(
-        length(max = 64),
-        inner(length(max = 128), regex(pattern = "^[+-]?@?[A-Za-z0-9_][-A-Za-z0-9_.|]*$"))
-    )]
-    pub commands: Vec<String>,
-
-    /// Patterns of the keys that it may use, such as `orders:*`: at most 64. `%R~` or `%W~` in front
-    /// allows only reading or writing. The default is none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(max = 128), regex(pattern = PATTERN)))]
-    pub keys: Vec<String>,
-
-    /// Patterns of the Pub/Sub channels that it may use: at most 64. The default is none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(max = 128), regex(pattern = PATTERN)))]
-    pub channels: Vec<String>,
-
-    /// Takes its password from your own Secret in this namespace. By default one is generated.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password_secret: Option<SecretKeyRef>,
+fn default_group() -> String {
+    "mymaster".to_owned()
 }
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 //! API server's defaults then apply, or start from its `Default` and set what you need.
 
 mod access;
+mod auth;
 mod backup;
 pub mod condition;
 mod crd;
@@ -21,9 +22,8 @@ mod settings;
 mod spec;
 mod status;
 
-pub use access::{
-    Auth, ExternalAccess, IssuerRef, NetworkPolicy, SecretKeyRef, ServiceKind, Tls, User,
-};
+pub use access::{Announce, ExternalAccess, IssuerRef, NetworkPolicy, Sentinel, ServiceKind, Tls};
+pub use auth::{Auth, Preset, Rights, SecretKeyRef, User};
 pub use backup::{
     Azure, BackupPolicy, BackupSummary, Bootstrap, Gcs, Location, NameRef, S3, ValkeyBackup,
     ValkeyBackupSpec, ValkeyBackupStatus,

@@ -114,7 +114,7 @@ pub struct PodOptions {
         .message("the container names valkey, install-agent, fix-permissions and valkey-exporter are taken"))]
     pub containers: Vec<Container>,
 
-    /// Volumes for those containers, as in a Pod: at most 16.
+    /// Volumes for those containers and for `modules`, as in a Pod: at most 16.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     #[x_kube(validation = Rule::new("self.all(v, !(v.name in ['data', 'valkey-agent', 'valkey-config', 'valkey-run', 'valkey-socket', 'valkey-exporter']))")

@@ -24,9 +24,19 @@ impl JsonSchema for Setting {
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Module {
-    /// The module's file in the image, such as `/usr/lib/valkey/libjson.so`.
+    /// The module's file in the server's image, in `image` or in `volume`, such as `/usr/lib/valkey/libjson.so`.
     #[schemars(length(min = 2, max = 512), regex(pattern = "^/"))]
     pub path: String,
+
+    /// Another image to copy the file from when a pod starts. It needs no shell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512), regex(pattern = r"^[^\x00-\x20]+$"))]
+    pub image: Option<String>,
+
+    /// One of `pod.volumes` to copy the file from when a pod starts. `path` then begins at its root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub volume: Option<String>,
 
     /// Its arguments: at most 32.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Auth, BackupPolicy, Bootstrap, ExternalAccess, Follow, Metrics, Module, NetworkPolicy,
-    Persistence, PodOptions, Scheduling, Setting, Tls, User, ValkeyClusterStatus, limit,
+    Announce, Auth, BackupPolicy, Bootstrap, ExternalAccess, Follow, Metrics, Module,
+    NetworkPolicy, Persistence, PodOptions, Scheduling, Sentinel, Setting, Tls, User,
+    ValkeyClusterStatus, limit,
 };
 
 /// The Valkey cluster that you want.
@@ -54,6 +55,14 @@ use crate::{
         .message("mode Replication has one shard: leave spec.shards out, and scale with spec.replicas"),
     validation = Rule::new("self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))")
         .message("spec.follow and spec.fence need mode Replication"),
+    validation = Rule::new("self.spec.mode == 'Replication' || !has(self.spec.sentinel)")
+        .message("spec.sentinel needs mode Replication: cluster clients find the primaries by themselves"),
+    validation = Rule::new("!has(self.spec.announce) || (self.spec.mode == 'Cluster' && !has(self.spec.externalAccess))")
+        .message("spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their outside addresses"),
+    validation = Rule::new("!has(self.spec.announce) || self.spec.announce == 'Hostname' || !has(self.spec.tls) || has(self.spec.tls.serverName)")
+        .message("TLS clients cannot verify an IP address: set spec.tls.serverName, or leave spec.announce out"),
+    validation = Rule::new("!has(self.spec.modules) || self.spec.modules.all(m, !has(m.image) || !has(m.volume))")
+        .message("a module comes from an image or from a volume: set only one"),
     validation = Rule::new("!(has(self.spec.follow) && has(self.spec.bootstrap))")
         .message("spec.follow would replace what spec.bootstrap restores: set only one"),
     validation = Rule::new("!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)")
@@ -102,7 +111,8 @@ pub struct ValkeyClusterSpec {
     #[schemars(extend("maxProperties" = limit::SETTINGS))]
     pub config: BTreeMap<String, Setting>,
 
-    /// Modules to load from the image, in order: at most 16. Their settings go in `config`.
+    /// Modules to load, in order: at most 16. Their settings go in `config`. Those of the image
+    /// `valkey/valkey-bundle` are loaded without being listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub modules: Vec<Module>,
@@ -127,6 +137,18 @@ pub struct ValkeyClusterSpec {
     /// `{}` is enough. The TLS port is 6380, and is open without this too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
+
+    /// In mode `Cluster`: the address that each node gives its clients. `ServiceIP` is that of a Service
+    /// for each pod, which never changes. `Hostname` is the pod's DNS name, which caches can hold for 30 s
+    /// after the pod is replaced. `PodIP` changes with the pod, which many clients do not survive. The
+    /// default is `ServiceIP`, or `Hostname` where TLS clients verify each node's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub announce: Option<Announce>,
+
+    /// In mode `Replication`: answers Sentinel clients on port 26379 of the Service that ends in
+    /// `-sentinel`. It serves discovery only. `{}` is enough. Adding or removing it restarts the pods in turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<Sentinel>,
 
     /// Creates a NetworkPolicy that allows only what the pods, the operator and clients need. `{}` is enough.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -49,21 +49,43 @@ pub struct NodeConfig {
     /// ACL lines whose rules no server has accepted yet. If one is refused, that user stays as the ACL file has it.
     #[serde(default, rename = "usersOnTrial")]
     pub unverified_users: Vec<String>,
+    /// The default user's last accepted line, if that has limits. The ACL file never has those: see
+    /// `users.rs` in the agent. Agents of the first release find them among the unverified users.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limited_default_user: Option<String>,
     #[serde(default)]
     pub tls: Tls,
-    /// By pod name.
+    /// By pod name: what it announces in place of its DNS name.
     #[serde(default)]
     pub external: BTreeMap<String, External>,
     /// By pod name: the `maxmemory` of a pod whose memory limit is not the spec's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub max_memory: BTreeMap<String, u64>,
+    /// By pod name: the zone of its node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub zones: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<Sentinel>,
+}
+
+/// What the Sentinel endpoint tells its clients.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Sentinel {
+    pub group: String,
+    /// The full names of the client and read Services, and their TLS port.
+    pub host: String,
+    pub read_host: String,
+    pub tls_service_port: u16,
+    /// Whether TLS clients verify one fixed name, and so can be given a pod's address.
+    pub has_fixed_server_name: bool,
 }
 
 /// How clients connect. Certificates and keys are in PEM.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Tls {
-    /// Whether redirects name hosts, and not pods' addresses.
+    /// Whether redirects give what each node announces, and not its pod's address.
     pub announces_names: bool,
     /// Whether the agent reports what the server presents.
     pub shows_certificate: bool,
@@ -77,7 +99,7 @@ pub struct Tls {
     pub client_ca: Option<String>,
 }
 
-/// Where a pod is reached from outside Kubernetes.
+/// Where a Service that leads to a pod is reached, from outside Kubernetes or inside.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct External {

@@ -1,4 +1,16 @@
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
+
+/// In Replication mode: the pods that an agent would send clients to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Roles {
+    /// Absent unless the agent is sure.
+    pub primary: Option<IpAddr>,
+    /// Those that are in sync with it.
+    pub replicas: BTreeSet<IpAddr>,
+}
 
 /// In Replication mode: who is primary, as an agent knows it.
 ///

@@ -17,10 +17,10 @@ mod status;
 pub mod timing;
 mod trouble;
 
-pub use config::{External, FORMAT, NodeConfig, Source, Tls, server_name};
+pub use config::{External, FORMAT, NodeConfig, Sentinel, Source, Tls, server_name};
 pub use data_state::DataState;
 pub use digest::digest;
-pub use known_primary::KnownPrimary;
+pub use known_primary::{KnownPrimary, Roles};
 pub use member::{MemberId, PodIdentity};
 pub use settings::{DryRun, DryRunRequest, Outcome, Settings, quote};
 pub use status::{
@@ -42,6 +42,8 @@ pub mod port {
     /// A backup Job answers any connection with its percentage.
     pub const PROGRESS: u16 = 6383;
     pub const EXPORTER: u16 = 9121;
+    /// Sentinel clients, with TLS or without.
+    pub const SENTINEL: u16 = 26379;
 
     /// In Replication mode there is no bus, and a former primary's agent forwards its clients.
     pub fn between_members(is_replication_mode: bool) -> [u16; 3] {
@@ -55,7 +57,7 @@ pub mod path {
     pub const CONFIG: &str = "/etc/valkey";
     /// In memory, because the files that the agent writes here hold passwords.
     pub const RUN: &str = "/run/valkey";
-    /// Where the init container puts the agent.
+    /// Where init containers put the agent, and modules that the server's image lacks.
     pub const AGENT: &str = "/agent";
     pub const AGENT_PROGRAM: &str = "valkey-agent";
 }

@@ -95,6 +95,9 @@ pub const NODE_MONITOR_GRACE: Duration = seconds(50);
 pub const KUBELET_CONTACT: Duration = seconds(60);
 /// How long the Service may still lead to a former primary. Some kube-proxies sync only every 10 s.
 pub const SERVICE_LAG: Duration = seconds(15);
+/// How long a pod's own Service, and its DNS name, may still lead to the pod that it has replaced.
+pub const POD_SERVICE_LAG: Duration = seconds(10);
+pub const DNS_CACHE: Duration = seconds(30);
 /// After the API server's return, kube-proxy may take this long to ask it again.
 pub const WATCH_BACKOFF: Duration = seconds(60);
 /// A replica that has been out of sync for longer leaves the read Service.

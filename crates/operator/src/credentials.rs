@@ -17,8 +17,8 @@ use valkey_operator_contract::{OPERATOR_NAME, Source, user};
 use valkey_operator_pki::{Authority, Identity, Supplied, Usage, pinning_client_config};
 use valkey_operator_reconcile::KeyringChange;
 use valkey_operator_reconcile::snapshot::Credential;
+use valkey_operator_resources::Blueprint;
 use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Restore, Staged};
-use valkey_operator_resources::{Blueprint, acl_rules};
 
 pub use self::stored::Material;
 
@@ -57,6 +57,9 @@ pub fn evolve(
     // First, because the changes were planned for what is stored.
     changes.iter().try_for_each(|change| apply(blueprint, &mut keyring, change, now))?;
     take_passwords(&mut keyring, inputs);
+    if let Some(default) = keyring.accounts.get_mut(user::DEFAULT) {
+        default.rules.take_if(|_| blueprint.auth().default_user.is_none());
+    }
     match inputs.certificate.clone() {
         Ok(certificate) if stored.serial == 0 => keyring.serving = Staged::new(certificate),
         Ok(certificate) => keyring.serving.aim(certificate),
@@ -106,8 +109,8 @@ fn apply(
             }
         },
         KeyringChange::AcceptRules(name) => {
-            let user = blueprint.spec.users.iter().find(|user| user.name == name);
-            change_account(&name, &|account| account.rules = user.map(acl_rules));
+            let rules = blueprint.acl_rules().remove(&name);
+            change_account(&name, &|account| account.rules.clone_from(&rules));
         }
         KeyringChange::MarkPublished => keyring.is_published = true,
         KeyringChange::FinishRestore { keys, skipped } => {

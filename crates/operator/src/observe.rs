@@ -7,6 +7,7 @@ mod members;
 mod objects;
 mod referenced;
 mod secrets;
+mod services;
 
 use crate::credentials::Material;
 use std::sync::Arc;
@@ -84,11 +85,14 @@ impl Observer {
                 .observe(shards.iter_mut().flat_map(|shard| &mut shard.members).collect(), &access)
                 .await;
         }
-        (blueprint.external, blueprint.max_memory, blueprint.retained_pvcs) = (
-            source.external(&shards, told.external),
-            source.max_memory(&shards, &told.max_memory),
-            source.retained_pvcs(&shards),
-        );
+        blueprint = Blueprint {
+            external: source.external(&shards, told.external),
+            service_ips: source.service_ips(&shards),
+            zones: source.zones(&shards, &told.zones),
+            max_memory: source.max_memory(&shards, &told.max_memory),
+            retained_pvcs: source.retained_pvcs(&shards),
+            ..blueprint
+        };
 
         let source = Source { context, blueprint: &blueprint };
         let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();
@@ -171,8 +175,10 @@ impl Source<'_> {
     /// How many shards there are, counting any that has an object left.
     fn extent(&self) -> u16 {
         let (blueprint, caches) = (self.blueprint, &self.context.caches);
-        let is_exposed = |id| {
-            self.cached(&caches.services, &blueprint.external_service_name(Some(id))).is_some()
+        let has_service = |id| {
+            [blueprint.external_service_name(Some(id)), blueprint.pod_service_name(id)]
+                .iter()
+                .any(|name| self.cached(&caches.services, name).is_some())
         };
         let has_remains = |&shard: &u16| {
             let name = blueprint.shard_name(shard);
@@ -183,7 +189,7 @@ impl Source<'_> {
                     .cached(&caches.budgets, &name)
                     .is_some_and(|budget| inventory::is_labelled(&budget.metadata, &blueprint.name))
                 || members
-                    .any(|id| self.pod(id).is_some() || self.pvc(id).is_some() || is_exposed(id))
+                    .any(|id| self.pod(id).is_some() || self.pvc(id).is_some() || has_service(id))
         };
         (blueprint.spec.shards..caches.shard_bound.load(Ordering::SeqCst))
             .rfind(has_remains)

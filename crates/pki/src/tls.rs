@@ -125,12 +125,16 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// Presents `identity`, and admits only clients with a certificate from `ca`.
-pub fn server_config(ca: &str, identity: &Identity) -> Result<ServerConfig, Error> {
+/// Presents `identity`, and admits only clients with a certificate from `ca`, if there is one.
+pub fn server_config(ca: Option<&str>, identity: &Identity) -> Result<ServerConfig, Error> {
     let provider = Arc::new(provider());
-    let verifier =
-        WebPkiClientVerifier::builder_with_provider(pem::roots(ca)?.into(), provider.clone())
-            .build()?;
+    let verifier = match ca {
+        Some(ca) => {
+            WebPkiClientVerifier::builder_with_provider(pem::roots(ca)?.into(), provider.clone())
+                .build()?
+        }
+        None => WebPkiClientVerifier::no_client_auth(),
+    };
     Ok(ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)

@@ -2,13 +2,11 @@
 
 mod declared;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::{Digest, Sha256};
-use valkey_operator_api::User;
 use valkey_operator_contract::user;
 
-pub use self::declared::rules;
 use crate::Blueprint;
 use crate::keyring::{Account, Internal, Keyring};
 
@@ -31,6 +29,24 @@ const JOB_WHILE_RESTORING: &str =
     "+select +flushall +restore +msetnx +wait +function|flush +function|load ~*";
 const EXPORTER: &str =
     "+ping +info +client|setname +cluster|info +latency|latest +latency|histogram +slowlog|len";
+
+/// A Sentinel that has the password would undo what the operator does.
+const NO_ROLE_CHANGES: &str = " -replicaof -slaveof -failover";
+
+impl Blueprint {
+    /// By user: the rules that the spec asks for. The default user is there only if it has limits.
+    #[doc(hidden)]
+    pub fn acl_rules(&self) -> BTreeMap<String, String> {
+        let of_mode = if self.is_replication_mode() { NO_ROLE_CHANGES } else { "" };
+        let default = (self.auth().default_user)
+            .map(|rights| (user::DEFAULT.to_owned(), declared::rules(&rights) + of_mode));
+        let users = self.spec.users.iter();
+        users
+            .map(|user| (user.name.clone(), declared::rules(&user.rights())))
+            .chain(default)
+            .collect()
+    }
+}
 
 pub fn render(blueprint: &Blueprint, keyring: &Keyring) -> String {
     users(blueprint, keyring, KEY_MOVES, "")
@@ -57,31 +73,43 @@ pub fn replication_login(keyring: &Keyring) -> String {
     internal_login(keyring, |passwords| &passwords.replication)
 }
 
-/// The lines of declared users whose rules have yet to be accepted.
+/// The lines of users whose rules have yet to be accepted, and always that of a default user with limits.
 pub fn unverified(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
-    let line = |user: &User| {
-        let (account, rules) = (keyring.accounts.get(&user.name)?, rules(user));
-        (account.rules.as_ref() != Some(&rules))
-            .then(|| format!("user {} {} {} {rules}", user.name, state(keyring), login(account)))
+    let line = |(name, rules): (String, String)| match keyring.accounts.get(&name)? {
+        _ if name == user::DEFAULT => default_line(blueprint, keyring, &rules),
+        account => (account.rules.as_ref() != Some(&rules))
+            .then(|| format!("user {name} {} {} {rules}", state(keyring), login(account))),
     };
-    blueprint.spec.users.iter().filter_map(line).collect()
+    blueprint.acl_rules().into_iter().filter_map(line).collect()
+}
+
+pub fn limited_default_user(blueprint: &Blueprint, keyring: &Keyring) -> Option<String> {
+    default_line(blueprint, keyring, keyring.accounts.get(user::DEFAULT)?.rules.as_ref()?)
+}
+
+/// Absent while that user is off.
+fn default_line(blueprint: &Blueprint, keyring: &Keyring, rules: &str) -> Option<String> {
+    let auth = blueprint.auth();
+    let login = match keyring.accounts.get(user::DEFAULT) {
+        _ if keyring.is_restoring() || auth.disable_default_user => return None,
+        _ if auth.anonymous => "nopass".to_owned(),
+        account => login(account?),
+    };
+    Some(format!("user {} on {login} {rules}", user::DEFAULT))
 }
 
 /// The `default` line is always written, because without one Valkey lets everyone in.
 fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str, sees_moves: &str) -> String {
-    let auth = blueprint.auth();
-    // One that is off keeps its rights, because some versions check them when they load an append-only file.
-    let default = match keyring.accounts.get(user::DEFAULT).filter(|_| !auth.disable_default_user) {
-        _ if keyring.is_restoring() => "off".to_owned(),
-        _ if auth.anonymous => "on nopass".to_owned(),
-        Some(account) => format!("on {}", login(account)),
-        None => "off".to_owned(),
-    };
+    // It always has every right here, because Valkey checks them when it loads an append-only file.
+    const ALL: &str = "~* &* +@all";
+    let default = default_line(blueprint, keyring, ALL)
+        .unwrap_or_else(|| format!("user {} off {ALL}", user::DEFAULT));
     let (operator, agent) = match blueprint.is_replication_mode() {
         true => (OPERATOR_OF_STANDALONE.to_owned(), AGENT_OF_STANDALONE),
         false => (format!("{OPERATOR_OF_CLUSTER} {moves}"), AGENT_OF_CLUSTER),
     };
-    let declared = keyring.accounts.iter().filter_map(|(name, account)| {
+    let declared = keyring.accounts.iter().filter(|(name, _)| *name != user::DEFAULT);
+    let declared = declared.filter_map(|(name, account)| {
         Some(format!(
             "user {name} {} {} {}\n",
             state(keyring),
@@ -102,7 +130,7 @@ fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str, sees_moves: &str
         )
     });
     [
-        format!("user {} {default} ~* &* +@all\n", user::DEFAULT),
+        format!("{default}\n"),
         format!(
             "user {} on {} {OBSERVE} {operator}\n",
             user::OPERATOR,

@@ -1,9 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use valkey_operator_api::{
-    Auth, ExternalAccess, Mode, Retention, SecretKeyRef, ValkeyCluster, ValkeyClusterSpec,
+    Announce, Auth, ExternalAccess, Mode, Retention, SecretKeyRef, ValkeyCluster, ValkeyClusterSpec,
 };
 use valkey_operator_contract::{External, user};
 use valkey_topology::Endpoint;
@@ -32,6 +33,12 @@ pub struct Blueprint {
     pub operator: OperatorConfig,
     /// The addresses that the external Services have got, by pod name or, in Replication mode, under the resource's.
     pub external: BTreeMap<String, External>,
+    /// By pod name: the IP address of its own Service.
+    #[serde(default)]
+    pub service_ips: BTreeMap<String, IpAddr>,
+    /// By pod name: the zone of its node.
+    #[serde(default)]
+    pub zones: BTreeMap<String, String>,
     /// By pod name: the `maxmemory` of a pod whose memory limit is not the spec's.
     pub max_memory: BTreeMap<String, u64>,
     /// By name: the UIDs of PVCs that outlive the resource, and that its Secrets are to last as long as.
@@ -65,6 +72,8 @@ impl Blueprint {
             spec: cluster.spec.clone(),
             operator,
             external: BTreeMap::new(),
+            service_ips: BTreeMap::new(),
+            zones: BTreeMap::new(),
             max_memory: BTreeMap::new(),
             retained_pvcs: BTreeMap::new(),
             namespace_requests: BTreeSet::new(),
@@ -150,10 +159,12 @@ impl Blueprint {
         self.spec.tls.as_ref()?.server_name.clone()
     }
 
-    /// Whether redirects name hosts, and not pods' addresses.
-    pub(crate) fn announces_names(&self) -> bool {
-        (self.spec.tls.is_some() && self.pinned_name().is_none())
-            || self.external_access().is_some()
+    /// What nodes tell their clients. It is absent in Replication mode, and where they give outside addresses.
+    pub fn announce(&self) -> Option<Announce> {
+        let verifies_each_node = self.spec.tls.is_some() && self.pinned_name().is_none();
+        let default = if verifies_each_node { Announce::Hostname } else { Announce::ServiceIp };
+        (!self.is_replication_mode() && self.external_access().is_none())
+            .then(|| self.spec.announce.unwrap_or(default))
     }
 
     pub fn retention(&self) -> Retention {

@@ -20,9 +20,11 @@ pub mod job;
 #[doc(hidden)]
 pub mod keyring;
 mod metadata;
+mod modules;
 mod names;
 #[doc(hidden)]
 pub mod network;
+mod node_config;
 mod parts;
 mod placement;
 mod pod;
@@ -39,8 +41,6 @@ mod staged;
 #[doc(hidden)]
 pub mod workload;
 
-#[doc(hidden)]
-pub use acl::rules as acl_rules;
 pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, OperatorConfig};
 #[doc(hidden)]
 pub use metadata::MANAGER;

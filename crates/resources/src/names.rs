@@ -13,6 +13,10 @@ pub fn connection_secret_name(cluster: &str, user: &str) -> String {
     }
 }
 
+pub(crate) fn pod_service_name(pod: &str) -> String {
+    format!("{pod}-ip")
+}
+
 impl Blueprint {
     /// Names the shard's StatefulSet and its disruption budget.
     pub fn shard_name(&self, shard: u16) -> String {
@@ -33,6 +37,14 @@ impl Blueprint {
 
     pub fn read_service_name(&self) -> String {
         format!("{}-read", self.name)
+    }
+
+    pub fn sentinel_service_name(&self) -> String {
+        format!("{}-sentinel", self.name)
+    }
+
+    pub fn pod_service_name(&self, member: MemberId) -> String {
+        pod_service_name(&self.pod_name(member))
     }
 
     pub fn external_service_name(&self, member: Option<MemberId>) -> String {
@@ -66,18 +78,19 @@ impl Blueprint {
     }
 
     pub fn host(&self) -> String {
-        format!("{}.{}", self.server_name(), self.operator.cluster_domain)
+        self.host_of(&self.name)
+    }
+
+    pub(crate) fn host_of(&self, service: &str) -> String {
+        format!("{service}.{}.svc.{}", self.namespace, self.operator.cluster_domain)
     }
 
     pub(crate) fn read_host(&self) -> Option<String> {
-        self.is_replication_mode().then(|| {
-            format!(
-                "{}.{}.svc.{}",
-                self.read_service_name(),
-                self.namespace,
-                self.operator.cluster_domain
-            )
-        })
+        self.is_replication_mode().then(|| self.host_of(&self.read_service_name()))
+    }
+
+    pub(crate) fn sentinel_host(&self) -> Option<String> {
+        self.spec.sentinel.as_ref().map(|_| self.host_of(&self.sentinel_service_name()))
     }
 
     /// The name that the operator and the agents verify. It holds whatever the cluster's domain is.
@@ -86,12 +99,7 @@ impl Blueprint {
     }
 
     pub fn peer_domain(&self) -> String {
-        format!(
-            "{}.{}.svc.{}",
-            self.headless_service_name(),
-            self.namespace,
-            self.operator.cluster_domain
-        )
+        self.host_of(&self.headless_service_name())
     }
 
     pub fn certificate_names(&self) -> Vec<String> {
@@ -106,7 +114,8 @@ impl Blueprint {
         };
         let services = [self.name.clone()]
             .into_iter()
-            .chain(self.is_replication_mode().then(|| self.read_service_name()));
+            .chain(self.is_replication_mode().then(|| self.read_service_name()))
+            .chain(self.spec.sentinel.as_ref().map(|_| self.sentinel_service_name()));
         let external: BTreeSet<_> =
             self.external.values().map(|external| external.host.clone()).collect();
         let mut names: Vec<_> = services
@@ -129,6 +138,11 @@ impl Blueprint {
         });
         let pods =
             members.map(|member| format!("{}.{}", self.pod_name(member), self.peer_domain()));
-        [self.host()].into_iter().chain(self.read_host()).chain(pods).collect()
+        [self.host()]
+            .into_iter()
+            .chain(self.read_host())
+            .chain(self.sentinel_host())
+            .chain(pods)
+            .collect()
     }
 }

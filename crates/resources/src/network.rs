@@ -9,6 +9,7 @@ use crate::Blueprint;
 
 pub const PLAINTEXT_PORT: &str = "valkey";
 pub const TLS_PORT: &str = "valkey-tls";
+pub const SENTINEL_PORT: &str = "sentinel";
 
 /// Where clients start. It leads to any member that holds a full copy or, in Replication mode, to the primary.
 pub fn client_service(blueprint: &Blueprint) -> Service {
@@ -17,11 +18,33 @@ pub fn client_service(blueprint: &Blueprint) -> Service {
 
 /// In Replication mode: it leads to the replicas that are in sync, or else to the primary.
 pub fn read_service(blueprint: &Blueprint) -> Service {
-    service(
-        blueprint,
-        blueprint.read_service_name(),
-        with_service_port(blueprint, labelled(blueprint, label::READS, "true")),
-    )
+    let spec = ServiceSpec {
+        // In the client's own zone, if there is one.
+        traffic_distribution: Some("PreferClose".into()),
+        ..with_service_port(blueprint, labelled(blueprint, label::READS, "true"))
+    };
+    service(blueprint, blueprint.read_service_name(), spec)
+}
+
+/// The port goes by its name, which leaves out the pods from before the spec asked for it.
+pub fn sentinel_service(blueprint: &Blueprint) -> Option<Service> {
+    blueprint.spec.sentinel.as_ref()?;
+    let port = ServicePort {
+        name: Some(SENTINEL_PORT.into()),
+        port: port::SENTINEL.into(),
+        target_port: Some(IntOrString::String(SENTINEL_PORT.into())),
+        ..ServicePort::default()
+    };
+    let spec = ServiceSpec { ports: Some(vec![port]), ..spec(blueprint) };
+    Some(service(blueprint, blueprint.sentinel_service_name(), spec))
+}
+
+/// Gives a member an address that outlives its pods.
+pub fn pod_service(blueprint: &Blueprint, member: MemberId) -> Service {
+    let mut service =
+        service(blueprint, blueprint.pod_service_name(member), to_member(blueprint, member));
+    service.metadata.labels = Some(blueprint.labels(Some(member.shard)));
+    service
 }
 
 /// Names each pod, ready or not, so that agents can find their siblings while they start.
@@ -37,21 +60,11 @@ pub fn headless_service(blueprint: &Blueprint) -> Service {
 /// To one member or, in Replication mode, to the primary.
 pub fn external_service(blueprint: &Blueprint, member: Option<MemberId>) -> Option<Service> {
     let wanted = blueprint.external_access()?;
-    let mut spec = member.map_or_else(
-        || entry(blueprint),
-        |member| {
-            labelled(blueprint, "statefulset.kubernetes.io/pod-name", &blueprint.pod_name(member))
-        },
-    );
+    let mut spec = member.map_or_else(|| entry(blueprint), |member| to_member(blueprint, member));
     if !blueprint.publishes_plaintext() {
         spec.ports.get_or_insert_default().retain(|port| port.name.as_deref() == Some(TLS_PORT));
     }
-    // Redirects lead to a primary before the kubelet has found it ready.
-    let spec = ServiceSpec {
-        type_: Some(format!("{:?}", wanted.kind)),
-        publish_not_ready_addresses: Some(true),
-        ..spec
-    };
+    let spec = ServiceSpec { type_: Some(format!("{:?}", wanted.kind)), ..spec };
     let mut metadata = blueprint
         .versioned_metadata(blueprint.external_service_name(member), &(&spec, &wanted.annotations));
     metadata.labels = Some(blueprint.labels(member.map(|member| member.shard)));
@@ -90,6 +103,14 @@ fn entry(blueprint: &Blueprint) -> ServiceSpec {
             ..labelled(blueprint, label::ROLE, "primary")
         },
         false => spec(blueprint),
+    }
+}
+
+fn to_member(blueprint: &Blueprint, member: MemberId) -> ServiceSpec {
+    ServiceSpec {
+        // Redirects lead to a primary before the kubelet has found it ready.
+        publish_not_ready_addresses: Some(true),
+        ..labelled(blueprint, "statefulset.kubernetes.io/pod-name", &blueprint.pod_name(member))
     }
 }
 

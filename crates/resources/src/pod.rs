@@ -13,13 +13,13 @@ use valkey_operator_contract::{env, file, path, port, route};
 use crate::parts::{
     VALKEY_USER, mount, named_port, restricted, scratch, secret_file, security, variable,
 };
-use crate::{Blueprint, InvalidSpec, annotation, exporter, network, placement, secrets};
+use crate::{Blueprint, InvalidSpec, annotation, exporter, modules, network, placement, secrets};
 
 pub const SERVER_CONTAINER: &str = "valkey";
 pub const AGENT_CONTAINER: &str = "install-agent";
 pub const PERMISSIONS_CONTAINER: &str = "fix-permissions";
 pub const DATA_VOLUME: &str = "data";
-const AGENT_VOLUME: &str = "valkey-agent";
+pub const AGENT_VOLUME: &str = "valkey-agent";
 const CONFIG_VOLUME: &str = "valkey-config";
 const RUN_VOLUME: &str = "valkey-run";
 
@@ -48,6 +48,7 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
             fix_permissions(blueprint, &security)
                 .into_iter()
                 .chain([install_agent(blueprint)])
+                .chain(modules::init_containers(blueprint))
                 .collect(),
         ),
         containers: [server(blueprint, grace)].into_iter().chain(options.containers).collect(),
@@ -75,6 +76,18 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
 }
 
 fn server(blueprint: &Blueprint, grace: u16) -> Container {
+    let ports = [
+        named_port(network::PLAINTEXT_PORT, port::CLIENT),
+        named_port(network::TLS_PORT, port::TLS),
+        named_port("probes", port::PROBES),
+        named_port("agent", port::AGENT),
+        named_port("bus", port::BUS),
+    ];
+    let sentinel = blueprint
+        .spec
+        .sentinel
+        .as_ref()
+        .map(|_| named_port(network::SENTINEL_PORT, port::SENTINEL));
     Container {
         name: SERVER_CONTAINER.into(),
         image: Some(blueprint.container_image()),
@@ -82,13 +95,7 @@ fn server(blueprint: &Blueprint, grace: u16) -> Container {
         working_dir: Some("/".into()),
         command: Some(vec![format!("{}/{}", path::AGENT, path::AGENT_PROGRAM), "run".into()]),
         env: Some(environment(blueprint, grace)),
-        ports: Some(vec![
-            named_port(network::PLAINTEXT_PORT, port::CLIENT),
-            named_port(network::TLS_PORT, port::TLS),
-            named_port("probes", port::PROBES),
-            named_port("agent", port::AGENT),
-            named_port("bus", port::BUS),
-        ]),
+        ports: Some(ports.into_iter().chain(sentinel).collect()),
         readiness_probe: Some(probe(route::READY, 1, 2)),
         liveness_probe: Some(probe(route::LIVE, 10, 6)),
         volume_mounts: Some(vec![

@@ -27,8 +27,9 @@ pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
             blueprint.external_access().is_none().then(|| vec![pods(LabelSelector::default())]),
         ),
     };
-    let clients =
-        clients.map(|from| (from, tcp(network::client_ports(blueprint).map(|(_, port)| port))));
+    let sentinel = blueprint.spec.sentinel.as_ref().map(|_| port::SENTINEL);
+    let client_ports = network::client_ports(blueprint).map(|(_, port)| port).chain(sentinel);
+    let clients = clients.map(|from| (from, tcp(client_ports)));
     let any_pod = || {
         vec![NetworkPolicyPeer {
             namespace_selector: Some(LabelSelector::default()),

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use valkey_operator_contract::{Settings, digest};
 use valkey_topology::Version;
 
-use crate::{Blueprint, InvalidSpec, settings};
+use crate::{Blueprint, InvalidSpec, modules, settings};
 
 /// What a valid spec asks of every pod.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +27,7 @@ impl Blueprint {
         let (spec, settings) = (&self.spec, settings::render(self)?);
         let account = spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
         self.check_service_account("spec.pod.serviceAccountName", account)?;
+        modules::check(self)?;
         let mut scheduling = spec.scheduling.clone().unwrap_or_default();
         (scheduling.balance_primaries, scheduling.disruption_budget) = (None, None);
         let inputs = serde_json::json!([
@@ -37,10 +38,13 @@ impl Blueprint {
             spec.pod.clone().unwrap_or_default(),
             spec.metrics.as_ref().map(|metrics| (&metrics.image, &metrics.resources)),
         ]);
+        // These count only where they are used, so that the digest of any other spec stays as it was.
+        let sentinel = spec.sentinel.as_ref().map(|_| "sentinel".to_owned());
+        let modules = modules::copied(self).map(|(_, module)| modules::file(module));
         let max_memory =
             settings.get(&["maxmemory"]).and_then(settings::size).filter(|&bytes| bytes > 0);
         Ok(DesiredRevision {
-            spec_digest: digest([inputs.to_string()]),
+            spec_digest: digest([inputs.to_string()].into_iter().chain(sentinel).chain(modules)),
             settings_digest: settings.digest(),
             capacity: max_memory.into_iter().chain(settings::memory_limit(self)?).min(),
             evicts: settings

@@ -8,9 +8,10 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use valkey_operator_contract::{FORMAT, NodeConfig, Tls, digest, file, job, port, user};
+use valkey_operator_contract::{digest, file, job, port, user};
 
 use crate::keyring::Keyring;
+pub use crate::node_config::{Extent, node_config};
 use crate::{Blueprint, acl, exporter};
 
 /// Keys beyond the files that pods mount.
@@ -33,17 +34,6 @@ pub(crate) const MOUNTED: [&str; 8] = [
 
 const URI_RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-/// What the agents are told that the spec alone does not say.
-#[derive(Clone, Copy, Debug)]
-pub struct Extent {
-    /// Those that are leaving too.
-    pub shards: u16,
-    /// [`NodeConfig::single_pod`].
-    pub single_pod: bool,
-    /// [`NodeConfig::members`].
-    pub members: u8,
-}
 
 type Data = BTreeMap<String, ByteString>;
 
@@ -73,8 +63,15 @@ pub fn connection(blueprint: &Blueprint, keyring: &Keyring, name: &str) -> Optio
         ("uri", uri.as_bytes()),
         (file::CA, keyring.published_ca().as_bytes()),
     ]);
+    let of_mode = [
+        ("read-host", blueprint.read_host()),
+        ("sentinel-host", blueprint.sentinel_host()),
+        ("sentinel-group", blueprint.spec.sentinel.as_ref().map(|sentinel| sentinel.group.clone())),
+    ];
     data.extend(
-        blueprint.read_host().map(|host| ("read-host".to_owned(), ByteString(host.into()))),
+        of_mode
+            .into_iter()
+            .filter_map(|(key, text)| Some((key.to_owned(), ByteString(text?.into())))),
     );
     Some(secret(blueprint, blueprint.connection_secret_name(name), data))
 }
@@ -120,49 +117,6 @@ fn job_login(blueprint: &Blueprint, keyring: &Keyring) -> job::Login {
         certificate: identity.certificate,
         key: identity.key,
         pins: keyring.pins(),
-    }
-}
-
-/// Without its revision.
-pub fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> NodeConfig {
-    let spec = &blueprint.spec;
-
-    NodeConfig {
-        format: FORMAT,
-        revision: String::new(),
-        cluster: blueprint.name.clone(),
-        server_name: blueprint.server_name(),
-        peer_domain: blueprint.peer_domain(),
-        members: extent.members,
-        persistent: spec.persistence.is_some(),
-        replication_mode: blueprint.is_replication_mode(),
-        single_pod: extent.single_pod,
-
-        unfenced: spec.fence == Some(false),
-        stall_timeout_seconds: spec.stall_timeout_seconds,
-        source: keyring.source.clone(),
-        replication_login: acl::replication_login(keyring),
-        unverified_users: acl::unverified(blueprint, keyring),
-        tls: Tls {
-            announces_names: blueprint.announces_names(),
-            shows_certificate: spec.tls.is_some(),
-            closes_plaintext: blueprint.requires_tls(),
-            identity: keyring
-                .serving
-                .current
-                .clone()
-                .map(|supplied| (supplied.identity.certificate, supplied.identity.key)),
-            server_ca: keyring.supplied_ca(),
-            pins: keyring.pins(),
-            client_ca: keyring.client_ca.clone(),
-        },
-        external: blueprint
-            .external
-            .clone()
-            .into_iter()
-            .filter(|(_, external)| keyring.may_announce(blueprint, &external.host))
-            .collect(),
-        max_memory: blueprint.max_memory.clone(),
     }
 }
 

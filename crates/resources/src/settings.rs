@@ -7,7 +7,7 @@ use valkey_operator_api::limit;
 use valkey_operator_contract::timing::DEFAULT_NODE_TIMEOUT;
 use valkey_operator_contract::{Settings, quote};
 
-use crate::{Blueprint, InvalidSpec, quantity};
+use crate::{Blueprint, InvalidSpec, modules, quantity};
 
 const MIB: u64 = 1 << 20;
 const SMALLEST_LIMIT: u64 = 32 * MIB;
@@ -102,7 +102,7 @@ pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
     // The user's lines come last, so they win even where a setting has two names.
     let lines = settings.into_iter().chain(user_settings(blueprint)?);
     let modules = blueprint.spec.modules.iter().map(|module| {
-        let words: Vec<_> = [&module.path]
+        let words: Vec<_> = [&modules::file(module)]
             .into_iter()
             .chain(&module.args)
             .map(|word| quote(word.as_bytes()))

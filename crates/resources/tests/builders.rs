@@ -5,9 +5,9 @@ mod common;
 use serde_json::{Value, json};
 use valkey_operator_resources::keyring::{Account, Keyring, Staged};
 use valkey_operator_resources::secrets::{self, Extent};
-use valkey_operator_resources::{acl_rules, annotation, job, policy};
+use valkey_operator_resources::{annotation, job, policy};
 
-use self::common::{blueprint, template};
+use self::common::{acl_rules, blueprint, template};
 
 fn settings(spec: Value) -> String {
     template(spec)["metadata"]["annotations"][annotation::SETTINGS].as_str().unwrap().to_owned()
@@ -177,11 +177,11 @@ fn any_password_is_escaped_in_the_uri_and_hashed_in_the_acl() {
 #[test]
 fn a_users_rules_take_either_spelling_and_end_with_what_none_may_do() {
     let user = json!({"name": "a", "commands": ["+@all", "get", "-keys"], "keys": ["a:*", "%R~b", "~c", "%d"], "channels": ["e", "&f"]});
-    let rules = acl_rules(&serde_json::from_value(user).unwrap());
+    let rules = acl_rules(user);
     assert!(rules.starts_with("resetchannels ~a:* %R~b ~c ~%d &e &f +@connection"), "{rules}");
     assert!(
         rules.contains("+@all -config|get ")
-            && rules.contains(" +get -keys +ping ")
+            && rules.contains(" +get -keys +info ")
             && rules.ends_with("-acl|load -acl|save -config|set"),
         "{rules}"
     );

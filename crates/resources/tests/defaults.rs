@@ -7,9 +7,9 @@ mod common;
 use serde_json::{Value, json};
 use valkey_operator_resources::keyring::{Account, Keyring};
 use valkey_operator_resources::secrets::{self, Extent};
-use valkey_operator_resources::{DEFAULT_IMAGE, acl_rules, install, network, workload};
+use valkey_operator_resources::{DEFAULT_IMAGE, install, network, workload};
 
-use self::common::{blueprint, template};
+use self::common::{acl_rules, blueprint, template};
 
 /// The digests are those of 0.1.0. If the first changes, a new operator restarts every cluster at
 /// once. If the second does, it changes their settings, and if the third, their users or certificates.
@@ -104,7 +104,7 @@ fn with_tls_nothing_leads_to_plaintext_unasked() {
 fn a_category_gives_nothing_beyond_the_keys_that_is_not_named() {
     let rules = |commands: Value, keys: &str| {
         let user = json!({"name": "a", "commands": commands, "keys": [keys]});
-        format!("{} ", acl_rules(&serde_json::from_value(user).unwrap()))
+        format!("{} ", acl_rules(user))
     };
     let withholds = |commands, keys, command: &str| {
         let rules = rules(commands, keys);

@@ -1,7 +1,7 @@
 //! The parts of a spec that pods are made from, as small values.
 
 use serde_json::json;
-use valkey_operator_api::ValkeyClusterSpec;
+use valkey_operator_api::{Mode, ValkeyClusterSpec};
 use valkey_topology::Version;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +36,8 @@ impl Recipe {
             "mode": spec.mode,
             "shards": spec.shards,
             "replicas": spec.replicas,
+            // The model has no Service for each pod.
+            "announce": (spec.mode == Mode::Cluster).then_some("PodIP"),
             "hibernated": spec.hibernated,
             "image": format!("valkey:{}.{}.0", self.major, u8::from(self.cannot_pull)),
             "pod": {"labels": {"label": self.label.to_string()}},

@@ -209,6 +209,22 @@ fn a_rolling_update_that_would_bring_a_maxmemory_below_the_data_is_held() {
 }
 
 #[test]
+fn a_rolling_update_promotes_no_pod_whose_address_clients_may_not_know() {
+    for (announce, seconds) in [("ServiceIP", 10), ("Hostname", 30)] {
+        let mut snapshot = formed(1);
+        edit_spec(&mut snapshot, json!({"announce": announce}));
+        pod(primary(&mut snapshot, 0)).marked_for_restart = true;
+        let ip = pod(replica(&mut snapshot, 0)).ip.take();
+        wait(&mut snapshot, 0);
+        pod(replica(&mut snapshot, 0)).ip = ip;
+        wait(&mut snapshot, seconds - 1);
+        assert_plan_says(&snapshot, "waits for clients to learn the address");
+        wait(&mut snapshot, 1);
+        assert_plan_says(&snapshot, "the primary's pod is to be replaced");
+    }
+}
+
+#[test]
 fn a_fence_that_outlasts_the_replicas_gets_its_write_leases_in_time() {
     let mut snapshot = formed(1);
     edit_spec(&mut snapshot, json!({"replicas": 0}));

@@ -2,6 +2,7 @@
 
 mod application;
 mod backups;
+mod clients;
 mod cluster;
 mod enforcer;
 mod faults;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 pub use application::Application;
+pub use clients::{Access, Clients};
 pub use cluster::Cluster;
 pub use issuer::Issuer;
 pub use operator::OPERATOR_NAMESPACE;

@@ -1,4 +1,6 @@
+mod addresses;
 mod backups;
+mod clients;
 mod compat;
 mod crashes;
 mod deploy;
@@ -12,6 +14,7 @@ mod gitops;
 mod install;
 mod manual;
 mod memory;
+mod modules;
 mod network;
 mod nodes;
 mod outages;
@@ -21,6 +24,7 @@ mod replication;
 mod requests;
 mod reshard;
 mod rolls;
+mod sentinel;
 mod settings;
 mod spec;
 mod stalls;
@@ -46,6 +50,10 @@ pub fn all() -> Vec<Case> {
         replication::cases(),
         follow::cases(),
         users::cases(),
+        addresses::cases(),
+        sentinel::cases(),
+        modules::cases(),
+        clients::cases(),
         tls::cases(),
         exposure::cases(),
         rolls::cases(),

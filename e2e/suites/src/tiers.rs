@@ -4,6 +4,7 @@ use crate::runner::Case;
 
 /// One case or two for each feature. They need nothing that kind lacks, such as volume expansion.
 const SHORT: &[&str] = &[
+    "addresses::they_outlive_the_pods_and_change_live",
     "backups::from_s3_into_any_layout",
     "compat::their_manifests_apply_unchanged",
     "crashes::killed_primary_of_three_shards",
@@ -21,6 +22,7 @@ const SHORT: &[&str] = &[
     "manual::every_example_is_accepted",
     "manual::the_cluster_client_settings_ride_out_failovers",
     "memory::an_oom_kill_is_named",
+    "modules::a_bundle_loads_its_own",
     "network::a_cut_off_primary_of_a_single_shard",
     "nodes::a_power_cut_takes_most_primaries",
     "outages::a_paused_cluster_rides_out_its_faults",
@@ -31,6 +33,7 @@ const SHORT: &[&str] = &[
     "requests::a_switchover_is_recorded_and_loses_nothing",
     "reshard::up_and_down_with_volumes",
     "rolls::an_upgrade_goes_through_and_a_downgrade_does_not",
+    "sentinel::it_follows_the_primary",
     "settings::settings_change_live_and_return_to_their_defaults",
     "spec::apply_refuses_bad_values",
     "stalls::a_stuck_primary_in_replication_mode",
@@ -66,10 +69,21 @@ mod tests {
     }
 
     #[test]
+    fn the_xtask_knows_which_cases_need_the_clients() {
+        let names = suites::all().into_iter().map(|case| case.name);
+        let mut expected = valkey_operator_e2e_contract::CLIENT_CASES.to_vec();
+        let mut found = Vec::from_iter(names.filter(|name| name.starts_with("clients::")));
+        expected.sort_unstable();
+        found.sort();
+        assert_eq!(found, expected);
+    }
+
+    #[test]
     fn every_suite_has_a_case_in_the_short_tier() {
         let suite = |case: &Case| case.name.split("::").next().unwrap().to_owned();
         let (short, others) = split(suites::all());
-        for name in others.iter().map(suite) {
+        // That one's image takes minutes to make.
+        for name in others.iter().map(suite).filter(|name| name != "clients") {
             assert!(short.iter().any(|case| suite(case) == name), "{name} has none");
         }
     }

@@ -24,6 +24,7 @@ impl Monitor {
         let is_switching = view.is_some_and(|view| self.switchover.is_wanted(context, view));
         context.commands.candidate.take_if(|_| !is_switching);
         let is_needed = is_switching
+            || self.discovery.wants_survey(context)
             || self.stall.is_stuck(context)
             || Rejoin::is_searching(context, view)
             || view.is_some_and(|view| self.peer_agents.is_check_due(context, view));
@@ -45,6 +46,7 @@ impl Monitor {
     pub(super) fn siblings_answered(&mut self, context: &mut Context, survey: &SiblingSurvey) {
         self.next_survey = Some(survey.began + INTERVAL);
         self.own_lease.note_survey(context, survey);
+        self.discovery.note_survey(context, survey);
         self.peer_agents.note_survey(context, survey);
         if context.config.hands_over() && self.rejoin.note_survey(context, survey) {
             self.next_round = context.now.elapsed;

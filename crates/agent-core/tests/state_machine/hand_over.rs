@@ -2,12 +2,12 @@
 
 use super::*;
 
-fn successor() -> KnownPrimary {
+pub fn successor() -> KnownPrimary {
     KNOWN.handing_over_to(1).handed_over()
 }
 
 /// Member 0-1 as primary.
-fn primary(known: KnownPrimary, lease_ms: u64, fields: &str) -> SiblingReply {
+pub fn primary(known: KnownPrimary, lease_ms: u64, fields: &str) -> SiblingReply {
     let tenure = Tenure { id: "t".into(), promotion: PromotionKind::Takeover, continues: None };
     let agent = AgentStatus {
         known_primary: Some(known),

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod discovery;
 mod hand_over;
 mod limits;
 mod own_lease;

@@ -15,9 +15,9 @@ use valkey_operator_reconcile::snapshot::{
     Credential, KeyringState, NameConflict, ObjectState, Secrets,
 };
 use valkey_operator_reconcile::{KeyringChange, inventory};
+use valkey_operator_resources::Blueprint;
 use valkey_operator_resources::keyring::Keyring;
 use valkey_operator_resources::secrets::{self, Extent};
-use valkey_operator_resources::{Blueprint, acl_rules};
 
 use super::adopt::adopt;
 use super::{Inputs, evolve, generate};
@@ -136,11 +136,8 @@ fn keyring_state(blueprint: &Blueprint, keyring: &Keyring, inputs: &Inputs) -> K
         (Credential::Certificate, keyring.serving.schedule()),
         (Credential::Internal, keyring.internal.schedule()),
     ];
-    let unverified = blueprint.spec.users.iter().filter(|user| {
-        keyring
-            .accounts
-            .get(&user.name)
-            .is_some_and(|account| account.rules != Some(acl_rules(user)))
+    let unverified = blueprint.acl_rules().into_iter().filter(|(user, rules)| {
+        keyring.accounts.get(user).is_some_and(|account| account.rules.as_ref() != Some(rules))
     });
     let serving = &keyring.serving;
     let ca = |served: &Option<Supplied>| served.as_ref().map(|supplied| supplied.ca.clone());
@@ -152,7 +149,7 @@ fn keyring_state(blueprint: &Blueprint, keyring: &Keyring, inputs: &Inputs) -> K
             .filter(|(_, schedule)| schedule.is_changing())
             .collect(),
         begun_request: keyring.request.clone(),
-        unverified_users: unverified.map(|user| user.name.clone()).collect(),
+        unverified_users: unverified.map(|(user, _)| user).collect(),
         is_published: keyring.is_published,
         serves_wanted_certificate: inputs.certificate.as_ref() == Ok(&serving.current),
         certificate_validity: summary.map(|served| (served.begins, served.expires)),

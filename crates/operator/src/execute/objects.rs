@@ -29,6 +29,12 @@ impl Executor<'_> {
                 self.server_side(&network::headless_service(blueprint)).await
             }
             ObjectId::ReadService => self.server_side(&network::read_service(blueprint)).await,
+            ObjectId::SentinelService => {
+                self.server_side(&asked(network::sentinel_service(blueprint))?).await
+            }
+            ObjectId::PodService(member) => {
+                self.server_side(&network::pod_service(blueprint, member)).await
+            }
             ObjectId::ExternalService(member) => {
                 self.server_side(&asked(network::external_service(blueprint, member))?).await
             }
@@ -56,6 +62,8 @@ impl Executor<'_> {
             ObjectId::ClientService
             | ObjectId::HeadlessService
             | ObjectId::ReadService
+            | ObjectId::SentinelService
+            | ObjectId::PodService(_)
             | ObjectId::ExternalService(_) => self.delete::<Service>(&name, None).await,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::runtime::reflector::ObjectRef;
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{self, ClientService, Member, NameConflict, Pvc, Shard};
@@ -81,6 +82,25 @@ impl Source<'_> {
                 None => *last.get(&member.name)?,
             };
             Some((member.name.clone(), bytes))
+        };
+        shards.iter().flat_map(|shard| &shard.members).filter_map(each).collect()
+    }
+
+    /// Likewise, because the next pod most often lands in the same zone.
+    pub(super) fn zones(
+        &self,
+        shards: &[Shard],
+        last: &BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
+        let each = |member: &Member| {
+            let node = member
+                .node_name()
+                .and_then(|name| self.context.caches.nodes.get(&ObjectRef::new(name)));
+            let zone = match node {
+                Some(node) => inventory::node(&node).zone?,
+                None => last.get(&member.name)?.clone(),
+            };
+            Some((member.name.clone(), zone))
         };
         shards.iter().flat_map(|shard| &shard.members).filter_map(each).collect()
     }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use valkey_operator_api::{RetentionPolicy, Tls, User, ValkeyCluster, ValkeyClusterSpec};
+use valkey_operator_api::{
+    Announce, Preset, RetentionPolicy, Rights, Tls, User, ValkeyCluster, ValkeyClusterSpec,
+};
 use valkey_operator_resources::{Blueprint, OperatorConfig, job};
 
 pub struct Harm {
@@ -115,6 +117,12 @@ fn to_sign_in(old: &Blueprint, new: &Blueprint) -> Changes {
     let (old, new) = (old.auth(), new.auth());
     vec![
         (new.disable_default_user && !old.disable_default_user, "the default user is turned off"),
+        (
+            new.default_user.as_ref().is_some_and(|new| {
+                old.default_user.as_ref().is_none_or(|old| may_lose_rights(old, new))
+            }),
+            "the default user may lose commands, keys or channels",
+        ),
         (old.anonymous && !new.anonymous, "clients need a password"),
         (
             new.password_secret.is_some() && new.password_secret != old.password_secret,
@@ -150,7 +158,17 @@ fn to_network(old: &Blueprint, new: &Blueprint) -> Changes {
         (before, after) => after.is_some() && after != before,
     };
     let address = |it: &Blueprint| it.external_access().map(|it| (it.kind, it.domain.clone()));
+    let group = |it: &Blueprint| it.spec.sentinel.as_ref().map(|it| it.group.clone());
     vec![
+        (
+            group(old).is_some() && group(old) != group(new),
+            "Sentinel clients no longer find their group",
+        ),
+        (
+            old.announce() == Some(Announce::ServiceIp)
+                && new.spec.announce.is_some_and(|announce| announce != Announce::ServiceIp),
+            "the Service of each pod goes, whose address cluster clients have been given",
+        ),
         (is_narrowed, "the NetworkPolicy admits fewer clients"),
         (
             address(old).is_some() && address(old) != address(new),
@@ -168,21 +186,33 @@ fn to_user(old: &User, users: &[User]) -> Option<String> {
     let Some(new) = users.iter().find(|user| user.name == *name) else {
         return Some(format!("user {name} is removed, with its Secret and its connections"));
     };
-    let lacks = |list: &[String], rule: &String| !list.contains(rule);
-    let loses = |old: &[String], new: &[String], all: &str| {
-        let has_all = new.iter().any(|rule| rule.trim_start_matches(['+', '~', '&']) == all);
-        !has_all && old.iter().any(|rule| !rule.starts_with('-') && lacks(new, rule))
-    };
-    let loses_rights = loses(&old.commands, &new.commands, "@all")
-        || loses(&old.keys, &new.keys, "*")
-        || loses(&old.channels, &new.channels, "*")
-        || new.commands.iter().any(|rule| rule.starts_with('-') && lacks(&old.commands, rule));
     if new.password_secret.is_some() && new.password_secret != old.password_secret {
         return Some(format!(
             "the password of user {name} is replaced, unless the new Secret has the same"
         ));
     }
-    loses_rights.then(|| format!("user {name} may lose commands, keys or channels"))
+    may_lose_rights(&old.rights(), &new.rights())
+        .then(|| format!("user {name} may lose commands, keys or channels"))
+}
+
+fn may_lose_rights(old: &Rights, new: &Rights) -> bool {
+    let lacks = |list: &[String], rule: &String| !list.contains(rule);
+    let loses = |old: &[String], new: &[String], all: &str| {
+        let has_all = new.iter().any(|rule| rule.trim_start_matches(['+', '~', '&']) == all);
+        !has_all && old.iter().any(|rule| !rule.starts_with('-') && lacks(new, rule))
+    };
+    let loses_patterns = |of: fn(&Rights) -> &Vec<String>| {
+        let [old, new] = [old, new].map(|rights| match of(rights) {
+            none if none.is_empty() && rights.preset.is_some() => vec!["*".to_owned()],
+            listed => listed.clone(),
+        });
+        loses(&old, &new, "*")
+    };
+    (old.preset.is_some() && new.preset != old.preset && new.preset != Some(Preset::ReadWrite))
+        || loses(&old.commands, &new.commands, "@all")
+        || loses_patterns(|rights| &rights.keys)
+        || loses_patterns(|rights| &rights.channels)
+        || new.commands.iter().any(|rule| rule.starts_with('-') && lacks(&old.commands, rule))
 }
 
 #[cfg(test)]
@@ -202,6 +232,8 @@ mod tests {
         let backup =
             |keep| json!({"backup": {"destination": {}, "schedule": "@daily", "keep": keep}});
         let user = |keys| json!({"users": [{"name": "app", "keys": keys}]});
+        let preset =
+            |preset, keys| json!({"users": [{"name": "app", "preset": preset, "keys": keys}]});
         let cases = [
             (&volumes, &nothing, Kind::Data),
             (
@@ -221,6 +253,11 @@ mod tests {
             (&user(json!([])), &nothing, Kind::Clients),
             (&user(json!(["*"])), &user(json!(["a:*"])), Kind::Clients),
             (&nothing, &json!({"auth": {"disableDefaultUser": true}}), Kind::Clients),
+            (&nothing, &json!({"auth": {"defaultUser": {"preset": "ReadWrite"}}}), Kind::Clients),
+            (&preset("ReadWrite", json!([])), &preset("ReadOnly", json!([])), Kind::Clients),
+            (&preset("ReadOnly", json!([])), &preset("ReadOnly", json!(["a:*"])), Kind::Clients),
+            (&json!({"sentinel": {}}), &nothing, Kind::Clients),
+            (&nothing, &json!({"announce": "PodIP"}), Kind::Clients),
             (&json!({"deletionProtection": true}), &nothing, Kind::Data),
             (&json!({"config": {"cluster-databases": 4}}), &nothing, Kind::Data),
             (&json!({"tls": {}}), &json!({"tls": {"required": true}}), Kind::Clients),

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use valkey_operator_contract::timing::SWITCHOVER_EXPIRY;
+use valkey_operator_api::Announce;
+use valkey_operator_contract::timing::{DNS_CACHE, POD_SERVICE_LAG, SWITCHOVER_EXPIRY};
 use valkey_operator_contract::{MemberId, Phase};
 use valkey_topology::NodeView;
 
@@ -49,6 +50,18 @@ impl Facts {
 
     pub(crate) fn switched_within(&self, time: Duration) -> bool {
         self.history.switchovers.values().any(|&(_, asked)| self.now.saturating_sub(asked) < time)
+    }
+
+    /// Whether the address that the member announces leads to its present pod, for every client.
+    pub(crate) fn is_reachable_for_clients(&self, member: &Member) -> bool {
+        let lag = match self.blueprint.announce() {
+            Some(Announce::ServiceIp) => POD_SERVICE_LAG,
+            Some(Announce::Hostname) => DNS_CACHE,
+            Some(Announce::PodIp) => return true,
+            None if self.is_replication_mode() => return true,
+            None => POD_SERVICE_LAG,
+        };
+        self.has_lasted(Timer::HasAddress(member.id), lag)
     }
 
     /// How long the bus may take to link every pair. It grows with their number.
@@ -100,6 +113,10 @@ impl Facts {
                     .is_some_and(|link| !link.linked && !link.syncing);
                 degraded |= bus_unreachable;
                 note(Timer::Terminating(member.id), member.is_terminating());
+                note(
+                    Timer::HasAddress(member.id),
+                    member.pod.as_ref().is_some_and(|pod| pod.ip.is_some() && !pod.terminating),
+                );
                 note(Timer::NotRunning(member.id), !member.is_running());
                 note(Timer::Unanswered(member.id), member.is_running() && !answers);
                 note(Timer::DiskFailing(member.id), member.persistence().failing);

@@ -45,6 +45,8 @@ pub(crate) enum Timer {
     /// It refuses writes for its disk.
     DiskFailing(MemberId),
     Terminating(MemberId),
+    /// Its present pod has an IP address.
+    HasAddress(MemberId),
     /// It runs, and the operator gets no answer.
     Unanswered(MemberId),
     /// It does not hear from another member that is up.

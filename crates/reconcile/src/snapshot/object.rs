@@ -11,6 +11,8 @@ pub enum ObjectId {
     ClientService,
     HeadlessService,
     ReadService,
+    SentinelService,
+    PodService(MemberId),
     Budget(u16),
     /// To one member or, in Replication mode, to the primary.
     ExternalService(Option<MemberId>),
@@ -48,6 +50,8 @@ impl ObjectId {
             Self::ExternalService(member) => blueprint.external_service_name(member),
             Self::HeadlessService => blueprint.headless_service_name(),
             Self::ReadService => blueprint.read_service_name(),
+            Self::SentinelService => blueprint.sentinel_service_name(),
+            Self::PodService(member) => blueprint.pod_service_name(member),
             Self::Budget(shard) => blueprint.shard_name(shard),
         }
     }
@@ -61,6 +65,8 @@ impl ObjectId {
             Self::ClientService
             | Self::HeadlessService
             | Self::ReadService
+            | Self::SentinelService
+            | Self::PodService(_)
             | Self::ExternalService(_) => "Service",
         };
         format!("{kind} {}", self.name(blueprint))
@@ -75,6 +81,8 @@ impl fmt::Display for ObjectId {
             Self::ReadService => f.write_str("the read Service"),
             Self::ExternalService(Some(member)) => write!(f, "the external Service of {member}"),
             Self::ExternalService(None) => f.write_str("the external Service"),
+            Self::SentinelService => f.write_str("the Sentinel Service"),
+            Self::PodService(member) => write!(f, "the Service of {member}"),
             Self::NetworkPolicy => f.write_str("the NetworkPolicy"),
             Self::JobPolicy => f.write_str("the NetworkPolicy for Jobs"),
             Self::Certificate => f.write_str("the Certificate"),

@@ -1,13 +1,32 @@
-//! The rules of a user in `spec.users`.
+//! The rules of a user in `spec.users`, and of a default user with limits.
 
-use valkey_operator_api::User;
+use valkey_operator_api::{Preset, Rights};
 
 /// Before the user's own rules: what client libraries send by themselves.
 const CONNECT: &str = "+@connection -@admin -@dangerous";
 /// After them, so that `-@all` leaves a client able to find the shards.
 const ALWAYS: &str = "+ping +asking +readonly +client|setinfo +client|setname +cluster|slots +cluster|shards +cluster|nodes +cluster|info";
+/// Likewise, unless the user's rules take one away by name. Clients check a server with these.
+const CHECKS: [&str; 8] =
+    ["info", "role", "time", "echo", "select", "readwrite", "client|id", "client|capa"];
 /// No rule may give the means to lock the internal users out, and `requirepass` is a setting.
 const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save -config|set";
+
+/// `@all` has the commands of modules too. `KEYS` and `SORT` count as dangerous only for being slow.
+const READ_WRITE: &str = "+@all -@admin -@dangerous +keys +sort +sort_ro";
+/// Valkey checks each command of a script or a transaction by itself.
+const READ_ONLY: &str = "+@read +@transaction -@dangerous +keys +sort_ro +eval +evalsha +eval_ro +evalsha_ro \
+    +fcall +fcall_ro +script|load +script|exists";
+const SUBSCRIBE: [&str; 7] = [
+    "subscribe",
+    "unsubscribe",
+    "psubscribe",
+    "punsubscribe",
+    "ssubscribe",
+    "sunsubscribe",
+    "pubsub",
+];
+const PUBLISH: [&str; 2] = ["publish", "spublish"];
 
 /// These show the replication password, and the hashes of the others.
 const SHOW_PASSWORDS: &str = "config|get acl|list acl|getuser";
@@ -19,20 +38,49 @@ const IGNORE_KEY_PATTERNS: &str = "flushall flushdb swapdb function|flush functi
 const HARMLESS_IN_CLUSTER: [&str; 2] = ["+cluster|keyslot", "+cluster|myid"];
 
 /// The schema has kept white space out of each, so each stays one rule.
-pub fn rules(user: &User) -> String {
-    let keys = prefixed(&user.keys, '~', &["~", "%R~", "%W~", "%RW~"]);
-    let channels = prefixed(&user.channels, '&', &["&"]);
-    let commands = prefixed(&user.commands, '+', &["+", "-"]);
+pub fn rules(rights: &Rights) -> String {
+    let or_all = |patterns: &[String]| match (rights.preset, patterns) {
+        (Some(_), []) => vec!["*".to_owned()],
+        _ => patterns.to_vec(),
+    };
+    let keys = prefixed(&or_all(&rights.keys), '~', &["~", "%R~", "%W~", "%RW~"]);
+    let channels = prefixed(&or_all(&rights.channels), '&', &["&"]);
+    let own = prefixed(&rights.commands, '+', &["+", "-"]);
+    let implied = implied_commands(rights, &own);
+    let commands = [of_preset(rights.preset), own].concat();
     let has_all_keys = keys.iter().any(|rule| ["~*", "%RW~*"].contains(&rule.as_str()));
     // They follow the last category, so that the user's later rules still have the last word.
     let last = commands.iter().rposition(|rule| rule.starts_with("+@"));
     let (first, later) = commands.split_at(last.map_or(0, |index| index + 1));
     let limits = limits_of_categories(first, has_all_keys);
-    let commands = [first, &limits, later].concat();
+    let commands = [first, &limits, later, &implied].concat();
     let one = |words: &str| vec![words.to_owned()];
     [one("resetchannels"), keys, channels, one(CONNECT), commands, one(ALWAYS), one(NEVER)]
         .concat()
         .join(" ")
+}
+
+fn of_preset(preset: Option<Preset>) -> Vec<String> {
+    let (rules, subscribe) = match preset {
+        None => ("", &[][..]),
+        Some(Preset::ReadWrite) => (READ_WRITE, &[][..]),
+        Some(Preset::ReadOnly) => (READ_ONLY, &SUBSCRIBE[..]),
+    };
+    let subscribe = subscribe.iter().map(|command| format!("+{command}"));
+    rules.split_whitespace().map(str::to_owned).chain(subscribe).collect()
+}
+
+/// What the user gets without naming it. One that may only subscribe must not gain `PUBLISH` by its channels.
+fn implied_commands(rights: &Rights, own: &[String]) -> Vec<String> {
+    let own: Vec<_> = own.iter().map(|rule| rule.to_ascii_lowercase()).collect();
+    let is_denied = |command: &str| own.contains(&format!("-{command}"));
+    let pub_sub = || SUBSCRIBE.into_iter().chain(PUBLISH);
+    let chooses_pub_sub = rights.preset.is_some()
+        || is_denied("@pubsub")
+        || pub_sub().any(|command| own.contains(&format!("+{command}")));
+    let for_channels = pub_sub().filter(|_| !rights.channels.is_empty() && !chooses_pub_sub);
+    let implied = CHECKS.into_iter().chain(for_channels).filter(|command| !is_denied(command));
+    implied.map(|command| format!("+{command}")).collect()
 }
 
 fn prefixed(rules: &[String], prefix: char, known: &[&str]) -> Vec<String> {

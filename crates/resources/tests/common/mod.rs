@@ -20,3 +20,7 @@ pub fn blueprint(mut spec: Value) -> Blueprint {
 pub fn template(spec: Value) -> Value {
     json!(workload::stateful_set(&blueprint(spec), 0, 2).unwrap())["spec"]["template"].take()
 }
+
+pub fn acl_rules(user: Value) -> String {
+    blueprint(json!({"users": [user]})).acl_rules().into_values().collect()
+}

@@ -7,13 +7,24 @@ use super::World;
 
 impl World<'_> {
     /// Runs `container` in a pod that is labelled `app: <name>`, on the node that is never harmed.
-    pub fn start_pod(&self, name: &str, mut container: Value, volumes: Value) -> Result<()> {
-        container["securityContext"] =
-            json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    pub fn start_pod(&self, name: &str, container: Value, volumes: Value) -> Result<()> {
+        self.start_containers(name, vec![container], volumes)
+    }
+
+    pub(super) fn start_containers(
+        &self,
+        name: &str,
+        mut containers: Vec<Value>,
+        volumes: Value,
+    ) -> Result<()> {
+        for container in &mut containers {
+            container["securityContext"] =
+                json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        }
         let spec = json!({
             "nodeSelector": {"kubernetes.io/hostname": self.site.nodes[0]}, "terminationGracePeriodSeconds": 1, "enableServiceLinks": false,
             "securityContext": {"runAsNonRoot": true, "runAsUser": 999, "fsGroup": 999, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [container], "volumes": volumes,
+            "containers": containers, "volumes": volumes,
         });
         self.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec}))?;
         self.kubectl(&["wait", "--for=condition=Ready", &format!("pod/{name}"), "--timeout=120s"])

@@ -25,6 +25,10 @@ fn no_dns_and_another_domain(world: &World) -> Result<()> {
     cluster.kill_server(&cluster.primary(0)?)?;
     cluster.expect_promotion(0, &[PromotionCause::Takeover])?;
     writer.lost_only_last_writes()?;
+    cluster.whole()?;
+    cluster.delete_pods(&[&cluster.primary(1)?])?;
+    cluster.whole()?;
+    writer.progresses()?;
     world.heal()?;
 
     let (namespace, domain) = (&world.namespace, &world.site.target.domain);

@@ -10,11 +10,78 @@ crate::runner::cases! {
     shared: [
         rules_hold_and_a_bad_one_changes_nothing,
         a_category_reaches_neither_other_keys_nor_passwords,
+        presets_allow_an_application_and_no_administration,
+        a_limited_default_user_loses_nothing_in_a_restart,
         changes_by_hand_are_followed_or_refused,
         passwords_rotate_in_cluster_mode,
         passwords_rotate_in_replication_mode,
     ],
     alone: [],
+}
+
+fn presets_allow_an_application_and_no_administration(world: &World) -> Result<()> {
+    let users = json!([{"name": "app", "preset": "ReadWrite"}, {"name": "report", "preset": "ReadOnly"}, {"name": "news", "channels": ["news"]}]);
+    let cluster = world.create(
+        "db",
+        json!({"mode": "Replication", "replicas": 0, "image": VALKEY_IMAGES[0], "users": users}),
+    )?;
+    cluster.ready()?;
+    // Who may run each: the users in order.
+    let commands = [
+        ("info server", [true, true, true]),
+        ("role", [true, true, true]),
+        ("select 1", [true, true, true]),
+        ("publish news 1", [true, false, true]),
+        ("publish other 1", [true, false, false]),
+        ("pubsub numpat", [true, true, true]),
+        ("set key 1", [true, false, false]),
+        ("get key", [true, true, false]),
+        ("keys *", [true, true, false]),
+        ("multi", [true, true, false]),
+        ("eval return(server.call('get','key')) 1 key", [true, true, false]),
+        ("eval return(server.call('del','key')) 1 key", [true, false, false]),
+        ("sort list store other", [true, false, false]),
+        ("flushall", [false; 3]),
+        ("config get maxmemory", [false; 3]),
+        ("client pause 1", [false; 3]),
+        ("shutdown abort", [false; 3]),
+    ];
+    for (command, allowed) in commands {
+        for (user, is_allowed) in ["app", "report", "news"].into_iter().zip(allowed) {
+            match cluster.cli_as(user, "db-0-0", &Vec::from_iter(command.split(' '))) {
+                outcome if is_allowed => drop(outcome?),
+                outcome => mentions(&refusal(outcome)?, &["permissions"])?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn a_limited_default_user_loses_nothing_in_a_restart(world: &World) -> Result<()> {
+    let cluster = world.create(
+        "db",
+        json!({"mode": "Replication", "replicas": 0, "persistence": {"size": "1Gi"}}),
+    )?;
+    cluster.ready()?;
+    cluster
+        .cli("db-0-0", &["eval", "server.call('set', 'key', 1) server.call('incr', 'key')", "0"])?;
+    let only_reads = || {
+        eventually(|| mentions(&cluster.cli("db-0-0", &["get", "key"])?, &["2"]))?;
+        mentions(&refusal(cluster.cli("db-0-0", &["del", "key"]))?, &["NOPERM"])
+    };
+    let pods = cluster.pod_uids()?;
+    cluster.patch(json!({"auth": {"defaultUser": {"preset": "ReadOnly"}}}))?;
+    cluster.ready()?;
+    only_reads()?;
+    assert_eq!(cluster.pod_uids()?, pods);
+
+    cluster.patch(json!({"auth": {"defaultUser": {"commands": ["del", "no-such-command"]}}}))?;
+    cluster.expect("Stalled", "RuleRefused", &["user default"])?;
+    world.recreate(&["pod", "db-0-0"])?;
+    only_reads()?;
+    cluster.patch(json!({"auth": null}))?;
+    cluster.ready()?;
+    cluster.cli("db-0-0", &["del", "key"]).map(drop)
 }
 
 fn rules_hold_and_a_bad_one_changes_nothing(world: &World) -> Result<()> {

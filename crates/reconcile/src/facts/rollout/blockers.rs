@@ -7,7 +7,7 @@ use valkey_operator_resources::DesiredRevision;
 use valkey_topology::Version;
 
 use crate::facts::Facts;
-use crate::snapshot::{Member, Shard};
+use crate::snapshot::{Member, PodRevision, Shard};
 use crate::step::Verdict;
 use crate::text::mebibytes;
 
@@ -103,11 +103,7 @@ impl Facts {
 
     fn bad_setting(&self) -> Option<Finding> {
         let refusal = |member: &Member| match self.dry_run_outcome(member)? {
-            Outcome::Unsupported(_)
-                if member.pod.as_ref()?.revision.image != self.blueprint.image() =>
-            {
-                None
-            }
+            Outcome::Unsupported(_) if self.may_gain_files(&member.pod.as_ref()?.revision) => None,
             Outcome::Refused(why) | Outcome::Unsupported(why) => {
                 Some(format!("Valkey does not start with the new settings: {why}"))
             }
@@ -116,6 +112,13 @@ impl Facts {
         };
         let fix = "Correct spec.config or spec.modules. The cluster keeps serving as it is.";
         Some(Finding::new(reason::SETTING_REFUSED, self.members().find_map(refusal)?).fix(fix))
+    }
+
+    /// Whether a new pod may have a module or a version that this one lacks.
+    fn may_gain_files(&self, revision: &PodRevision) -> bool {
+        let is_replaced =
+            self.desired.as_ref().is_ok_and(|desired| desired.spec_digest != revision.spec_digest);
+        revision.image != self.blueprint.image() || (is_replaced && self.blueprint.copies_modules())
     }
 
     fn untried_settings(&self, desired: &DesiredRevision) -> Option<Verdict> {

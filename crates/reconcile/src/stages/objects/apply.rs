@@ -31,6 +31,12 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         {
             None
         }
+        // The nodes may still be announcing it.
+        ObjectState::Unwanted
+            if matches!(id, ObjectId::PodService(_)) && !rotation::is_loaded_in_reach(facts) =>
+        {
+            None
+        }
         ObjectState::Outdated => {
             Some(Verdict::act(Step::Apply(id), "it is missing or differs from the spec"))
         }

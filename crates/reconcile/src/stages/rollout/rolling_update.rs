@@ -55,6 +55,7 @@ enum UpdateWait {
     Budget,
     Disk,
     Spare,
+    Address,
     Candidate(NoCandidate),
 }
 
@@ -71,6 +72,7 @@ fn wait(shard: &Shard, why: UpdateWait) -> Verdict {
         UpdateWait::Budget => "its PodDisruptionBudget to allow an eviction",
         UpdateWait::Disk => "every member to have a working disk",
         UpdateWait::Spare => "a spare pod",
+        UpdateWait::Address => "clients to learn the address of the pod that is to be promoted",
         UpdateWait::Candidate(lack) => return await_candidate(reason::ROLLING, shard, lack),
     };
     Verdict::wait(Finding::new(
@@ -107,9 +109,10 @@ fn next<'a>(facts: &Facts, rollout: &Rollout, shard: &'a Shard) -> Result<Turn<'
     )?;
     let all_in_sync = shard.kept().all(|member| facts.is_in_sync_and_staying(shard, member));
     let switch_over = |purpose| {
-        switchover_candidate(facts, shard, purpose)
-            .map(Turn::SwitchTo)
-            .map_err(UpdateWait::Candidate)
+        let candidate =
+            switchover_candidate(facts, shard, purpose).map_err(UpdateWait::Candidate)?;
+        unless(!facts.is_reachable_for_clients(candidate), UpdateWait::Address)?;
+        Ok(Turn::SwitchTo(candidate))
     };
     if facts.changes_persistence(shard) {
         let last =
