@@ -14,6 +14,7 @@ typedef struct Type Type;
 
 enum { OK, FAILED };
 enum { READ = 1, WRITE = 2 };
+enum { HANDLE_ATOMIC_SLOT_MIGRATION = 1 << 5 };
 enum { API_VERSION = 1, EMPTY_KEY = 0, BEFORE_KEYS = 1, ENCODING = 0 };
 
 /* Version 2 of the server's structure, which is the first with fields outside keys. */
@@ -57,6 +58,8 @@ typedef int Command(Context *, String **, int);
     F(int, ReplyWithString, Context *, String *)                                           \
     F(void, SaveSigned, Io *, int64_t)                                                     \
     F(void, SaveStringBuffer, Io *, const char *, size_t)                                  \
+    F(void, SetModuleOptions, Context *, int)                                              \
+    F(const char *, StringPtrLen, const String *, size_t *)                                \
     F(void, SetModuleAttribs, Context *, const char *, int, int)                           \
     F(int, StringToLongLong, const String *, long long *)                                  \
     F(int, WrongArity, Context *)
@@ -186,5 +189,9 @@ int ValkeyModule_OnLoad(Context *context, String **words, int count) {
     load_arguments = Alloc(sizeof *load_arguments * (size_t)(count + 1));
     load_argument_count = count;
     for (int i = 0; i < count; i++) load_arguments[i] = CreateStringFromString(NULL, words[i]);
+    /* Valkey 9 moves slots atomically only if every module says that it copes. */
+    if (count > 0 && strcmp(StringPtrLen(words[0], NULL), "atomic") == 0) {
+        SetModuleOptions(context, HANDLE_ATOMIC_SLOT_MIGRATION);
+    }
     return OK;
 }

@@ -75,7 +75,7 @@ fn is_given(mut user: Value, command: &str) -> bool {
     user["name"] = "app".into();
     acl_rules(user)
         .rsplit(' ')
-        .find(|rule| &rule[1..] == command)
+        .find(|rule| rule[1..].eq_ignore_ascii_case(command))
         .is_some_and(|rule| rule.starts_with('+'))
 }
 

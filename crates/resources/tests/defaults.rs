@@ -32,7 +32,11 @@ fn a_new_operator_finds_the_released_clusters_current() {
             ["cfccf90b0d1113e7", "d10af916fe9e486a", "a93cdab4ce1d2e9c"],
         ),
     ];
-    for (spec, released) in cases {
+    for (mut spec, released) in cases {
+        // What nodes announce is the one default that a new operator changes at once.
+        if spec["mode"].is_null() && spec["tls"].is_null() {
+            spec["announce"] = "PodIP".into();
+        }
         let mut blueprint = blueprint(spec.clone());
         blueprint.operator.default_image = "valkey/valkey:9.1.0".into();
         let extent = Extent { shards: blueprint.spec.shards, single_pod: false, members: 2 };

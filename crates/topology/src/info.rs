@@ -72,6 +72,9 @@ pub struct Info {
     pub coordinated_failovers: u64,
     /// Whether this node has been either end of an atomic migration since it started.
     pub has_migrated: bool,
+    /// Whether a module has not declared that it supports atomic migration, which Valkey then refuses.
+    #[serde(default)]
+    pub has_module_against_migration: bool,
 }
 
 /// A point in a replication history. Offsets compare only within one history.
@@ -185,10 +188,16 @@ impl Info {
         "persistence",
         "stats",
         "replication",
+        "modules",
         "commandstats",
         "cluster",
         "keyspace",
     ];
+
+    /// Whether this node can be an end of an [`Operation::Migrate`](crate::Operation::Migrate).
+    pub fn migrates_atomically(&self) -> bool {
+        self.version.migrates_atomically() && !self.has_module_against_migration
+    }
 
     /// Whether this replica holds everything that its primary had when it last heard from it.
     pub fn is_synced_replica(&self) -> bool {
@@ -304,6 +313,10 @@ impl FromStr for Info {
             has_migrated: ["cmdstat_cluster|migrateslots", "cmdstat_cluster|syncslots"]
                 .iter()
                 .any(|name| fields.0.contains_key(name)),
+            // Each module has a field of the same name.
+            has_module_against_migration: text.lines().any(|line| {
+                line.starts_with("module:") && !line.contains("handle-atomic-slot-migration")
+            }),
         })
     }
 }

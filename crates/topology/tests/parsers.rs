@@ -99,6 +99,18 @@ fn info_counts_only_the_syncs_that_replicas_were_granted() {
 }
 
 #[test]
+fn one_module_can_rule_out_atomic_migration() {
+    let is_atomic = |modules: &str| {
+        let text = format!("valkey_version:9.1.0\nrun_id:r\nmaster_replid:h\n{modules}");
+        text.parse::<Info>().unwrap().migrates_atomically()
+    };
+    let lua =
+        "module:name=lua,ver=1,options=[handle-repl-async-load|handle-atomic-slot-migration]\n";
+    assert!(is_atomic("") && is_atomic(lua));
+    assert!(!is_atomic(&format!("module:name=old,ver=1,options=[]\n{lua}")));
+}
+
+#[test]
 fn a_format_can_change_with_a_minor_version() {
     let reads = |reader: &str, writer: &str| {
         reader.parse::<valkey_topology::Version>().unwrap().reads(writer.parse().unwrap())

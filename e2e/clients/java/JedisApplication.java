@@ -1,11 +1,16 @@
+import java.time.Duration;
 import java.util.Set;
+import java.util.concurrent.locks.LockSupport;
 import redis.clients.jedis.DefaultJedisClientConfig;
 import redis.clients.jedis.HostAndPort;
 import redis.clients.jedis.JedisPubSub;
 import redis.clients.jedis.RedisClient;
 import redis.clients.jedis.RedisClusterClient;
-import redis.clients.jedis.RedisSentinelClient;
 import redis.clients.jedis.UnifiedJedis;
+import redis.clients.jedis.exceptions.JedisException;
+import redis.clients.jedis.executors.RetryableCommandExecutor;
+import redis.clients.jedis.providers.PooledConnectionProvider;
+import redis.clients.jedis.providers.SentineledConnectionProvider;
 
 /** An application that uses Jedis. */
 final class JedisApplication extends Application {
@@ -17,26 +22,37 @@ final class JedisApplication extends Application {
         runRounds(NAME, client::set, client::get, client::publish);
     }
 
-    private static UnifiedJedis connect() {
-        // manual: begin
+    // manual: begin
+    static UnifiedJedis connect() {
         var config = DefaultJedisClientConfig.builder().user(USERNAME).password(PASSWORD).build();
-        return switch (MODE) {
-            case "Service" -> RedisClient.builder().hostAndPort(HOST, PORT).clientConfig(config).build();
-            case "Sentinel" -> RedisSentinelClient.builder()
-                    .sentinels(Set.of(new HostAndPort(SENTINEL_HOST, 26379)))
-                    .masterName(SENTINEL_GROUP)
-                    .clientConfig(config)
-                    .build();
-            case "Cluster" -> RedisClusterClient.builder()
-                    .nodes(Set.of(new HostAndPort(HOST, PORT)))
-                    .clientConfig(config)
-                    .build();
-            default -> throw new IllegalArgumentException("there is no mode " + MODE);
-        };
-        // manual: end
+        if (MODE.equals("Cluster")) {
+            var nodes = Set.of(new HostAndPort(HOST, PORT));
+            return RedisClusterClient.builder().nodes(nodes).clientConfig(config).build();
+        }
+        var provider = MODE.equals("Sentinel")
+                ? new SentineledConnectionProvider(SENTINEL_GROUP, config,
+                        Set.of(new HostAndPort(SENTINEL_HOST, 26379)),
+                        DefaultJedisClientConfig.builder().build())
+                : new PooledConnectionProvider(new HostAndPort(HOST, PORT), config);
+        // Only the cluster client retries by itself.
+        var executor = new RetryableCommandExecutor(provider, 10, Duration.ofSeconds(15));
+        return RedisClient.builder()
+                .connectionProvider(provider).commandExecutor(executor).clientConfig(config).build();
     }
 
-    /** Jedis ends a subscription for good when its connection fails. */
+    // Jedis ends a subscription for good when its connection closes.
+    static void subscribe(UnifiedJedis client, JedisPubSub listener, String channel) {
+        while (true) {
+            try {
+                client.subscribe(listener, channel);
+                return;
+            } catch (JedisException closed) {
+                LockSupport.parkNanos(Duration.ofMillis(200).toNanos());
+            }
+        }
+    }
+    // manual: end
+
     private static void listen(UnifiedJedis client) {
         var listener = new JedisPubSub() {
             @Override
@@ -44,11 +60,7 @@ final class JedisApplication extends Application {
                 System.out.println("message");
             }
         };
-        try {
-            client.subscribe(listener, NAME);
-            System.out.println("error the subscription has ended");
-        } catch (RuntimeException error) {
-            report(error);
-        }
+        subscribe(client, listener, NAME);
+        System.out.println("error the subscription has ended");
     }
 }

@@ -20,26 +20,36 @@ from application import (
     say,
 )
 from redis import Redis, RedisCluster, Sentinel
+from redis.backoff import ExponentialBackoff
 from redis.client import PubSub
+from redis.retry import Retry
 
 NAME = "redis-py"
 
 
-def connect() -> Redis | RedisCluster:
+def connect() -> tuple[Redis | RedisCluster, PubSub]:
     client: Redis | RedisCluster
     # manual: begin
+    login: dict[str, Any] = {"username": USERNAME, "password": PASSWORD}
     if MODE == "Service":
-        client = Redis(host=HOST, port=PORT, username=USERNAME, password=PASSWORD)
+        client = Redis(host=HOST, port=PORT, **login)
+        subscription = client.pubsub()
     elif MODE == "Sentinel":
-        tls: dict[str, Any] = {"ssl": True, "ssl_ca_certs": CA_FILE} if CA_FILE else {}
-        sentinel = Sentinel([(SENTINEL_HOST, 26379)], sentinel_kwargs=tls)
-        client = sentinel.master_for(SENTINEL_GROUP, username=USERNAME, password=PASSWORD, **tls)
+        # Unlike the other two, this client does not retry by itself.
+        options: dict[str, Any] = {"retry": Retry(ExponentialBackoff(cap=1, base=0.01), 10)}
+        if CA_FILE:
+            options |= {"ssl": True, "ssl_ca_certs": CA_FILE}
+        sentinel = Sentinel([(SENTINEL_HOST, 26379)], sentinel_kwargs=options)
+        client = sentinel.master_for(SENTINEL_GROUP, **login, **options)
+        subscription = client.pubsub()
     elif MODE == "Cluster":
-        client = RedisCluster(host=HOST, port=PORT, username=USERNAME, password=PASSWORD)
+        client = RedisCluster(host=HOST, port=PORT, **login)
+        # Its own pubsub() stays with one node. Every node gets every message, so any will do.
+        subscription = Redis(host=HOST, port=PORT, **login).pubsub()
     # manual: end
     else:
         raise SystemExit(f"{NAME} has no mode {MODE}")
-    return client
+    return client, subscription
 
 
 def listen(subscription: PubSub) -> None:
@@ -63,8 +73,7 @@ def run_round(client: Redis | RedisCluster) -> None:
 
 
 def main() -> None:
-    client = connect()
-    subscription = client.pubsub()
+    client, subscription = connect()
     subscription.subscribe(NAME)
     threading.Thread(target=listen, args=[subscription], daemon=True).start()
     while True:

@@ -2,7 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from typing import Any
 
+import glide
 from application import HOST, KEY_COUNT, MODE, PASSWORD, PAUSE, PORT, USERNAME, expect, report, say
 from glide import (
     GlideClient,
@@ -18,20 +21,24 @@ NAME = "valkey-glide"
 type Client = GlideClient | GlideClusterClient
 
 
-async def connect() -> Client:
-    client: Client
-    # manual: begin
+# manual: begin
+async def connect() -> GlideClient | GlideClusterClient:
     addresses = [NodeAddress(HOST, PORT)]
     credentials = ServerCredentials(username=USERNAME, password=PASSWORD)
-    if MODE == "Service":
-        client = await GlideClient.create(GlideClientConfiguration(addresses, credentials=credentials))
-    elif MODE == "Cluster":
-        configuration = GlideClusterClientConfiguration(addresses, credentials=credentials)
-        client = await GlideClusterClient.create(configuration)
-    # manual: end
-    else:
-        raise SystemExit(f"{NAME} has no mode {MODE}")
-    return client
+    # The default of 250 ms can end during a switchover.
+    options: dict[str, Any] = {"credentials": credentials, "request_timeout": 5000}
+    if MODE == "Cluster":
+        return await GlideClusterClient.create(GlideClusterClientConfiguration(addresses, **options))
+    return await GlideClient.create(GlideClientConfiguration(addresses, **options))
+
+
+# GLIDE connects again, but does not repeat a command that was under way: retry(client.get, "key")
+async def retry[T](command: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    try:
+        return await command(*arguments)
+    except glide.ConnectionError:
+        return await command(*arguments)
+        # manual: end
 
 
 async def listen(client: Client) -> None:
@@ -50,9 +57,9 @@ async def run_rounds(client: Client) -> None:
             value = str(time.time_ns()).encode()
             for index in range(KEY_COUNT):
                 key = f"{NAME}:{index}"
-                await client.set(key, value)
-                expect(key, await client.get(key), value)
-            await client.publish(value, NAME)
+                await retry(client.set, key, value)
+                expect(key, await retry(client.get, key), value)
+            await retry(client.publish, value, NAME)
             say("commands")
         except Exception as error:
             report(error)
@@ -60,6 +67,8 @@ async def run_rounds(client: Client) -> None:
 
 
 async def main() -> None:
+    if MODE == "Sentinel":
+        raise SystemExit(f"{NAME} has no mode {MODE}")
     client = await connect()
     await client.subscribe({NAME})
     await asyncio.gather(listen(client), run_rounds(client))

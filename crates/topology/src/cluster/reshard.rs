@@ -133,7 +133,7 @@ impl<'a> Cluster<'a> {
 /// A node in an atomic migration refuses `SETSLOT`, so a round has moves of one kind only.
 fn actions(mut moves: Vec<Move<&NodeView>>) -> Vec<Action> {
     let is_atomic = |planned: &Move<&NodeView>| {
-        [planned.from, planned.to].iter().all(|end| end.info.version.migrates_atomically())
+        [planned.from, planned.to].iter().all(|end| end.info.migrates_atomically())
     };
     let atomically = moves.iter().any(is_atomic);
     moves.retain(|planned| is_atomic(planned) == atomically);

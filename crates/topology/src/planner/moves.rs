@@ -16,18 +16,18 @@ pub struct FailedMove<'a> {
     pub count: usize,
 }
 
-/// Begins to move slots: atomically between Valkey 9 nodes, and otherwise key by key. It may move only some.
+/// Begins to move slots: atomically between Valkey 9 nodes whose modules allow it, and otherwise key by key.
+/// It may move only some.
 pub fn move_slots(from: &NodeView, to: &NodeView, slots: &SlotSet) -> Vec<Action> {
     let functions =
         (!to.owns_slots()).then(|| Action::CopyFunctions { from: from.id(), to: to.id() });
-    let action =
-        match from.info.version.migrates_atomically() && to.info.version.migrates_atomically() {
-            true => Action::Run {
-                node: from.id(),
-                operation: Operation::Migrate { slots: one_job(from, slots), to: to.id() },
-            },
-            false => Action::MoveKeys(Move { from: from.id(), to: to.id(), slots: slots.clone() }),
-        };
+    let action = match from.info.migrates_atomically() && to.info.migrates_atomically() {
+        true => Action::Run {
+            node: from.id(),
+            operation: Operation::Migrate { slots: one_job(from, slots), to: to.id() },
+        },
+        false => Action::MoveKeys(Move { from: from.id(), to: to.id(), slots: slots.clone() }),
+    };
     functions.into_iter().chain([action]).collect()
 }
 

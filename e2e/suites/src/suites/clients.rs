@@ -38,8 +38,7 @@ fn through_sentinel(world: &World) -> Result<()> {
 }
 
 fn through_sentinel_with_tls(world: &World) -> Result<()> {
-    let spec =
-        json!({"mode": "Replication", "sentinel": {"group": "jobs"}, "tls": {"required": true}});
+    let spec = json!({"mode": "Replication", "sentinel": {"group": "jobs"}, "tls": {}});
     ride_out(world, spec, &["redis-py", "go-redis"], Access::Sentinel)
 }
 
@@ -85,11 +84,47 @@ fn make_planned_changes(cluster: &Cluster, clients: &mut Clients, access: Access
     clients.met_no_error("a rolling update")?;
 
     if access == Access::Cluster {
-        for (shards, change) in [(4, "adding a shard"), (3, "removing a shard")] {
+        for (shards, change) in [(4, "adding a shard"), (2, "removing two shards")] {
             cluster.scale(shards)?;
             settle()?;
             clients.met_no_error(change)?;
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::read_to_string;
+
+    const PROGRAMS: [&str; super::ALL.len()] = [
+        "clients/python/redis_py.py",
+        "clients/python/valkey_glide.py",
+        "clients/python/celery_jobs.py",
+        "clients/node/ioredis.js",
+        "clients/node/bullmq.js",
+        "clients/ruby/jobs.rb",
+        "tools/src/bin/fred-application.rs",
+        "clients/go/main.go",
+        "clients/java/LettuceApplication.java",
+        "clients/java/JedisApplication.java",
+    ];
+
+    fn without_indentation<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+        Vec::from_iter(lines.map(str::trim)).join("\n")
+    }
+
+    #[test]
+    fn the_manual_shows_the_code_that_is_tested() {
+        // Tests run in their package's folder.
+        let manual =
+            without_indentation(read_to_string("../../docs/connecting.md").unwrap().lines());
+        for program in PROGRAMS {
+            let text = read_to_string(format!("../{program}")).unwrap();
+            let marked = text.lines().skip_while(|line| !line.contains("manual: begin")).skip(1);
+            let code = without_indentation(marked.take_while(|line| !line.contains("manual: end")));
+            let code = code.trim();
+            assert!(!code.is_empty() && manual.contains(&format!("\n{code}\n```")), "{program}");
+        }
+    }
 }

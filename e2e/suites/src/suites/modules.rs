@@ -38,15 +38,18 @@ fn has_the_keys(cluster: &Cluster) -> Result<()> {
 }
 
 fn a_bundle_loads_its_own(world: &World) -> Result<()> {
-    let cluster = world
-        .create("db", json!({"mode": "Replication", "image": world.site.target.images.bundle}))?;
+    let cluster =
+        world.create("db", json!({"shards": 1, "image": world.site.target.images.bundle}))?;
     cluster.ready()?;
     fill(&cluster)?;
     cluster.patch(
-        json!({"modules": [{"path": "/usr/lib/valkey/libtally.so", "args": ["two words"]}]}),
+        json!({"modules": [{"path": "/usr/lib/valkey/libtally.so", "args": ["atomic", "two words"]}]}),
     )?;
     has_the_keys(&cluster)?;
-    mentions(&cluster.cli(&cluster.primary(0)?, &["tally.args"])?, &["two words"])
+    mentions(&cluster.cli(&cluster.primary(0)?, &["tally.args"])?, &["two words"])?;
+    cluster.scale(2)?;
+    has_the_keys(&cluster)?;
+    mentions(&cluster.cli(&cluster.primary(0)?, &["cluster", "getslotmigrations"])?, &["success"])
 }
 
 fn one_from_an_image_keeps_its_keys(world: &World) -> Result<()> {
