@@ -1,6 +1,7 @@
 //! Timings, each printed beside its target. They fail only on lost data, never on time.
 
 mod access;
+mod addresses;
 mod backups;
 mod changes;
 mod faults;
@@ -22,6 +23,7 @@ pub fn all() -> Vec<Case> {
         faults::cases(),
         changes::cases(),
         access::cases(),
+        addresses::cases(),
         backups::cases(),
         fleet::cases(),
     ]
