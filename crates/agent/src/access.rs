@@ -9,13 +9,11 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use valkey_operator_client::Access;
-use valkey_operator_contract::{External, Served, Source, file, port, user};
+use valkey_operator_contract::{Served, Source, file, port, user};
 use valkey_operator_pki::{Summary, pem};
-use valkey_topology::{NodeView, Version};
 
 use crate::data_dir::replace;
 use crate::mounted::Mounted;
-use crate::pod::Pod;
 
 /// Nothing listens there. A Sentinel learns of replicas from their primary, and would go on to
 /// promote this server, or to make it a replica again after the cut-over.
@@ -72,52 +70,6 @@ pub fn source_login(source: &Source, may_sync: bool) -> Values {
 
 fn login(user: String, password: String) -> Values {
     Values::from([("primaryuser", user), ("primaryauth", password)])
-}
-
-/// What redirects say of this node. Before the start, its version is unknown and it gets what every version reads.
-///
-/// A Service's address goes in the host name too. Valkey's setting for one would hide the pod's own from the operator.
-pub fn announcement(pod: &Pod, mounted: &Mounted, version: Version, by_name: bool) -> Values {
-    let config = &mounted.config;
-    let mut values = Values::new();
-    if config.replication_mode {
-        return values;
-    }
-    let has_own_ports = |external: &External| external.tls_port != port::TLS;
-    let external = config
-        .external
-        .get(&pod.identity.name)
-        .filter(|external| version.announces_client_ports() || !has_own_ports(external));
-    values.insert(
-        "cluster-preferred-endpoint-type",
-        if by_name { "hostname" } else { "ip" }.to_owned(),
-    );
-    // It stays when it is no longer wanted, because other nodes may still be using it.
-    if config.tls.announces_names {
-        let inside = || format!("{}.{}", pod.identity.name, config.peer_domain);
-        values.insert(
-            "cluster-announce-hostname",
-            external.map_or_else(inside, |external| external.host.clone()),
-        );
-    }
-    if version.announces_client_ports() {
-        let ports = external.filter(|external| has_own_ports(external));
-        values.insert(
-            "cluster-announce-client-port",
-            ports.and_then(|ports| ports.port).unwrap_or(0).to_string(),
-        );
-        values.insert(
-            "cluster-announce-client-tls-port",
-            ports.map_or(0, |ports| ports.tls_port).to_string(),
-        );
-    }
-    values
-}
-
-/// Until then, a redirect by name would lead to `?`.
-pub fn knows_all_names(view: &NodeView) -> bool {
-    view.info.standalone
-        || view.nodes.peers().all(|peer| peer.address.hostname.is_some() || peer.is_failing())
 }
 
 /// What the server presents, which is not always what it was told to.

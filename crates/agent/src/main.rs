@@ -3,6 +3,7 @@
 
 mod access;
 mod agent;
+mod announcement;
 mod bundle;
 mod cgroup;
 mod crash;

@@ -13,6 +13,7 @@ use valkey_topology::{Endpoint, NodeView, RoleChange};
 
 use crate::access;
 use crate::agent::Agent;
+use crate::announcement::Announcement;
 use crate::mounted::Mounted;
 use crate::server::OWN_SERVER;
 use crate::source;
@@ -29,8 +30,8 @@ pub struct InForce {
     source: Option<Source>,
     /// Whether those include the real login.
     may_sync: bool,
-    redirects_by_name: bool,
-    announcement: Values,
+    announcement: Announcement,
+    announced: Values,
     /// Absent unless the agent has set it.
     zone: Option<String>,
     has_shown_certificate: bool,
@@ -38,15 +39,15 @@ pub struct InForce {
 
 impl InForce {
     /// For a server that has just started with these.
-    pub fn new(mounted: Arc<Mounted>, users: Users) -> Self {
-        let redirects_by_name = mounted.config.tls.announces_names;
+    pub fn new(pod: &str, mounted: Arc<Mounted>, users: Users) -> Self {
+        let announcement = Announcement::new(pod, &mounted.config);
         Self {
             mounted,
             users,
             source: None,
             may_sync: false,
-            redirects_by_name,
-            announcement: Values::new(),
+            announcement,
+            announced: Values::new(),
             zone: None,
             has_shown_certificate: false,
         }
@@ -68,17 +69,10 @@ impl InForce {
         self.set_zone(agent, server).await?;
 
         let config = &self.mounted.config;
-        self.redirects_by_name =
-            config.tls.announces_names && (self.redirects_by_name || access::knows_all_names(view));
-        let announcement = access::announcement(
-            &agent.pod,
-            &self.mounted,
-            view.info.version,
-            self.redirects_by_name,
-        );
-        if announcement != self.announcement {
-            configure(server, &announcement).await?;
-            self.announcement = announcement;
+        let values = self.announcement.values(config, Some(view), agent.now());
+        if values != self.announced {
+            configure(server, &values).await?;
+            self.announced = values;
         }
         if config.tls.shows_certificate && !self.has_shown_certificate {
             let handshake = access::served(OWN_SERVER, &self.mounted.access);
@@ -86,7 +80,7 @@ impl InForce {
             self.has_shown_certificate = served.is_some();
             agent.report().certificate = served;
         }
-        if self.redirects_by_name == config.tls.announces_names {
+        if self.announcement.is_in_force(config) {
             let mut report = agent.report();
             report.revision.clone_from(&config.revision);
             report.refused_users.clone_from(&self.users.refused);

@@ -1,14 +1,16 @@
 //! Completes `valkey.conf` with what only this pod knows.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use valkey_operator_agent_core::{ServerStart, Values};
+use valkey_operator_agent_core::{Now, ServerStart, Values};
 use valkey_operator_contract::{Settings, port, quote};
-use valkey_topology::{Endpoint, Version};
+use valkey_topology::Endpoint;
 
+use crate::announcement::Announcement;
 use crate::mounted::Mounted;
 use crate::pod::Pod;
-use crate::{access, bundle, nodes_folder};
+use crate::{bundle, nodes_folder};
 
 pub fn server_config(
     pod: &Pod,
@@ -39,11 +41,11 @@ pub fn server_config(
         ],
     });
     settings.extend(credentials);
-    settings.extend(access::announcement(
-        pod,
-        mounted,
-        Version::default(),
-        mounted.config.tls.announces_names,
+    let at_start = Now { elapsed: Duration::ZERO, wall: SystemTime::now() };
+    settings.extend(Announcement::new(&pod.identity.name, &mounted.config).values(
+        &mounted.config,
+        None,
+        at_start,
     ));
     settings.extend(start.settings);
     let bundled = bundle::modules(Path::new("/"), shared);

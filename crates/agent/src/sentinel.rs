@@ -23,7 +23,7 @@ use crate::mounted::Mounted;
 const MOST_CONNECTIONS: u64 = 10_000;
 /// The connections may take about a tenth of the container's memory.
 const MEMORY_PER_CONNECTION: u64 = 256 * 1024;
-/// For a new client to say anything, and for any client to take what it is sent.
+/// For a new client to say anything, and for any client to go on with a request or to take a reply.
 const PATIENCE: Duration = Duration::from_secs(10);
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 /// Subscribers hear nothing of a shorter doubt about the primary, such as a switchover brings.
@@ -81,11 +81,17 @@ async fn accept(
     announced: watch::Receiver<Roles>,
     places: usize,
 ) {
-    let mut connections = JoinSet::new();
+    let (mut connections, mut is_full) = (JoinSet::new(), false);
     for id in 1.. {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
         while connections.try_join_next().is_some() {}
-        if connections.len() < places {
+        let was_full = std::mem::replace(&mut is_full, connections.len() >= places);
+        if is_full && !was_full {
+            tracing::warn!(
+                "refusing Sentinel clients beyond {places}; a higher memory limit allows up to {MOST_CONNECTIONS}"
+            );
+        }
+        if !is_full {
             connections.spawn(greet(stream, id, knowledge.clone(), announced.clone()));
         } else if let Ok(mut stream) = stream.into_std() {
             let _closed_anyway =
@@ -130,8 +136,8 @@ async fn converse(
         let output = match answer {
             Some(output) => output,
             None => tokio::select! {
-                read = stream.read_buf(&mut input) => {
-                    ensure!(read? > 0, "the client has gone");
+                read = timeout(if input.is_empty() { Duration::MAX } else { PATIENCE }, stream.read_buf(&mut input)) => {
+                    ensure!(read?? > 0, "the client has gone");
                     continue;
                 }
                 Ok(()) = announced.changed() => session.announce(&group(announced.borrow().clone())?),

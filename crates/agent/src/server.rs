@@ -56,7 +56,7 @@ impl Server {
         let connection = Connection {
             node: None,
             fence_timer: None,
-            in_force: InForce::new(mounted, users),
+            in_force: InForce::new(&pod.identity.name, mounted, users),
             last_error: String::new(),
         };
         Ok(Self { process: Process::spawn(pod)?, connection: Rc::new(Mutex::new(connection)) })

@@ -28,6 +28,9 @@ const AGENT_OF_CLUSTER: &str = " +readonly +cluster|setslot";
 const AGENT_OF_STANDALONE: &str = " +slaveof +failover";
 /// To disconnect blocked clients before a switchover.
 const OPERATOR_OF_CLUSTER: &str = " +client|list +client|kill +client|pause";
+/// For the other shards' replication users. An atomic move replays a module's commands, which are often in no category.
+const IMPORT_OF_MODULES: &str =
+    " +@all -@admin -@dangerous -@read -@pubsub -@scripting +@write +cluster|syncslots";
 /// From Valkey 8.1 on, the slow log has a second name, which earlier versions refuse in a rule.
 const NO_SLOW_LOG: (&str, &str) = (" -slowlog|get", " -commandlog|get");
 
@@ -54,10 +57,7 @@ impl Users {
         let mut proven = proven(mounted, Version::default(), serves_replicas);
         // Valkey checks the transactions in an append-only file against this user's rights, and drops
         // what those forbid in silence. So a user with limits gets them only after the load.
-        let has_limits = mounted.config.limited_default_user.is_some();
-        if (has_limits && may_load_aof)
-            || (!has_limits && unverified(mounted).contains_key(user::DEFAULT))
-        {
+        if may_load_aof && mounted.config.limited_default_user.is_some() {
             proven.insert(
                 user::DEFAULT.to_owned(),
                 format!("user {} off ~* &* +@all", user::DEFAULT),
@@ -148,6 +148,11 @@ fn proven(mounted: &Mounted, version: Version, serves_replicas: bool) -> Lines {
             .chain(of_mode)
     {
         lines.entry(name.to_owned()).and_modify(|line| line.push_str(rules));
+    }
+    for (_, line) in
+        lines.iter_mut().filter(|(other, _)| user::is_replication(other) && **other != name)
+    {
+        line.push_str(IMPORT_OF_MODULES);
     }
     let lacks_slow_log =
         |line: &&mut String| line.contains(NO_SLOW_LOG.0) && !line.contains(" +commandlog");

@@ -107,6 +107,9 @@ pub struct External {
     /// Absent when plaintext is closed.
     pub port: Option<u16>,
     pub tls_port: u16,
+    /// In seconds since 1970. Until then not every kube-proxy may know it, and the pod announces its DNS name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub announced_from: Option<i64>,
 }
 
 /// An outside primary, and how to sign in to it. It has no `Debug`, so that it cannot reach a log.

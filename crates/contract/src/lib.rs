@@ -106,7 +106,11 @@ pub mod route {
 pub mod user {
     /// Whether this is one of the users below, and not a client's.
     pub fn is_internal(name: &str) -> bool {
-        [OPERATOR, AGENT, JOB, EXPORTER].contains(&name) || name.starts_with(REPLICATION_PREFIX)
+        [OPERATOR, AGENT, JOB, EXPORTER].contains(&name) || is_replication(name)
+    }
+
+    pub fn is_replication(name: &str) -> bool {
+        name.starts_with(REPLICATION_PREFIX)
     }
 
     pub const DEFAULT: &str = "default";

@@ -12,6 +12,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::Result;
 use k8s_openapi::ByteString;
 use rand::distr::{Alphanumeric, SampleString};
+use valkey_operator_api::Auth;
 use valkey_operator_client::Access;
 use valkey_operator_contract::{OPERATOR_NAME, Source, user};
 use valkey_operator_pki::{Authority, Identity, Supplied, Usage, pinning_client_config};
@@ -58,7 +59,8 @@ pub fn evolve(
     changes.iter().try_for_each(|change| apply(blueprint, &mut keyring, change, now))?;
     take_passwords(&mut keyring, inputs);
     if let Some(default) = keyring.accounts.get_mut(user::DEFAULT) {
-        default.rules.take_if(|_| blueprint.auth().default_user.is_none());
+        default.rules =
+            default_user_rules(&blueprint.auth(), default.rules.take(), stored.serial == 0);
     }
     match inputs.certificate.clone() {
         Ok(certificate) if stored.serial == 0 => keyring.serving = Staged::new(certificate),
@@ -75,6 +77,18 @@ pub fn evolve(
     keyring.pki.all_mut().try_for_each(|pki| renew(blueprint, pki, now))?;
     keyring.serial += u64::from(keyring != *stored);
     Ok(keyring)
+}
+
+/// The rules that hold until those of the spec are accepted. None are an administrator's.
+///
+/// A typing error must not lock out the clients that have the password, nor make an administrator of anyone else.
+fn default_user_rules(auth: &Auth, accepted: Option<String>, is_new: bool) -> Option<String> {
+    let no_rights = || "-@all".to_owned();
+    match auth.default_user {
+        _ if auth.disable_default_user => Some(no_rights()),
+        Some(_) => accepted.or_else(|| (is_new || auth.anonymous).then(no_rights)),
+        None => None,
+    }
 }
 
 fn apply(
@@ -195,4 +209,26 @@ pub fn access(blueprint: &Blueprint, keyring: &Keyring) -> Result<Access> {
         login: Some((user::OPERATOR.to_owned(), keyring.internal.current.operator.clone())),
         tls: Some((tls.into(), blueprint.server_name())),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn untried_limits_leave_an_administrator_only_where_there_was_one() {
+        let after = |specs: &[Value]| {
+            specs.iter().enumerate().fold(None, |rules, (index, auth)| {
+                default_user_rules(&from_value(auth.clone()).unwrap(), rules, index == 0)
+            })
+        };
+        let (limited, off) = (|| json!({"defaultUser": {}}), json!({"disableDefaultUser": true}));
+        let open = json!({"defaultUser": {}, "anonymous": true});
+        for specs in [vec![limited()], vec![off.clone(), limited()], vec![json!({}), open]] {
+            assert_eq!(after(&specs).as_deref(), Some("-@all"), "{specs:?}");
+        }
+        assert_eq!([after(&[json!({}), limited()]), after(&[off, json!({})])], [None, None]);
+    }
 }

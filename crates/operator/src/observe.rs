@@ -86,8 +86,8 @@ impl Observer {
                 .await;
         }
         blueprint = Blueprint {
+            pod_services: source.pod_services(&shards, &told.external),
             external: source.external(&shards, told.external),
-            service_ips: source.service_ips(&shards),
             zones: source.zones(&shards, &told.zones),
             max_memory: source.max_memory(&shards, &told.max_memory),
             retained_pvcs: source.retained_pvcs(&shards),

@@ -1,5 +1,6 @@
 //! Reads Kubernetes objects into the plain values of a snapshot.
 
+mod address;
 mod job;
 mod pod;
 mod shards;
@@ -13,13 +14,13 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use valkey_operator_api::{ValkeyBackup, condition, label, reason};
-use valkey_operator_contract::External;
 use valkey_operator_resources::job::is_scheduled;
 use valkey_operator_resources::workload::Storage;
-use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes, network};
+use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes};
 
 use crate::snapshot::{Backup, ClientService, NameConflict, Node, PrimaryRecord, Pvc, StatefulSet};
 
+pub use address::{external, pod_service};
 pub use job::job;
 pub use pod::{has_ended, pod};
 pub use shards::{Objects, nodes, shard_count, shards};
@@ -112,43 +113,6 @@ pub fn pvc(pvc: &core::PersistentVolumeClaim, blueprint: &Blueprint) -> Pvc {
         capacity: storage_in(pvc.status.as_ref().and_then(|status| status.capacity.as_ref())),
         event: None,
     }
-}
-
-/// Where a Service is reached from outside. `node` is that of its pod, whose failure then takes nothing else along.
-pub fn external(
-    service: &core::Service,
-    node: Option<&core::Node>,
-    name: Option<String>,
-) -> Option<External> {
-    let spec = service.spec.as_ref()?;
-    let is_balanced = spec.type_.as_deref() == Some("LoadBalancer");
-    let port = |name: &str| {
-        let port = spec.ports.iter().flatten().find(|port| port.name.as_deref() == Some(name))?;
-        if is_balanced { port.port } else { port.node_port? }.try_into().ok()
-    };
-    let host = match is_balanced {
-        true => service.status.as_ref()?.load_balancer.as_ref()?.ingress.iter().flatten().find_map(
-            |ingress| ingress.hostname.clone().or(ingress.ip.clone().filter(|ip| is_ipv4(ip))),
-        ),
-        false => node.and_then(|node| {
-            let addresses =
-                || node.status.iter().flat_map(|status| status.addresses.iter().flatten());
-            let of_kind = |kind| {
-                addresses().find(|address| address.type_ == kind && is_ipv4(&address.address))
-            };
-            Some(of_kind("ExternalIP").or_else(|| of_kind("InternalIP"))?.address.clone())
-        }),
-    };
-    Some(External {
-        host: name.or(host)?,
-        port: port(network::PLAINTEXT_PORT),
-        tls_port: port(network::TLS_PORT)?,
-    })
-}
-
-/// Valkey takes no IPv6 address for a host name.
-fn is_ipv4(address: &str) -> bool {
-    address.parse::<std::net::Ipv4Addr>().is_ok()
 }
 
 /// Those of this resource, oldest first. An earlier resource with its name may have left others.

@@ -76,7 +76,8 @@ pub fn replication_login(keyring: &Keyring) -> String {
 /// The lines of users whose rules have yet to be accepted, and always that of a default user with limits.
 pub fn unverified(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
     let line = |(name, rules): (String, String)| match keyring.accounts.get(&name)? {
-        _ if name == user::DEFAULT => default_line(blueprint, keyring, &rules),
+        _ if name == user::DEFAULT => default_line(blueprint, keyring, &rules)
+            .or_else(|| Some(format!("user {name} off {rules}"))),
         account => (account.rules.as_ref() != Some(&rules))
             .then(|| format!("user {name} {} {} {rules}", state(keyring), login(account))),
     };

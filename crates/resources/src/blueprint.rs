@@ -33,9 +33,9 @@ pub struct Blueprint {
     pub operator: OperatorConfig,
     /// The addresses that the external Services have got, by pod name or, in Replication mode, under the resource's.
     pub external: BTreeMap<String, External>,
-    /// By pod name: the IP address of its own Service.
+    /// By pod name.
     #[serde(default)]
-    pub service_ips: BTreeMap<String, IpAddr>,
+    pub pod_services: BTreeMap<String, PodService>,
     /// By pod name: the zone of its node.
     #[serde(default)]
     pub zones: BTreeMap<String, String>,
@@ -45,6 +45,14 @@ pub struct Blueprint {
     pub retained_pvcs: BTreeMap<String, String>,
     /// The resources, such as `cpu`, that a LimitRange of the namespace has a default request for.
     pub namespace_requests: BTreeSet<String>,
+}
+
+/// The Service that gives a pod a lasting address.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PodService {
+    pub ip: IpAddr,
+    /// [`External::announced_from`].
+    pub announced_from: Option<i64>,
 }
 
 /// A fault in the spec that the schema cannot catch.
@@ -72,7 +80,7 @@ impl Blueprint {
             spec: cluster.spec.clone(),
             operator,
             external: BTreeMap::new(),
-            service_ips: BTreeMap::new(),
+            pod_services: BTreeMap::new(),
             zones: BTreeMap::new(),
             max_memory: BTreeMap::new(),
             retained_pvcs: BTreeMap::new(),
@@ -165,6 +173,16 @@ impl Blueprint {
         let default = if verifies_each_node { Announce::Hostname } else { Announce::ServiceIp };
         (!self.is_replication_mode() && self.external_access().is_none())
             .then(|| self.spec.announce.unwrap_or(default))
+    }
+
+    /// What the pod gives as its host name once it announces its Service.
+    #[doc(hidden)]
+    pub fn pod_service_host(&self, pod: &str) -> Option<String> {
+        // Valkey takes no IPv6 address for a host name. The Service's name never changes its meaning either.
+        Some(match self.pod_services.get(pod)?.ip {
+            IpAddr::V4(ip) => ip.to_string(),
+            IpAddr::V6(_) => self.host_of(&crate::names::pod_service_name(pod)),
+        })
     }
 
     pub fn retention(&self) -> Retention {

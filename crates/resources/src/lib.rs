@@ -41,7 +41,7 @@ mod staged;
 #[doc(hidden)]
 pub mod workload;
 
-pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, OperatorConfig};
+pub use blueprint::{Blueprint, DEFAULT_IMAGE, InvalidSpec, OperatorConfig, PodService};
 #[doc(hidden)]
 pub use metadata::MANAGER;
 #[doc(hidden)]

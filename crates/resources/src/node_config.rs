@@ -1,14 +1,12 @@
 //! What the agents are told.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use valkey_operator_api::Announce;
 use valkey_operator_contract::{External, FORMAT, NodeConfig, Sentinel, Tls, port};
 
 use crate::keyring::Keyring;
-use crate::names::pod_service_name;
-use crate::{Blueprint, acl};
+use crate::{Blueprint, PodService, acl};
 
 /// What the agents are told that the spec alone does not say.
 #[derive(Clone, Copy, Debug)]
@@ -75,13 +73,12 @@ fn announced_services(blueprint: &Blueprint, keyring: &Keyring) -> BTreeMap<Stri
         outside.retain(|_, external| keyring.may_announce(blueprint, &external.host));
         return outside;
     }
-    let inside = |(pod, ip): (&String, &IpAddr)| {
-        // Valkey takes no IPv6 address for a host name. The Service's name never changes its meaning either.
-        let host = match ip {
-            IpAddr::V4(ip) => ip.to_string(),
-            IpAddr::V6(_) => blueprint.host_of(&pod_service_name(pod)),
-        };
-        (pod.clone(), External { host, port: Some(port::CLIENT), tls_port: port::TLS })
+    let inside = |(pod, service): (&String, &PodService)| {
+        let (host, announced_from) = (blueprint.pod_service_host(pod)?, service.announced_from);
+        Some((
+            pod.clone(),
+            External { host, port: Some(port::CLIENT), tls_port: port::TLS, announced_from },
+        ))
     };
-    blueprint.service_ips.iter().map(inside).collect()
+    blueprint.pod_services.iter().filter_map(inside).collect()
 }

@@ -5,9 +5,9 @@ mod common;
 
 use serde_json::{Value, json};
 use valkey_operator_contract::NodeConfig;
-use valkey_operator_resources::keyring::{Account, Keyring};
+use valkey_operator_resources::keyring::{Account, Keyring, Restore};
 use valkey_operator_resources::secrets::{self, Extent};
-use valkey_operator_resources::{Blueprint, annotation, policy};
+use valkey_operator_resources::{Blueprint, PodService, annotation, policy};
 
 use self::common::{acl_rules, blueprint, template};
 
@@ -26,7 +26,8 @@ fn node_config(blueprint: &Blueprint) -> NodeConfig {
 fn a_node_announces_its_service_unless_clients_verify_its_name() {
     let announced = |spec: Value, ip: &str| {
         let mut blueprint = blueprint(spec);
-        blueprint.service_ips.insert("orders-0-0".into(), ip.parse().unwrap());
+        let service = PodService { ip: ip.parse().unwrap(), announced_from: None };
+        blueprint.pod_services.insert("orders-0-0".into(), service);
         let mut config = node_config(&blueprint);
         let host = config.external.remove("orders-0-0").map(|it| it.host);
         config.tls.announces_names.then(|| host.unwrap_or("the pod's name".into()))
@@ -88,6 +89,11 @@ fn channels_bring_their_commands_unless_the_user_has_chosen_some() {
     assert_eq!(may(json!(["-@all", "get"])), [true, true]);
     assert_eq!(may(json!(["SUBSCRIBE"])), [true, false]);
     assert_eq!(may(json!(["-publish"])), [true, false]);
+    assert_eq!(may(json!(["pubsub|numsub"])), [false, false]);
+    assert!(!is_given(
+        json!({"commands": ["@read", "-pubsub|channels"], "channels": ["a"]}),
+        "pubsub"
+    ));
     assert_eq!(may(json!(["-@pubsub"])), [false, false]);
     assert!(!is_given(json!({"preset": "ReadOnly", "channels": ["news"]}), "publish"));
     assert!(!is_given(json!({"commands": ["get"]}), "subscribe"));
@@ -97,6 +103,8 @@ fn channels_bring_their_commands_unless_the_user_has_chosen_some() {
 fn every_user_may_check_a_server_unless_that_is_denied_by_name() {
     assert!(is_given(json!({"commands": ["-@all"]}), "info"));
     assert!(!is_given(json!({"commands": ["@all", "-INFO"]}), "info"));
+    assert!(!is_given(json!({"commands": ["-@connection", "select|0"]}), "select"));
+    assert!(!is_given(json!({"commands": ["-client"]}), "client|id"));
 }
 
 #[test]
@@ -121,6 +129,11 @@ fn the_default_users_limits_are_in_no_acl_file() {
     let config = secrets::node_config(&limited, &keyring, EXTENT);
     assert!(config.limited_default_user.unwrap().ends_with(" +get"));
     assert!(config.unverified_users[0].contains(" +@read "));
+
+    // They count as accepted unless a server refuses them, so one must try them.
+    let restoring = Keyring { restore: Some(Restore::Pending), ..keyring };
+    let config = secrets::node_config(&limited, &restoring, EXTENT);
+    assert!(config.unverified_users[0].starts_with("user default off resetchannels "));
 }
 
 #[test]

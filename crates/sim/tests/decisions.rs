@@ -13,8 +13,10 @@ use valkey_operator_api::{PromotionCause, Request, condition, reason};
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::pass::{Reconciler, StepError};
+use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState};
 use valkey_operator_reconcile::snapshot::{PodError, Server};
 use valkey_operator_reconcile::{SafetyGate, Snapshot, Step, extent, pipeline, status};
+use valkey_operator_resources::PodService;
 use valkey_topology::{
     ClusterNodes, Failover, OpenSlot, Operation, Persistence, Role, SlotSet, Upstream, planner,
 };
@@ -222,6 +224,20 @@ fn a_rolling_update_promotes_no_pod_whose_address_clients_may_not_know() {
         wait(&mut snapshot, 1);
         assert_plan_says(&snapshot, "the primary's pod is to be replaced");
     }
+}
+
+#[test]
+fn a_pods_service_stays_while_a_node_still_gives_its_address() {
+    let mut snapshot = formed(1);
+    let member = replica(&mut snapshot, 0).clone();
+    let service = PodService { ip: [10, 96, 0, 7].into(), announced_from: None };
+    Arc::make_mut(&mut snapshot.blueprint).pod_services.insert(member.name, service);
+    snapshot.objects.push((ObjectId::PodService(member.id), ObjectState::Unwanted));
+    assert_plan_says(&snapshot, "the spec no longer asks for it");
+    edit_entries(view(primary(&mut snapshot, 0)), |entry| {
+        entry.address.hostname = Some("10.96.0.7".into())
+    });
+    assert_plan_lacks(&snapshot, "the spec no longer asks for it");
 }
 
 #[test]

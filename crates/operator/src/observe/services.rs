@@ -1,15 +1,15 @@
 //! Which Services a cluster is to have, and the addresses that they have got.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::ObjectRef;
 use valkey_operator_api::Announce;
-use valkey_operator_contract::{External, MemberId};
+use valkey_operator_contract::{AgentStatus, External, MemberId};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{Member, ObjectId, Shard};
-use valkey_operator_resources::network;
+use valkey_operator_resources::{PodService, network};
 
 use super::Source;
 
@@ -41,7 +41,7 @@ impl Source<'_> {
         // Clients that came before `tls` or `externalAccess` was set know no other address.
         let is_wanted = |member: &&Member| {
             blueprint.announce() == Some(Announce::ServiceIp)
-                || (blueprint.spec.announce.is_none() && self.service_ip(member).is_some())
+                || (blueprint.spec.announce.is_none() && self.pod_service(member).is_some())
         };
         services.extend(self.addressable(shards).filter(is_wanted).map(|member| {
             (ObjectId::PodService(member.id), Some(network::pod_service(blueprint, member.id)))
@@ -49,16 +49,28 @@ impl Source<'_> {
         services.into_iter().collect()
     }
 
-    /// By pod name.
-    pub(super) fn service_ips(&self, shards: &[Shard]) -> BTreeMap<String, IpAddr> {
-        let each = |member: &Member| Some((member.name.clone(), self.service_ip(member)?));
+    /// By pod name. An agent of the first release would announce its Service at once, so it learns of it later.
+    pub(super) fn pod_services(
+        &self,
+        shards: &[Shard],
+        told: &BTreeMap<String, External>,
+    ) -> BTreeMap<String, PodService> {
+        let now = Timestamp::now().as_second();
+        let each = |member: &Member| {
+            let service = self.pod_service(member)?;
+            let is_early = service.announced_from.is_some_and(|time| now < time)
+                && member.agent.as_ref().is_some_and(AgentStatus::is_of_first_release)
+                && !told.contains_key(&member.name);
+            (!is_early).then(|| (member.name.clone(), service))
+        };
         self.addressable(shards).filter_map(each).collect()
     }
 
-    fn service_ip(&self, member: &Member) -> Option<IpAddr> {
-        let name = self.blueprint.pod_service_name(member.id);
-        let service = self.cached(&self.context.caches.services, &name)?;
-        service.spec.as_ref().filter(|_| self.is_ours(&*service))?.cluster_ip.as_ref()?.parse().ok()
+    fn pod_service(&self, member: &Member) -> Option<PodService> {
+        let service = |name: &str| self.cached(&self.context.caches.services, name);
+        let own = service(&self.blueprint.pod_service_name(member.id))
+            .filter(|it| self.is_ours(&**it))?;
+        inventory::pod_service(&own, service(&self.blueprint.name).as_deref())
     }
 
     /// The members that have a pod, or are about to.

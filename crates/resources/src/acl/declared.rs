@@ -13,7 +13,7 @@ const CHECKS: [&str; 8] =
 const NEVER: &str = "-acl|setuser -acl|deluser -acl|load -acl|save -config|set";
 
 /// `@all` has the commands of modules too. `KEYS` and `SORT` count as dangerous only for being slow.
-const READ_WRITE: &str = "+@all -@admin -@dangerous +keys +sort +sort_ro";
+const READ_WRITE: &str = "+@all -@admin -@dangerous -script|debug +keys +sort +sort_ro";
 /// Valkey checks each command of a script or a transaction by itself.
 const READ_ONLY: &str = "+@read +@transaction -@dangerous +keys +sort_ro +eval +evalsha +eval_ro +evalsha_ro \
     +fcall +fcall_ro +script|load +script|exists";
@@ -73,14 +73,27 @@ fn of_preset(preset: Option<Preset>) -> Vec<String> {
 /// What the user gets without naming it. One that may only subscribe must not gain `PUBLISH` by its channels.
 fn implied_commands(rights: &Rights, own: &[String]) -> Vec<String> {
     let own: Vec<_> = own.iter().map(|rule| rule.to_ascii_lowercase()).collect();
-    let is_denied = |command: &str| own.contains(&format!("-{command}"));
+    // A rule about a part of a command, or about all of it, has the last word.
+    let is_limited = |command: &str| {
+        own.iter().any(|rule| {
+            let (is_denial, name) = (rule.starts_with('-'), &rule[1..]);
+            (is_denial && [command, parent(command)].contains(&name))
+                || (name != command && parent(name) == command)
+        })
+    };
     let pub_sub = || SUBSCRIBE.into_iter().chain(PUBLISH);
-    let chooses_pub_sub = rights.preset.is_some()
-        || is_denied("@pubsub")
-        || pub_sub().any(|command| own.contains(&format!("+{command}")));
+    let chooses = |rule: &String| {
+        &rule[1..] == "@pubsub"
+            || (rule.starts_with('+') && pub_sub().any(|it| it == parent(&rule[1..])))
+    };
+    let chooses_pub_sub = rights.preset.is_some() || own.iter().any(chooses);
     let for_channels = pub_sub().filter(|_| !rights.channels.is_empty() && !chooses_pub_sub);
-    let implied = CHECKS.into_iter().chain(for_channels).filter(|command| !is_denied(command));
+    let implied = CHECKS.into_iter().chain(for_channels).filter(|command| !is_limited(command));
     implied.map(|command| format!("+{command}")).collect()
+}
+
+fn parent(command: &str) -> &str {
+    command.split('|').next().unwrap_or(command)
 }
 
 fn prefixed(rules: &[String], prefix: char, known: &[&str]) -> Vec<String> {
@@ -98,8 +111,7 @@ fn limits_of_categories(commands: &[String], has_all_keys: bool) -> Vec<String> 
     }
     let commands: Vec<_> = commands.iter().map(|rule| rule.to_ascii_lowercase()).collect();
     let is_named = |command: &str| {
-        let parent = command.split('|').next().unwrap_or(command);
-        [command, parent].iter().any(|name| commands.contains(&format!("+{name}")))
+        [command, parent(command)].iter().any(|name| commands.contains(&format!("+{name}")))
     };
     let beyond_keys = IGNORE_KEY_PATTERNS.split_whitespace().filter(|_| !has_all_keys);
     let withheld = SHOW_PASSWORDS.split(' ').chain(beyond_keys).filter(|name| !is_named(name));

@@ -66,9 +66,12 @@ fn they_outlive_the_pods_and_change_live(world: &World) -> Result<()> {
     cluster.scale(1)?;
     announces(&cluster, service_ip)?;
     eventually(|| refusal(mentions(&services()?, &["db-1-"])))?;
-    cluster.patch(json!({"announce": "Hostname"}))?;
-    announces(&cluster, |pod| name_of(world, pod))?;
+    cluster.patch(json!({"announce": "PodIP"}))?;
+    announces(&cluster, |pod| world.ip_of(pod))?;
     eventually(|| refusal(mentions(&services()?, &["-ip"])))?;
+    eventually(|| {
+        refusal(mentions(&cluster.cli("db-0-0", &["cluster", "slots"])?, &["hostname"]))
+    })?;
     writer.lost_nothing()
 }
 

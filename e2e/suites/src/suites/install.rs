@@ -5,7 +5,7 @@ use serde_json::json;
 use valkey_operator_api::PromotionCause;
 
 use crate::VALKEY_IMAGES;
-use crate::harness::{Cluster, World, eventually, mentions, throughout};
+use crate::harness::{Cluster, World, eventually, mentions, refusal, throughout};
 
 crate::runner::cases! {
     shared: [],
@@ -162,6 +162,7 @@ fn clusters_of_the_last_release_are_taken_over(world: &World) -> Result<()> {
         let users = json!([{"name": "app", "keys": ["app:*"], "commands": ["@read", "@write"]}]);
         json!({"mode": mode, "shards": shards, "persistence": {"size": "1Gi"}, "tls": {}, "users": users})
     };
+    let plain = world.create("plain", json!({"shards": 1}))?;
     let clusters =
         [world.create("db", spec("Cluster", 2))?, world.create("single", spec("Replication", 1))?];
     let mut before = Vec::new();
@@ -181,7 +182,17 @@ fn clusters_of_the_last_release_are_taken_over(world: &World) -> Result<()> {
         world.kubectl(&["get", "pods", &cluster.selector(), "-o", images])
     };
 
+    plain.ready()?;
     world.start_operator()?;
+    // The old agents take up the addresses of the new Services, and limits for the default user.
+    plain.patch(json!({"auth": {"defaultUser": {"preset": "ReadOnly"}}}))?;
+    eventually(|| {
+        let address = world.field("service/plain-0-1-ip", ".spec.clusterIP")?;
+        mentions(&plain.cli("plain-0-0", &["cluster", "slots"])?, &[&format!("{address}\n6379")])?;
+        mentions(&refusal(plain.cli("plain-0-0", &["flushall"]))?, &["NOPERM"])
+    })?;
+    assert!(agents(&plain)?.split(' ').all(|image| image.contains("last-release")));
+    world.kubectl(&["delete", "vkc", "plain"])?;
     for (cluster, (writer, pods, password)) in clusters.iter().zip(&before) {
         // The new operator has acted on it once this is done.
         cluster.switch_to(&cluster.replica(0)?)?;

@@ -49,6 +49,8 @@ fn a_bundle_loads_its_own(world: &World) -> Result<()> {
     mentions(&cluster.cli(&cluster.primary(0)?, &["tally.args"])?, &["two words"])?;
     cluster.scale(2)?;
     has_the_keys(&cluster)?;
+    let may_copy = cluster.cli("db-1-0", &["acl", "dryrun", "_repl-0", "psync", "?", "-1"])?;
+    mentions(&may_copy, &["no permissions"])?;
     mentions(&cluster.cli(&cluster.primary(0)?, &["cluster", "getslotmigrations"])?, &["success"])
 }
 

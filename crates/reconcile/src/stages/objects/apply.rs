@@ -31,12 +31,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         {
             None
         }
-        // The nodes may still be announcing it.
-        ObjectState::Unwanted
-            if matches!(id, ObjectId::PodService(_)) && !rotation::is_loaded_in_reach(facts) =>
-        {
-            None
-        }
+        ObjectState::Unwanted if is_still_announced(facts, id) => None,
         ObjectState::Outdated => {
             Some(Verdict::act(Step::Apply(id), "it is missing or differs from the spec"))
         }
@@ -49,6 +44,14 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     }));
     verdicts.extend(deliver_files(facts));
     verdicts
+}
+
+/// An agent of the first release keeps its node's last host name, which some clients prefer to any address.
+fn is_still_announced(facts: &Facts, object: ObjectId) -> bool {
+    let ObjectId::PodService(member) = object else { return false };
+    let host = facts.blueprint.pod_service_host(&facts.blueprint.pod_name(member));
+    let mut entries = facts.views().flat_map(|view| view.nodes.all());
+    host.is_some() && entries.any(|entry| entry.address.hostname == host)
 }
 
 fn secrets(facts: &Facts) -> Vec<Verdict> {
