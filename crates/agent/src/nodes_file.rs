@@ -12,6 +12,7 @@ use crate::data_dir::{DataDir, replace};
 use crate::nodes_folder::FILE;
 
 const COPY: &str = "nodes.conf.copy";
+const ZONE: &str = ",availability-zone=";
 
 pub fn read(data: &DataDir) -> Option<ClusterNodes> {
     readable(data, FILE)?.parse().ok()
@@ -28,13 +29,25 @@ pub fn keep_copy(data: &DataDir) {
 /// Mends the file if it is unreadable or missing, or if the server `refused` it.
 pub fn mend(data: &DataDir, refused: bool) -> Result<()> {
     let current = readable(data, FILE);
-    if current.is_some() && !refused {
+    if let Some(text) = current.as_ref().filter(|_| !refused) {
+        if text.contains(ZONE) {
+            let _a_full_volume_must_not_stop_the_start =
+                replace(&path(data, FILE), without_zones(text).as_bytes());
+        }
         return Ok(());
     }
     data.set_aside(&[FILE])?;
     data.nodes().forget();
     let Some(source) = current.or_else(|| readable(data, COPY)) else { return Ok(()) };
-    replace(&path(data, FILE), simplified(&source).as_bytes()).context("cannot restore nodes.conf")
+    replace(&path(data, FILE), simplified(&without_zones(&source)).as_bytes())
+        .context("cannot restore nodes.conf")
+}
+
+/// Valkey 9.1 writes them, and 9.0 then refuses the file, so an upgrade could not be taken back. Gossip restores them.
+fn without_zones(text: &str) -> String {
+    let rest = |after: &str| after.trim_start_matches(|c| c != ',' && c != ' ').to_owned();
+    let mut parts = text.split(ZONE);
+    parts.next().map(str::to_owned).into_iter().chain(parts.map(rest)).collect()
 }
 
 /// For a primary that has been replaced. On hearing that a slot it was importing has left its source,
@@ -117,6 +130,17 @@ mod tests {
         };
         let original = file("10.0.0.2:6380@16379,db-1-0.shop,tcp-port=6379,shard-id=c");
         assert_eq!(without_addresses(&original), file("127.0.0.1:1@1,,shard-id=c"));
+    }
+
+    #[test]
+    fn an_earlier_version_gets_a_file_without_zones() {
+        let file = |one: &str, two: &str| {
+            format!(
+                "a 10.0.0.1:6379@16379,db{one},tls-port=6380 myself\nb 10.0.0.2:6379@16379,{two} master\n"
+            )
+        };
+        let zoned = file(",availability-zone=eu-1a", ",availability-zone=eu-1b");
+        assert_eq!(without_zones(&zoned), file("", ""));
     }
 
     #[test]

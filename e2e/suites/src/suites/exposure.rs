@@ -64,7 +64,8 @@ fn node_ports_lead_to_every_shard(world: &World) -> Result<()> {
     eventually(|| writes_from_outside(&cluster, &addresses[0]))?;
     cluster.patch(json!({"externalAccess": null, "tls": null}))?;
     cluster.whole()?;
-    assert_eq!(world.field("services", ".items[*].metadata.name")?, "db db-nodes");
+    let services = world.field("services", ".items[*].metadata.name")?;
+    assert_eq!(services, "db db-0-0-ip db-0-1-ip db-1-0-ip db-1-1-ip db-nodes");
     writer.lost_nothing()
 }
 

@@ -86,6 +86,19 @@ fn keeps_its_keys(cluster: &Cluster, module: Value) -> Result<()> {
     has_the_keys(cluster)?;
     cluster.has_replaced(&before)?;
     cluster.scale(3)?;
+    // Key by key, a third of the slots can outlast a single wait.
+    for most_left in [4000, 2000] {
+        eventually(|| {
+            let status = cluster.status()?;
+            let has_begun = status.shards.len() == 3 && status.shards[2].slots.is_some();
+            ensure!(
+                has_begun && status.slots_to_move.unwrap_or(0) < most_left,
+                "{:?} slots are left",
+                status.slots_to_move
+            );
+            Ok(())
+        })?;
+    }
     has_the_keys(cluster)?;
     ensure!(cluster.cli(&cluster.primary(2)?, &["dbsize"])?.trim() != "0", "no key has moved");
 
