@@ -5,6 +5,7 @@ mod server;
 mod siblings;
 
 use std::collections::VecDeque;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -120,6 +121,16 @@ impl World {
         let agent = self.answering_agent(uid)?;
         agent.inbox.push_back(Event::OperatorCalled);
         Some(agent.core.accept(now, command))
+    }
+
+    /// The primaries that the Sentinel endpoints give now.
+    pub fn named_primaries(&mut self) -> Vec<IpAddr> {
+        let uids: Vec<_> = self.sandboxes.keys().copied().collect();
+        let named = |uid: u64| {
+            let now = self.clock(self.sandboxes[&uid].agent.as_ref()?);
+            self.answering_agent(uid)?.core.roles(now).primary
+        };
+        uids.into_iter().filter_map(named).collect()
     }
 
     /// What a scratch server would make of the settings.

@@ -85,7 +85,7 @@ impl World {
     }
 
     /// Where a connection to a pod's client port ends, through at most so many agents.
-    fn server_behind(&self, ip: IpAddr, hops: u8) -> Option<IpAddr> {
+    pub fn server_behind(&self, ip: IpAddr, hops: u8) -> Option<IpAddr> {
         let agent =
             self.sandboxes.values().find(|sandbox| sandbox.ip == Some(ip))?.agent.as_ref()?;
         let server = self.network.servers.get(&ip);

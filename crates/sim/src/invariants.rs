@@ -1,5 +1,6 @@
 //! What must hold, judged on the model's true state. Nothing here asks the operator's code.
 
+mod discovery;
 mod losses;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +23,8 @@ pub enum Violation {
     BestCopyDestroyed,
     /// Two servers would acknowledge a write to the same slot.
     TwoWriters,
+    /// A Sentinel client would be sent to a server that is not the one that takes writes.
+    FormerPrimaryNamed,
     /// An acknowledged write is gone, and status never said that one might be.
     SilentLoss,
     /// An acknowledged write is gone although there was only planned work.
@@ -347,7 +350,7 @@ impl World {
                 return Err(Violation::TwoWriters);
             }
         }
-        Ok(())
+        if self.names_former_primary() { Err(Violation::FormerPrimaryNamed) } else { Ok(()) }
     }
 
     /// Once the cluster has settled.

@@ -38,6 +38,7 @@ impl Recipe {
             "replicas": spec.replicas,
             // The model has no Service for each pod.
             "announce": (spec.mode == Mode::Cluster).then_some("PodIP"),
+            "sentinel": spec.sentinel,
             "hibernated": spec.hibernated,
             "image": format!("valkey:{}.{}.0", self.major, u8::from(self.cannot_pull)),
             "pod": {"labels": {"label": self.label.to_string()}},

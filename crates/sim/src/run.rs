@@ -52,7 +52,7 @@ impl Scenario {
 
 /// What the operator sees of a cluster with a replica in each shard, once it has formed.
 pub fn settled_snapshot(mode: Mode, shards: u16) -> Result<Snapshot, Violation> {
-    let cluster = Cluster { mode, shards, replicas: 1, valkey: 9, volumes: false };
+    let cluster = Cluster { mode, shards, replicas: 1, valkey: 9, volumes: false, sentinel: false };
     let mut run = Run { world: World::new(cluster, 0), operator: Operator::new(pipeline()) };
     run.until(|run| run.plan().is_some_and(Plan::is_settled))?;
     Ok(run.operator.last_pass.ok_or(Violation::NoConvergence)?.facts.into_snapshot())

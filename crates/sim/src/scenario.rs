@@ -42,6 +42,9 @@ pub struct Cluster {
     /// The major version.
     pub valkey: u32,
     pub volumes: bool,
+    /// In Replication mode.
+    #[serde(default)]
+    pub sentinel: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -83,6 +86,7 @@ impl Scenario {
             replicas: [0, 1, 1, 1, 1, 2, 2][rng.usize(..7)],
             valkey: rng.u32(8..=9),
             volumes: rng.bool(),
+            sentinel: mode == Mode::Replication && seed % 2 == 1,
         };
         let changes = if rng.u8(..100) < 60 { CHANGES } else { &[] };
         let unplanned = if rng.u8(..100) < 80 { UNPLANNED } else { &[] };
@@ -109,10 +113,11 @@ impl Scenario {
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Cluster { mode, shards, replicas, valkey, volumes } = self.cluster;
+        let Cluster { mode, shards, replicas, valkey, volumes, sentinel } = self.cluster;
+        let sentinel = if sentinel { ", sentinel: true" } else { "" };
         writeln!(
             f,
-            "cluster: {{mode: {mode:?}, shards: {shards}, replicas: {replicas}, valkey: {valkey}, volumes: {volumes}}}"
+            "cluster: {{mode: {mode:?}, shards: {shards}, replicas: {replicas}, valkey: {valkey}, volumes: {volumes}{sentinel}}}"
         )?;
         writeln!(
             f,

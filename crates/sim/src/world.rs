@@ -128,6 +128,7 @@ impl World {
     pub fn new(cluster: Cluster, seed: u64) -> Self {
         let mut spec = ValkeyClusterSpec::default();
         (spec.mode, spec.shards, spec.replicas) = (cluster.mode, cluster.shards, cluster.replicas);
+        spec.sentinel = cluster.sentinel.then(Default::default);
         let operator = OperatorConfig {
             cluster_domain: "cluster.local".into(),
             agent_image: "agent".into(),
