@@ -10,16 +10,20 @@ from urllib.parse import quote
 from application import HOST, MODE, PASSWORD, PAUSE, PORT, SENTINEL_GROUP, SENTINEL_HOST, USERNAME, report, say
 from celery import Celery  # type: ignore[import-untyped]
 
+if MODE == "Cluster":
+    raise SystemExit(f"celery has no mode {MODE}")
+
 # manual: begin
+# Without it, a connection to a pod that has just gone hangs for minutes.
+options: dict[str, object] = {"socket_connect_timeout": 5}
 credentials = f"{quote(USERNAME, safe='')}:{quote(PASSWORD, safe='')}"
 if MODE == "Service":
     app = Celery(broker=f"redis://{credentials}@{HOST}:{PORT}")
-elif MODE == "Sentinel":
-    app = Celery(broker=f"sentinel://{credentials}@{SENTINEL_HOST}:26379")
-    app.conf.broker_transport_options = {"master_name": SENTINEL_GROUP}
-# manual: end
 else:
-    raise SystemExit(f"celery has no mode {MODE}")
+    app = Celery(broker=f"sentinel://{credentials}@{SENTINEL_HOST}:26379")
+    options |= {"master_name": SENTINEL_GROUP, "sentinel_kwargs": dict(options)}
+app.conf.broker_transport_options = options
+# manual: end
 
 
 def announce() -> None:

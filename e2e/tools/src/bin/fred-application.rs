@@ -13,18 +13,23 @@ async fn connect(mode: &str) -> Result<(Client, SubscriberClient)> {
     // manual: begin
     let (host, port) = (var("HOST")?, var("PORT")?.parse()?);
     let server = match mode {
-        "Cluster" => ServerConfig::new_clustered(vec![(host, port)]),
+        "Cluster" => ServerConfig::new_clustered(vec![(&host, port)]),
         "Sentinel" => {
             ServerConfig::new_sentinel(vec![(var("SENTINEL_HOST")?, 26379)], var("SENTINEL_GROUP")?)
         }
-        _ => ServerConfig::new_centralized(host, port),
+        _ => ServerConfig::new_centralized(&host, port),
     };
     let (username, password) = (var("USERNAME").ok(), var("PASSWORD").ok());
     let mut builder =
         Builder::from_config(Config { server, username, password, ..Config::default() });
     // Without a policy, fred never connects again.
     builder.set_policy(ReconnectPolicy::new_constant(0, 500));
-    let (client, subscriber) = (builder.build()?, builder.build_subscriber_client()?);
+    let client = builder.build()?;
+    if mode == "Cluster" {
+        // A clustered subscriber is lost with a shard that is removed. Every node gets every message.
+        builder.with_config(|config| config.server = ServerConfig::new_centralized(&host, port));
+    }
+    let subscriber = builder.build_subscriber_client()?;
     subscriber.manage_subscriptions();
     tokio::try_join!(client.init(), subscriber.init())?;
     // manual: end
