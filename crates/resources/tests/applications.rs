@@ -89,6 +89,7 @@ fn channels_bring_their_commands_unless_the_user_has_chosen_some() {
     assert_eq!(may(json!(["-@all", "get"])), [true, true]);
     assert_eq!(may(json!(["SUBSCRIBE"])), [true, false]);
     assert_eq!(may(json!(["-publish"])), [true, false]);
+    assert!(!is_given(json!({"commands": ["-publish"], "channels": ["a"]}), "spublish"));
     assert_eq!(may(json!(["pubsub|numsub"])), [false, false]);
     assert!(!is_given(
         json!({"commands": ["@read", "-pubsub|channels"], "channels": ["a"]}),

@@ -73,11 +73,11 @@ fn of_preset(preset: Option<Preset>) -> Vec<String> {
 /// What the user gets without naming it. One that may only subscribe must not gain `PUBLISH` by its channels.
 fn implied_commands(rights: &Rights, own: &[String]) -> Vec<String> {
     let own: Vec<_> = own.iter().map(|rule| rule.to_ascii_lowercase()).collect();
-    // A rule about a part of a command, or about all of it, has the last word.
+    // A rule about a command or a part of it has the last word. `-publish` also stands for `SPUBLISH`.
     let is_limited = |command: &str| {
         own.iter().any(|rule| {
             let (is_denial, name) = (rule.starts_with('-'), &rule[1..]);
-            (is_denial && [command, parent(command)].contains(&name))
+            (is_denial && [command, parent(command), &command[1..]].contains(&name))
                 || (name != command && parent(name) == command)
         })
     };

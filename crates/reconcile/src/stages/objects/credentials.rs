@@ -40,7 +40,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         blocked(
             reason::RULE_REFUSED,
             &format!("Valkey refuses the rules of user {name}: {why}"),
-            "Correct them in spec.users or spec.auth.defaultUser. Any earlier rules stay in force.",
+            "Correct them in spec.users or spec.auth.defaultUser. Until then the user has its earlier rules, if it had any.",
         )
     });
     let request = secrets.keyring.as_ref().zip(rotation::requested(facts)).and_then(
