@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustls::server::Acceptor;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, copy_bidirectional_with_sizes, sink};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
@@ -18,6 +18,7 @@ use valkey_operator_contract::DIRECT_ALPN;
 /// A connection that has found no primary by then is closed.
 const HOLD: Duration = Duration::from_secs(10);
 const DIAL_TIMEOUT: Duration = Duration::from_millis(500);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(20);
 const BUFFER_BYTES: usize = 4096;
 /// Valkey's default `maxclients`.
@@ -99,9 +100,13 @@ impl Forwarder {
                 .is_ok()
         };
         tokio::select! {
-            outcome = copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER_BYTES, BUFFER_BYTES) => Ok(outcome.map(drop)?),
-            _ = is_outdated => Ok(()),
+            outcome = copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER_BYTES, BUFFER_BYTES) => return Ok(outcome.map(drop)?),
+            _ = is_outdated => drop(server),
         }
+        // Closing with unread input would send a reset, which Lettuce reports where it would otherwise retry.
+        client.shutdown().await?;
+        timeout(CLOSE_TIMEOUT, copy(&mut client, &mut sink())).await??;
+        Ok(())
     }
 }
 
@@ -201,7 +206,8 @@ mod tests {
         assert_eq!(first_byte(&mut client).await, Some(b'+'));
 
         forwarder.route.send_replace(Route::Direct);
-        assert_eq!(first_byte(&mut client).await, None);
+        client.write_all(b"a command that crosses the close").await?;
+        assert_eq!(client.read(&mut [0]).await?, 0, "it ends, and is not reset");
         own.accept().await?;
         Ok(())
     }

@@ -24,6 +24,10 @@ async fn connect(mode: &str) -> Result<(Client, SubscriberClient)> {
         Builder::from_config(Config { server, username, password, ..Config::default() });
     // Without a policy, fred never connects again.
     builder.set_policy(ReconnectPolicy::new_constant(0, 500));
+    // Nor does it give up on a node that has stopped answering.
+    let patience = Duration::from_secs(5);
+    builder.with_connection_config(|config| config.unresponsive.max_timeout = Some(patience));
+    builder.with_performance_config(|config| config.default_command_timeout = 2 * patience);
     let client = builder.build()?;
     if mode == "Cluster" {
         // A clustered subscriber is lost with a shard that is removed. Every node gets every message.
