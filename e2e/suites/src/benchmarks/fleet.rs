@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use valkey_operator_api::ValkeyCluster;
 
 use super::{RUNS, floors, forming, show};
-use crate::harness::{World, eventually, run};
+use crate::harness::{World, eventually};
 
 crate::runner::cases! {
     shared: [],
@@ -65,16 +65,10 @@ fn fifty_clusters(world: &World) -> Result<()> {
         "        an agent: {}, target 8 MiB",
         memory(&world.kubectl(&["exec", "small-0-0-0", "--", "cat", "/proc/1/status"])?)?
     );
-    let packed: f64 = run(
-        Command::new("sh").args([
-            "-c",
-            "gzip -c \"$0\" | wc -c",
-            &world.site.file("target/image/valkey-operator.tar"),
-        ]),
-        "",
-    )?
-    .parse()?;
-    println!("        the image: {:.1} MB with gzip, target 25", packed / 1e6);
+    let archive = world.site.file("target/image/e2e-operator.tar");
+    let packed = Command::new("gzip").args(["-c", &archive]).output()?;
+    ensure!(packed.status.success(), "gzip: {}", String::from_utf8_lossy(&packed.stderr));
+    println!("        the image: {:.1} MB with gzip, target 25", packed.stdout.len() as f64 / 1e6);
     Ok(())
 }
 
