@@ -843,7 +843,9 @@ spec:
                 nullable: true
                 properties:
                   agentImage:
-                    description: Where the pods get the agent from. The default is the operator's own image.
+                    description: |-
+                      Where the pods get the agent from. The default is the operator's own image. An agent of
+                      version 0.1.0 cannot serve `sentinel` or copy `modules`.
                     maxLength: 512
                     minLength: 1
                     nullable: true

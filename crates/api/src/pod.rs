@@ -97,7 +97,8 @@ pub struct PodOptions {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
 
-    /// Where the pods get the agent from. The default is the operator's own image.
+    /// Where the pods get the agent from. The default is the operator's own image. An agent of
+    /// version 0.1.0 cannot serve `sentinel` or copy `modules`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub agent_image: Option<String>,
