@@ -120,6 +120,10 @@ fn the_newest_volume_wins_a_cold_start(world: &World) -> Result<()> {
     assert!(!cluster.expect_promotion(0, &[Restart])?.writes_may_be_lost);
     writer.lost_nothing()?;
 
+    // The primary hands over if its pod is stopped first.
+    if cluster.primary(0)? != "db-0-1" {
+        cluster.switch_to("db-0-1")?;
+    }
     // Pod 0 falls behind, and has more keys.
     cluster.patch(json!({"paused": true}))?;
     cluster.expect("Warning", "Paused", &[])?;
