@@ -207,3 +207,18 @@ fn a_scheduled_backups_name_fits_a_label_and_differs_between_resources() {
     assert_eq!(name("orders", "b83a41d6-02"), "orders-202612250300-b83a4");
     assert_eq!(name(&"n".repeat(48), "1f0c9e52-7d").len(), 63);
 }
+
+#[test]
+fn a_restore_job_is_outdated_by_any_change_of_the_servers() {
+    let location = serde_json::from_value(json!({"claim": {"name": "backups"}})).unwrap();
+    let revision = |spec| job::restore(&blueprint(spec), &location).unwrap().metadata.annotations;
+    for correction in [
+        json!({"image": "valkey/valkey:9.0.3"}),
+        json!({"config": {"cluster-databases": 4}}),
+        json!({"config": {"maxmemory": "1gb"}}),
+        json!({"pod": {"agentImage": "agent:2"}}),
+    ] {
+        assert_ne!(revision(correction.clone()), revision(json!({})), "{correction}");
+    }
+    assert_eq!(revision(json!({"networkPolicy": {}})), revision(json!({})));
+}

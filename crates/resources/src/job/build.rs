@@ -80,8 +80,10 @@ pub fn build(
         metadata: Some(ObjectMeta { labels: Clone::clone(&labels), ..ObjectMeta::default() }),
         spec: Some(pod),
     };
-    // A newer operator's image is no reason to begin again.
-    let metadata = blueprint.versioned_metadata(name, &(&task, location, &options.agent_image));
+    // Other servers may take a backup that these refused. A newer operator's image is no reason to begin again.
+    let desired = is_restore.then(|| blueprint.desired_revision()).transpose()?;
+    let servers = desired.map(|desired| (desired.spec_digest, desired.settings_digest));
+    let metadata = blueprint.versioned_metadata(name, &(&task, location, servers));
     Ok(Job {
         metadata: ObjectMeta { labels, ..metadata },
         spec: Some(with_retries(template)),

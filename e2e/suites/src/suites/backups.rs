@@ -146,12 +146,15 @@ fn a_flawed_backup_never_opens(world: &World) -> Result<()> {
     ];
     for (name, harm, words) in flaws {
         world.shell(&format!("cp -r /files/{folder} /files/{name}; cd /files/{name}; {harm}"))?;
-        copy.patch(json!({"bootstrap": from(name), "config": four_databases()}))?;
+        copy.patch(json!({"bootstrap": from(name)}))?;
         is_refused(&copy, &[words])?;
     }
     copy.patch(json!({"bootstrap": null}))?;
     is_refused(&copy, &["was removed"])?;
     copy.patch(json!({"bootstrap": {"backup": {"name": "full"}}}))?;
+    is_refused(&copy, &["database 3"])?;
+    // This alone starts it again, once the pods have been replaced.
+    copy.patch(json!({"config": four_databases()}))?;
     copy.ready()?;
     copy.holds(&contents)
 }

@@ -39,6 +39,10 @@ fn advance(facts: &Facts, restoration: &Restoration) -> Verdict {
     let job = match (&restoration.source, &restoration.job) {
         (Err(why), _) => return without_source(why),
         (_, Err(name_conflict)) => return conflict_verdict(&format!("Job {name}"), *name_conflict),
+        // A Job would refuse the backup for what the spec has already corrected.
+        (Ok(_), Ok(None)) if has_outdated_pod(facts) => {
+            return wait("The restore begins once every pod has the present spec".to_owned());
+        }
         (Ok(location), Ok(None)) if facts.secrets.revision.is_some() && facts.desired.is_ok() => {
             return Verdict::act(
                 Step::CreateRestoreJob(location.clone().into()),
@@ -78,6 +82,10 @@ fn advance(facts: &Facts, restoration: &Restoration) -> Verdict {
             ))
         }
     }
+}
+
+fn has_outdated_pod(facts: &Facts) -> bool {
+    facts.members().any(|member| member.pod.is_some() && !facts.is_fresh(member))
 }
 
 fn without_source(why: &NoSource) -> Verdict {
