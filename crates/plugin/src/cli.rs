@@ -2,6 +2,7 @@
 
 mod dump;
 
+use std::future::pending;
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
@@ -81,6 +82,10 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
     tokio::spawn(async move {
         if reads_input {
             copy(&mut stdin(), &mut input).await?;
+        } else if !has_flags {
+            // Closing it as the program ends can make Kubernetes drop the reply and report success.
+            // With flags, valkey-cli may ask a question, and so must find its input closed.
+            pending::<()>().await;
         }
         input.shutdown().await
     });
