@@ -123,7 +123,7 @@ pub fn backup(
         false => (None, backup.spec.keep),
     };
     let work = Work::Backup { origin, keep, manual_keep, spared, recorded, must_exist };
-    let mut job = build(blueprint, backup_name(backup), location, work)?;
+    let mut job = build(blueprint, backup_name(backup), location, work, None)?;
     let (name, uid) = identity(backup);
     job.metadata.owner_references = Some(vec![OwnerReference {
         kind: "ValkeyBackup".into(),
@@ -140,7 +140,8 @@ pub fn backup(
 }
 
 pub fn restore(blueprint: &Blueprint, location: &Location) -> Result<Job, InvalidSpec> {
-    let settings = blueprint.desired_revision()?.settings;
+    let desired = blueprint.desired_revision()?;
+    let settings = &desired.settings;
     let limit = |name, default| settings.get(&[name]).and_then(settings::size).unwrap_or(default);
     let target = Target {
         shards: blueprint.spec.shards,
@@ -150,5 +151,7 @@ pub fn restore(blueprint: &Blueprint, location: &Location) -> Result<Job, Invali
     };
     let files =
         blueprint.spec.bootstrap.iter().flat_map(|bootstrap| bootstrap.files.clone()).collect();
-    build(blueprint, restore_name(blueprint), location, Work::Restore { files, target })
+    let work = Work::Restore { files, target };
+    // Other servers may take a backup that these refused.
+    build(blueprint, restore_name(blueprint), location, work, Some(&desired))
 }

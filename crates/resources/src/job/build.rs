@@ -12,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_api::{Location, label};
 use valkey_operator_contract::job::{self, Store, Task, Work};
 
-use crate::{Blueprint, InvalidSpec, MANAGER, parts, settings};
+use crate::{Blueprint, DesiredRevision, InvalidSpec, MANAGER, parts, settings};
 
 /// Kubernetes waits 10 s before the first, and twice as long each time.
 const RETRIES: i32 = 4;
@@ -20,11 +20,13 @@ const RETRIES: i32 = 4;
 const KEPT_SECONDS: i32 = 3600;
 const SMALLEST_RESTORE_MEMORY: u64 = 256 << 20;
 
+/// `servers` is given if the Job must begin again when they change.
 pub fn build(
     blueprint: &Blueprint,
     name: String,
     location: &Location,
     work: Work,
+    servers: Option<&DesiredRevision>,
 ) -> Result<Job, InvalidSpec> {
     blueprint
         .check_service_account("serviceAccountName", location.service_account_name.as_ref())?;
@@ -80,9 +82,8 @@ pub fn build(
         metadata: Some(ObjectMeta { labels: Clone::clone(&labels), ..ObjectMeta::default() }),
         spec: Some(pod),
     };
-    // Other servers may take a backup that these refused. A newer operator's image is no reason to begin again.
-    let desired = is_restore.then(|| blueprint.desired_revision()).transpose()?;
-    let servers = desired.map(|desired| (desired.spec_digest, desired.settings_digest));
+    // A newer operator's image is no reason to begin again.
+    let servers = servers.map(|servers| (&servers.spec_digest, &servers.settings_digest));
     let metadata = blueprint.versioned_metadata(name, &(&task, location, servers));
     Ok(Job {
         metadata: ObjectMeta { labels, ..metadata },
