@@ -8,7 +8,8 @@ use proptest::prelude::*;
 use valkey_topology::{ClusterNodes, Info, Liveness, OpenSlot, Role, Version};
 
 fn folder() -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
+    // Tests run in their package's folder, and a cached build may be from another clone.
+    PathBuf::from("tests/fixtures")
 }
 
 fn text(name: &str) -> String {
