@@ -76,6 +76,7 @@ pub async fn watch(agent: &Agent, log: Log) -> Infallible {
                     "this server cannot run some of its writes; its log names them".to_owned()
                 }),
             ),
+            needs_copier: false,
             lag_bytes: offset
                 .zip(linked.as_ref())
                 .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
@@ -98,13 +99,7 @@ fn problem(source: &Source, info: &Result<String>, log: &Log) -> Option<String> 
             crash::sync_complaints(&lines)?
         }
     };
-    // A server that does not know a command repeats its arguments.
-    Some(
-        source
-            .password
-            .iter()
-            .fold(text, |text, password| text.replace(password, "(the password)")),
-    )
+    Some(source.hide_passwords(&text))
 }
 
 /// For a source that refuses `INFO`: begins a sync on a connection of our own, and drops it.

@@ -9,7 +9,7 @@ use crate::access::OBJECT_NAME;
 use crate::condition;
 
 /// No part is empty, `.` or `..`.
-const PATH: &str = r"^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$";
+pub(crate) const PATH: &str = r"^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$";
 const BUCKET: &str = "^[A-Za-z0-9][-_.A-Za-z0-9]*$";
 const ENDPOINT: &str = r"^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$";
 
@@ -196,6 +196,11 @@ pub struct BackupPolicy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1000))]
     pub keep: Option<u16>,
+    /// When to restore the newest backup into a scratch server, to prove that it can be: five cron fields in UTC,
+    /// or `@weekly`. The first drill runs once there is a backup.
+    #[serde(default, rename = "drillSchedule", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 128))]
+    pub drill_schedule: Option<String>,
 }
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,7 +216,7 @@ pub struct Bootstrap {
     /// The folder that holds a backup's `manifest.json`, or else `files`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
-    /// Plain RDB files in that folder, from Valkey or from Redis up to 7.2: at most 256.
+    /// Plain RDB files in that folder, from Valkey or Redis: at most 256.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 255), regex(pattern = PATH)))]
     pub files: Vec<String>,

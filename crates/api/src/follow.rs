@@ -1,4 +1,4 @@
-//! An outside primary to copy.
+//! An outside Redis or Valkey to copy.
 
 use kube::KubeSchema;
 use serde::{Deserialize, Serialize};
@@ -11,18 +11,17 @@ use crate::access::OBJECT_NAME;
 #[x_kube(validation = Rule::new("!has(self.username) || has(self.passwordSecret)").message("username needs passwordSecret"))]
 #[non_exhaustive]
 pub struct Follow {
-    /// The source's DNS name or IP address. It must run Valkey no later than this cluster's, or Redis up
-    /// to 7.2, with cluster mode off.
+    /// The DNS name or IP address of the source's primary, of any node of a cluster, or of a Sentinel.
     #[schemars(length(min = 1, max = 253), regex(pattern = "^[A-Za-z0-9:][-A-Za-z0-9_.:]*$"))]
     pub host: String,
 
-    /// Its port. The default is 6379.
+    /// Its port. The default is 6379. Sentinels usually have 26379.
     #[serde(default = "client_port")]
     #[schemars(range(min = 1))]
     pub port: u16,
 
-    /// The user to sign in as, if not the default one. It needs `+psync +replconf +ping`, and `+info` for
-    /// the lag to be shown.
+    /// The user to sign in as, if not the default one. It needs `+psync +replconf +ping +info`, for a cluster
+    /// `+cluster|slots +cluster|nodes`, and for a cut-over that compares the keys `+@read ~*`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub username: Option<String>,
@@ -36,6 +35,23 @@ pub struct Follow {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
     pub tls_secret: Option<String>,
+
+    /// Says that `host` and `port` are those of a Sentinel, which is asked for the primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<FollowSentinel>,
+}
+
+#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FollowSentinel {
+    /// The name under which Sentinel monitors the primary, such as `mymaster`.
+    #[schemars(length(min = 1, max = 128), regex(pattern = "^[!-~]+$"))]
+    pub group: String,
+
+    /// Takes Sentinel's password from a Secret in this namespace, if it is not the source's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password_secret: Option<SecretKeyRef>,
 }
 
 impl Default for Follow {
@@ -46,6 +62,7 @@ impl Default for Follow {
             username: None,
             password_secret: None,
             tls_secret: None,
+            sentinel: None,
         }
     }
 }

@@ -18,6 +18,7 @@ mod persistence;
 mod pod;
 pub mod reason;
 mod request;
+mod restore;
 mod settings;
 mod spec;
 mod status;
@@ -29,11 +30,12 @@ pub use backup::{
     ValkeyBackupSpec, ValkeyBackupStatus,
 };
 pub use crd::crds;
-pub use follow::Follow;
+pub use follow::{Follow, FollowSentinel};
 pub use metrics::Metrics;
 pub use persistence::{Persistence, Retention, RetentionPolicy};
 pub use pod::{PodOptions, Scheduling, Spread};
 pub use request::Request;
+pub use restore::{DrillStatus, Restore, RestorePhase, RestoreStatus};
 pub use settings::{Module, Setting};
 pub use spec::{Mode, ValkeyCluster, ValkeyClusterSpec};
 pub use status::{

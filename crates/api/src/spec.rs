@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Announce, Auth, BackupPolicy, Bootstrap, ExternalAccess, Follow, Metrics, Module,
-    NetworkPolicy, Persistence, PodOptions, Scheduling, Sentinel, Setting, Tls, User,
+    NetworkPolicy, Persistence, PodOptions, Restore, Scheduling, Sentinel, Setting, Tls, User,
     ValkeyClusterStatus, limit,
 };
 
@@ -53,8 +53,8 @@ use crate::{
         .message("spec.shards is required, unless spec.mode is Replication"),
     validation = Rule::new("self.spec.mode == 'Cluster' || !has(self.spec.shards) || self.spec.shards == 1")
         .message("mode Replication has one shard: leave spec.shards out, and scale with spec.replicas"),
-    validation = Rule::new("self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))")
-        .message("spec.follow and spec.fence need mode Replication"),
+    validation = Rule::new("self.spec.mode == 'Replication' || !has(self.spec.fence)")
+        .message("spec.fence needs mode Replication"),
     validation = Rule::new("self.spec.mode == 'Replication' || !has(self.spec.sentinel)")
         .message("spec.sentinel needs mode Replication: cluster clients find the primaries by themselves"),
     validation = Rule::new("!has(self.spec.announce) || (self.spec.mode == 'Cluster' && !has(self.spec.externalAccess))")
@@ -177,7 +177,11 @@ pub struct ValkeyClusterSpec {
     /// data, or finds its old volumes, is never overwritten.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bootstrap: Option<Bootstrap>,
-    /// In mode `Replication`: makes this a read-only copy of an outside primary. Removing it makes the
+    /// Replaces the data with that of a backup, once for each `id`. The backup is checked first, and the present
+    /// data is backed up if `backup` is set. Nobody can sign in meanwhile. The address, passwords and CA stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+    /// Makes this a read-only copy of an outside Redis or Valkey, sharded or not. Removing it makes the
     /// copy writable. Keys that are already here are overwritten only on the request `accept-loss`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follow: Option<Follow>,

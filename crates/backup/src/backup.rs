@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use valkey_operator_contract::job::Origin;
+use valkey_operator_rdb as rdb;
 use valkey_topology::SlotSet;
 
 use crate::layout::{self, Valkey, patiently};
 use crate::manifest::{self, FORMAT, Manifest, Series, Snapshot};
 use crate::store::Folder;
-use crate::{parallel, progress, rdb};
+use crate::{parallel, progress};
 
 /// Longer than a failover takes.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -82,11 +83,8 @@ impl Capture<'_> {
         let source = replica.as_ref().unwrap_or(&primary);
         let valkey_version = source.info.version.to_string();
         let (rdb_version, content) = self.folder.upload(&file, self.part_size, |upload| {
-            let stream = self
-                .valkey
-                .wire(source.ip)?
-                .snapshot(&valkey_version)
-                .context("the server gives no snapshot")?;
+            let mut server = self.valkey.connect(source.ip)?;
+            let stream = server.snapshot().context("the server gives no snapshot")?;
             let now = self.valkey.view(primary.ip)?;
             layout::check_settled(&now)?;
             ensure!(

@@ -9,11 +9,11 @@ use valkey_operator_client::{Access, Node};
 use valkey_operator_contract::job::{LOGIN, Login};
 use valkey_operator_contract::{port, user};
 use valkey_operator_pki::{Identity, pinning_client_config};
+use valkey_operator_wire::Connection;
 use valkey_topology::{NodeView, SlotSet};
 
 use crate::manifest::is_partition;
 use crate::parallel::wait;
-use crate::wire::Wire;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -26,9 +26,8 @@ impl Valkey {
         Self { service: (format!("{host}."), port) }
     }
 
-    pub fn wire(&self, ip: IpAddr) -> Result<Wire> {
-        Wire::connect(SocketAddr::new(ip, port::TLS), &access()?)
-            .with_context(|| format!("cannot connect to {ip}"))
+    pub fn connect(&self, ip: IpAddr) -> Result<Connection> {
+        sign_in(SocketAddr::new(ip, port::TLS)).with_context(|| format!("cannot connect to {ip}"))
     }
 
     pub fn view(&self, ip: IpAddr) -> Result<NodeView> {
@@ -46,7 +45,7 @@ impl Valkey {
     fn entry(&self) -> Result<NodeView> {
         let ask = || {
             let address = self.service.to_socket_addrs()?.next().context("it has no address")?;
-            let client = Wire::connect(address, &access()?)?.call(&["CLIENT", "INFO"])?;
+            let client = sign_in(address)?.call(&["CLIENT", "INFO"])?.text();
             let local = client
                 .split(' ')
                 .find_map(|field| field.strip_prefix("laddr="))
@@ -91,7 +90,7 @@ impl Valkey {
 
     /// A replica that has everything that `primary` had when it was asked.
     pub fn replica_of(&self, primary: &NodeView) -> Result<Option<NodeView>> {
-        let info = self.wire(primary.ip)?.call(&["INFO", "replication"])?;
+        let info = self.connect(primary.ip)?.call(&["INFO", "replication"])?.text();
         let online = info.lines().filter(|line| line.contains("state=online"));
         let caught_up = |ip| {
             let replica = self.view(ip)?;
@@ -145,17 +144,27 @@ pub fn patiently<T>(time_limit: Duration, mut attempt: impl FnMut() -> Result<T>
 }
 
 /// Read each time, because credentials rotate.
-fn access() -> Result<Access> {
+pub fn login() -> Result<Login> {
     let text = std::fs::read(Path::new(LOGIN.0).join(LOGIN.1)).context(LOGIN.1)?;
     // The parser's own error would quote the text.
-    let login: Login = serde_json::from_slice(&text).ok().context("the login is damaged")?;
-    let tls = pinning_client_config(
-        &login.ca,
-        &Identity { certificate: login.certificate, key: login.key },
-        &login.pins,
-    )?;
+    serde_json::from_slice(&text).ok().context("the login is damaged")
+}
+
+fn access() -> Result<Access> {
+    let login = login()?;
+    let identity = Identity { certificate: login.certificate, key: login.key };
+    let tls = pinning_client_config(&login.ca, &identity, &login.pins)?;
     Ok(Access {
         login: Some((user::JOB.to_owned(), login.password)),
         tls: Some((tls.into(), login.server_name)),
     })
+}
+
+fn sign_in(address: SocketAddr) -> Result<Connection> {
+    let Access { login, tls } = access()?;
+    let mut server = Connection::open(address, tls)?;
+    for (user, password) in login.iter() {
+        server.call(&["AUTH", user, password])?;
+    }
+    Ok(server)
 }

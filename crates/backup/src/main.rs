@@ -2,18 +2,15 @@
 
 mod backup;
 mod earlier;
+mod files;
 mod functions;
 mod layout;
-mod load;
 mod manifest;
 mod parallel;
 mod progress;
-mod rdb;
 mod restore;
 mod retention;
 mod store;
-mod transfer;
-mod wire;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,7 +22,7 @@ use rustix::process::umask;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 use valkey_operator_contract::UMASK;
-use valkey_operator_contract::job::{self, Report, Task, Work};
+use valkey_operator_contract::job::{self, Refusal, Report, Task, Work, refuse};
 
 use crate::layout::Valkey;
 use crate::manifest::Series;
@@ -35,15 +32,6 @@ use crate::store::{Credentials, Folder};
 const TERMINATION_LOG: &str = "/dev/termination-log";
 
 const CLEANUP: Duration = Duration::from_secs(5);
-
-/// A failure that another attempt would repeat.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Refusal(String);
-
-fn refuse<T>(why: impl Into<String>) -> Result<T> {
-    Err(Refusal(why.into()).into())
-}
 
 #[tokio::main(worker_threads = 2)]
 async fn main() {
@@ -76,11 +64,12 @@ async fn until_stopped(credentials: Arc<Credentials>) -> Result<Report> {
     let mut terminate = signal(SignalKind::terminate())?;
     let task: Task =
         serde_json::from_str(&std::env::var(job::TASK).context(job::TASK)?).context(job::TASK)?;
-    let folder =
-        Folder::open(&task.store, &task.folder, task.has_credentials.then_some(&credentials))?;
-    let written = matches!(task.work, Work::Backup { .. }).then(|| folder.clone());
+    let open =
+        |store| Folder::open(store, &task.folder, task.has_credentials.then_some(&credentials));
+    let folder = task.store.as_ref().map(open).transpose()?;
+    let written = folder.clone().filter(|_| matches!(task.work, Work::Backup { .. }));
     let outcome = tokio::select! {
-        outcome = spawn_blocking(move || run(&task, &folder, &credentials)) => outcome?,
+        outcome = spawn_blocking(move || run(&task, folder.as_ref(), &credentials)) => outcome?,
         _ = terminate.recv() => Err(anyhow!("its pod was stopped")),
     };
     if let Some(folder) = written.filter(|_| outcome.is_err()) {
@@ -90,10 +79,12 @@ async fn until_stopped(credentials: Arc<Credentials>) -> Result<Report> {
     outcome
 }
 
-fn run(task: &Task, folder: &Folder, credentials: &Credentials) -> Result<Report> {
+fn run(task: &Task, folder: Option<&Folder>, credentials: &Credentials) -> Result<Report> {
+    let folder = || folder.context("the task names no store");
     let valkey = Valkey::new(&task.host, task.port);
     match &task.work {
         Work::Backup { origin, keep, manual_keep, spared, recorded, must_exist } => {
+            let folder = folder()?;
             if let Some(report) = earlier::find(folder, *must_exist)? {
                 return Ok(report);
             }
@@ -115,7 +106,10 @@ fn run(task: &Task, folder: &Folder, credentials: &Credentials) -> Result<Report
             }
             Ok(report)
         }
-        Work::Restore { files, target } => restore::run(&valkey, folder, files, *target),
+        Work::Restore { files, target } => restore::run(&valkey, folder()?, files, *target),
+        Work::Check { .. } | Work::Copy(_) | Work::Compare { .. } | Work::Serve => {
+            refuse("this program does not know the task")
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use valkey_operator_contract::job::{Origin, Report};
+use valkey_operator_rdb::Content;
 use valkey_topology::{Slot, SlotSet};
 
 use crate::refuse;
@@ -43,17 +44,6 @@ pub struct Snapshot {
     pub rdb_version: u16,
     #[serde(flatten)]
     pub content: Content,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Content {
-    pub bytes: u64,
-    pub sha256: String,
-    pub keys: u64,
-    /// The format was too new to count them in, so that is what the server had a moment before.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub keys_estimated: bool,
 }
 
 impl Manifest {

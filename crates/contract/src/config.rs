@@ -123,6 +123,37 @@ pub struct Source {
     pub ca: Option<String>,
     /// A certificate and its key.
     pub identity: Option<(String, String)>,
+    /// Present if the endpoint is that of a Sentinel, which names the primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<SourceSentinel>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceSentinel {
+    pub group: String,
+    /// Without one of its own, the source's login is tried.
+    pub password: Option<String>,
+}
+
+impl Source {
+    pub fn name(&self) -> String {
+        source_name(&self.endpoint, self.sentinel.as_ref().map(|sentinel| sentinel.group.as_str()))
+    }
+
+    /// A server that does not know a command repeats its arguments.
+    pub fn hide_passwords(&self, text: &str) -> String {
+        let of_sentinel = self.sentinel.iter().flat_map(|sentinel| &sentinel.password);
+        let passwords = self.password.iter().chain(of_sentinel);
+        passwords.fold(text.to_owned(), |text, password| text.replace(password, "(the password)"))
+    }
+}
+
+/// Another name may be another server.
+pub fn source_name(endpoint: &Endpoint, sentinel_group: Option<&str>) -> String {
+    match sentinel_group {
+        Some(group) => format!("group {group} of Sentinel {endpoint}"),
+        None => endpoint.to_string(),
+    }
 }
 
 /// It has the namespace, which shows whether mounted files were copied from another one.

@@ -1,8 +1,10 @@
-//! What a backup or restore Job is told, and what it answers.
+//! What a Job is told, and what it answers.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Source;
 
 /// The variable that holds the [`Task`].
 pub const TASK: &str = "TASK";
@@ -13,8 +15,21 @@ pub const LOGIN: (&str, &str) = (crate::path::CONFIG, "job.json");
 pub const CREDENTIALS: &str = "/etc/store";
 /// Where a PVC is mounted.
 pub const CLAIM: &str = "/backups";
-/// The exit code for a failure that another attempt would repeat.
+/// Where a scratch server may write.
+pub const SCRATCH: &str = "/scratch";
+/// The exit code for a [`Refusal`].
 pub const REFUSED: i32 = 3;
+/// Begins the names of the libraries of functions in which the copier notes how far each primary is.
+pub const CHECKPOINT_PREFIX: &str = "valkey_operator_checkpoint_";
+
+/// A failure that another attempt would repeat.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);
+
+pub fn refuse<T>(why: impl Into<String>) -> anyhow::Result<T> {
+    Err(Refusal(why.into()).into())
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +37,8 @@ pub struct Task {
     /// The client Service.
     pub host: String,
     pub port: u16,
-    pub store: Store,
+    /// Absent for work that needs no files.
+    pub store: Option<Store>,
     /// Whether credentials are mounted. If not, the pod's own identity signs in.
     pub has_credentials: bool,
     /// The backup's own folder in the store.
@@ -61,6 +77,77 @@ pub enum Work {
         files: Vec<String>,
         target: Target,
     },
+    /// Restores into a scratch server, and touches no cluster.
+    Check { files: Vec<String>, server: ScratchServer },
+    /// Keeps the cluster a copy of [`Login::source`], for as long as it runs.
+    Copy(CopyTask),
+    /// Compares the cluster with its source, and ends once that takes no more writes and the copy has all of them.
+    Compare { compares_keys: bool },
+    /// Lets the plugin read and write the folder, through a forwarded port.
+    Serve,
+}
+
+/// What a scratch server needs in order to take what the cluster's servers take.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScratchServer {
+    pub settings: crate::Settings,
+    pub is_cluster: bool,
+    pub largest_value: u64,
+    /// If the data is to fit the cluster: how many shards it has, and the bytes that each may hold.
+    pub room: Option<(u16, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CopyTask {
+    /// Tells this copy's checkpoints from those of any earlier one, whose keys it may replace.
+    pub id: String,
+    /// [`Source::name`]. A login for another source is not used.
+    pub source: String,
+    pub largest_value: u64,
+    /// That of the keyring when the Job was made, which shows whether its mounted login may be old.
+    pub keyring_serial: u64,
+}
+
+/// What the copier answers on [`PROGRESS`](crate::port::PROGRESS), in JSON.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CopyProgress {
+    pub state: CopyState,
+    /// Whether every slot has a complete copy, however old. Absent until the cluster has been asked.
+    pub is_whole: Option<bool>,
+    /// While it is copying: how many of the source's keys have been sent.
+    pub percent: Option<u8>,
+    /// How many bytes of the source's writes took over a second to arrive.
+    pub lag_bytes: Option<u64>,
+    /// How long ago the source took the oldest write that the copy may lack.
+    pub lag_seconds: Option<u64>,
+    /// The modules whose data outside any key was left out.
+    pub skipped_modules: BTreeSet<String>,
+}
+
+/// That of the whole copy is the highest of those of the source's shards.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum CopyState {
+    Streaming,
+    Copying,
+    #[default]
+    Connecting,
+    /// It goes on by itself once this has passed, such as a reshard of the source.
+    Waiting(String),
+    /// The source cannot be used, for this reason.
+    Failing(String),
+    /// Copying the source again could lose keys, for this reason.
+    Held(String),
+}
+
+/// What a comparison answers there.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Activity {
+    pub text: String,
+    /// How many keys it has been through, and of how many.
+    pub keys: Option<(u64, u64)>,
 }
 
 /// What retention must leave.
@@ -108,6 +195,9 @@ pub struct Login {
     pub certificate: String,
     pub key: String,
     pub pins: Vec<String>,
+    /// That of `spec.follow`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
 }
 
 /// The termination message of a Job that has succeeded.

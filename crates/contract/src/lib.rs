@@ -17,7 +17,9 @@ mod status;
 pub mod timing;
 mod trouble;
 
-pub use config::{External, FORMAT, NodeConfig, Sentinel, Source, Tls, server_name};
+pub use config::{
+    External, FORMAT, NodeConfig, Sentinel, Source, SourceSentinel, Tls, server_name, source_name,
+};
 pub use data_state::DataState;
 pub use digest::digest;
 pub use known_primary::{KnownPrimary, Roles};
@@ -39,8 +41,10 @@ pub mod port {
     /// The agent's status, for the operator and other agents. Commands need the operator's certificate.
     pub const AGENT: u16 = 6382;
     pub const BUS: u16 = 16379;
-    /// A backup Job answers any connection with its percentage.
+    /// A Job answers any connection with its progress: for a backup, one byte with the percentage.
     pub const PROGRESS: u16 = 6383;
+    /// On loopback: a Job that serves a folder to the plugin.
+    pub const FILES: u16 = 6384;
     pub const EXPORTER: u16 = 9121;
     /// Sentinel clients, with TLS or without.
     pub const SENTINEL: u16 = 26379;

@@ -105,6 +105,8 @@ pub struct SourceStatus {
     /// Why a copy of it would be wrong, whatever the link does.
     #[serde(rename = "misfit")]
     pub incompatibility: Option<String>,
+    /// Whether only the copier can follow it, because it is a cluster or has a format that this server cannot read.
+    pub needs_copier: bool,
     /// Absent if the source does not tell its offset.
     pub lag_bytes: Option<u64>,
     /// Why the link is down, if that is known.

@@ -26,7 +26,7 @@ const ATOMIC_MOVES: &str =
 const IMPORT: &str = "+ping +select +cluster|syncslots +@write ~*";
 const JOB: &str = "+client|info +cluster|info +cluster|nodes +replconf +sync";
 const JOB_WHILE_RESTORING: &str =
-    "+select +flushall +restore +msetnx +wait +function|flush +function|load ~*";
+    "+select +flushall +restore +msetnx +unlink +wait +function|flush +function|load ~*";
 const EXPORTER: &str =
     "+ping +info +client|setname +cluster|info +latency|latest +latency|histogram +slowlog|len";
 

@@ -117,6 +117,7 @@ fn job_login(blueprint: &Blueprint, keyring: &Keyring) -> job::Login {
         certificate: identity.certificate,
         key: identity.key,
         pins: keyring.pins(),
+        source: keyring.source.clone(),
     }
 }
 

@@ -589,7 +589,14 @@ fn in_replication_mode_a_stopping_primary_finishes_the_only_copy() {
 #[test]
 fn a_copy_syncs_again_only_from_a_source_that_has_its_writes() {
     let endpoint = Endpoint { host: "source".into(), port: 6379 };
-    let source = Some(Source { endpoint, user: None, password: None, ca: None, identity: None });
+    let source = Some(Source {
+        endpoint,
+        user: None,
+        password: None,
+        ca: None,
+        identity: None,
+        sentinel: None,
+    });
     let unlinked = standalone(
         "role:slave master_host:source master_port:6379 master_link_down_since_seconds:1",
     );

@@ -100,8 +100,14 @@ impl UserSecrets<'_> {
             .map(String::from_utf8)
             .transpose()
             .map_err(|_| "The password in spec.follow.passwordSecret is not UTF-8")?;
-        let mut source =
-            Source { endpoint, user: follow.username.clone(), password, ca: None, identity: None };
+        let mut source = Source {
+            endpoint,
+            user: follow.username.clone(),
+            password,
+            ca: None,
+            identity: None,
+            sentinel: None,
+        };
         if let Some(name) = &follow.tls_secret {
             let [ca, certificate, key] = self.tls_files(name, "spec.follow.tlsSecret")?;
             let ca = source.ca.insert(authorities(name, ca.as_ref())?);

@@ -21,7 +21,7 @@ fn spared(job: &batch::Job) -> Option<Spared> {
     let task = container.env.iter().flatten().find(|variable| variable.name == TASK)?;
     match serde_json::from_str::<Task>(task.value.as_ref()?).ok()?.work {
         Work::Backup { keep, manual_keep, spared, .. } => keep.or(manual_keep).map(|_| spared),
-        Work::Restore { .. } => None,
+        _ => None,
     }
 }
 

@@ -39,7 +39,7 @@ pub fn build(
     let task = Task {
         host: blueprint.host(),
         port: blueprint.tls_service_port(),
-        store: store(location),
+        store: Some(store(location)),
         has_credentials: location.credentials_secret.is_some(),
         folder: location.path.trim_matches('/').to_owned(),
         work,

@@ -4,11 +4,19 @@ use std::io::{Read, Write};
 
 use anyhow::Result;
 
-use super::input::Input;
+use crate::input::Input;
 
 pub const STRING: u8 = 0;
+pub const HASH: u8 = 4;
+pub const MODULE: u8 = 7;
+/// The newest form of one.
+pub const STREAM: u8 = 21;
 /// The type that Valkey 9 gives a hash whose fields have times to live.
 pub const HASH_WITH_TTLS: u8 = 22;
+/// Of Valkey 9.2.
+pub const PATH_HASH: u8 = 23;
+/// The bytes of an entry's ID.
+pub const STREAM_ID: u64 = 16;
 
 pub fn skip<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> {
     match kind {
@@ -22,16 +30,15 @@ pub fn skip<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> 
             let length = input.byte()?;
             input.skip(if length < 253 { length.into() } else { 0 })
         }),
-        4 => input.repeat(pair),
+        HASH => input.repeat(pair),
         // A sorted set.
         5 => input.repeat(|input| input.skip_string().and_then(|()| input.skip(8))),
-        7 => input.length().and_then(|_| skip_module_data(input)),
         // A list of packed and plain nodes.
         18 => input.repeat(|input| input.length().and_then(|_| input.skip_string())),
-        15 | 19 | 21 => stream(input, kind),
+        15 | 19 | STREAM => skip_stream(input, kind, |_| Ok(())),
         HASH_WITH_TTLS => input.repeat(|input| pair(input).and_then(|()| input.skip(8))),
-        // A path hash of Valkey 9.2: each path, and its fields.
-        23 => input.repeat(|input| input.skip_string().and_then(|()| input.repeat(pair))),
+        // Each path, and its fields.
+        PATH_HASH => input.repeat(|input| input.skip_string().and_then(|()| input.repeat(pair))),
         _ => input.corrupt(format_args!("the unknown type {kind}")),
     }
 }
@@ -54,8 +61,17 @@ pub fn skip_module_data<R: Read, W: Write>(input: &mut Input<R, W>) -> Result<()
     }
 }
 
-fn stream<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> {
-    const ID: u64 = 16;
+/// Nine characters of six bits each, and then ten bits of version.
+pub fn module_name(id: u64) -> String {
+    const ALPHABET: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    (0..9).map(|index| char::from(ALPHABET[(id >> (58 - 6 * index)) as usize & 63])).collect()
+}
+
+pub fn skip_stream<R: Read, W: Write>(
+    input: &mut Input<R, W>,
+    kind: u8,
+    mut after_group: impl FnMut(&mut Input<R, W>) -> Result<()>,
+) -> Result<()> {
     const TIME: u64 = 8;
     let (has_counters, has_active_times) = (kind >= 19, kind >= 21);
     input.repeat(pair)?;
@@ -63,11 +79,14 @@ fn stream<R: Read, W: Write>(input: &mut Input<R, W>, kind: u8) -> Result<()> {
     input.repeat(|group| {
         group.skip_string()?;
         group.skip_lengths(if has_counters { 3 } else { 2 })?;
-        group.repeat(|pending| pending.skip(ID + TIME).and_then(|()| pending.skip_lengths(1)))?;
+        group.repeat(|pending| {
+            pending.skip(STREAM_ID + TIME).and_then(|()| pending.skip_lengths(1))
+        })?;
         group.repeat(|consumer| {
             consumer.skip_string()?;
             consumer.skip(if has_active_times { 2 * TIME } else { TIME })?;
-            consumer.repeat(|pending| pending.skip(ID))
-        })
+            consumer.repeat(|pending| pending.skip(STREAM_ID))
+        })?;
+        after_group(group)
     })
 }

@@ -4,11 +4,11 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use anyhow::Result;
 
-/// `header` is `$<length>`, or `$EOF:<mark>` if that mark follows the last byte.
-pub fn body(header: &str, source: impl BufRead + 'static) -> Result<Box<dyn Read>> {
-    Ok(match header.strip_prefix("$EOF:") {
+/// `header` is `<length>`, or `EOF:<mark>` if that mark follows the last byte.
+pub fn body<'a>(header: &str, source: impl BufRead + 'a) -> Result<Box<dyn Read + 'a>> {
+    Ok(match header.strip_prefix("EOF:") {
         Some(mark) => Box::new(UntilMark { source, mark: mark.into(), held: Vec::new(), given: 0 }),
-        None => Box::new(Exactly(source.take(header.trim_start_matches('$').parse()?))),
+        None => Box::new(Exactly(source.take(header.parse()?))),
     })
 }
 
@@ -59,9 +59,9 @@ mod tests {
             let read = |header, sent: &'static [u8]| {
                 io::read_to_string(body(header, io::BufReader::with_capacity(chunk, sent)).unwrap())
             };
-            assert_eq!(read("$EOF:END", b"ENxENyEND").unwrap(), "ENxENy");
-            assert_eq!(read("$4", b"dataPING").unwrap(), "data");
-            assert!(read("$EOF:END", b"dataEN").is_err() && read("$5", b"data").is_err());
+            assert_eq!(read("EOF:END", b"ENxENyEND").unwrap(), "ENxENy");
+            assert_eq!(read("4", b"dataPING").unwrap(), "data");
+            assert!(read("EOF:END", b"dataEN").is_err() && read("5", b"data").is_err());
         }
     }
 }

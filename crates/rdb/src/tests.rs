@@ -2,15 +2,15 @@ use super::*;
 
 /// Saved by those servers, with every type, a stream's group, a time to live, two databases and a library.
 const FILES: [(&[u8], u16, usize); 2] = [
-    (include_bytes!("../../fixtures/redis-7.2.rdb"), 11, 14),
-    (include_bytes!("../../fixtures/valkey-9.1.rdb"), 80, 15),
+    (include_bytes!("../fixtures/redis-7.2.rdb"), 11, 14),
+    (include_bytes!("../fixtures/valkey-9.1.rdb"), 80, 15),
 ];
 
 fn read(source: impl Read) -> Result<(u16, Vec<Entry>, Vec<u8>)> {
     let mut copy = Vec::new();
-    let mut reader = Reader::open(source, &mut copy, Keep::Values)?;
+    let mut reader = Reader::open(source, &mut copy, Keep::Everything)?;
     let entries = std::iter::from_fn(|| reader.next_entry().transpose()).collect::<Result<_>>()?;
-    Ok((reader.version, entries, copy))
+    Ok((reader.format.0, entries, copy))
 }
 
 #[test]
@@ -44,7 +44,8 @@ fn real_files_are_read_to_their_last_byte_wherever_a_read_ends() {
 
 #[test]
 fn the_hash_is_that_of_sha256sum() {
-    let mut reader = Reader::open(FILES[0].0, std::io::sink(), Keep::Nothing).unwrap();
+    let mut reader =
+        Reader::open(FILES[0].0, Hashing::new(std::io::sink()), Keep::Nothing).unwrap();
     while reader.next_entry().unwrap().is_some() {}
     assert_eq!(
         reader.content().sha256,
@@ -59,7 +60,7 @@ fn every_cut_and_every_flipped_byte_is_refused() {
             assert!(read(&file[..place]).err().unwrap().to_string().contains("truncated"));
             let mut flipped = file.to_vec();
             flipped[place] ^= 0x55;
-            assert!(read(flipped.as_slice()).err().unwrap().is::<crate::Refusal>(), "byte {place}");
+            assert!(read(flipped.as_slice()).err().unwrap().is::<Refusal>(), "byte {place}");
         }
     }
 }
@@ -84,10 +85,8 @@ fn only_short_lasting_strings_are_decoded() {
 
 #[test]
 fn other_files_are_named() {
-    for (header, words) in
-        [(b"REDIS0012", "Redis 7.4"), (b"\x1f\x8b1234567", "gzip"), (b"<html>abc", "not an RDB")]
-    {
-        assert!(version(header).unwrap_err().to_string().contains(words));
+    for (header, words) in [(b"\x1f\x8b1234567", "gzip"), (b"<html>abc", "not an RDB")] {
+        assert!(Format::of_header(header).err().unwrap().to_string().contains(words));
     }
 }
 

@@ -4,8 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 
 use anyhow::Result;
 use crc::{CRC_64_REDIS, Crc, Digest, Table};
-
-use crate::refuse;
+use valkey_operator_contract::job::refuse;
 
 pub static CRC: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
 const BUFFER: usize = 128 << 10;
@@ -35,10 +34,14 @@ enum Header {
 
 impl<R: Read, W: Write> Input<R, W> {
     pub fn new(source: R, copy: W) -> Self {
+        Self::with_buffer(BUFFER, source, copy)
+    }
+
+    pub fn with_buffer(size: usize, source: R, copy: W) -> Self {
         Self {
             source,
             copy,
-            buffer: vec![0; BUFFER].into(),
+            buffer: vec![0; size.min(BUFFER)].into(),
             passed: 0,
             position: 0,
             end: 0,
@@ -163,7 +166,7 @@ impl<R: Read, W: Write> Input<R, W> {
 
     pub fn string(&mut self) -> Result<Vec<u8>> {
         self.string_up_to(LONGEST_STRING)?
-            .map_or_else(|| self.corrupt("a name of over 512 MiB"), Ok)
+            .map_or_else(|| self.corrupt("a string of over 512 MiB"), Ok)
     }
 
     /// A longer one is skipped.
