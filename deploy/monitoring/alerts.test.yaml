@@ -73,6 +73,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
             exp_annotations: {summary: 'The scheduled backup of shop/sick is over an hour late.', runbook_url: 'docs/troubleshooting.md#alerts'}
+  - name: a drill that has failed fires until one passes
+    interval: 1m
+    input_series:
+      - {series: 'valkey_cluster_drill_failed{namespace="shop", name="sick"}', values: 1x20 0x20}
+      - {series: 'valkey_cluster_drill_failed{namespace="shop", name="well"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: ValkeyDrillFailed
+        exp_alerts:
+          - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
+            exp_annotations: {summary: 'The last restore drill of shop/sick has failed or is stuck.', runbook_url: 'docs/troubleshooting.md#alerts'}
+      - {eval_time: 25m, alertname: ValkeyDrillFailed, exp_alerts: []}
   - name: none fires on a failover, a roll or a restore
     interval: 1m
     input_series:

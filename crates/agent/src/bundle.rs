@@ -1,7 +1,9 @@
 //! The modules of the image `valkey/valkey-bundle`. Only its entrypoint loads them, and the agent replaces that.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use valkey_operator_contract::Settings;
 
@@ -26,6 +28,16 @@ pub fn modules(root: &Path, settings: &Settings) -> Vec<PathBuf> {
         .collect();
     modules.sort();
     modules
+}
+
+/// Becomes a server with these settings and the image's modules, for a Job to restore into.
+pub fn exec_server(config: &Path) -> anyhow::Result<()> {
+    let mut server = Command::new("valkey-server");
+    server.arg(config);
+    for module in modules(Path::new("/"), &Settings(fs::read_to_string(config)?)) {
+        server.arg("--loadmodule").arg(module);
+    }
+    Err(anyhow::Error::new(server.exec()).context("cannot start valkey-server"))
 }
 
 #[cfg(test)]

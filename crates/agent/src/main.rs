@@ -63,13 +63,14 @@ fn dispatch(arguments: &[&str]) -> anyhow::Result<()> {
             .enable_all()
             .build()?
             .block_on(driver::run()),
+        ["exec-server", config] => bundle::exec_server(Path::new(config)),
         ["install", folder] => setup::install(Path::new(folder)),
         ["copy", from, to] => setup::copy(Path::new(from), Path::new(to)),
         ["chown", folder, user, group] => {
             setup::chown(Path::new(folder), user.parse()?, group.parse()?)
         }
         _ => bail!(
-            "usage: valkey-agent run | install FOLDER | copy FROM TO | chown FOLDER USER GROUP"
+            "usage: valkey-agent run | exec-server CONFIG | install FOLDER | copy FROM TO | chown FOLDER USER GROUP"
         ),
     }
 }

@@ -10,7 +10,7 @@ use valkey_operator_agent_core::outside_primary::{Answer, History, field};
 use valkey_operator_client::{Access, Error, Node};
 use valkey_operator_contract::{Source, SourceStatus, user};
 use valkey_operator_pki::{Identity, replica_client_config};
-use valkey_topology::{NodeView, Position};
+use valkey_topology::{NodeView, Position, Version};
 
 use crate::agent::Agent;
 use crate::crash;
@@ -76,7 +76,7 @@ pub async fn watch(agent: &Agent, log: Log) -> Infallible {
                     "this server cannot run some of its writes; its log names them".to_owned()
                 }),
             ),
-            needs_copier: false,
+            needs_copier: needs_copier(theirs, agent.core().view().map(|view| view.info.version)),
             lag_bytes: offset
                 .zip(linked.as_ref())
                 .map(|(theirs, ours)| theirs.saturating_sub(ours.info.position.offset)),
@@ -120,6 +120,16 @@ async fn ask_to_continue(mounted: &Mounted, source: &Source, ours: Option<Positi
 async fn failed_writes(agent: &Agent) -> Option<u64> {
     let server = agent.server.borrow().clone()?;
     field(&server.call("INFO", ["stats"]).await.ok()?, "unexpected_error_replies")?.parse().ok()
+}
+
+/// Redis changed its format with 7.4, and Valkey reads none from then on.
+fn needs_copier(info: &str, ours: Option<Version>) -> bool {
+    let version = |name| field(info, name)?.parse::<Version>().ok();
+    field(info, "cluster_enabled") == Some("1")
+        || match version("valkey_version") {
+            Some(theirs) => ours.is_some_and(|ours| !ours.reads(theirs)),
+            None => version("redis_version") >= Some(Version(7, 4, 0)),
+        }
 }
 
 /// A replica dies of a snapshot with a database that it lacks, and puts later writes to one into the wrong database.
@@ -171,4 +181,24 @@ async fn connect(mounted: &Mounted, source: &Source) -> Result<Node> {
         tls: tls.map(|tls| (tls.into(), source.endpoint.host.clone())),
     };
     Ok(Node::connect(address, &access, TIMEOUT).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_replication_cannot_follow_needs_the_copier() {
+        let cases = [
+            ("", false),
+            ("redis_version:7.2.7", false),
+            ("redis_version:7.4.0", true),
+            ("redis_version:6.2.1\r\ncluster_enabled:1", true),
+            ("redis_version:7.2.4\r\nvalkey_version:8.1.3", false),
+            ("redis_version:7.2.4\r\nvalkey_version:9.0.0", true),
+        ];
+        for (info, expected) in cases {
+            assert_eq!(needs_copier(info, Some(Version(8, 1, 0))), expected, "{info}");
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! An outside Redis or Valkey to copy.
 
 use kube::KubeSchema;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SecretKeyRef;
@@ -69,4 +70,54 @@ impl Default for Follow {
 
 fn client_port() -> u16 {
     6379
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FollowStatus {
+    /// `Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, `Streaming` changes,
+    /// or `Stopped` by something that cannot be copied.
+    pub state: FollowState,
+
+    /// While the copier is `Copying`: how many of the keys have arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub percent: Option<u8>,
+
+    /// How many bytes of the source's writes took over a second to arrive. Absent unless streaming
+    /// from a source that answers `INFO`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lag_bytes: Option<i64>,
+
+    /// While the copier is `Streaming`: the age of the oldest write that may not have arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lag_seconds: Option<i64>,
+
+    /// The last request to compare the two sides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum FollowState {
+    Held,
+    Connecting,
+    Copying,
+    Streaming,
+    Stopped,
+}
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    /// The value of the request.
+    pub request: String,
+    /// What it is doing, or what it has found.
+    pub message: String,
+    /// How many of the keys have been compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub percent: Option<u8>,
+    /// Absent until it has ended. True if the source took no more writes, and the copy had them all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passed: Option<bool>,
 }

@@ -30,7 +30,7 @@ pub use backup::{
     ValkeyBackupSpec, ValkeyBackupStatus,
 };
 pub use crd::crds;
-pub use follow::{Follow, FollowSentinel};
+pub use follow::{Comparison, Follow, FollowSentinel, FollowState, FollowStatus};
 pub use metrics::Metrics;
 pub use persistence::{Persistence, Retention, RetentionPolicy};
 pub use pod::{PodOptions, Scheduling, Spread};
@@ -39,9 +39,8 @@ pub use restore::{DrillStatus, Restore, RestorePhase, RestoreStatus};
 pub use settings::{Module, Setting};
 pub use spec::{Mode, ValkeyCluster, ValkeyClusterSpec};
 pub use status::{
-    CertificateStatus, FollowState, FollowStatus, KillCause, KillStatus, MemberRole, MemberState,
-    MemberStatus, Promotion, PromotionCause, ShardStatus, Survives, ValkeyClusterStatus,
-    VanishedPod,
+    CertificateStatus, KillCause, KillStatus, MemberRole, MemberState, MemberStatus, Promotion,
+    PromotionCause, ShardStatus, Survives, ValkeyClusterStatus, VanishedPod,
 };
 
 /// The API group, which is also the prefix of every label and annotation.

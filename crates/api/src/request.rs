@@ -15,11 +15,22 @@ pub enum Request {
     Restart,
     /// Replace the generated password of the named user, the `_internal` passwords, or the `_authority`.
     Rotate,
+    /// Compare a copy with its source, once that takes no more writes: every key, or only the lag if the value begins with `lag`.
+    Compare,
+    /// Restore the newest backup into a scratch server.
+    Drill,
 }
 
 impl Request {
-    pub const ALL: &[Self] =
-        &[Self::Switchover, Self::Rebuild, Self::AcceptLoss, Self::Restart, Self::Rotate];
+    pub const ALL: &[Self] = &[
+        Self::Switchover,
+        Self::Rebuild,
+        Self::AcceptLoss,
+        Self::Restart,
+        Self::Rotate,
+        Self::Compare,
+        Self::Drill,
+    ];
 
     pub fn annotation(self) -> &'static str {
         match self {
@@ -28,6 +39,8 @@ impl Request {
             Self::AcceptLoss => "valkey-operator.rs/accept-loss",
             Self::Restart => "valkey-operator.rs/restart",
             Self::Rotate => "valkey-operator.rs/rotate",
+            Self::Compare => "valkey-operator.rs/compare",
+            Self::Drill => "valkey-operator.rs/drill",
         }
     }
 }

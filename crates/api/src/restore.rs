@@ -39,7 +39,7 @@ impl Restore {
     }
 }
 
-#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(JsonSchema, Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RestoreStatus {
     /// The `spec.restore.id` that this is about.
@@ -66,12 +66,18 @@ pub enum RestorePhase {
     Skipped,
 }
 
+impl RestorePhase {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed | Self::Skipped)
+    }
+}
+
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DrillStatus {
     /// The ValkeyBackup that the last drill tried.
     pub backup: String,
-    /// When that drill ended.
+    /// When that drill began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
     /// Why it failed. Absent if it passed.

@@ -45,7 +45,7 @@ pub struct ValkeyClusterStatus {
 
     /// While `spec.follow` is set: how the copy gets on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub follow: Option<FollowStatus>,
+    pub follow: Option<crate::FollowStatus>,
 
     /// With `spec.externalAccess`: the addresses that outside clients start from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -54,9 +54,15 @@ pub struct ValkeyClusterStatus {
     /// The latest backups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backup: Option<crate::BackupSummary>,
-    /// How many keys `spec.bootstrap` brought, once it is done.
+    /// How many keys the last restore brought, once it is done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored_keys: Option<i64>,
+    /// The last `spec.restore`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<crate::RestoreStatus>,
+    /// The last restore drill.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drill: Option<crate::DrillStatus>,
     /// Each shard and its members.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<ShardStatus>,
@@ -75,27 +81,6 @@ impl ValkeyClusterStatus {
         };
         self.promotions.iter().enumerate().filter(is_new).map(|(_, promotion)| promotion)
     }
-}
-
-#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FollowStatus {
-    /// `Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, or `Streaming` changes.
-    pub state: FollowState,
-
-    /// How many bytes of the source's writes took over a second to arrive. Absent unless streaming
-    /// from a source that answers `INFO`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub lag_bytes: Option<i64>,
-}
-
-#[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum FollowState {
-    Held,
-    Connecting,
-    Copying,
-    Streaming,
 }
 
 #[derive(

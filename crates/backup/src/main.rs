@@ -1,8 +1,10 @@
 //! What a backup or restore Job runs. It finds the servers by itself, so Kubernetes can retry it while no operator runs.
 
 mod backup;
+mod check;
 mod earlier;
 mod files;
+mod follow;
 mod functions;
 mod layout;
 mod manifest;
@@ -13,7 +15,9 @@ mod retention;
 mod store;
 
 use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -21,8 +25,8 @@ use rustix::fs::Mode;
 use rustix::process::umask;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
-use valkey_operator_contract::UMASK;
 use valkey_operator_contract::job::{self, Refusal, Report, Task, Work, refuse};
+use valkey_operator_contract::{UMASK, path};
 
 use crate::layout::Valkey;
 use crate::manifest::Series;
@@ -33,12 +37,15 @@ const TERMINATION_LOG: &str = "/dev/termination-log";
 
 const CLEANUP: Duration = Duration::from_secs(5);
 
+/// Set on `SIGTERM`.
+static MUST_STOP: AtomicBool = AtomicBool::new(false);
+
 #[tokio::main(worker_threads = 2)]
 async fn main() {
     tracing_subscriber::fmt()
         .with_ansi(false)
         .with_target(false)
-        .with_env_filter("warn,fred=off,valkey_backup=info")
+        .with_env_filter("warn,fred=off,valkey_backup=info,valkey_operator_copier=info")
         .init();
     valkey_operator_pki::install_provider();
     umask(Mode::from_raw_mode(UMASK as _));
@@ -68,9 +75,16 @@ async fn until_stopped(credentials: Arc<Credentials>) -> Result<Report> {
         |store| Folder::open(store, &task.folder, task.has_credentials.then_some(&credentials));
     let folder = task.store.as_ref().map(open).transpose()?;
     let written = folder.clone().filter(|_| matches!(task.work, Work::Backup { .. }));
+    // The copier first finishes its batch, so that the next one can go on from there.
+    let grace = if matches!(task.work, Work::Copy(_)) { CLEANUP } else { Duration::ZERO };
+    let stopped = async {
+        terminate.recv().await;
+        MUST_STOP.store(true, Ordering::Relaxed);
+        tokio::time::sleep(grace).await;
+    };
     let outcome = tokio::select! {
         outcome = spawn_blocking(move || run(&task, folder.as_ref(), &credentials)) => outcome?,
-        _ = terminate.recv() => Err(anyhow!("its pod was stopped")),
+        () = stopped => Err(anyhow!(job::STOPPED)),
     };
     if let Some(folder) = written.filter(|_| outcome.is_err()) {
         let _the_store_may_be_down =
@@ -106,10 +120,17 @@ fn run(task: &Task, folder: Option<&Folder>, credentials: &Credentials) -> Resul
             }
             Ok(report)
         }
-        Work::Restore { files, target } => restore::run(&valkey, folder()?, files, *target),
-        Work::Check { .. } | Work::Copy(_) | Work::Compare { .. } | Work::Serve => {
-            refuse("this program does not know the task")
+        Work::Restore { files, target, id: _ } => restore::run(&valkey, folder()?, files, *target),
+        Work::Check { files, server, subject: _ } => {
+            let mut agent = Command::new(Path::new(path::AGENT).join(path::AGENT_PROGRAM));
+            agent.arg("exec-server");
+            check::run(folder()?, files, server, (agent, Path::new(job::SCRATCH)))
         }
+        Work::Copy(copy) => follow::copy(&valkey, copy, &MUST_STOP),
+        Work::Compare { copy, compares_keys, request: _ } => {
+            follow::compare(&valkey, copy.as_deref(), *compares_keys)
+        }
+        Work::Serve => refuse("this program does not know the task"),
     }
 }
 

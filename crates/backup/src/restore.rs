@@ -1,6 +1,6 @@
 //! Checks every file, and then sends each key to whichever primary has its slot.
 //!
-//! No client can sign in yet, so an attempt begins by emptying the servers.
+//! No client can sign in, so an attempt begins by emptying the servers.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

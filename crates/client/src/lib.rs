@@ -10,6 +10,6 @@ mod node;
 mod plan;
 
 pub use error::Error;
-pub use moves::{Limits, copy_functions, move_keys};
+pub use moves::{Limits, copy_functions, delete_libraries, move_keys};
 pub use node::{Access, Node};
 pub use plan::{RunError, run_plan};

@@ -83,6 +83,17 @@ pub async fn copy_functions(source: &Node, target: &Node) -> Result<(), Error> {
         .map(drop)
 }
 
+/// Deletes the libraries of functions whose names begin with `prefix`.
+pub async fn delete_libraries(node: &Node, prefix: &str) -> Result<(), Error> {
+    let arguments = vec!["LIST".into(), "LIBRARYNAME".into(), format!("{prefix}*").into()];
+    for library in node.exchange("FUNCTION", arguments, node.time_limit).await?.into_array() {
+        let name =
+            library.into_array().get(1).and_then(|name| name.as_string()).unwrap_or_default();
+        node.call("FUNCTION", ["DELETE".to_owned(), name]).await?;
+    }
+    Ok(())
+}
+
 async fn set_slots(node: &Node, slots: &SlotSet, state: &str, id: NodeId) -> Result<(), Error> {
     let set = |slot: Slot| {
         node.call("CLUSTER", ["SETSLOT", &slot.to_string(), state, id.as_str()].map(str::to_owned))

@@ -19,6 +19,8 @@ pub const CLAIM: &str = "/backups";
 pub const SCRATCH: &str = "/scratch";
 /// The exit code for a [`Refusal`].
 pub const REFUSED: i32 = 3;
+/// The message of a pod that was told to end.
+pub const STOPPED: &str = "its pod was stopped";
 /// Begins the names of the libraries of functions in which the copier notes how far each primary is.
 pub const CHECKPOINT_PREFIX: &str = "valkey_operator_checkpoint_";
 
@@ -73,16 +75,30 @@ pub enum Work {
         must_exist: bool,
     },
     Restore {
+        /// That of `spec.restore`, so that no Job is taken for that of a later restore.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<String>,
         /// Plain RDB files. With none, the manifest lists them.
         files: Vec<String>,
         target: Target,
     },
     /// Restores into a scratch server, and touches no cluster.
-    Check { files: Vec<String>, server: ScratchServer },
+    Check {
+        /// The ID of the restore, or the name of the backup of a drill.
+        subject: String,
+        files: Vec<String>,
+        server: ScratchServer,
+    },
     /// Keeps the cluster a copy of [`Login::source`], for as long as it runs.
     Copy(CopyTask),
     /// Compares the cluster with its source, and ends once that takes no more writes and the copy has all of them.
-    Compare { compares_keys: bool },
+    Compare {
+        /// The value of the request.
+        request: String,
+        /// The [`CopyTask::id`]. Absent if the primary is a replica of the source.
+        copy: Option<String>,
+        compares_keys: bool,
+    },
     /// Lets the plugin read and write the folder, through a forwarded port.
     Serve,
 }
@@ -108,6 +124,8 @@ pub struct CopyTask {
     pub largest_value: u64,
     /// That of the keyring when the Job was made, which shows whether its mounted login may be old.
     pub keyring_serial: u64,
+    /// Likewise that of the spec, which shows whether what made it fail may have been corrected.
+    pub generation: i64,
 }
 
 /// What the copier answers on [`PROGRESS`](crate::port::PROGRESS), in JSON.

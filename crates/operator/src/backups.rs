@@ -1,6 +1,5 @@
 //! One pass over one `ValkeyBackup`.
 
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,16 +10,13 @@ use kube::api::{DeleteParams, PatchParams, PostParams, Preconditions};
 use kube::runtime::controller::Action as Next;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, ResourceExt};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 use valkey_operator_api::{ValkeyBackup, ValkeyBackupStatus, condition};
-use valkey_operator_contract::port;
 use valkey_operator_reconcile::backup::{
     Action, BackupPlan, Inputs, being_restored, decide, secret_to_ask,
 };
-use valkey_operator_reconcile::inventory::{self, JobState};
 use valkey_operator_resources::{MANAGER, annotation, job};
 
+use crate::job_progress::percent;
 use crate::kubernetes::{CallError, Guarded, GuardedBackup, Namespaced, call, patch_of, set, test};
 use crate::pass::Context;
 
@@ -184,11 +180,4 @@ impl Pass<'_> {
         }
         Ok(())
     }
-}
-
-async fn percent(job: Option<&inventory::Job>) -> Option<u8> {
-    let JobState::Working { ip: Some(ip), .. } = job?.state else { return None };
-    let ask =
-        async { TcpStream::connect(SocketAddr::new(ip, port::PROGRESS)).await?.read_u8().await };
-    tokio::time::timeout(Duration::from_millis(500), ask).await.ok()?.ok()
 }

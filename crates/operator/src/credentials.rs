@@ -12,14 +12,16 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::Result;
 use k8s_openapi::ByteString;
 use rand::distr::{Alphanumeric, SampleString};
-use valkey_operator_api::Auth;
+use valkey_operator_api::{Auth, RestorePhase, RestoreStatus};
 use valkey_operator_client::Access;
 use valkey_operator_contract::{OPERATOR_NAME, Source, user};
 use valkey_operator_pki::{Authority, Identity, Supplied, Usage, pinning_client_config};
 use valkey_operator_reconcile::KeyringChange;
 use valkey_operator_reconcile::snapshot::Credential;
 use valkey_operator_resources::Blueprint;
-use valkey_operator_resources::keyring::{Account, Internal, Keyring, Pki, Restore, Staged};
+use valkey_operator_resources::keyring::{
+    Account, InPlaceRestores, Internal, Keyring, Pki, Restore, Staged,
+};
 
 pub use self::stored::Material;
 
@@ -42,9 +44,29 @@ pub fn generate(blueprint: &Blueprint, begins_restore: bool, now: SystemTime) ->
         internal: Staged::new(new_internal()),
         exporter: new_password(),
         restore: begins_restore.then_some(Restore::Pending),
+        in_place_restores: skip_restore(blueprint, InPlaceRestores::default()),
         resource_uid: blueprint.uid.clone(),
         ..Keyring::default()
     })
+}
+
+/// A manifest that still has its last `spec.restore` must not undo later writes when it makes the resource again.
+fn skip_restore(blueprint: &Blueprint, mut restores: InPlaceRestores) -> InPlaceRestores {
+    if let Some(wanted) =
+        blueprint.spec.restore.as_ref().filter(|it| !restores.ids.contains(&it.id))
+    {
+        let message = Some(
+            "it was there when the cluster was created; a new one starts from spec.bootstrap"
+                .to_owned(),
+        );
+        restores.record(RestoreStatus {
+            id: wanted.id.clone(),
+            phase: RestorePhase::Skipped,
+            safety_backup: None,
+            message,
+        });
+    }
+    restores
 }
 
 pub fn evolve(
@@ -73,7 +95,11 @@ pub fn evolve(
     } else {
         keyring.client_ca
     });
-    keyring.source = inputs.source.clone().unwrap_or(keyring.source);
+    keyring.source = match inputs.source.clone() {
+        // The copier catches up after `spec.follow` is removed.
+        Ok(None) if keyring.has_copier() => keyring.source,
+        source => source.unwrap_or(keyring.source),
+    };
     keyring.pki.all_mut().try_for_each(|pki| renew(blueprint, pki, now))?;
     keyring.serial += u64::from(keyring != *stored);
     Ok(keyring)
@@ -128,8 +154,19 @@ fn apply(
         }
         KeyringChange::MarkPublished => keyring.is_published = true,
         KeyringChange::FinishRestore { keys, skipped } => {
-            keyring.restore = Some(Restore::Done { keys, skipped })
+            keyring.restore = Some(Restore::Done { keys, skipped });
+            let last = keyring.in_place_restores.last.iter_mut();
+            last.filter(|last| last.phase == RestorePhase::Loading)
+                .for_each(|last| last.phase = RestorePhase::Complete);
         }
+        KeyringChange::RecordRestore(status) => {
+            if status.phase == RestorePhase::Loading {
+                keyring.restore = Some(Restore::Pending);
+            }
+            keyring.in_place_restores.record(status);
+        }
+        KeyringChange::AcceptFiles(files) => keyring.in_place_restores.checked = Some(*files),
+        KeyringChange::SetCopy(copy) => keyring.copy = copy,
     }
     Ok(())
 }

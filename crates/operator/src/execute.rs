@@ -14,7 +14,8 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::json;
 use tracing::Instrument;
 use valkey_operator_api::ValkeyCluster;
-use valkey_operator_client::copy_functions;
+use valkey_operator_client::{copy_functions, delete_libraries};
+use valkey_operator_contract::job::CHECKPOINT_PREFIX;
 use valkey_operator_contract::{DryRunRequest, user};
 use valkey_operator_plan::Planned;
 use valkey_operator_reconcile::Step;
@@ -79,14 +80,15 @@ impl Executor<'_> {
         let blueprint = self.blueprint;
         match step {
             Step::WriteSecrets(changes) => self.write_secrets(changes).await,
-            Step::CreateRestoreJob(location) => {
-                self.create(&job::restore(blueprint, location)?).await
+            Step::CreateJob(job) => self.create(&job.build(blueprint)?).await,
+            Step::DeleteJob { kind, uid } => {
+                self.delete::<Job>(&kind.name(blueprint), Some(uid)).await
             }
-            Step::DeleteRestoreJob { uid } => {
-                self.delete::<Job>(&job::restore_name(blueprint), Some(uid)).await
+            Step::DeleteCheckpoints { member } => {
+                Ok(delete_libraries(self.server(*member)?, CHECKPOINT_PREFIX).await?)
             }
-            Step::StartBackup { name } => {
-                self.create(&objects::asked(job::scheduled_backup(blueprint, name))?).await
+            Step::StartBackup { name, is_scheduled } => {
+                self.create(&objects::asked(job::own_backup(blueprint, name, *is_scheduled))?).await
             }
             Step::Apply(object) => self.apply_object(*object).await,
             Step::Remove(object) => self.remove_object(*object).await,

@@ -13,6 +13,7 @@ mod credentials;
 mod execute;
 mod health;
 pub mod inspect;
+mod job_progress;
 mod kubernetes;
 mod lease;
 mod links;

@@ -28,6 +28,7 @@ use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, li
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::snapshot::{History, Shard};
 use valkey_operator_reconcile::{Snapshot, inventory};
+use valkey_operator_resources::keyring::Keyring;
 use valkey_operator_resources::{Blueprint, OperatorConfig, annotation};
 
 use self::members::CachedObjects;
@@ -91,12 +92,15 @@ impl Observer {
             zones: source.zones(&shards, &told.zones),
             max_memory: source.max_memory(&shards, &told.max_memory),
             retained_pvcs: source.retained_pvcs(&shards),
+            has_copier: stored.keyring().is_some_and(Keyring::has_copier),
             ..blueprint
         };
 
         let source = Source { context, blueprint: &blueprint };
         let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();
-        let restore = if stored.is_restoring() { Some(source.restoration().await?) } else { None };
+        let (restore, requested_restore) =
+            (source.restore(stored.keyring()), source.requested_restore());
+        let jobs = source.jobs(stored.keyring()).await?;
         let backups = source.backups();
         let (mut objects, material) = tokio::try_join!(
             source.objects(&shards),
@@ -138,6 +142,8 @@ impl Observer {
             objects,
             shards,
             restore,
+            requested_restore,
+            jobs,
             backups,
             nodes,
             network_policies,

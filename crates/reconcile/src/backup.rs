@@ -4,7 +4,8 @@ mod endpoint;
 mod retention;
 
 use valkey_operator_api::{
-    Location, ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition, limit, reason,
+    Location, RestorePhase, ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition, limit,
+    reason,
 };
 use valkey_operator_contract::job::Report;
 use valkey_operator_plan::Finding;
@@ -82,7 +83,7 @@ pub fn decide<'a>(inputs: &Inputs<'a>) -> BackupPlan<'a> {
             (Progress::Failed(format!("The backup failed: {why}")), None)
         }
         Some(JobState::Void) => replace_job(),
-        Some(_) if retention::is_outdated(inputs) => replace_job(),
+        Some(_) if retention::is_outdated(inputs) || is_being_overwritten(inputs) => replace_job(),
         Some(JobState::Stuck(stuck)) => (Progress::Waiting(stuck.finding()), None),
         Some(JobState::Working { setback: Some(why), .. }) => {
             (working(format!("It is being tried again, after this: {why}")), None)
@@ -112,6 +113,18 @@ pub fn decide<'a>(inputs: &Inputs<'a>) -> BackupPlan<'a> {
         Progress::Failed(_) => retention::obsolete(inputs, &[]),
     };
     BackupPlan { action, obsolete, status: describe(inputs, status, &progress) }
+}
+
+/// Then a Job would save a mix of the old data and the new.
+fn is_being_overwritten(inputs: &Inputs<'_>) -> bool {
+    let Some(status) = inputs.cluster.and_then(|cluster| cluster.status.as_ref()) else {
+        return false;
+    };
+    status.restore.as_ref().is_some_and(|restore| restore.phase == RestorePhase::Loading)
+        || status
+            .conditions
+            .iter()
+            .any(|it| it.type_ == condition::AVAILABLE && it.reason == reason::COPYING)
 }
 
 /// The location is stored before the Job is made, so that status never names another than the Job's.
@@ -151,7 +164,7 @@ fn start<'a>(inputs: &Inputs<'_>, stored: &mut Option<Location>) -> (Progress<'a
     if must_exist {
         // Its Job reads only the store.
     } else if status.shard_count.unwrap_or_default() == 0
-        || matches!(outage, None | Some(reason::HIBERNATED | reason::RESTORING))
+        || matches!(outage, None | Some(reason::HIBERNATED | reason::RESTORING | reason::COPYING))
     {
         return pending("is not serving");
     } else if status.slots_to_move.is_some()

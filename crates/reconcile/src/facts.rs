@@ -3,6 +3,7 @@
 //! Unknown is never taken for absent.
 
 mod backups;
+mod copier;
 mod copies;
 mod full_syncs;
 mod hibernation;
@@ -14,6 +15,7 @@ mod moves;
 mod primary;
 mod primary_record;
 mod quorum;
+mod restores;
 mod rollout;
 mod timers;
 mod vanished_pods;
@@ -28,6 +30,7 @@ use self::layout::Layout;
 use crate::snapshot::{Shard, Snapshot};
 
 pub(crate) use backups::last_due;
+pub(crate) use copier::Loss;
 pub(crate) use copies::{Review, require};
 pub(crate) use liveness::would_reuse_an_epoch;
 pub use members::extent;

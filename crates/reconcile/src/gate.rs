@@ -6,6 +6,7 @@ mod replication_mode;
 use valkey_operator_api::reason;
 use valkey_operator_contract::{Command, MemberId};
 use valkey_operator_plan::{Finding, Gate};
+use valkey_operator_resources::job::JobKind;
 use valkey_topology::planner::{DiskState, NoCandidate, choose_candidate};
 use valkey_topology::{Failover, NodeView, Operation};
 
@@ -159,10 +160,19 @@ fn review_step(facts: &Facts, step: &Step) -> Review {
             let (shard, member) = find(*member)?;
             may_command(facts, shard, member, *command)
         }
-        Step::CreateRestoreJob(_) => {
-            require(facts.is_restoring(), "clients may have written to this cluster")
+        Step::CreateJob(job) => match job.kind() {
+            JobKind::Restore => {
+                require(facts.is_restoring(), "clients may have written to this cluster")
+            }
+            JobKind::Copy => {
+                require(facts.is_copier_allowed(), "clients may have written to this cluster")
+            }
+            JobKind::Check | JobKind::Drill | JobKind::Compare => Ok(()),
+        },
+        Step::DeleteCheckpoints { .. } => {
+            require(!facts.is_copier_allowed(), "the copier goes on from them")
         }
-        Step::DeleteRestoreJob { .. }
+        Step::DeleteJob { .. }
         | Step::StartBackup { .. }
         | Step::WriteSecrets(_)
         | Step::Apply(_)

@@ -138,6 +138,7 @@ fn backup(backup: &ValkeyBackup, blueprint: &Blueprint) -> Backup {
         name: backup.metadata.name.clone().unwrap_or_default(),
         is_scheduled: is_scheduled(blueprint, backup),
         destination: backup.spec.destination.clone(),
+        location: backup.status.as_ref().and_then(|status| status.location.clone()),
         created: backup.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
         completed: backup
             .condition(condition::COMPLETE)

@@ -5,7 +5,8 @@ use valkey_operator_plan::{Gate, Lane, Stage};
 
 use crate::facts::Facts;
 use crate::gate::SafetyGate;
-use crate::stages::backup::{restore, schedule};
+use crate::stages::backup::{drill, in_place, restore, schedule};
+use crate::stages::copy::{compare, lifecycle};
 use crate::stages::diagnosis::{health, paths, pods, servers};
 use crate::stages::failover::{
     balance, bootstrap, follow, primary_record, promote, routing, switchover, write_lease,
@@ -70,8 +71,12 @@ pub fn pipeline_behind(gate: impl Gate<Facts, Step> + 'static) -> Pipeline {
         .then(always("unknown-requests", requests::unknown))
         .then(repair("capacity", capacity::report))
         .then(repair("health", health::plan))
+        .then(repair("copy", lifecycle::plan))
+        .then(repair("compare", compare::plan))
         .then(repair("restore", restore::plan))
+        .then(repair("restore-in-place", in_place::plan))
         .then(repair("schedule", schedule::plan))
+        .then(always("drill", drill::plan))
         .then(disruptive("failing-disk", switchover::failing_disk))
         .then(disruptive("switchover", switchover::requested))
         .then(disruptive("rebuild", rebuild::plan))

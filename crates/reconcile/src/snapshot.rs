@@ -18,10 +18,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use valkey_operator_api::{MemberStatus, Request, ShardStatus, ValkeyClusterStatus};
 use valkey_operator_contract::MemberId;
+use valkey_operator_resources::job::JobKind;
 use valkey_operator_resources::{Blueprint, DesiredRevision, InvalidSpec};
 use valkey_topology::{NodeId, NodeView};
 
-pub use backup::{Backup, Job, JobState, NoSource, Restoration, StuckJob};
+pub use backup::{Backup, Job, JobState, NoSource, RestoreSource, StuckJob};
 pub(crate) use disk::FULL_PERCENT;
 pub use history::History;
 pub(crate) use history::{FullSync, Timer};
@@ -48,8 +49,13 @@ pub struct Snapshot {
     pub objects: Vec<(ObjectId, ObjectState)>,
     /// By index: those of the spec, and any beyond that still have an object.
     pub shards: Vec<Shard>,
-    /// While the cluster is being restored.
-    pub restore: Option<Restoration>,
+    /// While the servers are being filled from a backup: which.
+    pub restore: Option<RestoreSource>,
+    /// That of `spec.restore`.
+    #[serde(default)]
+    pub requested_restore: Option<RestoreSource>,
+    #[serde(default)]
+    pub jobs: BTreeMap<JobKind, Result<Job, NameConflict>>,
     /// The cluster's `ValkeyBackup`s, oldest first.
     pub backups: Vec<Backup>,
     /// The Kubernetes nodes that members run or ran on. One that is missing here has been deleted.
@@ -95,6 +101,11 @@ impl Snapshot {
 
     pub(crate) fn is_restoring(&self) -> bool {
         self.restore.is_some()
+    }
+
+    /// Unless someone else's has its name.
+    pub fn job(&self, kind: JobKind) -> Option<&Job> {
+        self.jobs.get(&kind)?.as_ref().ok()
     }
 
     pub(crate) fn previous_status(&self, shard: &Shard) -> Option<&ShardStatus> {

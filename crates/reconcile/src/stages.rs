@@ -1,8 +1,10 @@
 //! The stages, grouped by subject. `pipeline` has their order.
 
 pub mod backup;
+pub mod copy;
 pub mod diagnosis;
 pub mod failover;
+mod jobs;
 pub mod membership;
 pub mod objects;
 pub mod requests;

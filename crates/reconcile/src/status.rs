@@ -1,13 +1,14 @@
 //! What the user sees: a pure function of the snapshot, the plan and what failed.
 
 mod conditions;
+mod follow;
 mod promotions;
 mod shards;
 mod survives;
 
 use std::collections::BTreeSet;
 
-use valkey_operator_api::{FollowState, FollowStatus, ValkeyClusterStatus, reason};
+use valkey_operator_api::{ValkeyClusterStatus, reason};
 use valkey_operator_contract::External;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::keyring::Restore;
@@ -78,7 +79,9 @@ pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyCluster
         shard_count: count(facts.voting_shards().count()).filter(|_| facts.is_formed()).or(Some(0)),
         slots_to_move: count(facts.pending_moves().iter().map(|planned| planned.slots.len()).sum()),
         pods_to_replace: count(facts.members().filter(|member| facts.is_stale(member)).count()),
-        follow: follow(facts),
+        follow: follow::describe(facts),
+        restore: facts.restore_status(),
+        drill: facts.drill_status(),
         external_addresses: external_addresses(facts),
         backup: facts.backup_summary(&promotions),
         restored_keys: match &facts.secrets.restore {
@@ -102,25 +105,6 @@ fn external_addresses(facts: &Facts) -> Vec<String> {
             .to_string()
     };
     facts.blueprint.external.values().map(address).collect()
-}
-
-fn follow(facts: &Facts) -> Option<FollowStatus> {
-    let source = facts.blueprint.source()?;
-    let copy = facts
-        .shard(0)?
-        .recorded_primary()
-        .filter(|(_, view)| view.info.source.as_ref() == Some(&source));
-    let (state, lag) = match copy {
-        Some((member, view)) if view.info.is_linked_replica() => (
-            FollowState::Streaming,
-            member.agent.as_ref().and_then(|agent| agent.source.as_ref()?.lag_bytes),
-        ),
-        Some((member, _)) if member.keeps_copy().is_some() => (FollowState::Held, None),
-        Some((_, view)) if view.is_copying() => (FollowState::Copying, None),
-        None if facts.keys_blocking_follow(facts.shard(0)?).is_some() => (FollowState::Held, None),
-        _ => (FollowState::Connecting, None),
-    };
-    Some(FollowStatus { state, lag_bytes: lag.and_then(|lag| lag.try_into().ok()) })
 }
 
 /// For a resource that could not be read or observed, so that there is no snapshot.

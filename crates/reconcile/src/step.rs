@@ -1,9 +1,10 @@
 use std::fmt;
 
 use serde::Serialize;
-use valkey_operator_api::{Location, Request};
+use valkey_operator_api::{Request, RestoreStatus};
 use valkey_operator_contract::{Command, MemberId};
-use valkey_operator_resources::keyring::Waits;
+use valkey_operator_resources::job::{ClusterJob, JobKind};
+use valkey_operator_resources::keyring::{Files, LiveCopy, Waits};
 use valkey_topology::{NodeId, NodeView, Operation, RoleChange, SlotSet};
 
 use crate::snapshot::{Credential, LiveMember, Member, ObjectId, PrimaryRecord, Routing};
@@ -156,13 +157,19 @@ pub enum Step {
         member: MemberId,
         command: Command,
     },
-    CreateRestoreJob(Box<Location>),
-    DeleteRestoreJob {
+    /// Removes the copier's checkpoints from a primary.
+    DeleteCheckpoints {
+        member: MemberId,
+    },
+    CreateJob(Box<ClusterJob>),
+    DeleteJob {
+        kind: JobKind,
         uid: String,
     },
     /// Creates a `ValkeyBackup`.
     StartBackup {
         name: String,
+        is_scheduled: bool,
     },
     /// Removes a request's annotation, if it still has this value and the steps on `after` have succeeded.
     CloseRequest {
@@ -187,6 +194,12 @@ pub enum KeyringChange {
     MarkPublished,
     /// Lets clients in.
     FinishRestore { keys: u64, skipped: Vec<String> },
+    /// Notes how far `spec.restore` has come, which decides who may sign in.
+    RecordRestore(RestoreStatus),
+    /// Notes what that restore is to load.
+    AcceptFiles(Box<Files>),
+    /// Begins, advances or forgets the copier's copy.
+    SetCopy(Option<LiveCopy>),
 }
 
 /// What a server must still be, on the connection that runs an operation.
@@ -217,7 +230,8 @@ pub enum Order {
     StatefulSet(u16),
     Member(MemberId),
     Request(Request),
-    Jobs,
+    Job(JobKind),
+    Backups,
 }
 
 impl Step {
@@ -241,13 +255,24 @@ impl Step {
         }
     }
 
+    /// Whether it only looks at the data, so that `Ready` must not flicker for it.
+    pub(crate) fn is_passive(&self) -> bool {
+        matches!(
+            self.order(),
+            Order::Backups
+                | Order::Job(JobKind::Drill | JobKind::Compare)
+                | Order::Request(Request::Drill | Request::Compare)
+        )
+    }
+
     #[doc(hidden)]
     pub fn order(&self) -> Order {
         match *self {
-            Self::WriteSecrets(_) => Order::Secrets,
-            Self::CreateRestoreJob(_)
-            | Self::DeleteRestoreJob { .. }
-            | Self::StartBackup { .. } => Order::Jobs,
+            // The keyring forgets a copy only once its checkpoints are gone.
+            Self::WriteSecrets(_) | Self::DeleteCheckpoints { .. } => Order::Secrets,
+            Self::CreateJob(ref job) => Order::Job(job.kind()),
+            Self::DeleteJob { kind, .. } => Order::Job(kind),
+            Self::StartBackup { .. } => Order::Backups,
             Self::Apply(object) | Self::Remove(object) => Order::Object(object),
             Self::RecordPrimary { .. } => Order::Object(ObjectId::ClientService),
             Self::CreateStatefulSet { shard, .. }
@@ -288,9 +313,12 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::WriteSecrets(_) => f.write_str("write the Secrets"),
-            Self::CreateRestoreJob(_) => f.write_str("create the restore Job"),
-            Self::DeleteRestoreJob { .. } => f.write_str("delete the restore Job"),
-            Self::StartBackup { name } => write!(f, "create ValkeyBackup {name}"),
+            Self::CreateJob(job) => write!(f, "create the {} Job", job.kind().word()),
+            Self::DeleteJob { kind, .. } => write!(f, "delete the {} Job", kind.word()),
+            Self::DeleteCheckpoints { member } => {
+                write!(f, "delete the copier's checkpoints on {member}")
+            }
+            Self::StartBackup { name, .. } => write!(f, "create ValkeyBackup {name}"),
             Self::Apply(object) => write!(f, "apply {object}"),
             Self::Remove(object) => write!(f, "delete {object}"),
             Self::CreateStatefulSet { shard, .. } => {

@@ -60,7 +60,7 @@ fn pass(
     cluster: Option<&ValkeyCluster>,
     job: Option<JobState>,
 ) -> Option<Action> {
-    let job = job.map(|state| Job { uid: "job".into(), state, spared: None });
+    let job = job.map(|state| Job { uid: "job".into(), state, ..Job::default() });
     pass_with(backup, cluster, job, &[], None)
 }
 
@@ -150,7 +150,7 @@ fn only_the_clusters_own_keep_removes_scheduled_backups() {
         let blueprint =
             Blueprint { uid: String::from(uid), ..Blueprint::new(&cluster, operator()) };
         let name = job::scheduled_name(&blueprint, "202612250300");
-        let mut backup = job::scheduled_backup(&blueprint, &name).unwrap();
+        let mut backup = job::own_backup(&blueprint, &name, true).unwrap();
         backup.spec.keep = Some(1);
         backup
     };
@@ -195,19 +195,39 @@ fn a_job_is_told_the_folders_that_its_series_names_in_its_store() {
 fn a_job_that_does_not_know_of_a_restore_is_replaced() {
     let (source, mut copy) = (serving("source"), serving("copy"));
     copy.spec.bootstrap = from_value(json!({"location": {"path": "/shop/db/old.1/"}})).unwrap();
-    let restored = Vec::from_iter(being_restored(&copy, |_| None));
+    let restored = being_restored(&copy, |_| None);
     let is_replaced = |folders: &[&str]| {
         let spared = Spared {
             folders: folders.iter().map(|it| it.to_string()).collect(),
             ..Spared::default()
         };
         let state = JobState::Working { ip: None, setback: None };
-        let job = Job { uid: "job".into(), state, spared: Some(spared) };
+        let work = json!({"Backup": {"origin": {"namespace": "", "name": "", "uid": ""}, "keep": 1, "folders": spared.folders}});
+        let job = Job { state, work: from_value(work).unwrap(), ..Job::default() };
         pass_with(&mut begun_on(&source), Some(&source), Some(job), &restored, None).is_some()
     };
     assert!(is_replaced(&[]) && !is_replaced(&["old.1"]));
     copy.status.as_mut().unwrap().restored_keys = Some(1);
-    assert_eq!(being_restored(&copy, |_| None), None);
+    assert!(being_restored(&copy, |_| None).is_empty());
+    copy.spec.restore = from_value(json!({"id": "second", "location": {"path": "p"}})).unwrap();
+    for (id, phase, count) in
+        [("first", "Complete", 1), ("second", "Loading", 1), ("second", "Complete", 0)]
+    {
+        copy.status.as_mut().unwrap().restore =
+            from_value(json!({"id": id, "phase": phase})).unwrap();
+        assert_eq!(being_restored(&copy, |_| None).len(), count, "{id} {phase}");
+    }
+}
+
+#[test]
+fn a_backup_that_runs_when_a_restore_begins_to_load_starts_again() {
+    let mut cluster = serving("db");
+    let working = || Some(JobState::Working { ip: None, setback: None });
+    assert!(pass(&mut begun_on(&cluster), Some(&cluster), working()).is_none());
+    let mut backup = begun_on(&cluster);
+    cluster.status.as_mut().unwrap().restore =
+        from_value(json!({"id": "a", "phase": "Loading"})).unwrap();
+    assert!(matches!(pass(&mut backup, Some(&cluster), working()), Some(Action::DeleteJob { .. })));
 }
 
 #[test]

@@ -27,6 +27,14 @@ const IMPORT: &str = "+ping +select +cluster|syncslots +@write ~*";
 const JOB: &str = "+client|info +cluster|info +cluster|nodes +replconf +sync";
 const JOB_WHILE_RESTORING: &str =
     "+select +flushall +restore +msetnx +unlink +wait +function|flush +function|load ~*";
+/// Before the other rules. A module's commands are often in no category.
+const JOB_WHILE_COPYING: &str = "+@all -@admin +client|list +client|kill &*";
+/// To compare the keys with the source's.
+const JOB_WHILE_FOLLOWING: &str = "+@read +select +function|list ~*";
+/// To remove the copier's checkpoints.
+const OPERATOR_OF_COPY: &str = " +function|list +function|delete";
+/// The default user's in the ACL file, because Valkey checks them when it loads an append-only file.
+const ALL: &str = "~* &* +@all";
 const EXPORTER: &str =
     "+ping +info +client|setname +cluster|info +latency|latest +latency|histogram +slowlog|len";
 
@@ -76,23 +84,39 @@ pub fn replication_login(keyring: &Keyring) -> String {
 /// The lines of users whose rules have yet to be accepted, and always that of a default user with limits.
 pub fn unverified(blueprint: &Blueprint, keyring: &Keyring) -> Vec<String> {
     let line = |(name, rules): (String, String)| match keyring.accounts.get(&name)? {
-        _ if name == user::DEFAULT => default_line(blueprint, keyring, &rules)
+        _ if name == user::DEFAULT => default_line(blueprint, keyring, &limited(keyring, &rules))
             .or_else(|| Some(format!("user {name} off {rules}"))),
-        account => (account.rules.as_ref() != Some(&rules))
-            .then(|| format!("user {name} {} {} {rules}", state(keyring), login(account))),
+        account => (account.rules.as_ref() != Some(&rules)).then(|| {
+            format!(
+                "user {name} {} {} {}",
+                state(keyring),
+                login(account),
+                limited(keyring, &rules)
+            )
+        }),
     };
     blueprint.acl_rules().into_iter().filter_map(line).collect()
 }
 
 pub fn limited_default_user(blueprint: &Blueprint, keyring: &Keyring) -> Option<String> {
-    default_line(blueprint, keyring, keyring.accounts.get(user::DEFAULT)?.rules.as_ref()?)
+    let rules = keyring.accounts.get(user::DEFAULT).and_then(|account| account.rules.as_deref());
+    default_line(
+        blueprint,
+        keyring,
+        &limited(keyring, rules.or(keyring.has_copier().then_some(ALL))?),
+    )
+}
+
+/// The copier's servers are primaries, so only their rules make them read-only.
+fn limited(keyring: &Keyring, rules: &str) -> String {
+    if keyring.has_copier() { format!("{rules} -@write") } else { rules.to_owned() }
 }
 
 /// Absent while that user is off.
 fn default_line(blueprint: &Blueprint, keyring: &Keyring, rules: &str) -> Option<String> {
     let auth = blueprint.auth();
     let login = match keyring.accounts.get(user::DEFAULT) {
-        _ if keyring.is_restoring() || auth.disable_default_user => return None,
+        _ if keyring.is_closed() || auth.disable_default_user => return None,
         _ if auth.anonymous => "nopass".to_owned(),
         account => login(account?),
     };
@@ -101,28 +125,32 @@ fn default_line(blueprint: &Blueprint, keyring: &Keyring, rules: &str) -> Option
 
 /// The `default` line is always written, because without one Valkey lets everyone in.
 fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str, sees_moves: &str) -> String {
-    // It always has every right here, because Valkey checks them when it loads an append-only file.
-    const ALL: &str = "~* &* +@all";
     let default = default_line(blueprint, keyring, ALL)
         .unwrap_or_else(|| format!("user {} off {ALL}", user::DEFAULT));
     let (operator, agent) = match blueprint.is_replication_mode() {
         true => (OPERATOR_OF_STANDALONE.to_owned(), AGENT_OF_STANDALONE),
         false => (format!("{OPERATOR_OF_CLUSTER} {moves}"), AGENT_OF_CLUSTER),
     };
-    let declared = keyring.accounts.iter().filter(|(name, _)| *name != user::DEFAULT);
+    // A user that is deleted loses its connections, and one that is off keeps them.
+    let declared =
+        keyring.accounts.iter().filter(|(name, _)| *name != user::DEFAULT && !keyring.is_closed());
     let declared = declared.filter_map(|(name, account)| {
         Some(format!(
-            "user {name} {} {} {}\n",
-            state(keyring),
+            "user {name} on {} {}\n",
             login(account),
-            account.rules.as_ref()?
+            limited(keyring, account.rules.as_ref()?)
         ))
     });
-    let job = if keyring.is_restoring() {
-        format!("{JOB} {JOB_WHILE_RESTORING}")
-    } else {
-        JOB.to_owned()
-    };
+    let operator = operator + if keyring.copy.is_some() { OPERATOR_OF_COPY } else { "" };
+    let job = [
+        (keyring.has_copier(), JOB_WHILE_COPYING),
+        (true, JOB),
+        (keyring.source.is_some(), JOB_WHILE_FOLLOWING),
+        (keyring.is_restoring(), JOB_WHILE_RESTORING),
+    ];
+    let job =
+        Vec::from_iter(job.into_iter().filter_map(|(applies, rules)| applies.then_some(rules)))
+            .join(" ");
     let exporter = blueprint.spec.metrics.as_ref().map(|_| {
         format!(
             "user {} on {} {EXPORTER}\n",
@@ -155,7 +183,7 @@ fn users(blueprint: &Blueprint, keyring: &Keyring, moves: &str, sees_moves: &str
 }
 
 fn state(keyring: &Keyring) -> &'static str {
-    if keyring.is_restoring() { "off" } else { "on" }
+    if keyring.is_closed() { "off" } else { "on" }
 }
 
 fn login(account: &Account) -> String {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use valkey_operator_api::{
     Announce, Auth, ExternalAccess, Mode, Retention, SecretKeyRef, ValkeyCluster, ValkeyClusterSpec,
 };
-use valkey_operator_contract::{External, user};
+use valkey_operator_contract::{External, source_name, user};
 use valkey_topology::Endpoint;
 
 #[doc(hidden)]
@@ -45,6 +45,9 @@ pub struct Blueprint {
     pub retained_pvcs: BTreeMap<String, String>,
     /// The resources, such as `cpu`, that a LimitRange of the namespace has a default request for.
     pub namespace_requests: BTreeSet<String>,
+    /// [`Keyring::has_copier`](crate::keyring::Keyring::has_copier).
+    #[serde(default)]
+    pub has_copier: bool,
 }
 
 /// The Service that gives a pod a lasting address.
@@ -85,6 +88,7 @@ impl Blueprint {
             max_memory: BTreeMap::new(),
             retained_pvcs: BTreeMap::new(),
             namespace_requests: BTreeSet::new(),
+            has_copier: false,
         }
     }
 
@@ -198,12 +202,26 @@ impl Blueprint {
         self.spec.mode == Mode::Replication
     }
 
-    /// The outside primary to follow.
+    /// The outside primary that the primary is to be a replica of.
     pub fn source(&self) -> Option<Endpoint> {
-        self.spec
-            .follow
-            .as_ref()
-            .map(|follow| Endpoint { host: follow.host.clone(), port: follow.port })
+        self.source_endpoint().filter(|_| !self.needs_copier())
+    }
+
+    /// Whether replication cannot do what `spec.follow` asks for, as far as is known.
+    pub fn needs_copier(&self) -> bool {
+        let is_behind_sentinel = self.spec.follow.as_ref().is_some_and(|it| it.sentinel.is_some());
+        self.has_copier || is_behind_sentinel || !self.is_replication_mode()
+    }
+
+    /// What `spec.follow` names, whoever does the copying.
+    pub fn source_endpoint(&self) -> Option<Endpoint> {
+        let follow = self.spec.follow.as_ref()?;
+        Some(Endpoint { host: follow.host.clone(), port: follow.port })
+    }
+
+    pub fn source_name(&self) -> Option<String> {
+        let group = self.spec.follow.as_ref()?.sentinel.as_ref().map(|it| it.group.as_str());
+        Some(source_name(&self.source_endpoint()?, group))
     }
 
     /// For a StatefulSet that has yet to get its PVCs.

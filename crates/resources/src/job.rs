@@ -1,25 +1,20 @@
-//! The Jobs that back up and restore.
+//! The Jobs that back up, restore and copy.
 
 mod build;
+mod of_cluster;
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use valkey_operator_api::{Location, ValkeyBackup, ValkeyBackupSpec, label};
-use valkey_operator_contract::job::{Origin, Spared, Target, Work};
+use valkey_operator_contract::job::{Origin, Spared, Work};
 
 use self::build::build;
-use crate::{Blueprint, InvalidSpec, MANAGER, annotation, settings};
+pub use self::of_cluster::{ClusterJob, JobKind};
+use crate::{Blueprint, InvalidSpec, MANAGER, annotation};
 
 const DEFAULT_KEEP: u16 = 7;
-/// Valkey's own default, like the next.
-const DEFAULT_BULK_LIMIT: u64 = 512 << 20;
-const DEFAULT_QUERY_LIMIT: u64 = 1 << 30;
-
-pub fn restore_name(blueprint: &Blueprint) -> String {
-    format!("{}-restore", blueprint.name)
-}
 
 /// It is unique, so that a resource that is created again never finds its predecessor's Job.
 pub fn backup_name(backup: &ValkeyBackup) -> String {
@@ -77,13 +72,18 @@ pub fn is_scheduled(blueprint: &Blueprint, backup: &ValkeyBackup) -> bool {
     is_from_a_schedule(backup) && identity(backup).0.ends_with(&format!("-{:.5}", blueprint.uid))
 }
 
-/// It has no owner, so that it outlives the cluster.
-pub fn scheduled_backup(blueprint: &Blueprint, name: &str) -> Option<ValkeyBackup> {
+/// For the data that a restore replaces. It is in no series, so retention never removes it.
+pub fn safety_backup_name(blueprint: &Blueprint, unix_seconds: i64) -> String {
+    format!("{:.37}-before-restore-{unix_seconds}", blueprint.name)
+}
+
+/// One at the cluster's destination. It has no owner, so that it outlives the cluster.
+pub fn own_backup(blueprint: &Blueprint, name: &str, is_scheduled: bool) -> Option<ValkeyBackup> {
     let policy = blueprint.spec.backup.as_ref()?;
     let spec = ValkeyBackupSpec {
         cluster: blueprint.name.clone(),
         destination: Some(policy.destination.clone()),
-        keep: Some(scheduled_keep(blueprint)),
+        keep: is_scheduled.then(|| scheduled_keep(blueprint)),
         deadline_seconds: None,
     };
     Some(ValkeyBackup {
@@ -123,7 +123,7 @@ pub fn backup(
         false => (None, backup.spec.keep),
     };
     let work = Work::Backup { origin, keep, manual_keep, spared, recorded, must_exist };
-    let mut job = build(blueprint, backup_name(backup), location, work, None)?;
+    let mut job = build(blueprint, backup_name(backup), Some(location), work, None)?;
     let (name, uid) = identity(backup);
     job.metadata.owner_references = Some(vec![OwnerReference {
         kind: "ValkeyBackup".into(),
@@ -137,21 +137,4 @@ pub fn backup(
         metadata.labels.get_or_insert_default().insert(label::BACKUP.into(), name.into());
     }
     Ok(job)
-}
-
-pub fn restore(blueprint: &Blueprint, location: &Location) -> Result<Job, InvalidSpec> {
-    let desired = blueprint.desired_revision()?;
-    let settings = &desired.settings;
-    let limit = |name, default| settings.get(&[name]).and_then(settings::size).unwrap_or(default);
-    let target = Target {
-        shards: blueprint.spec.shards,
-        replicas: blueprint.spec.replicas,
-        largest_value: limit("proto-max-bulk-len", DEFAULT_BULK_LIMIT)
-            .min(limit("client-query-buffer-limit", DEFAULT_QUERY_LIMIT)),
-    };
-    let files =
-        blueprint.spec.bootstrap.iter().flat_map(|bootstrap| bootstrap.files.clone()).collect();
-    let work = Work::Restore { files, target };
-    // Other servers may take a backup that these refused.
-    build(blueprint, restore_name(blueprint), location, work, Some(&desired))
 }

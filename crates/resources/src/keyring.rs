@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
+use valkey_operator_api::{Location, RestorePhase, RestoreStatus};
 use valkey_operator_contract::Source;
 use valkey_operator_pki::{Identity, Supplied};
 
@@ -32,8 +33,13 @@ pub struct Keyring {
     pub request: Option<String>,
     /// The exporter's password. It opens only what the exporter shows to anyone, so it is never replaced.
     pub exporter: String,
-    /// Present if the cluster began from a backup. It is kept here because it decides who may sign in.
+    /// Present once a backup has been loaded, or is to be. It is kept here because it decides who may sign in, like the next two.
     pub restore: Option<Restore>,
+    #[serde(skip_serializing_if = "InPlaceRestores::is_empty")]
+    pub in_place_restores: InPlaceRestores,
+    /// Present while the copier follows [`source`](Self::source).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<LiveCopy>,
     /// The UID of the resource that last used it. It stays with the volumes when that is deleted.
     pub resource_uid: String,
     /// Whether it was copied from another namespace, so that pods may have started with the original's files.
@@ -43,12 +49,73 @@ pub struct Keyring {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Restore {
-    /// No client has ever signed in, so whatever the servers hold can be replaced.
+    /// No client can sign in, and whatever the servers hold can be replaced.
     Pending,
     Done {
         keys: u64,
         skipped: Vec<String>,
     },
+}
+
+/// What has come of `spec.restore`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InPlaceRestores {
+    /// Those that have got past their check, or never will. None of them runs again.
+    pub ids: Vec<String>,
+    pub last: Option<RestoreStatus>,
+    /// What the last check that passed was of. The spec may name something else by now.
+    pub checked: Option<Files>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Files {
+    /// That of `spec.restore`. Absent for `spec.bootstrap`.
+    pub id: Option<String>,
+    pub location: Location,
+    /// With none, the manifest there lists them.
+    pub names: Vec<String>,
+}
+
+impl InPlaceRestores {
+    const REMEMBERED: usize = 256;
+
+    fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    pub fn phase(&self) -> Option<RestorePhase> {
+        self.last.as_ref().map(|last| last.phase)
+    }
+
+    pub fn record(&mut self, status: RestoreStatus) {
+        if !self.ids.contains(&status.id) {
+            self.ids.push(status.id.clone());
+            self.ids.drain(..self.ids.len().saturating_sub(Self::REMEMBERED));
+        }
+        self.last = Some(status);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveCopy {
+    /// A copy with another one begins by emptying the servers.
+    pub id: String,
+    /// Its [name](Source::name).
+    pub source: String,
+    pub phase: CopyPhase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CopyPhase {
+    /// Clients lose the right to write, so that the servers can be seen to have no keys.
+    Announced,
+    /// Nobody can sign in until all of the data is there.
+    FirstCopy,
+    /// Clients can read.
+    Following,
+    /// Clients can write, and the copier cannot. Its Job and its checkpoints are being removed.
+    Ending,
 }
 
 /// A CA of the cluster's own, and what it has issued.
@@ -89,6 +156,22 @@ impl Keyring {
 
     pub fn is_restoring(&self) -> bool {
         self.restore == Some(Restore::Pending)
+    }
+
+    /// Whether no client may sign in.
+    pub fn is_closed(&self) -> bool {
+        self.is_restoring()
+            || self.in_place_restores.phase() == Some(RestorePhase::BackingUp)
+            || self.copy_phase() == Some(CopyPhase::FirstCopy)
+    }
+
+    pub fn copy_phase(&self) -> Option<CopyPhase> {
+        self.copy.as_ref().map(|copy| copy.phase)
+    }
+
+    /// Whether the copier is the only one who may write.
+    pub fn has_copier(&self) -> bool {
+        self.copy_phase().is_some_and(|phase| phase != CopyPhase::Ending)
     }
 
     /// The CAs that nodes, agents and the operator trust each other by.

@@ -36,7 +36,10 @@ pub fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> 
 
         unfenced: spec.fence == Some(false),
         stall_timeout_seconds: spec.stall_timeout_seconds,
-        source: keyring.source.clone(),
+        source: keyring
+            .source
+            .clone()
+            .filter(|_| keyring.copy.is_none() && !blueprint.needs_copier()),
         replication_login: acl::replication_login(keyring),
         unverified_users: acl::unverified(blueprint, keyring),
         limited_default_user: acl::limited_default_user(blueprint, keyring),

@@ -37,13 +37,14 @@ const URI_RESERVED: &AsciiSet =
 
 type Data = BTreeMap<String, ByteString>;
 
-/// What a user's applications read. There is none during a restore, and for a declared user until the nodes know it.
+/// What a user's applications read. There is none before the first restore is complete, and for a declared user until the nodes know it.
 pub fn connection(blueprint: &Blueprint, keyring: &Keyring, name: &str) -> Option<Secret> {
     let (auth, is_default) = (blueprint.auth(), name == user::DEFAULT);
+    let is_awaited = keyring.is_restoring() && keyring.in_place_restores.checked.is_none();
     let account = keyring
         .accounts
         .get(name)
-        .filter(|account| (is_default || account.rules.is_some()) && !keyring.is_restoring())?;
+        .filter(|account| (is_default || account.rules.is_some()) && !is_awaited)?;
     let password = Some(account.password.current.0.as_slice())
         .filter(|_| !(is_default && (auth.anonymous || auth.disable_default_user)));
     let login =

@@ -99,6 +99,10 @@ pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
             ("unixsocketperm".into(), "660".into()),
         ]);
     }
+    if blueprint.has_copier {
+        // Keys then expire when the source says so, and none is evicted.
+        settings.insert("import-mode".into(), "yes".into());
+    }
     // The user's lines come last, so they win even where a setting has two names.
     let lines = settings.into_iter().chain(user_settings(blueprint)?);
     let modules = blueprint.spec.modules.iter().map(|module| {

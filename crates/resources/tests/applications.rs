@@ -5,7 +5,7 @@ mod common;
 
 use serde_json::{Value, json};
 use valkey_operator_contract::NodeConfig;
-use valkey_operator_resources::keyring::{Account, Keyring, Restore};
+use valkey_operator_resources::keyring::{Account, CopyPhase, Keyring, LiveCopy, Restore};
 use valkey_operator_resources::secrets::{self, Extent};
 use valkey_operator_resources::{Blueprint, PodService, annotation, policy};
 
@@ -161,4 +161,38 @@ fn a_module_is_loaded_from_where_its_init_container_puts_it() {
         unknown.desired_revision().unwrap_err().to_string(),
         "spec.modules[0].volume is \"typo\", which is not in spec.pod.volumes"
     );
+}
+
+#[test]
+fn only_the_copier_writes_to_its_copy_and_it_loses_that_right_when_clients_get_it() {
+    let blueprint = blueprint(json!({"users": [{"name": "app", "preset": "ReadWrite"}]}));
+    let account =
+        |rules: Option<&str>| Account { rules: rules.map(Into::into), ..Account::default() };
+    let accounts =
+        [("default".to_owned(), account(None)), ("app".to_owned(), account(Some("+@all")))];
+    let users = |phase| {
+        let copy = Some(LiveCopy { id: "a".into(), source: "old:6379".into(), phase });
+        let keyring = Keyring { accounts: accounts.clone().into(), copy, ..Keyring::default() };
+        let file = secrets::node(&blueprint, &keyring, EXTENT)
+            .0
+            .data
+            .unwrap()
+            .remove("users.acl")
+            .unwrap();
+        let limited = secrets::node_config(&blueprint, &keyring, EXTENT).limited_default_user;
+        let lines = Vec::from_iter(
+            String::from_utf8(file.0).unwrap().lines().map(str::to_owned).chain(limited),
+        );
+        ["default", "app", valkey_operator_contract::user::JOB].map(|name| {
+            match lines.iter().rfind(|line| line.starts_with(&format!("user {name} "))) {
+                Some(line) if line.contains(" off ") => "out",
+                Some(line) if line.contains("+@all") && !line.ends_with("-@write") => "writes",
+                Some(_) => "reads",
+                None => "out",
+            }
+        })
+    };
+    assert_eq!(users(CopyPhase::FirstCopy), ["out", "out", "writes"]);
+    assert_eq!(users(CopyPhase::Following), ["reads", "reads", "writes"]);
+    assert_eq!(users(CopyPhase::Ending), ["writes", "writes", "reads"]);
 }

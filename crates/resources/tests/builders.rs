@@ -211,7 +211,12 @@ fn a_scheduled_backups_name_fits_a_label_and_differs_between_resources() {
 #[test]
 fn a_restore_job_is_outdated_by_any_change_of_the_servers() {
     let location = serde_json::from_value(json!({"claim": {"name": "backups"}})).unwrap();
-    let revision = |spec| job::restore(&blueprint(spec), &location).unwrap().metadata.annotations;
+    let job = job::ClusterJob::Restore(valkey_operator_resources::keyring::Files {
+        id: None,
+        location,
+        names: Vec::new(),
+    });
+    let revision = |spec| job.build(&blueprint(spec)).unwrap().metadata.annotations;
     for correction in [
         json!({"image": "valkey/valkey:9.0.3"}),
         json!({"config": {"cluster-databases": 4}}),

@@ -14,7 +14,7 @@ use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::pass::{Reconciler, StepError};
 use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState};
-use valkey_operator_reconcile::snapshot::{PodError, Restoration, Server};
+use valkey_operator_reconcile::snapshot::{PodError, Server};
 use valkey_operator_reconcile::{SafetyGate, Snapshot, Step, extent, pipeline, status};
 use valkey_operator_resources::PodService;
 use valkey_topology::{
@@ -552,8 +552,10 @@ fn no_cluster_hibernates_in_the_instant_after_a_rebuild() {
 #[test]
 fn a_restore_waits_for_the_pods_that_a_corrected_spec_asks_for() {
     let mut snapshot = formed(1);
-    let source = Ok(serde_json::from_value(json!({"claim": {"name": "backups"}})).unwrap());
-    snapshot.restore = Some(Restoration { source, job: Ok(None), is_outdated: false });
+    snapshot.restore = Some(Ok(serde_json::from_value(
+        json!({"location": {"claim": {"name": "backups"}}, "names": []}),
+    )
+    .unwrap()));
     assert_plan_says(&snapshot, "create the restore Job");
     for correction in [json!({"config": {"cluster-databases": 4}}), json!({"image": "valkey:9.2"})]
     {

@@ -18,7 +18,7 @@ use valkey_operator_reconcile::backup::{Inputs, decide};
 use valkey_operator_reconcile::pass::Reconciler;
 use valkey_operator_reconcile::snapshot::{
     Credential, Event, Job, JobState, KeyringState, NameConflict, NoSource, ObjectId, ObjectState,
-    PodError, Pvc, Restoration, Server, StuckJob,
+    PodError, Pvc, Server, StuckJob,
 };
 use valkey_operator_reconcile::{
     Failure, ReconcileFailure, Snapshot, Step, pipeline, status, status_of_failure,
@@ -70,9 +70,7 @@ fn unlink(snapshot: &mut Snapshot, is_syncing: bool) {
 }
 
 fn restoring(source: NoSource) -> Value {
-    after(0, |it| {
-        it.restore = Some(Restoration { source: Err(source), job: Ok(None), is_outdated: false })
-    })
+    after(0, |it| it.restore = Some(Err(source)))
 }
 
 /// The first shard's primary has every slot but a hundred.
@@ -298,6 +296,25 @@ fn faults_of_the_spec() -> Vec<Case> {
             WARNING,
             "Nothing was restored",
             after(0, |it| edit_spec(it, json!({"bootstrap": {"backup": {"name": "b"}}}))),
+        ),
+        (
+            reason::COPYING,
+            AVAILABLE,
+            "until the first copy is complete",
+            after(0, |it| {
+                it.secrets.copy =
+                    from_value(json!({"id": "a", "source": "old:6379", "phase": "FirstCopy"}))
+                        .unwrap()
+            }),
+        ),
+        (
+            reason::DRILL_FAILED,
+            WARNING,
+            "nightly could not be restored in a drill: it is corrupt",
+            after(0, |it| {
+                it.previous.drill =
+                    from_value(json!({"backup": "nightly", "failure": "it is corrupt"})).unwrap()
+            }),
         ),
         (
             reason::PARTLY_RESTORED,
@@ -642,7 +659,7 @@ fn of_backups() -> Vec<Case> {
     let backup: ValkeyBackup =
         from_value(json!({"metadata": {"name": "b"}, "spec": {"cluster": "db"}})).unwrap();
     let conditions = |cluster, state: Option<JobState>| {
-        let job = state.map(|state| Job { uid: "job".into(), state, spared: None });
+        let job = state.map(|state| Job { uid: "job".into(), state, ..Job::default() });
         let inputs = Inputs {
             backup: &backup,
             cluster,

@@ -13,7 +13,7 @@ use crate::{Info, Words, transfer};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a server to take or send the next byte, which a large value or a fork can delay.
-const TIMEOUT: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 const BUFFER: usize = 64 << 10;
 
 /// The configuration, and the name to verify.

@@ -53,6 +53,16 @@ impl Info {
         })
     }
 
+    /// The same, without the keys that have a time to live.
+    pub fn lasting_keys(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.databases().map(|(number, keys)| {
+            let counts = self.field::<String>(&format!("db{number}")).unwrap_or_default();
+            let volatile =
+                counts.split(',').find_map(|count| count.strip_prefix("expires=")?.parse().ok());
+            (number, keys.saturating_sub(volatile.unwrap_or(0)))
+        })
+    }
+
     pub fn keys(&self) -> u64 {
         self.databases().map(|(_, keys)| keys).sum()
     }

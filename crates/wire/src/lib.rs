@@ -7,7 +7,7 @@ mod needs;
 mod reply;
 mod transfer;
 
-pub use connection::{Connection, Tls};
+pub use connection::{Connection, TIMEOUT, Tls};
 pub use info::Info;
 pub use load::{Existing, Load, Tally};
 pub use needs::Needs;

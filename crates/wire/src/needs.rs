@@ -59,8 +59,18 @@ impl Needs {
 
     /// Asks the primary of `slots`, and leaves its data as it is. The connection ends in database 0.
     pub fn check(&self, server: &mut Connection, slots: &SlotSet) -> Result<()> {
-        let info = server.info()?;
-        let version = info.valkey_version().unwrap_or_default();
+        let is_cluster = server.info()?.is_cluster();
+        self.check_as(server, slots, is_cluster)
+    }
+
+    /// For a server that stands in for those of a cluster with this mode.
+    pub fn check_as(
+        &self,
+        server: &mut Connection,
+        slots: &SlotSet,
+        is_cluster: bool,
+    ) -> Result<()> {
+        let version = server.info()?.valkey_version().unwrap_or_default();
         for (requirement, (key, sample)) in &self.requirements {
             match requirement {
                 Requirement::Valkey(needed @ Version(major, minor, _), what)
@@ -81,7 +91,7 @@ impl Needs {
         let (highest, count) = (self.database, self.database.saturating_add(1));
         match server.call(&["SELECT", &highest.to_string()]) {
             Err(error) if Rejection::code(&error) == Some("ERR") => {
-                let cure = match info.is_cluster() {
+                let cure = match is_cluster {
                     false => format!("set databases to {count} in spec.config"),
                     true => format!(
                         "use Valkey 9 with cluster-databases set to {count} in spec.config, or another resource in mode Replication"

@@ -62,22 +62,30 @@ impl Server {
 
     /// It keeps its `nodes.conf` from an earlier start, and none of its data.
     pub fn start(&mut self, ip: IpAddr, settings: &str) -> Result<SocketAddr> {
-        self.kill();
-        let config = self.folder.path().join("valkey.conf");
         let addresses = format!(
             "bind {ip}\nbind-source-addr {ip}\ncluster-announce-ip {ip}\nport {PORT}\ncluster-port {BUS_PORT}"
         );
         let cluster = "cluster-enabled yes\ncluster-node-timeout 2000\ncluster-require-full-coverage no\ncluster-allow-replica-migration no";
         let rest =
             "protected-mode no\nsave \"\"\nrdb-del-sync-files yes\nrepl-diskless-sync-delay 0";
-        std::fs::write(&config, [&addresses, cluster, rest, settings].join("\n"))?;
-        self.process = Some(
-            Command::new(&self.program)
-                .arg(config)
-                .current_dir(&self.folder)
-                .stdout(Stdio::null())
-                .spawn()?,
-        );
+        self.run(ip, &[&addresses, cluster, rest, settings].join("\n"), &[])
+    }
+
+    pub fn start_sentinel(&mut self, ip: IpAddr, settings: &str) -> Result<SocketAddr> {
+        self.run(
+            ip,
+            &format!("bind {ip}\nbind-source-addr {ip}\nport {PORT}\n{settings}"),
+            &["--sentinel"],
+        )
+    }
+
+    fn run(&mut self, ip: IpAddr, settings: &str, arguments: &[&str]) -> Result<SocketAddr> {
+        self.kill();
+        let config = self.folder.path().join("valkey.conf");
+        std::fs::write(&config, settings)?;
+        let mut command = Command::new(&self.program);
+        command.arg(config).args(arguments).current_dir(&self.folder).stdout(Stdio::null());
+        self.process = Some(command.spawn()?);
 
         let (address, deadline) =
             (SocketAddr::new(ip, PORT), Instant::now() + Duration::from_secs(30));

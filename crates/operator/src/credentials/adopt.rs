@@ -7,7 +7,7 @@ use valkey_operator_pki::{has_name, pem};
 use valkey_operator_resources::Blueprint;
 use valkey_operator_resources::keyring::{Keyring, Restore};
 
-use super::generate;
+use super::{generate, skip_restore};
 
 /// Makes it this resource's.
 pub fn adopt(
@@ -25,14 +25,27 @@ pub fn adopt(
     let is_copy = chain.first().is_some_and(|leaf| !has_name(leaf, &blueprint.server_name()));
     if is_copy {
         // The volumes have the original's node IDs and peers, so only these keep the two apart.
-        let Keyring { serial, accounts, client_ca, restore, .. } = keyring;
+        let Keyring { serial, accounts, client_ca, restore, in_place_restores, copy, .. } = keyring;
         let own = generate(blueprint, false, now)?;
-        keyring = Keyring { serial, accounts, client_ca, restore, was_copied: true, ..own };
+        keyring = Keyring {
+            serial,
+            accounts,
+            client_ca,
+            restore,
+            in_place_restores,
+            copy,
+            was_copied: true,
+            ..own
+        };
     }
     if is_copy || !previous_uid.is_empty() {
         let is_to_restore =
             if may_have_data { keyring.is_restoring() } else { blueprint.spec.bootstrap.is_some() };
         (keyring.restore, keyring.request) = (is_to_restore.then_some(Restore::Pending), None);
+        if !may_have_data {
+            (keyring.in_place_restores, keyring.copy) = Default::default();
+        }
+        keyring.in_place_restores = skip_restore(blueprint, keyring.in_place_restores);
     }
     Ok(keyring)
 }
@@ -45,6 +58,17 @@ mod tests {
     use valkey_operator_resources::keyring::Account;
 
     use super::*;
+
+    #[test]
+    fn a_restore_that_is_in_the_manifest_of_a_new_resource_is_not_run() {
+        let (mut again, now) = (blueprint("shop", "second"), SystemTime::now());
+        again.spec.restore =
+            from_value(json!({"id": "monday", "backup": {"name": "old"}})).unwrap();
+        let kept = generate(&blueprint("shop", "first"), false, now).unwrap();
+        for keyring in [generate(&again, false, now), adopt(&again, kept, true, now)] {
+            assert_eq!(keyring.unwrap().in_place_restores.ids, ["monday"]);
+        }
+    }
 
     fn blueprint(namespace: &str, uid: &str) -> Blueprint {
         let spec = from_value(json!({"bootstrap": {"backup": {"name": "old"}}})).unwrap();

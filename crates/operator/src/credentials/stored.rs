@@ -69,7 +69,8 @@ impl Material {
         state.authority_lost = wanted.pki.all().all(|pki| pki.ca_key.is_none());
         state.certificate_problems.extend(unnamed_hosts(blueprint, &wanted));
         state.keyring = Some(keyring_state(blueprint, &stored, inputs));
-        Ok(Secrets { were_copied: stored.was_copied, restore: stored.restore, ..state })
+        let Keyring { was_copied, restore, in_place_restores, copy, serial, .. } = stored;
+        Ok(Secrets { were_copied: was_copied, restore, in_place_restores, copy, serial, ..state })
     }
 
     /// In order: nothing may be stored before the keyring that it comes from.

@@ -38,6 +38,15 @@ pub const GAUGES: &[(&str, &str)] = &[
         "backup_due_timestamp_seconds",
         "When the schedule first asks for a backup after the last that was completed. 0 if none has been",
     ),
+    (
+        "last_proven_backup_timestamp_seconds",
+        "When a drill last restored a backup. 0 if drills are scheduled and none has",
+    ),
+    ("drill_failed", "1 if the last drill could not restore its backup"),
+    (
+        "follow_lag_seconds",
+        "The age of the oldest write of the source that the copier may not have applied",
+    ),
     ("certificate_expiry_timestamp_seconds", "When the first of the served certificates ends"),
 ];
 
@@ -113,6 +122,10 @@ pub fn of_cluster(facts: &Facts, plan: &Plan, status: &ValkeyClusterStatus) -> V
         .backup
         .as_ref()
         .and_then(|summary| Some(summary.last_success_time.as_ref()?.0.as_second() as f64));
+    let (drill, has_drills) =
+        (status.drill.as_ref(), spec.backup.as_ref().is_some_and(|it| it.drill_schedule.is_some()));
+    let last_proven =
+        drill.and_then(|last| Some(last.last_proven_time.as_ref()?.0.as_second() as f64));
     let whole = [
         (
             "pods_in_sync",
@@ -139,6 +152,12 @@ pub fn of_cluster(facts: &Facts, plan: &Plan, status: &ValkeyClusterStatus) -> V
                 .map(|_| 0.0)),
         ),
         ("backup_due_timestamp_seconds", facts.next_backup_due().map(|time| time as f64)),
+        ("last_proven_backup_timestamp_seconds", last_proven.or(has_drills.then_some(0.0))),
+        ("drill_failed", drill.map(|last| u8::from(last.failure.is_some()).into())),
+        (
+            "follow_lag_seconds",
+            status.follow.as_ref().and_then(|follow| Some(follow.lag_seconds? as f64)),
+        ),
         ("certificate_expiry_timestamp_seconds", certificates.min().map(|time| time as f64)),
     ];
     of_conditions(status)

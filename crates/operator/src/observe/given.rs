@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use k8s_openapi::api::core::v1::Secret;
 use valkey_operator_api::{SecretKeyRef, limit};
-use valkey_operator_contract::{Source, file, user};
+use valkey_operator_contract::{Source, SourceSentinel, file, user};
 use valkey_operator_pki::{Identity, Supplied, client_config, pem, vet_client_authority};
 use valkey_operator_resources::Blueprint;
 
@@ -28,7 +28,7 @@ pub fn names(blueprint: &Blueprint) -> impl Iterator<Item = String> {
     let passwords = blueprint
         .password_secrets()
         .into_values()
-        .chain([follow.password_secret])
+        .chain([follow.password_secret, follow.sentinel.and_then(|it| it.password_secret)])
         .map(|reference| Some(reference?.name));
     passwords
         .chain([blueprint.certificate_secret_name(), tls.client_ca_secret_name, follow.tls_secret])
@@ -82,7 +82,8 @@ impl UserSecrets<'_> {
     }
 
     pub fn source(&self) -> FromUser<Source> {
-        let (Some(follow), Some(endpoint)) = (&self.blueprint.spec.follow, self.blueprint.source())
+        let (Some(follow), Some(endpoint)) =
+            (&self.blueprint.spec.follow, self.blueprint.source_endpoint())
         else {
             return Ok(None);
         };
@@ -94,19 +95,23 @@ impl UserSecrets<'_> {
         {
             return Err(format!("spec.follow.host {} is this cluster itself", follow.host));
         }
-        let password =
-            self.password(follow.password_secret.as_ref(), "spec.follow.passwordSecret")?;
-        let password = password
-            .map(String::from_utf8)
-            .transpose()
-            .map_err(|_| "The password in spec.follow.passwordSecret is not UTF-8")?;
+        let text = |reference, field| {
+            let password = self.password(reference, field)?.map(String::from_utf8).transpose();
+            password.map_err(|_| format!("The password in {field} is not UTF-8"))
+        };
+        let password = text(follow.password_secret.as_ref(), "spec.follow.passwordSecret")?;
+        let sentinel = follow.sentinel.as_ref().map(|sentinel| {
+            let password =
+                text(sentinel.password_secret.as_ref(), "spec.follow.sentinel.passwordSecret");
+            password.map(|password| SourceSentinel { group: sentinel.group.clone(), password })
+        });
         let mut source = Source {
             endpoint,
             user: follow.username.clone(),
             password,
             ca: None,
             identity: None,
-            sentinel: None,
+            sentinel: sentinel.transpose()?,
         };
         if let Some(name) = &follow.tls_secret {
             let [ca, certificate, key] = self.tls_files(name, "spec.follow.tlsSecret")?;

@@ -69,8 +69,8 @@ impl Stored {
         Ok(stored)
     }
 
-    pub(super) fn is_restoring(&self) -> bool {
-        self.keyring.as_ref().is_some_and(Keyring::is_restoring)
+    pub(super) fn keyring(&self) -> Option<&Keyring> {
+        self.keyring.as_ref()
     }
 
     fn ours(&self, blueprint: &Blueprint, name: &str) -> Option<&Secret> {

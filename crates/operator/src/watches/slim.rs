@@ -106,7 +106,8 @@ mod tests {
     #[test]
     fn a_stuck_jobs_pod_still_says_what_it_needs() -> Result<()> {
         let location = json!({"s3": {"bucket": "vault"}, "credentialsSecret": "vault-keys"});
-        let job = job::restore(&blueprint()?, &from_value(location)?)?;
+        let job = job::ClusterJob::Drill { backup: "b".into(), location: from_value(location)? }
+            .build(&blueprint()?)?;
         let mut whole = scheduled(job.spec.clone().context("no spec")?.template);
         whole.metadata.creation_timestamp = from_value(json!("1970-01-01T00:00:00Z"))?;
         let read = reading(&whole, pod, |pod| format!("{:?}", inventory::job(&job, &[pod], 60)));

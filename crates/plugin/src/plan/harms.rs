@@ -107,7 +107,7 @@ fn to_data(old: &Blueprint, new: &Blueprint) -> Changes {
             "without the fence, a partition loses the writes of the old primary",
         ),
         (
-            new.source().is_some() && new.source() != old.source(),
+            new.source_name().is_some() && new.source_name() != old.source_name(),
             "spec.follow replaces the keys with the source's, and makes the cluster read-only",
         ),
     ]

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use valkey_operator_api::{Location, PromotionCause, ValkeyBackup, ValkeyCluster, condition};
+use valkey_operator_api::{
+    Bootstrap, Location, PromotionCause, Restore, ValkeyBackup, ValkeyCluster, condition,
+};
 use valkey_operator_contract::job::Spared;
 use valkey_operator_resources::job;
 
@@ -14,15 +16,24 @@ const FAILURES_KEPT: usize = 3;
 /// Their names must fit a variable of the Job's environment. Retention removes the oldest first.
 const MOST_RECORDED: usize = 200;
 
-/// The path of the folder that a cluster has yet to load. `find` looks a backup up in its namespace.
+/// The paths of the folders that a cluster has yet to load. `find` looks a backup up in its namespace.
 pub fn being_restored(
     cluster: &ValkeyCluster,
     find: impl Fn(&str) -> Option<Location>,
-) -> Option<String> {
-    let is_done = cluster.status.as_ref().is_some_and(|status| status.restored_keys.is_some());
-    let bootstrap = cluster.spec.bootstrap.as_ref().filter(|_| !is_done)?;
-    let named = || find(&bootstrap.backup.as_ref()?.name);
-    Some(bootstrap.location.clone().or_else(named)?.path)
+) -> Vec<String> {
+    let status = cluster.status.as_ref();
+    let bootstrap = cluster
+        .spec
+        .bootstrap
+        .clone()
+        .filter(|_| status.is_none_or(|it| it.restored_keys.is_none()));
+    let last = status.and_then(|status| status.restore.as_ref());
+    let is_open =
+        |wanted: &&Restore| last.is_none_or(|last| last.id != wanted.id || !last.phase.is_final());
+    let in_place = cluster.spec.restore.as_ref().filter(is_open).map(Restore::source);
+    let path =
+        |source: Bootstrap| Some(source.location.or_else(|| find(&source.backup?.name))?.path);
+    bootstrap.into_iter().chain(in_place).filter_map(path).collect()
 }
 
 pub fn spared(inputs: &Inputs<'_>, location: &Location) -> Spared {
@@ -48,7 +59,7 @@ pub fn spared(inputs: &Inputs<'_>, location: &Location) -> Spared {
 /// Whether the Job began before a restore or a loss, and so could remove the backup that matters now.
 pub fn is_outdated(inputs: &Inputs<'_>) -> bool {
     let location = inputs.backup.status.as_ref().and_then(|status| status.location.as_ref());
-    let told = inputs.job.and_then(|job| job.spared.as_ref());
+    let told = inputs.job.and_then(|job| job.spared());
     told.zip(location).is_some_and(|(told, location)| !told.includes(&spared(inputs, location)))
 }
 

@@ -4,10 +4,9 @@ use chrono::{DateTime, Datelike, Timelike};
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 use valkey_operator_api::{BackupSummary, Promotion, PromotionCause};
-use valkey_operator_contract::job::Report;
 
 use super::Facts;
-use crate::snapshot::{Backup, Job, JobState};
+use crate::snapshot::Backup;
 use crate::text::time;
 
 const LOSSES_KEPT: usize = 100;
@@ -42,27 +41,6 @@ pub fn last_due(schedule: &str, now: i64) -> Result<(i64, String), String> {
 }
 
 impl Facts {
-    /// The restore Job's report, once clients may be let in.
-    pub(crate) fn finished_restore(&self) -> Option<&Report> {
-        let restore = self.restore.as_ref().filter(|it| it.source.is_ok() && !it.is_outdated)?;
-        let Ok(Some(Job { state: JobState::Succeeded(report), .. })) = &restore.job else {
-            return None;
-        };
-        self.holds_what_was_restored(report).then_some(report)
-    }
-
-    /// Whether the primaries are those that the Job filled, or their replicas.
-    pub(crate) fn holds_what_was_restored(&self, report: &Report) -> bool {
-        let primaries = || self.views().filter(|view| view.owns_slots());
-        let is_continued = |history: &String| {
-            primaries().any(|view| {
-                view.info.position.replication_id.starts_with(history)
-                    || view.info.previous_replication_id.starts_with(history)
-            })
-        };
-        report.histories.iter().all(is_continued)
-    }
-
     pub(crate) fn scheduled(&self) -> impl DoubleEndedIterator<Item = &Backup> {
         self.backups.iter().filter(|backup| backup.is_scheduled)
     }

@@ -20,7 +20,7 @@ pub fn extent(blueprint: &Blueprint, shards: &[Shard], told_members: u8) -> Exte
 fn is_single_pod(blueprint: &Blueprint, shard: &Shard) -> bool {
     blueprint.is_replication_mode()
         && blueprint.spec.replicas == 0
-        && blueprint.spec.follow.is_none()
+        && blueprint.source().is_none()
         && shard.record().is_none_or(|record| record.source.is_none())
         && shard.stateful_set().is_none_or(|stateful_set| stateful_set.size <= 1)
         && shard

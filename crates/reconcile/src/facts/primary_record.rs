@@ -153,6 +153,6 @@ impl Facts {
             .members
             .iter()
             .find(has_own_keys)
-            .filter(|_| self.blueprint.spec.follow.is_some() && !self.accepts_loss(shard))
+            .filter(|_| self.blueprint.source().is_some() && !self.accepts_loss(shard))
     }
 }

@@ -151,7 +151,7 @@ impl Facts {
         })
     }
 
-    fn has_our_agent(&self, revision: &PodRevision) -> bool {
+    pub(crate) fn has_our_agent(&self, revision: &PodRevision) -> bool {
         revision.agent_image == self.blueprint.agent_image()
     }
 

@@ -1,7 +1,8 @@
 use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use valkey_operator_contract::job::{PROGRAM, REFUSED, Spared, TASK, Task, Work};
+use valkey_operator_contract::job::{PROGRAM, REFUSED, STOPPED, TASK, Task, Work};
+use valkey_operator_resources::annotation;
 
 use crate::snapshot::{Job, JobState, PodError, StuckJob};
 
@@ -9,20 +10,28 @@ use crate::snapshot::{Job, JobState, PodError, StuckJob};
 const START_SECONDS: i64 = 15;
 
 pub fn job(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> Job {
+    let is_stopped = |pod: &&core::Pod| {
+        pod.metadata.deletion_timestamp.is_some()
+            || exit(pod).is_some_and(|it| it.message.as_deref() == Some(STOPPED))
+    };
+    let has_had_one =
+        !pods.is_empty() || job.status.as_ref().is_some_and(|status| status.failed.is_some());
     Job {
         uid: job.metadata.uid.clone().unwrap_or_default(),
         state: state(job, pods, unix_seconds),
-        spared: spared(job),
+        created: job.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
+        revision: super::annotated(&job.metadata, annotation::REVISION),
+        work: work(job),
+        has_lost_its_pod: has_had_one && pods.iter().all(is_stopped),
+        copy_progress: None,
+        activity: None,
     }
 }
 
-fn spared(job: &batch::Job) -> Option<Spared> {
+fn work(job: &batch::Job) -> Option<Work> {
     let container = job.spec.as_ref()?.template.spec.as_ref()?.containers.first()?;
     let task = container.env.iter().flatten().find(|variable| variable.name == TASK)?;
-    match serde_json::from_str::<Task>(task.value.as_ref()?).ok()?.work {
-        Work::Backup { keep, manual_keep, spared, .. } => keep.or(manual_keep).map(|_| spared),
-        _ => None,
-    }
+    Some(serde_json::from_str::<Task>(task.value.as_ref()?).ok()?.work)
 }
 
 fn exit(pod: &core::Pod) -> Option<&core::ContainerStateTerminated> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use valkey_operator_contract::timing::SETTLED_REQUEUE;
 use valkey_operator_plan::Severity;
+use valkey_operator_resources::job::JobKind;
 
 use crate::facts::Facts;
 use crate::snapshot::{Member, Timer};
@@ -31,9 +32,10 @@ pub fn interval(facts: &Facts, plan: &Plan) -> Duration {
     if !plan.steps.is_empty() || is_failing_over || (is_waiting && !is_lasting && !has_no_pod_yet) {
         BUSY
     } else if !plan.is_settled()
+        || [JobKind::Copy, JobKind::Compare].iter().any(|kind| facts.jobs.contains_key(kind))
         || (facts.is_replication_mode() && facts.blueprint.spec.replicas > 0)
     {
-        // In Replication mode, nobody else would replace a primary that has crashed.
+        // Those Jobs must be asked. In Replication mode, nobody else would replace a primary that has crashed.
         SHORT
     } else if facts.blueprint.spec.replicas > 0 || may_need_write_leases {
         SETTLED_REQUEUE

@@ -1,19 +1,21 @@
-//! Backups, a restore, and the Jobs that run them.
+//! Backups, restores, and the Jobs that run them or a copy.
 
+use std::fmt;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use valkey_operator_api::{Location, reason};
-use valkey_operator_contract::job::{Report, Spared};
+use valkey_operator_contract::job::{Activity, CopyProgress, Report, Spared, Work};
 use valkey_operator_plan::Finding;
-
-use super::NameConflict;
+use valkey_operator_resources::keyring::Files;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Backup {
     pub name: String,
     pub is_scheduled: bool,
     pub destination: Option<Location>,
+    /// Its own folder, once it has one.
+    pub location: Option<Location>,
     /// In seconds since 1970, like the next.
     pub created: i64,
     pub completed: Option<i64>,
@@ -22,24 +24,40 @@ pub struct Backup {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Restoration {
-    pub source: Result<Location, NoSource>,
-    pub job: Result<Option<Job>, NameConflict>,
-    /// Whether the Job is for another spec.
-    pub is_outdated: bool,
-}
-
-/// A backup or restore Job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Job {
     pub uid: String,
     pub state: JobState,
-    /// What its retention leaves, if it has any.
-    pub spared: Option<Spared>,
+    /// In seconds since 1970.
+    pub created: i64,
+    /// A digest of what it was made from.
+    pub revision: Option<String>,
+    pub work: Option<Work>,
+    /// Whether its pod was stopped from outside, as by a drain, and it has no other yet.
+    pub has_lost_its_pod: bool,
+    /// What its pod has just answered, if it is the copier or a comparison.
+    pub copy_progress: Option<CopyProgress>,
+    pub activity: Option<Activity>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Job {
+    /// What its retention leaves, if it has any.
+    pub fn spared(&self) -> Option<&Spared> {
+        let Some(Work::Backup { keep, manual_keep, spared, .. }) = &self.work else { return None };
+        keep.or(*manual_keep).map(|_| spared)
+    }
+
+    /// What a check or a drill is of.
+    pub(crate) fn subject(&self) -> Option<&str> {
+        if let Some(Work::Check { subject, .. }) = &self.work { Some(subject) } else { None }
+    }
+}
+
+/// What a field of the spec names, or why that cannot be restored.
+pub type RestoreSource = Result<Files, NoSource>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum JobState {
     Working {
         /// That of its running pod.
@@ -52,6 +70,7 @@ pub enum JobState {
     Succeeded(Report),
     Failed(String),
     /// It is being deleted, or has succeeded and lost the pod that had its report.
+    #[default]
     Void,
 }
 
@@ -64,6 +83,21 @@ pub enum NoSource {
     Missing(String),
     Failed(String),
     Incomplete(String),
+}
+
+impl fmt::Display for NoSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Removed => {
+                f.write_str("spec.bootstrap was removed before the restore was complete")
+            }
+            Self::Missing(name) => {
+                write!(f, "ValkeyBackup {name} does not exist in this namespace")
+            }
+            Self::Failed(name) => write!(f, "ValkeyBackup {name} has failed"),
+            Self::Incomplete(name) => write!(f, "ValkeyBackup {name} is not complete yet"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

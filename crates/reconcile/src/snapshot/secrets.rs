@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use valkey_operator_contract::AgentStatus;
-use valkey_operator_resources::keyring::{Restore, Staged};
+use valkey_operator_resources::keyring::{InPlaceRestores, LiveCopy, Restore, Staged};
 
 use super::NameConflict;
 
@@ -27,8 +27,13 @@ pub struct Secrets {
     pub authority_lost: bool,
     /// Whether they began as a copy of another namespace's.
     pub were_copied: bool,
-    /// As it is stored.
+    /// As it is stored, like the next three.
     pub restore: Option<Restore>,
+    #[serde(default)]
+    pub in_place_restores: InPlaceRestores,
+    pub copy: Option<LiveCopy>,
+    #[serde(default)]
+    pub serial: u64,
     /// Absent until there is a keyring, or one can be made.
     pub keyring: Option<KeyringState>,
 }

@@ -1,4 +1,6 @@
-//! Scheduled backups, and the restore of a new cluster.
+//! Scheduled backups, restores and drills.
 
+pub mod drill;
+pub mod in_place;
 pub mod restore;
 pub mod schedule;

@@ -4,5 +4,5 @@ pub mod apply;
 pub mod credentials;
 pub mod external;
 pub mod hibernate;
-mod rotation;
+pub mod rotation;
 pub mod stateful_sets;

@@ -50,7 +50,7 @@ pub fn accept_loss(facts: &Facts) -> Vec<Verdict> {
         None => {
             vec![close(facts, Request::AcceptLoss, Some("its value must be a shard's number"))]
         }
-        Some(shard) if is_decided(facts, shard) => {
+        Some(shard) if is_decided(facts, shard) && !facts.does_copier_need_consent() => {
             vec![close(facts, Request::AcceptLoss, None)]
         }
         Some(_) => Vec::new(),

@@ -7,7 +7,7 @@ use super::Failure;
 use crate::availability::outage;
 use crate::facts::Facts;
 use crate::snapshot::Timer;
-use crate::step::{Plan, Step};
+use crate::step::Plan;
 use crate::text::time;
 
 /// A step can fail once or twice just because the world moved on.
@@ -59,14 +59,9 @@ pub fn of_plan(
         .filter(|failure| failure.count >= LASTING_FAILURES)
         .map(step_failed)
         .collect();
-    // A scheduled backup changes nothing about the cluster, so Ready must not flicker.
-    let applying = plan
-        .steps
-        .iter()
-        .find(|planned| !matches!(planned.step, Step::StartBackup { .. }))
-        .map(|planned| {
-            Finding::new(reason::APPLYING, format!("About to {}: {}", planned.step, planned.why))
-        });
+    let applying = plan.steps.iter().find(|planned| !planned.step.is_passive()).map(|planned| {
+        Finding::new(reason::APPLYING, format!("About to {}: {}", planned.step, planned.why))
+    });
 
     // The gate cannot tell whether a refusal will pass. One that outlasts every timer will not.
     let is_overdue = facts.has_lasted(Timer::Degraded, OVERDUE);
@@ -114,11 +109,11 @@ fn available(facts: &Facts, stamp: &Stamp<'_>) -> Condition {
     if facts.is_hibernating() {
         return stamp.condition(condition::AVAILABLE, "False", hibernated());
     }
-    if facts.is_restoring() {
+    if let Some((reason, until)) = facts.closure() {
         return stamp.condition(
             condition::AVAILABLE,
             "False",
-            (reason::RESTORING, "Nobody can sign in until the restore is complete.".to_owned()),
+            (reason, format!("Nobody can sign in until {until}.")),
         );
     }
     let outages: Vec<_> =
@@ -146,7 +141,10 @@ fn hibernated() -> (&'static str, String) {
 }
 
 fn serving(facts: &Facts) -> String {
-    match facts.shard(0).and_then(|shard| shard.recorded_primary()?.1.info.source.as_ref()) {
+    let followed =
+        facts.shard(0).and_then(|shard| shard.recorded_primary()?.1.info.source.as_ref());
+    let copied = facts.secrets.copy.as_ref().filter(|_| facts.is_copier_allowed());
+    match followed.map(ToString::to_string).or(copied.map(|copy| copy.source.clone())) {
         Some(source) => format!("This is a read-only copy of {source}."),
         None if facts.is_replication_mode() => "Writes work.".to_owned(),
         None => "Writes work on every shard.".to_owned(),

@@ -24,22 +24,24 @@ const SMALLEST_RESTORE_MEMORY: u64 = 256 << 20;
 pub fn build(
     blueprint: &Blueprint,
     name: String,
-    location: &Location,
+    location: Option<&Location>,
     work: Work,
     servers: Option<&DesiredRevision>,
 ) -> Result<Job, InvalidSpec> {
+    let (store, nowhere) = (location.map(store), Location::default());
+    let location = location.unwrap_or(&nowhere);
     blueprint
         .check_service_account("serviceAccountName", location.service_account_name.as_ref())?;
     let options = blueprint.spec.pod.clone().unwrap_or_default();
     let scheduling = blueprint.spec.scheduling.clone().unwrap_or_default();
-    let is_restore = matches!(work, Work::Restore { .. });
+    let is_restore = !matches!(work, Work::Backup { .. } | Work::Serve);
     let (volumes, mounts): (Vec<_>, Vec<_>) = volumes(blueprint, location, is_restore)
         .map(|(volume, path)| (volume.clone(), parts::mount(&volume.name, path)))
         .unzip();
     let task = Task {
         host: blueprint.host(),
         port: blueprint.tls_service_port(),
-        store: Some(store(location)),
+        store,
         has_credentials: location.credentials_secret.is_some(),
         folder: location.path.trim_matches('/').to_owned(),
         work,
@@ -113,7 +115,7 @@ fn with_retries(template: PodTemplateSpec) -> JobSpec {
     }
 }
 
-/// A restore holds whole values, so it may need as much as a server.
+/// What restores or copies holds whole values, so it may need as much as a server.
 fn resources(blueprint: &Blueprint, is_restore: bool) -> ResourceRequirements {
     let amounts = |cpu: &str, memory: Quantity| {
         [("cpu".to_owned(), Quantity(cpu.into())), ("memory".to_owned(), memory)].into()

@@ -76,6 +76,8 @@ impl Observation {
             objects: Vec::new(),
             shards,
             restore: None,
+            requested_restore: None,
+            jobs: Default::default(),
             backups: Vec::new(),
             nodes,
             network_policies: Vec::new(),

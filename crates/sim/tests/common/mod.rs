@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use valkey_operator_api::Mode;
 use valkey_operator_contract::AgentStatus;
-use valkey_operator_reconcile::snapshot::{Container, Member, Pod, Pvc, Server};
-use valkey_operator_reconcile::{Facts, Plan, Snapshot, Step, pipeline};
+use valkey_operator_reconcile::snapshot::{Container, Job, JobState, Member, Pod, Pvc, Server};
+use valkey_operator_reconcile::{Facts, KeyringChange, Plan, Snapshot, Step, inventory, pipeline};
+use valkey_operator_resources::job::ClusterJob;
 use valkey_operator_sim::settled_snapshot;
 use valkey_topology::{ClusterNodes, NodeEntry, NodeView, SlotSet};
 
@@ -157,4 +158,20 @@ pub fn leave_second_shard(snapshot: &mut Snapshot, slots: &SlotSet) {
             }
         });
     }
+}
+
+/// Puts a Job there as the operator would make and then observe it.
+pub fn add_job<'a>(
+    snapshot: &'a mut Snapshot,
+    wanted: &ClusterJob,
+    state: JobState,
+) -> &'a mut Job {
+    let job = Job { state, ..inventory::job(&wanted.build(&snapshot.blueprint).unwrap(), &[], 0) };
+    snapshot.jobs.insert(wanted.kind(), Ok(job));
+    snapshot.jobs.get_mut(&wanted.kind()).unwrap().as_mut().unwrap()
+}
+
+pub fn keyring_changes(snapshot: &Snapshot) -> Vec<KeyringChange> {
+    let changes = |step| if let Step::WriteSecrets(changes) = step { changes } else { Vec::new() };
+    plan(snapshot).steps.into_iter().flat_map(|planned| changes(planned.step)).collect()
 }

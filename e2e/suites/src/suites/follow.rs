@@ -19,14 +19,13 @@ crate::runner::cases! {
     alone: [],
 }
 
-fn has_caught_up(copy: &Cluster) -> Result<()> {
+pub fn has_caught_up(copy: &Cluster) -> Result<()> {
     copy.whole()?;
     eventually(|| {
         let found = copy.status()?.follow;
-        ensure!(
-            found == Some(FollowStatus { state: FollowState::Streaming, lag_bytes: Some(0) }),
-            "{found:?}"
-        );
+        let has_no_lag =
+            |it: &FollowStatus| (it.state, it.lag_bytes) == (FollowState::Streaming, Some(0));
+        ensure!(found.as_ref().is_some_and(has_no_lag), "{found:?}");
         Ok(())
     })
 }

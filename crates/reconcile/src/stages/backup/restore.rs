@@ -1,65 +1,73 @@
-//! Runs the Job that fills a new cluster from a backup.
+//! Runs the Job that fills the servers from a backup.
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
-use valkey_operator_resources::job::restore_name;
-use valkey_operator_resources::keyring::Restore;
+use valkey_operator_resources::job::{ClusterJob, JobKind};
+use valkey_operator_resources::keyring::{Files, Restore};
 
 use crate::facts::Facts;
-use crate::snapshot::{Job, JobState, NoSource, Restoration};
-use crate::stages::verdicts::conflict_verdict;
-use crate::step::{Step, Verdict};
+use crate::snapshot::{Job, JobState, NoSource};
+use crate::stages::jobs;
+use crate::stages::objects::rotation::is_loaded_everywhere;
+use crate::step::Verdict;
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    let spec = &facts.blueprint.spec;
     let verdict = match (&facts.restore, &facts.secrets.restore) {
-        (Some(restoration), _) => Some(advance(facts, restoration)),
-        _ if facts.blueprint.spec.bootstrap.is_none() => None,
-        (None, Some(Restore::Done { skipped, .. })) => (!skipped.is_empty()).then(|| {
+        (Some(Ok(files)), _) => Some(advance(facts, files)),
+        (Some(Err(why)), _) => Some(without_source(why)),
+        (None, Some(Restore::Done { skipped, .. }))
+            if spec.bootstrap.is_some() || spec.restore.is_some() =>
+        {
             let evidence = format!("Every key was restored, but not {}", skipped.join(", nor "));
-            Verdict::warn(
-                Finding::new(reason::PARTLY_RESTORED, evidence)
-                    .fix("Create it again, and remove spec.bootstrap."),
-            )
-        }),
-        (None, _) => facts.secrets.mountable.then(ignored),
+            let fix = "Create it again, and remove spec.bootstrap and spec.restore.";
+            (!skipped.is_empty())
+                .then(|| Verdict::warn(Finding::new(reason::PARTLY_RESTORED, evidence).fix(fix)))
+        }
+        (None, _) => (spec.bootstrap.is_some() && facts.secrets.mountable).then(ignored),
     };
     Vec::from_iter(verdict)
 }
 
 fn ignored() -> Verdict {
     let evidence = "Nothing was restored, because this cluster already had pods or volumes";
-    let fix = "Remove spec.bootstrap. To restore, use another name, or delete the resource and its PVCs first.";
+    let fix = "Remove spec.bootstrap. To replace the data, use spec.restore.";
     Verdict::warn(Finding::new(reason::BOOTSTRAP_IGNORED, evidence).fix(fix))
 }
 
-fn advance(facts: &Facts, restoration: &Restoration) -> Verdict {
-    let name = restore_name(&facts.blueprint);
+fn advance(facts: &Facts, files: &Files) -> Verdict {
+    let (name, wanted) =
+        (JobKind::Restore.name(&facts.blueprint), ClusterJob::Restore(files.clone()));
     let wait = |evidence: String| Verdict::wait(Finding::new(reason::RESTORING, evidence));
-    let again = |job: &Job, why| Verdict::act(Step::DeleteRestoreJob { uid: job.uid.clone() }, why);
-    let job = match (&restoration.source, &restoration.job) {
-        (Err(why), _) => return without_source(why),
-        (_, Err(name_conflict)) => return conflict_verdict(&format!("Job {name}"), *name_conflict),
-        // A Job would refuse the backup for what the spec has already corrected.
-        (Ok(_), Ok(None)) if has_outdated_pod(facts) => {
+    let again = |job: &Job, why| jobs::delete(JobKind::Restore, job, why);
+    let job = match facts.job(JobKind::Restore) {
+        Some(job) => job,
+        None if jobs::has_outdated_pod(facts) => {
             return wait("The restore begins once every pod has the present spec".to_owned());
         }
-        (Ok(location), Ok(None)) if facts.secrets.revision.is_some() && facts.desired.is_ok() => {
-            return Verdict::act(
-                Step::CreateRestoreJob(location.clone().into()),
-                "spec.bootstrap names a backup",
+        None if files.id.is_some() && !is_loaded_everywhere(facts) => {
+            return wait(
+                "The restore begins once every pod has disconnected its clients".to_owned(),
             );
         }
-        (Ok(_), Ok(None)) => return wait("The restore is about to begin".to_owned()),
-        (Ok(_), Ok(Some(job))) => job,
+        None => {
+            let created = jobs::create(facts, wanted, "the spec names a backup");
+            return created.unwrap_or_else(|| wait("The restore is about to begin".to_owned()));
+        }
     };
     match &job.state {
-        _ if restoration.is_outdated => again(job, "the spec has changed"),
+        _ if facts.is_outdated(job, &wanted) => again(job, "the spec has changed"),
         JobState::Void => again(job, "its report is gone"),
         JobState::Stuck(stuck) => Verdict::blocked(stuck.finding()),
         JobState::Failed(why) => {
             let evidence = format!("The restore failed: {why}");
+            let last = facts.secrets.in_place_restores.last.as_ref();
+            let way_back = last.and_then(|last| last.safety_backup.as_ref()).map(|backup| {
+                format!(" To go back, restore ValkeyBackup {backup} with a new spec.restore.id.")
+            });
             let fix = format!(
-                "Correct the spec, or the cause and then delete Job {name}. Nobody can sign in meanwhile."
+                "Correct the spec, or the cause and then delete Job {name}. Nobody can sign in meanwhile.{}",
+                way_back.unwrap_or_default()
             );
             Verdict::blocked(Finding::new(reason::RESTORE_FAILED, evidence).fix(fix))
         }
@@ -84,24 +92,10 @@ fn advance(facts: &Facts, restoration: &Restoration) -> Verdict {
     }
 }
 
-fn has_outdated_pod(facts: &Facts) -> bool {
-    facts.members().any(|member| member.pod.is_some() && !facts.is_fresh(member))
-}
-
 fn without_source(why: &NoSource) -> Verdict {
-    let evidence = match why {
-        NoSource::Removed => {
-            "spec.bootstrap was removed before the restore was complete".to_owned()
-        }
-        NoSource::Missing(name) => format!("ValkeyBackup {name} does not exist in this namespace"),
-        NoSource::Failed(name) => format!("ValkeyBackup {name} has failed"),
-        NoSource::Incomplete(name) => {
-            return Verdict::wait(Finding::new(
-                reason::RESTORING,
-                format!("ValkeyBackup {name} is not complete yet"),
-            ));
-        }
-    };
     let fix = "Name a complete backup in spec.bootstrap, or delete this resource to start empty.";
-    Verdict::blocked(Finding::new(reason::RESTORE_FAILED, evidence).fix(fix))
+    match why {
+        NoSource::Incomplete(_) => Verdict::wait(Finding::new(reason::RESTORING, why.to_string())),
+        _ => Verdict::blocked(Finding::new(reason::RESTORE_FAILED, why.to_string()).fix(fix)),
+    }
 }

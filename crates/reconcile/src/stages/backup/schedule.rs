@@ -13,17 +13,9 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let Some(schedule) = spec.backup.as_ref().and_then(|policy| policy.schedule.as_ref()) else {
         return Vec::new();
     };
-    let (due, stamp) = match last_due(schedule, facts.unix_seconds) {
+    let (due, stamp) = match due(facts, "schedule", schedule) {
         Ok(due) => due,
-        Err(why) => {
-            let finding = Finding::new(
-                reason::INVALID_SPEC,
-                format!("spec.backup.schedule {schedule:?} is unusable: {why}"),
-            );
-            return vec![Verdict::blocked(
-                finding.fix("Give five cron fields, such as \"0 3 * * *\"."),
-            )];
-        }
+        Err(finding) => return vec![Verdict::blocked(finding)],
     };
     let latest = facts.scheduled().rfind(|backup| backup.is_finished || backup.error.is_some());
     let warning = latest.and_then(|backup| {
@@ -40,7 +32,23 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     };
     let is_due = facts.last_scheduled().is_none_or(|last| last < due)
         && facts.scheduled().all(|backup| is_over(backup) && backup.name != name);
-    let start = (is_due && facts.is_formed() && !facts.is_restoring() && !spec.paused)
-        .then(|| Verdict::act(Step::StartBackup { name }, "spec.backup.schedule asks for it"));
+    let start =
+        (is_due && facts.is_formed() && facts.closure().is_none() && !spec.paused).then(|| {
+            Verdict::act(
+                Step::StartBackup { name, is_scheduled: true },
+                "spec.backup.schedule asks for it",
+            )
+        });
     warning.map(Verdict::warn).into_iter().chain(start).collect()
+}
+
+/// The latest time that this field of `spec.backup` names.
+pub fn due(facts: &Facts, field: &str, schedule: &str) -> Result<(i64, String), Finding> {
+    last_due(schedule, facts.unix_seconds).map_err(|why| {
+        Finding::new(
+            reason::INVALID_SPEC,
+            format!("spec.backup.{field} {schedule:?} is unusable: {why}"),
+        )
+        .fix("Give five cron fields, such as \"0 3 * * *\".")
+    })
 }

@@ -12,12 +12,6 @@ use crate::stages::verdicts::accept_loss_command;
 use crate::step::{Step, Verdict};
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
-    let problem = facts.secrets.source_problem.as_ref().map(|problem| {
-        Verdict::blocked(
-            Finding::new(reason::SOURCE_UNUSABLE, problem)
-                .fix("Create or correct that Secret, or change spec.follow."),
-        )
-    });
     let next = || {
         let shard = facts.shard(0)?;
         let (primary, view) =
@@ -28,7 +22,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
             None => leave(facts, shard, primary, view, record),
         }
     };
-    problem.or_else(next).into_iter().collect()
+    facts.secrets.source_problem.is_none().then(next).flatten().into_iter().collect()
 }
 
 fn follow(
@@ -44,10 +38,15 @@ fn follow(
         .as_ref()
         .and_then(|agent| agent.source.as_ref())
         .filter(|asked| asked.endpoint.as_ref() == Some(&source));
-    if let Some(incompatibility) = asked.and_then(|asked| asked.incompatibility.as_ref()) {
+    let is_for_copier = facts.is_beyond_replication(shard);
+    let incompatibility = asked.and_then(|asked| asked.incompatibility.as_deref());
+    if let Some(incompatibility) =
+        incompatibility.or(is_for_copier.then_some("only the copier can"))
+    {
         // The copy may be wrong by now. Ending its history makes the next sync a full one, which waits for accept-loss.
         let why = format!("it cannot follow {source}: {incompatibility}");
         return Some(match record.source {
+            None if is_for_copier => return None,
             None => unusable(primary, &source, incompatibility),
             Some(_) if view.owns_slots() => {
                 Verdict::act(record_primary(shard, PrimaryRecord { source: None, ..record })?, why)
@@ -143,7 +142,11 @@ fn leave(
                 primary.name
             ),
         )));
-    } else if !view.info.is_synced_replica() && view.info.keys == 0 && !facts.accepts_loss(shard) {
+    } else if !view.info.is_synced_replica()
+        && view.info.keys == 0
+        && !facts.accepts_loss(shard)
+        && facts.blueprint.spec.follow.is_none()
+    {
         let finding = Finding::new(
             reason::CHANGE_HELD,
             format!("spec.follow was removed before pod {} had a copy of {source}", primary.name),

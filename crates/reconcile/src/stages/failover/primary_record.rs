@@ -152,7 +152,7 @@ pub fn switchover_step(
     if primary.can_hand_over_to(candidate)
         && old.owns_slots()
         && record.candidate.is_none()
-        && facts.blueprint.spec.follow.is_none()
+        && facts.blueprint.source().is_none()
     {
         let agent = primary.agent.as_ref().filter(|_| shard.is_record_vouched_for(&record))?;
         let command = Command::SwitchOver {

@@ -13,7 +13,7 @@ const DEFAULT_OVERLAP_SECONDS: u32 = 300;
 pub fn changes(facts: &Facts) -> Vec<KeyringChange> {
     let Some(keyring) = &facts.secrets.keyring else { return Vec::new() };
     let is_loaded_in_reach = is_loaded_in_reach(facts);
-    let is_loaded_everywhere = is_loaded_in_reach && !facts.members().any(may_lack_secrets);
+    let is_loaded_everywhere = is_loaded_everywhere(facts);
     let advance = |(credential, schedule): &(Credential, Staged<()>)| {
         let may_advance = match credential {
             // A node that is down must not keep a leaked password alive. It gets the new files when it returns.
@@ -102,6 +102,10 @@ fn serving_agents(facts: &Facts) -> impl Iterator<Item = &AgentStatus> {
 pub fn is_loaded_in_reach(facts: &Facts) -> bool {
     facts.secrets.revision.is_some()
         && serving_agents(facts).all(|agent| facts.secrets.are_loaded_by(agent))
+}
+
+pub fn is_loaded_everywhere(facts: &Facts) -> bool {
+    is_loaded_in_reach(facts) && !facts.members().any(may_lack_secrets)
 }
 
 fn may_lack_secrets(member: &Member) -> bool {

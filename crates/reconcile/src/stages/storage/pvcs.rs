@@ -29,9 +29,9 @@ pub fn retention(facts: &Facts) -> Vec<Verdict> {
         .filter_map(Shard::stateful_set)
         .any(|stateful_set| stateful_set.storage.is_some())
         || facts.members().any(|member| member.pvc.as_ref().is_some_and(|pvc| pvc.owned));
-    // Volumes with half of a restore must not be found by the next resource of this name, and taken for its data.
+    // Volumes with half of a first restore must not be found by the next resource of this name, and taken for its data.
     let owned = (facts.blueprint.retention().when_deleted == Some(RetentionPolicy::Delete)
-        || facts.is_restoring())
+        || (facts.is_restoring() && facts.secrets.in_place_restores.checked.is_none()))
         && are_in_use;
     let wrong = facts.shards.iter().flat_map(pvcs).filter(|(_, pvc)| pvc.owned != owned);
     let each = |(member, pvc): (&Member, &Pvc)| {
