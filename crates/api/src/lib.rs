@@ -19,6 +19,7 @@ mod pod;
 pub mod reason;
 mod request;
 mod restore;
+mod service;
 mod settings;
 mod spec;
 mod status;
@@ -36,6 +37,7 @@ pub use persistence::{Persistence, Retention, RetentionPolicy};
 pub use pod::{PodOptions, Scheduling, Spread};
 pub use request::Request;
 pub use restore::{DrillStatus, Restore, RestorePhase, RestoreStatus};
+pub use service::{ExtraService, ServiceTarget};
 pub use settings::{Module, Setting};
 pub use spec::{Mode, ValkeyCluster, ValkeyClusterSpec};
 pub use status::{

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Announce, Auth, BackupPolicy, Bootstrap, ExternalAccess, Follow, Metrics, Module,
+    Announce, Auth, BackupPolicy, Bootstrap, ExternalAccess, ExtraService, Follow, Metrics, Module,
     NetworkPolicy, Persistence, PodOptions, Restore, Scheduling, Sentinel, Setting, Tls, User,
     ValkeyClusterStatus, limit,
 };
@@ -57,6 +57,10 @@ use crate::{
         .message("spec.fence needs mode Replication"),
     validation = Rule::new("self.spec.mode == 'Replication' || !has(self.spec.sentinel)")
         .message("spec.sentinel needs mode Replication: cluster clients find the primaries by themselves"),
+    validation = Rule::new("self.spec.mode == 'Replication' || !has(self.spec.extraServices) || self.spec.extraServices.all(s, !has(s.to))")
+        .message("`to` in spec.extraServices needs mode Replication: cluster clients may start from any pod"),
+    validation = Rule::new("has(self.spec.sentinel) || !has(self.spec.extraServices) || self.spec.extraServices.all(s, !has(s.sentinelPort))")
+        .message("sentinelPort in spec.extraServices needs spec.sentinel"),
     validation = Rule::new("!has(self.spec.announce) || (self.spec.mode == 'Cluster' && !has(self.spec.externalAccess))")
         .message("spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their outside addresses"),
     validation = Rule::new("!has(self.spec.announce) || self.spec.announce == 'Hostname' || !has(self.spec.tls) || has(self.spec.tls.serverName)")
@@ -149,6 +153,13 @@ pub struct ValkeyClusterSpec {
     /// `-sentinel`. It serves discovery only. `{}` is enough. Adding or removing it restarts the pods in turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<Sentinel>,
+
+    /// More Services for clients, such as those that applications know from a Helm chart: at most 16.
+    /// Their names are added to the certificate, unless that is from your own Secret.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
+    pub extra_services: Vec<ExtraService>,
 
     /// Creates a NetworkPolicy that allows only what the pods, the operator and clients need. `{}` is enough.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,5 +1,6 @@
 //! Carries steps out. It decides nothing, and checks each step's preconditions where it runs.
 
+mod extra_services;
 mod objects;
 mod servers;
 mod stateful_sets;

@@ -11,7 +11,9 @@ use crate::stages::failover::{
     balance, bootstrap, follow, primary_record, promote, routing, switchover, write_lease,
 };
 use crate::stages::membership::{nodes, rebuild, reshard, resize, slots};
-use crate::stages::objects::{apply, credentials, external, hibernate, stateful_sets};
+use crate::stages::objects::{
+    apply, credentials, external, extra_services, hibernate, stateful_sets,
+};
 use crate::stages::requests;
 use crate::stages::rollout::{rolling_update, settings, templates};
 use crate::stages::storage::{capacity, pvcs};
@@ -81,7 +83,8 @@ pub fn pipeline_behind(gate: impl Gate<Facts, Step> + 'static) -> Pipeline {
         .then(disruptive("rolling-update", rolling_update::plan))
         .then(disruptive("reshard", reshard::plan))
         .then(disruptive("balance", balance::plan))
-        // Last, so that this lasting warning hides no other.
+        // Last, so that these lasting warnings hide no other.
+        .then(always("extra-services", extra_services::plan))
         .then(repair("memory-limit", capacity::memory_limit))
 }
 

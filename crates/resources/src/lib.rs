@@ -12,6 +12,8 @@ pub mod certificate;
 #[doc(hidden)]
 pub mod exporter;
 #[doc(hidden)]
+pub mod extra_services;
+#[doc(hidden)]
 pub mod foreign;
 #[doc(hidden)]
 pub mod install;

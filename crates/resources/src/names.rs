@@ -51,6 +51,19 @@ impl Blueprint {
         format!("{}-ext", self.external_key(member))
     }
 
+    /// Whether one of the cluster's own Services has this name, or would after a change of the spec.
+    #[doc(hidden)]
+    pub fn reserves_service_name(&self, name: &str) -> bool {
+        let Some(rest) = name.strip_prefix(&self.name) else { return false };
+        match rest.split('-').collect::<Vec<_>>()[..] {
+            [""] | ["", "nodes" | "read" | "sentinel" | "ext"] => true,
+            ["", shard, ordinal, "ip" | "ext"] => {
+                [shard, ordinal].iter().all(|number| number.parse::<u16>().is_ok())
+            }
+            _ => false,
+        }
+    }
+
     /// Its place in [`external`](Self::external).
     pub fn external_key(&self, member: Option<MemberId>) -> String {
         member.map_or_else(|| self.name.clone(), |member| self.pod_name(member))
@@ -115,7 +128,8 @@ impl Blueprint {
         let services = [self.name.clone()]
             .into_iter()
             .chain(self.is_replication_mode().then(|| self.read_service_name()))
-            .chain(self.spec.sentinel.as_ref().map(|_| self.sentinel_service_name()));
+            .chain(self.spec.sentinel.as_ref().map(|_| self.sentinel_service_name()))
+            .chain(self.spec.extra_services.iter().map(|extra| extra.name.clone()));
         let external: BTreeSet<_> =
             self.external.values().map(|external| external.host.clone()).collect();
         let mut names: Vec<_> = services

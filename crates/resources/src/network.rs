@@ -13,29 +13,17 @@ pub const SENTINEL_PORT: &str = "sentinel";
 
 /// Where clients start. It leads to any member that holds a full copy or, in Replication mode, to the primary.
 pub fn client_service(blueprint: &Blueprint) -> Service {
-    service(blueprint, blueprint.name.clone(), with_service_port(blueprint, entry(blueprint)))
+    service(blueprint, blueprint.name.clone(), to_clients(blueprint))
 }
 
 /// In Replication mode: it leads to the replicas that are in sync, or else to the primary.
 pub fn read_service(blueprint: &Blueprint) -> Service {
-    let spec = ServiceSpec {
-        // In the client's own zone, if there is one.
-        traffic_distribution: Some("PreferClose".into()),
-        ..with_service_port(blueprint, labelled(blueprint, label::READS, "true"))
-    };
-    service(blueprint, blueprint.read_service_name(), spec)
+    service(blueprint, blueprint.read_service_name(), to_readers(blueprint))
 }
 
-/// The port goes by its name, which leaves out the pods from before the spec asked for it.
 pub fn sentinel_service(blueprint: &Blueprint) -> Option<Service> {
     blueprint.spec.sentinel.as_ref()?;
-    let port = ServicePort {
-        name: Some(SENTINEL_PORT.into()),
-        port: port::SENTINEL.into(),
-        target_port: Some(IntOrString::String(SENTINEL_PORT.into())),
-        ..ServicePort::default()
-    };
-    let spec = ServiceSpec { ports: Some(vec![port]), ..spec(blueprint) };
+    let spec = ServiceSpec { ports: Some(vec![sentinel_port(port::SENTINEL)]), ..spec(blueprint) };
     Some(service(blueprint, blueprint.sentinel_service_name(), spec))
 }
 
@@ -83,6 +71,32 @@ pub(crate) fn client_ports(blueprint: &Blueprint) -> impl Iterator<Item = (&'sta
         .then_some((PLAINTEXT_PORT, port::CLIENT))
         .into_iter()
         .chain([(TLS_PORT, port::TLS)])
+}
+
+/// The target goes by its name, which leaves out the pods from before the spec asked for it.
+pub(crate) fn sentinel_port(number: u16) -> ServicePort {
+    ServicePort {
+        name: Some(SENTINEL_PORT.into()),
+        port: number.into(),
+        target_port: Some(IntOrString::String(SENTINEL_PORT.into())),
+        ..ServicePort::default()
+    }
+}
+
+pub(crate) fn to_clients(blueprint: &Blueprint) -> ServiceSpec {
+    with_service_port(blueprint, entry(blueprint))
+}
+
+pub(crate) fn to_readers(blueprint: &Blueprint) -> ServiceSpec {
+    ServiceSpec {
+        // In the client's own zone, if there is one.
+        traffic_distribution: Some("PreferClose".into()),
+        ..with_service_port(blueprint, labelled(blueprint, label::READS, "true"))
+    }
+}
+
+pub(crate) fn to_any_pod(blueprint: &Blueprint) -> ServiceSpec {
+    with_service_port(blueprint, spec(blueprint))
 }
 
 fn with_service_port(blueprint: &Blueprint, mut spec: ServiceSpec) -> ServiceSpec {
@@ -133,6 +147,6 @@ fn spec(blueprint: &Blueprint) -> ServiceSpec {
     }
 }
 
-fn service(blueprint: &Blueprint, name: String, spec: ServiceSpec) -> Service {
+pub(crate) fn service(blueprint: &Blueprint, name: String, spec: ServiceSpec) -> Service {
     Service { metadata: blueprint.versioned_metadata(name, &spec), spec: Some(spec), status: None }
 }

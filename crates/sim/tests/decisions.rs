@@ -13,7 +13,7 @@ use valkey_operator_api::{PromotionCause, Request, condition, reason};
 use valkey_operator_contract::Phase;
 use valkey_operator_plan::{Gate, Severity};
 use valkey_operator_reconcile::pass::{Reconciler, StepError};
-use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState};
+use valkey_operator_reconcile::snapshot::{NameConflict, ObjectId, ObjectState};
 use valkey_operator_reconcile::snapshot::{PodError, Restoration, Server};
 use valkey_operator_reconcile::{SafetyGate, Snapshot, Step, extent, pipeline, status};
 use valkey_operator_resources::PodService;
@@ -238,6 +238,21 @@ fn a_pods_service_stays_while_a_node_still_gives_its_address() {
         entry.address.hostname = Some("10.96.0.7".into())
     });
     assert_plan_lacks(&snapshot, "the spec no longer asks for it");
+}
+
+#[test]
+fn an_extra_service_waits_for_its_name_and_holds_nothing_up() {
+    let mut snapshot = formed(1);
+    edit_spec(&mut snapshot, json!({"extraServices": [{"name": "old"}, {"name": "older"}]}));
+    let taken = ObjectState::Conflict(NameConflict::Foreign);
+    snapshot.objects.extend([0, 1].map(|index| (ObjectId::ExtraService(index), taken)));
+    assert_plan_says(&snapshot, "Warning NameTaken: Services old, older of");
+    assert_plan_lacks(&snapshot, "Blocked");
+    assert_plan_lacks(&snapshot, "extraServices[");
+
+    snapshot.objects.last_mut().unwrap().1 = ObjectState::Outdated;
+    assert_plan_says(&snapshot, "Warning NameTaken: Service old of");
+    assert_plan_says(&snapshot, "the Service of spec.extraServices[1]");
 }
 
 #[test]

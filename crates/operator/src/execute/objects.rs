@@ -32,6 +32,8 @@ impl Executor<'_> {
             ObjectId::SentinelService => {
                 self.server_side(&asked(network::sentinel_service(blueprint))?).await
             }
+            ObjectId::ExtraService(index) => self.apply_extra_service(index).await,
+            ObjectId::FormerServices => asked(None),
             ObjectId::PodService(member) => {
                 self.server_side(&network::pod_service(blueprint, member)).await
             }
@@ -54,6 +56,7 @@ impl Executor<'_> {
         let name = object.name(self.blueprint);
         match object {
             ObjectId::Budget(_) => self.delete::<PodDisruptionBudget>(&name, None).await,
+            ObjectId::FormerServices => self.remove_former_services().await,
             ObjectId::Monitor => self.delete::<PodMonitor>(&name, None).await,
             ObjectId::NetworkPolicy | ObjectId::JobPolicy => {
                 self.delete::<NetworkPolicy>(&name, None).await
@@ -63,6 +66,7 @@ impl Executor<'_> {
             | ObjectId::HeadlessService
             | ObjectId::ReadService
             | ObjectId::SentinelService
+            | ObjectId::ExtraService(_)
             | ObjectId::PodService(_)
             | ObjectId::ExternalService(_) => self.delete::<Service>(&name, None).await,
         }

@@ -10,18 +10,19 @@ use kube::{Api, Resource, ResourceExt};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState, Shard};
 use valkey_operator_resources::foreign::Certificate;
-use valkey_operator_resources::{certificate, exporter, policy, workload};
+use valkey_operator_resources::{certificate, exporter, extra_services, policy, workload};
 
 use super::Source;
 use crate::kubernetes::{Namespaced, call};
 
 pub type States = Vec<(ObjectId, ObjectState)>;
 
-/// The objects of other projects' kinds, which are asked for only while there may be one.
+/// The objects that no cache finds by name, which are looked for only while there may be one.
 #[derive(Default)]
 pub struct Optional {
     lacks_certificate: bool,
     lacks_monitor: bool,
+    lacks_extra_services: bool,
 }
 
 impl Optional {
@@ -31,6 +32,7 @@ impl Optional {
         source: &Source<'_>,
         states: &mut States,
     ) -> Result<Option<String>> {
+        states.extend(self.former_services(source));
         let (certificate, monitor) =
             (certificate::certificate(source.blueprint), exporter::monitor(source.blueprint));
         if monitor.is_some() || !self.lacks_monitor {
@@ -49,6 +51,15 @@ impl Optional {
             None if is_wanted => Some("spec.tls.issuerRef needs cert-manager, and its CRD certificates.cert-manager.io is not installed".to_owned()),
             _ => live.as_ref().and_then(Certificate::complaint).map(|why| format!("cert-manager says of Certificate {}: {why}", source.blueprint.name)),
         })
+    }
+
+    fn former_services(&mut self, source: &Source<'_>) -> Option<(ObjectId, ObjectState)> {
+        let (blueprint, services) = (source.blueprint, &source.context.caches.services);
+        let wants_none = blueprint.spec.extra_services.is_empty();
+        let has_former = !(wants_none && self.lacks_extra_services)
+            && services.find(|service| extra_services::is_former(blueprint, service)).is_some();
+        self.lacks_extra_services = wants_none && !has_former;
+        has_former.then_some((ObjectId::FormerServices, ObjectState::Unwanted))
     }
 }
 

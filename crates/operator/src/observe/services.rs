@@ -9,7 +9,7 @@ use valkey_operator_api::Announce;
 use valkey_operator_contract::{AgentStatus, External, MemberId};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_reconcile::snapshot::{Member, ObjectId, Shard};
-use valkey_operator_resources::{PodService, network};
+use valkey_operator_resources::{PodService, extra_services, network};
 
 use super::Source;
 
@@ -45,6 +45,11 @@ impl Source<'_> {
         };
         services.extend(self.addressable(shards).filter(is_wanted).map(|member| {
             (ObjectId::PodService(member.id), Some(network::pod_service(blueprint, member.id)))
+        }));
+        // An invalid entry is neither applied nor removed.
+        services.extend((0..).take(blueprint.spec.extra_services.len()).filter_map(|index: u8| {
+            let service = extra_services::service(blueprint, index.into())?;
+            Some((ObjectId::ExtraService(index), Some(service)))
         }));
         services.into_iter().collect()
     }

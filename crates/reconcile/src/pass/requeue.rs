@@ -7,6 +7,7 @@ use valkey_operator_plan::Severity;
 
 use crate::facts::Facts;
 use crate::snapshot::{Member, Timer};
+use crate::stages::objects::extra_services;
 use crate::step::Plan;
 
 const BUSY: Duration = Duration::from_millis(100);
@@ -34,6 +35,9 @@ pub fn interval(facts: &Facts, plan: &Plan) -> Duration {
         || (facts.is_replication_mode() && facts.blueprint.spec.replicas > 0)
     {
         // In Replication mode, nobody else would replace a primary that has crashed.
+        SHORT
+    } else if extra_services::taken(facts).next().is_some() {
+        // No watch reports that someone else's Service has gone, and clients then wait for ours.
         SHORT
     } else if facts.blueprint.spec.replicas > 0 || may_need_write_leases {
         SETTLED_REQUEUE

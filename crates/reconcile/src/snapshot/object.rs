@@ -12,6 +12,10 @@ pub enum ObjectId {
     HeadlessService,
     ReadService,
     SentinelService,
+    /// By its place in `spec.extraServices`.
+    ExtraService(u8),
+    /// All that were made for entries which that list no longer has.
+    FormerServices,
     PodService(MemberId),
     Budget(u16),
     /// To one member or, in Replication mode, to the primary.
@@ -46,11 +50,16 @@ impl ObjectId {
             Self::ClientService | Self::NetworkPolicy | Self::Certificate | Self::Monitor => {
                 blueprint.name.clone()
             }
+            Self::FormerServices => self.to_string(),
             Self::JobPolicy => policy::job_policy_name(blueprint),
             Self::ExternalService(member) => blueprint.external_service_name(member),
             Self::HeadlessService => blueprint.headless_service_name(),
             Self::ReadService => blueprint.read_service_name(),
             Self::SentinelService => blueprint.sentinel_service_name(),
+            Self::ExtraService(index) => {
+                let wanted = blueprint.spec.extra_services.get(usize::from(index));
+                wanted.map(|wanted| wanted.name.clone()).unwrap_or_default()
+            }
             Self::PodService(member) => blueprint.pod_service_name(member),
             Self::Budget(shard) => blueprint.shard_name(shard),
         }
@@ -60,12 +69,14 @@ impl ObjectId {
         let kind = match self {
             Self::Budget(_) => "PodDisruptionBudget",
             Self::NetworkPolicy | Self::JobPolicy => "NetworkPolicy",
+            Self::FormerServices => return self.to_string(),
             Self::Monitor => "PodMonitor",
             Self::Certificate => "Certificate",
             Self::ClientService
             | Self::HeadlessService
             | Self::ReadService
             | Self::SentinelService
+            | Self::ExtraService(_)
             | Self::PodService(_)
             | Self::ExternalService(_) => "Service",
         };
@@ -82,6 +93,8 @@ impl fmt::Display for ObjectId {
             Self::ExternalService(Some(member)) => write!(f, "the external Service of {member}"),
             Self::ExternalService(None) => f.write_str("the external Service"),
             Self::SentinelService => f.write_str("the Sentinel Service"),
+            Self::ExtraService(index) => write!(f, "the Service of spec.extraServices[{index}]"),
+            Self::FormerServices => f.write_str("the former extra Services"),
             Self::PodService(member) => write!(f, "the Service of {member}"),
             Self::NetworkPolicy => f.write_str("the NetworkPolicy"),
             Self::JobPolicy => f.write_str("the NetworkPolicy for Jobs"),

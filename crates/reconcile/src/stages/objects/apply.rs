@@ -1,6 +1,6 @@
 //! Secrets, Services and budgets.
 
-use super::rotation;
+use super::{extra_services, rotation};
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 
@@ -38,6 +38,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         ObjectState::Unwanted => {
             Some(Verdict::act(Step::Remove(id), "the spec no longer asks for it"))
         }
+        ObjectState::Conflict(_) if extra_services::is_taken(id, state) => None,
         ObjectState::Conflict(name_conflict) => {
             Some(conflict_verdict(&id.describe(&facts.blueprint), name_conflict))
         }

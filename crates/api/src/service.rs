@@ -1,0 +1,36 @@
+//! Services with names of the user's choice.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ExtraService {
+    /// The Service's name. While another Service has it, that one is left alone and the warning `NameTaken` says so.
+    #[schemars(length(min = 1, max = 63), regex(pattern = "^[a-z]([-a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+
+    /// In mode `Replication`, where it leads: to the `Primary`, which is the default, to the `Replicas`
+    /// as the read Service does, or to `AnyPod` that is ready, which suits Sentinel clients.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<ServiceTarget>,
+
+    /// Its plaintext port or, with `tls.required`, its TLS port. The default is that of the client Service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub port: Option<u16>,
+
+    /// With `sentinel`: also answers Sentinel clients, on this port. They usually dial 26379.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub sentinel_port: Option<u16>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ServiceTarget {
+    #[default]
+    Primary,
+    Replicas,
+    AnyPod,
+}
