@@ -43,6 +43,7 @@ const RULES: &[Rule] = &[
     rule("copier", &[KUBERNETES, VALKEY_CLIENT]),
     rule("sentinel", &[KUBERNETES, VALKEY_CLIENT, ASYNC_RUNTIME]),
     rule("compat", IO),
+    rule("convert", IO),
     rule("yaml", IO),
     rule("plugin", &[]),
     rule("api", IO),

@@ -101,6 +101,17 @@ impl<'a> Draft<'a> {
         *place = value.into();
     }
 
+    /// Adds to a list of ours.
+    pub fn push(&mut self, path: &str, item: Value) {
+        let list = self.ours.pointer(&pointer(path)).and_then(Value::as_array);
+        self.set(path, [list.cloned().unwrap_or_default(), vec![item]].concat());
+    }
+
+    /// All that has not been read.
+    pub fn take_rest(&mut self) -> Value {
+        self.theirs.take()
+    }
+
     pub fn copy(&mut self, from: &str, to: &str) {
         self.take::<Value>(from).into_iter().for_each(|value| self.set(to, value));
     }
@@ -214,7 +225,7 @@ impl<'a> Draft<'a> {
         self.alias(name, &[(port_name, PORT, if has_tls { TLS_PORT } else { PORT })]);
     }
 
-    fn metadata_of(&self, name: &str) -> Value {
+    pub fn metadata_of(&self, name: &str) -> Value {
         let mut metadata = json!({"name": name});
         self.metadata
             .get("namespace")

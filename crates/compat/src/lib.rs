@@ -12,9 +12,14 @@
 
 mod amadeus;
 mod common;
-mod draft;
+#[doc(hidden)]
+pub mod directives;
+#[doc(hidden)]
+pub mod draft;
 mod hyperspike;
 mod kind;
+#[doc(hidden)]
+pub mod security;
 mod status;
 mod valkey_io;
 mod weight;

@@ -1,13 +1,14 @@
 //! `valkey.io/v1alpha1 ValkeyCluster`, in every spelling that it has had.
 
+mod modules;
 mod placement;
 mod users;
 
 use serde_json::{Map, Value, json};
 
 pub use self::placement::keep_labels_of_rules;
-use crate::common;
 use crate::draft::{Draft, PORT, REPLACED_SECURITY_CONTEXT};
+use crate::{common, security};
 
 /// That operator writes these after the user's settings, so they never had any effect.
 const OVERRIDDEN: &[&str] = &[
@@ -47,6 +48,7 @@ pub fn translate(draft: &mut Draft<'_>) {
     for (name, value) in draft.take::<Map<String, Value>>("config").unwrap_or_default() {
         match OVERRIDDEN.contains(&name.as_str()) {
             true => draft.note(&format!("config.{name}"), "is the operator's to set"),
+            false if name == "loadmodule" => modules::from_setting(draft, &value),
             false => draft.ours["config"][name] = value,
         }
     }
@@ -114,6 +116,8 @@ fn containers(draft: &mut Draft<'_>) {
                         draft.set(&format!("resources.{kind}"), merged);
                     }
                 }
+                security::container(draft, &format!("{path}.securityContext"));
+                modules::from_arguments(draft, &format!("{path}.args"));
                 for field in ["command", "args", "env", "envFrom", "volumeMounts"] {
                     draft.refuse(
                         &format!("{path}.{field}"),

@@ -1,9 +1,12 @@
+mod comments;
+
 use std::io::Write;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::Value;
-use valkey_operator_compat::Kind;
+use valkey_operator_compat::{Kind, Note};
+use valkey_operator_convert::{Hints, migrate};
 
 use crate::Exit;
 use crate::input::Files;
@@ -15,12 +18,38 @@ pub struct Options {
     /// The DNS domain of the Kubernetes cluster
     #[arg(long, default_value = "cluster.local")]
     cluster_domain: String,
+    /// Which of Bitnami's charts a values file is for, best with its version, as `helm list` shows it: redis-20.1.0
+    #[arg(long)]
+    chart: Option<String>,
+    /// The name of the Helm release that a values file is for
+    #[arg(long)]
+    release: Option<String>,
+    /// The name of the cluster that replaces a release or a resource of OT-CONTAINER-KIT [default: the old name and -vkc]
+    #[arg(long)]
+    name: Option<String>,
 }
 
 /// Other objects pass through. If any field blocks, nothing is printed, so that a pipe into `kubectl apply` is safe.
 pub fn run(options: &Options, namespace: Option<&str>) -> Result<Exit> {
-    let (mut converted, mut count, mut is_usable) = (Vec::new(), 0, true);
-    for mut object in options.files.objects()? {
+    let mut objects = options.files.objects_and_values()?;
+    let hints = Hints {
+        chart: options.chart.clone(),
+        release: options.release.clone(),
+        namespace: namespace.map(str::to_owned),
+        name: options.name.clone(),
+        domain: options.cluster_domain.clone(),
+    };
+    let migrations = migrate(&mut objects, &hints).map_err(anyhow::Error::msg)?;
+    let (mut converted, mut count, mut is_usable) = (Vec::new(), migrations.len(), true);
+    let mut output = String::new();
+    for migration in migrations {
+        is_usable &= report(&migration.source, &migration.notes);
+        let comments = comments::of(&migration);
+        let documents =
+            valkey_operator_yaml::documents(&[migration.cluster, migration.source_service])?;
+        output += &documents.replacen("---\n", &format!("---\n{comments}"), 1);
+    }
+    for mut object in objects {
         let Some(kind) = Kind::of(&object) else {
             let group = object["apiVersion"].as_str().unwrap_or_default().split('/').next();
             ensure!(
@@ -44,10 +73,7 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<Exit> {
             !needs_namespace,
             "the certificate name of {name} depends on its namespace: pass --namespace"
         );
-        for note in &translation.notes {
-            eprintln!("{}: {name}: {note}", if note.blocks { "refused" } else { "warning" });
-            is_usable &= !note.blocks;
-        }
+        is_usable &= report(name, &translation.notes);
         for (kind, marks) in ["labels", "annotations"]
             .into_iter()
             .filter_map(|kind| Some((kind, object["metadata"][kind].as_object()?)))
@@ -66,11 +92,21 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<Exit> {
     }
     ensure!(
         count > 0,
-        "there is nothing to convert: the kinds are {}",
+        "there is nothing to convert: it takes Bitnami's charts redis, valkey, redis-cluster and valkey-cluster, \
+         the kinds of redis.redis.opstreelabs.in, and {}",
         Kind::ALL.iter().map(|kind| kind.crd_name()).collect::<Vec<_>>().join(", ")
     );
     if is_usable {
-        std::io::stdout().write_all(valkey_operator_yaml::documents(&converted)?.as_bytes())?;
+        output += &valkey_operator_yaml::documents(&converted)?;
+        std::io::stdout().write_all(output.as_bytes())?;
     }
     Ok(is_usable.into())
+}
+
+/// Returns whether none blocks.
+fn report(name: &str, notes: &[Note]) -> bool {
+    for note in notes {
+        eprintln!("{}: {name}: {note}", if note.blocks { "refused" } else { "warning" });
+    }
+    notes.iter().all(|note| !note.blocks)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 const LARGEST: u64 = 16 << 20;
 
@@ -17,13 +17,38 @@ pub struct Files {
 
 impl Files {
     pub fn objects(&self) -> Result<Vec<Value>> {
-        let each =
-            |path: &PathBuf| read(path).with_context(|| format!("cannot read {}", path.display()));
+        self.read_each(valkey_operator_yaml::objects)
+    }
+
+    /// The objects, and one map with no `kind` for each values file of a Helm chart.
+    pub fn objects_and_values(&self) -> Result<Vec<Value>> {
+        self.read_each(|bytes| match valkey_operator_yaml::objects(bytes) {
+            Ok(objects) if !objects.is_empty() => Ok(objects),
+            outcome => values(bytes).map_or(outcome, |values| Ok(vec![values])),
+        })
+    }
+
+    fn read_each(&self, parse: fn(&[u8]) -> Result<Vec<Value>>) -> Result<Vec<Value>> {
+        let each = |path: &PathBuf| {
+            let parsed = read(path).and_then(|bytes| parse(&bytes));
+            parsed.with_context(|| format!("cannot read {}", path.display()))
+        };
         Ok(self.files.iter().map(each).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 
-fn read(path: &Path) -> Result<Vec<Value>> {
+/// An empty file leaves the chart's defaults.
+fn values(bytes: &[u8]) -> Option<Value> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let mut documents =
+        valkey_operator_convert::read_values(&text).ok().filter(|_| !is_malformed)?;
+    documents.retain(|document| !document.is_null());
+    let values = documents.pop().unwrap_or(Value::Object(Map::new()));
+    let is_manifest = ["apiVersion", "kind"].iter().any(|field| values.get(field).is_some());
+    (documents.is_empty() && values.is_object() && !is_manifest).then_some(values)
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
@@ -31,5 +56,5 @@ fn read(path: &Path) -> Result<Vec<Value>> {
         source.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 <= LARGEST,
         "it is larger than 16 MiB"
     );
-    valkey_operator_yaml::objects(&bytes)
+    Ok(bytes)
 }

@@ -81,7 +81,7 @@ enum Command {
     Backup(backup::Options),
     /// Show what applying a manifest would do, and change nothing
     Plan(plan::Options),
-    /// Turn other operators' manifests into ours, offline
+    /// Turn Bitnami's values and other operators' manifests into ours, offline
     Convert(convert::Options),
     /// Write a support bundle that holds no secret
     Report {

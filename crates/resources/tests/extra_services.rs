@@ -1,6 +1,7 @@
 //! Services with names of the user's choice.
 #![cfg(test)]
 
+#[expect(dead_code, reason = "it also serves the other tests")]
 mod common;
 
 use serde_json::{Value, json};
