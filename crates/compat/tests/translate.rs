@@ -163,6 +163,46 @@ fn users_keep_their_rights() {
 }
 
 #[test]
+fn a_hardened_server_container_gives_the_pod_its_user() {
+    let server = |context: &str| {
+        let spec = format!(
+            "{{shards: 1, podSecurityContext: {{fsGroup: 7}}, containers: [{{name: server, securityContext: {context}}}]}}"
+        );
+        translate(Kind::ValkeyIo, &spec)
+    };
+    let hardened = server(
+        "{runAsUser: 7, runAsNonRoot: true, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, \
+         capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}",
+    );
+    assert_eq!(
+        hardened.cluster["spec"]["pod"]["securityContext"],
+        json!({"fsGroup": 7, "runAsUser": 7, "seccompProfile": {"type": "RuntimeDefault"}})
+    );
+    assert_eq!((noted(&hardened, true), noted(&hardened, false)), (vec![], vec!["spec.exporter"]));
+    let root = server("{runAsUser: 0, privileged: true}");
+    assert_eq!(root.cluster["spec"]["pod"]["securityContext"], json!({"fsGroup": 7}));
+    assert_eq!((noted(&root, true).len(), noted(&root, false).len()), (0, 3));
+}
+
+#[test]
+fn arguments_that_load_a_module_become_modules_and_settings() {
+    for args in [
+        "['--loadmodule /m.so fast', '--m.depth 2']",
+        "[--loadmodule, /m.so, fast, --m.depth, '2']",
+        "['loadmodule /m.so fast', 'm.depth 2']",
+    ] {
+        let spec = format!("{{shards: 1, containers: [{{name: server, args: {args}}}]}}");
+        let translation = translate(Kind::ValkeyIo, &spec);
+        let ours = &translation.cluster["spec"];
+        assert_eq!(noted(&translation, true), [""; 0], "{args}");
+        assert_eq!(ours["modules"], json!([{"path": "/m.so", "args": ["fast"]}]), "{args}");
+        assert_eq!(ours["config"], json!({"m.depth": "2"}), "{args}");
+    }
+    let ours = translate(Kind::ValkeyIo, "{shards: 1, config: {loadmodule: /m.so}}").cluster;
+    assert_eq!(ours["spec"]["modules"], json!([{"path": "/m.so"}]));
+}
+
+#[test]
 fn what_would_cost_something_that_matters_blocks() {
     let cases = [
         (Kind::ValkeyIo, "{shards: 1, networking: {tls: {later: x}}}", "spec.networking.tls"),

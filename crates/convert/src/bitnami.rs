@@ -69,7 +69,7 @@ pub fn convert(
     }
     unread.into_iter().for_each(|field| draft.note(field, "is not read"));
 
-    let has_sentinel = !chart.is_cluster() && switch(&mut draft, "sentinel.enabled", false);
+    let has_sentinel = !chart.is_cluster() && section(&mut draft, "sentinel", false);
     let pods = match (chart.is_cluster(), has_sentinel) {
         (true, _) => chart.server(),
         (_, true) => "replica",
@@ -155,7 +155,11 @@ fn number(draft: &mut Draft<'_>, paths: &[String], default: u16) -> u16 {
     paths.iter().find_map(each).unwrap_or(default)
 }
 
-/// For a section that the chart does not use either.
-fn skip(draft: &mut Draft<'_>, path: &str, why: &str) {
-    draft.ignore(path, &format!("is dropped: it had no effect {why}"));
+/// Whether a section is on. One that is off had no effect, so all of it is taken.
+fn section(draft: &mut Draft<'_>, path: &str, default: bool) -> bool {
+    let is_on = switch(draft, &format!("{path}.enabled"), default);
+    if !is_on {
+        draft.take::<Value>(path);
+    }
+    is_on
 }

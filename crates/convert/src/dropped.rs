@@ -12,12 +12,14 @@ const GROUPS: &[(&str, &str)] = &[
     ("serviceaccount", "Valkey needs none"),
     ("autoscaling", "spec.replicas is fixed"),
     ("prometheusrule", "the rules may select labels that differ here"),
+    ("volumeclaimtemplate.spec.accessmodes", "each pod has its own volume"),
+    ("persistence.accessmodes", "each pod has its own volume"),
     ("extradeploy", "these objects are deleted with the release"),
 ];
 
 /// Ends of keys whose text is shown.
 const SHOWN: &str = "type kind name size class policy preset registry repository tag image path interval timeout \
-    cpu memory storage modes domain namespace ip ranges port";
+    cpu memory storage version domain namespace ip ranges port";
 
 const SECRET: [&str; 7] = ["pass", "pw", "secret", "token", "cred", "auth", "key"];
 

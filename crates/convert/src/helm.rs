@@ -39,7 +39,9 @@ pub fn releases(input: &mut Input<'_>, hints: &Hints) -> Result<Vec<Release>, St
         input.is_used[index] |= found.is_some();
         releases.extend(found);
     }
-    match (releases.len(), files.is_empty()) {
+    // An empty file stands for the chart's defaults only if a chart is named.
+    let is_unused = |file: &&Value| hints.chart.is_none() && **file == json!({});
+    match (releases.len(), files.iter().all(is_unused)) {
         (_, true) | (1, _) => Ok(releases),
         (0, _) => Ok(vec![of_files(&files, hints)?]),
         _ => Err("a values file can go with only one release: convert them one at a time".into()),
@@ -61,7 +63,7 @@ fn of_files(files: &[&Value], hints: &Hints) -> Result<Release, String> {
         values = own;
     }
     let (name, is_manual) = (name.clone(), !is_dependency);
-    let unread = Vec::from_iter(is_dependency.then_some("The rest of the parent chart's values"));
+    let unread = Vec::from_iter(is_dependency.then_some("The parent chart's part of the file"));
     Ok(Release { chart, name, namespace: None, values, is_manual, unread })
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use valkey_operator_api::{ValkeyCluster, limit};
-use valkey_operator_resources::{Blueprint, OperatorConfig};
+use valkey_operator_resources::{Blueprint, OperatorConfig, bytes};
 
 use crate::{Hints, Migration, dropped, steps};
 use valkey_operator_compat::draft::{Draft, PORT};
@@ -74,6 +74,12 @@ pub fn keep_tls(draft: &mut Draft<'_>, field: &str, secret: &str, service: &str)
         "keeps Secret {secret}, which needs the keys tls.crt, tls.key and ca.crt. If its certificate is not for {name}, set tls.serverName to the name that clients verify"
     );
     draft.note(field, why);
+    if !draft.ours["sentinel"].is_null() {
+        let why = format!(
+            "answers with addresses that the certificate lacks: have clients verify {name}"
+        );
+        draft.note("Sentinel", why);
+    }
     let tls =
         json!({"required": true, "servicePort": PORT, "secretName": secret, "serverName": name});
     draft.set("tls", tls);
@@ -131,7 +137,7 @@ impl Old {
         if let Some(field) = find_template(&draft.ours, "spec") {
             draft.block(
                 &field,
-                "would hold a template that only Helm can fill in: write its result",
+                "would hold a template or text encrypted by SOPS: write the plain value",
             );
         }
         // Finishing the draft reports a spec that does not parse.
@@ -162,8 +168,13 @@ impl Old {
                 format!("would be {}, and 1 to {} are possible", spec.shards, limit::SHARDS),
             );
         }
-        if let Err(invalid) = blueprint.desired_revision() {
-            draft.block(&invalid.field, invalid.problem);
+        match blueprint.desired_revision() {
+            Ok(desired) if is_tight(&draft.ours, desired.capacity) => {
+                let why = "is over 80% of the memory limit, which leaves too little for the agent and a full sync: raise the limit";
+                draft.note("maxmemory", why);
+            }
+            Ok(_) => {}
+            Err(invalid) => draft.block(&invalid.field, invalid.problem),
         }
     }
 }
@@ -171,6 +182,12 @@ impl Old {
 pub fn blueprint(name: &str, spec: Value) -> Option<Blueprint> {
     let cluster = ValkeyCluster::new(name, serde_json::from_value(spec).ok()?);
     Some(Blueprint::new(&cluster, OperatorConfig::default()))
+}
+
+fn is_tight(spec: &Value, capacity: Option<u64>) -> bool {
+    let limit = spec["resources"]["limits"]["memory"].as_str().and_then(bytes);
+    spec["config"]["maxmemory"] != "0"
+        && capacity.zip(limit).is_some_and(|(most, limit)| most > limit / 5 * 4)
 }
 
 /// Flux fills in `${NAME}` before the API server sees it.
@@ -185,7 +202,9 @@ fn is_usable_name(name: &str) -> bool {
 
 fn find_template(value: &Value, path: &str) -> Option<String> {
     match value {
-        Value::String(text) => text.contains("{{").then(|| path.to_owned()),
+        Value::String(text) => {
+            (text.contains("{{") || text.contains("ENC[")).then(|| path.to_owned())
+        }
         Value::Array(items) => items.iter().find_map(|item| find_template(item, path)),
         Value::Object(fields) => {
             fields.iter().find_map(|(key, value)| find_template(value, &format!("{path}.{key}")))

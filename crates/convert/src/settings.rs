@@ -98,6 +98,9 @@ impl Settings {
                     format!("sets {name}, which is left out because it may be secret"),
                 );
             }
+            _ if value.contains("$(") => {
+                draft.block(field, format!("takes {name} from a variable: write its value"));
+            }
             _ => {
                 if let Some((_, earlier)) = self.values.get(&name)
                     && CUMULATIVE.contains(&name.as_str())

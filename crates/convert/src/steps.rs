@@ -9,7 +9,7 @@ pub fn list(old: &Old, draft: &Draft<'_>) -> Vec<String> {
     let namespace = namespace.map(|name| format!(" -n {name}")).unwrap_or_default();
     let removal = match &old.removal {
         Some(command) => format!("{command}{namespace}"),
-        None => "# remove it from Git, and wait until its Services have gone".to_owned(),
+        None => "# remove the release from Git or from its parent chart, and wait until its Services have gone".to_owned(),
     };
     let removal = match old.own_secrets.join(" ").as_str() {
         "" => format!(":\n{removal}"),

@@ -44,7 +44,7 @@ fn values(bytes: &[u8]) -> Option<Value> {
         valkey_operator_convert::read_values(&text).ok().filter(|_| !is_malformed)?;
     documents.retain(|document| !document.is_null());
     let values = documents.pop().unwrap_or(Value::Object(Map::new()));
-    let is_manifest = ["apiVersion", "kind"].iter().any(|field| values.get(field).is_some());
+    let is_manifest = values.get("apiVersion").is_some();
     (documents.is_empty() && values.is_object() && !is_manifest).then_some(values)
 }
 

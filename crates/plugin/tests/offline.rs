@@ -52,6 +52,31 @@ fn convert_prints_nothing_if_a_field_blocks() {
     );
 }
 
+const FOR_VALUES: [&str; 7] =
+    ["convert", "-f", "-", "--chart", "redis-20.1.0", "--release", "shop"];
+
+#[test]
+fn convert_puts_the_steps_and_what_is_dropped_above_a_release() {
+    let values = "auth: {password: a}\r\nauth: {password: MARKER}\r\n\"odd\\nkind: Pod\": true\r\n";
+    let (code, output, errors) = run(&FOR_VALUES, values);
+    let objects = valkey_operator_yaml::objects(output.as_bytes()).unwrap();
+    let kinds: Vec<_> = objects.iter().map(|object| object["kind"].as_str().unwrap()).collect();
+    assert_eq!((code, kinds), (0, vec!["ValkeyCluster", "Service"]), "{errors}");
+    for comment in ["#      helm uninstall shop --wait\n", "# Dropped:\n# - odd kind: Pod: true\n"]
+    {
+        assert!(output.contains(comment), "{output}");
+    }
+    assert!(errors.contains("Secret shop-redis is still needed"), "{errors}");
+    assert!(!(output + &errors).contains("MARKER"));
+}
+
+#[test]
+fn convert_takes_an_empty_file_for_the_defaults_and_asks_what_values_are_for() {
+    assert!(run(&FOR_VALUES, "null\n").1.contains("name: shop-redis-master"));
+    let (code, _, errors) = run(&FOR_VALUES[..3], "architecture: standalone");
+    assert!(code == 1 && errors.contains("pass --chart and --release"), "{errors}");
+}
+
 #[test]
 fn exit_codes_tell_errors_from_wrong_usage() {
     assert_eq!(

@@ -2,21 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Layout, skip, switch};
+use super::{Layout, section, switch};
 use crate::old::{self, Old};
-use crate::{printed, text};
+use crate::{items, printed, text};
 use valkey_operator_compat::draft::Draft;
 
 pub fn translate(draft: &mut Draft<'_>, layout: &Layout, old: &mut Old) {
     password(draft, layout, old);
-    if switch(draft, "auth.acl.enabled", false) {
+    if section(draft, "auth.acl", false) {
         users(draft);
     }
-    draft.take::<Value>("auth.acl");
-    if switch(draft, "tls.enabled", false) {
+    if section(draft, "tls", false) {
         tls(draft, layout, old);
-    } else {
-        skip(draft, "tls", "while TLS was off");
     }
 }
 
@@ -61,7 +58,7 @@ fn users(draft: &mut Draft<'_>) {
     const FIELD: &str = "auth.acl.users";
     let secret: Option<String> = draft.take("auth.acl.userSecret");
     let users = draft.take::<Value>(FIELD).unwrap_or_default();
-    for user in crate::items(&users) {
+    for user in items(&users) {
         let name = text(&user["username"]).unwrap_or_default();
         let rules = |field: &str, default: &str| -> Vec<String> {
             text(&user[field]).unwrap_or(default).split_whitespace().map(str::to_owned).collect()

@@ -2,21 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Layout, skip, switch};
+use super::{Layout, section, switch};
 use crate::{items, pods};
 use valkey_operator_compat::draft::Draft;
 
 pub fn translate(draft: &mut Draft<'_>, layout: &Layout) {
-    if switch(draft, "metrics.enabled", false) {
+    if section(draft, "metrics", false) {
         metrics(draft, layout);
-    } else {
-        skip(draft, "metrics", "while the exporter was off");
     }
     // Whether there is a policy by default depends on the version, and matters only if it keeps someone out.
     let is_open = switch(draft, "networkPolicy.allowExternal", true);
     let is_open_to_scrapers = switch(draft, "networkPolicy.metrics.allowExternal", true);
-    if !switch(draft, "networkPolicy.enabled", !is_open || !is_open_to_scrapers) {
-        return draft.ignore("networkPolicy", "is dropped, because it kept no client out");
+    if !section(draft, "networkPolicy", !is_open || !is_open_to_scrapers) {
+        return;
     }
     let clients = if is_open { anyone() } else { clients(draft, layout) };
     draft.set("networkPolicy.clients", clients);
@@ -54,9 +52,9 @@ fn clients(draft: &mut Draft<'_>, layout: &Layout) -> Vec<Value> {
     clients
 }
 
-fn other_namespaces(draft: &mut Draft<'_>, section: &str) -> Option<Value> {
+fn other_namespaces(draft: &mut Draft<'_>, path: &str) -> Option<Value> {
     let [namespaces, pods] = ["ingressNSMatchLabels", "ingressNSPodMatchLabels"]
-        .map(|field| pods::take_texts(draft, &format!("{section}.{field}")));
+        .map(|field| pods::take_texts(draft, &format!("{path}.{field}")));
     (!namespaces.is_empty() || !pods.is_empty()).then(
         || json!({"namespaceSelector": {"matchLabels": namespaces}, "podSelector": {"matchLabels": pods}}),
     )
@@ -66,8 +64,8 @@ fn metrics(draft: &mut Draft<'_>, layout: &Layout) {
     draft.set("metrics", json!({}));
     pods::resources(draft, "metrics.resources", "metrics.resources");
     for monitor in ["metrics.serviceMonitor", "metrics.podMonitor"] {
-        if !switch(draft, &format!("{monitor}.enabled"), false) {
-            draft.take::<Value>(monitor);
+        if !section(draft, monitor, false) {
+            continue;
         }
         for field in ["additionalLabels", "labels"] {
             for (key, value) in pods::take_texts(draft, &format!("{monitor}.{field}")) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Layout, number, skip, switch};
+use super::{Layout, number, switch};
 use crate::old::{self, Old, SENTINEL_PORT};
 use valkey_operator_compat::draft::{Draft, PORT};
 
@@ -34,10 +34,9 @@ fn cluster(draft: &mut Draft<'_>, layout: &Layout, old: &mut Old) {
         draft.note("cluster.externalAccess", why);
     }
     // The operator forms and reshards the cluster by itself.
-    for unused in ["cluster.externalAccess", "cluster.init", "cluster.update"] {
+    for unused in ["cluster.externalAccess", "cluster.init", "cluster.update", "updateJob"] {
         draft.take::<Value>(unused);
     }
-    skip(draft, "updateJob", "on the servers");
     (old.selector, old.port) = (layout.labels.clone(), container_port(draft, layout));
     let port = service_port(draft, layout, "service");
     old::keep_service(draft, layout.fullname.clone(), None, port, None);
@@ -53,7 +52,6 @@ fn replication(draft: &mut Draft<'_>, layout: &Layout, old: &mut Old, is_standal
     old::keep_service(draft, format!("{}-{}", layout.fullname, layout.pods), None, port, None);
     if is_standalone {
         draft.set("replicas", 0);
-        skip(draft, "replica", "with architecture: standalone");
     } else {
         let replicas = number(draft, &["replica.replicaCount".into()], 3);
         old::keep_replicas(draft, "replica.replicaCount", replicas);
@@ -69,7 +67,6 @@ fn replication(draft: &mut Draft<'_>, layout: &Layout, old: &mut Old, is_standal
             }
         }
     }
-    skip(draft, "sentinel", "while Sentinel was off");
     headless(draft, layout, None, old.port, None);
 }
 
@@ -105,7 +102,9 @@ fn sentinel(draft: &mut Draft<'_>, layout: &Layout, old: &mut Old) {
     }
     let port = container_port(draft, layout);
     headless(draft, layout, Some("AnyPod"), port, Some(old.port));
-    skip(draft, primary, "with Sentinel, whose pods all go by `replica`");
+    if draft.has(primary) {
+        draft.note(primary, "had no effect: with Sentinel, every pod goes by `replica`");
+    }
 }
 
 /// Its ports are the pods' own.

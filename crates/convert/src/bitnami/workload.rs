@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Layout, switch};
-use crate::{items, pods, text};
+use super::{Layout, section, switch};
+use crate::{items, pods, printed, text};
 use valkey_operator_compat::draft::Draft;
 use valkey_operator_compat::security;
 
@@ -38,9 +38,9 @@ pub fn translate(draft: &mut Draft<'_>, layout: &Layout) {
     pods::grace_period(draft, &layout.at("terminationGracePeriodSeconds"));
     security_contexts(draft, &at("podSecurityContext"), &at("containerSecurityContext"));
     // One that the chart has created is deleted with it.
-    for section in ["serviceAccount".to_owned(), layout.at("serviceAccount")] {
-        if draft.peek(&format!("{section}.create")) == Some(&json!(false)) {
-            draft.copy(&format!("{section}.name"), "pod.serviceAccountName");
+    for account in ["serviceAccount".to_owned(), layout.at("serviceAccount")] {
+        if draft.peek(&format!("{account}.create")) == Some(&json!(false)) {
+            draft.copy(&format!("{account}.name"), "pod.serviceAccountName");
         }
     }
     images(draft);
@@ -73,18 +73,18 @@ fn resources(draft: &mut Draft<'_>, layout: &Layout) {
     }
 }
 
-fn persistence(draft: &mut Draft<'_>, section: &str, retention: &str) {
-    let at = |field: &str| format!("{section}.{field}");
+fn persistence(draft: &mut Draft<'_>, path: &str, retention: &str) {
+    let at = |field: &str| format!("{path}.{field}");
     // In the order in which the chart tries them.
     let classes =
         ["global.storageClass".to_owned(), at("storageClass"), "global.defaultStorageClass".into()];
     let class = classes.map(|path| draft.take::<String>(&path)).into_iter().flatten().next();
     let fixes_permissions = switch(draft, "volumePermissions.enabled", false);
     draft.take::<Value>("volumePermissions");
-    if !switch(draft, &at("enabled"), true) {
-        return draft.ignore(section, "is dropped: it had no effect while it was off");
+    if !section(draft, path, true) {
+        return;
     }
-    let size = draft.take::<Value>(&at("size")).as_ref().and_then(crate::printed);
+    let size = draft.take::<Value>(&at("size")).as_ref().and_then(printed);
     draft.set("persistence.size", size.unwrap_or("8Gi".into()));
     if let Some(class) = class {
         draft.set("persistence.storageClassName", if class == "-" { "" } else { &class });
@@ -95,12 +95,11 @@ fn persistence(draft: &mut Draft<'_>, section: &str, retention: &str) {
     let why =
         "is not used: each pod gets a new volume, so check the size and class in spec.persistence";
     draft.ignore(&at("existingClaim"), why);
-    if switch(draft, &format!("{retention}.enabled"), false) {
+    if section(draft, retention, false) {
         for field in ["whenDeleted", "whenScaled"] {
             draft.copy(&format!("{retention}.{field}"), &format!("persistence.retention.{field}"));
         }
     }
-    draft.take::<Value>(retention);
 }
 
 fn placement(draft: &mut Draft<'_>, layout: &Layout) {
@@ -121,7 +120,7 @@ fn placement(draft: &mut Draft<'_>, layout: &Layout) {
     if spread == Some("hard") {
         draft.set("scheduling.spread", "RequireNodes");
     }
-    let values: Vec<_> = items(&nodes["values"]).iter().filter_map(crate::printed).collect();
+    let values: Vec<_> = items(&nodes["values"]).iter().filter_map(printed).collect();
     let term =
         json!({"matchExpressions": [{"key": nodes["key"], "operator": "In", "values": values}]});
     let rule = match text(&nodes["type"]) {
