@@ -39,7 +39,7 @@ pub fn releases(input: &mut Input<'_>, hints: &Hints) -> Result<Vec<Release>, St
         input.is_used[index] |= found.is_some();
         releases.extend(found);
     }
-    // An empty file stands for the chart's defaults only if a chart is named.
+    // A file with no values stands for the chart's defaults only if a chart is named.
     let is_unused = |file: &&Value| hints.chart.is_none() && **file == json!({});
     match (releases.len(), files.iter().all(is_unused)) {
         (_, true) | (1, _) => Ok(releases),

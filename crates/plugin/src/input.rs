@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::{Map, Value};
 
@@ -24,6 +24,8 @@ impl Files {
     pub fn objects_and_values(&self) -> Result<Vec<Value>> {
         self.read_each(|bytes| match valkey_operator_yaml::objects(bytes) {
             Ok(objects) if !objects.is_empty() => Ok(objects),
+            // As when `helm get values` has failed. For a release with no values, it prints `null`.
+            _ if bytes.trim_ascii().is_empty() => bail!("it is empty"),
             outcome => values(bytes).map_or(outcome, |values| Ok(vec![values])),
         })
     }
@@ -37,7 +39,7 @@ impl Files {
     }
 }
 
-/// An empty file leaves the chart's defaults.
+/// `null` leaves the chart's defaults.
 fn values(bytes: &[u8]) -> Option<Value> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     let mut documents =

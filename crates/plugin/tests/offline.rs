@@ -71,8 +71,9 @@ fn convert_puts_the_steps_and_what_is_dropped_above_a_release() {
 }
 
 #[test]
-fn convert_takes_an_empty_file_for_the_defaults_and_asks_what_values_are_for() {
+fn convert_takes_null_for_the_defaults_and_asks_what_values_are_for() {
     assert!(run(&FOR_VALUES, "null\n").1.contains("name: shop-redis-master"));
+    assert!(run(&FOR_VALUES, "").2.contains("it is empty"));
     let (code, _, errors) = run(&FOR_VALUES[..3], "architecture: standalone");
     assert!(code == 1 && errors.contains("pass --chart and --release"), "{errors}");
 }
