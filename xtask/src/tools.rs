@@ -1,5 +1,6 @@
 //! Installs the programs that the tasks need into the cache, on first use.
 
+pub mod azurite;
 pub mod clients;
 pub mod conda;
 pub mod debian;

@@ -11,6 +11,7 @@ use crate::condition;
 /// No part is empty, `.` or `..`.
 pub(crate) const PATH: &str = r"^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$";
 const BUCKET: &str = "^[A-Za-z0-9][-_.A-Za-z0-9]*$";
+const KMS_KEY: &str = "^[A-Za-z0-9][-_.:/A-Za-z0-9]*$";
 const ENDPOINT: &str = r"^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$";
 
 /// What to back up, and where to.
@@ -149,6 +150,11 @@ pub struct S3 {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512), regex(pattern = ENDPOINT))]
     pub endpoint: Option<String>,
+    /// The ID, ARN or alias of a KMS key that the store is to encrypt new files with (SSE-KMS). The default is the
+    /// bucket's own encryption. Reading needs no setting.
+    #[serde(default, rename = "kmsKeyId", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048), regex(pattern = KMS_KEY))]
+    pub kms_key_id: Option<String>,
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -157,6 +163,10 @@ pub struct Gcs {
     /// The bucket's name.
     #[schemars(length(max = 255), regex(pattern = BUCKET))]
     pub bucket: String,
+    /// The URL of the XML API, if it is not `https://storage.googleapis.com`, as with Private Service Connect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), regex(pattern = ENDPOINT))]
+    pub endpoint: Option<String>,
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

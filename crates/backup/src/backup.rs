@@ -14,14 +14,11 @@ use valkey_topology::SlotSet;
 
 use crate::layout::{self, Valkey, patiently};
 use crate::manifest::{self, FORMAT, Manifest, Series, Snapshot};
-use crate::store::Folder;
+use crate::store::{self, Folder};
 use crate::{parallel, progress};
 
 /// Longer than a failover takes.
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// S3 takes up to 10,000 parts of at least this size.
-const SMALLEST_PART: u64 = 5 << 20;
-const MOST_PARTS: u64 = 9000;
 /// For all uploads together, each of which holds two parts.
 const BUFFERS: u64 = 30 << 20;
 
@@ -36,10 +33,8 @@ pub fn take(valkey: &Valkey, folder: &Folder, origin: &Origin, series: Series) -
     folder.remove_snapshots()?;
     let primaries = patiently(TIMEOUT, || valkey.primaries())?;
     let copied = progress::serve(primaries.iter().map(|view| view.info.keys).sum());
-    let part_size = primaries
-        .iter()
-        .map(|view| view.info.used_memory / MOST_PARTS)
-        .fold(SMALLEST_PART, u64::max);
+    let largest = primaries.iter().map(|view| view.info.used_memory).max();
+    let part_size = store::part_size(largest.unwrap_or_default());
     let (cluster_mode, map): (_, Vec<_>) = (
         primaries.iter().any(|view| !view.info.standalone),
         primaries.iter().map(layout::slots).collect(),

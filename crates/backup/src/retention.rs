@@ -53,14 +53,21 @@ pub fn prune(
         series.iter().enumerate().skip(keep.saturating_sub(1)).filter(|(index, (other, _))| {
             !spared.contains(index) && !folders.contains(other.name())
         });
+    let mut outcome = Ok(());
     for (_, (other, manifest)) in old.rev().take(MOST_AT_ONCE) {
         // The manifest first, so that what is left at any moment does not look complete.
-        other.delete(manifest::NAME)?;
-        removed.push(other.name().to_owned());
-        manifest.shards.iter().try_for_each(|shard| other.delete(&shard.file))?;
+        let removal = other.delete(manifest::NAME).and_then(|()| {
+            removed.push(other.name().to_owned());
+            manifest.shards.iter().try_for_each(|shard| other.delete(&shard.file))
+        });
+        match removal {
+            // One that the store has locked must not keep the later ones from going.
+            Err(error) if error.is::<Refusal>() => outcome = outcome.and(Err(error)),
+            removal => removal?,
+        }
     }
     removed.extend(gone.into_iter().take(MOST_AT_ONCE - removed.len()));
-    Ok(())
+    outcome
 }
 
 #[cfg(test)]

@@ -2,26 +2,40 @@
 
 mod connect;
 mod download;
+mod errors;
+#[cfg(test)]
+pub mod tests;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use object_store::path::Path;
-use object_store::{Error, GetResultPayload, ObjectStore, ObjectStoreExt, WriteMultipart};
+use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt, WriteMultipart};
 use valkey_operator_contract::job::Store;
 
+use self::connect::Clients;
 pub use self::connect::Credentials;
 use self::download::Download;
+use self::errors::{explain, found, is_about_checksums};
 use crate::manifest::{self, Manifest};
 use crate::parallel::wait;
-use crate::{Refusal, refuse};
+use crate::refuse;
 
 const LARGEST_MANIFEST: u64 = 4 << 20;
+/// S3 takes up to 10,000 parts of at least this size.
+const SMALLEST_PART: u64 = 5 << 20;
+const MOST_PARTS: u64 = 9000;
+
+/// For a file of about this many bytes.
+pub fn part_size(bytes: u64) -> u64 {
+    (bytes / MOST_PARTS).max(SMALLEST_PART)
+}
 
 #[derive(Clone)]
 pub struct Folder {
     store: Arc<dyn ObjectStore>,
+    without_checksums: Option<Arc<dyn ObjectStore>>,
     path: Path,
     /// Where the store is mounted, if it is a volume.
     root: Option<std::path::PathBuf>,
@@ -30,7 +44,8 @@ pub struct Folder {
 impl Folder {
     pub fn open(store: &Store, path: &str, credentials: Option<&Credentials>) -> Result<Self> {
         let root = if let Store::Folder { path } = store { Some(path.into()) } else { None };
-        Ok(Self { store: connect::connect(store, credentials)?, path: Path::parse(path)?, root })
+        let Clients { store, without_checksums } = connect::connect(store, credentials)?;
+        Ok(Self { store, without_checksums, path: Path::parse(path)?, root })
     }
 
     pub fn name(&self) -> &str {
@@ -41,7 +56,11 @@ impl Folder {
     pub fn siblings(&self) -> Result<Vec<Self>> {
         let parent: Path =
             self.path.parts().take(self.path.parts().count().saturating_sub(1)).collect();
-        let listing = wait(self.store.list_with_delimiter(Some(&parent))).map_err(explain)?;
+        Self { path: parent, ..self.clone() }.children()
+    }
+
+    pub fn children(&self) -> Result<Vec<Self>> {
+        let listing = wait(self.store.list_with_delimiter(Some(&self.path))).map_err(explain)?;
         Ok(listing.common_prefixes.into_iter().map(|path| Self { path, ..self.clone() }).collect())
     }
 
@@ -57,11 +76,18 @@ impl Folder {
     }
 
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<()> {
-        wait(
-            self.store
-                .put(&self.file(manifest::NAME)?, serde_json::to_vec_pretty(manifest)?.into()),
-        )
-        .map(drop)
+        let (file, text) = (self.file(manifest::NAME)?, serde_json::to_vec_pretty(manifest)?);
+        self.begin_write(|store| wait(store.put(&file, text.clone().into()))).map(drop)
+    }
+
+    fn begin_write<T>(
+        &self,
+        request: impl Fn(&dyn ObjectStore) -> object_store::Result<T>,
+    ) -> Result<T> {
+        match (request(&self.store), &self.without_checksums) {
+            (Err(error), Some(plain)) if is_about_checksums(&error) => request(plain),
+            (outcome, _) => outcome,
+        }
         .map_err(explain)
     }
 
@@ -87,7 +113,8 @@ impl Folder {
         part_size: usize,
         write: impl FnOnce(&mut Upload) -> Result<T>,
     ) -> Result<T> {
-        let parts = wait(self.store.put_multipart(&self.file(name)?)).map_err(explain)?;
+        let file = self.file(name)?;
+        let parts = self.begin_write(|store| wait(store.put_multipart(&file)))?;
         let mut upload = Upload(WriteMultipart::new_with_chunk_size(parts, part_size));
         match write(&mut upload) {
             Ok(outcome) => wait(upload.0.finish()).map(|_| outcome).map_err(explain),
@@ -98,6 +125,7 @@ impl Folder {
         }
     }
 
+    /// A bucket with versions, as with Object Lock, only hides the file.
     pub fn delete(&self, name: &str) -> Result<()> {
         found(wait(self.store.delete(&self.file(name)?))).map(drop)
     }
@@ -128,27 +156,6 @@ impl std::fmt::Display for Folder {
     }
 }
 
-fn found<T>(outcome: object_store::Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(Error::NotFound { .. }) => Ok(None),
-        outcome => outcome.map(Some).map_err(explain),
-    }
-}
-
-/// The library's errors repeat their causes, so only the text is kept.
-fn explain(error: Error) -> anyhow::Error {
-    let text = error.to_string();
-    match error {
-        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
-            Refusal(format!("the store refuses the credentials: {text}")).into()
-        }
-        _ if text.contains("Permission denied") => {
-            Refusal(format!("the volume is closed to the pod's user: {text}")).into()
-        }
-        _ => anyhow!("the store fails: {text}"),
-    }
-}
-
 pub fn missing<T>(name: &str, folder: &Folder) -> Result<T> {
     refuse(format!("{name} is missing from {folder}"))
 }
@@ -164,46 +171,5 @@ impl Write for Upload {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-#[cfg(test)]
-pub mod tests {
-    use super::*;
-    use crate::manifest::tests::FIRST_FORMAT;
-
-    /// A cluster's folder on a claim.
-    pub struct Volume {
-        pub runtime: tokio::runtime::Runtime,
-        pub root: tempfile::TempDir,
-    }
-
-    impl Volume {
-        pub fn new() -> Self {
-            Self {
-                runtime: tokio::runtime::Runtime::new().unwrap(),
-                root: tempfile::tempdir().unwrap(),
-            }
-        }
-
-        pub fn folder(&self, name: &str) -> Folder {
-            let store = Store::Folder { path: self.root.path().display().to_string() };
-            Folder::open(&store, &format!("ns/db/{name}"), None).unwrap()
-        }
-
-        /// The manifest of a scheduled backup.
-        pub fn write(
-            &self,
-            name: &str,
-            time: u64,
-            change: fn(&mut Manifest),
-        ) -> (Folder, Manifest) {
-            let mut manifest = Manifest::parse(FIRST_FORMAT.as_bytes()).unwrap();
-            manifest.shards.iter_mut().for_each(|shard| shard.taken_at = time);
-            change(&mut manifest);
-            let folder = self.folder(name);
-            folder.write_manifest(&manifest).unwrap();
-            (folder, manifest)
-        }
     }
 }

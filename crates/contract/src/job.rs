@@ -1,9 +1,12 @@
 //! What a Job is told, and what it answers.
 
+mod store;
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::store::Store;
 use crate::Source;
 
 /// The variable that holds the [`Task`].
@@ -44,14 +47,6 @@ pub struct Task {
     /// The backup's own folder in the store.
     pub folder: String,
     pub work: Work,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Store {
-    S3 { bucket: String, region: Option<String>, endpoint: Option<String> },
-    Gcs { bucket: String },
-    Azure { account: String, container: String, endpoint: Option<String> },
-    Folder { path: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use crate::safety_rules::Switchable;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs, panic, thread};
 
@@ -13,8 +14,12 @@ use crate::cargo::{self, Profile};
 use crate::preflight::Preflight;
 use crate::process::Run;
 use crate::tools::clients::{KIND, MINIKUBE};
-use crate::tools::{self, conda, valkey};
+use crate::tools::{self, azurite, conda, valkey};
 use crate::{files, image, paths, progress};
+
+/// The oldest first.
+const REDIS_VERSIONS: [&str; 3] = ["7.2", "7.4.7", "8.8.0"];
+const MINIO: &str = "minio-server=2025.01.20";
 
 #[derive(Args)]
 pub struct Options {
@@ -133,12 +138,24 @@ fn install_test_tools() -> Result<Vec<(&'static str, OsString)>> {
     let servers = valkey::install_all()?.into_iter().map(|valkey| valkey.server);
     Ok(vec![
         ("VALKEY_SERVERS", env::join_paths(servers)?),
+        ("REDIS_SERVERS", env::join_paths(redis_servers()?)?),
+        ("MINIO", conda::program("minio", MINIO)?.into()),
+        ("NODE", azurite::node()?.into()),
+        ("AZURITE", azurite::install()?.into()),
         ("HELM", tools::helm()?.into()),
         ("KUSTOMIZE", conda::program("kustomize", "kustomize=5.8.1")?.into()),
         ("PROMTOOL", tools::promtool()?.into()),
         ("KIND", KIND.install_pinned()?.into()),
         ("MINIKUBE", MINIKUBE.install_pinned()?.into()),
     ])
+}
+
+fn redis_servers() -> Result<Vec<PathBuf>> {
+    let install = |version| {
+        let package = format!("redis-server={version}");
+        Ok(conda::environment(&format!("redis-{version}"), &[&package])?.join("bin/redis-server"))
+    };
+    REDIS_VERSIONS.into_iter().map(install).collect()
 }
 
 /// Tests that need other programs are marked `#[ignore]`, so that a bare `cargo test` works anywhere.

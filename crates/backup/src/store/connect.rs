@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, Checksum};
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
@@ -77,7 +77,14 @@ impl Credentials {
     }
 }
 
-pub fn connect(store: &Store, credentials: Option<&Credentials>) -> Result<Arc<dyn ObjectStore>> {
+#[derive(Debug)]
+pub struct Clients {
+    pub store: Arc<dyn ObjectStore>,
+    /// For an S3 server that turns out not to know checksums.
+    pub without_checksums: Option<Arc<dyn ObjectStore>>,
+}
+
+pub fn connect(store: &Store, credentials: Option<&Credentials>) -> Result<Clients> {
     // A longer outage is left to the Job's next attempt, because the server gives up on a snapshot that stalls.
     let retry = RetryConfig { retry_timeout: Duration::from_secs(20), ..RetryConfig::default() };
     macro_rules! builder {
@@ -94,25 +101,27 @@ pub fn connect(store: &Store, credentials: Option<&Credentials>) -> Result<Arc<d
     }
     let unusable =
         |error: object_store::Error| Refusal(format!("the store cannot be used: {error}"));
-    Ok(match store {
-        Store::S3 { bucket, region, endpoint } => {
+    let mut without_checksums = None;
+    let store: Arc<dyn ObjectStore> = match store {
+        Store::S3 { bucket, region, endpoint, kms_key_id } => {
             let builder =
                 builder!(AmazonS3Builder, S3, endpoint.as_deref()).with_bucket_name(bucket);
             let builder = region.iter().fold(builder, AmazonS3Builder::with_region);
-            Arc::new(
-                endpoint
-                    .iter()
-                    .fold(builder, AmazonS3Builder::with_endpoint)
-                    .build()
-                    .map_err(unusable)?,
-            )
+            let builder = endpoint.iter().fold(builder, AmazonS3Builder::with_endpoint);
+            let builder = kms_key_id.iter().fold(builder, AmazonS3Builder::with_sse_kms_encryption);
+            if endpoint.is_some() {
+                without_checksums = Some(Arc::new(builder.clone().build().map_err(unusable)?) as _);
+            }
+            // A bucket with Object Lock takes no upload without one.
+            Arc::new(builder.with_checksum_algorithm(Checksum::SHA256).build().map_err(unusable)?)
         }
-        Store::Gcs { bucket } => Arc::new(
-            builder!(GoogleCloudStorageBuilder, GCS, None)
-                .with_bucket_name(bucket)
-                .build()
-                .map_err(unusable)?,
-        ),
+        Store::Gcs { bucket, endpoint } => {
+            let builder = builder!(GoogleCloudStorageBuilder, GCS, endpoint.as_deref())
+                .with_bucket_name(bucket);
+            let url = endpoint.iter().map(|url| url.trim_end_matches('/'));
+            let builder = url.fold(builder, GoogleCloudStorageBuilder::with_base_url);
+            Arc::new(builder.build().map_err(unusable)?)
+        }
         Store::Azure { account, container, endpoint } => {
             let builder = builder!(MicrosoftAzureBuilder, AZURE, endpoint.as_deref())
                 .with_account(account)
@@ -132,7 +141,8 @@ pub fn connect(store: &Store, credentials: Option<&Credentials>) -> Result<Arc<d
                 .with_fsync(true)
                 .with_automatic_cleanup(true),
         ),
-    })
+    };
+    Ok(Clients { store, without_checksums })
 }
 
 /// The image has no CA bundle of its own.
@@ -159,10 +169,10 @@ fn client_options(
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn mounted(files: &[(&str, &str)]) -> Credentials {
+    pub fn mounted(files: &[(&str, &str)]) -> Credentials {
         let folder = tempfile::tempdir().unwrap();
         files
             .iter()
@@ -176,6 +186,7 @@ mod tests {
             bucket: "b".into(),
             region: None,
             endpoint: Some("http://127.0.0.1:1".into()),
+            kms_key_id: None,
         };
         let error = connect(
             &store,

@@ -45,6 +45,24 @@ pub fn refusal(
 
 fn endpoint(location: &Location) -> Option<&str> {
     let of_azure = || location.azure.as_ref()?.endpoint.as_ref();
-    let url = location.s3.as_ref().and_then(|s3| s3.endpoint.as_ref()).or_else(of_azure)?;
+    let of_gcs = || location.gcs.as_ref()?.endpoint.as_ref();
+    let of_s3 = location.s3.as_ref().and_then(|s3| s3.endpoint.as_ref());
+    let url = of_s3.or_else(of_azure).or_else(of_gcs)?;
     Some(url.trim_end_matches('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_endpoint_of_every_store_counts() {
+        let fields = json!({"bucket": "b", "account": "a", "container": "c", "endpoint": "https://corp.test/"});
+        for store in ["s3", "gcs", "azure"] {
+            let location = from_value(json!({store: fields})).unwrap();
+            assert_eq!(endpoint(&location), Some("https://corp.test"), "{store}");
+        }
+    }
 }

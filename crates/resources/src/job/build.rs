@@ -10,8 +10,9 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_api::{Location, label};
-use valkey_operator_contract::job::{self, Store, Task, Work};
+use valkey_operator_contract::job::{self, Task, Work};
 
+use super::store::store;
 use crate::{Blueprint, DesiredRevision, InvalidSpec, MANAGER, parts, settings};
 
 /// Kubernetes waits 10 s before the first, and twice as long each time.
@@ -162,19 +163,4 @@ fn volumes(
         )
     });
     [(login, folder)].into_iter().chain(credentials).chain(claim)
-}
-
-fn store(location: &Location) -> Store {
-    match location.clone() {
-        Location { s3: Some(s3), .. } => {
-            Store::S3 { bucket: s3.bucket, region: s3.region, endpoint: s3.endpoint }
-        }
-        Location { gcs: Some(gcs), .. } => Store::Gcs { bucket: gcs.bucket },
-        Location { azure: Some(azure), .. } => Store::Azure {
-            account: azure.account,
-            container: azure.container,
-            endpoint: azure.endpoint,
-        },
-        _ => Store::Folder { path: job::CLAIM.into() },
-    }
 }
