@@ -1,6 +1,7 @@
 //! What a backup or restore Job runs. It finds the servers by itself, so Kubernetes can retry it while no operator runs.
 
 mod backup;
+mod catalog;
 mod earlier;
 mod files;
 mod functions;
@@ -10,6 +11,7 @@ mod parallel;
 mod progress;
 mod restore;
 mod retention;
+mod serve;
 mod store;
 
 use std::path::Path;
@@ -107,7 +109,8 @@ fn run(task: &Task, folder: Option<&Folder>, credentials: &Credentials) -> Resul
             Ok(report)
         }
         Work::Restore { files, target } => restore::run(&valkey, folder()?, files, *target),
-        Work::Check { .. } | Work::Copy(_) | Work::Compare { .. } | Work::Serve => {
+        Work::Serve => serve::run(folder()?, credentials),
+        Work::Check { .. } | Work::Copy(_) | Work::Compare { .. } => {
             refuse("this program does not know the task")
         }
     }

@@ -142,11 +142,19 @@ impl Folder {
         for draft in files.filter(|file| file.file_name().to_string_lossy().contains(".rdb#")) {
             let _it_only_takes_room = std::fs::remove_file(draft.path());
         }
-        let listing = wait(self.store.list_with_delimiter(Some(&self.path))).map_err(explain)?;
-        let names = listing.objects.iter().filter_map(|file| file.location.filename());
-        names
+        self.file_names()?
+            .iter()
             .filter(|name| name.starts_with("shard-") && name.ends_with(".rdb"))
             .try_for_each(|name| self.delete(name))
+    }
+
+    pub fn file_names(&self) -> Result<Vec<String>> {
+        let listing = wait(self.store.list_with_delimiter(Some(&self.path))).map_err(explain)?;
+        Ok(listing
+            .objects
+            .iter()
+            .filter_map(|file| Some(file.location.filename()?.into()))
+            .collect())
     }
 }
 

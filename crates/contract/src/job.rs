@@ -1,5 +1,6 @@
 //! What a Job is told, and what it answers.
 
+pub mod files;
 mod store;
 
 use std::collections::BTreeSet;

@@ -5,6 +5,7 @@ mod cli;
 mod complete;
 mod convert;
 mod doctor;
+mod files;
 mod input;
 mod plan;
 mod report;
@@ -79,6 +80,12 @@ enum Command {
     Resume { cluster: String },
     /// Take a backup now
     Backup(backup::Options),
+    /// List the backups in a store, also those whose resources are gone
+    Backups(files::list::Options),
+    /// Copy a backup to this machine
+    Download(files::download::Options),
+    /// Check RDB files of this machine, and put them where a restore can read them
+    Upload(files::upload::Options),
     /// Show what applying a manifest would do, and change nothing
     Plan(plan::Options),
     /// Turn other operators' manifests into ours, offline
@@ -152,6 +159,9 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<Exit> {
             requests::set_paused(&session().await?, &cluster, false).await
         }
         Command::Backup(options) => backup::run(&session().await?, options).await,
+        Command::Backups(options) => files::list::run(&session().await?, &options).await,
+        Command::Download(options) => files::download::run(&session().await?, &options).await,
+        Command::Upload(options) => files::upload::run(&session().await?, &options).await,
         Command::Plan(options) => plan::run(&session().await?, &options).await,
         Command::Convert(options) => convert::run(&options, connection.namespace.as_deref()),
         Command::Report { cluster, output } => {

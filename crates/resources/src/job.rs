@@ -1,6 +1,7 @@
 //! The Jobs that back up and restore.
 
 mod build;
+pub mod serve;
 mod store;
 
 use std::collections::BTreeSet;

@@ -31,6 +31,7 @@ mod stalls;
 mod switchovers;
 mod telemetry;
 mod tls;
+mod transfers;
 mod users;
 mod volumes;
 
@@ -39,6 +40,7 @@ use crate::runner::Case;
 pub fn all() -> Vec<Case> {
     let suites = [
         backups::cases(),
+        transfers::cases(),
         formation::cases(),
         spec::cases(),
         reshard::cases(),

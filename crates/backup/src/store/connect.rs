@@ -31,6 +31,7 @@ const AZURE: Ways = &[
 const CA: &str = "ca.crt";
 
 /// What the mounted Secret holds. It has no `Debug`, so that it cannot reach a log.
+#[derive(Clone)]
 pub struct Credentials(BTreeMap<&'static str, String>);
 
 impl Credentials {

@@ -173,8 +173,13 @@ impl Cluster<'_> {
             "these differ: {:?}",
             found.symmetric_difference(contents).take(6).collect::<Vec<_>>()
         );
-        self.pod_names()?.iter().try_for_each(|pod| {
-            super::mentions(&self.cli(pod, &["fcall_ro", "greet", "0"])?, &["hello"])
+        // A pod that stood in during a rolling update may be on its way out.
+        let members = self.status()?.shards.into_iter().flat_map(|shard| shard.members);
+        let wanted = usize::from(self.get()?.spec.replicas);
+        let is_lasting =
+            |pod: &String| pod.rsplit('-').next().and_then(|it| it.parse().ok()) <= Some(wanted);
+        members.map(|member| member.name).filter(is_lasting).try_for_each(|pod| {
+            super::mentions(&self.cli(&pod, &["fcall_ro", "greet", "0"])?, &["hello"])
         })
     }
 

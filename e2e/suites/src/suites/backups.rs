@@ -122,10 +122,20 @@ fn a_flawed_backup_never_opens(world: &World) -> Result<()> {
     let from = |path: &str| json!({"location": {"claim": {"name": "backups"}, "path": path}});
     let spec = json!({"shards": 2, "replicas": 0, "auth": {"anonymous": true}, "persistence": {"size": "1Gi"}, "image": VALKEY_IMAGES[0], "bootstrap": from(&folder)});
     let copy = world.create("copy", spec)?;
-    is_refused(&copy, &["too new for Valkey 8.0.1"])?;
+    is_refused(
+        &copy,
+        &["key \"fields\" is a hash whose fields expire", "too new for Valkey 8.0.1"],
+    )?;
     mentions(&refusal(copy.exec("copy-0-0", &["valkey-cli", "-e", "dbsize"]))?, &["NOAUTH"])?;
     world.kubectl(&["delete", "vkc", "copy"])?;
     world.expect_claims("backups")?;
+
+    // Without that hash, Valkey 8 takes what Valkey 9 wrote.
+    source.cli("db-0-0", &["del", "fields"])?;
+    world.back_up("plain", json!({"cluster": "db"}))?;
+    let older = world.create("older", json!({"mode": "Replication", "replicas": 0, "image": VALKEY_IMAGES[0], "bootstrap": {"backup": {"name": "plain"}}}))?;
+    older.ready()?;
+    older.holds(&source.contents()?)?;
 
     let copy =
         world.create("second", json!({"shards": 2, "replicas": 0, "bootstrap": from(&folder)}))?;

@@ -42,7 +42,13 @@ impl Server {
     pub fn minio() -> Self {
         Self::start(Command::new(program("MINIO")), |minio, port| {
             minio
-                .args(["server", "data", "--certs-dir=.", &format!("--address=127.0.0.1:{port}")])
+                .args([
+                    "server",
+                    "data",
+                    "--quiet",
+                    "--certs-dir=.",
+                    &format!("--address=127.0.0.1:{port}"),
+                ])
                 .envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)])
                 .envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")])
                 .env("MINIO_KMS_SECRET_KEY", format!("{KMS_KEY}:{PASSWORD}"));
