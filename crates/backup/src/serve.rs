@@ -8,16 +8,17 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{delete, get};
 use axum::{Json, Router};
+use futures::StreamExt;
 use tokio::net::TcpListener;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use valkey_operator_contract::job::Report;
@@ -33,8 +34,10 @@ struct Server {
     credentials: Credentials,
     token_digest: String,
     asked: Notify,
-    /// The answer to an upload can get lost, because the plugin is still sending.
-    upload_failure: Mutex<String>,
+    /// A download has had its status by then, and the answer to an upload can get lost while the plugin sends.
+    last_failure: Mutex<String>,
+    /// Each upload holds a receiver, and stops when this changes.
+    discarded: watch::Sender<()>,
 }
 
 type Answer<T> = Result<T, (StatusCode, String)>;
@@ -50,16 +53,16 @@ pub fn run(folder: &Folder, credentials: &Credentials) -> Result<Report> {
 
 impl Server {
     fn new(folder: Folder, credentials: Credentials, token_digest: String) -> Arc<Self> {
-        let (asked, upload_failure) = Default::default();
-        Arc::new(Self { folder, credentials, token_digest, asked, upload_failure })
+        let (asked, last_failure, discarded) = Default::default();
+        Arc::new(Self { folder, credentials, token_digest, asked, last_failure, discarded })
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener, patience: Duration) -> Result<()> {
         let routes = Router::new()
             .route(files::ALIVE, get(alive))
             .route(&format!("{}/{{depth}}", files::BACKUPS), get(backups))
-            .route(files::FILES, get(names))
-            .route(&format!("{}/{{name}}", files::FILES), get(download).put(upload).delete(delete))
+            .route(files::FILES, delete(discard))
+            .route(&format!("{}/{{name}}", files::FILES), get(download).put(upload))
             .layer(from_fn_with_state(self.clone(), admit))
             .with_state(self.clone());
         let abandoned = async { while timeout(patience, self.asked.notified()).await.is_ok() {} };
@@ -75,9 +78,15 @@ impl Server {
     ) -> Answer<T> {
         let folder = self.folder.clone();
         let outcome = spawn_blocking(move || work(&folder)).await;
-        outcome.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| {
-            (StatusCode::BAD_GATEWAY, self.credentials.hide(&format!("{error:#}")))
-        })
+        let outcome = outcome.unwrap_or_else(|panic| Err(panic.into()));
+        outcome.map_err(|error| (StatusCode::BAD_GATEWAY, self.record(&error)))
+    }
+
+    /// Returns what may be shown of it.
+    fn record(&self, failure: &anyhow::Error) -> String {
+        let text = self.credentials.hide(&format!("{failure:#}"));
+        self.last_failure.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&text);
+        text
     }
 }
 
@@ -91,7 +100,7 @@ async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) 
 }
 
 async fn alive(State(server): State<Arc<Server>>) -> String {
-    server.upload_failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    server.last_failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
 }
 
 async fn backups(
@@ -105,13 +114,11 @@ async fn backups(
     Ok(Json(found))
 }
 
-async fn names(State(server): State<Arc<Server>>) -> Answer<Json<Vec<String>>> {
-    server.with_folder(Folder::file_names).await.map(Json)
-}
-
 async fn download(State(server): State<Arc<Server>>, Path(name): Path<String>) -> Answer<Response> {
+    let recorder = server.clone();
+    let on_failure = move |error| drop(recorder.record(&error));
     let open = move |folder: &Folder| match folder.size(&name)? {
-        Some(bytes) => Ok((bytes, transfer::send(folder.clone(), name))),
+        Some(bytes) => Ok((bytes, transfer::send(folder.clone(), name, on_failure))),
         None => missing(&name, folder),
     };
     let (bytes, body) = server.with_folder(open).await?;
@@ -124,16 +131,24 @@ async fn upload(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<()> {
+    let mut discarded = server.discarded.subscribe();
     let store = move |folder: &Folder| {
         let header = |name: &str| anyhow::Ok(headers.get(name).context(name.to_owned())?.to_str()?);
         let bytes = header(header::CONTENT_LENGTH.as_str())?.parse()?;
-        transfer::receive(folder, &name, body, bytes, header(files::SHA256_HEADER)?)
+        let chunks = body.into_data_stream().take_until(discarded.changed());
+        transfer::receive(folder, &name, chunks, bytes, header(files::SHA256_HEADER)?)
     };
-    server.with_folder(store).await.inspect_err(|(_, why)| {
-        server.upload_failure.lock().unwrap_or_else(PoisonError::into_inner).clone_from(why);
-    })
+    server.with_folder(store).await
 }
 
-async fn delete(State(server): State<Arc<Server>>, Path(name): Path<String>) -> Answer<()> {
-    server.with_folder(move |folder| folder.delete(&name)).await
+async fn discard(State(server): State<Arc<Server>>) -> Answer<Json<usize>> {
+    // A forwarded port tells late that the plugin has hung up, and the pod may be gone by then.
+    server.discarded.send_replace(());
+    server.discarded.closed().await;
+    let delete_all = |folder: &Folder| {
+        let names = folder.file_names()?;
+        ensure!(!names.iter().any(|name| name == files::MANIFEST), "{folder} is a backup");
+        names.iter().try_for_each(|name| folder.delete(name)).map(|()| Json(names.len()))
+    };
+    server.with_folder(delete_all).await
 }

@@ -46,14 +46,21 @@ fn a_file_is_stored_only_whole_and_unchanged() {
     let mut broken = put("who");
     broken.shutdown(Shutdown::Write).unwrap();
     broken.read_to_end(&mut Vec::new()).unwrap();
-    assert_eq!(ask(address, "GET /v1/files"), "200 []");
+    let stored =
+        || std::fs::read_dir(volume.root.path().join("ns/db/upload")).into_iter().flatten().count();
+    assert_eq!((ask(address, "DELETE /v1/files"), stored()), ("200 0".into(), 0));
+
+    let _stalled = put("who");
+    while stored() == 0 {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    assert_eq!((ask(address, "DELETE /v1/files"), stored()), ("200 0".into(), 0));
 
     assert_eq!(answer(put("whole")), "200 ");
     assert!(answer(put("whole")).ends_with("already has a.rdb"));
-    assert_eq!(ask(address, "GET /v1/files"), r#"200 ["a.rdb"]"#);
     assert_eq!(ask(address, "GET /v1/files/a.rdb"), "200 whole");
     assert!(ask(address, "GET /v1/files/..%2Fupload%2Fa.rdb").starts_with("502"));
-    assert_eq!(ask(address, "DELETE /v1/files/a.rdb"), "200 ");
+    assert_eq!(ask(address, "DELETE /v1/files"), "200 1");
     assert!(ask(address, "GET /v1/files/a.rdb").contains("a.rdb is missing"));
 }
 
@@ -69,6 +76,9 @@ fn complete_and_damaged_backups_are_listed_and_unfinished_ones_are_not() {
     let [good, later] = &found[..] else { panic!("{found:?}") };
     assert_eq!((&*good.path, good.taken_at, good.files.len()), ("good.1", 7, 2));
     assert!(later.flaw.as_ref().is_some_and(|flaw| flaw.contains("format 2")), "{later:?}");
+
+    let (address, _) = start(&volume, "good.1", files::PATIENCE);
+    assert_eq!(ask(address, "DELETE /v1/files"), "502 folder /ns/db/good.1 is a backup");
 }
 
 #[test]
@@ -77,7 +87,7 @@ fn it_answers_only_the_plugin_and_ends_without_it() {
     let _entered = volume.runtime.enter();
     let (address, _) = start(&volume, "upload", files::PATIENCE);
     for header in ["authorization: other", "accept: */*"] {
-        assert_eq!(answer(send(address, "GET /v1/files", header, "")), "401 the token is wrong");
+        assert_eq!(answer(send(address, "DELETE /v1/files", header, "")), "401 the token is wrong");
     }
     let (_, serving) = start(&volume, "upload", Duration::from_millis(10));
     wait(timeout(files::PATIENCE, serving)).unwrap().unwrap().unwrap();

@@ -13,11 +13,12 @@ pub const TOKEN_HEADER: &str = "authorization";
 /// With an upload: its SHA-256, in hexadecimal. A file that arrives with another is not stored.
 pub const SHA256_HEADER: &str = "x-sha256";
 
-/// `GET` keeps the Job running, and answers with why the last upload failed, if it did.
+/// `GET` keeps the Job running, and answers with why the last transfer failed, if it did.
 pub const ALIVE: &str = "/v1/alive";
 /// `GET` with `/<depth>`: each [`Backup`] that is so many folders down, as a list in JSON.
 pub const BACKUPS: &str = "/v1/backups";
-/// `GET`, `PUT` and `DELETE` with `/<name>`: a file of the folder. `GET` alone: their names, as a list in JSON.
+/// `GET` and `PUT` with `/<name>`: a file of the folder. `DELETE` alone stops any upload, deletes every file
+/// unless they are a backup, and answers with their number.
 pub const FILES: &str = "/v1/files";
 
 /// The Job ends once it has not been asked for this long.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use futures::{Stream, TryStreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
@@ -29,7 +29,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// Returns why the last upload failed, or nothing.
+    /// Returns why the last transfer failed, or nothing.
     pub async fn keep_alive(&self) -> Result<String> {
         let reply = timeout(PATIENCE / 4, self.read(Method::GET, files::ALIVE)).await;
         Ok(String::from_utf8_lossy(&reply.context("the Job does not answer")??).into_owned())
@@ -54,21 +54,18 @@ impl Client {
             .header(files::SHA256_HEADER, &file.sha256);
         let body = StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync();
         let Err(error) = self.send(request, body).await else { return Ok(()) };
+        Err(self.explain(error).await)
+    }
+
+    /// Puts the Job's reason, if it has one, in the place of a broken connection.
+    pub async fn explain(&self, error: Error) -> Error {
         let why = self.keep_alive().await.ok().filter(|why| !why.is_empty());
-        Err(why.map_or(error, |why| anyhow!(why)))
+        why.map_or(error, |why| anyhow!(why))
     }
 
     /// Returns how many there were.
     pub async fn delete_all_files(&self) -> Result<usize> {
-        let names: Vec<String> =
-            serde_json::from_slice(&self.read(Method::GET, files::FILES).await?)?;
-        if names.iter().any(|name| name == files::MANIFEST) {
-            bail!("that is a backup, and not an upload");
-        }
-        for name in &names {
-            self.read(Method::DELETE, &file_route(name)).await?;
-        }
-        Ok(names.len())
+        Ok(serde_json::from_slice(&self.read(Method::DELETE, files::FILES).await?)?)
     }
 
     async fn read(&self, method: Method, route: &str) -> Result<Bytes> {

@@ -74,7 +74,10 @@ async fn fetch(client: &Client, name: &str, folder: &Path, bar: &ProgressBar) ->
     let (mut body, mut hash) = (client.download(name).await?, Sha256::new());
     let mut file = File::create_new(folder.join(name))?;
     while let Some(frame) = body.frame().await {
-        let chunk = frame.context("the download broke off")?.into_data().unwrap_or_default();
+        let chunk = match frame.context("the download broke off") {
+            Ok(frame) => frame.into_data().unwrap_or_default(),
+            Err(error) => return Err(client.explain(error).await),
+        };
         hash.update(&chunk);
         file.write_all(&chunk)?;
         bar.inc(chunk.len() as u64);

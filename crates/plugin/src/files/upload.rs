@@ -57,7 +57,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
     let Upload { location, files, name, .. } = upload(session, cluster, files, store).await?;
     eprintln!("To start a new cluster with them, add this to its manifest:");
     let spec = json!({"spec": {"bootstrap": {"location": location, "files": files}}});
-    say(valkey_operator_yaml::documents(&[spec])?.trim_end())?;
+    say(valkey_operator_yaml::documents(&[spec])?.trim_start_matches("---").trim())?;
     eprintln!("Afterwards, run this command again with `--remove {name}` in place of the files.");
     Ok(Exit::Well)
 }

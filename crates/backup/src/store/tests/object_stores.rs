@@ -148,7 +148,7 @@ fn azure_with_a_private_ca() {
     assert_refused(folder("d3Jvbmc=", "new").manifest(), "the store refuses the credentials");
 }
 
-/// The emulators of GCS lack the uploads of its XML API, which are those of S3.
+/// fake-gcs-server lacks the uploads of the XML API, which are those of S3.
 #[test]
 #[ignore = "needs MinIO"]
 fn the_xml_api_of_gcs_at_an_endpoint() {
