@@ -40,6 +40,7 @@ const SHORT: &[&str] = &[
     "switchovers::no_error_in_replication_mode",
     "telemetry::the_dashboard_has_data_for_every_query",
     "tls::it_is_turned_on_and_required_live",
+    "transfers::a_backup_outlives_its_resources_and_comes_back_from_a_laptop",
     "users::passwords_rotate_in_cluster_mode",
     "volumes::a_hibernated_cluster_wakes_whole",
 ];

@@ -19,6 +19,7 @@ const LOCKED: [&str; 6] = [
 ];
 /// How S3 servers say that they cannot use a key of their key management service.
 const KMS: [&str; 3] = ["<code>kms", "kms:", "kms is not configured"];
+const DENIED: &str = "the store refuses the credentials";
 
 pub fn found<T>(outcome: object_store::Result<T>) -> Result<Option<T>> {
     match outcome {
@@ -44,9 +45,9 @@ pub fn explain(error: Error) -> anyhow::Error {
         }
         _ if says(&KMS) && !says(&["throttl"]) => "the store cannot use the KMS key",
         _ if says(&LOCKED) => "the store has locked the file",
-        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
-            "the store refuses the credentials"
-        }
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => DENIED,
+        // The library gives the errors of a listing no kind.
+        _ if answer.starts_with("401") || answer.starts_with("403") => DENIED,
         _ if text.contains("Permission denied") => "the volume is closed to the pod's user",
         _ => return anyhow!("the store fails: {text}"),
     };

@@ -51,8 +51,15 @@ pub struct Upload {
 pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
     let Options { cluster, files, store, .. } = options;
     if let Some(name) = &options.remove {
-        remove(session, cluster, &find(session, cluster, name, store).await?, store).await?;
-        return say(format_args!("Removed {name}.")).map(|()| Exit::Well);
+        let upload = find(session, cluster, name, store).await?;
+        remove(session, cluster, &upload, store).await?;
+        say(match upload.has_own_pvc {
+            true => format!(
+                "Deleted PVC {name}. It goes once no pod names it, not even a finished one."
+            ),
+            false => format!("Removed {name}."),
+        })?;
+        return Ok(Exit::Well);
     }
     let Upload { location, files, name, .. } = upload(session, cluster, files, store).await?;
     eprintln!("To start a new cluster with them, add this to its manifest:");

@@ -87,6 +87,8 @@ fn a_backup_outlives_its_resources_and_comes_back_from_a_laptop(world: &World) -
     copy.ready()?;
     copy.holds(&contents)?;
     valkey(&["upload", "copy", "--remove", &name])?;
+    // Its pod holds the PVC.
+    world.kubectl(&["delete", "job", "copy-restore"])?;
     is_gone(world, "jobs,pods,pvc")
 }
 
