@@ -1,6 +1,7 @@
 //! What a backup or restore Job runs. It finds the servers by itself, so Kubernetes can retry it while no operator runs.
 
 mod backup;
+mod catalog;
 mod check;
 mod earlier;
 mod files;
@@ -12,6 +13,7 @@ mod parallel;
 mod progress;
 mod restore;
 mod retention;
+mod serve;
 mod store;
 
 use std::path::Path;
@@ -25,7 +27,7 @@ use rustix::fs::Mode;
 use rustix::process::umask;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
-use valkey_operator_contract::job::{self, Refusal, Report, Task, Work, refuse};
+use valkey_operator_contract::job::{self, Refusal, Report, Task, Work};
 use valkey_operator_contract::{UMASK, path};
 
 use crate::layout::Valkey;
@@ -130,7 +132,7 @@ fn run(task: &Task, folder: Option<&Folder>, credentials: &Credentials) -> Resul
         Work::Compare { copy, compares_keys, request: _ } => {
             follow::compare(&valkey, copy.as_deref(), *compares_keys)
         }
-        Work::Serve => refuse("this program does not know the task"),
+        Work::Serve => serve::run(folder()?, credentials),
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod build;
 mod of_cluster;
+pub mod serve;
+mod store;
 
 use std::collections::BTreeSet;
 
