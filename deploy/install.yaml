@@ -211,6 +211,12 @@ spec:
                             maxLength: 255
                             pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
                             type: string
+                          endpoint:
+                            description: The URL of the XML API, if it is not `https://storage.googleapis.com`, as with Private Service Connect.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
                         required:
                         - bucket
                         type: object
@@ -233,6 +239,14 @@ spec:
                             maxLength: 512
                             nullable: true
                             pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                          kmsKeyId:
+                            description: |-
+                              The ID, ARN or alias of a KMS key that the store is to encrypt new files with (SSE-KMS). The default is the
+                              bucket's own encryption. Reading needs no setting.
+                            maxLength: 2048
+                            nullable: true
+                            pattern: ^[A-Za-z0-9][-_.:/A-Za-z0-9]*$
                             type: string
                           region:
                             description: Its region. The default is `us-east-1`.
@@ -258,6 +272,14 @@ spec:
                       rule: has(self.claim) || has(self.credentialsSecret) || has(self.serviceAccountName)
                     - message: a claim takes no credentialsSecret
                       rule: '!(has(self.claim) && has(self.credentialsSecret))'
+                  drillSchedule:
+                    description: |-
+                      When to restore the newest backup into a scratch server, to prove that it can be: five cron fields in UTC,
+                      or `@weekly`. The first drill runs once there is a backup.
+                    maxLength: 128
+                    minLength: 1
+                    nullable: true
+                    type: string
                   keep:
                     description: 'How many scheduled backups to keep: 1 to 1000. The default is 7.'
                     format: uint16
@@ -299,7 +321,7 @@ spec:
                     - name
                     type: object
                   files:
-                    description: 'Plain RDB files in that folder, from Valkey or from Redis up to 7.2: at most 256.'
+                    description: 'Plain RDB files in that folder, from Valkey or Redis: at most 256.'
                     items:
                       maxLength: 255
                       minLength: 1
@@ -367,6 +389,12 @@ spec:
                             maxLength: 255
                             pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
                             type: string
+                          endpoint:
+                            description: The URL of the XML API, if it is not `https://storage.googleapis.com`, as with Private Service Connect.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
                         required:
                         - bucket
                         type: object
@@ -389,6 +417,14 @@ spec:
                             maxLength: 512
                             nullable: true
                             pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                          kmsKeyId:
+                            description: |-
+                              The ID, ARN or alias of a KMS key that the store is to encrypt new files with (SSE-KMS). The default is the
+                              bucket's own encryption. Reading needs no setting.
+                            maxLength: 2048
+                            nullable: true
+                            pattern: ^[A-Za-z0-9][-_.:/A-Za-z0-9]*$
                             type: string
                           region:
                             description: Its region. The default is `us-east-1`.
@@ -466,6 +502,51 @@ spec:
                 required:
                 - type
                 type: object
+              extraServices:
+                description: |-
+                  More Services for clients, such as those that applications know from a Helm chart: at most 16.
+                  Their names are added to the certificate, unless that is from your own Secret.
+                items:
+                  properties:
+                    name:
+                      description: The Service's name. While another Service has it, that one is left alone and the warning `NameTaken` says so.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    port:
+                      description: Its plaintext port or, with `tls.required`, its TLS port. The default is that of the client Service.
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    sentinelPort:
+                      description: 'With `sentinel`: also answers Sentinel clients, on this port. They usually dial 26379.'
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    to:
+                      description: |-
+                        In mode `Replication`, where it leads: to the `Primary`, which is the default, to the `Replicas`
+                        as the read Service does, or to `AnyPod` that is ready, which suits Sentinel clients.
+                      enum:
+                      - Primary
+                      - Replicas
+                      - AnyPod
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               fence:
                 description: |-
                   In mode `Replication`: whether a primary that is cut off from its replicas and the operator stops
@@ -475,14 +556,12 @@ spec:
                 type: boolean
               follow:
                 description: |-
-                  In mode `Replication`: makes this a read-only copy of an outside primary. Removing it makes the
+                  Makes this a read-only copy of an outside Redis or Valkey, sharded or not. Removing it makes the
                   copy writable. Keys that are already here are overwritten only on the request `accept-loss`.
                 nullable: true
                 properties:
                   host:
-                    description: |-
-                      The source's DNS name or IP address. It must run Valkey no later than this cluster's, or Redis up
-                      to 7.2, with cluster mode off.
+                    description: The DNS name or IP address of the source's primary, of any node of a cluster, or of a Sentinel.
                     maxLength: 253
                     minLength: 1
                     pattern: ^[A-Za-z0-9:][-A-Za-z0-9_.:]*$
@@ -508,11 +587,43 @@ spec:
                     type: object
                   port:
                     default: 6379
-                    description: Its port. The default is 6379.
+                    description: Its port. The default is 6379. Sentinels usually have 26379.
                     format: uint16
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
+                  sentinel:
+                    description: Says that `host` and `port` are those of a Sentinel, which is asked for the primary.
+                    nullable: true
+                    properties:
+                      group:
+                        description: The name under which Sentinel monitors the primary, such as `mymaster`.
+                        maxLength: 128
+                        minLength: 1
+                        pattern: ^[!-~]+$
+                        type: string
+                      passwordSecret:
+                        description: Takes Sentinel's password from a Secret in this namespace, if it is not the source's.
+                        nullable: true
+                        properties:
+                          key:
+                            default: password
+                            description: 'The key that holds the password: 1 to 512 bytes, used exactly. The default is `password`.'
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - group
+                    type: object
                   tlsSecret:
                     description: |-
                       Connects with TLS, and trusts the `ca.crt` of this Secret in this namespace. If it also has
@@ -524,8 +635,8 @@ spec:
                     type: string
                   username:
                     description: |-
-                      The user to sign in as, if not the default one. It needs `+psync +replconf +ping`, and `+info` for
-                      the lag to be shown.
+                      The user to sign in as, if not the default one. It needs `+psync +replconf +ping +info`, for a cluster
+                      `+cluster|slots +cluster|nodes`, and for a cut-over that compares the keys `+@read ~*`.
                     maxLength: 128
                     minLength: 1
                     nullable: true
@@ -2435,6 +2546,171 @@ spec:
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object
+              restore:
+                description: |-
+                  Replaces the data with that of a backup, once for each `id`. The backup is checked first, and the present
+                  data is backed up if `backup` is set. Nobody can sign in meanwhile. The address, passwords and CA stay.
+                nullable: true
+                properties:
+                  backup:
+                    description: A ValkeyBackup in this namespace.
+                    nullable: true
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  files:
+                    description: 'Plain RDB files in that folder, from Valkey or Redis: at most 256.'
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  id:
+                    description: |-
+                      Any name for this restore, such as the date. One that this cluster has had before does nothing, so
+                      applying a manifest again is safe. So does one that is there when the cluster is created.
+                    maxLength: 63
+                    minLength: 1
+                    pattern: ^[A-Za-z0-9][-_.:A-Za-z0-9]*$
+                    type: string
+                  location:
+                    description: The folder that holds a backup's `manifest.json`, or else `files`.
+                    nullable: true
+                    properties:
+                      azure:
+                        description: A container of Azure Blob Storage.
+                        nullable: true
+                        properties:
+                          account:
+                            description: The storage account.
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          container:
+                            description: The container's name.
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          endpoint:
+                            description: The account's URL, if it is not in the public cloud.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
+                      claim:
+                        description: A PersistentVolumeClaim in this namespace.
+                        nullable: true
+                        properties:
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      credentialsSecret:
+                        description: |-
+                          A Secret in this namespace. S3: `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. GCS:
+                          `GOOGLE_SERVICE_ACCOUNT_KEY`. Azure: `AZURE_STORAGE_ACCOUNT_KEY` or `AZURE_STORAGE_SAS_KEY`. Its
+                          `ca.crt`, if it has one, is trusted besides the public CAs.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      gcs:
+                        description: A bucket of Google Cloud Storage.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          endpoint:
+                            description: The URL of the XML API, if it is not `https://storage.googleapis.com`, as with Private Service Connect.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      path:
+                        description: A folder there, such as `backups/valkey`. The default is the top.
+                        maxLength: 700
+                        pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
+                        type: string
+                      s3:
+                        description: A bucket of Amazon S3, or of a server that is compatible with it.
+                        nullable: true
+                        properties:
+                          bucket:
+                            description: The bucket's name.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                          endpoint:
+                            description: The URL of a server other than Amazon's, such as `https://minio.example.com:9000`.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                            type: string
+                          kmsKeyId:
+                            description: |-
+                              The ID, ARN or alias of a KMS key that the store is to encrypt new files with (SSE-KMS). The default is the
+                              bucket's own encryption. Reading needs no setting.
+                            maxLength: 2048
+                            nullable: true
+                            pattern: ^[A-Za-z0-9][-_.:/A-Za-z0-9]*$
+                            type: string
+                          region:
+                            description: Its region. The default is `us-east-1`.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                      serviceAccountName:
+                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                        maxLength: 253
+                        minLength: 1
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of s3, gcs, azure and claim
+                      rule: '[has(self.s3), has(self.gcs), has(self.azure), has(self.claim)].filter(set, set).size() == 1'
+                    - message: a bucket needs credentialsSecret, or serviceAccountName for a workload identity
+                      rule: has(self.claim) || has(self.credentialsSecret) || has(self.serviceAccountName)
+                    - message: a claim takes no credentialsSecret
+                      rule: '!(has(self.claim) && has(self.credentialsSecret))'
+                required:
+                - id
+                type: object
+                x-kubernetes-validations:
+                - message: set either backup or location
+                  rule: has(self.backup) != has(self.location)
+                - message: files needs location
+                  rule: '!has(self.files) || has(self.location)'
               scheduling:
                 description: Where pods run. By default each shard is spread over nodes and zones, where there are any.
                 nullable: true
@@ -3200,6 +3476,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              drill:
+                description: The last restore drill.
+                nullable: true
+                properties:
+                  backup:
+                    description: The ValkeyBackup that the last drill tried.
+                    type: string
+                  failure:
+                    description: Why it failed. Absent if it passed.
+                    nullable: true
+                    type: string
+                  lastProven:
+                    description: The last ValkeyBackup that a drill restored.
+                    nullable: true
+                    type: string
+                  lastProvenTime:
+                    description: When that was.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  time:
+                    description: When that drill began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - backup
+                type: object
               externalAddresses:
                 description: 'With `spec.externalAccess`: the addresses that outside clients start from.'
                 items:
@@ -3209,6 +3513,31 @@ spec:
                 description: 'While `spec.follow` is set: how the copy gets on.'
                 nullable: true
                 properties:
+                  comparison:
+                    description: The last request to compare the two sides.
+                    nullable: true
+                    properties:
+                      message:
+                        description: What it is doing, or what it has found.
+                        type: string
+                      passed:
+                        description: Absent until it has ended. True if the source took no more writes, and the copy had them all.
+                        nullable: true
+                        type: boolean
+                      percent:
+                        description: How many of the keys have been compared.
+                        format: uint8
+                        maximum: 255.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      request:
+                        description: The value of the request.
+                        type: string
+                    required:
+                    - message
+                    - request
+                    type: object
                   lagBytes:
                     description: |-
                       How many bytes of the source's writes took over a second to arrive. Absent unless streaming
@@ -3216,13 +3545,28 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  lagSeconds:
+                    description: 'While the copier is `Streaming`: the age of the oldest write that may not have arrived.'
+                    format: int64
+                    nullable: true
+                    type: integer
+                  percent:
+                    description: 'While the copier is `Copying`: how many of the keys have arrived.'
+                    format: uint8
+                    maximum: 255.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   state:
-                    description: '`Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, or `Streaming` changes.'
+                    description: |-
+                      `Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, `Streaming` changes,
+                      or `Stopped` by something that cannot be copied.
                     enum:
                     - Held
                     - Connecting
                     - Copying
                     - Streaming
+                    - Stopped
                     type: string
                 required:
                 - state
@@ -3288,8 +3632,39 @@ spec:
                   - writesMayBeLost
                   type: object
                 type: array
+              restore:
+                description: The last `spec.restore`.
+                nullable: true
+                properties:
+                  id:
+                    description: The `spec.restore.id` that this is about.
+                    type: string
+                  message:
+                    description: Why it failed or was skipped.
+                    nullable: true
+                    type: string
+                  phase:
+                    description: |-
+                      `Checking` the backup, `BackingUp` the present data, `Loading`, and then `Complete`. `Failed` if it
+                      ended with the data as it was, and `Skipped` if it never began.
+                    enum:
+                    - Checking
+                    - BackingUp
+                    - Loading
+                    - Complete
+                    - Failed
+                    - Skipped
+                    type: string
+                  safetyBackup:
+                    description: The ValkeyBackup that has the data from before.
+                    nullable: true
+                    type: string
+                required:
+                - id
+                - phase
+                type: object
               restoredKeys:
-                description: How many keys `spec.bootstrap` brought, once it is done.
+                description: How many keys the last restore brought, once it is done.
                 format: int64
                 nullable: true
                 type: integer
@@ -3484,10 +3859,14 @@ spec:
           rule: self.spec.mode != 'Cluster' || has(self.spec.shards)
         - message: 'mode Replication has one shard: leave spec.shards out, and scale with spec.replicas'
           rule: self.spec.mode == 'Cluster' || !has(self.spec.shards) || self.spec.shards == 1
-        - message: spec.follow and spec.fence need mode Replication
-          rule: self.spec.mode == 'Replication' || !(has(self.spec.follow) || has(self.spec.fence))
+        - message: spec.fence needs mode Replication
+          rule: self.spec.mode == 'Replication' || !has(self.spec.fence)
         - message: 'spec.sentinel needs mode Replication: cluster clients find the primaries by themselves'
           rule: self.spec.mode == 'Replication' || !has(self.spec.sentinel)
+        - message: '`to` in spec.extraServices needs mode Replication: cluster clients may start from any pod'
+          rule: self.spec.mode == 'Replication' || !has(self.spec.extraServices) || self.spec.extraServices.all(s, !has(s.to))
+        - message: sentinelPort in spec.extraServices needs spec.sentinel
+          rule: has(self.spec.sentinel) || !has(self.spec.extraServices) || self.spec.extraServices.all(s, !has(s.sentinelPort))
         - message: spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their outside addresses
           rule: '!has(self.spec.announce) || (self.spec.mode == ''Cluster'' && !has(self.spec.externalAccess))'
         - message: 'TLS clients cannot verify an IP address: set spec.tls.serverName, or leave spec.announce out'
@@ -3627,6 +4006,12 @@ spec:
                         maxLength: 255
                         pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
                         type: string
+                      endpoint:
+                        description: The URL of the XML API, if it is not `https://storage.googleapis.com`, as with Private Service Connect.
+                        maxLength: 512
+                        nullable: true
+                        pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
                     required:
                     - bucket
                     type: object
@@ -3649,6 +4034,14 @@ spec:
                         maxLength: 512
                         nullable: true
                         pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
+                      kmsKeyId:
+                        description: |-
+                          The ID, ARN or alias of a KMS key that the store is to encrypt new files with (SSE-KMS). The default is the
+                          bucket's own encryption. Reading needs no setting.
+                        maxLength: 2048
+                        nullable: true
+                        pattern: ^[A-Za-z0-9][-_.:/A-Za-z0-9]*$
                         type: string
                       region:
                         description: Its region. The default is `us-east-1`.
@@ -3808,6 +4201,12 @@ spec:
                         maxLength: 255
                         pattern: ^[A-Za-z0-9][-_.A-Za-z0-9]*$
                         type: string
+                      endpoint:
+                        description: The URL of the XML API, if it is not `https://storage.googleapis.com`, as with Private Service Connect.
+                        maxLength: 512
+                        nullable: true
+                        pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
                     required:
                     - bucket
                     type: object
@@ -3830,6 +4229,14 @@ spec:
                         maxLength: 512
                         nullable: true
                         pattern: ^https?://[-_.:\[\]A-Za-z0-9]+(/[-_./A-Za-z0-9]*)?$
+                        type: string
+                      kmsKeyId:
+                        description: |-
+                          The ID, ARN or alias of a KMS key that the store is to encrypt new files with (SSE-KMS). The default is the
+                          bucket's own encryption. Reading needs no setting.
+                        maxLength: 2048
+                        nullable: true
+                        pattern: ^[A-Za-z0-9][-_.:/A-Za-z0-9]*$
                         type: string
                       region:
                         description: Its region. The default is `us-east-1`.

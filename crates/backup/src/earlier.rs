@@ -1,9 +1,8 @@
 //! A `ValkeyBackup` that is created again, by a GitOps tool or with its namespace, stands for the files that it had.
 
 use anyhow::Result;
-use valkey_operator_contract::job::{Existing, Report};
+use valkey_operator_contract::job::{Existing, Report, refuse};
 
-use crate::refuse;
 use crate::store::Folder;
 
 /// The newest backup beside `folder` that was taken under the same name.

@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use valkey_operator_contract::job::{Origin, Report};
+use valkey_operator_contract::job::{Origin, Report, refuse};
 use valkey_operator_rdb::Content;
 use valkey_topology::{Slot, SlotSet};
-
-use crate::refuse;
 
 pub const NAME: &str = "manifest.json";
 /// Rises only when an older reader would restore wrongly.

@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use valkey_operator_contract::job::Spared;
+use valkey_operator_contract::job::{Refusal, Spared};
 
-use crate::Refusal;
 use crate::manifest::{self, Manifest};
 use crate::store::Folder;
 

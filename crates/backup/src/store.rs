@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use object_store::path::Path;
 use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt, WriteMultipart};
-use valkey_operator_contract::job::Store;
+use valkey_operator_contract::job::{Store, refuse};
 
 use self::connect::Clients;
 pub use self::connect::Credentials;
@@ -20,7 +20,6 @@ use self::download::Download;
 use self::errors::{explain, found, is_about_checksums};
 use crate::manifest::{self, Manifest};
 use crate::parallel::wait;
-use crate::refuse;
 
 const LARGEST_MANIFEST: u64 = 4 << 20;
 /// S3 takes up to 10,000 parts of at least this size.

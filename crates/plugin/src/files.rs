@@ -4,7 +4,7 @@ mod check;
 mod client;
 pub mod destination;
 pub mod download;
-mod interrupt;
+pub mod interrupt;
 pub mod list;
 mod progress;
 mod server;

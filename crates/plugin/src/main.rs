@@ -4,12 +4,15 @@ mod backup;
 mod cli;
 mod complete;
 mod convert;
+mod cutover;
 mod doctor;
+mod drill;
 mod files;
 mod input;
 mod plan;
 mod report;
 mod requests;
+mod restore;
 mod scrub;
 mod session;
 mod status;
@@ -86,6 +89,16 @@ enum Command {
     Download(files::download::Options),
     /// Check RDB files of this machine, and put them where a restore can read them
     Upload(files::upload::Options),
+    /// Replace a cluster's data with a backup or with RDB files of this machine
+    Restore(restore::Options),
+    /// Prove that the newest backup can be restored, on a scratch server
+    Drill {
+        cluster: String,
+        #[command(flatten)]
+        waiting: Waiting,
+    },
+    /// Compare a copy with its source, wait for the writers to stop, and make it writable
+    Cutover(cutover::Options),
     /// Show what applying a manifest would do, and change nothing
     Plan(plan::Options),
     /// Turn Bitnami's values and other operators' manifests into ours, offline
@@ -162,6 +175,11 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<Exit> {
         Command::Backups(options) => files::list::run(&session().await?, &options).await,
         Command::Download(options) => files::download::run(&session().await?, &options).await,
         Command::Upload(options) => files::upload::run(&session().await?, &options).await,
+        Command::Restore(options) => restore::run(&session().await?, &options).await,
+        Command::Drill { cluster, waiting } => {
+            drill::run(&session().await?, &cluster, waiting).await
+        }
+        Command::Cutover(options) => cutover::run(&session().await?, &options).await,
         Command::Plan(options) => plan::run(&session().await?, &options).await,
         Command::Convert(options) => convert::run(&options, connection.namespace.as_deref()),
         Command::Report { cluster, output } => {

@@ -9,13 +9,13 @@ use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
-use valkey_operator_api::{Request, ValkeyCluster, condition};
+use valkey_operator_api::{Request, ValkeyCluster};
 
 use crate::Exit;
 use crate::session::{self, Session};
-use crate::style::say;
+use crate::style::{Changes, say};
 
-const POLL: Duration = Duration::from_millis(250);
+pub const POLL: Duration = Duration::from_millis(250);
 /// Longer than the operator takes to publish an event, and to bring the status up to date.
 const SETTLING: Duration = Duration::from_secs(2);
 
@@ -44,14 +44,13 @@ pub async fn ask(
     value: &str,
     waiting: Waiting,
 ) -> Result<Exit> {
-    let (cluster, key) = (session.cluster(name).await?, request.annotation());
-    ensure!(!cluster.spec.paused, "{name} is paused: resume it first");
+    let (cluster, key) = (unpaused(session, name).await?, request.annotation());
     ensure!(
         cluster.annotations().get(key).is_none_or(|open| open == value),
         "another request {key} is still open"
     );
     let earlier = refusals(session, &cluster).await;
-    patch(session, name, json!({"metadata": {"annotations": {key: value}}})).await?;
+    annotate(session, name, request, Some(value)).await?;
     say(format_args!("Requested {key}={value}."))?;
     let outcome = async {
         while reread(session, &cluster).await?.annotations().contains_key(key) {
@@ -70,6 +69,22 @@ pub async fn ask(
     waiting.until(outcome).await
 }
 
+pub async fn unpaused(session: &Session, name: &str) -> Result<ValkeyCluster> {
+    let cluster = session.cluster(name).await?;
+    ensure!(!cluster.spec.paused, "{name} is paused: resume it first");
+    Ok(cluster)
+}
+
+/// With no `value`, it withdraws the request.
+pub async fn annotate(
+    session: &Session,
+    name: &str,
+    request: Request,
+    value: Option<&str>,
+) -> Result<ValkeyCluster> {
+    patch(session, name, json!({"metadata": {"annotations": {request.annotation(): value}}})).await
+}
+
 /// None for a user who may not read events.
 async fn refusals(session: &Session, cluster: &ValkeyCluster) -> Vec<Event> {
     let about = ListParams::default().fields(&format!(
@@ -80,26 +95,19 @@ async fn refusals(session: &Session, cluster: &ValkeyCluster) -> Vec<Event> {
 }
 
 /// A new resource of the same name knows nothing of the request, which must not pass for its success.
-async fn reread(session: &Session, asked: &ValkeyCluster) -> Result<ValkeyCluster> {
+pub async fn reread(session: &Session, asked: &ValkeyCluster) -> Result<ValkeyCluster> {
     let name = asked.name_any();
     let cluster = session.cluster(&name).await?;
     ensure!(cluster.uid() == asked.uid(), "{name} was deleted and created again in the meantime");
     Ok(cluster)
 }
 
-async fn follow(session: &Session, asked: &ValkeyCluster) -> Result<Exit> {
-    let mut shown = String::new();
+pub async fn follow(session: &Session, asked: &ValkeyCluster) -> Result<Exit> {
+    let mut lines = Changes::default();
     loop {
         let cluster = reread(session, asked).await?;
-        let message = session::condition(&cluster, condition::READY)
-            .map(|ready| ready.message.clone())
-            .unwrap_or_default();
-        if message != shown {
-            say(&message)?;
-            shown = message;
-        }
-        if session::is_ready(&cluster) || session::condition(&cluster, condition::STALLED).is_some()
-        {
+        lines.say(session::ready_message(&cluster))?;
+        if session::is_ready(&cluster) || session::is_stalled(&cluster) {
             return Ok(session::is_ready(&cluster).into());
         }
         sleep(POLL * 2).await;
@@ -112,7 +120,11 @@ pub async fn set_paused(session: &Session, name: &str, paused: bool) -> Result<E
         .map(|()| Exit::Well)
 }
 
-async fn patch(session: &Session, name: &str, change: serde_json::Value) -> Result<ValkeyCluster> {
+pub async fn patch(
+    session: &Session,
+    name: &str,
+    change: serde_json::Value,
+) -> Result<ValkeyCluster> {
     let params = PatchParams {
         field_manager: Some(env!("CARGO_PKG_NAME").to_owned()),
         ..PatchParams::default()

@@ -86,6 +86,19 @@ pub fn is_ready(cluster: &ValkeyCluster) -> bool {
     })
 }
 
+/// Of the present spec, like the next.
+pub fn is_stalled(cluster: &ValkeyCluster) -> bool {
+    condition(cluster, condition::STALLED)
+        .is_some_and(|it| it.observed_generation == cluster.metadata.generation)
+}
+
+pub fn ready_message(cluster: &ValkeyCluster) -> &str {
+    let ready = condition(cluster, condition::READY);
+    ready
+        .filter(|it| it.observed_generation == cluster.metadata.generation)
+        .map_or("", |ready| &ready.message)
+}
+
 /// The API server's own sentence, where kube would print its whole reply.
 pub fn explain(error: &anyhow::Error) -> String {
     match error.downcast_ref() {

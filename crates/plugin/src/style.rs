@@ -19,6 +19,20 @@ pub fn say(text: impl Display) -> Result<()> {
     Ok(writeln!(anstream::stdout(), "{text}")?)
 }
 
+/// Prints a line only if it differs from the last.
+#[derive(Default)]
+pub struct Changes(String);
+
+impl Changes {
+    pub fn say(&mut self, line: &str) -> Result<()> {
+        if line.is_empty() || std::mem::replace(&mut self.0, line.to_owned()) == line {
+            Ok(())
+        } else {
+            say(line)
+        }
+    }
+}
+
 /// Lines up cells that are separated by tabs.
 pub fn table(rows: impl IntoIterator<Item = String>) -> Result<String> {
     let mut writer = tabwriter::TabWriter::new(Vec::new()).ansi(true);

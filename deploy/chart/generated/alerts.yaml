@@ -65,6 +65,13 @@ groups:
         annotations:
           summary: 'The scheduled backup of {{ $labels.namespace }}/{{ $labels.name }} is over an hour late.'
           runbook_url: docs/troubleshooting.md#alerts
+      - alert: ValkeyDrillFailed
+        expr: 'max by (namespace, name) (valkey_cluster_drill_failed or valkey_cluster_condition{reason="DrillFailed"}) == 1'
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The last restore drill of {{ $labels.namespace }}/{{ $labels.name }} has failed or is stuck.'
+          runbook_url: docs/troubleshooting.md#alerts
       - alert: ValkeyCertificateExpiring
         expr: 'valkey_cluster_certificate_expiry_timestamp_seconds - time() < 7 * 86400'
         for: 10m

@@ -4,6 +4,7 @@ mod access;
 mod addresses;
 mod backups;
 mod changes;
+mod copies;
 mod faults;
 mod fleet;
 mod floors;
@@ -25,6 +26,7 @@ pub fn all() -> Vec<Case> {
         access::cases(),
         addresses::cases(),
         backups::cases(),
+        copies::cases(),
         fleet::cases(),
     ]
     .into_iter()

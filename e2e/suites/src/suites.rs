@@ -1,7 +1,9 @@
 mod addresses;
 mod backups;
+mod bitnami;
 mod clients;
 mod compat;
+mod copier;
 mod crashes;
 mod deploy;
 mod diagnosis;
@@ -23,6 +25,7 @@ mod removal;
 mod replication;
 mod requests;
 mod reshard;
+mod restores;
 mod rolls;
 mod sentinel;
 mod settings;
@@ -51,6 +54,9 @@ pub fn all() -> Vec<Case> {
         manual::cases(),
         replication::cases(),
         follow::cases(),
+        copier::cases(),
+        bitnami::cases(),
+        restores::cases(),
         users::cases(),
         addresses::cases(),
         sentinel::cases(),

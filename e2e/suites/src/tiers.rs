@@ -6,7 +6,9 @@ use crate::runner::Case;
 const SHORT: &[&str] = &[
     "addresses::they_outlive_the_pods_and_change_live",
     "backups::from_s3_into_any_layout",
+    "bitnami::sentinel",
     "compat::their_manifests_apply_unchanged",
+    "copier::a_cluster_follows_another_through_changes_of_both",
     "crashes::killed_primary_of_three_shards",
     "crashes::every_pod_deleted_with_volumes",
     "deploy::a_cluster_that_is_there_gets_the_image_on_every_node",
@@ -32,6 +34,7 @@ const SHORT: &[&str] = &[
     "replication::the_best_copy_wins_after_each_crash",
     "requests::a_switchover_is_recorded_and_loses_nothing",
     "reshard::up_and_down_with_volumes",
+    "restores::in_place_and_back",
     "rolls::an_upgrade_goes_through_and_a_downgrade_does_not",
     "sentinel::it_follows_the_primary",
     "settings::settings_change_live_and_return_to_their_defaults",

@@ -11,10 +11,8 @@ use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::{Certificate, ClientOptions, ObjectStore, RetryConfig};
-use valkey_operator_contract::job::Store;
+use valkey_operator_contract::job::{Refusal, Store, refuse};
 use valkey_operator_pki::pem;
-
-use crate::{Refusal, refuse};
 
 /// Each store's ways to sign in, as the keys that a Secret needs.
 type Ways = &'static [&'static [&'static str]];

@@ -5,8 +5,7 @@ use std::iter::successors;
 
 use anyhow::{Result, anyhow};
 use object_store::Error;
-
-use crate::Refusal;
+use valkey_operator_contract::job::Refusal;
 
 /// How Azure, GCS and S3 servers say, in lower case, that a file is kept by a rule.
 const LOCKED: [&str; 6] = [

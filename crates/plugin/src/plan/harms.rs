@@ -110,12 +110,22 @@ fn to_data(old: &Blueprint, new: &Blueprint) -> Changes {
             new.source_name().is_some() && new.source_name() != old.source_name(),
             "spec.follow replaces the keys with the source's, and makes the cluster read-only",
         ),
+        (
+            new.spec
+                .restore
+                .as_ref()
+                .is_some_and(|it| old.spec.restore.as_ref().is_none_or(|old| old.id != it.id)),
+            "spec.restore replaces the keys with a backup's, unless this cluster has had its id before",
+        ),
     ]
 }
 
 fn to_sign_in(old: &Blueprint, new: &Blueprint) -> Changes {
+    let is_kept = |name: &String| new.spec.extra_services.iter().any(|it| it.name == *name);
+    let loses_service = old.spec.extra_services.iter().any(|it| !is_kept(&it.name));
     let (old, new) = (old.auth(), new.auth());
     vec![
+        (loses_service, "a Service of spec.extraServices is deleted"),
         (new.disable_default_user && !old.disable_default_user, "the default user is turned off"),
         (
             new.default_user.as_ref().is_some_and(|new| {

@@ -112,6 +112,14 @@ impl ClusterJob {
         let mut job =
             build(blueprint, self.kind().name(blueprint), location.as_ref(), work, Some(&desired))?;
         let spec = job.spec.get_or_insert_default();
+        if location.is_none() {
+            // A NetworkPolicy of the source may admit the cluster's pods by these.
+            let labels =
+                spec.template.metadata.get_or_insert_default().labels.get_or_insert_default();
+            let own =
+                std::mem::replace(labels, blueprint.spec.pod.clone().unwrap_or_default().labels);
+            labels.extend(own);
+        }
         match self.kind() {
             JobKind::Check | JobKind::Drill => {
                 add_server(blueprint, spec.template.spec.get_or_insert_default())

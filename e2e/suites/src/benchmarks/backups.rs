@@ -90,7 +90,7 @@ fn load_files(world: &World) -> Result<String> {
     )
 }
 
-fn discard(world: &World, name: &str) -> Result<()> {
+pub fn discard(world: &World, name: &str) -> Result<()> {
     world.kubectl(&["delete", "vkc", name, "--cascade=foreground"])?;
     // The kubelets are still cleaning up.
     std::thread::sleep(Duration::from_secs(4));

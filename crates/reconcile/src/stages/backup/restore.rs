@@ -26,7 +26,13 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         }
         (None, _) => (spec.bootstrap.is_some() && facts.secrets.mountable).then(ignored),
     };
-    Vec::from_iter(verdict)
+    // Its pod would keep the PVC of an upload from being deleted.
+    let is_over = !facts.is_restoring() && facts.secrets.in_place_restores.checked.is_some();
+    let finished = facts.job(JobKind::Restore).filter(|_| is_over);
+    verdict
+        .into_iter()
+        .chain(finished.map(|job| jobs::delete(JobKind::Restore, job, "the restore is complete")))
+        .collect()
 }
 
 fn ignored() -> Verdict {
