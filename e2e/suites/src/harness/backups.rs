@@ -23,7 +23,7 @@ local read = {
   hash = function(key)
     local fields = {}
     for _, field in ipairs(sorted(redis.call('hkeys', key))) do
-      local expiry = key == 'fields' and string.format('%d', redis.call('hpexpiretime', key, 'fields', 1, field)[1])
+      local expiry = key == 'expiring' and string.format('%d', redis.call('hpexpiretime', key, 'fields', 1, field)[1])
       table.insert(fields, {field, redis.call('hget', key, field), expiry})
     end
     return fields
@@ -134,11 +134,9 @@ impl Cluster<'_> {
             "pfadd visitors a b c\nsetbit bits 100 1\ngeoadd places 13.36 38.11 palermo".into(),
             r##"function load "#!lua name=greetings\nredis.register_function{function_name='greet', callback=function() return 'hello' end, flags={'no-writes'}}""##.into(),
         ];
-        commands.extend(
-            has_field_ttls.then(|| {
-                "hset fields a 1 b 2\nhpexpireat fields 4102444800000 fields 1 a".to_owned()
-            }),
-        );
+        commands.extend(has_field_ttls.then(|| {
+            "hset expiring a 1 b 2\nhpexpireat expiring 4102444800000 fields 1 a".to_owned()
+        }));
         commands.push("select 3\nset elsewhere 3\n".into());
         let password = self.password().unwrap_or_default();
         let login =

@@ -131,7 +131,7 @@ fn a_flawed_backup_never_opens(world: &World) -> Result<()> {
     world.expect_claims("backups")?;
 
     // Without that hash, Valkey 8 takes what Valkey 9 wrote.
-    source.cli("db-0-0", &["del", "fields"])?;
+    source.cli("db-0-0", &["del", "expiring"])?;
     world.back_up("plain", json!({"cluster": "db"}))?;
     let older = world.create("older", json!({"mode": "Replication", "replicas": 0, "image": VALKEY_IMAGES[0], "bootstrap": {"backup": {"name": "plain"}}}))?;
     older.ready()?;

@@ -79,8 +79,7 @@ fn a_cluster_follows_another_through_changes_of_both(world: &World) -> Result<()
 }
 
 fn the_mode_changes_over_tls_and_keys_are_not_overwritten_unasked(world: &World) -> Result<()> {
-    let spec =
-        json!({"shards": 2, "replicas": 0, "config": databases(), "tls": {"required": true}});
+    let spec = json!({"shards": 2, "replicas": 0, "config": databases(), "tls": {}});
     let source = world.create("db", spec)?;
     let copy = world.create("copy", replication(json!({"networkPolicy": {}})))?;
     source.ready()?;
