@@ -26,7 +26,7 @@ pub fn list(old: &Old, draft: &Draft<'_>) -> Vec<String> {
              kubectl wait vkc/{name} --for=jsonpath={{.status.follow.state}}=Streaming --timeout=1h{namespace}"
         ),
         format!(
-            "Stop the writers, and make the copy writable. Take `follow` out of this manifest too:\n\
+            "Make the copy writable, and stop the writers when this says so. Take `follow` out of this manifest too:\n\
              kubectl valkey cutover {name}{namespace}"
         ),
         format!("Remove the old servers, whose Services' names then lead here{removal}"),

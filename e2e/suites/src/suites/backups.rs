@@ -124,7 +124,7 @@ fn a_flawed_backup_never_opens(world: &World) -> Result<()> {
     let copy = world.create("copy", spec)?;
     is_refused(
         &copy,
-        &["key \"fields\" is a hash whose fields expire", "too new for Valkey 8.0.1"],
+        &["key \"expiring\" is a hash whose fields expire", "too new for Valkey 8.0.1"],
     )?;
     mentions(&refusal(copy.exec("copy-0-0", &["valkey-cli", "-e", "dbsize"]))?, &["NOAUTH"])?;
     world.kubectl(&["delete", "vkc", "copy"])?;
