@@ -16,7 +16,7 @@ use valkey_operator_reconcile::snapshot::{Container, Member, Server};
 use valkey_topology::{NodeView, Version};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
-const TUNNEL_TIMEOUT: Duration = Duration::from_secs(8);
+pub const TUNNEL_TIMEOUT: Duration = Duration::from_secs(8);
 /// How long a pass waits for an address that was silent last time. The dial goes on without it.
 const GLANCE: Duration = Duration::from_millis(30);
 const OLDEST_VERSION: Version = Version(8, 0, 0);

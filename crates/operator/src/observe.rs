@@ -100,7 +100,7 @@ impl Observer {
         let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();
         let (restore, requested_restore) =
             (source.restore(stored.keyring()), source.requested_restore());
-        let jobs = source.jobs(stored.keyring()).await?;
+        let jobs = source.jobs(stored.keyring(), self.links.tunnel.as_ref()).await?;
         let backups = source.backups();
         let (mut objects, material) = tokio::try_join!(
             source.objects(&shards),

@@ -10,7 +10,7 @@ use kube::Api;
 use tokio::net::{TcpListener, TcpStream};
 use valkey_operator::inspect::Tunnel;
 
-/// Only TLS goes through them, so other users of this machine gain nothing by them.
+/// Only TLS and a Job's progress go through them, so other users of this machine gain nothing by them.
 pub fn to_pods(pods: Api<Pod>) -> Tunnel {
     let open = Mutex::new(HashMap::new());
     Arc::new(move |pod, port| {

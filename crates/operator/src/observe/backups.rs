@@ -12,6 +12,7 @@ use valkey_operator_resources::keyring::{Files, Keyring};
 
 use super::Source;
 use crate::job_progress;
+use crate::links::Tunnel;
 
 impl Source<'_> {
     pub(super) fn backups(&self) -> Vec<Backup> {
@@ -23,6 +24,7 @@ impl Source<'_> {
     pub(super) async fn jobs(
         &self,
         keyring: Option<&Keyring>,
+        tunnel: Option<&Tunnel>,
     ) -> Result<BTreeMap<JobKind, Result<Job, NameConflict>>> {
         let (blueprint, caches, mut jobs) = (self.blueprint, &self.context.caches, BTreeMap::new());
         let is_new = |keyring: &Keyring| {
@@ -47,8 +49,8 @@ impl Source<'_> {
             let Some(live) = live else { continue };
             let mut job = caches.job(&live);
             match kind {
-                JobKind::Copy => job.copy_progress = job_progress::json(&job).await,
-                JobKind::Compare => job.activity = job_progress::json(&job).await,
+                JobKind::Copy => job.copy_progress = job_progress::json(&job, tunnel).await,
+                JobKind::Compare => job.activity = job_progress::json(&job, tunnel).await,
                 JobKind::Restore | JobKind::Check | JobKind::Drill => {}
             }
             jobs.insert(

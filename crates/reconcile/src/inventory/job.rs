@@ -22,6 +22,7 @@ pub fn job(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> Job {
         created: job.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
         revision: super::annotated(&job.metadata, annotation::REVISION),
         work: work(job),
+        pod: current(pods).and_then(|pod| pod.metadata.name.clone()),
         has_lost_its_pod: has_had_one && pods.iter().all(is_stopped),
         copy_progress: None,
         activity: None,
@@ -45,6 +46,12 @@ fn exit(pod: &core::Pod) -> Option<&core::ContainerStateTerminated> {
         .as_ref()?
         .terminated
         .as_ref()
+}
+
+fn current<'a>(pods: &[&'a core::Pod]) -> Option<&'a core::Pod> {
+    pods.iter()
+        .copied()
+        .find(|pod| exit(pod).is_none() && pod.metadata.deletion_timestamp.is_none())
 }
 
 fn state(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> JobState {
@@ -87,8 +94,7 @@ fn state(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> JobState {
     if given_up.is_some() || last.is_some_and(|exit| exit.exit_code == REFUSED) {
         return JobState::Failed(setback.or_else(|| given_up?.message.clone()).unwrap_or_default());
     }
-    let current =
-        pods.iter().find(|pod| exit(pod).is_none() && pod.metadata.deletion_timestamp.is_none());
+    let current = current(pods);
     let ip = current.and_then(|pod| {
         pod.status
             .as_ref()
@@ -110,7 +116,7 @@ fn state(job: &batch::Job, pods: &[&core::Pod], unix_seconds: i64) -> JobState {
         }
     };
     if is_late {
-        JobState::Stuck(why_stuck(job, current.copied()))
+        JobState::Stuck(why_stuck(job, current))
     } else {
         JobState::Working { ip, setback }
     }

@@ -34,6 +34,8 @@ pub struct Job {
     /// A digest of what it was made from.
     pub revision: Option<String>,
     pub work: Option<Work>,
+    /// The name of its pod, unless that has ended.
+    pub pod: Option<String>,
     /// Whether its pod was stopped from outside, as by a drain, and it has no other yet.
     pub has_lost_its_pod: bool,
     /// What its pod has just answered, if it is the copier or a comparison.

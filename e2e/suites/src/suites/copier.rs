@@ -46,6 +46,7 @@ fn a_cluster_follows_another_through_changes_of_both(world: &World) -> Result<()
         json!({"shards": 3, "config": databases(), "users": users, "follow": follow()}),
     )?;
     has_caught_up(&copy)?;
+    world.plugin(&["doctor", "copy"], "")?;
     let (primary, key) = (copy.primary(0)?, copy.key_in(0)?);
     mentions(&refusal(copy.cli(&primary, &["set", &key, "1"]))?, &["NOPERM"])?;
     mentions(&refusal(copy.cli_as("app", &primary, &["set", &key, "1"]))?, &["NOPERM"])?;

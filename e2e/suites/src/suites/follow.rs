@@ -64,8 +64,7 @@ fn moving_in_over_tls(world: &World) -> Result<()> {
 
     world.kubectl(&["delete", "pod", "writer-db"])?;
     let keys = source.cli("db-0-0", &["dbsize"])?;
-    eventually(|| mentions(&copy.cli(&copy.primary(0)?, &["dbsize"])?, &[&keys]))?;
-    copy.patch(json!({"follow": null}))?;
+    mentions(&world.plugin(&["cutover", "copy"], "")?, &[&format!("has all {keys} keys")])?;
     copy.whole()?;
     assert_eq!((copy.cli(&copy.replica(0)?, &["dbsize"])?, copy.status()?.follow), (keys, None));
     let writer = copy.writer()?;
