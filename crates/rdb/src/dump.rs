@@ -42,7 +42,10 @@ pub fn read<R: Read, W: Write>(
         dump[0]
     } else {
         if is_kept {
-            input.kept.insert(Vec::with_capacity(256)).push(kind);
+            let kept = input.kept.insert(std::mem::take(&mut input.spare));
+            kept.clear();
+            kept.reserve(256);
+            kept.push(kind);
         }
         let mut text = None;
         match (kind, longest_text) {
@@ -55,6 +58,7 @@ pub fn read<R: Read, W: Write>(
         }
         dump = input.kept.take().unwrap_or(dump);
         if let Some(text) = text {
+            input.spare = dump;
             return Ok(Ok(Found { kind, value: Value::Text(text), requirement: None }));
         }
         kind

@@ -25,6 +25,8 @@ pub struct Input<R, W> {
     crc: Digest<'static, u64, Table<16>>,
     /// While present, it gets every byte that is consumed.
     pub kept: Option<Vec<u8>>,
+    /// The memory of the last one that was not needed.
+    pub spare: Vec<u8>,
 }
 
 enum Header {
@@ -48,6 +50,7 @@ impl<R: Read, W: Write> Input<R, W> {
             before_buffer: 0,
             crc: CRC.digest(),
             kept: None,
+            spare: Vec::new(),
         }
     }
 
@@ -114,6 +117,12 @@ impl<R: Read, W: Write> Input<R, W> {
     }
 
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        // Most of a file's reads are of one byte.
+        if let Some(&array) = self.buffer[self.position..self.end].first_chunk() {
+            self.position += N;
+            self.kept.iter_mut().for_each(|kept| kept.extend(array));
+            return Ok(array);
+        }
         let (mut array, mut filled) = ([0; N], 0);
         self.consume(N as u64, |bytes| {
             array[filled..][..bytes.len()].copy_from_slice(bytes);
@@ -190,7 +199,7 @@ impl<R: Read, W: Write> Input<R, W> {
     }
 
     fn bytes(&mut self, count: u64) -> Result<Vec<u8>> {
-        let mut text = Vec::new();
+        let mut text = Vec::with_capacity(BUFFER.min(count as usize));
         self.consume(count, |bytes| text.extend_from_slice(bytes)).map(|()| text)
     }
 }

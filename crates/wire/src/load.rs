@@ -1,4 +1,4 @@
-//! Sends keys to one primary in batches, reading each batch's replies while the next is on its way.
+//! Sends keys to one primary in batches, reading each batch's replies while later ones are on their way.
 
 use std::collections::VecDeque;
 
@@ -11,6 +11,8 @@ use crate::connection::encode_word;
 use crate::{Connection, Rejection, Reply, words};
 
 const BATCH_BYTES: usize = 128 << 10;
+/// With fewer, sender and server take turns whenever one of them loses its processor.
+const BATCHES_IN_FLIGHT: usize = 16;
 /// For each slot, so all of them hold up to 32 MiB.
 const GATHERED_BYTES: usize = 2 << 10;
 
@@ -27,9 +29,10 @@ pub struct Load<'a> {
     database: Option<u64>,
     /// By slot, or one for all with cluster mode off. One command for many strings costs far less than a `RESTORE` each.
     strings: Vec<Strings>,
-    /// The key of each command whose reply has not been read, if it has just one, and how many have been sent.
+    /// The key of each command whose reply has not been read, if it has just one.
     unanswered: VecDeque<Option<Vec<u8>>>,
-    sent: usize,
+    /// How many of those each batch has that has been sent.
+    sent: VecDeque<usize>,
     tally: Tally,
 }
 
@@ -62,7 +65,7 @@ impl<'a> Load<'a> {
             database: None,
             strings: vec![Strings::default(); if is_cluster { Slot::COUNT.into() } else { 1 }],
             unanswered: VecDeque::new(),
-            sent: 0,
+            sent: VecDeque::new(),
             tally: Tally::default(),
         }
     }
@@ -104,7 +107,7 @@ impl<'a> Load<'a> {
             self.queue_strings(index);
             self.exchange_if_full()?;
         }
-        self.exchange().and_then(|()| self.exchange())?;
+        self.exchange(0)?;
         // The caller may select another.
         self.database = None;
         Ok(self.server)
@@ -116,26 +119,34 @@ impl<'a> Load<'a> {
     }
 
     fn queue_strings(&mut self, index: usize) {
-        let Strings { count, bytes } = std::mem::take(&mut self.strings[index]);
-        if count > 0 {
+        let Strings { count, bytes } = &mut self.strings[index];
+        if *count > 0 {
             let name = if self.existing == Existing::Refuse { "MSETNX" } else { "MSET" };
-            self.server.queue_encoded(name, count, &bytes);
+            self.server.queue_encoded(name, std::mem::take(count), bytes);
+            bytes.clear();
+            bytes.shrink_to(GATHERED_BYTES);
             self.unanswered.push_back(None);
         }
     }
 
     fn exchange_if_full(&mut self) -> Result<()> {
-        if self.server.queued_bytes() >= BATCH_BYTES { self.exchange() } else { Ok(()) }
+        if self.server.queued_bytes() >= BATCH_BYTES {
+            self.exchange(BATCHES_IN_FLIGHT)
+        } else {
+            Ok(())
+        }
     }
 
-    fn exchange(&mut self) -> Result<()> {
+    /// Sends a batch, and reads the replies to all but the last `unread` ones.
+    fn exchange(&mut self, unread: usize) -> Result<()> {
         self.server.send()?;
-        for key in self.unanswered.drain(..self.sent) {
+        self.sent.push_back(self.unanswered.len() - self.sent.iter().sum::<usize>());
+        let due: usize = self.sent.drain(..self.sent.len().saturating_sub(unread)).sum();
+        for key in self.unanswered.drain(..due) {
             if self.server.reply().map_err(|error| blame(key, error))? == Reply::Number(0) {
                 return refuse("a key is in two of the files");
             }
         }
-        self.sent = self.unanswered.len();
         Ok(())
     }
 }
