@@ -131,6 +131,8 @@ pub struct CopyProgress {
     pub state: CopyState,
     /// Whether every slot has a complete copy, however old. Absent until the cluster has been asked.
     pub is_whole: Option<bool>,
+    /// Whether no server of the source takes a connection, so that nothing more can be had from it.
+    pub is_source_gone: bool,
     /// While it is copying: how many of the source's keys have been sent.
     pub percent: Option<u8>,
     /// How many bytes of the source's writes took over a second to arrive.

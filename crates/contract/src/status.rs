@@ -106,6 +106,7 @@ pub struct SourceStatus {
     #[serde(rename = "misfit")]
     pub incompatibility: Option<String>,
     /// Whether only the copier can follow it, because it is a cluster or has a format that this server cannot read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_copier: bool,
     /// Absent if the source does not tell its offset.
     pub lag_bytes: Option<u64>,

@@ -4,9 +4,10 @@ use anyhow::{Context, Result};
 use valkey_operator_contract::job::refuse;
 use valkey_operator_rdb::{self as rdb, Key, Value};
 use valkey_operator_wire::{Needs, Words};
-use valkey_topology::{Slot, SlotSet, Version};
+use valkey_topology::{Slot, SlotSet};
 
 use crate::commands::{Commands, describe};
+use crate::rewrite;
 use crate::target::{Target, blame, unavailable};
 
 /// The source did something that only a full copy can repeat here.
@@ -91,7 +92,7 @@ impl Batch {
 
     fn add_write(&mut self, mut command: Words, offset: u64, targets: &mut [Target]) -> Result<()> {
         let target = targets.first_mut().context("there is no target")?;
-        keep_to_older_commands(&mut command, target.version);
+        rewrite::for_a_client(&mut command, target.version);
         let slots = self.commands.slots(&command, target)?;
         let Some(&slot) = slots.first() else {
             return refuse(format!("{} cannot be applied: it names no key", describe(&command)));
@@ -216,22 +217,6 @@ fn queue(writes: &[&Write], target: &mut Target) -> Vec<u64> {
         }
     }
     queued
-}
-
-/// Redis 8 replicates a plain `HINCRBYFLOAT` as `HSETEX key KEEPTTL FIELDS 1 field value`.
-fn keep_to_older_commands(command: &mut Words, target: Version) {
-    let is = |place: usize, word: &[u8]| {
-        command.get(place).is_some_and(|it| it.eq_ignore_ascii_case(word))
-    };
-    if target < Version(9, 0, 0)
-        && is(0, b"HSETEX")
-        && is(2, b"KEEPTTL")
-        && is(3, b"FIELDS")
-        && command.len() > 5
-    {
-        command[0] = b"HSET".into();
-        command.drain(2..5);
-    }
 }
 
 /// Several shards send the same change, and none may touch the checkpoints.

@@ -55,6 +55,7 @@ pub fn compare(
         ensure!(layouts()? == layout, "a primary or its slots changed");
         Ok(())
     };
+    check_roles(&comparison.source.infos()?, &check_layout)?;
     comparison.wait_for_copy(&check_layout)?;
     let mut suspects = if compares_keys { comparison.read_all()? } else { Some(Vec::new()) };
     let mut readings = 0;
@@ -66,6 +67,7 @@ pub fn compare(
             None => comparison.read_all()?,
         };
         let (ours, theirs) = (comparison.target.infos()?, comparison.source.infos()?);
+        check_roles(&theirs, &check_layout)?;
         if changes(&theirs) != before {
             continue;
         }
@@ -85,6 +87,14 @@ pub fn compare(
             Some(_) => {}
         }
     }
+}
+
+/// A replica is just as quiet when it has lost its primary.
+fn check_roles(source: &[Info], check_layout: &dyn Fn() -> Result<()>) -> Result<()> {
+    let Some(replica) = source.iter().find(|info| !info.is_primary()) else { return Ok(()) };
+    check_layout()?;
+    ensure!(!replica.is_cluster(), "a shard of the source has a new primary");
+    refuse("the source is a replica, so nothing shows that it has every write: follow its primary")
 }
 
 /// Differs after any write. The offset would not do, because pings and messages move it.

@@ -158,7 +158,13 @@ impl Reading<'_> {
                 }
             }
             Next::Text(start) => {
-                reply.hash(&mut self.ordered);
+                match reply.bytes() {
+                    // `PFCOUNT` on either side stores its result in the eight bytes after the encoding.
+                    text if start == 0 && text.starts_with(b"HYLL") && text.len() >= 16 => {
+                        (text.get(..8), text.get(16..)).hash(&mut self.ordered)
+                    }
+                    text => text.hash(&mut self.ordered),
+                }
                 if_more(reply.bytes().len() as u64 == STRING_PAGE, Next::Text(start + STRING_PAGE))
             }
             Next::List(start) => {

@@ -115,7 +115,7 @@ impl Copied {
         &self,
         target: &mut Target,
         slots: &SlotSet,
-        mut keep_alive: impl FnMut() -> Result<()>,
+        keep_alive: impl FnMut() -> Result<()>,
     ) -> Result<()> {
         // A library that one shard lacks may be another's.
         if *slots == SlotSet::all() {
@@ -125,20 +125,29 @@ impl Copied {
         }
         self.libraries.iter().try_for_each(|code| target.load_library(code))?;
         let Some(keys) = &self.keys else { return Ok(()) };
-        let server = &mut target.server;
-        for (database, _) in server.info().map_err(unavailable)?.databases() {
-            let is_stale = |name: &[u8]| {
-                slots.contains(Slot::of_key(name))
-                    && keys.binary_search(&self.hasher.hash_one((database, name))).is_err()
-            };
-            let mut cursor = Some("0".to_owned());
-            while let Some(place) = cursor {
-                keep_alive()?;
-                cursor = delete_page(server, database, &place, is_stale).map_err(unavailable)?;
-            }
-        }
-        Ok(())
+        let is_stale = |database: u64, name: &[u8]| {
+            slots.contains(Slot::of_key(name))
+                && keys.binary_search(&self.hasher.hash_one((database, name))).is_err()
+        };
+        delete_keys(&mut target.server, is_stale, keep_alive)
     }
+}
+
+/// `is_stale` gets a key's database and name. `keep_alive` is called between pages, and may end it.
+pub fn delete_keys(
+    server: &mut Connection,
+    is_stale: impl Fn(u64, &[u8]) -> bool,
+    mut keep_alive: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    for (database, _) in server.info().map_err(unavailable)?.databases() {
+        let mut cursor = Some("0".to_owned());
+        while let Some(place) = cursor {
+            keep_alive()?;
+            cursor = delete_page(server, database, &place, |name| is_stale(database, name))
+                .map_err(unavailable)?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns the next cursor.

@@ -13,6 +13,7 @@ mod history;
 mod lag;
 mod outside;
 mod progress;
+mod rewrite;
 mod stream;
 mod supervisor;
 mod target;

@@ -19,6 +19,10 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 type Login = dyn Fn() -> Result<(Source, Option<Identity>)> + Send + Sync;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct Unreachable(anyhow::Error);
+
 pub struct Outside {
     login: Box<Login>,
     /// The nodes of a cluster, for when the one that the spec names is gone.
@@ -48,7 +52,7 @@ impl Outside {
                 Err(error) => failure = error,
             }
         }
-        Err(failure)
+        Err(Unreachable(failure).into())
     }
 
     fn ask_sentinel(&self, endpoint: &Endpoint, wanted: &SourceSentinel) -> Result<Vec<Primary>> {

@@ -23,6 +23,8 @@ pub struct Progress {
     pub is_whole: Option<bool>,
     /// Whether every slot has been streaming at once, after which clients may be let in.
     pub was_whole: bool,
+    /// Whether the last question about its primaries found nobody to ask.
+    pub is_source_unreachable: bool,
     pub skipped_modules: BTreeSet<String>,
 }
 
@@ -90,6 +92,7 @@ impl Progress {
                 .then(|| (sent * 100 / keys.max(1)).min(99) as u8),
             state,
             is_whole: self.is_whole,
+            is_source_gone: self.is_source_unreachable && self.streams.is_empty(),
             lag_bytes: lag.map(|(_, bytes)| bytes),
             lag_seconds: lag.map(|(time, _)| time.as_secs()),
             skipped_modules: self.skipped_modules.clone(),

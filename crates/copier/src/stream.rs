@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use valkey_operator_contract::job::Refusal;
-use valkey_operator_wire::{Connection, Info, Needs};
-use valkey_topology::{ClusterNodes, Position, SlotSet};
+use valkey_operator_wire::{Connection, DOES_NOT_FIT, Info, Needs};
+use valkey_topology::{ClusterNodes, Position, Slot, SlotSet};
 
 use crate::batch::{Batch, NeedsFullCopy};
 use crate::checkpoint::{Checkpoint, slots_digest};
@@ -73,9 +73,19 @@ impl Stream<'_> {
         let mut needs = Needs::new(self.copier.task.largest_value);
         let (position, is_continued) =
             ask_for_sync(&mut replication, start.as_ref().map(|(position, _)| position))?;
+        let is_earlier_copy =
+            |it: &Checkpoint| it.position.is_some() && it.slots.overlaps(self.slots());
+        let is_cache =
+            info.field::<String>("maxmemory_policy").is_some_and(|it| it != "noeviction");
+        let may_make_room =
+            is_cache && targets.iter().flat_map(|it| &it.checkpoints).any(is_earlier_copy);
+        let or_make_room = |error: anyhow::Error| match error.downcast_ref() {
+            Some(Refusal(why)) if why == DOES_NOT_FIT && may_make_room => self.make_room(),
+            _ => Err(error),
+        };
         if !is_continued {
             self.report(|progress| progress.phase = Phase::Copying { sent: 0 });
-            self.invalidate_checkpoints(&mut targets)?;
+            self.invalidate_checkpoints(&mut targets).or_else(or_make_room)?;
         }
         targets.retain(|target| target.slots.overlaps(&source.slots));
         let database = start.map_or(0, |(_, database)| database);
@@ -88,7 +98,7 @@ impl Stream<'_> {
             database,
         };
         if !is_continued {
-            self.copy(&mut link, &mut needs)?;
+            self.copy(&mut link, &mut needs).or_else(or_make_room)?;
         }
         tracing::info!(source = %source.endpoint, link.position.offset, is_continued, "streaming");
         self.report(|progress| {
@@ -213,6 +223,21 @@ impl Stream<'_> {
         self.store(link, true, |_| true)
     }
 
+    /// A full cache has no room for its old keys beside the new ones. Any other earlier copy is worth more than that.
+    fn make_room(&self) -> Result<()> {
+        for mut target in self.copier.open_targets(&self.assignment.targets, self.name)? {
+            for found in target.checkpoints.iter().filter(|it| it.slots.overlaps(self.slots())) {
+                target
+                    .server
+                    .call(&["FUNCTION", "DELETE", &found.library_name()])
+                    .map_err(unavailable)?;
+            }
+            let is_stale = |_, name: &[u8]| self.slots().contains(Slot::of_key(name));
+            full_copy::delete_keys(&mut target.server, is_stale, || self.go_on())?;
+        }
+        wait("the earlier copy was deleted to make room for the next")
+    }
+
     fn go_on(&self) -> Result<()> {
         if self.must_stop.load(Ordering::Relaxed) { wait("the copy begins again") } else { Ok(()) }
     }
@@ -256,6 +281,9 @@ impl Stream<'_> {
             if is_due(sampled_at, SAMPLE_INTERVAL) {
                 let asked_at = *sampled_at.insert(Instant::now());
                 let info = Info(link.control.call(&["INFO", "replication"])?.text());
+                let is_cut_off =
+                    info.field::<String>("master_link_status").is_some_and(|it| it != "up");
+                ensure!(!is_cut_off, "it is a replica that has lost its primary");
                 self.report_lag(|lag| lag.sampled(asked_at, info.position().offset));
             }
             let offset = read_batch(link, batch)?;

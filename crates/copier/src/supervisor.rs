@@ -10,6 +10,7 @@ use valkey_operator_contract::job::{CopyProgress, CopyState, CopyTask, Refusal};
 use valkey_topology::SlotSet;
 
 use crate::checkpoint::{self, Checkpoint};
+use crate::outside::Unreachable;
 use crate::progress::{Phase, Progress, StreamProgress, lock};
 use crate::stream::{Assignment, MOVING_SLOTS, Stream};
 use crate::target::{CLIENT_PREFIX, Target, unavailable};
@@ -196,7 +197,10 @@ impl Supervisor<'_, '_> {
         if !is_streaming {
             self.read_wholeness(&targets).map_err(unavailable)?;
         }
-        let sources = self.copier.source.primaries()?;
+        let sources = self.copier.source.primaries();
+        lock(&self.copier.progress).is_source_unreachable =
+            sources.as_ref().is_err_and(|error| error.is::<Unreachable>());
+        let sources = sources?;
         let assignment =
             |source: &Primary| Assignment { source: source.clone(), targets: targets.clone() };
         let wanted: Vec<_> = sources.iter().map(assignment).collect();

@@ -150,13 +150,21 @@ fn the_job_is_replaced_only_where_that_can_help() {
     let mut stopped = running(Following, CopyState::Connecting, true, 0);
     job(&mut stopped).state = JobState::Failed("MSET crosses slots".into());
     assert_plan_says(&stopped, "has stopped: MSET crosses slots");
+    let accepted = accepting_loss(stopped.clone());
+    assert_eq!(next(&accepted), Some(Some(FirstCopy)));
+    assert_plan_lacks(&accepted, "close the request");
     stopped.generation = 9;
     assert_plan_says(&stopped, REPLACED);
 }
 
 #[test]
 fn the_copy_becomes_writable_when_it_has_all_that_can_be_had() {
-    let gone = || CopyState::Failing("connection refused".into());
+    let failing = |phase, is_gone| {
+        let mut snapshot =
+            running(phase, CopyState::Failing("no answer".into()), phase == Following, 0);
+        job(&mut snapshot).copy_progress.as_mut().unwrap().is_source_gone = is_gone;
+        snapshot
+    };
     let mut stopped = running(Following, CopyState::Connecting, true, 0);
     job(&mut stopped).state = JobState::Failed("MSET crosses slots".into());
     let cases = [
@@ -164,8 +172,9 @@ fn the_copy_becomes_writable_when_it_has_all_that_can_be_had() {
         (running(Following, CopyState::Streaming, true, 4), false),
         (running(Following, CopyState::Copying, true, 0), false),
         (running(Following, CopyState::Waiting("slots move".into()), true, 0), false),
-        (running(Following, gone(), true, 0), true),
-        (running(FirstCopy, gone(), false, 0), false),
+        (failing(Following, true), true),
+        (failing(Following, false), false),
+        (failing(FirstCopy, true), false),
         (stopped, false),
     ];
     for (index, (mut snapshot, ends)) in cases.into_iter().enumerate() {

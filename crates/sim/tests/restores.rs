@@ -77,6 +77,9 @@ fn nothing_is_touched_before_the_check_has_passed() {
     let mut of_another = requested(true);
     add_job(&mut of_another, &ClusterJob::Check(files("sunday")), succeeded());
     assert_eq!(next(&of_another), None);
+    let mut degraded = checked(true, succeeded());
+    stop(replica(&mut degraded, 0));
+    assert_eq!(next(&degraded), None);
     assert_eq!(advance(&mut checked(true, succeeded())), RestorePhase::BackingUp);
     assert_eq!(advance(&mut checked(false, succeeded())), RestorePhase::Loading);
 }

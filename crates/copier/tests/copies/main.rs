@@ -356,8 +356,11 @@ fn a_source_that_comes_back_empty_does_not_empty_the_copy() -> Result<()> {
     pair.copying(|_, copy| {
         copy.wait_for(|state| matches!(state, CopyState::Held(_)))?;
         assert_eq!(copy.copier.progress().is_whole, Some(true));
+        assert!(!copy.copier.progress().is_source_gone);
         Ok(())
     })?;
+    pair.source.servers[0].0.kill();
+    pair.copying(|_, copy| until(|| Ok(copy.copier.progress().is_source_gone)))?;
     assert_eq!(pair.target.call_owner("GET precious")?.text(), "1");
     Ok(())
 }
@@ -391,13 +394,14 @@ fn the_comparison_finds_every_kind_of_difference() -> Result<()> {
     let script = "for i=1,1200 do redis.call('RPUSH','list',i) redis.call('SADD','set',i) redis.call('HSET','hash',i,i) \
         redis.call('ZADD','sorted',i,i) redis.call('XADD','stream',i..'-0','n',i) end redis.call('SETRANGE','text',200000,'x') \
         redis.call('XGROUP','CREATE','group','g','0','MKSTREAM') redis.call('SET','expiry',1) redis.call('SET','missing',1) \
-        redis.call('HSET','field','a',1)";
+        redis.call('HSET','field','a',1) redis.call('PFADD','unique','a')";
     pair.source.connect(0)?.call(&["EVAL", script, "0"])?;
     pair.copying(|pair, copy| {
         copy.streams()?;
+        pair.target.call_owner("PFCOUNT unique")?;
         pair.target.call_owner("SET extra 1")?;
         let refusal = pair.compare(copy).unwrap_err().to_string();
-        assert!(refusal.contains("10 keys without expiry at the source, and 11"), "{refusal}");
+        assert!(refusal.contains("11 keys without expiry at the source, and 12"), "{refusal}");
         let changes = "LSET list 1100 x;SREM set 1100;HSET hash 1100 x;ZADD sorted 1100.5 1100;XDEL stream 1100-0;\
             SETRANGE text 199999 y;EXPIRE expiry 900;DEL missing;HEXPIRE field 900 FIELDS 1 a;DEL group";
         changes.split(';').try_for_each(|command| pair.target.call_owner(command).map(drop))?;
@@ -405,4 +409,54 @@ fn the_comparison_finds_every_kind_of_difference() -> Result<()> {
         assert!(refusal.starts_with("10 of the keys differ"), "{refusal}");
 Ok(())
     })
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn a_replica_is_followed_but_never_vouches_for_its_primary() -> Result<()> {
+    let mut pair = single_into_cluster(&redis())?;
+    let mut primary = Deployment::single(&redis(), "")?;
+    let address = primary.servers[0].1;
+    pair.source.call(0, &format!("REPLICAOF {} {}", address.ip(), address.port()))?;
+    pair.copying(|pair, copy| {
+        copy.streams()?;
+        let refusal = pair.compare(copy).unwrap_err().to_string();
+        assert!(refusal.contains("the source is a replica"), "{refusal}");
+        primary.servers[0].0.kill();
+        copy.wait_for(|state| matches!(state, CopyState::Failing(_))).map(drop)
+    })
+}
+
+#[test]
+#[ignore = "needs valkey-server: run `cargo xtask test`"]
+fn only_a_cache_gives_up_its_earlier_copy_to_make_room_for_the_next() -> Result<()> {
+    for (policy, is_cache) in [("allkeys-lru", true), ("noeviction", false)] {
+        let source = Deployment::single(
+            &redis(),
+            &format!("maxmemory-policy {policy}\nrepl-backlog-size 16kb"),
+        )?;
+        let mut pair = Pair {
+            source,
+            target: Deployment::single(&valkey(), &format!("{TARGET}\nmaxmemory 32mb"))?,
+        };
+        pair.source.call(0, "DEBUG POPULATE 1000 old 16000")?;
+        pair.copying(|_, copy| copy.streams())?;
+        for command in [
+            "FLUSHALL",
+            "DEBUG POPULATE 1000 new 16000",
+            &format!("SET beyond-backlog {}", "x".repeat(200_000)),
+        ] {
+            pair.source.call(0, command)?;
+        }
+        pair.copying(|pair, copy| match is_cache {
+            true => pair.assert_same(copy),
+            false => {
+                assert!(copy.refusal().contains("does not fit"));
+                pair.target
+                    .call(0, "STRLEN old:0")
+                    .map(|length| assert_eq!(length.number(), Some(16000)))
+            }
+        })?;
+    }
+    Ok(())
 }

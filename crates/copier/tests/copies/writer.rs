@@ -25,7 +25,7 @@ const WRITES: [&str; 24] = [
     "ZINCRBY @sorted 0.1 m#;ZUNIONSTORE @sum 2 @sorted @sorted",
     "GEOADD @places 13.36 38.11 p#",
     "PFADD @unique #",
-    "XADD @stream MAXLEN ~ 100 * n #",
+    "XADD @stream MAXLEN ~ 100 LIMIT 500 * n #;XTRIM @stream MINID ~ 1 LIMIT 10",
     "XGROUP CREATE @queue g 0 MKSTREAM;XADD @queue * n #;XREADGROUP GROUP g c COUNT 1 STREAMS @queue >",
     "XADD @queue * n #;XAUTOCLAIM @queue g d 0 0 COUNT 1;XTRIM @queue MAXLEN 50",
     "MULTI;INCR @first;LPUSH @second #;EXEC",

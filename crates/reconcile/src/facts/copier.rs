@@ -50,6 +50,12 @@ impl Facts {
             .filter(|job| matches!(&job.work, Some(Work::Copy(task)) if task.id == *id))
     }
 
+    /// Whether it has met something that it cannot copy.
+    pub(crate) fn has_copier_stopped(&self) -> bool {
+        self.is_copier_allowed()
+            && self.copy_job().is_some_and(|job| matches!(job.state, JobState::Failed(_)))
+    }
+
     pub(crate) fn copy_progress(&self) -> Option<&CopyProgress> {
         self.copy_job()?.copy_progress.as_ref()
     }
@@ -72,6 +78,7 @@ impl Facts {
     /// Whether the request `accept-loss` is still needed to begin or end a copy.
     pub(crate) fn does_copier_need_consent(&self) -> bool {
         self.loss_by_copier().is_some()
+            || self.has_copier_stopped()
             || (self.is_copier_allowed() && self.blueprint.spec.follow.is_none())
     }
 

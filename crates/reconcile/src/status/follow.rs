@@ -4,7 +4,6 @@ use valkey_operator_api::{FollowState, FollowStatus};
 use valkey_operator_contract::job::CopyState;
 
 use crate::facts::Facts;
-use crate::snapshot::JobState;
 
 pub fn describe(facts: &Facts) -> Option<FollowStatus> {
     let mut status = FollowStatus {
@@ -43,9 +42,7 @@ fn describe_copier(facts: &Facts, status: &mut FollowStatus) {
     let progress = facts.copy_progress().cloned().unwrap_or_default();
     status.state = match progress.state {
         _ if facts.loss_by_copier().is_some() => FollowState::Held,
-        _ if facts.copy_job().is_some_and(|job| matches!(job.state, JobState::Failed(_))) => {
-            FollowState::Stopped
-        }
+        _ if facts.has_copier_stopped() => FollowState::Stopped,
         CopyState::Streaming => FollowState::Streaming,
         CopyState::Copying => FollowState::Copying,
         CopyState::Held(_) => FollowState::Held,

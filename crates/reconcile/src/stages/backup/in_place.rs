@@ -13,6 +13,9 @@ use crate::stages::jobs;
 use crate::stages::objects::rotation::is_loaded_everywhere;
 use crate::step::{KeyringChange, Step, Verdict};
 
+const NOT_YET: &str =
+    "The restore begins once every shard and replica of the spec is up to date and in sync";
+
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let wanted = facts.blueprint.spec.restore.as_ref().map(|restore| &restore.id);
     let verdict = match (&facts.secrets.in_place_restores.last, facts.new_restore_id()) {
@@ -40,6 +43,14 @@ fn wait(evidence: String) -> Option<Verdict> {
     Some(Verdict::wait(Finding::new(reason::RESTORING, evidence)))
 }
 
+/// The Job waits for this too, and by then there is no way back for clients.
+fn can_load(facts: &Facts) -> bool {
+    facts.is_formed()
+        && facts.pending_moves().is_empty()
+        && !jobs::has_outdated_pod(facts)
+        && facts.active_shards().all(|shard| facts.is_fully_replicated(shard))
+}
+
 fn record(facts: &Facts, status: RestoreStatus, files: Option<&Files>) -> Option<Verdict> {
     let why = format!("restore {} has reached the phase {:?}", status.id, status.phase);
     let accepted = files.map(|files| KeyringChange::AcceptFiles(files.clone().into()));
@@ -60,8 +71,14 @@ fn check(facts: &Facts, id: &str) -> Option<Verdict> {
         safety_backup,
         message: None,
     };
-    let fail =
-        |why: String| record(facts, RestoreStatus { message: Some(why), ..status.clone() }, None);
+    let note = if facts.is_restoring() {
+        ". The earlier restore is still pending, and is tried again"
+    } else {
+        ""
+    };
+    let fail = |why: String| {
+        record(facts, RestoreStatus { message: Some(why + note), ..status.clone() }, None)
+    };
     if facts.blueprint.spec.follow.is_some() || facts.secrets.copy.is_some() {
         return fail("the data is that of spec.follow".to_owned());
     }
@@ -91,15 +108,8 @@ fn check(facts: &Facts, id: &str) -> Option<Verdict> {
         JobState::Working { .. } => {
             wait(format!("Job {name} tries the backup on a scratch server, while clients go on"))
         }
-        JobState::Succeeded(_)
-            if jobs::has_outdated_pod(facts)
-                || !facts.is_formed()
-                || !facts.pending_moves().is_empty() =>
-        {
-            wait(
-                "The backup is sound. It is loaded once the pods and shards are those of the spec"
-                    .to_owned(),
-            )
+        JobState::Succeeded(_) if !can_load(facts) => {
+            wait(format!("The backup is sound. {NOT_YET}, and clients go on until then"))
         }
         JobState::Succeeded(_)
             if facts.blueprint.spec.backup.is_some() && !facts.is_restoring() =>
@@ -131,6 +141,10 @@ fn back_up(facts: &Facts, last: &RestoreStatus, wanted: Option<&String>) -> Opti
     };
     match facts.backups.iter().find(|backup| backup.name == name) {
         _ if wanted != Some(&last.id) => fail("it was taken out of the spec".to_owned()),
+        Some(backup) if backup.completed.is_some() && !can_load(facts) => {
+            let fix = "To let clients in again, remove spec.restore.";
+            Some(Verdict::wait(Finding::new(reason::RESTORING, NOT_YET).fix(fix)))
+        }
         Some(backup) if backup.completed.is_some() => {
             record(facts, RestoreStatus { phase: RestorePhase::Loading, ..last.clone() }, None)
         }

@@ -33,7 +33,8 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         (Some(copy), Some(source))
             if copy.source == source
                 && facts.is_copier_allowed()
-                && facts.loss_by_copier().is_none() =>
+                && facts.loss_by_copier().is_none()
+                && !(facts.has_copier_stopped() && is_loss_accepted(facts)) =>
         {
             follow(facts, copy)
         }
@@ -155,8 +156,12 @@ fn leave(facts: &Facts, copy: &LiveCopy) -> Vec<Verdict> {
         _ if is_loss_accepted(facts) => end(),
         (Some(JobState::Failed(why)), _) => hold(&format!("lacks writes, because {why}")),
         (_, CopyState::Streaming) if progress.lag_seconds == Some(0) => end(),
-        (_, CopyState::Failing(_) | CopyState::Held(_)) if progress.is_whole == Some(true) => end(),
-        (_, CopyState::Failing(_) | CopyState::Held(_)) => hold("is not complete"),
+        (_, state) if progress.is_source_gone || matches!(state, CopyState::Held(_)) => {
+            match progress.is_whole {
+                Some(true) => end(),
+                _ => hold("is not complete"),
+            }
+        }
         _ => {
             let evidence =
                 format!("The copy becomes writable once it has caught up with {}", copy.source);

@@ -9,6 +9,7 @@ use valkey_operator_resources::keyring::LiveCopy;
 use crate::facts::Facts;
 use crate::snapshot::{Job, JobState};
 use crate::stages::jobs;
+use crate::stages::verdicts::accept_loss_command;
 use crate::step::Verdict;
 
 pub fn plan(facts: &Facts, copy: &LiveCopy) -> Vec<Verdict> {
@@ -62,7 +63,8 @@ fn report(facts: &Facts, job: &Job, source: &str) -> Vec<Verdict> {
         (JobState::Failed(why), _) => unusable(
             format!("The copy of {source} has stopped: {why}"),
             format!(
-                "Correct the spec, or the source and then delete Job {name}. The copy then begins again."
+                "Correct the spec, or the source and then delete Job {name}. To empty this copy first: {}",
+                accept_loss_command(facts, 0)
             ),
         ),
         (JobState::Working { ip: None, setback: Some(why) }, _) => {
