@@ -105,7 +105,9 @@ fn headline(status: &ValkeyClusterStatus) -> impl PartialEq + '_ {
     let conditions: Vec<_> =
         status.conditions.iter().map(|condition| (&condition.type_, &condition.status)).collect();
     let tenures: Vec<_> = status.shards.iter().map(|shard| &shard.tenure).collect();
-    (status.observed_generation, conditions, tenures, status.slots_to_move.is_some())
+    let comparison = status.follow.as_ref().and_then(|follow| follow.comparison.as_ref());
+    let outcomes = (comparison.map(|it| (&it.request, it.passed)), &status.drill, &status.restore);
+    (status.observed_generation, conditions, tenures, status.slots_to_move.is_some(), outcomes)
 }
 
 impl<'a> EventRecorder<'a> {

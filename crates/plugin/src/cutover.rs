@@ -1,6 +1,8 @@
 //! `kubectl valkey cutover`: makes a copy writable once it has every write of its source.
 
-use anyhow::{Context, Result, ensure};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
 use clap::Args;
 use kube::ResourceExt;
 use serde_json::json;
@@ -11,6 +13,9 @@ use crate::files::interrupt::unless_interrupted;
 use crate::requests::{self, POLL};
 use crate::session::{self, Session};
 use crate::style::{Changes, bar, say};
+
+/// The operator may have to try again to write the result of a request that it has closed.
+const STATUS_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub struct Options {
@@ -50,7 +55,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
 
 /// Returns whether the two sides are the same.
 async fn compare(session: &Session, asked: &ValkeyCluster, request: &str) -> Result<bool> {
-    let mut lines = Changes::default();
+    let (mut lines, mut seen_open) = (Changes::default(), Instant::now());
     loop {
         let cluster = requests::reread(session, asked).await?;
         ensure!(
@@ -82,9 +87,17 @@ async fn compare(session: &Session, asked: &ValkeyCluster, request: &str) -> Res
             }
             None => {}
         }
-        let open = cluster.annotations().get(Request::Compare.annotation());
-        open.filter(|open| *open == request)
-            .context("the request to compare was withdrawn or replaced")?;
+        if cluster
+            .annotations()
+            .get(Request::Compare.annotation())
+            .is_some_and(|open| open == request)
+        {
+            seen_open = Instant::now();
+        }
+        ensure!(
+            seen_open.elapsed() < STATUS_DELAY,
+            "the request to compare was withdrawn or replaced"
+        );
         tokio::time::sleep(POLL).await;
     }
 }

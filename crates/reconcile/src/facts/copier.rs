@@ -96,7 +96,13 @@ impl Facts {
             ),
             Some(JobState::Failed(why)) => (why.clone(), Some(false)),
             Some(JobState::Stuck(stuck)) => (stuck.finding().to_string(), None),
-            _ if activity.text.is_empty() => ("starting".to_owned(), None),
+            // Its pod answers nothing while it starts, nor just after it has ended.
+            _ if activity.text.is_empty() => match last {
+                Some(last) if last.request == request && last.passed.is_none() => {
+                    return Some(last);
+                }
+                _ => ("starting".to_owned(), None),
+            },
             _ => (format!("{:.400}", activity.text), None),
         };
         let percent = activity.keys.map(|(done, all)| (done * 100 / all.max(1)) as u8);

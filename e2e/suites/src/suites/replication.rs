@@ -36,7 +36,7 @@ fn apply_refuses_what_the_mode_cannot_do(world: &World) -> Result<()> {
     let faults = [
         (json!({}), "spec.shards is required"),
         (replication(json!({"shards": 2})), "has one shard"),
-        (json!({"shards": 1, "follow": {"host": "old"}}), "need mode Replication"),
+        (json!({"shards": 1, "fence": false}), "needs mode Replication"),
         (replication(json!({"follow": {"host": "old 1"}})), "spec.follow.host"),
         (replication(json!({"follow": {"host": "old", "username": "u"}})), "needs passwordSecret"),
     ];
