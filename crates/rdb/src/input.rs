@@ -191,8 +191,11 @@ impl<R: Read, W: Write> Input<R, W> {
                 if packed.max(unpacked) > longest {
                     return self.skip(packed).map(|()| None);
                 }
-                let text = lzf::decompress(&self.bytes(packed)?, unpacked as usize);
-                return text.map(Some).or_else(|_| self.corrupt("a string that does not unpack"));
+                // To the library the length is only an upper limit.
+                return match lzf::decompress(&self.bytes(packed)?, unpacked as usize) {
+                    Ok(text) if text.len() as u64 == unpacked => Ok(Some(text)),
+                    _ => self.corrupt("a string that does not unpack"),
+                };
             }
         };
         Ok(Some(number.to_string().into_bytes()))

@@ -66,6 +66,18 @@ fn every_cut_and_every_flipped_byte_is_refused() {
 }
 
 #[test]
+fn a_string_that_unpacks_to_another_length_is_refused_without_a_checksum() {
+    let file = |length: u8| {
+        [&b"REDIS0011\x00\x01c\xc3\x04"[..], &[length], b"\x00z\x40\x00\xff", &[0; 8]].concat()
+    };
+    assert_eq!(read(file(5).as_slice()).unwrap().1.len(), 1);
+    for length in [4, 6] {
+        let error = read(file(length).as_slice()).err().unwrap();
+        assert!(error.to_string().contains("does not unpack"), "{error}");
+    }
+}
+
+#[test]
 fn only_short_lasting_strings_are_decoded() {
     let long = [&b"\x00\x01d\x50\x01"[..], &[b'x'; 4097]].concat();
     let file = [
