@@ -29,7 +29,11 @@ resources:
 env: []
 nodeSelector: {}
 tolerations: []
+# Takes the place of the default, which prefers a node for each replica.
+affinity: {}
 priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
 
 # These need the Prometheus operator's CRDs.
 monitoring:

@@ -1,12 +1,13 @@
 //! How clients reach the servers.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{ServiceOptions, TrafficPolicy};
+
+const HOST_NAME: &str = r"^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 pub(crate) const OBJECT_NAME: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +45,10 @@ fn default_group() -> String {
         .message("servicePort 6379 needs required: true, because plaintext has that port"),
     validation = Rule::new("!has(self.clientCaSecretName) || (has(self.required) && self.required)")
         .message("clientCaSecretName needs required: true, or clients could do without TLS"),
+    validation = Rule::new("has(self.issuerRef) || !(has(self.commonName) || has(self.dnsNames))")
+        .message("commonName and dnsNames are for the Certificate of issuerRef"),
+    validation = Rule::new("!has(self.caSecretName) || has(self.issuerRef) || has(self.secretName)")
+        .message("caSecretName needs issuerRef or secretName"),
 )]
 #[non_exhaustive]
 pub struct Tls {
@@ -52,7 +57,7 @@ pub struct Tls {
     pub required: bool,
 
     /// Serves the `tls.crt` and `tls.key` of this Secret in this namespace, which also needs the issuer's
-    /// root in `ca.crt`. By default the certificate is from the cluster's own CA.
+    /// root in `ca.crt` or in `caSecretName`. By default the certificate is from the cluster's own CA.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
     pub secret_name: Option<String>,
@@ -61,6 +66,23 @@ pub struct Tls {
     /// `secretName`, by default `<resource>.tls`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer_ref: Option<IssuerRef>,
+
+    /// A common name for that Certificate, which Vault demands by default. It is added to its names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64), regex(pattern = HOST_NAME))]
+    pub common_name: Option<String>,
+
+    /// The names to ask for in that Certificate, for an issuer that refuses the cluster's inside names, as
+    /// ACME does: at most 32. They must cover what clients verify, so set `serverName` to one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 253), regex(pattern = HOST_NAME)))]
+    pub dns_names: Vec<String>,
+
+    /// Takes the issuer's root from the `ca.crt` of this Secret in this namespace, for an issuer that
+    /// supplies none, as ACME does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
+    pub ca_secret_name: Option<String>,
 
     /// The one name that clients verify, whichever node they reach. Nodes then redirect by address, and the
     /// certificate needs no other name.
@@ -108,8 +130,10 @@ pub struct NetworkPolicy {
     pub scrapers: Option<Vec<NetworkPolicyPeer>>,
 }
 
-#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("self.type == 'LoadBalancer' || !(has(self.loadBalancerSourceRanges) || has(self.loadBalancerClass))")
+    .message("loadBalancerSourceRanges and loadBalancerClass need type LoadBalancer"))]
 pub struct ExternalAccess {
     /// `NodePort` or `LoadBalancer`. In mode `Cluster`, `NodePort` needs Valkey 9.
     #[serde(rename = "type")]
@@ -120,10 +144,26 @@ pub struct ExternalAccess {
     #[schemars(length(min = 1, max = 190), regex(pattern = OBJECT_NAME))]
     pub domain: Option<String>,
 
-    /// Annotations for the Services, such as a cloud's choice of load balancer: at most 64.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(extend("maxProperties" = 64))]
-    pub annotations: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub options: ServiceOptions,
+
+    /// As in a Service. With `Local`, the servers and a NetworkPolicy see each client's own address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_traffic_policy: Option<TrafficPolicy>,
+
+    /// The networks that a `LoadBalancer` lets in, such as `203.0.113.0/24`: at most 64. In mode `Cluster`,
+    /// they must include the inside clients, which are redirected there too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(
+        length(max = 64),
+        inner(length(max = 43), regex(pattern = "^[0-9A-Fa-f:.]+/[0-9]{1,3}$"))
+    )]
+    pub load_balancer_source_ranges: Vec<String>,
+
+    /// Which controller provides the `LoadBalancer`, as in a Service. Kubernetes refuses to change it later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 317))]
+    pub load_balancer_class: Option<String>,
 
     /// With `tls`, publishes the plaintext port too, unless `tls.required` closes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -5,6 +5,7 @@ pub const CLUSTER: &str = "valkey-operator.rs/cluster";
 /// The shard's number, from 0.
 pub const SHARD: &str = "valkey-operator.rs/shard";
 /// In mode Replication: `primary`, `replica`, or `demoted` while a former primary's clients are sent away.
+/// In mode Cluster: `replica`, and only with `spec.autoscaling.replicas`.
 pub const ROLE: &str = "valkey-operator.rs/role";
 /// In mode Replication: `true` on the pods that the read Service leads to.
 pub const READS: &str = "valkey-operator.rs/reads";

@@ -7,12 +7,15 @@
 
 mod access;
 mod auth;
+mod autoscaling;
 mod backup;
 pub mod condition;
 mod crd;
 mod follow;
 pub mod label;
 pub mod limit;
+mod maintenance;
+mod metadata;
 mod metrics;
 mod persistence;
 mod pod;
@@ -26,18 +29,26 @@ mod status;
 
 pub use access::{Announce, ExternalAccess, IssuerRef, NetworkPolicy, Sentinel, ServiceKind, Tls};
 pub use auth::{Auth, Preset, Rights, SecretKeyRef, User};
+pub use autoscaling::{
+    Autoscaling, AutoscalingStatus, ReplicaAutoscaling, ShardAutoscaling, ValkeyReplicas,
+    ValkeyReplicasSpec, ValkeyReplicasStatus, VolumeAutoscaling,
+};
 pub use backup::{
     Azure, BackupPolicy, BackupSummary, Bootstrap, Gcs, Location, NameRef, S3, ValkeyBackup,
     ValkeyBackupSpec, ValkeyBackupStatus,
 };
 pub use crd::crds;
 pub use follow::{Comparison, Follow, FollowSentinel, FollowState, FollowStatus};
+pub use maintenance::{MaintenanceStatus, MaintenanceWindow};
+pub use metadata::Metadata;
 pub use metrics::Metrics;
 pub use persistence::{Persistence, Retention, RetentionPolicy};
-pub use pod::{PodOptions, Scheduling, Spread};
+pub use pod::{JobOptions, PodOptions, PodSettings, Scheduling, Spread};
 pub use request::Request;
 pub use restore::{DrillStatus, Restore, RestorePhase, RestoreStatus};
-pub use service::{ExtraService, ServiceTarget};
+pub use service::{
+    ExtraService, IpFamily, IpFamilyPolicy, ServiceOptions, ServiceTarget, TrafficPolicy,
+};
 pub use settings::{Module, Setting};
 pub use spec::{Mode, ValkeyCluster, ValkeyClusterSpec};
 pub use status::{

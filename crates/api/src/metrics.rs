@@ -12,7 +12,7 @@ pub struct Metrics {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub image: Option<String>,
-    /// CPU and memory of the exporter.
+    /// CPU and memory of the exporter. The default is a modest amount that the namespace's policies admit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
     /// Labels for the PodMonitor, such as those that your Prometheus selects by: at most 64.

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    Affinity, Container, LocalObjectReference, PodSecurityContext, Toleration,
-    TopologySpreadConstraint, Volume,
+    Affinity, Container, LocalObjectReference, PodSecurityContext, ResourceRequirements,
+    SecurityContext, Toleration, TopologySpreadConstraint, Volume, VolumeMount,
 };
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::Metadata;
 
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,32 +66,52 @@ pub enum Spread {
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct PodOptions {
-    /// Labels for the pods: at most 64. The operator's own cannot be replaced.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(extend("maxProperties" = 64))]
-    #[x_kube(validation = Rule::new(
-        "self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))"
-    ).message("the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by"))]
-    pub labels: BTreeMap<String, String>,
-
-    /// Annotations for the pods: at most 64.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(extend("maxProperties" = 64))]
-    #[x_kube(validation = Rule::new("self.all(k, !k.startsWith('valkey-operator.rs/'))")
-        .message("the operator sets valkey-operator.rs/*"))]
-    pub annotations: BTreeMap<String, String>,
+pub struct PodSettings {
+    #[serde(flatten)]
+    pub metadata: Metadata,
 
     /// Laid over the default, which passes the `restricted` Pod Security level with user, group and
     /// `fsGroup` 999. Any user ID works.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub security_context: Option<PodSecurityContext>,
 
-    /// Leaves user, group and `fsGroup` unset, for platforms that assign them, such as OpenShift.
+    /// Laid over the default of each container that the operator adds, which has a read-only root and no
+    /// capabilities.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container_security_context: Option<SecurityContext>,
+
+    /// The RuntimeClass, as in a Pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub runtime_class_name: Option<String>,
+}
+
+#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct JobOptions {
+    #[serde(flatten)]
+    pub settings: PodSettings,
+
+    /// CPU and memory of each Job. The default is a modest amount that the namespace's policies admit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourceRequirements>,
+}
+
+#[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PodOptions {
+    #[serde(flatten)]
+    pub settings: PodSettings,
+
+    /// Leaves user, group and `fsGroup` unset, for platforms that assign them. On OpenShift, that is done
+    /// without this wherever user 999 is refused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub platform_assigns_user: bool,
 
-    /// The pods' ServiceAccount. Valkey needs none, so a token is mounted only when this is set.
+    /// The pods' ServiceAccount. Valkey needs none, so a token is mounted only when this is set. Jobs use it
+    /// too, with no token, unless their store names another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
 
@@ -115,7 +137,24 @@ pub struct PodOptions {
         .message("the container names valkey, install-agent, fix-permissions and valkey-exporter are taken"))]
     pub containers: Vec<Container>,
 
-    /// Volumes for those containers and for `modules`, as in a Pod: at most 16.
+    /// Init containers to run after the operator's own, as in a Pod: at most 8.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    #[x_kube(validation = Rule::new("self.all(c, !(c.name in ['valkey', 'install-agent', 'fix-permissions', 'valkey-exporter']) && !c.name.startsWith('install-module-'))")
+        .message("the container names valkey, install-agent, install-module-*, fix-permissions and valkey-exporter are taken"))]
+    pub init_containers: Vec<Container>,
+
+    /// CPU and memory of the operator's own init containers. The default is `spec.resources`, which adds
+    /// nothing to what the pod takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub init_resources: Option<ResourceRequirements>,
+
+    /// Mounts of `volumes` for the container `valkey`, as in a Container: at most 16.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub volume_mounts: Vec<VolumeMount>,
+
+    /// Volumes for those containers and mounts, and for `modules`, as in a Pod: at most 16.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     #[x_kube(validation = Rule::new("self.all(v, !(v.name in ['data', 'valkey-agent', 'valkey-config', 'valkey-run', 'valkey-socket', 'valkey-exporter']))")

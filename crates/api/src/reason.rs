@@ -12,6 +12,8 @@ reasons! {
     SERVING = "Serving",
     WAITING_FOR_OPERATOR = "WaitingForOperator",
     PAUSED = "Paused",
+    AWAITING_MAINTENANCE_WINDOW = "AwaitingMaintenanceWindow",
+    AUTOSCALING_LIMITED = "AutoscalingLimited",
     APPLYING = "Applying",
     PODS_STARTING = "PodsStarting",
     FORMING = "Forming",

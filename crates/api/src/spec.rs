@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Announce, Auth, BackupPolicy, Bootstrap, ExternalAccess, ExtraService, Follow, Metrics, Module,
-    NetworkPolicy, Persistence, PodOptions, Restore, Scheduling, Sentinel, Setting, Tls, User,
+    Announce, Auth, Autoscaling, BackupPolicy, Bootstrap, ExternalAccess, ExtraService, Follow,
+    JobOptions, MaintenanceWindow, Metadata, Metrics, Module, NetworkPolicy, Persistence,
+    PodOptions, Restore, Scheduling, Sentinel, ServiceOptions, Setting, Tls, User,
     ValkeyClusterStatus, limit,
 };
 
@@ -71,6 +72,14 @@ use crate::{
         .message("spec.follow would replace what spec.bootstrap restores: set only one"),
     validation = Rule::new("!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)")
         .message("spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data"),
+    validation = Rule::new("!has(self.spec.commonMetadata) || !has(self.spec.commonMetadata.labels) || !('statefulset.kubernetes.io/pod-name' in self.spec.commonMetadata.labels)")
+        .message("Kubernetes sets the label statefulset.kubernetes.io/pod-name, and Services rely on it"),
+    validation = Rule::new("!has(self.spec.autoscaling) || !has(self.spec.autoscaling.replicas) || (self.spec.replicas >= 1 && self.spec.replicas <= self.spec.autoscaling.replicas.max)")
+        .message("with spec.autoscaling.replicas, spec.replicas is the least: it must be from 1 to that max"),
+    validation = Rule::new("!has(self.spec.autoscaling) || !has(self.spec.autoscaling.shards) || (self.spec.mode == 'Cluster' && has(self.spec.shards) && self.spec.shards <= self.spec.autoscaling.shards.max)")
+        .message("spec.autoscaling.shards needs mode Cluster, and a max of at least spec.shards"),
+    validation = Rule::new("!has(self.spec.autoscaling) || !has(self.spec.autoscaling.volumes) || (has(self.spec.persistence) && quantity(string(self.spec.persistence.size)).compareTo(quantity(string(self.spec.autoscaling.volumes.max))) <= 0)")
+        .message("spec.autoscaling.volumes needs spec.persistence, and a max of at least its size"),
 )]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -154,6 +163,10 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<Sentinel>,
 
+    /// Additions to the client, read and Sentinel Services.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceOptions>,
+
     /// More Services for clients, such as those that applications know from a Helm chart: at most 16.
     /// Their names are added to the certificate, unless that is from your own Secret.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -174,9 +187,36 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scheduling: Option<Scheduling>,
 
-    /// Additions to each pod.
+    /// Additions to each pod. A change restarts the pods in turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodOptions>,
+
+    /// For the Jobs that back up, restore and copy, and their pods. It is laid over the same fields of `pod`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<JobOptions>,
+
+    /// Labels and annotations for every object that the operator makes for this cluster, pods too. A change
+    /// restarts nothing. Those given for one kind of object are laid over these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub common_metadata: Option<Metadata>,
+
+    /// Labels and annotations for the StatefulSets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stateful_sets: Option<Metadata>,
+
+    /// Labels and annotations for the connection Secrets, such as those of a tool that copies them. The
+    /// Secrets with the cluster's own keys do not get them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection_secrets: Option<Metadata>,
+
+    /// Lets replicas, shards or volumes grow beyond what this spec says, within bounds. The spec is never written to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autoscaling: Option<Autoscaling>,
+
+    /// Outside this window, rolling updates, reshards and the switchovers that spread primaries wait.
+    /// Failover, repairs and requests never do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maintenance_window: Option<MaintenanceWindow>,
 
     /// Runs `redis_exporter` in each pod on port 9121, and creates a PodMonitor if that kind exists. `{}` is enough.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -214,8 +254,8 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deletion_protection: bool,
 
-    /// Stops the operator from changing anything. Status is still kept, and each pod's agent still
-    /// guards its data.
+    /// Stops the operator from changing anything, except to replace a primary that has failed or is stopping.
+    /// Status is still kept, and each pod's agent still guards its data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
 

@@ -38,6 +38,22 @@ pub struct ValkeyClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
 
+    /// The images that the pods have their agents from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agent_images: Vec<String>,
+
+    /// How many pods would get another agent if they were restarted. Pods keep theirs when the operator is upgraded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outdated_agents: Option<u16>,
+
+    /// With `spec.maintenanceWindow`: what waits for it, and until when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maintenance: Option<crate::MaintenanceStatus>,
+
+    /// With `spec.autoscaling`: the amounts that take the place of the spec's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autoscaling: Option<crate::AutoscalingStatus>,
+
     /// The largest thing that can fail right now with every shard serving again unaided: `Nothing`, a
     /// `Pod`, a `Node` or a `Zone`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -10,14 +10,18 @@ use kube::api::{DeleteParams, PatchParams, PostParams, Preconditions};
 use kube::runtime::controller::Action as Next;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, ResourceExt};
-use valkey_operator_api::{ValkeyBackup, ValkeyBackupStatus, condition};
+use valkey_operator_api::{ValkeyBackup, ValkeyBackupStatus, ValkeyCluster, condition};
 use valkey_operator_reconcile::backup::{
     Action, BackupPlan, Inputs, being_restored, decide, secret_to_ask,
 };
-use valkey_operator_resources::{MANAGER, annotation, job};
+use valkey_operator_resources::job::{self, BackupJob};
+use valkey_operator_resources::{Blueprint, MANAGER, annotation};
 
+use crate::admission::admitted_job;
+use crate::events;
 use crate::job_progress::percent;
 use crate::kubernetes::{CallError, Guarded, GuardedBackup, Namespaced, call, patch_of, set, test};
+use crate::observe::Cache;
 use crate::pass::Context;
 
 /// For its progress, its deadline and its cluster, none of which is watched.
@@ -85,14 +89,18 @@ impl Pass<'_> {
     ) -> Result<(), CallError> {
         let (caches, namespace) =
             (&self.context.cache.caches, self.backup.namespace().unwrap_or_default());
-        let job = caches
+        let mut job = caches
             .jobs
             .get(&ObjectRef::new(&job::backup_name(self.backup)).within(&namespace))
             .map(|job| caches.job(&job));
+        if let Some(job) = &mut job {
+            events::quote_refusal(&self.context.cache.client, &namespace, job).await;
+        }
         let (cluster, others) = (
             clusters.get(&ObjectRef::new(&self.backup.spec.cluster).within(&namespace)),
             caches.backups_in(&namespace),
         );
+        let cluster = cluster.as_ref().and_then(|cluster| cluster.0.as_ref().ok());
         let others: Vec<_> = others.iter().flat_map(|other| &other.0).collect();
         let secret = match secret_to_ask(self.backup).filter(|_| job.is_none()) {
             Some(name) => call(self.api::<Secret>().get_metadata_opt(name)).await?,
@@ -101,7 +109,7 @@ impl Pass<'_> {
         let allowed = secret.as_ref().and_then(|it| it.annotations().get(annotation::ENDPOINT));
         let BackupPlan { action, obsolete, mut status } = decide(&Inputs {
             backup: self.backup,
-            cluster: cluster.as_ref().and_then(|cluster| cluster.0.as_ref().ok()),
+            cluster,
             operator: &self.context.cache.operator,
             job: job.as_ref(),
             percent: percent(job.as_ref()).await,
@@ -113,22 +121,27 @@ impl Pass<'_> {
         for old in obsolete {
             self.delete::<ValkeyBackup>(&old.name_any(), old.uid()).await?;
         }
-        match action {
-            Some(Action::DeleteJob { uid }) => {
+        match (action, cluster) {
+            (Some(Action::DeleteJob { uid }), _) => {
                 self.delete::<Job>(&job::backup_name(self.backup), uid).await?
             }
-            Some(Action::CreateJob(job)) => {
-                if let Err(CallError::Failed(why)) =
-                    call(self.api::<Job>().create(&PostParams::default(), &job)).await
-                {
+            (Some(Action::CreateJob(job)), Some(cluster)) => {
+                if let Err(CallError::Failed(why)) = self.create(&job, cluster).await {
                     status.conditions.iter_mut().for_each(|condition| {
                         condition.message = format!("Its Job cannot be created: {why}")
                     });
                 }
             }
-            None => {}
+            _ => {}
         }
         self.write(status).await
+    }
+
+    async fn create(&self, job: &BackupJob, cluster: &ValkeyCluster) -> Result<Job, CallError> {
+        let Cache { client, operator, .. } = &self.context.cache;
+        let blueprint = Blueprint::new(cluster, operator.clone());
+        let job = admitted_job(client, &blueprint, |blueprint| job.build(blueprint)).await?;
+        call(self.api().create(&PostParams::default(), &job)).await
     }
 
     fn api<K: Namespaced>(&self) -> Api<K> {

@@ -23,6 +23,7 @@ use valkey_operator_reconcile::Step;
 use valkey_operator_reconcile::pass::{Pass, StepError};
 use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, job, workload};
 
+use crate::admission::admitted_job;
 use crate::kubernetes::{CallError, annotation_path, set, test};
 use crate::links::Links;
 use crate::observe::Cache;
@@ -81,7 +82,10 @@ impl Executor<'_> {
         let blueprint = self.blueprint;
         match step {
             Step::WriteSecrets(changes) => self.write_secrets(changes).await,
-            Step::CreateJob(job) => self.create(&job.build(blueprint)?).await,
+            Step::CreateJob(job) => {
+                let build = |blueprint: &Blueprint| job.build(blueprint);
+                self.create(&admitted_job(&self.context.client, blueprint, build).await?).await
+            }
             Step::DeleteJob { kind, uid } => {
                 self.delete::<Job>(&kind.name(blueprint), Some(uid)).await
             }

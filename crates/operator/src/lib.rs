@@ -6,10 +6,14 @@
 #![doc = include_str!("../examples/custom_stage.rs")]
 //! ```
 
+mod added_metadata;
+#[doc(hidden)]
+pub mod admission;
 mod backups;
 mod compat;
 mod controller;
 mod credentials;
+mod events;
 mod execute;
 mod health;
 pub mod inspect;

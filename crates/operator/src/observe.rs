@@ -1,5 +1,6 @@
 //! Makes a snapshot from the caches and from what each server and agent says.
 
+mod autoscaling;
 mod backups;
 mod diagnostics;
 mod given;
@@ -26,6 +27,7 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, Client, ResourceExt};
 use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
 use valkey_operator_contract::MemberId;
+use valkey_operator_reconcile::autoscaling::apply as apply_autoscaling;
 use valkey_operator_reconcile::snapshot::{History, Shard};
 use valkey_operator_reconcile::{Snapshot, inventory};
 use valkey_operator_resources::keyring::Keyring;
@@ -67,6 +69,8 @@ impl Observer {
         wants_diagnostics: bool,
     ) -> Result<(Snapshot, Material)> {
         let mut blueprint = Blueprint::new(cluster, context.operator.clone());
+        let amounts = Source { context, blueprint: &blueprint }.autoscaled_amounts();
+        apply_autoscaling(&mut blueprint.spec, previous.autoscaling.as_ref(), amounts);
         let source = Source { context, blueprint: &blueprint };
         let extent = inventory::shard_count(source.extent(), &previous);
         let stateful_sets = (0..extent).map(|shard| source.stateful_set(shard));

@@ -107,7 +107,9 @@ fn headline(status: &ValkeyClusterStatus) -> impl PartialEq + '_ {
     let tenures: Vec<_> = status.shards.iter().map(|shard| &shard.tenure).collect();
     let comparison = status.follow.as_ref().and_then(|follow| follow.comparison.as_ref());
     let outcomes = (comparison.map(|it| (&it.request, it.passed)), &status.drill, &status.restore);
-    (status.observed_generation, conditions, tenures, status.slots_to_move.is_some(), outcomes)
+    let amounts =
+        (status.slots_to_move.is_some(), status.outdated_agents.is_some(), &status.autoscaling);
+    (status.observed_generation, conditions, tenures, amounts, outcomes)
 }
 
 impl<'a> EventRecorder<'a> {

@@ -20,7 +20,7 @@ use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use valkey_operator_api::{label, limit};
+use valkey_operator_api::{ValkeyReplicas, label, limit};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_resources::MANAGER;
 
@@ -41,6 +41,7 @@ pub struct Caches {
     pub pods: Store<Pod>,
     pub pvcs: Store<PersistentVolumeClaim>,
     pub jobs: Store<Job>,
+    pub replicas: Store<ValkeyReplicas>,
     pub backups: Store<GuardedBackup>,
     /// No object in these caches has been of this shard or a later one, so none need be looked for.
     pub shard_bound: Arc<AtomicU16>,
@@ -63,19 +64,31 @@ impl Caches {
                 list(Api::namespaced(client.clone(), namespace), &$params)
             };
         }
-        let (nodes, secrets, services, budgets, policies, stateful_sets, pods, pvcs, jobs, backups) =
-            tokio::try_join!(
-                list(Api::all(client.clone()), &all),
-                here!(ours),
-                here!(ours),
-                here!(ours),
-                here!(ours),
-                here!(ours),
-                here!(ours),
-                here!(ours),
-                here!(ours),
-                here!(all)
-            )?;
+        let (
+            nodes,
+            secrets,
+            services,
+            budgets,
+            policies,
+            stateful_sets,
+            pods,
+            pvcs,
+            jobs,
+            replicas,
+            backups,
+        ) = tokio::try_join!(
+            list(Api::all(client.clone()), &all),
+            here!(ours),
+            here!(ours),
+            here!(ours),
+            here!(ours),
+            here!(ours),
+            here!(ours),
+            here!(ours),
+            here!(ours),
+            here!(ours),
+            here!(all)
+        )?;
         Ok(Self {
             nodes,
             secrets,
@@ -86,6 +99,7 @@ impl Caches {
             pods,
             pvcs,
             jobs,
+            replicas,
             backups,
             shard_bound: Arc::new(limit::SHARDS.into()),
         })
@@ -167,7 +181,18 @@ impl Scope {
                 let _controller_has_stopped = changed.unbounded_send(cluster);
             }
         };
-        let (backups, jobs, policies, secrets, services, budgets, stateful_sets, pods, pvcs) = tokio::join!(
+        let (
+            backups,
+            jobs,
+            policies,
+            secrets,
+            services,
+            budgets,
+            stateful_sets,
+            pods,
+            pvcs,
+            replicas,
+        ) = tokio::join!(
             mirror(&self.leading, self.api(), watcher::Config::default(), |_| (), of_backup),
             self.managed(|_| ()),
             self.managed(|_| ()),
@@ -176,6 +201,7 @@ impl Scope {
             self.managed(|_| ()),
             self.managed(slim::stateful_set),
             self.managed(on_pod),
+            self.managed(|_| ()),
             self.managed(|_| ()),
         );
         Caches {
@@ -188,6 +214,7 @@ impl Scope {
             pods,
             pvcs,
             jobs,
+            replicas,
             backups,
             shard_bound: self.shard_bound.clone(),
         }

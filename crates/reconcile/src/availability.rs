@@ -6,7 +6,7 @@ use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
 
 use crate::facts::Facts;
-use crate::failover::{self, Decision};
+use crate::failover;
 use crate::snapshot::{Shard, Timer};
 
 pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
@@ -18,7 +18,8 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
     };
     let why = match facts.primary(shard) {
         None if facts.is_formed() => {
-            return Some(Finding::new(reason::SHARD_UNAVAILABLE, without_primary(facts, shard)));
+            let wait = failover::describe_wait(shard, failover::decide(facts, shard));
+            return Some(Finding::new(reason::SHARD_UNAVAILABLE, wait));
         }
         None => "it has yet to get its first primary",
         Some((_, view)) if view.info.loading.is_some() => "its primary is loading",
@@ -46,11 +47,4 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
         Some(_) => return None,
     };
     Some(unavailable(why))
-}
-
-fn without_primary(facts: &Facts, shard: &Shard) -> String {
-    let decision = failover::decide(facts, shard);
-    let is_held_up = facts.blueprint.spec.paused && !matches!(decision, Decision::Wait(_));
-    let pause = if is_held_up { ", which spec.paused prevents" } else { "" };
-    failover::describe_wait(shard, decision) + pause
 }

@@ -9,6 +9,7 @@ use valkey_operator_api::{
 };
 use valkey_operator_contract::job::Report;
 use valkey_operator_plan::Finding;
+use valkey_operator_resources::job::BackupJob;
 use valkey_operator_resources::{Blueprint, OperatorConfig, job};
 
 use crate::snapshot::{Job, JobState};
@@ -45,7 +46,7 @@ pub struct BackupPlan<'a> {
 }
 
 pub enum Action {
-    CreateJob(Box<k8s_openapi::api::batch::v1::Job>),
+    CreateJob(Box<BackupJob>),
     /// Without a uid, also one that is too new to have been seen.
     DeleteJob {
         uid: Option<String>,
@@ -84,6 +85,7 @@ pub fn decide<'a>(inputs: &Inputs<'a>) -> BackupPlan<'a> {
         }
         Some(JobState::Void) => replace_job(),
         Some(_) if retention::is_outdated(inputs) || is_being_overwritten(inputs) => replace_job(),
+        Some(JobState::Stuck(_)) if has_old_pod_settings(inputs) => replace_job(),
         Some(JobState::Stuck(stuck)) => (Progress::Waiting(stuck.finding()), None),
         Some(JobState::Working { setback: Some(why), .. }) => {
             (working(format!("It is being tried again, after this: {why}")), None)
@@ -113,6 +115,13 @@ pub fn decide<'a>(inputs: &Inputs<'a>) -> BackupPlan<'a> {
         Progress::Failed(_) => retention::obsolete(inputs, &[]),
     };
     BackupPlan { action, obsolete, status: describe(inputs, status, &progress) }
+}
+
+/// The spec's new ones may be what its pod lacks.
+fn has_old_pod_settings(inputs: &Inputs<'_>) -> bool {
+    inputs.cluster.zip(inputs.job).is_some_and(|(cluster, job)| {
+        job.revision.as_ref() != Some(&job::backup_revision(&cluster.spec))
+    })
 }
 
 /// Then a Job would save a mix of the old data and the new.
@@ -184,9 +193,11 @@ fn start<'a>(inputs: &Inputs<'_>, stored: &mut Option<Location>) -> (Progress<'a
     }
     let spared = retention::spared(inputs, &location);
     let recorded = retention::recorded(inputs, &location);
-    match job::backup(&blueprint, inputs.backup, &location, spared, recorded, must_exist) {
+    let backup = inputs.backup.clone();
+    let job = BackupJob { backup, location: location.clone(), spared, recorded, must_exist };
+    match job.build(&blueprint) {
         Err(invalid) => (Progress::Failed(invalid.to_string()), None),
-        Ok(job) => (
+        Ok(_) => (
             Progress::Waiting(Finding::new(reason::BACKING_UP, "Its Job is starting")),
             stored.replace(location).map(|_| Action::CreateJob(job.into())),
         ),

@@ -2,6 +2,7 @@
 //!
 //! Unknown is never taken for absent.
 
+mod autoscaling;
 mod backups;
 mod copier;
 mod copies;
@@ -10,6 +11,7 @@ mod hibernation;
 mod kills;
 mod layout;
 mod liveness;
+mod maintenance;
 mod members;
 mod moves;
 mod primary;
@@ -33,6 +35,7 @@ pub(crate) use backups::last_due;
 pub(crate) use copier::Loss;
 pub(crate) use copies::{Review, require};
 pub(crate) use liveness::would_reuse_an_epoch;
+pub(crate) use maintenance::Window;
 pub use members::extent;
 pub(crate) use moves::MoveBlocker;
 pub(crate) use primary::CurrentTenure;
@@ -53,6 +56,7 @@ pub struct Facts {
     unowned_slots: Option<SlotSet>,
     pending_moves: Vec<Move<u16>>,
     is_hibernating: bool,
+    window: Window,
     rollout: Option<Rollout>,
 }
 
@@ -70,6 +74,7 @@ impl Facts {
             unowned_slots: None,
             pending_moves: Vec::new(),
             is_hibernating: false,
+            window: Window::Open,
             rollout: None,
         };
         facts.layout = facts.find_layout();
@@ -79,6 +84,7 @@ impl Facts {
         facts.unowned_slots = facts.find_unowned_slots();
         facts.pending_moves = facts.find_pending_moves();
         facts.is_hibernating = facts.blueprint.spec.hibernated && facts.keeps_awake().is_none();
+        facts.window = facts.find_window();
         facts.snapshot.history.timers = facts.find_timers();
         facts.snapshot.history.full_syncs = facts.find_full_syncs();
         facts.rollout = facts.find_rollout();

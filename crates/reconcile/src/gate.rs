@@ -1,6 +1,7 @@
 //! The last word on every step.
 
 mod cluster_mode;
+pub(crate) mod pause;
 mod replication_mode;
 
 use valkey_operator_api::reason;
@@ -27,12 +28,8 @@ pub(crate) const NOT_THE_CANDIDATE: &str =
 
 impl Gate<Facts, Step> for SafetyGate {
     fn review(&self, facts: &Facts, accepted: &[&Step], step: &Step) -> Result<(), Finding> {
-        if facts.blueprint.spec.paused {
-            return Err(Finding::new(
-                reason::PAUSED,
-                "There is work to do, and spec.paused is set",
-            )
-            .fix("Remove spec.paused."));
+        if facts.blueprint.spec.paused && !pause::allows(facts, step) {
+            return Err(pause::refusal());
         }
         one_at_a_time(facts, accepted, step).and_then(|()| review_step(facts, step)).map_err(
             |why| Finding::new(reason::UNSAFE_STEP, format!("It is not safe to {step}: {why}")),

@@ -16,7 +16,7 @@ use serde_json::Value;
 use valkey_operator_api::{ValkeyBackup, condition, label, reason};
 use valkey_operator_resources::job::is_scheduled;
 use valkey_operator_resources::workload::Storage;
-use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes};
+use valkey_operator_resources::{Blueprint, MANAGER, annotation, bytes, user_metadata};
 
 use crate::snapshot::{Backup, ClientService, NameConflict, Node, PrimaryRecord, Pvc, StatefulSet};
 
@@ -87,6 +87,10 @@ pub fn stateful_set(
         template: spec.template.metadata.as_ref().map(pod::revision).unwrap_or_default(),
         is_canary: noted(annotation::FALLBACK).is_some(),
         storage: spec.volume_claim_templates.iter().flatten().map(request).next(),
+        has_old_pvc_metadata: spec.volume_claim_templates.iter().flatten().any(|claim| {
+            user_metadata::recorded(&claim.metadata)
+                != user_metadata::record_of(&user_metadata::of_pvcs(blueprint)).as_ref()
+        }),
         spare: noted(annotation::SPARE).and_then(|ordinal| ordinal.parse().ok()),
         revoked_epoch: noted(annotation::DEPOSED).and_then(|epoch| epoch.parse().ok()),
         event: None,

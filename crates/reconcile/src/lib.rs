@@ -17,6 +17,8 @@
 //! What is hidden from these pages is public only for the other crates of valkey-operator, and may
 //! change in any release.
 
+#[doc(hidden)]
+pub mod autoscaling;
 mod availability;
 #[doc(hidden)]
 pub mod backup;
@@ -28,6 +30,7 @@ pub mod inventory;
 #[doc(hidden)]
 pub mod pass;
 mod pipeline;
+mod schedule;
 pub mod snapshot;
 mod stages;
 mod status;

@@ -15,9 +15,9 @@ use crate::stages::membership::{nodes, rebuild, reshard, resize, slots};
 use crate::stages::objects::{
     apply, credentials, external, extra_services, hibernate, stateful_sets,
 };
-use crate::stages::requests;
 use crate::stages::rollout::{rolling_update, settings, templates};
 use crate::stages::storage::{capacity, pvcs};
+use crate::stages::{autoscaling, maintenance, requests};
 use crate::step::{Step, Verdict};
 
 pub type Pipeline = valkey_operator_plan::Pipeline<Facts, Step>;
@@ -61,6 +61,7 @@ pub fn pipeline_behind(gate: impl Gate<Facts, Step> + 'static) -> Pipeline {
         .then(replication("repoint", primary_record::repoint))
         .then(replication("route", routing::plan))
         .then(replication("stopping-primary", switchover::stopping_primary))
+        .then(cluster("label-replicas", autoscaling::label_replicas))
         .then(cluster("meet", nodes::meet))
         .then(cluster("replicate", nodes::replicate))
         .then(cluster("forget", nodes::forget))
@@ -89,6 +90,8 @@ pub fn pipeline_behind(gate: impl Gate<Facts, Step> + 'static) -> Pipeline {
         .then(disruptive("reshard", reshard::plan))
         .then(disruptive("balance", balance::plan))
         // Last, so that these lasting warnings hide no other.
+        .then(repair("maintenance-window", maintenance::plan))
+        .then(repair("autoscaling", autoscaling::report_limits))
         .then(always("extra-services", extra_services::plan))
         .then(repair("memory-limit", capacity::memory_limit))
 }

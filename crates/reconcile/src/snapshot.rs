@@ -29,7 +29,7 @@ pub(crate) use history::{FullSync, Timer};
 pub use member::{
     Container, LiveMember, Member, Pod, PodError, PodRevision, PodRole, Pvc, Routing, Server,
 };
-pub use object::{NameConflict, ObjectId, ObjectState};
+pub use object::{NameConflict, ObjectId, ObjectState, PatchedObject};
 pub use primary_record::{ClientService, PrimaryRecord};
 pub use secrets::{Credential, KeyringState, Secrets};
 pub use shard::{Shard, StatefulSet};

@@ -15,6 +15,7 @@ use valkey_operator_resources::keyring::Restore;
 use valkey_topology::Endpoint;
 
 use crate::facts::Facts;
+use crate::stages::maintenance;
 use crate::step::{Plan, Step};
 
 pub(crate) use conditions::Stamp;
@@ -66,6 +67,7 @@ pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyCluster
     let version =
         versions.iter().map(ToString::to_string).reduce(|older, newer| format!("{older},{newer}"));
     let count = |count: usize| u16::try_from(count).ok().filter(|&count| count > 0);
+    let revisions = || facts.members().filter_map(|member| Some(&member.pod.as_ref()?.revision));
     ValkeyClusterStatus {
         observed_generation: Some(facts.generation),
         conditions: conditions::of_plan(
@@ -77,7 +79,7 @@ pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyCluster
         pods: Some(format!("{in_sync}/{wanted}")),
         version: version.or_else(|| facts.previous.version.clone()),
         shard_count: count(facts.voting_shards().count()).filter(|_| facts.is_formed()).or(Some(0)),
-        slots_to_move: count(facts.pending_moves().iter().map(|planned| planned.slots.len()).sum()),
+        slots_to_move: count(facts.due_moves().iter().map(|planned| planned.slots.len()).sum()),
         pods_to_replace: count(facts.members().filter(|member| facts.is_stale(member)).count()),
         follow: follow::describe(facts),
         restore: facts.restore_status(),
@@ -96,6 +98,12 @@ pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyCluster
             .map(|shard| shards::describe(facts, shard))
             .collect(),
         promotions,
+        agent_images: BTreeSet::from_iter(revisions().map(|it| it.agent_image.clone()))
+            .into_iter()
+            .collect(),
+        outdated_agents: count(revisions().filter(|it| !facts.has_our_agent(it)).count()),
+        maintenance: maintenance::describe(facts),
+        autoscaling: facts.autoscaling_status(),
     }
 }
 

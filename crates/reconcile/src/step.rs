@@ -255,14 +255,16 @@ impl Step {
         }
     }
 
-    /// Whether it only looks at the data, so that `Ready` must not flicker for it.
+    /// Whether it changes nothing for clients, so that `Ready` must not flicker for it.
     pub(crate) fn is_passive(&self) -> bool {
-        matches!(self, Self::StartBackup { is_scheduled: true, .. })
-            || matches!(
-                self.order(),
-                Order::Job(JobKind::Drill | JobKind::Compare)
-                    | Order::Request(Request::Drill | Request::Compare)
-            )
+        matches!(
+            self,
+            Self::StartBackup { is_scheduled: true, .. } | Self::Apply(ObjectId::MetadataOf(_))
+        ) || matches!(
+            self.order(),
+            Order::Job(JobKind::Drill | JobKind::Compare)
+                | Order::Request(Request::Drill | Request::Compare)
+        )
     }
 
     #[doc(hidden)]

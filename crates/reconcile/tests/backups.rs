@@ -138,6 +138,7 @@ fn work(mut backup: ValkeyBackup, cluster: &ValkeyCluster, endpoint: Option<&str
 
 fn work_of(action: Option<Action>) -> Option<Work> {
     let Action::CreateJob(job) = action? else { return None };
+    let job = job.build(&Blueprint::new(&serving("own"), OperatorConfig::default())).ok()?;
     let task = job.spec?.template.spec?.containers.remove(0).env?.remove(0).value?;
     Some(serde_json::from_str::<Task>(&task).ok()?.work)
 }

@@ -25,6 +25,8 @@ pub const DEPOSED: &str = "valkey-operator.rs/deposed";
 pub const PRIMARY_RECORD: &str = "valkey-operator.rs/lead";
 /// On a pod: changing it makes the kubelet refresh the mounted files at once.
 pub const CONFIG_REVISION: &str = "valkey-operator.rs/config-revision";
+/// On any object: the labels and annotations that it has from the spec.
+pub const ADDED_METADATA: &str = "valkey-operator.rs/added-metadata";
 /// On a user's Secret: the `endpoint` that a ValkeyBackup may use its keys with.
 pub const ENDPOINT: &str = "valkey-operator.rs/endpoint";
 

@@ -9,6 +9,8 @@ use valkey_operator_api::{
 use valkey_operator_contract::{External, source_name, user};
 use valkey_topology::Endpoint;
 
+use crate::Sizing;
+
 #[doc(hidden)]
 pub const DEFAULT_IMAGE: &str = "docker.io/valkey/valkey:9.1.0";
 /// Clusters keep the default of their creation, and CRI-O refuses this one for its lack of a registry.
@@ -45,6 +47,13 @@ pub struct Blueprint {
     pub retained_pvcs: BTreeMap<String, String>,
     /// The resources, such as `cpu`, that a LimitRange of the namespace has a default request for.
     pub namespace_requests: BTreeSet<String>,
+    /// That of a Job or an exporter whose resources the spec does not give.
+    #[serde(default)]
+    #[doc(hidden)]
+    pub sizing: Sizing,
+    /// Whether the namespace refuses our user, and assigns one of its own.
+    #[serde(default)]
+    pub namespace_assigns_user: bool,
     /// [`Keyring::has_copier`](crate::keyring::Keyring::has_copier).
     #[serde(default)]
     pub has_copier: bool,
@@ -88,6 +97,8 @@ impl Blueprint {
             max_memory: BTreeMap::new(),
             retained_pvcs: BTreeMap::new(),
             namespace_requests: BTreeSet::new(),
+            sizing: Sizing::default(),
+            namespace_assigns_user: false,
             has_copier: false,
         }
     }

@@ -2,13 +2,13 @@
 //!
 //! It reaches the server through a Unix socket, so no change to TLS concerns it.
 
-use k8s_openapi::api::core::v1::{Container, PodSpec};
+use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
 use serde_json::json;
 use valkey_operator_api::label;
 use valkey_operator_contract::{env, port, user};
 
 use crate::foreign::PodMonitor;
-use crate::{Blueprint, parts};
+use crate::{Blueprint, Sizing, parts, sizing};
 
 pub const IMAGE: &str = "docker.io/oliver006/redis_exporter:v1.80.0";
 pub const CONTAINER: &str = "valkey-exporter";
@@ -16,7 +16,7 @@ pub const CONTAINER: &str = "valkey-exporter";
 pub(crate) const PASSWORDS: &str = "exporter.json";
 pub(crate) const SOCKET: &str = "/run/valkey-socket/valkey.sock";
 const SOCKET_FOLDER: &str = "/run/valkey-socket";
-const SOCKET_VOLUME: &str = "valkey-socket";
+pub(crate) const SOCKET_VOLUME: &str = "valkey-socket";
 const PASSWORD_FOLDER: &str = "/etc/exporter";
 const PORT_NAME: &str = "metrics";
 
@@ -54,7 +54,7 @@ pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
         ),
         ports: Some(vec![parts::named_port(PORT_NAME, port::EXPORTER)]),
         volume_mounts: Some(vec![socket, parts::mount(CONTAINER, PASSWORD_FOLDER)]),
-        resources: metrics.resources.clone(),
+        resources: metrics.resources.clone().or_else(|| default_resources(blueprint)),
         ..parts::restricted(blueprint)
     });
     let files = vec![parts::secret_file(PASSWORDS)];
@@ -62,6 +62,21 @@ pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
     spec.volumes
         .get_or_insert_default()
         .extend([parts::scratch(SOCKET_VOLUME, Some("Memory")), passwords]);
+}
+
+fn default_resources(blueprint: &Blueprint) -> Option<ResourceRequirements> {
+    let sizing = match blueprint.sizing {
+        // One container without limits would cost the whole pod its QoS class.
+        Sizing::Needed if sizing::are_servers_guaranteed(blueprint) => Sizing::RequestsAtLimits,
+        Sizing::Needed => return None,
+        other => other,
+    };
+    let needed = ResourceRequirements {
+        requests: Some(sizing::amounts("10m", "32Mi")),
+        limits: Some(sizing::amounts("100m", "128Mi")),
+        claims: None,
+    };
+    Some(sizing.resources(blueprint, needed))
 }
 
 pub fn monitor(blueprint: &Blueprint) -> Option<PodMonitor> {
@@ -73,5 +88,5 @@ pub fn monitor(blueprint: &Blueprint) -> Option<PodMonitor> {
     });
     let mut metadata = blueprint.versioned_metadata(blueprint.name.clone(), &(&spec, labels));
     metadata.labels = Some(labels.clone().into_iter().chain(blueprint.labels(None)).collect());
-    Some(PodMonitor::new(metadata, spec))
+    Some(PodMonitor::new(blueprint.with_user_metadata(metadata, None), spec))
 }

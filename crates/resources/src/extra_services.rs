@@ -14,8 +14,8 @@ const LABEL: &str = "valkey-operator.rs/extra-service";
 /// Absent if that entry is invalid.
 pub fn service(blueprint: &Blueprint, index: usize) -> Option<Service> {
     let wanted = blueprint.spec.extra_services.get(index)?;
-    let mut service =
-        network::service(blueprint, wanted.name.clone(), spec(blueprint, wanted).ok()?);
+    let spec = spec(blueprint, wanted).ok()?;
+    let mut service = network::service(blueprint, wanted.name.clone(), spec, Some(&wanted.options));
     service.metadata.labels.get_or_insert_default().insert(LABEL.into(), "true".into());
     Some(service)
 }

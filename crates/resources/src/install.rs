@@ -92,11 +92,14 @@ const RIGHTS: &[Right] = &[
     watched(GROUP, "valkeyclusters/status", &["patch"]),
     watched(GROUP, "valkeybackups", &["list", "watch", "create", "delete"]),
     watched(GROUP, "valkeybackups/status", &["patch"]),
+    watched(GROUP, "valkeyreplicas", MANAGE),
+    watched(GROUP, "valkeyreplicas/status", &["patch"]),
     watched("apps", "statefulsets", MANAGE),
     watched("policy", "poddisruptionbudgets", MANAGE),
     watched("", "services", MANAGE),
     watched("", "secrets", MANAGE),
-    watched("", "pods", &["list", "watch", "patch", "delete"]),
+    // `create` is for dry runs, which show what a namespace admits.
+    watched("", "pods", &["list", "watch", "create", "patch", "delete"]),
     watched("", "pods/eviction", &["create"]),
     watched("", "persistentvolumeclaims", &["list", "watch", "patch", "delete"]),
     watched("", "events", &["list"]),
@@ -183,7 +186,22 @@ impl Program {
             .chain(self.role(false, everywhere))
             .chain(self.role(true, self.rules(Reach::OwnNamespace)))
             .chain([deployment(self)])
+            .chain((!self.is_compat).then(|| self.disruption_budget()))
             .collect()
+    }
+
+    /// A drain is when primaries need it most, so one of its pods must stay.
+    fn disruption_budget(&self) -> Value {
+        json!({
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": self.metadata(true),
+            "spec": {
+                "maxUnavailable": 1,
+                "selector": {"matchLabels": {label::NAME: self.name}},
+                "unhealthyPodEvictionPolicy": "AlwaysAllow",
+            },
+        })
     }
 
     fn metadata(&self, namespaced: bool) -> Value {

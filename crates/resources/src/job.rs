@@ -2,6 +2,7 @@
 
 mod build;
 mod of_cluster;
+mod pod;
 pub mod serve;
 mod store;
 
@@ -9,7 +10,8 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use valkey_operator_api::{Location, ValkeyBackup, ValkeyBackupSpec, label};
+use valkey_operator_api::{Location, ValkeyBackup, ValkeyBackupSpec, ValkeyClusterSpec, label};
+use valkey_operator_contract::digest;
 use valkey_operator_contract::job::{Origin, Spared, Work};
 
 use self::build::build;
@@ -88,14 +90,15 @@ pub fn own_backup(blueprint: &Blueprint, name: &str, is_scheduled: bool) -> Opti
         keep: is_scheduled.then(|| scheduled_keep(blueprint)),
         deadline_seconds: None,
     };
+    let metadata = ObjectMeta {
+        owner_references: None,
+        annotations: Some(
+            annotation::NOT_ARGO_CDS.map(|(key, value)| (key.into(), value.into())).into(),
+        ),
+        ..blueprint.metadata(name.to_owned(), None)
+    };
     Some(ValkeyBackup {
-        metadata: ObjectMeta {
-            owner_references: None,
-            annotations: Some(
-                annotation::NOT_ARGO_CDS.map(|(key, value)| (key.into(), value.into())).into(),
-            ),
-            ..blueprint.metadata(name.to_owned(), None)
-        },
+        metadata: blueprint.with_user_metadata(metadata, None),
         spec,
         status: None,
     })
@@ -106,37 +109,53 @@ pub fn scheduled_keep(blueprint: &Blueprint) -> u16 {
     scheduled.map_or(u16::MAX, |policy| policy.keep.unwrap_or(DEFAULT_KEEP))
 }
 
-pub fn backup(
-    blueprint: &Blueprint,
-    backup: &ValkeyBackup,
-    location: &Location,
-    spared: Spared,
-    recorded: BTreeSet<String>,
-    must_exist: bool,
-) -> Result<Job, InvalidSpec> {
-    let origin = Origin {
-        namespace: blueprint.namespace.clone(),
-        name: blueprint.name.clone(),
-        uid: blueprint.uid.clone(),
-    };
-    // Anyone who may create a backup can make one that looks scheduled, so its own `keep` does not count.
-    let (keep, manual_keep) = match is_scheduled(blueprint, backup) {
-        true => (Some(scheduled_keep(blueprint)), None),
-        false => (None, backup.spec.keep),
-    };
-    let work = Work::Backup { origin, keep, manual_keep, spared, recorded, must_exist };
-    let mut job = build(blueprint, backup_name(backup), Some(location), work, None)?;
-    let (name, uid) = identity(backup);
-    job.metadata.owner_references = Some(vec![OwnerReference {
-        kind: "ValkeyBackup".into(),
-        name: name.into(),
-        uid: uid.into(),
-        ..blueprint.owner()
-    }]);
-    for metadata in
-        job.spec.iter_mut().flat_map(|spec| &mut spec.template.metadata).chain([&mut job.metadata])
-    {
-        metadata.labels.get_or_insert_default().insert(label::BACKUP.into(), name.into());
+/// A digest of the fields that decide whether the pod of a backup's Job is admitted and can start.
+pub fn backup_revision(spec: &ValkeyClusterSpec) -> String {
+    let fields = (&spec.pod, &spec.jobs, &spec.common_metadata, &spec.scheduling, &spec.resources);
+    digest([serde_json::json!(fields).to_string()])
+}
+
+#[derive(Clone, Debug)]
+pub struct BackupJob {
+    pub backup: ValkeyBackup,
+    pub location: Location,
+    pub spared: Spared,
+    pub recorded: BTreeSet<String>,
+    pub must_exist: bool,
+}
+
+impl BackupJob {
+    pub fn build(&self, blueprint: &Blueprint) -> Result<Job, InvalidSpec> {
+        let Self { ref backup, ref location, spared, recorded, must_exist } = self.clone();
+        let origin = Origin {
+            namespace: blueprint.namespace.clone(),
+            name: blueprint.name.clone(),
+            uid: blueprint.uid.clone(),
+        };
+        // Anyone who may create a backup can make one that looks scheduled, so its own `keep` does not count.
+        let (keep, manual_keep) = match is_scheduled(blueprint, backup) {
+            true => (Some(scheduled_keep(blueprint)), None),
+            false => (None, backup.spec.keep),
+        };
+        let work = Work::Backup { origin, keep, manual_keep, spared, recorded, must_exist };
+        let mut job = build(blueprint, backup_name(backup), Some(location), work, None)?;
+        let annotations = job.metadata.annotations.get_or_insert_default();
+        annotations.insert(annotation::REVISION.into(), backup_revision(&blueprint.spec));
+        let (name, uid) = identity(backup);
+        job.metadata.owner_references = Some(vec![OwnerReference {
+            kind: "ValkeyBackup".into(),
+            name: name.into(),
+            uid: uid.into(),
+            ..blueprint.owner()
+        }]);
+        for metadata in job
+            .spec
+            .iter_mut()
+            .flat_map(|spec| &mut spec.template.metadata)
+            .chain([&mut job.metadata])
+        {
+            metadata.labels.get_or_insert_default().insert(label::BACKUP.into(), name.into());
+        }
+        Ok(job)
     }
-    Ok(job)
 }

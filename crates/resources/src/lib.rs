@@ -6,6 +6,7 @@
 mod acl;
 #[doc(hidden)]
 pub mod annotation;
+mod autoscalers;
 mod blueprint;
 #[doc(hidden)]
 pub mod certificate;
@@ -21,6 +22,7 @@ pub mod install;
 pub mod job;
 #[doc(hidden)]
 pub mod keyring;
+mod mesh;
 mod metadata;
 mod modules;
 mod names;
@@ -35,11 +37,16 @@ pub mod policy;
 #[doc(hidden)]
 pub mod protection;
 mod quantity;
+#[doc(hidden)]
+pub mod replicas;
 mod revision;
 #[doc(hidden)]
 pub mod secrets;
 mod settings;
+mod sizing;
 mod staged;
+#[doc(hidden)]
+pub mod user_metadata;
 #[doc(hidden)]
 pub mod workload;
 
@@ -55,3 +62,5 @@ pub use pod::{
 #[doc(hidden)]
 pub use quantity::bytes;
 pub use revision::DesiredRevision;
+#[doc(hidden)]
+pub use sizing::Sizing;

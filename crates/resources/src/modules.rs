@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Container, VolumeMount};
 use valkey_operator_api::Module;
 use valkey_operator_contract::{digest, path};
 
-use crate::parts::{mount, restricted};
+use crate::parts::{mount, restricted_init};
 use crate::pod::AGENT_VOLUME;
 use crate::{Blueprint, InvalidSpec};
 
@@ -70,7 +70,7 @@ pub fn init_containers(blueprint: &Blueprint) -> impl Iterator<Item = Container>
             volume_mounts: Some(
                 [mount(AGENT_VOLUME, path::AGENT)].into_iter().chain(volume).collect(),
             ),
-            ..restricted(blueprint)
+            ..restricted_init(blueprint)
         }
     })
 }

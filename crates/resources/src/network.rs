@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use valkey_operator_api::label;
+use valkey_operator_api::{ServiceOptions, label};
 use valkey_operator_contract::{MemberId, port};
 
 use crate::Blueprint;
@@ -13,26 +13,24 @@ pub const SENTINEL_PORT: &str = "sentinel";
 
 /// Where clients start. It leads to any member that holds a full copy or, in Replication mode, to the primary.
 pub fn client_service(blueprint: &Blueprint) -> Service {
-    service(blueprint, blueprint.name.clone(), to_clients(blueprint))
+    for_clients(blueprint, blueprint.name.clone(), to_clients(blueprint))
 }
 
 /// In Replication mode: it leads to the replicas that are in sync, or else to the primary.
 pub fn read_service(blueprint: &Blueprint) -> Service {
-    service(blueprint, blueprint.read_service_name(), to_readers(blueprint))
+    for_clients(blueprint, blueprint.read_service_name(), to_readers(blueprint))
 }
 
 pub fn sentinel_service(blueprint: &Blueprint) -> Option<Service> {
     blueprint.spec.sentinel.as_ref()?;
     let spec = ServiceSpec { ports: Some(vec![sentinel_port(port::SENTINEL)]), ..spec(blueprint) };
-    Some(service(blueprint, blueprint.sentinel_service_name(), spec))
+    Some(for_clients(blueprint, blueprint.sentinel_service_name(), spec))
 }
 
 /// Gives a member an address that outlives its pods.
 pub fn pod_service(blueprint: &Blueprint, member: MemberId) -> Service {
-    let mut service =
-        service(blueprint, blueprint.pod_service_name(member), to_member(blueprint, member));
-    service.metadata.labels = Some(blueprint.labels(Some(member.shard)));
-    service
+    let (name, spec) = (blueprint.pod_service_name(member), to_member(blueprint, member));
+    of_shard(service(blueprint, name, spec, None), Some(member))
 }
 
 /// Names each pod, ready or not, so that agents can find their siblings while they start.
@@ -42,7 +40,7 @@ pub fn headless_service(blueprint: &Blueprint) -> Service {
         publish_not_ready_addresses: Some(true),
         ..spec(blueprint)
     };
-    service(blueprint, blueprint.headless_service_name(), spec)
+    service(blueprint, blueprint.headless_service_name(), spec, None)
 }
 
 /// To one member or, in Replication mode, to the primary.
@@ -52,18 +50,22 @@ pub fn external_service(blueprint: &Blueprint, member: Option<MemberId>) -> Opti
     if !blueprint.publishes_plaintext() {
         spec.ports.get_or_insert_default().retain(|port| port.name.as_deref() == Some(TLS_PORT));
     }
-    let spec = ServiceSpec { type_: Some(format!("{:?}", wanted.kind)), ..spec };
-    let mut metadata = blueprint
-        .versioned_metadata(blueprint.external_service_name(member), &(&spec, &wanted.annotations));
-    metadata.labels = Some(blueprint.labels(member.map(|member| member.shard)));
-    for (key, value) in &wanted.annotations {
-        metadata
-            .annotations
-            .get_or_insert_default()
-            .entry(key.clone())
-            .or_insert_with(|| value.clone());
-    }
-    Some(Service { metadata, spec: Some(spec), status: None })
+    let ranges = &wanted.load_balancer_source_ranges;
+    let spec = ServiceSpec {
+        type_: Some(format!("{:?}", wanted.kind)),
+        external_traffic_policy: wanted.external_traffic_policy.map(|it| format!("{it:?}")),
+        load_balancer_source_ranges: (!ranges.is_empty()).then(|| ranges.clone()),
+        load_balancer_class: wanted.load_balancer_class.clone(),
+        ..spec
+    };
+    let name = blueprint.external_service_name(member);
+    Some(of_shard(service(blueprint, name, spec, Some(&wanted.options)), member))
+}
+
+fn of_shard(mut service: Service, member: Option<MemberId>) -> Service {
+    let shard = member.map(|member| (label::SHARD.to_owned(), member.shard.to_string()));
+    service.metadata.labels.get_or_insert_default().extend(shard);
+    service
 }
 
 pub(crate) fn client_ports(blueprint: &Blueprint) -> impl Iterator<Item = (&'static str, u16)> {
@@ -147,6 +149,23 @@ fn spec(blueprint: &Blueprint) -> ServiceSpec {
     }
 }
 
-pub(crate) fn service(blueprint: &Blueprint, name: String, spec: ServiceSpec) -> Service {
-    Service { metadata: blueprint.versioned_metadata(name, &spec), spec: Some(spec), status: None }
+fn for_clients(blueprint: &Blueprint, name: String, spec: ServiceSpec) -> Service {
+    service(blueprint, name, spec, blueprint.spec.service.as_ref())
+}
+
+pub(crate) fn service(
+    blueprint: &Blueprint,
+    name: String,
+    mut spec: ServiceSpec,
+    options: Option<&ServiceOptions>,
+) -> Service {
+    if let Some(options) = options {
+        let families = Vec::from_iter(options.ip_families.iter().map(|it| format!("{it:?}")));
+        spec.ip_families = (!families.is_empty()).then_some(families);
+        spec.ip_family_policy = options.ip_family_policy.map(|it| format!("{it:?}"));
+        spec.internal_traffic_policy = options.internal_traffic_policy.map(|it| format!("{it:?}"));
+    }
+    let metadata = blueprint.versioned_metadata(name, &spec);
+    let metadata = blueprint.with_user_metadata(metadata, options.map(|it| &it.metadata));
+    Service { metadata, spec: Some(spec), status: None }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{
     Volume, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use valkey_operator_api::PodOptions;
+use valkey_operator_api::PodSettings;
 
 use crate::Blueprint;
 
@@ -17,23 +17,39 @@ pub const VALKEY_USER: i64 = 999;
 /// What a server takes when it is idle. With no request, its pod would be the first to be evicted.
 const DEFAULT_REQUESTS: [(&str, &str); 2] = [("cpu", "25m"), ("memory", "64Mi")];
 
-/// Init containers get the server's resources too: that costs nothing, keeps the pod's QoS class,
-/// and satisfies quotas that demand them of every container.
+/// A container of a server's pod.
 pub fn restricted(blueprint: &Blueprint) -> Container {
+    let settings = blueprint.spec.pod.as_ref().map(|pod| &pod.settings);
     Container {
-        resources: Some(resources(blueprint)),
+        resources: Some(server_resources(blueprint)),
         termination_message_policy: Some("FallbackToLogsOnError".into()),
-        security_context: Some(SecurityContext {
-            allow_privilege_escalation: Some(false),
-            read_only_root_filesystem: Some(true),
-            capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".into()]) }),
-            ..SecurityContext::default()
-        }),
+        security_context: Some(container_security(settings)),
         ..Container::default()
     }
 }
 
-fn resources(blueprint: &Blueprint) -> ResourceRequirements {
+/// By default it gets the server's resources: that costs nothing, keeps the pod's QoS class, and
+/// satisfies quotas that demand them of every container.
+pub fn restricted_init(blueprint: &Blueprint) -> Container {
+    let container = restricted(blueprint);
+    let given = blueprint.spec.pod.as_ref().and_then(|pod| pod.init_resources.clone());
+    Container { resources: given.or(container.resources), ..container }
+}
+
+pub fn container_security(settings: Option<&PodSettings>) -> SecurityContext {
+    let mut security = SecurityContext {
+        allow_privilege_escalation: Some(false),
+        read_only_root_filesystem: Some(true),
+        capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".into()]) }),
+        ..SecurityContext::default()
+    };
+    security.merge_from(
+        settings.and_then(|it| it.container_security_context.clone()).unwrap_or_default(),
+    );
+    security
+}
+
+pub fn server_resources(blueprint: &Blueprint) -> ResourceRequirements {
     let mut resources = blueprint.spec.resources.clone().unwrap_or_default();
     if resources.requests.iter().chain(&resources.limits).all(|amounts| amounts.is_empty()) {
         // A LimitRange may refuse ours, and never refuses its own.
@@ -46,8 +62,10 @@ fn resources(blueprint: &Blueprint) -> ResourceRequirements {
     resources
 }
 
-pub fn security(options: &PodOptions) -> PodSecurityContext {
-    let user = (!options.platform_assigns_user).then_some(VALKEY_USER);
+pub fn security(blueprint: &Blueprint, settings: &PodSettings) -> PodSecurityContext {
+    let is_assigned = blueprint.namespace_assigns_user
+        || blueprint.spec.pod.as_ref().is_some_and(|pod| pod.platform_assigns_user);
+    let user = (!is_assigned).then_some(VALKEY_USER);
     let mut security = PodSecurityContext {
         run_as_non_root: Some(true),
         run_as_user: user,
@@ -60,7 +78,7 @@ pub fn security(options: &PodOptions) -> PodSecurityContext {
         }),
         ..PodSecurityContext::default()
     };
-    security.merge_from(options.security_context.clone().unwrap_or_default());
+    security.merge_from(settings.security_context.clone().unwrap_or_default());
     security
 }
 

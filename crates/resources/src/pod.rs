@@ -1,5 +1,7 @@
 //! The pod template.
 
+use std::path::Path;
+
 use k8s_openapi::api::core::v1::{
     Container, DownwardAPIProjection, DownwardAPIVolumeFile, EnvVar, EnvVarSource, HTTPGetAction,
     ObjectFieldSelector, PodSecurityContext, PodSpec, PodTemplateSpec, Probe,
@@ -8,12 +10,17 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use valkey_operator_api::Metadata;
 use valkey_operator_contract::{env, file, path, port, route};
 
 use crate::parts::{
-    VALKEY_USER, mount, named_port, restricted, scratch, secret_file, security, variable,
+    VALKEY_USER, mount, named_port, restricted, restricted_init, scratch, secret_file, security,
+    variable,
 };
-use crate::{Blueprint, InvalidSpec, annotation, exporter, modules, network, placement, secrets};
+use crate::{
+    Blueprint, InvalidSpec, annotation, exporter, modules, network, placement, secrets,
+    user_metadata,
+};
 
 pub const SERVER_CONTAINER: &str = "valkey";
 pub const AGENT_CONTAINER: &str = "install-agent";
@@ -21,7 +28,7 @@ pub const PERMISSIONS_CONTAINER: &str = "fix-permissions";
 pub const DATA_VOLUME: &str = "data";
 pub const AGENT_VOLUME: &str = "valkey-agent";
 const CONFIG_VOLUME: &str = "valkey-config";
-const RUN_VOLUME: &str = "valkey-run";
+pub const RUN_VOLUME: &str = "valkey-run";
 
 pub const DEFAULT_GRACE_SECONDS: u16 = 60;
 
@@ -29,9 +36,10 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
     let options = blueprint.spec.pod.clone().unwrap_or_default();
     let scheduling = blueprint.spec.scheduling.clone().unwrap_or_default();
     let grace = options.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
-    let security = security(&options);
+    let security = security(blueprint, &options.settings);
 
-    let (mut labels, mut annotations) = (options.labels, options.annotations);
+    let added = user_metadata::of_pods(blueprint);
+    let Metadata { mut labels, mut annotations } = added.at_creation;
     labels.extend(blueprint.labels(Some(shard)));
     let desired = blueprint.desired_revision()?;
     annotations.insert(annotation::REVISION.into(), desired.spec_digest);
@@ -49,6 +57,7 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
                 .into_iter()
                 .chain([install_agent(blueprint)])
                 .chain(modules::init_containers(blueprint))
+                .chain(options.init_containers)
                 .collect(),
         ),
         containers: [server(blueprint, grace)].into_iter().chain(options.containers).collect(),
@@ -57,6 +66,7 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
         automount_service_account_token: options.service_account_name.is_none().then_some(false),
         service_account_name: options.service_account_name,
         image_pull_secrets: options.image_pull_secrets,
+        runtime_class_name: options.settings.runtime_class_name,
         enable_service_links: Some(false),
         termination_grace_period_seconds: Some(grace.into()),
         affinity: placement::affinity(blueprint, &scheduling, shard),
@@ -66,13 +76,32 @@ pub fn template(blueprint: &Blueprint, shard: u16) -> Result<PodTemplateSpec, In
         priority_class_name: scheduling.priority_class_name,
         ..PodSpec::default()
     };
+    spec.containers[0].volume_mounts.get_or_insert_default().extend(options.volume_mounts);
     exporter::attach(blueprint, &mut spec);
     let metadata = ObjectMeta {
         labels: Some(labels),
         annotations: Some(annotations),
         ..ObjectMeta::default()
     };
+    let metadata = user_metadata::add(metadata, &added.in_place);
     Ok(PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) })
+}
+
+/// Kubernetes would refuse these only once a pod is to be created, and the old one has gone by then.
+pub(crate) fn check_volume_mounts(blueprint: &Blueprint) -> Result<(), InvalidSpec> {
+    let Some(options) = &blueprint.spec.pod else { return Ok(()) };
+    options.volume_mounts.iter().enumerate().try_for_each(|(index, wanted)| {
+        let is_at = |own: &&str| Path::new(&wanted.mount_path).starts_with(own);
+        let own = [path::DATA, path::RUN, path::AGENT, path::CONFIG].into_iter().find(is_at);
+        let problem = match own {
+            Some(own) => format!("is in {own}, which the server needs for itself"),
+            None if options.volumes.iter().any(|volume| volume.name == wanted.name) => {
+                return Ok(());
+            }
+            None => format!("is of {:?}, which is not in spec.pod.volumes", wanted.name),
+        };
+        Err(InvalidSpec { field: format!("spec.pod.volumeMounts[{index}]"), problem })
+    })
 }
 
 fn server(blueprint: &Blueprint, grace: u16) -> Container {
@@ -143,8 +172,9 @@ fn install_agent(blueprint: &Blueprint) -> Container {
 
 fn fix_permissions(blueprint: &Blueprint, security: &PodSecurityContext) -> Option<Container> {
     blueprint.spec.persistence.as_ref().filter(|persistence| persistence.fix_permissions)?;
-    let user = security.run_as_user.unwrap_or(VALKEY_USER).to_string();
-    let group = security.run_as_group.unwrap_or(VALKEY_USER).to_string();
+    let own = restricted(blueprint).security_context.unwrap_or_default();
+    let user = own.run_as_user.or(security.run_as_user).unwrap_or(VALKEY_USER).to_string();
+    let group = own.run_as_group.or(security.run_as_group).unwrap_or(VALKEY_USER).to_string();
     let mut task = agent_task(
         blueprint,
         PERMISSIONS_CONTAINER,
@@ -172,7 +202,7 @@ fn agent_task(
             [program].into_iter().chain(arguments.iter().map(ToString::to_string)).collect(),
         ),
         volume_mounts: Some(vec![mount]),
-        ..restricted(blueprint)
+        ..restricted_init(blueprint)
     }
 }
 

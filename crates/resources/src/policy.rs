@@ -12,7 +12,10 @@ use valkey_operator_contract::port;
 use crate::workload::selector;
 use crate::{Blueprint, install, network};
 
-const DNS: u16 = 53;
+/// A policy sees the port of a Service's pods, and those of OpenShift's DNS listen on the second.
+const DNS: [u16; 2] = [53, 5353];
+/// Where Istio's proxies get their configuration and certificates.
+const ISTIOD: u16 = 15012;
 
 pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
     let wanted = blueprint.spec.network_policy.as_ref()?;
@@ -54,9 +57,15 @@ pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
 
     // Neither the cluster's DNS servers nor an outside primary can be selected in a way that holds everywhere.
     let source = blueprint.source().map(|source| (None, tcp([source.port])));
-    let egress = [(nodes(), between_nodes()), (None, vec![port("UDP", DNS), port("TCP", DNS)])]
-        .into_iter()
-        .chain(source);
+    let dns = DNS.into_iter().flat_map(|number| [port("UDP", number), port("TCP", number)]);
+    let istiod = NetworkPolicyPeer {
+        namespace_selector: Some(LabelSelector::default()),
+        ..pods(labelled("app", "istiod"))
+    };
+    let egress =
+        [(nodes(), between_nodes()), (None, dns.collect()), (Some(vec![istiod]), tcp([ISTIOD]))]
+            .into_iter()
+            .chain(source);
     let spec = NetworkPolicySpec {
         pod_selector: Some(selector(blueprint, None)),
         policy_types: Some(vec!["Ingress".into(), "Egress".into()]),
@@ -69,10 +78,7 @@ pub fn network_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
             egress.map(|(to, ports)| NetworkPolicyEgressRule { to, ports: Some(ports) }).collect(),
         ),
     };
-    Some(NetworkPolicy {
-        metadata: blueprint.versioned_metadata(blueprint.name.clone(), &spec),
-        spec: Some(spec),
-    })
+    Some(policy(blueprint, blueprint.name.clone(), spec))
 }
 
 /// For backup and restore Jobs. A store or a cloud's token service can be anywhere, so they may dial anything.
@@ -87,10 +93,12 @@ pub fn job_policy(blueprint: &Blueprint) -> Option<NetworkPolicy> {
         }]),
         egress: Some(vec![NetworkPolicyEgressRule::default()]),
     };
-    Some(NetworkPolicy {
-        metadata: blueprint.versioned_metadata(job_policy_name(blueprint), &spec),
-        spec: Some(spec),
-    })
+    Some(policy(blueprint, job_policy_name(blueprint), spec))
+}
+
+fn policy(blueprint: &Blueprint, name: String, spec: NetworkPolicySpec) -> NetworkPolicy {
+    let metadata = blueprint.with_user_metadata(blueprint.versioned_metadata(name, &spec), None);
+    NetworkPolicy { metadata, spec: Some(spec) }
 }
 
 pub fn job_policy_name(blueprint: &Blueprint) -> String {

@@ -37,7 +37,8 @@ pub fn binding_of_clusters(owner: &OwnerReference) -> Value {
 /// Keeps what an uninstall removes and a cluster depends on: our CRDs, the CRD of another
 /// operator's resource that owns it, and the operator's namespace if the cluster is in that.
 pub fn of_definitions(owner: &OwnerReference, operator_namespace: &str) -> Value {
-    let ours = ["valkeyclusters", "valkeybackups"].map(|plural| format!("{plural}.{GROUP}"));
+    let ours = ["valkeyclusters", "valkeybackups", "valkeyreplicas"]
+        .map(|plural| format!("{plural}.{GROUP}"));
     let definitions =
         Vec::from_iter(ours.into_iter().chain(Kind::ALL.iter().map(|kind| kind.crd_name())));
     let is_needed = format!(

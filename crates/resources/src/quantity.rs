@@ -1,5 +1,10 @@
 /// The whole bytes in a Kubernetes quantity such as `1.5Gi`, `500M` or `1e9`.
 pub fn bytes(quantity: &str) -> Option<u64> {
+    times(1, quantity)
+}
+
+/// The whole part of a quantity's multiple.
+pub(crate) fn times(factor: u128, quantity: &str) -> Option<u64> {
     let text = quantity.strip_prefix('+').unwrap_or(quantity);
     let (number, suffix) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
@@ -18,7 +23,7 @@ pub fn bytes(quantity: &str) -> Option<u64> {
     };
 
     // Scale up before dividing, so that the fraction of `1.5Gi` counts.
-    let scaled = digits.checked_mul(1 << shift)?;
+    let scaled = digits.checked_mul(factor << shift)?;
     let exponent = exponent.checked_sub(i32::try_from(fraction.len()).ok()?)?;
     let power = 10u128.checked_pow(exponent.unsigned_abs())?;
     u64::try_from(if exponent < 0 { scaled / power } else { scaled.checked_mul(power)? }).ok()

@@ -28,6 +28,7 @@ impl Blueprint {
         let account = spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
         self.check_service_account("spec.pod.serviceAccountName", account)?;
         modules::check(self)?;
+        crate::pod::check_volume_mounts(self)?;
         crate::extra_services::check(self)?;
         let mut scheduling = spec.scheduling.clone().unwrap_or_default();
         (scheduling.balance_primaries, scheduling.disruption_budget) = (None, None);

@@ -2,15 +2,17 @@
 
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
 use k8s_openapi::api::core::v1::{
-    PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements,
+    PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeClaimVolumeSource,
+    PodTemplateSpec, Volume, VolumeResourceRequirements,
 };
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use valkey_operator_api::Persistence;
+use valkey_operator_contract::MemberId;
 
-use crate::{Blueprint, InvalidSpec, annotation, pod, quantity};
+use crate::{Blueprint, InvalidSpec, annotation, pod, quantity, user_metadata};
 
 pub use crate::pod::template;
 
@@ -42,7 +44,22 @@ pub fn stateful_set(
             .map(|wanted| vec![claim(blueprint, shard, wanted)]),
         ..StatefulSetSpec::default()
     };
+    let metadata = user_metadata::add(metadata, &user_metadata::of_stateful_sets(blueprint));
     Ok(StatefulSet { metadata, spec: Some(spec), status: None })
+}
+
+/// As the StatefulSet controller would make it from the template.
+pub fn first_pod(blueprint: &Blueprint) -> Result<PodTemplateSpec, InvalidSpec> {
+    let mut pod = template(blueprint, 0)?;
+    let claim_name = blueprint.pvc_name(MemberId { shard: 0, ordinal: 0 });
+    let source = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
+    let data = blueprint.spec.persistence.as_ref().map(|_| Volume {
+        name: pod::DATA_VOLUME.into(),
+        persistent_volume_claim: Some(source),
+        ..Volume::default()
+    });
+    pod.spec.get_or_insert_default().volumes.get_or_insert_default().extend(data);
+    Ok(pod)
 }
 
 fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> PersistentVolumeClaim {
@@ -51,13 +68,14 @@ fn claim(blueprint: &Blueprint, shard: u16, persistence: &Persistence) -> Persis
         .into_iter()
         .chain(class)
         .map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let metadata = ObjectMeta {
+        name: Some(pod::DATA_VOLUME.into()),
+        labels: Some(blueprint.labels(Some(shard))),
+        annotations: Some(annotations.collect()),
+        ..ObjectMeta::default()
+    };
     PersistentVolumeClaim {
-        metadata: ObjectMeta {
-            name: Some(pod::DATA_VOLUME.into()),
-            labels: Some(blueprint.labels(Some(shard))),
-            annotations: Some(annotations.collect()),
-            ..ObjectMeta::default()
-        },
+        metadata: user_metadata::add(metadata, &user_metadata::of_pvcs(blueprint)),
         spec: Some(PersistentVolumeClaimSpec {
             access_modes: Some(vec!["ReadWriteOnce".into()]),
             storage_class_name: persistence.storage_class_name.clone(),
@@ -87,15 +105,15 @@ pub fn storage(blueprint: &Blueprint) -> Option<Storage> {
 }
 
 /// A single pod gets none, because it would block every drain.
+pub(crate) fn wants_disruption_budgets(blueprint: &Blueprint) -> bool {
+    let wanted = blueprint.spec.scheduling.as_ref().and_then(|it| it.disruption_budget);
+    wanted.unwrap_or(true) && blueprint.spec.replicas > 0
+}
+
 pub fn disruption_budget(blueprint: &Blueprint, shard: u16) -> Option<PodDisruptionBudget> {
-    let wanted = blueprint
-        .spec
-        .scheduling
-        .as_ref()
-        .and_then(|scheduling| scheduling.disruption_budget)
-        .unwrap_or(true);
-    (wanted && blueprint.spec.replicas > 0).then(|| PodDisruptionBudget {
-        metadata: blueprint.metadata(blueprint.shard_name(shard), Some(shard)),
+    let metadata = blueprint.metadata(blueprint.shard_name(shard), Some(shard));
+    wants_disruption_budgets(blueprint).then(|| PodDisruptionBudget {
+        metadata: blueprint.with_user_metadata(metadata, None),
         spec: Some(PodDisruptionBudgetSpec {
             max_unavailable: Some(IntOrString::Int(1)),
             min_available: None,

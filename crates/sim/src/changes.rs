@@ -3,11 +3,16 @@
 use crate::Fault;
 use std::sync::Arc;
 
-use valkey_operator_api::{Mode, Request};
+use valkey_operator_api::{MaintenanceWindow, Mode, Request};
 use valkey_operator_reconcile::snapshot::PodRevision;
 
 use crate::recipe::Recipe;
 use crate::world::World;
+
+/// The simulated clock begins on the first of January.
+fn distant_window() -> Option<MaintenanceWindow> {
+    serde_yaml::from_str("{schedule: 0 0 1 6 *, durationMinutes: 60}").ok()
+}
 
 impl World {
     pub fn change(&mut self, edit: Fault, value: u8) {
@@ -25,6 +30,10 @@ impl World {
             Fault::BadImage => recipe.cannot_pull ^= true,
             Fault::BadSetting => recipe.tuning.is_bad ^= true,
             Fault::Hibernate => spec.hibernated = recipe.persistent && !spec.hibernated,
+            Fault::Pause => spec.paused ^= true,
+            Fault::CloseWindow => {
+                spec.maintenance_window = spec.maintenance_window.take().xor(distant_window())
+            }
             _ => panic!("{edit:?} is no edit of the resource"),
         }
         self.tell(format_args!("EDIT {edit:?} {value}"));
@@ -33,7 +42,8 @@ impl World {
 
     pub fn take_back_bad_changes(&mut self) {
         (self.recipe.cannot_pull, self.recipe.tuning.is_bad) = (false, false);
-        Arc::make_mut(&mut self.blueprint).spec.hibernated = false;
+        let spec = &mut Arc::make_mut(&mut self.blueprint).spec;
+        (spec.hibernated, spec.paused) = (false, false);
         self.apply_spec();
     }
 

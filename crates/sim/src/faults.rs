@@ -38,6 +38,10 @@ pub enum Fault {
     BadImage,
     BadSetting,
     Hibernate,
+    /// Likewise. No random scenario has these two, and a test lays them over those.
+    Pause,
+    /// The cluster must also settle before the maintenance window opens again.
+    CloseWindow,
 
     KillServer,
     /// Leaves a snapshot for a later restart to find.
@@ -174,7 +178,7 @@ impl Fault {
     }
 
     fn is_edit(self) -> bool {
-        self == SetReplicas || CHANGES.contains(&self)
+        matches!(self, SetReplicas | Pause | CloseWindow) || CHANGES.contains(&self)
     }
 
     fn needs_api(self) -> bool {

@@ -11,7 +11,7 @@ use valkey_operator_reconcile::{Pipeline, Plan, Snapshot, pipeline};
 use crate::faults::UNPLANNED;
 use crate::operator::Operator;
 use crate::world::World;
-use crate::{Cluster, KnownLimit, Millis, Scenario, Violation};
+use crate::{Cluster, Fault, KnownLimit, Millis, Scenario, Violation};
 
 /// How long the cluster may take to form, and the plan to become empty once faults stop.
 const BOUND: Millis = 300_000;
@@ -105,6 +105,15 @@ impl Run {
         self.world.mend();
         self.world.take_back_bad_changes();
         self.operator.note_fault(false);
+        self.settle()?;
+        if self.world.blueprint.spec.maintenance_window.is_some() {
+            self.world.change(Fault::CloseWindow, 0);
+            self.settle()?;
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<(), Violation> {
         let began = self.world.now();
         let mut quiet_since = began;
         while self.world.now() - quiet_since < QUIET {

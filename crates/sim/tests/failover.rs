@@ -93,14 +93,10 @@ fn what_a_shard_waits_for_and_how_long_reaches_status() {
 }
 
 #[test]
-fn a_pause_that_holds_up_a_failover_is_named() {
+fn a_pause_holds_up_no_failover() {
     let mut snapshot = without_primary(formed(2), stop);
     edit_spec(&mut snapshot, json!({"paused": true}));
-    let said = message(&snapshot, condition::AVAILABLE);
-    assert!(
-        said.ends_with("the operator to promote pod db-0-1, which spec.paused prevents."),
-        "{said}"
-    );
+    assert_plan_says(&snapshot, TAKEOVER);
 }
 
 #[test]

@@ -214,6 +214,24 @@ fn faults_of_the_spec() -> Vec<Case> {
             after(0, |it| edit_spec(it, json!({"paused": true}))),
         ),
         (
+            reason::AWAITING_MAINTENANCE_WINDOW,
+            WARNING,
+            "at 1970-06-01T00:00:00Z: a rolling update of 4 of the pods",
+            after(0, |it| {
+                let window = json!({"schedule": "0 0 1 6 *", "durationMinutes": 60});
+                edit_spec(it, json!({"maintenanceWindow": window, "pod": {"labels": {"a": "b"}}}))
+            }),
+        ),
+        (
+            reason::AUTOSCALING_LIMITED,
+            WARNING,
+            "there are 2 shards already",
+            after(0, |it| {
+                edit_spec(it, json!({"autoscaling": {"shards": {"max": 2}}}));
+                views(it).for_each(|it| (it.info.used_memory, it.info.max_memory) = (90, 100));
+            }),
+        ),
+        (
             reason::NAME_TAKEN,
             STALLED,
             "Service db exists",

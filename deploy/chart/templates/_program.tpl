@@ -54,9 +54,17 @@ metadata: {name: {{ .name }}, namespace: {{ quote $home }}, labels: {app.kuberne
 {{- $_ = set $container "resources" $values.resources }}
 {{- $_ = set $deployment.metadata "namespace" $home }}
 {{- $_ = set $deployment.spec "replicas" .replicas }}
-{{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with get $values $field }}{{ $_ = set $pod $field . }}{{ end }}
 {{- end }}
+{{- $metadata := $deployment.spec.template.metadata }}
+{{- $_ = set $metadata "labels" (merge $metadata.labels (default dict $values.podLabels)) }}
+{{- with $values.podAnnotations }}{{ $_ = set $metadata "annotations" . }}{{ end }}
 ---
 {{ toYaml $deployment }}
+{{- with $program.budget }}
+{{- $_ = set .metadata "namespace" $home }}
+---
+{{ toYaml . }}
+{{- end }}
 {{- end }}

@@ -76,11 +76,13 @@ fn files(workspace: &Path) -> Result<Vec<(&'static str, String)>> {
 }
 
 fn for_chart(program: &Program) -> Value {
+    let object = |kind: &str| program.objects().into_iter().find(|object| object["kind"] == kind);
     json!({
         "cluster": program.rules(Reach::Cluster),
         "watched": program.rules(Reach::WatchedNamespaces),
         "own": program.rules(Reach::OwnNamespace),
-        "deployment": program.objects().into_iter().find(|object| object["kind"] == "Deployment"),
+        "deployment": object("Deployment"),
+        "budget": object("PodDisruptionBudget"),
     })
 }
 

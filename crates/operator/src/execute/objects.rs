@@ -3,21 +3,27 @@
 use crate::kubernetes::CallError;
 use std::time::SystemTime;
 
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use valkey_operator_api::label;
+use valkey_operator_api::{ValkeyReplicas, label};
 use valkey_operator_contract::MemberId;
-use valkey_operator_reconcile::snapshot::{ObjectId, Routing};
+use valkey_operator_reconcile::snapshot::{ObjectId, PatchedObject, Routing};
 use valkey_operator_reconcile::{KeyringChange, PrimaryRecord};
 use valkey_operator_resources::certificate::certificate;
 use valkey_operator_resources::foreign::{Certificate, PodMonitor};
-use valkey_operator_resources::{MANAGER, annotation, bytes, exporter, network, policy, workload};
+use valkey_operator_resources::replicas::valkey_replicas;
+use valkey_operator_resources::{
+    Blueprint, MANAGER, annotation, bytes, exporter, network, policy, user_metadata, workload,
+};
 
 use super::{Executor, Outcome};
+use crate::added_metadata::AddedMetadata;
 use crate::kubernetes::{Namespaced, call, patch_of};
 
 impl Executor<'_> {
@@ -34,6 +40,8 @@ impl Executor<'_> {
             }
             ObjectId::ExtraService(index) => self.apply_extra_service(index).await,
             ObjectId::FormerServices => asked(None),
+            ObjectId::ValkeyReplicas => self.apply_valkey_replicas().await,
+            ObjectId::MetadataOf(object) => self.patch_added_metadata(object).await,
             ObjectId::PodService(member) => {
                 self.server_side(&network::pod_service(blueprint, member)).await
             }
@@ -56,7 +64,9 @@ impl Executor<'_> {
         let name = object.name(self.blueprint);
         match object {
             ObjectId::Budget(_) => self.delete::<PodDisruptionBudget>(&name, None).await,
+            ObjectId::MetadataOf(_) => asked(None),
             ObjectId::FormerServices => self.remove_former_services().await,
+            ObjectId::ValkeyReplicas => self.delete::<ValkeyReplicas>(&name, None).await,
             ObjectId::Monitor => self.delete::<PodMonitor>(&name, None).await,
             ObjectId::NetworkPolicy | ObjectId::JobPolicy => {
                 self.delete::<NetworkPolicy>(&name, None).await
@@ -70,6 +80,32 @@ impl Executor<'_> {
             | ObjectId::PodService(_)
             | ObjectId::ExternalService(_) => self.delete::<Service>(&name, None).await,
         }
+    }
+
+    /// It carries the resource version, or is not forced, so that an autoscaler's write is never undone.
+    async fn apply_valkey_replicas(&self) -> Outcome {
+        let Blueprint { name, namespace, .. } = self.blueprint;
+        let live = self.context.caches.replicas.get(&ObjectRef::new(name).within(namespace));
+        let wanted = asked(valkey_replicas(self.blueprint, live.as_deref()))?;
+        let (api, apply) =
+            (self.api::<ValkeyReplicas>(), PatchParams { force: live.is_some(), ..params() });
+        call(api.patch_metadata(name, &apply, &Patch::Apply(&wanted))).await?;
+        let status = Patch::Merge(json!({"status": wanted.status}));
+        call(api.patch_status(name, &params(), &status)).await?;
+        Ok(())
+    }
+
+    async fn patch_added_metadata(&self, object: PatchedObject) -> Outcome {
+        let patches = AddedMetadata::new(self.blueprint, &self.context.caches).patches(object);
+        for (name, patch) in patches {
+            match object {
+                PatchedObject::StatefulSet(_) => self.merge::<StatefulSet>(&name, patch).await?,
+                PatchedObject::Pod(_) => self.merge::<Pod>(&name, patch).await?,
+                PatchedObject::Pvc(member) => self.merge_claim(member, patch).await?,
+                PatchedObject::Secrets => self.merge::<Secret>(&name, patch).await?,
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn annotate_pod(
@@ -126,10 +162,14 @@ impl Executor<'_> {
         for name in &self.secrets.obsolete {
             self.delete::<Secret>(name, None).await?;
         }
-        for secret in &writes {
-            match secret.metadata.resource_version {
-                Some(_) => self.server_side(secret).await?,
-                None => self.create(secret).await?,
+        for secret in writes {
+            if secret.metadata.resource_version.is_some() {
+                self.server_side(&secret).await?;
+            } else {
+                // From here on they are patched: an apply could not remove what the creation has set.
+                let added = user_metadata::of_secret(self.blueprint, &secret.name_any());
+                let metadata = user_metadata::add(secret.metadata, &added);
+                self.create(&Secret { metadata, ..secret }).await?;
             }
         }
         Ok(())

@@ -12,6 +12,7 @@ use valkey_operator_reconcile::inventory::annotated;
 use valkey_operator_resources::{Blueprint, annotation, workload};
 
 use super::{Executor, Outcome};
+use crate::admission::admitted;
 use crate::kubernetes::{annotation_path, call, set, test};
 
 const TEMPLATE: &str = "/spec/template";
@@ -47,13 +48,14 @@ impl Executor<'_> {
         self.patch_stateful_set(shard, uid, [is_unchanged, grow, note]).await
     }
 
-    /// LimitRanges matter only to a new template, so they are not watched.
+    /// The namespace's policies matter only to a new template, so they are not watched.
     pub(super) async fn blueprint_for_pods(&self) -> Result<Blueprint, CallError> {
         let ranges = call(self.api::<LimitRange>().list(&ListParams::default())).await?;
         let limits = ranges.into_iter().filter_map(|range| range.spec).flat_map(|spec| spec.limits);
         let requests = limits.filter_map(|limit| limit.default_request);
         let namespace_requests = requests.flat_map(BTreeMap::into_keys).collect();
-        Ok(Blueprint { namespace_requests, ..self.blueprint.clone() })
+        let blueprint = Blueprint { namespace_requests, ..self.blueprint.clone() };
+        admitted(&self.context.client, &blueprint, workload::first_pod).await
     }
 
     pub(super) async fn write_template(&self, shard: u16, uid: &str, is_canary: bool) -> Outcome {

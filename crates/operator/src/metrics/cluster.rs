@@ -21,6 +21,7 @@ pub const GAUGES: &[(&str, &str)] = &[
     ("pods_in_sync", "Pods that hold a full copy of their shard"),
     ("pods_wanted", "Pods that the spec asks for"),
     ("slots_to_move", "Slots that have yet to move"),
+    ("outdated_agents", "Pods that would get another agent if they were restarted"),
     ("keys", "Keys on a shard's primary"),
     ("memory_used_bytes", "What counts against maxmemory on a shard's primary"),
     ("memory_limit_bytes", "The maxmemory of a shard's primary, where reaching it stops writes"),
@@ -135,6 +136,7 @@ pub fn of_cluster(facts: &Facts, plan: &Plan, status: &ValkeyClusterStatus) -> V
         ),
         ("pods_wanted", Some(wanted.into())),
         ("slots_to_move", Some(status.slots_to_move.unwrap_or_default().into())),
+        ("outdated_agents", Some(status.outdated_agents.unwrap_or_default().into())),
         (
             "last_lossy_promotion_timestamp_seconds",
             status

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -12,6 +11,7 @@ use kube::core::{Selector, SelectorExt};
 use valkey_operator_reconcile::snapshot::{Event, Shard};
 
 use super::Source;
+use crate::events;
 use crate::kubernetes::call;
 
 const FRESH_FOR: Duration = Duration::from_secs(3);
@@ -93,22 +93,8 @@ fn stuck(shards: &mut [Shard]) -> Vec<(String, &mut Option<Event>)> {
 }
 
 async fn latest_event(source: &Source<'_>, uid: String) -> Option<(String, Event)> {
-    let about = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
-    let events = call(source.api::<core::Event>().list(&about)).await.ok()?;
-    let is_warning = |event: &core::Event| event.type_.as_deref() == Some("Warning");
-    let time = |event: &core::Event| {
-        let repeated = event.series.as_ref().and_then(|series| series.last_observed_time.as_ref());
-        let precise = repeated.or(event.event_time.as_ref()).map(|time| time.0);
-        precise.or(event.last_timestamp.as_ref().map(|time| time.0))
-    };
-    // A provisioner repeats "provisioning" beside each of its failures, and the failure says more.
-    let is_claim = |event: &core::Event| {
-        event.involved_object.kind.as_deref() == Some("PersistentVolumeClaim")
-    };
-    let latest = events.into_iter().max_by_key(|event| {
-        (is_claim(event) && is_warning(event), time(event), is_warning(event))
-    })?;
-    Some((uid, Event { warning: is_warning(&latest), message: latest.message? }))
+    let event = events::latest(&source.context.client, &source.blueprint.namespace, &uid).await?;
+    Some((uid, event))
 }
 
 async fn policies(source: &Source<'_>, pods: &[BTreeMap<String, String>]) -> Vec<String> {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use k8s_openapi::api::core::v1::Secret;
 use valkey_operator_api::{SecretKeyRef, limit};
 use valkey_operator_contract::{Source, SourceSentinel, file, user};
-use valkey_operator_pki::{Identity, Supplied, client_config, pem, vet_client_authority};
+use valkey_operator_pki::{Flaw, Identity, Supplied, client_config, pem, vet_client_authority};
 use valkey_operator_resources::Blueprint;
 
 use crate::credentials::FromUser;
@@ -31,7 +31,8 @@ pub fn names(blueprint: &Blueprint) -> impl Iterator<Item = String> {
         .chain([follow.password_secret, follow.sentinel.and_then(|it| it.password_secret)])
         .map(|reference| Some(reference?.name));
     passwords
-        .chain([blueprint.certificate_secret_name(), tls.client_ca_secret_name, follow.tls_secret])
+        .chain([blueprint.certificate_secret_name(), tls.ca_secret_name])
+        .chain([tls.client_ca_secret_name, follow.tls_secret])
         .flatten()
 }
 
@@ -56,7 +57,12 @@ impl UserSecrets<'_> {
 
     pub fn certificate(&self, now: SystemTime) -> FromUser<Supplied> {
         let Some(name) = self.blueprint.certificate_secret_name() else { return Ok(None) };
-        let [ca, certificate, key] = self.tls_files(&name, "spec.tls")?;
+        let [mut ca, certificate, key] = self.tls_files(&name, "spec.tls")?;
+        let tls = self.blueprint.spec.tls.clone().unwrap_or_default();
+        if let Some(other) = &tls.ca_secret_name {
+            let [given, ..] = self.tls_files(other, "spec.tls.caSecretName")?;
+            ca = Some(authorities(other, given.as_ref())?);
+        }
         let names = self.blueprint.announced_names();
         let vetted = Supplied::vet(
             &certificate.unwrap_or_default(),
@@ -65,7 +71,18 @@ impl UserSecrets<'_> {
             &names,
             now,
         );
-        vetted.map(Some).map_err(|flaw| unusable(&name, flaw))
+        vetted.map(Some).map_err(|flaw| {
+            let remedy = match flaw {
+                Flaw::NoAuthority => {
+                    ". Put that root in the ca.crt of another Secret, and name it in spec.tls.caSecretName"
+                }
+                Flaw::MissingNames(_) if tls.server_name.is_none() => {
+                    ". Have them added, or set spec.tls.serverName to a name that it has"
+                }
+                _ => "",
+            };
+            unusable(&name, format!("{flaw}{remedy}"))
+        })
     }
 
     pub fn client_ca(&self, now: SystemTime) -> FromUser<String> {

@@ -8,11 +8,13 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::runtime::reflector::Store;
 use kube::{Api, Resource, ResourceExt};
 use valkey_operator_reconcile::inventory;
-use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState, Shard};
+use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState, PatchedObject, Shard};
 use valkey_operator_resources::foreign::Certificate;
+use valkey_operator_resources::user_metadata::recorded;
 use valkey_operator_resources::{certificate, exporter, extra_services, policy, workload};
 
 use super::Source;
+use crate::added_metadata::AddedMetadata;
 use crate::kubernetes::{Namespaced, call};
 
 pub type States = Vec<(ObjectId, ObjectState)>;
@@ -71,7 +73,7 @@ impl Source<'_> {
             workload::disruption_budget(blueprint, shard.index)
                 .filter(|_| shard.wanted || !matches!(shard.stateful_set, Ok(None)))
         };
-        let (services, budgets, policy, job_policy) = tokio::try_join!(
+        let (services, budgets, policy, job_policy, replicas) = tokio::try_join!(
             try_join_all(services.into_iter().map(|(id, wanted)| self.compare(
                 &caches.services,
                 id,
@@ -88,8 +90,32 @@ impl Source<'_> {
                 policy::network_policy(blueprint)
             ),
             self.compare(&caches.policies, ObjectId::JobPolicy, policy::job_policy(blueprint)),
+            self.valkey_replicas(),
         )?;
-        Ok(services.into_iter().chain(budgets).chain([policy, job_policy]).flatten().collect())
+        let applied =
+            services.into_iter().chain(budgets).chain([policy, job_policy, replicas]).flatten();
+        Ok(applied.chain(self.with_old_metadata(shards)).collect())
+    }
+
+    fn with_old_metadata(&self, shards: &[Shard]) -> States {
+        let added = AddedMetadata::new(self.blueprint, &self.context.caches);
+        let ours = shards.iter().filter(|shard| shard.stateful_set.is_ok());
+        let members = ours.clone().flat_map(|shard| &shard.members);
+        ours.map(|shard| PatchedObject::StatefulSet(shard.index))
+            .chain(members.flat_map(|it| [PatchedObject::Pod(it.id), PatchedObject::Pvc(it.id)]))
+            .chain([PatchedObject::Secrets])
+            .filter(|&object| !added.patches(object).is_empty())
+            .map(|object| (ObjectId::MetadataOf(object), ObjectState::Outdated))
+            .collect()
+    }
+
+    /// A live object may have more than was asked for, so only the record shows that metadata was taken out.
+    fn state_of<K: Namespaced>(&self, live: Option<&K>, wanted: &K) -> ObjectState {
+        let has_other_record = |live: &K| recorded(live.meta()) != recorded(wanted.meta());
+        match object_state(self.blueprint, live, wanted) {
+            ObjectState::Current if live.is_some_and(has_other_record) => ObjectState::Outdated,
+            state => state,
+        }
     }
 
     /// For a kind that may not exist, and so is not watched. Also returns the live object.
@@ -109,11 +135,11 @@ impl Source<'_> {
             || call(definitions.get_metadata_opt(&format!("{}.{}", K::plural(&()), K::group(&()))))
                 .await?
                 .is_some();
-        Ok((exists.then(|| object_state(self.blueprint, live.as_ref(), &wanted)), live))
+        Ok((exists.then(|| self.state_of(live.as_ref(), &wanted)), live))
     }
 
     /// Nothing for an object that is neither wanted nor there.
-    async fn compare<K: Namespaced>(
+    pub(super) async fn compare<K: Namespaced>(
         &self,
         store: &Store<K>,
         id: ObjectId,
@@ -122,11 +148,7 @@ impl Source<'_> {
         Ok(match wanted {
             Some(wanted) => Some((
                 id,
-                object_state(
-                    self.blueprint,
-                    self.find(store, wanted.name_any()).await?.as_deref(),
-                    &wanted,
-                ),
+                self.state_of(self.find(store, wanted.name_any()).await?.as_deref(), &wanted),
             )),
             None => self
                 .cached(store, &id.name(self.blueprint))

@@ -7,6 +7,7 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
+use valkey_operator::admission::admitted_job;
 use valkey_operator_api::{Location, ValkeyCluster, ValkeyClusterSpec, label};
 use valkey_operator_contract::job::files::PATIENCE;
 use valkey_operator_resources::job::serve::{self, Access};
@@ -73,7 +74,8 @@ impl<'a> Server<'a> {
     ) -> Result<T> {
         startup::check_volumes(self.session, folder).await?;
         let (jobs, token) = (self.session.api::<Job>(), hex::encode(rand::random::<[u8; 32]>()));
-        let job = serve::job(&self.blueprint, folder, access, &token)?;
+        let build = |blueprint: &Blueprint| serve::job(blueprint, folder, access, &token);
+        let job = admitted_job(&self.session.client, &self.blueprint, build).await?;
         let name = jobs.create(&PostParams::default(), &job).await?.name_any();
         let outcome = async {
             let spinner = progress::spinner(format!("Opening {}", address(folder)));

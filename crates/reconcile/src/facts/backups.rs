@@ -1,43 +1,19 @@
 //! When backups were taken, and when the next is due.
 
-use chrono::{DateTime, Datelike, Timelike};
-use croner::Cron;
-use croner::parser::{CronParser, Seconds, Year};
+use jiff::tz::TimeZone;
 use valkey_operator_api::{BackupSummary, Promotion, PromotionCause};
 
 use super::Facts;
+use crate::schedule::Schedule;
 use crate::snapshot::Backup;
 use crate::text::time;
 
 const LOSSES_KEPT: usize = 100;
 
-fn parse(schedule: &str) -> Result<Cron, String> {
-    CronParser::builder()
-        .seconds(Seconds::Disallowed)
-        .year(Year::Disallowed)
-        .sloppy_ranges(true)
-        .build()
-        .parse(schedule)
-        .map_err(|error| error.to_string())
-}
-
 /// The latest time that the schedule names, in seconds and as it appears in a name.
 pub fn last_due(schedule: &str, now: i64) -> Result<(i64, String), String> {
-    let cron = parse(schedule)?;
-    let now = DateTime::from_timestamp(now, 0).unwrap_or_default().naive_utc();
-    let due =
-        cron.find_previous_occurrence(&now, true).map_err(|_| "it names no time that exists")?;
-    Ok((
-        due.and_utc().timestamp(),
-        format!(
-            "{}{:02}{:02}{:02}{:02}",
-            due.year(),
-            due.month(),
-            due.day(),
-            due.hour(),
-            due.minute()
-        ),
-    ))
+    let due = Schedule::parse(schedule, TimeZone::UTC)?.latest_until(now)?;
+    Ok((due.timestamp().as_second(), due.strftime("%Y%m%d%H%M").to_string()))
 }
 
 impl Facts {
@@ -59,11 +35,11 @@ impl Facts {
     #[doc(hidden)]
     pub fn next_backup_due(&self) -> Option<i64> {
         let schedule = self.blueprint.spec.backup.as_ref()?.schedule.as_ref()?;
-        let cron = parse(schedule).ok().filter(|_| !self.is_hibernating())?;
+        let schedule =
+            Schedule::parse(schedule, TimeZone::UTC).ok().filter(|_| !self.is_hibernating())?;
         let last = self.backup_summary(&[]).and_then(|summary| summary.last_success_time);
         let Some(last) = last else { return Some(0) };
-        let last = DateTime::from_timestamp(last.0.as_second(), 0)?.naive_utc();
-        Some(cron.find_next_occurrence(&last, false).ok()?.and_utc().timestamp())
+        Some(schedule.first_after(last.0.as_second()).ok()?.timestamp().as_second())
     }
 
     pub(crate) fn backup_summary(&self, promotions: &[Promotion]) -> Option<BackupSummary> {

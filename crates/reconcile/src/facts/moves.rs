@@ -55,6 +55,11 @@ impl Facts {
         &self.pending_moves
     }
 
+    /// Those of them that need not wait for the maintenance window.
+    pub(crate) fn due_moves(&self) -> &[Move<u16>] {
+        if self.is_reshard_held() { &[] } else { &self.pending_moves }
+    }
+
     pub(super) fn find_pending_moves(&self) -> Vec<Move<u16>> {
         let share = |shard: &Shard| Share {
             id: shard.index,

@@ -68,9 +68,9 @@ impl Facts {
             .min_by_key(|shard| (!self.has_current_template(shard), !is_stuck(shard)))
             .filter(|shard| {
                 let has_replica_to_replace = self.primary(shard).is_some()
-                    && shard
-                        .kept()
-                        .all(|member| self.is_in_sync(shard, member) || self.is_stale(member));
+                    && shard.kept().all(|member| {
+                        self.is_in_sync(shard, member) || self.is_outdated_pod(member)
+                    });
                 canary.is_none()
                     && (self.has_current_template(shard)
                         || is_stuck(shard)
@@ -81,7 +81,10 @@ impl Facts {
             let has_nothing_to_lose =
                 self.is_empty_shard(shard) || (self.primary(shard).is_none() && is_stuck(shard));
             let gets_the_canary = first.is_some_and(|first| first.index == shard.index);
+            let is_held = shard.kept().any(|member| self.is_replacement_held(member))
+                && !shard.kept().any(|member| self.is_stale(member));
             blocker.is_none()
+                && !is_held
                 && (!self.is_formed() || is_proven || has_nothing_to_lose || gets_the_canary)
         };
         Some(Rollout {
@@ -92,8 +95,12 @@ impl Facts {
         })
     }
 
-    /// Whether the member's pod must be replaced.
+    /// Whether the member's pod must be replaced, and need not wait for the maintenance window.
     pub(crate) fn is_stale(&self, member: &Member) -> bool {
+        self.is_outdated_pod(member) && !self.is_replacement_held(member)
+    }
+
+    pub(crate) fn is_outdated_pod(&self, member: &Member) -> bool {
         let (Some(pod), Ok(desired)) = (&member.pod, &self.desired) else { return false };
         let is_unresponsive = member.view().is_none()
             && self.has_lasted(Timer::Unanswered(member.id), STUCK)
@@ -112,7 +119,7 @@ impl Facts {
     /// Between the two is a pod whose agent has yet to try new settings.
     pub(crate) fn is_fresh(&self, member: &Member) -> bool {
         member.pod.as_ref().is_some_and(|pod| self.is_of_spec(&pod.revision) && !pod.terminating)
-            && !self.is_stale(member)
+            && !self.is_outdated_pod(member)
     }
 
     pub(crate) fn has_current_template(&self, shard: &Shard) -> bool {
@@ -144,7 +151,7 @@ impl Facts {
             .then_some(&dry_run.outcome)
     }
 
-    fn is_of_spec(&self, revision: &PodRevision) -> bool {
+    pub(super) fn is_of_spec(&self, revision: &PodRevision) -> bool {
         self.desired.as_ref().is_ok_and(|desired| {
             revision.spec_digest == desired.spec_digest
                 && revision.settings == desired.settings_digest
@@ -155,7 +162,7 @@ impl Facts {
         revision.agent_image == self.blueprint.agent_image()
     }
 
-    fn is_stuck(&self, member: &Member) -> bool {
+    pub(super) fn is_stuck(&self, member: &Member) -> bool {
         member.cannot_start() && self.has_lasted(Timer::Down(member.id), STUCK)
     }
 }

@@ -163,6 +163,8 @@ impl Facts {
         note(Timer::Uncovered, self.unowned_slots().is_some_and(|slots| !slots.is_empty()));
         note(if degraded { Timer::Degraded } else { Timer::FullyReplicated }, true);
         note(Timer::NoWriteLeaseSent, true);
+        note(Timer::MemoryOverThreshold, self.memory_percent_over_threshold().is_some());
+        note(Timer::VolumeOverThreshold, self.volume_over_threshold().is_some());
         let services = self
             .objects
             .iter()

@@ -40,7 +40,7 @@ pub fn switchover_candidate<'a>(
         let crowding = (purpose == Purpose::Balance).then(|| facts.crowding(member));
         let is_extra = member.id.ordinal >= facts.blueprint.members_per_shard();
         let is_new = !facts.is_reachable_for_clients(member);
-        (crowding, facts.is_stale(member), is_extra, is_new, Reverse(member.id))
+        (crowding, facts.is_outdated_pod(member), is_extra, is_new, Reverse(member.id))
     });
     let least = match purpose {
         Purpose::Promote(_) | Purpose::RemovePrimary | Purpose::Balance => DiskState::Current,

@@ -20,7 +20,8 @@ const LASTING: Duration = Duration::from_secs(30);
 /// How soon to look again. Kubernetes reports its own changes, but Valkey must be asked.
 pub fn interval(facts: &Facts, plan: &Plan) -> Duration {
     let is_waiting = plan.findings_of(Severity::Waiting).next().is_some();
-    let is_lasting = facts.has_lasted(Timer::Degraded, LASTING) || facts.blueprint.spec.paused;
+    let is_lasting = facts.has_lasted(Timer::Degraded, LASTING)
+        || (facts.blueprint.spec.paused && !facts.has_lasted(Timer::Degraded, Duration::ZERO));
     // Until then there is nobody to ask, and many new clusters would take the processor from their own pods.
     let has_no_pod_yet = !facts.is_formed() && !facts.members().any(Member::is_running);
     let may_need_write_leases = facts.shards.iter().any(|shard| {

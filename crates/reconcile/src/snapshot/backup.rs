@@ -50,6 +50,21 @@ impl Job {
         keep.or(*manual_keep).map(|_| spared)
     }
 
+    #[doc(hidden)]
+    pub fn is_stuck_without_pod(&self) -> bool {
+        matches!(self.state, JobState::Stuck(_)) && self.pod.is_none()
+    }
+
+    /// `event` is the Job's latest.
+    #[doc(hidden)]
+    pub fn quote_refusal(&mut self, event: &super::Event) {
+        if let (JobState::Stuck(stuck), true) = (&mut self.state, event.warning) {
+            stuck.evidence = format!("{}: {}", stuck.evidence, event.message);
+            stuck.fix =
+                "Give it what the namespace demands in spec.jobs, or change that policy.".into();
+        }
+    }
+
     /// What a check or a drill is of.
     pub(crate) fn subject(&self) -> Option<&str> {
         if let Some(Work::Check { subject, .. }) = &self.work { Some(subject) } else { None }

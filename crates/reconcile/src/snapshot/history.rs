@@ -69,6 +69,9 @@ pub(crate) enum Timer {
     Uncovered,
     /// Some external Service has no address.
     Unaddressed,
+    /// Some shard is, by `spec.autoscaling`, like the next for some volume.
+    MemoryOverThreshold,
+    VolumeOverThreshold,
     /// This operator has sent no write lease.
     NoWriteLeaseSent,
     /// In Replication mode, like the next four: a candidate is named, and has not taken over.

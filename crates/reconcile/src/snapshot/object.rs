@@ -24,6 +24,18 @@ pub enum ObjectId {
     JobPolicy,
     Certificate,
     Monitor,
+    ValkeyReplicas,
+    /// The labels and annotations that the spec adds. It is listed only while they are outdated.
+    MetadataOf(PatchedObject),
+}
+
+/// The objects that are changed a field at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum PatchedObject {
+    StatefulSet(u16),
+    Pod(MemberId),
+    Pvc(MemberId),
+    Secrets,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,10 +59,12 @@ pub enum NameConflict {
 impl ObjectId {
     pub fn name(self, blueprint: &Blueprint) -> String {
         match self {
-            Self::ClientService | Self::NetworkPolicy | Self::Certificate | Self::Monitor => {
-                blueprint.name.clone()
-            }
-            Self::FormerServices => self.to_string(),
+            Self::ClientService
+            | Self::NetworkPolicy
+            | Self::Certificate
+            | Self::Monitor
+            | Self::ValkeyReplicas => blueprint.name.clone(),
+            Self::FormerServices | Self::MetadataOf(_) => self.to_string(),
             Self::JobPolicy => policy::job_policy_name(blueprint),
             Self::ExternalService(member) => blueprint.external_service_name(member),
             Self::HeadlessService => blueprint.headless_service_name(),
@@ -69,8 +83,9 @@ impl ObjectId {
         let kind = match self {
             Self::Budget(_) => "PodDisruptionBudget",
             Self::NetworkPolicy | Self::JobPolicy => "NetworkPolicy",
-            Self::FormerServices => return self.to_string(),
+            Self::FormerServices | Self::MetadataOf(_) => return self.to_string(),
             Self::Monitor => "PodMonitor",
+            Self::ValkeyReplicas => "ValkeyReplicas",
             Self::Certificate => "Certificate",
             Self::ClientService
             | Self::HeadlessService
@@ -99,8 +114,21 @@ impl fmt::Display for ObjectId {
             Self::NetworkPolicy => f.write_str("the NetworkPolicy"),
             Self::JobPolicy => f.write_str("the NetworkPolicy for Jobs"),
             Self::Certificate => f.write_str("the Certificate"),
+            Self::ValkeyReplicas => f.write_str("the ValkeyReplicas"),
             Self::Monitor => f.write_str("the PodMonitor"),
             Self::Budget(shard) => write!(f, "shard {shard}'s PodDisruptionBudget"),
+            Self::MetadataOf(object) => write!(f, "the labels and annotations of {object}"),
+        }
+    }
+}
+
+impl fmt::Display for PatchedObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StatefulSet(shard) => write!(f, "shard {shard}'s StatefulSet"),
+            Self::Pod(member) => write!(f, "the pod of {member}"),
+            Self::Pvc(member) => write!(f, "the PVC of {member}"),
+            Self::Secrets => f.write_str("the Secrets"),
         }
     }
 }

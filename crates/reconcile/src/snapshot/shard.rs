@@ -31,6 +31,9 @@ pub struct StatefulSet {
     /// Whether it keeps an earlier template to go back to.
     pub is_canary: bool,
     pub storage: Option<Storage>,
+    /// Whether that template has other labels or annotations than the spec gives PVCs.
+    #[serde(default)]
+    pub has_old_pvc_metadata: bool,
     /// The ordinal that was last added as a spare.
     pub spare: Option<u8>,
     /// Primaries up to this epoch are being replaced.

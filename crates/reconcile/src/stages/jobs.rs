@@ -29,5 +29,7 @@ pub fn change_keyring(facts: &Facts, changes: Vec<KeyringChange>, why: &str) -> 
 
 /// A Job would refuse the data for what the spec has already corrected.
 pub fn has_outdated_pod(facts: &Facts) -> bool {
-    facts.members().any(|member| member.pod.is_some() && !facts.is_fresh(member))
+    facts.members().any(|member| {
+        member.pod.is_some() && !facts.is_fresh(member) && !facts.is_replacement_held(member)
+    })
 }

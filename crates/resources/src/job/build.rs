@@ -7,13 +7,14 @@ use k8s_openapi::api::core::v1::{
     Container, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec, ResourceRequirements,
     Volume,
 };
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use valkey_operator_api::{Location, label};
 use valkey_operator_contract::job::{self, Task, Work};
 
+use super::pod;
 use super::store::store;
-use crate::{Blueprint, DesiredRevision, InvalidSpec, MANAGER, parts, settings};
+use crate::sizing::amounts;
+use crate::{Blueprint, DesiredRevision, InvalidSpec, MANAGER, parts, settings, user_metadata};
 
 /// Kubernetes waits 10 s before the first, and twice as long each time.
 const RETRIES: i32 = 4;
@@ -33,8 +34,9 @@ pub fn build(
     let location = location.unwrap_or(&nowhere);
     blueprint
         .check_service_account("serviceAccountName", location.service_account_name.as_ref())?;
-    let options = blueprint.spec.pod.clone().unwrap_or_default();
-    let scheduling = blueprint.spec.scheduling.clone().unwrap_or_default();
+    let account = blueprint.spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
+    blueprint.check_service_account("spec.pod.serviceAccountName", account)?;
+    let settings = pod::settings(blueprint);
     let is_restore = !matches!(work, Work::Backup { .. } | Work::Serve);
     let (volumes, mounts): (Vec<_>, Vec<_>) = volumes(blueprint, location, is_restore)
         .map(|(volume, path)| (volume.clone(), parts::mount(&volume.name, path)))
@@ -54,21 +56,13 @@ pub fn build(
         env: Some(vec![parts::variable(job::TASK, serde_json::json!(task).to_string())]),
         volume_mounts: Some(mounts),
         resources: Some(resources(blueprint, is_restore)),
+        security_context: Some(parts::container_security(Some(&settings))),
         ..parts::restricted(blueprint)
     };
     let pod = PodSpec {
         containers: vec![container],
         volumes: Some(volumes),
-        restart_policy: Some("Never".into()),
-        security_context: Some(parts::security(&options)),
-        service_account_name: location.service_account_name.clone(),
-        // Clouds mount a token of their own.
-        automount_service_account_token: Some(false),
-        enable_service_links: Some(false),
-        image_pull_secrets: options.image_pull_secrets,
-        node_selector: scheduling.node_selector,
-        tolerations: scheduling.tolerations,
-        ..PodSpec::default()
+        ..pod::spec(blueprint, &settings, location)
     };
     let labels = [
         (label::NAME, job::PROGRAM),
@@ -81,15 +75,21 @@ pub fn build(
             .then_some(("azure.workload.identity/use", "true")),
     );
     let labels = Some(labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect());
+    let own = ObjectMeta { labels: Clone::clone(&labels), ..ObjectMeta::default() };
     let template = PodTemplateSpec {
-        metadata: Some(ObjectMeta { labels: Clone::clone(&labels), ..ObjectMeta::default() }),
+        metadata: Some(user_metadata::add(own, &pod::metadata(blueprint, &settings))),
         spec: Some(pod),
     };
     // A newer operator's image is no reason to begin again.
     let servers = servers.map(|servers| (&servers.spec_digest, &servers.settings_digest));
-    let metadata = blueprint.versioned_metadata(name, &(&task, location, servers));
+    let metadata = match (&blueprint.spec.jobs, &blueprint.spec.common_metadata) {
+        // These count only where they are used, so that the revision of any other Job stays as it was.
+        (None, None) => blueprint.versioned_metadata(name, &(&task, location, servers)),
+        given => blueprint.versioned_metadata(name, &(&task, location, servers, given)),
+    };
+    let specific = blueprint.spec.jobs.as_ref().map(|jobs| &jobs.settings.metadata);
     Ok(Job {
-        metadata: ObjectMeta { labels, ..metadata },
+        metadata: blueprint.with_user_metadata(ObjectMeta { labels, ..metadata }, specific),
         spec: Some(with_retries(template)),
         status: None,
     })
@@ -118,21 +118,20 @@ fn with_retries(template: PodTemplateSpec) -> JobSpec {
 
 /// What restores or copies holds whole values, so it may need as much as a server.
 fn resources(blueprint: &Blueprint, is_restore: bool) -> ResourceRequirements {
-    let amounts = |cpu: &str, memory: Quantity| {
-        [("cpu".to_owned(), Quantity(cpu.into())), ("memory".to_owned(), memory)].into()
-    };
-    let servers = || {
-        settings::memory_limit(blueprint)
-            .ok()
-            .flatten()
-            .map(|bytes| Quantity(bytes.max(SMALLEST_RESTORE_MEMORY).to_string()))
-    };
-    let limit = if is_restore { servers() } else { Some(Quantity("128Mi".into())) };
-    ResourceRequirements {
-        requests: Some(amounts("100m", Quantity("64Mi".into()))),
-        limits: limit.map(|memory| amounts("2", memory)),
-        claims: None,
+    if let Some(given) = blueprint.spec.jobs.as_ref().and_then(|jobs| jobs.resources.clone()) {
+        return given;
     }
+    let servers = || {
+        let bytes = settings::memory_limit(blueprint).ok()??;
+        Some(bytes.max(SMALLEST_RESTORE_MEMORY).to_string())
+    };
+    let limit = if is_restore { servers() } else { Some("128Mi".into()) };
+    let needed = ResourceRequirements {
+        requests: Some(amounts("100m", "64Mi")),
+        limits: limit.map(|memory| amounts("2", &memory)),
+        claims: None,
+    };
+    blueprint.sizing.resources(blueprint, needed)
 }
 
 fn volumes(

@@ -112,14 +112,6 @@ impl ClusterJob {
         let mut job =
             build(blueprint, self.kind().name(blueprint), location.as_ref(), work, Some(&desired))?;
         let spec = job.spec.get_or_insert_default();
-        if location.is_none() {
-            // A NetworkPolicy of the source may admit the cluster's pods by these.
-            let labels =
-                spec.template.metadata.get_or_insert_default().labels.get_or_insert_default();
-            let own =
-                std::mem::replace(labels, blueprint.spec.pod.clone().unwrap_or_default().labels);
-            labels.extend(own);
-        }
         match self.kind() {
             JobKind::Check | JobKind::Drill => {
                 add_server(blueprint, spec.template.spec.get_or_insert_default())
@@ -158,8 +150,11 @@ fn add_server(blueprint: &Blueprint, pod: &mut PodSpec) {
         install(AGENT_CONTAINER, &["install", path::AGENT]),
         install("install-backup", &["copy", &format!("/{PROGRAM}"), &program]),
     ];
-    let modules = modules::init_containers(blueprint)
-        .map(|it| Container { resources: job.resources.clone(), ..it });
+    let modules = modules::init_containers(blueprint).map(|it| Container {
+        resources: job.resources.clone(),
+        security_context: job.security_context.clone(),
+        ..it
+    });
     pod.init_containers = Some(ours.into_iter().chain(modules).collect());
     (job.image, job.command) = (Some(blueprint.container_image()), Some(vec![program]));
     job.volume_mounts

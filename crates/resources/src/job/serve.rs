@@ -34,12 +34,15 @@ pub fn job(
     spec.ttl_seconds_after_finished = Some(KEPT_SECONDS);
 
     // The operator is to take no notice of it, and it has no business with the servers.
-    let labels = &mut spec.template.metadata.get_or_insert_default().labels;
-    labels.get_or_insert_default().remove(label::JOB_OF);
-    labels.get_or_insert_default().insert(label::MANAGED_BY.into(), "kubectl-valkey".into());
+    for metadata in [spec.template.metadata.get_or_insert_default(), &mut job.metadata] {
+        let labels = metadata.labels.get_or_insert_default();
+        labels.remove(label::JOB_OF);
+        labels.insert(label::MANAGED_BY.into(), "kubectl-valkey".into());
+    }
     job.metadata = ObjectMeta {
         generate_name: Some("valkey-files-".into()),
-        labels: labels.clone(),
+        labels: job.metadata.labels.take(),
+        annotations: job.metadata.annotations.take(),
         ..ObjectMeta::default()
     };
     let pod = spec.template.spec.get_or_insert_default();

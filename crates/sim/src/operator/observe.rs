@@ -180,6 +180,7 @@ impl inventory::Objects for Cached<'_> {
             template: self.world.revision(set.template),
             is_canary: set.fallback.is_some(),
             storage: set.template.persistent.then_some(STORAGE),
+            has_old_pvc_metadata: false,
             spare: set.spare,
             revoked_epoch: set.revoked_epoch,
             event: None,

@@ -54,7 +54,7 @@ impl Facts {
     /// A replica holds whatever its primary has, so with less memory it is killed, whatever the policy.
     pub(crate) fn memory_cut(&self, desired: &DesiredRevision) -> Option<Finding> {
         // A new pod's agent sets `maxmemory` by a LimitRange's limit, which the old one may not have.
-        let of_new_pods = self.members().filter(|member| self.is_stale(member));
+        let of_new_pods = self.members().filter(|member| self.is_outdated_pod(member));
         let limits = of_new_pods.filter_map(|member| self.blueprint.max_memory.get(&member.name));
         let capacity = desired.capacity.or(limits.copied().min())?;
         let (primary, view) = self

@@ -12,6 +12,15 @@ use crate::step::Verdict;
 const INTERVAL: Duration = Duration::from_secs(30);
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    let switch = |(primary, candidate): (&Member, &Member)| {
+        let node = primary.node_name().unwrap_or_default();
+        switch_to(facts, candidate, format!("too many primaries are on or near node {node}"))
+    };
+    Vec::from_iter(next_switchover(facts).filter(|_| !facts.holds_planned_work()).map(switch))
+}
+
+/// A primary, and the replica that would be better placed.
+pub fn next_switchover(facts: &Facts) -> Option<(&Member, &Member)> {
     let wanted = facts
         .blueprint
         .spec
@@ -25,7 +34,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         || !facts.has_lasted(Timer::FullyReplicated, INTERVAL)
         || facts.switched_within(INTERVAL)
     {
-        return Vec::new();
+        return None;
     }
     // Every move lowers the cluster's total, so this ends.
     let moves = facts.voting_shards().filter_map(|shard| {
@@ -33,15 +42,5 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         let candidate = switchover_candidate(facts, shard, Purpose::Balance).ok()?;
         (facts.crowding(candidate) < facts.crowding(primary)).then_some((primary, candidate))
     });
-    let worst = moves.max_by_key(|(primary, _)| facts.crowding(primary));
-    let why = |primary: &Member| {
-        format!(
-            "too many primaries are on or near node {}",
-            primary.node_name().unwrap_or_default()
-        )
-    };
-    worst
-        .map(|(primary, candidate)| switch_to(facts, candidate, why(primary)))
-        .into_iter()
-        .collect()
+    moves.max_by_key(|(primary, _)| facts.crowding(primary))
 }

@@ -7,6 +7,7 @@ use valkey_topology::{Endpoint, NodeView, RoleChange};
 
 use super::primary_record::record_primary;
 use crate::facts::Facts;
+use crate::gate::pause;
 use crate::snapshot::{Member, PrimaryRecord, Shard};
 use crate::stages::verdicts::accept_loss_command;
 use crate::step::{Step, Verdict};
@@ -18,6 +19,9 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
             shard.recorded_primary().filter(|(primary, _)| shard.is_recorded(primary))?;
         let record = shard.stored_record().filter(|record| record.candidate.is_none())?.clone();
         match facts.blueprint.source() {
+            source if facts.blueprint.spec.paused && source != record.source => {
+                Some(Verdict::wait(pause::refusal()))
+            }
             Some(source) => follow(facts, shard, primary, view, record, source),
             None => leave(facts, shard, primary, view, record),
         }

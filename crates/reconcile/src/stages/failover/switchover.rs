@@ -10,6 +10,7 @@ use valkey_topology::{Failover, Operation};
 use super::primary_record;
 use crate::facts::Facts;
 use crate::failover::{Purpose, switchover_candidate};
+use crate::gate::pause;
 use crate::snapshot::{FULL_PERCENT, Member, Shard, Timer};
 use crate::stages::requests::close;
 use crate::stages::requests::for_member;
@@ -19,6 +20,10 @@ use crate::step::{Step, Verdict};
 const DISK_REPORT: Duration = Duration::from_secs(2);
 
 pub fn switch_to(facts: &Facts, candidate: &Member, why: String) -> Verdict {
+    // In Replication mode it may begin with a record, which the gate cannot tell from a failover's.
+    if facts.blueprint.spec.paused && !pause::allows_switchover(facts, candidate.id.shard) {
+        return Verdict::wait(pause::refusal());
+    }
     let step =
         candidate.view().filter(|_| !facts.is_switching(candidate.id.shard)).and_then(|view| {
             match facts.is_replication_mode() {

@@ -15,7 +15,7 @@ use crate::text::mebibytes;
 const LONGEST_PAUSE_SECONDS: u64 = 30;
 
 pub fn progress(facts: &Facts) -> Vec<Verdict> {
-    let moves = facts.pending_moves();
+    let moves = facts.due_moves();
     let left: usize = moves.iter().map(|planned| planned.slots.len()).sum();
     let evidence =
         format!("Going to {} shards, with {left} slots yet to move", facts.blueprint.spec.shards);
@@ -40,7 +40,7 @@ pub fn await_moves(facts: &Facts) -> Vec<Verdict> {
 }
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
-    let moves = facts.pending_moves();
+    let moves = facts.due_moves();
     if moves.is_empty() || facts.blueprint.spec.hibernated {
         return Vec::new();
     }

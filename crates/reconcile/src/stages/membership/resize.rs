@@ -57,7 +57,7 @@ pub fn shrink(facts: &Facts) -> Vec<Verdict> {
             .filter(|stateful_set| stateful_set.size > wanted(facts, rollout, shard).0)?;
         remove_highest(facts, shard, stateful_set)
     };
-    facts.active_shards().filter_map(each).collect()
+    facts.active_shards().filter(|shard| !facts.is_shrinking_held(shard)).filter_map(each).collect()
 }
 
 fn wanted(facts: &Facts, rollout: Option<&Rollout>, shard: &Shard) -> (u8, String) {

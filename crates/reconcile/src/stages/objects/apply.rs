@@ -12,8 +12,10 @@ use crate::step::{Step, Verdict};
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     if facts.blueprint.spec.paused {
-        let paused =
-            Finding::new(reason::PAUSED, "The operator changes nothing while spec.paused is set");
+        let paused = Finding::new(
+            reason::PAUSED,
+            "While spec.paused is set, the operator only replaces primaries that fail",
+        );
         verdicts.push(Verdict::warn(paused.fix("Remove spec.paused to resume.")));
     }
     if let Err(invalid) = &facts.desired {

@@ -32,7 +32,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         .collect();
     let canary = waiting
         .iter()
-        .filter(|member| !facts.is_stale(member))
+        .filter(|member| !facts.is_outdated_pod(member))
         .min_by_key(|member| is_primary(member))
         .filter(|_| !facts.members().any(has_them));
     // A change that a scratch server survives can still crash one with data and clients.
@@ -43,7 +43,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
                 || waiting.iter().all(|other| {
                     other.id.shard != member.id.shard
                         || other.id == member.id
-                        || facts.is_stale(other)
+                        || facts.is_outdated_pod(other)
                 })
         }
     };
@@ -69,7 +69,8 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     };
     let mut verdicts: Vec<_> =
         facts.members().filter(|member| member.can_try_settings()).filter_map(each).collect();
-    let cause = facts.members().find_map(|member| match facts.dry_run_outcome(member)? {
+    let mut due = facts.members().filter(|member| !facts.is_replacement_held(member));
+    let cause = due.find_map(|member| match facts.dry_run_outcome(member)? {
         Outcome::NeedsRestart(name) => Some(format!(
             "Valkey cannot change {name} while it runs, so the pods are replaced in turn"
         )),

@@ -6,7 +6,7 @@ use valkey_operator_plan::Finding;
 use valkey_operator_resources::workload::storage;
 
 use crate::facts::{Facts, Rollout};
-use crate::snapshot::{Member, PodError, Shard, StatefulSet};
+use crate::snapshot::{Member, ObjectId, PodError, Shard, StatefulSet};
 use crate::step::{Step, Verdict};
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
@@ -62,7 +62,11 @@ fn update(
     stateful_set: &StatefulSet,
 ) -> Option<Verdict> {
     let (index, uid) = (shard.index, stateful_set.uid.clone());
-    let has_old_pvc_template = stateful_set.storage != storage(&facts.blueprint);
+    // What the PVCs themselves refuse would also keep a new StatefulSet from making any.
+    let is_metadata_accepted =
+        || facts.objects.iter().all(|(id, _)| !matches!(id, ObjectId::MetadataOf(_)));
+    let has_old_pvc_template = stateful_set.storage != storage(&facts.blueprint)
+        || (stateful_set.has_old_pvc_metadata && is_metadata_accepted());
     let orphan_pods = || {
         let step = Step::OrphanStatefulSet { shard: index, uid: uid.clone() };
         may_orphan(facts, shard, stateful_set)
@@ -102,7 +106,7 @@ fn update(
             .desired
             .as_ref()
             .is_ok_and(|desired| desired.spec_digest == stateful_set.template.spec_digest)
-        && !shard.kept().any(|member| facts.is_stale(member));
+        && !shard.kept().any(|member| facts.is_outdated_pod(member));
     Some(match is_live_change {
         true => Verdict::act(Step::SaveShardSettings { shard: index, uid }, "they are in force"),
         false => {

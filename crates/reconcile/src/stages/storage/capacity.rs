@@ -60,7 +60,8 @@ pub fn report(facts: &Facts) -> Vec<Verdict> {
 /// Without one, the server grows until its node runs out of memory.
 pub fn memory_limit(facts: &Facts) -> Vec<Verdict> {
     let is_unlimited = |member: &&Member| {
-        member.pod.as_ref().is_some_and(|pod| pod.memory_limit.is_none()) && !facts.is_stale(member)
+        member.pod.as_ref().is_some_and(|pod| pod.memory_limit.is_none())
+            && !facts.is_outdated_pod(member)
     };
     let finding = Finding::new(
         reason::NO_MEMORY_LIMIT,
