@@ -42,6 +42,17 @@ fn the_chart_installs_what_the_manifests_do() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs Helm: run `cargo xtask test`"]
+fn the_chart_needs_kubernetes_1_30_of_any_vendor() {
+    let installs_on =
+        |version| run("HELM", &["template", "deploy/chart", "--kube-version", version]).is_ok();
+    for version in ["1.30.0", "v1.30.0-eks-036c24b", "v1.30.5-gke.1014001", "v1.34.3+k3s1"] {
+        assert!(installs_on(version), "{version} is refused");
+    }
+    assert!(!installs_on("1.29.15"));
+}
+
+#[test]
 #[ignore = "needs kustomize: run `cargo xtask test`"]
 fn the_kustomize_base_installs_what_the_manifest_does() -> Result<()> {
     let kustomize = |folder: &str| run("KUSTOMIZE", &["build", folder]);
