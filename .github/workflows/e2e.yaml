@@ -53,7 +53,12 @@ jobs:
           cargo xtask kubectl wait --for=condition=Ready --timeout=5m valkeycluster/stored
 
   short-tier:
-    name: The short tier on kind
+    name: The short tier on kind, with Kubernetes ${{ matrix.kubernetes }}
+    strategy:
+      fail-fast: false
+      matrix:
+        # The oldest that the chart allows, and the default.
+        kubernetes: [1.30.13, 1.34.3]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
@@ -66,9 +71,9 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - name: Allow enough file watches for several nodes
         run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
-      - run: cargo xtask e2e --provider kind
+      - run: cargo xtask e2e --provider kind --kubernetes ${{ matrix.kubernetes }}
       - if: failure()
         uses: actions/upload-artifact@v4
         with:
-          name: e2e-artifacts
+          name: e2e-artifacts-${{ matrix.kubernetes }}
           path: target/e2e

@@ -11,8 +11,8 @@ use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use clap::ValueEnum;
+use anyhow::{Result, anyhow};
+use clap::{Args, ValueEnum};
 
 use self::engine::Engine;
 pub use self::node_image::NodeImage;
@@ -43,10 +43,12 @@ pub trait Cluster {
 }
 
 /// What the user has asked for. A cluster that exists keeps whatever was not asked for.
+#[derive(Default)]
 pub struct Shape {
     /// How many nodes run pods.
     pub nodes: Option<u8>,
     pub node_image: Option<NodeImage>,
+    pub ipv6: bool,
 }
 
 impl Shape {
@@ -61,6 +63,23 @@ impl Shape {
 
     fn node_image(&self) -> NodeImage {
         self.node_image.clone().unwrap_or_default()
+    }
+}
+
+/// The flags that say which Kubernetes a new cluster runs.
+#[derive(Args)]
+pub struct Platform {
+    /// A version of Kubernetes, or kind's node image. The other providers take its version
+    #[arg(long, visible_alias = "kubernetes", value_name = "VERSION|IMAGE")]
+    node_image: Option<NodeImage>,
+    /// Give nodes, pods and Services only IPv6 addresses. Needs the local provider
+    #[arg(long)]
+    ipv6: bool,
+}
+
+impl Platform {
+    pub fn with_nodes(&self, nodes: Option<u8>) -> Shape {
+        Shape { nodes, node_image: self.node_image.clone(), ipv6: self.ipv6 }
     }
 }
 
@@ -139,17 +158,15 @@ impl Provider {
     fn suitable(shape: &Shape) -> (Self, String) {
         let has_minikube = MINIKUBE.own().is_some();
         match (Engine::find(), local::check_host()) {
+            _ if shape.ipv6 => (Self::Local, "because only it has IPv6".into()),
             (Ok(_), _) if has_minikube && KIND.check().is_err() => {
                 (Self::Minikube, "because it is installed and kind is not".into())
             }
             (Ok(engine), _) => (Self::Kind, format!("because {engine} is running")),
-            (Err(_), Ok(())) if shape.node_image.is_none() => {
-                (Self::Local, "because Docker cannot be used".into())
-            }
+            (Err(_), Ok(())) => (Self::Local, "because Docker cannot be used".into()),
             (Err(error), _) if has_minikube && minikube::has_another_driver() => {
                 (Self::Minikube, format!("because it has another driver than Docker. {error}"))
             }
-            (Err(_), Ok(())) => (Self::Kind, "because local takes no node image".into()),
             (Err(_), Err(obstacle)) => (
                 Self::Kind,
                 format!("because local, which needs no Docker, cannot run: {obstacle}"),
@@ -159,6 +176,9 @@ impl Provider {
 
     /// Notes what the provider lacks here, and foretells the architecture of its nodes.
     pub fn check(self, shape: &Shape, preflight: &mut Preflight) -> Option<Architecture> {
+        if shape.ipv6 && self != Self::Local {
+            preflight.note(anyhow!("--ipv6 needs --provider local."));
+        }
         let engine = match self {
             Self::Kind => kind::check(shape, preflight),
             Self::Minikube => minikube::check(shape, preflight),
@@ -187,12 +207,18 @@ impl Provider {
         Ok(purpose.folder()?.join(self.to_string()))
     }
 
+    /// The cluster as it is.
     pub fn cluster(self, purpose: Purpose) -> Result<Box<dyn Cluster>> {
+        self.cluster_for(purpose, &Shape::default())
+    }
+
+    /// A cluster that is about to be started with this shape.
+    pub fn cluster_for(self, purpose: Purpose, shape: &Shape) -> Result<Box<dyn Cluster>> {
         let folder = self.folder(purpose)?;
         Ok(match self {
             Self::Kind => Box::new(kind::Kind::new(purpose, folder)?),
             Self::Minikube => Box::new(minikube::Minikube::new(purpose, folder)?),
-            Self::Local => Box::new(local::Local::new(purpose, folder)?),
+            Self::Local => Box::new(local::Local::new(purpose, folder, shape)?),
         })
     }
 }

@@ -60,7 +60,7 @@ impl Setup {
     }
 
     fn start_cluster(&self) -> Result<Started> {
-        let cluster = self.provider.cluster(self.purpose)?;
+        let cluster = self.provider.cluster_for(self.purpose, &self.shape)?;
         cluster.start(&self.shape)?;
         let kubectl = cluster.kubectl()?;
         let nodes = nodes::wait_until_ready(&kubectl)?;

@@ -13,7 +13,7 @@ use crate::kubectl::Kubectl;
 use crate::nodes::{self, Node};
 use crate::preflight::Preflight;
 use crate::provider::existing::Existing;
-use crate::provider::{NodeImage, Provider, Purpose, Shape};
+use crate::provider::{Platform, Provider, Purpose};
 use crate::setup::{self, Setup, Started};
 use crate::tools::clients::CRANE;
 use crate::{host, operator, paths, progress, registry};
@@ -29,11 +29,10 @@ pub struct Options {
     /// How many nodes run pods, each in a zone of its own [default: 1]
     #[arg(long, conflicts_with = "context", value_parser = value_parser!(u8).range(1..=9))]
     nodes: Option<u8>,
-    /// kind's node image, or a version of Kubernetes. minikube takes the version from it
-    #[arg(long, conflicts_with = "context", value_name = "IMAGE")]
-    node_image: Option<NodeImage>,
+    #[command(flatten)]
+    platform: Platform,
     /// Use this context of your kubeconfig, and create no cluster
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["node_image", "ipv6"])]
     context: Option<String>,
     /// Push a release build here, such as registry.example.com/platform, and install it from there
     #[arg(long, requires = "context")]
@@ -77,7 +76,7 @@ fn load_into_own_cluster(options: &Options) -> Result<(Kubectl, String)> {
         let hint = format!("This makes a new cluster. To use yours, pass `--context {context}`.");
         progress::report("cluster", hint);
     }
-    let shape = Shape { nodes: options.nodes, node_image: options.node_image.clone() };
+    let shape = options.platform.with_nodes(options.nodes);
     let setup = Setup::check(Preflight::default(), options.provider, purpose, shape)?;
     let (Started { cluster, kubectl, nodes }, build) =
         setup.start(OPERATOR_PROGRAMS, options.profile())?;

@@ -15,7 +15,7 @@ use crate::nodes::earlier_builds;
 use crate::nodes::images::{self, Check};
 use crate::preflight::{Preflight, problem};
 use crate::process::Run as _;
-use crate::provider::{NodeImage, Provider, Purpose, Shape};
+use crate::provider::{Platform, Provider, Purpose};
 use crate::setup::{self, Setup, Started};
 use crate::tools::{self, conda};
 use crate::{files, host, operator, paths, progress};
@@ -43,9 +43,8 @@ pub struct ClusterOptions {
     /// What makes the cluster [default: the one that suits this machine]
     #[arg(long)]
     provider: Option<Provider>,
-    /// kind's node image, or a version of Kubernetes. minikube takes the version from it
-    #[arg(long, value_name = "IMAGE")]
-    node_image: Option<NodeImage>,
+    #[command(flatten)]
+    platform: Platform,
     /// Leave the cluster running after a success too, so that the next run starts sooner
     #[arg(long)]
     keep: bool,
@@ -77,7 +76,7 @@ impl ClusterOptions {
             ));
         }
         preflight.check(conda::micromamba());
-        let shape = Shape { nodes: Some(NODE_COUNT), node_image: self.node_image.clone() };
+        let shape = self.platform.with_nodes(Some(NODE_COUNT));
         let setup = Setup::check(preflight, self.provider, PURPOSE, shape)?;
         let (nodes, own) = (setup.builder.architecture, host::architecture()?);
         ensure!(

@@ -16,6 +16,7 @@ mod programs;
 mod relay;
 mod sandbox;
 mod state;
+mod variant;
 mod volumes;
 
 use std::path::{Path, PathBuf};
@@ -23,12 +24,14 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fs, panic, thread};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 
+use self::network::Network;
 use self::node::Node;
 use self::programs::Programs;
 use self::state::State;
+use self::variant::Variant;
 use super::{Cluster, Purpose, Shape};
 use crate::kubectl::Kubectl;
 use crate::preflight::Preflight;
@@ -63,11 +66,9 @@ impl Daemon {
 pub fn check(shape: &Shape, preflight: &mut Preflight) {
     preflight.check(check_host().context(CANNOT_RUN));
     preflight.check(conda::micromamba());
-    if shape.node_image.is_some() {
-        preflight.note(anyhow!(
-            "The local provider runs one version of Kubernetes and no node image. Leave out \
-             --node-image, or choose kind or minikube with --provider."
-        ));
+    preflight.check(Variant::choose(shape, None));
+    if shape.ipv6 {
+        preflight.check(check_ipv6());
     }
 }
 
@@ -90,16 +91,31 @@ pub fn check_host() -> Result<()> {
     Ok(())
 }
 
+fn check_ipv6() -> Result<()> {
+    ensure!(Path::new("/proc/net/if_inet6").exists(), "--ipv6 needs a kernel that has IPv6 on.");
+    Ok(())
+}
+
 pub struct Local {
     purpose: Purpose,
     state: State,
+    variant: Variant,
     programs: Programs,
 }
 
 impl Local {
-    pub fn new(purpose: Purpose, folder: PathBuf) -> Result<Self> {
+    pub fn new(purpose: Purpose, folder: PathBuf, shape: &Shape) -> Result<Self> {
         check_host().context(CANNOT_RUN)?;
-        Ok(Self { purpose, state: State::new(folder), programs: Programs::install()? })
+        let state = State::new(folder);
+        // A cluster that never started, as with a version that cannot run, leaves no choice behind.
+        let present = Variant::recorded(&state).filter(|_| state.created_marker().exists());
+        let variant = Variant::choose(shape, present)?;
+        let programs = Programs::install(&variant.kubernetes)?;
+        Ok(Self { purpose, state, variant, programs })
+    }
+
+    fn network(&self) -> Network {
+        self.variant.network
     }
 
     fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
@@ -133,6 +149,7 @@ impl Local {
 
     fn create(&self, node_count: u8, images: &[PathBuf]) -> Result<()> {
         self.state.create()?;
+        self.variant.record(&self.state)?;
         for number in 1..=node_count {
             files::create_folder(&Node { cluster: self, number }.path(""))?;
         }
@@ -143,7 +160,7 @@ impl Local {
     }
 
     fn wait_until_ready(&self) -> Result<()> {
-        network::route_services(self)?;
+        self.network().route_services(self)?;
         let kubectl = self.kubectl()?;
         wait::until("the nodes to be ready", PATIENCE, || {
             kubectl
@@ -164,10 +181,14 @@ impl Local {
 
 impl Cluster for Local {
     fn start(&self, shape: &Shape) -> Result<()> {
-        let name = self.purpose.cluster_name();
+        let (name, variant) = (self.purpose.cluster_name(), &self.variant);
         Programs::install_on_host()?;
         if self.is_usable()? {
-            progress::report("cluster", format!("Reusing {name}"));
+            if let Some(present) = Variant::recorded(&self.state) {
+                let difference = format!("runs {present}, and not {variant}");
+                self.purpose.ensure_unchanged(present == *variant, difference)?;
+            }
+            progress::report("cluster", format!("Reusing {name}, with {variant}"));
             self.on_all_nodes(|node| node.power_on(&[]))?;
             return self.wait_until_ready();
         }
@@ -179,7 +200,7 @@ impl Cluster for Local {
             self.remove()?;
         }
         let images = images::install(&self.programs)?;
-        progress::report("cluster", format!("Starting {name}"));
+        progress::report("cluster", format!("Starting {name}, with {variant}"));
         if let Err(error) = self.create(shape.node_count(), &images) {
             self.stop()?;
             let logs = self.state.logs();
@@ -220,11 +241,11 @@ impl Cluster for Local {
 
     fn power_off(&self, node: &str) -> Result<()> {
         self.node(node)?.power_off()?;
-        network::route_services(self)
+        self.network().route_services(self)
     }
 
     fn power_on(&self, node: &str) -> Result<()> {
         self.node(node)?.power_on(&[])?;
-        network::route_services(self)
+        self.network().route_services(self)
     }
 }

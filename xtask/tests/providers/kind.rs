@@ -36,7 +36,7 @@ fn several_nodes_are_workers_in_zones() {
 #[test]
 fn a_cluster_that_exists_is_restarted_and_never_passes_for_another_shape() {
     let computer = computer().with_raised_inotify_limits();
-    computer.succeeds("deploy --node-image v1.33.7");
+    computer.succeeds("deploy --kubernetes 1.33.7");
     assert_eq!(computer.cluster(KIND_CONTEXT).version, "kindest/node:v1.33.7");
     computer.change(|it| it.clusters.get_mut(KIND_CONTEXT).unwrap().nodes[0].is_stopped = true);
     computer.succeeds("deploy");

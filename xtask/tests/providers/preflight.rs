@@ -113,10 +113,16 @@ fn a_mac_hears_at_once_that_the_suites_need_linux() {
 }
 
 #[test]
-fn the_local_provider_takes_no_node_image() {
+fn the_local_provider_takes_only_a_version_from_the_node_image() {
     let computer = Computer::ubuntu(&[]);
     mentions(
-        &computer.refuses("deploy --provider local --node-image v1.33.7"),
-        &["cannot run here", "micromamba is not in PATH", "Leave out --node-image"],
+        &computer.refuses("deploy --provider local --node-image kindest/node:latest"),
+        &["cannot run here", "micromamba is not in PATH", "--kubernetes 1.30.3"],
     );
+}
+
+#[test]
+fn ipv6_needs_the_local_provider() {
+    let computer = Computer::ubuntu(&["docker", "kind", "kubectl"]);
+    mentions(&computer.refuses("deploy --provider kind --ipv6"), &["needs --provider local"]);
 }

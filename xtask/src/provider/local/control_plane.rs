@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::credentials::{self, Credentials};
-use super::network::{self, API_SERVER, CONTROL_PLANE, SERVICE_RANGE};
+use super::network::API_PORT;
 use super::sandbox::Sandbox;
 use super::{Local, PATIENCE, volumes};
 use crate::process::Run;
@@ -37,7 +37,7 @@ pub fn start(cluster: &Local) -> Result<()> {
     let (search_path, log) = (cluster.programs.search_path(), state.open_log("sandbox")?);
     let sandbox = Sandbox::create(None, &state.path(RECORD), search_path, log)?;
     sandbox.run("hostname control-plane")?;
-    network::create_bridge(&sandbox)?;
+    cluster.network().create_bridge(&sandbox)?;
 
     let control_plane = ControlPlane { cluster, sandbox, credentials };
     control_plane.start_etcd()?;
@@ -91,11 +91,12 @@ impl ControlPlane<'_> {
         let audit_policy = state.write("audit.json", audit_policy.to_string())?;
         let issuer =
             format!("https://kubernetes.default.svc.{}", self.cluster.purpose.dns_domain());
+        let network = self.cluster.network();
         self.daemon("kube-apiserver")?
             .args(["--etcd-servers", "http://127.0.0.1:2379"])
-            .args(["--advertise-address", &CONTROL_PLANE.to_string()])
-            .args(["--secure-port", &API_SERVER.port().to_string()])
-            .args(["--service-cluster-ip-range", SERVICE_RANGE])
+            .args(["--advertise-address", &network.control_plane().to_string()])
+            .args(["--secure-port", &API_PORT.to_string()])
+            .args(["--service-cluster-ip-range", network.service_range()])
             .args(["--kubelet-preferred-address-types", "InternalIP"])
             .args(["--authorization-mode", "RBAC"])
             // Some distributions turn this on, and it asks more of an operator's RBAC.
@@ -133,12 +134,13 @@ impl ControlPlane<'_> {
     fn start_dns(&self) -> Result<()> {
         let (state, purpose) = (&self.cluster.state, self.cluster.purpose);
         let (domain, context) = (purpose.dns_domain(), purpose.cluster_name());
-        let kubeconfig = state.inner_kubeconfig();
+        let (kubeconfig, address) =
+            (state.inner_kubeconfig(), self.cluster.network().control_plane());
         let corefile = format!(
             ".:53 {{
-                bind {CONTROL_PLANE}
+                bind {address}
                 cache 30
-                kubernetes {domain} in-addr.arpa {{
+                kubernetes {domain} in-addr.arpa ip6.arpa {{
                     kubeconfig {kubeconfig:?} {context}
                     pods insecure
                 }}
@@ -147,7 +149,7 @@ impl ControlPlane<'_> {
         self.daemon("coredns")?.arg("-conf").arg(state.write("Corefile", corefile)?).run()?;
 
         // The host's resolver is out of reach. Nodes inherit this mount.
-        let resolver = format!("nameserver {CONTROL_PLANE}\nsearch svc.{domain} {domain}\n");
+        let resolver = format!("nameserver {address}\nsearch svc.{domain} {domain}\n");
         let resolver = state.write("resolv.conf", resolver)?;
         self.sandbox.bind(&resolver, "/etc/resolv.conf")
     }

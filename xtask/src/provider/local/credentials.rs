@@ -7,7 +7,6 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::json;
 
-use super::network::{API_SERVER, API_SERVICE, CONTROL_PLANE};
 use super::{Local, SIGNATURE};
 use crate::files;
 use crate::process::Run;
@@ -32,11 +31,13 @@ pub fn create(cluster: &Local, relay: SocketAddr) -> Result<Credentials> {
 
     let certify = format!("req -x509 -days 3650 -noenc -newkey ec {CURVE}");
     openssl(&format!("{certify} -subj /CN=local-cluster-authority -keyout ca.key -out ca.crt"))?;
+    let network = cluster.network();
+    let (control_plane, api_service) = (network.control_plane(), network.api_service());
     let (localhost, domain) = (Ipv4Addr::LOCALHOST, cluster.purpose.dns_domain());
     openssl(&format!(
         "{certify} -subj /CN=kube-apiserver -keyout server.key -out server.crt -CA ca.crt \
          -CAkey ca.key -addext basicConstraints=critical,CA:FALSE \
-         -addext subjectAltName=IP:{localhost},IP:{CONTROL_PLANE},IP:{API_SERVICE},\
+         -addext subjectAltName=IP:{localhost},IP:{control_plane},IP:{api_service},\
          DNS:kubernetes.default.svc,DNS:kubernetes.default.svc.{domain}"
     ))?;
     openssl(&format!("genpkey -algorithm EC {CURVE} -out sa.key"))?;
@@ -54,7 +55,7 @@ pub fn create(cluster: &Local, relay: SocketAddr) -> Result<Credentials> {
 
     let name = cluster.purpose.cluster_name();
     for (path, address) in
-        [(state.inner_kubeconfig(), API_SERVER.into()), (state.host_kubeconfig(), relay)]
+        [(state.inner_kubeconfig(), network.api_server()), (state.host_kubeconfig(), relay)]
     {
         let entry = json!({
             "server": format!("https://{address}"),

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::sandbox::Sandbox;
-use super::{Local, PATIENCE, control_plane, network, node_config, node_mounts};
+use super::{Local, PATIENCE, control_plane, node_config, node_mounts};
 use crate::process::Run;
 use crate::provider::{ZONE_LABEL, zone};
 use crate::wait;
@@ -64,7 +64,8 @@ impl Node<'_> {
         let (record, log) = (self.path("sandbox.json"), state.open_log("sandbox")?);
         let sandbox = Sandbox::create(Some(&control), &record, programs.search_path(), log)?;
         sandbox.run(&format!("hostname {}", self.name()))?;
-        network::connect(&control, self, &sandbox)?;
+        let network = self.cluster.network();
+        network.connect(&control, self, &sandbox)?;
         node_mounts::mount_all(self, &sandbox)?;
 
         self.daemon("containerd")?.arg("--config").arg(node_config::containerd(self)?).run()?;
@@ -76,13 +77,13 @@ impl Node<'_> {
             .arg(node_config::kubelet(self)?)
             .arg("--kubeconfig")
             .arg(state.inner_kubeconfig())
-            .arg(format!("--node-ip={}", network::node_address(self.number)))
+            .arg(format!("--node-ip={}", network.node_address(self.number)))
             .arg(format!("--node-labels={ZONE_LABEL}={}", zone(self.number)))
             .run()?;
         self.daemon("kube-proxy")?
             .arg("--kubeconfig")
             .arg(state.inner_kubeconfig())
-            .args(["--cluster-cidr", network::POD_RANGE])
+            .args(["--cluster-cidr", network.pod_range()])
             // The defaults would change settings that belong to the host.
             .args(["--conntrack-max-per-core=0", "--oom-score-adj=0"])
             .run()

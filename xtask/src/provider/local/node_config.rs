@@ -6,7 +6,6 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::images::PAUSE;
-use super::network;
 use super::node::Node;
 use crate::files;
 
@@ -23,7 +22,7 @@ pub fn containerd(node: &Node) -> Result<PathBuf> {
             "bridge": "cni0",
             "isDefaultGateway": true,
             "hairpinMode": true,
-            "ipam": {"type": "host-local", "subnet": network::pod_range_of(node.number)},
+            "ipam": {"type": "host-local", "subnet": node.cluster.network().pod_range_of(node.number)},
         }],
     });
     files::write(&cni_config.join("pods.conflist"), pod_network.to_string())?;
@@ -57,7 +56,7 @@ pub fn kubelet(node: &Node) -> Result<PathBuf> {
         // The kubelet's port exists only on the cluster's private network.
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
-        "clusterDNS": [network::CONTROL_PLANE],
+        "clusterDNS": [node.cluster.network().control_plane()],
         "clusterDomain": node.cluster.purpose.dns_domain(),
         "resolvConf": "",
         // Makes the kubelet put up with a kernel that it cannot configure.

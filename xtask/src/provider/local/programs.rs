@@ -6,15 +6,9 @@ use anyhow::Result;
 
 use crate::tools::{conda, debian};
 
-const FROM_CONDA: &[&str] = &[
-    "kubernetes-server=1.34.3",
-    "kubernetes-client=1.34.3",
-    "cni-plugins=1.3.0",
-    "coredns=1.8.4",
-    "crun=1.27",
-];
+const FROM_CONDA: &[&str] = &["cni-plugins=1.3.0", "coredns=1.8.4", "crun=1.27"];
 
-/// etcd comes from Debian 13, because before 3.5.13 it makes this API server fail watches.
+/// etcd comes from Debian 13, because before 3.5.13 it makes a recent API server fail watches.
 const FROM_DEBIAN: &[&str] =
     &["busybox-static/bookworm", "catatonit/bookworm", "containerd/bookworm", "etcd-server/trixie"];
 
@@ -30,10 +24,13 @@ impl Programs {
         debian::install(ON_HOST)
     }
 
-    /// Installs all but those on the host.
-    pub fn install() -> Result<Self> {
+    /// Installs all but those on the host. Each version of Kubernetes has a folder of its own.
+    pub fn install(version: &str) -> Result<Self> {
+        let kubernetes = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+        let mut packages = Vec::from_iter(kubernetes.iter().map(String::as_str));
+        packages.extend(FROM_CONDA);
         Ok(Self {
-            conda: conda::environment("kubernetes", FROM_CONDA)?,
+            conda: conda::environment(&format!("kubernetes-{version}"), &packages)?,
             debian: debian::unpack("node", FROM_DEBIAN)?,
         })
     }

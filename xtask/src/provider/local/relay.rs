@@ -3,14 +3,14 @@
 //! A socket stays in the network where it was made. This process runs inside the cluster, and its
 //! standard input is a socket that listens on the host's loopback.
 
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::time::Duration;
 use std::{io, thread};
 
 use anyhow::{Context, Result};
 
-use super::network::API_SERVER;
+use super::network::API_PORT;
 
 pub fn serve() -> Result<()> {
     let listener = TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -28,7 +28,7 @@ pub fn serve() -> Result<()> {
 }
 
 fn forward(client: &TcpStream) -> io::Result<()> {
-    let server = &TcpStream::connect(API_SERVER)?;
+    let server = &TcpStream::connect((Ipv4Addr::LOCALHOST, API_PORT))?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let copy = |mut from: &TcpStream, mut to: &TcpStream| {
