@@ -126,9 +126,33 @@ pub fn object_state<K: Namespaced>(
 ) -> ObjectState {
     match live.map(|live| (inventory::name_conflict(live.meta(), blueprint), live)) {
         Some((Some(name_conflict), _)) => ObjectState::Conflict(name_conflict),
-        Some((None, live)) if inventory::covers(&json!(live), &json!(wanted)) => {
-            ObjectState::Current
-        }
+        Some((None, live)) if is_applied(&json!(live), json!(wanted)) => ObjectState::Current,
         _ => ObjectState::Outdated,
+    }
+}
+
+/// Kubernetes 1.30 drops a Service's `trafficDistribution` in silence, so applying it again would
+/// never end. The revision in the annotations still shows whether it has been offered.
+fn is_applied(live: &Value, mut wanted: Value) -> bool {
+    const GATED: &str = "trafficDistribution";
+    if live["spec"][GATED].is_null()
+        && let Some(Value::Object(spec)) = wanted.get_mut("spec")
+    {
+        spec.remove(GATED);
+    }
+    inventory::covers(live, &wanted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_that_the_api_server_drops_is_not_applied_for_ever() {
+        let wanted = json!({"spec": {"type": "ClusterIP", "trafficDistribution": "PreferClose"}});
+        let is_current = |spec| is_applied(&json!({"spec": spec}), wanted.clone());
+        assert!(is_current(json!({"type": "ClusterIP"})));
+        assert!(!is_current(json!({"type": "NodePort"})));
+        assert!(!is_current(json!({"type": "ClusterIP", "trafficDistribution": "PreferSameNode"})));
     }
 }
