@@ -123,6 +123,7 @@ impl Source<'_> {
                 &service,
                 node.as_deref(),
                 domain.map(|domain| format!("{key}.{domain}")),
+                !blueprint.is_replication_mode(),
             );
             Some((key.clone(), address.or_else(|| last.remove(&key).filter(|_| node.is_none()))?))
         };

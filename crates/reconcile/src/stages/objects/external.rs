@@ -44,8 +44,14 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         }
         let name = object.name(blueprint);
         let evidence = format!("Service {name} has no outside address yet");
+        let on_ipv6 = match member {
+            Some(_) => {
+                " Valkey cannot announce an IPv6 address, so on IPv6 set spec.externalAccess.domain."
+            }
+            None => "",
+        };
         let fix = format!(
-            "See kubectl describe service {name}. A LoadBalancer needs a cloud or a controller that provides one."
+            "See kubectl describe service {name}. A LoadBalancer needs a cloud or a controller that provides one.{on_ipv6}"
         );
         let finding = Finding::new(reason::NO_EXTERNAL_ADDRESS, evidence).fix(fix);
         Some(if facts.has_lasted(Timer::Unaddressed, ADDRESS_TIMEOUT) {
