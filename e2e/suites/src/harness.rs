@@ -11,10 +11,12 @@ mod memory;
 mod operator;
 mod pods;
 mod site;
+mod support;
 mod tools;
 mod world;
 mod writer;
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -25,6 +27,7 @@ pub use cluster::Cluster;
 pub use issuer::Issuer;
 pub use operator::OPERATOR_NAMESPACE;
 pub use site::Site;
+pub use support::Unsupported;
 pub use tools::run;
 pub use world::World;
 pub use writer::Writer;
@@ -62,6 +65,11 @@ pub fn mentions(text: &str, parts: &[&str]) -> Result<()> {
         ensure!(text.contains(part), "{part:?} is not in {text:.2000}");
     }
     Ok(())
+}
+
+/// An IPv6 address gets its brackets.
+pub fn with_port(ip: &str, port: u16) -> Result<String> {
+    Ok(SocketAddr::new(ip.parse()?, port).to_string())
 }
 
 /// The error of something that must fail.

@@ -14,6 +14,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, ResourceExt};
 
+use super::faults::ALLOW_NEIGHBOURS;
 use super::{Site, World};
 
 const CLEAR: &str = "table ip policies; delete table ip policies;";
@@ -53,9 +54,7 @@ impl World<'_> {
 }
 
 fn load(site: &Site, table: &str) -> Result<()> {
-    site.nodes.iter().try_for_each(|node| {
-        site.node_shell(node, &format!("echo '{CLEAR} {table}' | nft -f -")).map(drop)
-    })
+    site.nodes.iter().try_for_each(|node| site.load_rules(node, &format!("{CLEAR} {table}")))
 }
 
 struct Inventory<'a> {
@@ -124,7 +123,7 @@ impl Inventory<'_> {
             }
         }
         Ok(format!(
-            "chain {direction}s {{ type filter hook forward priority -5; ct state established,related accept; {allowed}{isolated} }};"
+            "chain {direction}s {{ type filter hook forward priority -5; ct state established,related accept; {ALLOW_NEIGHBOURS} {allowed}{isolated} }};"
         ))
     }
 

@@ -9,6 +9,9 @@ use super::{Cluster, Site, World, eventually};
 
 const TABLE: &str = "ip e2e";
 
+/// IPv6 finds its neighbours with packets that a filter sees, where IPv4 has ARP.
+pub(super) const ALLOW_NEIGHBOURS: &str = "meta l4proto ipv6-icmp accept;";
+
 impl Cluster<'_> {
     /// `kill -9` of the server alone. Its agent sees it die.
     pub fn kill_server(&self, pod: &str) -> Result<()> {
@@ -143,7 +146,9 @@ impl World<'_> {
     /// Drops the pod traffic that matches any of these nftables expressions, on every node, until [`heal`](Self::heal).
     pub fn drop_traffic(&self, matches: &[&str]) -> Result<()> {
         let rules: String = matches.iter().map(|rule| format!("{rule} drop; ")).collect();
-        self.add_rules(&format!("chain cut {{ type filter hook forward priority -10; {rules} }}"))
+        self.add_rules(&format!(
+            "chain cut {{ type filter hook forward priority -10; {ALLOW_NEIGHBOURS} {rules} }}"
+        ))
     }
 
     /// Cuts a pod off from every other pod. The kubelet still reaches it.
@@ -190,9 +195,7 @@ impl World<'_> {
     fn add_rules_on(&self, nodes: &[String], chain: &str) -> Result<()> {
         self.afterwards(heal);
         nodes.iter().try_for_each(|node| {
-            self.site
-                .node_shell(node, &format!("echo 'table {TABLE} {{ {chain}; }}' | nft -f -"))
-                .map(drop)
+            self.site.load_rules(node, &format!("table {TABLE} {{ {chain}; }}"))
         })
     }
 
@@ -202,9 +205,9 @@ impl World<'_> {
 }
 
 fn heal(site: &Site) -> Result<()> {
-    site.nodes.iter().try_for_each(|node| {
-        site.node_shell(node, &format!("nft add table {TABLE}; nft delete table {TABLE}")).map(drop)
-    })
+    site.nodes
+        .iter()
+        .try_for_each(|node| site.load_rules(node, &format!("table {TABLE}; delete table {TABLE}")))
 }
 
 fn power_on(site: &Site, node: &str) -> Result<()> {

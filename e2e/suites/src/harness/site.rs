@@ -1,4 +1,5 @@
 use std::io::Write;
+use std::net::IpAddr;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +17,8 @@ pub struct Site {
     pub client: Client,
     /// The schedulable nodes. The first is never harmed, so writers run there.
     pub nodes: [String; 3],
+    /// Whether its addresses are IPv6.
+    pub is_ipv6: bool,
     runtime: Runtime,
 }
 
@@ -41,8 +44,9 @@ impl Site {
         let is_worker =
             |node: &&Node| !node.labels().contains_key("node-role.kubernetes.io/control-plane");
         let names: Vec<_> = nodes.iter().filter(is_worker).map(ResourceExt::name_any).collect();
+        let is_ipv6 = nodes.iter().filter_map(first_address).any(|ip| ip.is_ipv6());
         let nodes = names.try_into().ok().context("the suites need three worker nodes")?;
-        Ok(Self { target, client, nodes, runtime })
+        Ok(Self { target, client, nodes, is_ipv6, runtime })
     }
 
     pub fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
@@ -83,6 +87,14 @@ impl Site {
         self.on_node(node, &["exec", "--", "sh", "-ec", script])
     }
 
+    /// Loads nftables rules. They are written for IPv4, and `ip` becomes `ip6` where it must.
+    pub fn load_rules(&self, node: &str, rules: &str) -> Result<()> {
+        let family = if self.is_ipv6 { "ip6" } else { "ip" };
+        let words = rules.split(' ').map(|word| if word == "ip" { family } else { word });
+        let rules = Vec::from_iter(words).join(" ");
+        self.node_shell(node, &format!("echo '{rules}' | nft -f -")).map(drop)
+    }
+
     /// Stops everything on the node at once, with no chance to clean up.
     pub fn power_off(&self, node: &str) -> Result<()> {
         self.on_node(node, &["power-off"]).map(drop)
@@ -99,4 +111,9 @@ impl Site {
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
+}
+
+/// On a node of both families, that is the one of its pods' first address.
+fn first_address(node: &Node) -> Option<IpAddr> {
+    node.status.as_ref()?.addresses.iter().flatten().find_map(|it| it.address.parse().ok())
 }

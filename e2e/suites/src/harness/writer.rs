@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Cluster, World, eventually};
+use super::{Cluster, World, eventually, with_port};
 
 const KEYS: u64 = 3000;
 
@@ -37,7 +37,7 @@ impl<'a> Cluster<'a> {
     pub fn writer(&self) -> Result<Writer<'a>> {
         let (world, pod) = (self.world, format!("writer-{}", self.name));
         let service =
-            format!("{}:6379", world.field(&format!("service/{}", self.name), ".spec.clusterIP")?);
+            with_port(&world.field(&format!("service/{}", self.name), ".spec.clusterIP")?, 6379)?;
         let container = json!({
             "name": "writer",
             "image": self.world.site.target.images.tools,

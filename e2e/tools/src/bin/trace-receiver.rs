@@ -12,7 +12,7 @@ use prost::Message;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     Ok(axum::serve(
-        tokio::net::TcpListener::bind("0.0.0.0:4318").await?,
+        tokio::net::TcpListener::bind("[::]:4318").await?,
         Router::new().route("/v1/traces", post(receive)),
     )
     .await?)

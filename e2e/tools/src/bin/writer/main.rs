@@ -57,7 +57,7 @@ async fn main() -> Result<()> {
         .route("/preload/{keys}", get(preload))
         .route("/flood/{per_second}/{keys}", get(set_flood))
         .route("/verify", get(verify));
-    Ok(axum::serve(tokio::net::TcpListener::bind("0.0.0.0:8080").await?, routes.with_state(shared))
+    Ok(axum::serve(tokio::net::TcpListener::bind("[::]:8080").await?, routes.with_state(shared))
         .await?)
 }
 
