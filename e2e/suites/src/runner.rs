@@ -9,7 +9,7 @@ use valkey_operator_e2e_contract::is_chosen;
 use anyhow::{Result, anyhow, ensure};
 
 use crate::Target;
-use crate::harness::{Site, World};
+use crate::harness::{Site, Unsupported, World};
 use crate::load;
 
 const SIDE_BY_SIDE: usize = 4;
@@ -47,9 +47,8 @@ pub fn choose(mut cases: Vec<Case>, filter: Option<String>) -> Result<Vec<Case>>
 
 pub fn run(target: Target, cases: Vec<Case>) -> Result<()> {
     let (alone, shared): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.alone);
-    let total = cases.len();
     let site = Site::connect(target)?;
-    let failed = Mutex::new(Vec::new());
+    let verdicts = Mutex::new(Vec::new());
     let run_all = |cases: Vec<_>, workers: usize| {
         let (queue, running) = (Mutex::new(cases.into_iter()), AtomicUsize::new(0));
         let admit = || {
@@ -62,9 +61,8 @@ pub fn run(target: Target, cases: Vec<Case>) -> Result<()> {
         };
         let work = || {
             while let Some(case) = admit() {
-                if !passes(&site, &case.name, case.alone, case.run) {
-                    failed.lock().iter_mut().for_each(|failed| failed.push(case.name.as_str()));
-                }
+                let verdict = judge(&site, &case.name, case.alone, case.run);
+                verdicts.lock().iter_mut().for_each(|all| all.push((case.name.as_str(), verdict)));
                 running.fetch_sub(1, Ordering::Relaxed);
             }
         };
@@ -72,27 +70,44 @@ pub fn run(target: Target, cases: Vec<Case>) -> Result<()> {
     };
     run_all(shared, SIDE_BY_SIDE);
     run_all(alone, 1);
-    let failed = failed.into_inner().map_err(|_| anyhow!("a worker panicked"))?;
-    println!("e2e: {} passed, {} failed", total - failed.len(), failed.len());
+    let verdicts = verdicts.into_inner().map_err(|_| anyhow!("a worker panicked"))?;
+    let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped]
+        .map(|wanted| Vec::from_iter(verdicts.iter().filter(|it| it.1 == wanted).map(|it| it.0)));
+    println!("e2e: {} passed, {} failed, {} skipped", passed.len(), failed.len(), skipped.len());
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     Ok(())
 }
 
 pub fn passes(site: &Site, name: &str, alone: bool, run: impl Fn(&World) -> Result<()>) -> bool {
+    judge(site, name, alone, run) != Verdict::Failed
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+fn judge(site: &Site, name: &str, alone: bool, run: impl Fn(&World) -> Result<()>) -> Verdict {
     let began = Instant::now();
     let outcome = World::enter(site, alone).and_then(|world| {
         let outcome = catch_unwind(AssertUnwindSafe(|| run(&world)))
             .unwrap_or_else(|_| Err(anyhow!("an assertion failed")));
-        if outcome.is_err() {
+        if outcome.as_ref().is_err_and(|error| !error.is::<Unsupported>()) {
             world.keep_evidence(name);
         }
         outcome.and(world.leave())
     });
-    match &outcome {
-        Ok(()) => println!("ok      {name} ({:.0?})", began.elapsed()),
-        Err(error) => println!("FAILED  {name} ({:.0?}): {error:#}", began.elapsed()),
-    }
-    outcome.is_ok()
+    let (verdict, word, why) = match outcome {
+        Ok(()) => (Verdict::Passed, "ok", String::new()),
+        Err(error) if error.is::<Unsupported>() => {
+            (Verdict::Skipped, "SKIPPED", format!(": {error}"))
+        }
+        Err(error) => (Verdict::Failed, "FAILED", format!(": {error:#}")),
+    };
+    println!("{word:7} {name} ({:.0?}){why}", began.elapsed());
+    verdict
 }
 
 #[cfg(test)]

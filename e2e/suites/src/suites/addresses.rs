@@ -45,7 +45,11 @@ fn they_outlive_the_pods_and_change_live(world: &World) -> Result<()> {
     }
     let (cluster, writer) = world
         .busy_cluster(json!({"shards": 2, "announce": "PodIP", "persistence": {"size": "1Gi"}}))?;
-    let service_ip = |pod: &str| world.field(&format!("service/{pod}-ip"), ".spec.clusterIP");
+    // Valkey takes no IPv6 address for a host name.
+    let service_ip = |pod: &str| match world.site.is_ipv6 {
+        true => Ok(format!("{pod}-ip.{}.svc.{}", world.namespace, world.site.target.domain)),
+        false => world.field(&format!("service/{pod}-ip"), ".spec.clusterIP"),
+    };
     announces(&cluster, |pod| world.ip_of(pod))?;
     let pods = cluster.pod_uids()?;
     cluster.patch(json!({"announce": null}))?;
@@ -102,6 +106,7 @@ fn reads_stay_in_the_clients_zone(world: &World) -> Result<()> {
         let zone = zone_of(&world.node_of(&pod)?)?;
         assert!(!zone.is_empty() && cluster.setting(&pod, "availability-zone")? == zone);
     }
+    world.needs_kubernetes_1(31, "A Service's trafficDistribution")?;
     // The client is on the first node, and a replica there is one of two in the Service.
     cluster.gather_primaries([0], &world.site.nodes[0], false)?;
     world.visitor("client")?;

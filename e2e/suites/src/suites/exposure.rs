@@ -13,7 +13,8 @@ crate::runner::cases! {
 
 /// Writes a key on each shard by way of `address`, and checks that no redirect leads anywhere but outside.
 fn writes_from_outside(cluster: &Cluster, address: &str) -> Result<()> {
-    let (host, port) = address.split_once(':').unwrap_or_default();
+    let (host, port) = address.rsplit_once(':').unwrap_or_default();
+    let host = host.trim_matches(['[', ']']);
     let outside = cluster.status()?.external_addresses;
     for shard in 0..cluster.status()?.shards.len() {
         let command = ["-h", host, "-p", port, "set", &cluster.key_in(shard)?, "1"];
@@ -31,6 +32,7 @@ fn writes_from_outside(cluster: &Cluster, address: &str) -> Result<()> {
 }
 
 fn node_ports_lead_to_every_shard(world: &World) -> Result<()> {
+    world.needs_ipv4("Announcing an outside address")?;
     world.visitor("visitor")?;
     let (cluster, writer) = world.busy_cluster(json!({"shards": 2}))?;
     writer.lost_nothing()?;
@@ -71,6 +73,7 @@ fn node_ports_lead_to_every_shard(world: &World) -> Result<()> {
 
 /// No provider here has load balancers. kube-proxy serves an address that is written into a Service's status.
 fn load_balancers_are_announced_on_8_0(world: &World) -> Result<()> {
+    world.needs_ipv4("Announcing an outside address")?;
     world.visitor("visitor")?;
     let cluster = world.create("db", json!({"shards": 2, "replicas": 0, "image": VALKEY_IMAGES[0], "externalAccess": {"type": "NodePort"}}))?;
     cluster.expect("Stalled", "NoExternalAddress", &["8.0.1", "LoadBalancer"])?;

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::VALKEY_IMAGES;
-use crate::harness::{Cluster, World, eventually, idle_container, mentions};
+use crate::harness::{Cluster, World, eventually, idle_container, mentions, with_port};
 
 crate::runner::cases! {
     shared: [
@@ -151,7 +151,7 @@ fn a_slow_eviction_is_seen_through(world: &World) -> Result<()> {
         "metadata": {"name": namespace, "ownerReferences": [owner]},
         "webhooks": [{
             "name": "slow.example.com",
-            "clientConfig": {"url": format!("https://{}:9443", world.ip_of("shell")?)},
+            "clientConfig": {"url": format!("https://{}", with_port(&world.ip_of("shell")?, 9443)?)},
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
             "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}],
             "timeoutSeconds": 3, "failurePolicy": "Ignore", "sideEffects": "None", "admissionReviewVersions": ["v1"],

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::harness::{World, eventually, mentions, refusal};
+use crate::harness::{World, eventually, mentions, refusal, with_port};
 
 crate::runner::cases! {
     shared: [the_dashboard_has_data_for_every_query],
@@ -71,7 +71,7 @@ fn the_dashboard_has_data_for_every_query(world: &World) -> Result<()> {
     // These are the labels that the two PodMonitors give.
     let exporter = |pod: &str| {
         anyhow::Ok(
-            json!({"targets": [format!("{}:9121", world.ip_of(pod)?)], "labels": {"namespace": world.namespace, "pod": pod, "valkey_operator_rs_cluster": "db"}}),
+            json!({"targets": [with_port(&world.ip_of(pod)?, 9121)?], "labels": {"namespace": world.namespace, "pod": pod, "valkey_operator_rs_cluster": "db"}}),
         )
     };
     let leader = world.in_operator_namespace(&[
@@ -82,7 +82,7 @@ fn the_dashboard_has_data_for_every_query(world: &World) -> Result<()> {
         "jsonpath={.status.podIP}",
     ])?;
     let targets =
-        json!([exporter("db-0-0")?, exporter("db-0-1")?, {"targets": [format!("{leader}:8080")]}]);
+        json!([exporter("db-0-0")?, exporter("db-0-1")?, {"targets": [with_port(&leader, 8080)?]}]);
     let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "all", "honor_labels": true, "static_configs": targets}]});
     world.store("prometheus", &json!({"config": config.to_string()}))?;
     let container = json!({"image": world.site.target.images.services, "command": ["/prometheus", "--config.file=/etc/mine/config", "--storage.tsdb.path=/tmp"], "volumeMounts": [{"name": "config", "mountPath": "/etc/mine"}]});
