@@ -148,6 +148,65 @@ spec:
                   rule: '[has(self.passwordSecret), has(self.anonymous) && self.anonymous, has(self.disableDefaultUser) && self.disableDefaultUser].filter(set, set).size() <= 1'
                 - message: 'defaultUser gives rights to the user that disableDefaultUser turns off: set only one'
                   rule: '!(has(self.defaultUser) && has(self.disableDefaultUser) && self.disableDefaultUser)'
+              autoscaling:
+                description: Lets replicas, shards or volumes grow beyond what this spec says, within bounds. The spec is never written to.
+                nullable: true
+                properties:
+                  replicas:
+                    description: Creates a ValkeyReplicas with this resource's name, for a HorizontalPodAutoscaler or KEDA to scale.
+                    nullable: true
+                    properties:
+                      max:
+                        description: 'The most replicas that each shard gets: 1 to 5. The least is `spec.replicas`.'
+                        format: uint8
+                        maximum: 5.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - max
+                    type: object
+                  shards:
+                    description: Adds shards when one is short of memory. It never removes any.
+                    nullable: true
+                    properties:
+                      max:
+                        description: 'The most shards: 1 to 100. The least is `spec.shards`. Lowering it removes those beyond it.'
+                        format: uint16
+                        maximum: 100.0
+                        minimum: 1.0
+                        type: integer
+                      thresholdPercent:
+                        default: 80
+                        description: 'How much of its `maxmemory` the fullest shard may use: 10 to 95. The default is 80.'
+                        format: uint8
+                        maximum: 95.0
+                        minimum: 10.0
+                        type: integer
+                    required:
+                    - max
+                    type: object
+                  volumes:
+                    description: Expands every volume by half when one fills. Their StorageClass must allow that.
+                    nullable: true
+                    properties:
+                      max:
+                        description: The largest size of a volume, such as `64Gi`. The least is `spec.persistence.size`.
+                        maxLength: 32
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: max must be a quantity, such as 64Gi
+                          rule: isQuantity(string(self))
+                      thresholdPercent:
+                        default: 60
+                        description: 'How full the fullest volume may be: 10 to 95. The default is 60, which leaves room for a rewrite.'
+                        format: uint8
+                        maximum: 95.0
+                        minimum: 10.0
+                        type: integer
+                    required:
+                    - max
+                    type: object
+                type: object
               backup:
                 description: Where backups go, and when they are taken.
                 nullable: true
@@ -456,6 +515,31 @@ spec:
                   rule: has(self.backup) != has(self.location)
                 - message: files needs location
                   rule: '!has(self.files) || has(self.location)'
+              commonMetadata:
+                description: |-
+                  Labels and annotations for every object that the operator makes for this cluster, pods too. A change
+                  restarts nothing. Those given for one kind of object are laid over these.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations to add: at most 64.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/*
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
+                type: object
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
@@ -464,6 +548,31 @@ spec:
                   the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A change is
                   tried on a scratch server first, and applies without a restart wherever Valkey allows that.
                 maxProperties: 128
+                type: object
+              connectionSecrets:
+                description: |-
+                  Labels and annotations for the connection Secrets, such as those of a tool that copies them. The
+                  Secrets with the cluster's own keys do not get them.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations to add: at most 64.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/*
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
                 type: object
               deletionProtection:
                 description: Makes deleting this resource fail until this is unset. Deleting its namespace still removes it.
@@ -483,9 +592,12 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: 'Annotations for the Services, such as a cloud''s choice of load balancer: at most 64.'
+                    description: 'Annotations to add: at most 64.'
                     maxProperties: 64
                     type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/*
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
                   domain:
                     description: Has each pod announce `<pod>.<domain>` instead of its Service's address. You supply the DNS records.
                     maxLength: 190
@@ -493,6 +605,65 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                  externalTrafficPolicy:
+                    description: As in a Service. With `Local`, the servers and a NetworkPolicy see each client's own address.
+                    enum:
+                    - Cluster
+                    - Local
+                    - null
+                    nullable: true
+                    type: string
+                  internalTrafficPolicy:
+                    description: As in a Service. With `Local`, only clients on a server's own node can connect.
+                    enum:
+                    - Cluster
+                    - Local
+                    - null
+                    nullable: true
+                    type: string
+                  ipFamilies:
+                    description: '`IPv4`, `IPv6` or both, as in a Service. Kubernetes refuses to change the first one later.'
+                    items:
+                      enum:
+                      - IPv4
+                      - IPv6
+                      type: string
+                    maxItems: 2
+                    type: array
+                  ipFamilyPolicy:
+                    description: '`SingleStack`, `PreferDualStack` or `RequireDualStack`, as in a Service.'
+                    enum:
+                    - SingleStack
+                    - PreferDualStack
+                    - RequireDualStack
+                    - null
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
+                  loadBalancerClass:
+                    description: Which controller provides the `LoadBalancer`, as in a Service. Kubernetes refuses to change it later.
+                    maxLength: 317
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: |-
+                      The networks that a `LoadBalancer` lets in, such as `203.0.113.0/24`: at most 64. In mode `Cluster`,
+                      they must include the inside clients, which are redirected there too.
+                    items:
+                      maxLength: 43
+                      pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
+                      type: string
+                    maxItems: 64
+                    type: array
                   type:
                     description: '`NodePort` or `LoadBalancer`. In mode `Cluster`, `NodePort` needs Valkey 9.'
                     enum:
@@ -502,12 +673,59 @@ spec:
                 required:
                 - type
                 type: object
+                x-kubernetes-validations:
+                - message: loadBalancerSourceRanges and loadBalancerClass need type LoadBalancer
+                  rule: self.type == 'LoadBalancer' || !(has(self.loadBalancerSourceRanges) || has(self.loadBalancerClass))
               extraServices:
                 description: |-
                   More Services for clients, such as those that applications know from a Helm chart: at most 16.
                   Their names are added to the certificate, unless that is from your own Secret.
                 items:
                   properties:
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: 'Annotations to add: at most 64.'
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the operator sets valkey-operator.rs/*
+                        rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
+                    internalTrafficPolicy:
+                      description: As in a Service. With `Local`, only clients on a server's own node can connect.
+                      enum:
+                      - Cluster
+                      - Local
+                      - null
+                      nullable: true
+                      type: string
+                    ipFamilies:
+                      description: '`IPv4`, `IPv6` or both, as in a Service. Kubernetes refuses to change the first one later.'
+                      items:
+                        enum:
+                        - IPv4
+                        - IPv6
+                        type: string
+                      maxItems: 2
+                      type: array
+                    ipFamilyPolicy:
+                      description: '`SingleStack`, `PreferDualStack` or `RequireDualStack`, as in a Service.'
+                      enum:
+                      - SingleStack
+                      - PreferDualStack
+                      - RequireDualStack
+                      - null
+                      nullable: true
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                        rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
                     name:
                       description: The Service's name. While another Service has it, that one is left alone and the warning `NameTaken` says so.
                       maxLength: 63
@@ -662,6 +880,241 @@ spec:
                 x-kubernetes-validations:
                 - message: an image reference holds no white space
                   rule: '!self.matches(''[[:space:]]'')'
+              jobs:
+                description: For the Jobs that back up, restore and copy, and their pods. It is laid over the same fields of `pod`.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations to add: at most 64.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/*
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
+                  containerSecurityContext:
+                    description: |-
+                      Laid over the default of each container that the operator adds, which has a read-only root and no
+                      capabilities.
+                    nullable: true
+                    properties:
+                      allowPrivilegeEscalation:
+                        type: boolean
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      capabilities:
+                        properties:
+                          add:
+                            items:
+                              type: string
+                            type: array
+                          drop:
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                      privileged:
+                        type: boolean
+                      procMount:
+                        type: string
+                      readOnlyRootFilesystem:
+                        type: boolean
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
+                  resources:
+                    description: CPU and memory of each Job. The default is a modest amount that the namespace's policies admit.
+                    nullable: true
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  runtimeClassName:
+                    description: The RuntimeClass, as in a Pod.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  securityContext:
+                    description: |-
+                      Laid over the default, which passes the `restricted` Pod Security level with user, group and
+                      `fsGroup` 999. Any user ID works.
+                    nullable: true
+                    properties:
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      fsGroup:
+                        format: int64
+                        type: integer
+                      fsGroupChangePolicy:
+                        type: string
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxChangePolicy:
+                        type: string
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      supplementalGroups:
+                        items:
+                          format: int64
+                          type: integer
+                        type: array
+                      supplementalGroupsPolicy:
+                        type: string
+                      sysctls:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                          required:
+                          - name
+                          - value
+                          type: object
+                        type: array
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
+                type: object
+              maintenanceWindow:
+                description: |-
+                  Outside this window, rolling updates, reshards and the switchovers that spread primaries wait.
+                  Failover, repairs and requests never do.
+                nullable: true
+                properties:
+                  durationMinutes:
+                    description: 'How long it stays open: from 5 minutes to 7 days.'
+                    format: uint16
+                    maximum: 10080.0
+                    minimum: 5.0
+                    type: integer
+                  schedule:
+                    description: 'When it opens: five cron fields, such as `0 2 * * sat`.'
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  timeZone:
+                    description: The time zone of `schedule`, such as `Europe/Berlin`. The default is UTC.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - durationMinutes
+                - schedule
+                type: object
               metrics:
                 description: Runs `redis_exporter` in each pod on port 9121, and creates a PodMonitor if that kind exists. `{}` is enough.
                 nullable: true
@@ -679,7 +1132,7 @@ spec:
                     maxProperties: 64
                     type: object
                   resources:
-                    description: CPU and memory of the exporter.
+                    description: CPU and memory of the exporter. The default is a modest amount that the namespace's policies admit.
                     nullable: true
                     properties:
                       claims:
@@ -891,8 +1344,8 @@ spec:
                 type: object
               paused:
                 description: |-
-                  Stops the operator from changing anything. Status is still kept, and each pod's agent still
-                  guards its data.
+                  Stops the operator from changing anything, except to replace a primary that has failed or is stopping.
+                  Status is still kept, and each pod's agent still guards its data.
                 type: boolean
               persistence:
                 description: |-
@@ -900,11 +1353,29 @@ spec:
                   It can be added to a running cluster.
                 nullable: true
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations to add: at most 64.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/*
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
                   fixPermissions:
                     description: |-
                       Hands the volume to the pod's user before each start, for storage that ignores `fsGroup`, as
                       `hostPath` does. This adds a root init container, which the `restricted` Pod Security level forbids.
                     type: boolean
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
                   retention:
                     description: What becomes of volumes that are no longer needed. By default they are kept.
                     nullable: true
@@ -950,7 +1421,7 @@ spec:
                 - size
                 type: object
               pod:
-                description: Additions to each pod.
+                description: Additions to each pod. A change restarts the pods in turn.
                 nullable: true
                 properties:
                   agentImage:
@@ -964,12 +1435,86 @@ spec:
                   annotations:
                     additionalProperties:
                       type: string
-                    description: 'Annotations for the pods: at most 64.'
+                    description: 'Annotations to add: at most 64.'
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
                     - message: the operator sets valkey-operator.rs/*
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
+                  containerSecurityContext:
+                    description: |-
+                      Laid over the default of each container that the operator adds, which has a read-only root and no
+                      capabilities.
+                    nullable: true
+                    properties:
+                      allowPrivilegeEscalation:
+                        type: boolean
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      capabilities:
+                        properties:
+                          add:
+                            items:
+                              type: string
+                            type: array
+                          drop:
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                      privileged:
+                        type: boolean
+                      procMount:
+                        type: string
+                      readOnlyRootFilesystem:
+                        type: boolean
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
                   containers:
                     description: 'Containers to run beside `valkey`, as in a Pod: at most 8.'
                     items:
@@ -1589,18 +2134,658 @@ spec:
                       type: object
                     nullable: true
                     type: array
+                  initContainers:
+                    description: 'Init containers to run after the operator''s own, as in a Pod: at most 8.'
+                    items:
+                      properties:
+                        args:
+                          items:
+                            type: string
+                          type: array
+                        command:
+                          items:
+                            type: string
+                          type: array
+                        env:
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                              valueFrom:
+                                properties:
+                                  configMapKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        nullable: true
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        envFrom:
+                          items:
+                            properties:
+                              configMapRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                              prefix:
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                            type: object
+                          type: array
+                        image:
+                          type: string
+                        imagePullPolicy:
+                          type: string
+                        lifecycle:
+                          properties:
+                            postStart:
+                              properties:
+                                exec:
+                                  properties:
+                                    command:
+                                      items:
+                                        type: string
+                                      type: array
+                                  type: object
+                                httpGet:
+                                  properties:
+                                    host:
+                                      type: string
+                                    httpHeaders:
+                                      items:
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                      type: array
+                                    path:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                    scheme:
+                                      type: string
+                                  required:
+                                  - port
+                                  type: object
+                                sleep:
+                                  properties:
+                                    seconds:
+                                      format: int64
+                                      type: integer
+                                  required:
+                                  - seconds
+                                  type: object
+                                tcpSocket:
+                                  properties:
+                                    host:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                  required:
+                                  - port
+                                  type: object
+                              type: object
+                            preStop:
+                              properties:
+                                exec:
+                                  properties:
+                                    command:
+                                      items:
+                                        type: string
+                                      type: array
+                                  type: object
+                                httpGet:
+                                  properties:
+                                    host:
+                                      type: string
+                                    httpHeaders:
+                                      items:
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                      type: array
+                                    path:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                    scheme:
+                                      type: string
+                                  required:
+                                  - port
+                                  type: object
+                                sleep:
+                                  properties:
+                                    seconds:
+                                      format: int64
+                                      type: integer
+                                  required:
+                                  - seconds
+                                  type: object
+                                tcpSocket:
+                                  properties:
+                                    host:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                  required:
+                                  - port
+                                  type: object
+                              type: object
+                            stopSignal:
+                              type: string
+                          type: object
+                        livenessProbe:
+                          properties:
+                            exec:
+                              properties:
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            failureThreshold:
+                              format: int32
+                              type: integer
+                            grpc:
+                              properties:
+                                port:
+                                  format: int32
+                                  type: integer
+                                service:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            httpGet:
+                              properties:
+                                host:
+                                  type: string
+                                httpHeaders:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            initialDelaySeconds:
+                              format: int32
+                              type: integer
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            successThreshold:
+                              format: int32
+                              type: integer
+                            tcpSocket:
+                              properties:
+                                host:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                            terminationGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            timeoutSeconds:
+                              format: int32
+                              type: integer
+                          type: object
+                        name:
+                          type: string
+                        ports:
+                          items:
+                            properties:
+                              containerPort:
+                                format: int32
+                                type: integer
+                              hostIP:
+                                type: string
+                              hostPort:
+                                format: int32
+                                type: integer
+                              name:
+                                type: string
+                              protocol:
+                                type: string
+                            required:
+                            - containerPort
+                            type: object
+                          type: array
+                        readinessProbe:
+                          properties:
+                            exec:
+                              properties:
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            failureThreshold:
+                              format: int32
+                              type: integer
+                            grpc:
+                              properties:
+                                port:
+                                  format: int32
+                                  type: integer
+                                service:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            httpGet:
+                              properties:
+                                host:
+                                  type: string
+                                httpHeaders:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            initialDelaySeconds:
+                              format: int32
+                              type: integer
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            successThreshold:
+                              format: int32
+                              type: integer
+                            tcpSocket:
+                              properties:
+                                host:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                            terminationGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            timeoutSeconds:
+                              format: int32
+                              type: integer
+                          type: object
+                        resizePolicy:
+                          items:
+                            properties:
+                              resourceName:
+                                type: string
+                              restartPolicy:
+                                type: string
+                            required:
+                            - resourceName
+                            - restartPolicy
+                            type: object
+                          type: array
+                        resources:
+                          properties:
+                            claims:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  request:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            limits:
+                              additionalProperties:
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                x-kubernetes-int-or-string: true
+                              type: object
+                          type: object
+                        restartPolicy:
+                          type: string
+                        securityContext:
+                          properties:
+                            allowPrivilegeEscalation:
+                              type: boolean
+                            appArmorProfile:
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                            capabilities:
+                              properties:
+                                add:
+                                  items:
+                                    type: string
+                                  type: array
+                                drop:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            privileged:
+                              type: boolean
+                            procMount:
+                              type: string
+                            readOnlyRootFilesystem:
+                              type: boolean
+                            runAsGroup:
+                              format: int64
+                              type: integer
+                            runAsNonRoot:
+                              type: boolean
+                            runAsUser:
+                              format: int64
+                              type: integer
+                            seLinuxOptions:
+                              properties:
+                                level:
+                                  type: string
+                                role:
+                                  type: string
+                                type:
+                                  type: string
+                                user:
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                            windowsOptions:
+                              properties:
+                                gmsaCredentialSpec:
+                                  type: string
+                                gmsaCredentialSpecName:
+                                  type: string
+                                hostProcess:
+                                  type: boolean
+                                runAsUserName:
+                                  type: string
+                              type: object
+                          type: object
+                        startupProbe:
+                          properties:
+                            exec:
+                              properties:
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            failureThreshold:
+                              format: int32
+                              type: integer
+                            grpc:
+                              properties:
+                                port:
+                                  format: int32
+                                  type: integer
+                                service:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            httpGet:
+                              properties:
+                                host:
+                                  type: string
+                                httpHeaders:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            initialDelaySeconds:
+                              format: int32
+                              type: integer
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            successThreshold:
+                              format: int32
+                              type: integer
+                            tcpSocket:
+                              properties:
+                                host:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                            terminationGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            timeoutSeconds:
+                              format: int32
+                              type: integer
+                          type: object
+                        stdin:
+                          type: boolean
+                        stdinOnce:
+                          type: boolean
+                        terminationMessagePath:
+                          type: string
+                        terminationMessagePolicy:
+                          type: string
+                        tty:
+                          type: boolean
+                        volumeDevices:
+                          items:
+                            properties:
+                              devicePath:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - devicePath
+                            - name
+                            type: object
+                          type: array
+                        volumeMounts:
+                          items:
+                            properties:
+                              mountPath:
+                                type: string
+                              mountPropagation:
+                                type: string
+                              name:
+                                type: string
+                              readOnly:
+                                type: boolean
+                              recursiveReadOnly:
+                                type: string
+                              subPath:
+                                type: string
+                              subPathExpr:
+                                type: string
+                            required:
+                            - mountPath
+                            - name
+                            type: object
+                          type: array
+                        workingDir:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-validations:
+                    - message: the container names valkey, install-agent, install-module-*, fix-permissions and valkey-exporter are taken
+                      rule: self.all(c, !(c.name in ['valkey', 'install-agent', 'fix-permissions', 'valkey-exporter']) && !c.name.startsWith('install-module-'))
+                  initResources:
+                    description: |-
+                      CPU and memory of the operator's own init containers. The default is `spec.resources`, which adds
+                      nothing to what the pod takes.
+                    nullable: true
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
                   labels:
                     additionalProperties:
                       type: string
-                    description: 'Labels for the pods: at most 64. The operator''s own cannot be replaced.'
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
                     - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
                   platformAssignsUser:
-                    description: Leaves user, group and `fsGroup` unset, for platforms that assign them, such as OpenShift.
+                    description: |-
+                      Leaves user, group and `fsGroup` unset, for platforms that assign them. On OpenShift, that is done
+                      without this wherever user 999 is refused.
                     type: boolean
+                  runtimeClassName:
+                    description: The RuntimeClass, as in a Pod.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
                   securityContext:
                     description: |-
                       Laid over the default, which passes the `restricted` Pod Security level with user, group and
@@ -1683,7 +2868,9 @@ spec:
                         type: object
                     type: object
                   serviceAccountName:
-                    description: The pods' ServiceAccount. Valkey needs none, so a token is mounted only when this is set.
+                    description: |-
+                      The pods' ServiceAccount. Valkey needs none, so a token is mounted only when this is set. Jobs use it
+                      too, with no token, unless their store names another.
                     nullable: true
                     type: string
                   terminationGracePeriodSeconds:
@@ -1693,8 +2880,32 @@ spec:
                     minimum: 10.0
                     nullable: true
                     type: integer
+                  volumeMounts:
+                    description: 'Mounts of `volumes` for the container `valkey`, as in a Container: at most 16.'
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
                   volumes:
-                    description: 'Volumes for those containers and for `modules`, as in a Pod: at most 16.'
+                    description: 'Volumes for those containers and mounts, and for `modules`, as in a Pod: at most 16.'
                     items:
                       properties:
                         awsElasticBlockStore:
@@ -3225,6 +4436,55 @@ spec:
                     pattern: ^[-A-Za-z0-9_.:]+$
                     type: string
                 type: object
+              service:
+                description: Additions to the client, read and Sentinel Services.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations to add: at most 64.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/*
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
+                  internalTrafficPolicy:
+                    description: As in a Service. With `Local`, only clients on a server's own node can connect.
+                    enum:
+                    - Cluster
+                    - Local
+                    - null
+                    nullable: true
+                    type: string
+                  ipFamilies:
+                    description: '`IPv4`, `IPv6` or both, as in a Service. Kubernetes refuses to change the first one later.'
+                    items:
+                      enum:
+                      - IPv4
+                      - IPv6
+                      type: string
+                    maxItems: 2
+                    type: array
+                  ipFamilyPolicy:
+                    description: '`SingleStack`, `PreferDualStack` or `RequireDualStack`, as in a Service.'
+                    enum:
+                    - SingleStack
+                    - PreferDualStack
+                    - RequireDualStack
+                    - null
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
+                type: object
               shards:
                 description: |-
                   How many shards the keys are split over: 1 to 100. Each has one primary. A change, also by
@@ -3243,6 +4503,29 @@ spec:
                 minimum: 5.0
                 nullable: true
                 type: integer
+              statefulSets:
+                description: Labels and annotations for the StatefulSets.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: 'Annotations to add: at most 64.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/*
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
+                      rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
+                type: object
               tls:
                 description: |-
                   Has nodes redirect clients by the names in their certificate, so that TLS clients can verify them,
@@ -3250,6 +4533,15 @@ spec:
                   `{}` is enough. The TLS port is 6380, and is open without this too.
                 nullable: true
                 properties:
+                  caSecretName:
+                    description: |-
+                      Takes the issuer's root from the `ca.crt` of this Secret in this namespace, for an issuer that
+                      supplies none, as ACME does.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   clientCaSecretName:
                     description: |-
                       Requires of every client a certificate from the `ca.crt` of this Secret in this namespace. Such
@@ -3259,6 +4551,23 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                  commonName:
+                    description: A common name for that Certificate, which Vault demands by default. It is added to its names.
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    pattern: ^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  dnsNames:
+                    description: |-
+                      The names to ask for in that Certificate, for an issuer that refuses the cluster's inside names, as
+                      ACME does: at most 32. They must cover what clients verify, so set `serverName` to one of them.
+                    items:
+                      maxLength: 253
+                      pattern: ^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 32
+                    type: array
                   issuerRef:
                     description: |-
                       Has cert-manager issue the certificate, through a Certificate that the operator creates. It goes into
@@ -3287,7 +4596,7 @@ spec:
                   secretName:
                     description: |-
                       Serves the `tls.crt` and `tls.key` of this Secret in this namespace, which also needs the issuer's
-                      root in `ca.crt`. By default the certificate is from the cluster's own CA.
+                      root in `ca.crt` or in `caSecretName`. By default the certificate is from the cluster's own CA.
                     maxLength: 253
                     minLength: 1
                     nullable: true
@@ -3315,6 +4624,10 @@ spec:
                   rule: '!has(self.servicePort) || self.servicePort != 6379 || (has(self.required) && self.required)'
                 - message: 'clientCaSecretName needs required: true, or clients could do without TLS'
                   rule: '!has(self.clientCaSecretName) || (has(self.required) && self.required)'
+                - message: commonName and dnsNames are for the Certificate of issuerRef
+                  rule: has(self.issuerRef) || !(has(self.commonName) || has(self.dnsNames))
+                - message: caSecretName needs issuerRef or secretName
+                  rule: '!has(self.caSecretName) || has(self.issuerRef) || has(self.secretName)'
               users:
                 description: 'More users, each with its own rights, password and connection Secret: at most 64.'
                 items:
@@ -3411,6 +4724,34 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              agentImages:
+                description: The images that the pods have their agents from.
+                items:
+                  type: string
+                type: array
+              autoscaling:
+                description: 'With `spec.autoscaling`: the amounts that take the place of the spec''s.'
+                nullable: true
+                properties:
+                  replicas:
+                    description: How many replicas each shard is to have.
+                    format: uint8
+                    maximum: 255.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  shards:
+                    description: How many shards there are to be.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  volumeSize:
+                    description: How large each volume is to be.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                type: object
               backup:
                 description: The latest backups.
                 nullable: true
@@ -3571,9 +4912,31 @@ spec:
                 required:
                 - state
                 type: object
+              maintenance:
+                description: 'With `spec.maintenanceWindow`: what waits for it, and until when.'
+                nullable: true
+                properties:
+                  nextWindow:
+                    description: When the window opens next. Absent while it is open.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  waiting:
+                    description: The work that waits for it.
+                    items:
+                      type: string
+                    type: array
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64
+                nullable: true
+                type: integer
+              outdatedAgents:
+                description: How many pods would get another agent if they were restarted. Pods keep theirs when the operator is upgraded.
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
                 nullable: true
                 type: integer
               pods:
@@ -3877,6 +5240,14 @@ spec:
           rule: '!(has(self.spec.follow) && has(self.spec.bootstrap))'
         - message: 'spec.hibernated needs spec.persistence: without volumes, stopping the pods would lose the data'
           rule: '!has(self.spec.hibernated) || !self.spec.hibernated || has(self.spec.persistence)'
+        - message: Kubernetes sets the label statefulset.kubernetes.io/pod-name, and Services rely on it
+          rule: '!has(self.spec.commonMetadata) || !has(self.spec.commonMetadata.labels) || !(''statefulset.kubernetes.io/pod-name'' in self.spec.commonMetadata.labels)'
+        - message: 'with spec.autoscaling.replicas, spec.replicas is the least: it must be from 1 to that max'
+          rule: '!has(self.spec.autoscaling) || !has(self.spec.autoscaling.replicas) || (self.spec.replicas >= 1 && self.spec.replicas <= self.spec.autoscaling.replicas.max)'
+        - message: spec.autoscaling.shards needs mode Cluster, and a max of at least spec.shards
+          rule: '!has(self.spec.autoscaling) || !has(self.spec.autoscaling.shards) || (self.spec.mode == ''Cluster'' && has(self.spec.shards) && self.spec.shards <= self.spec.autoscaling.shards.max)'
+        - message: spec.autoscaling.volumes needs spec.persistence, and a max of at least its size
+          rule: '!has(self.spec.autoscaling) || !has(self.spec.autoscaling.volumes) || (has(self.spec.persistence) && quantity(string(self.spec.persistence.size)).compareTo(quantity(string(self.spec.autoscaling.volumes.max))) <= 0)'
     served: true
     storage: true
     subresources:
@@ -4294,4 +5665,73 @@ spec:
     served: true
     storage: true
     subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: valkeyreplicas.valkey-operator.rs
+spec:
+  group: valkey-operator.rs
+  names:
+    kind: ValkeyReplicas
+    plural: valkeyreplicas
+    shortNames:
+    - vkr
+    singular: valkeyreplicas
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: Requested
+      type: integer
+    - jsonPath: .status.replicas
+      name: Granted
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The target of a HorizontalPodAutoscaler or KEDA. The operator creates it for the ValkeyCluster of the same name that has spec.autoscaling.replicas.
+        properties:
+          spec:
+            description: What the autoscaler asks for.
+            properties:
+              replicas:
+                description: |-
+                  How many replica pods all shards together are to have. It is rounded up to the same number for
+                  each shard, and kept within the cluster's bounds.
+                format: int32
+                minimum: 0.0
+                type: integer
+            required:
+            - replicas
+            type: object
+          status:
+            description: What the operator has made of that.
+            nullable: true
+            properties:
+              replicas:
+                default: 0
+                description: How many replica pods the cluster keeps.
+                format: int32
+                type: integer
+              selector:
+                default: ''
+                description: Selects them, for their metrics.
+                type: string
+            type: object
+        required:
+        - spec
+        title: ValkeyReplicas
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}
