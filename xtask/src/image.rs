@@ -31,6 +31,7 @@ pub const TEST_PROGRAMS: &[Program] = &[
     Program { package: "valkey-operator-e2e-tools", name: "writer" },
     Program { package: "valkey-operator-e2e-tools", name: "faulty-operator" },
     Program { package: "valkey-operator-e2e-tools", name: "trace-receiver" },
+    Program { package: "valkey-operator-e2e-tools", name: "user-assigner" },
     Program { package: "valkey-operator-e2e-tools", name: "fred-application" },
 ];
 

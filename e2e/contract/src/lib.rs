@@ -91,7 +91,7 @@ pub struct Target {
 /// Their tags change with their contents.
 #[derive(Serialize, Deserialize)]
 pub struct Images {
-    /// Holds `/writer`, `/faulty-operator`, `/trace-receiver` and `/fred-application`.
+    /// Holds `/writer`, `/faulty-operator`, `/trace-receiver`, `/user-assigner` and `/fred-application`.
     pub tools: String,
     /// Its entry point is an application that uses valkey-py.
     pub python: String,

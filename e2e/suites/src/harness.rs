@@ -8,6 +8,7 @@ mod enforcer;
 mod faults;
 mod issuer;
 mod memory;
+mod mesh;
 mod operator;
 mod pods;
 mod site;

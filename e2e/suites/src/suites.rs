@@ -1,4 +1,5 @@
 mod addresses;
+mod autoscaling;
 mod backups;
 mod bitnami;
 mod clients;
@@ -14,12 +15,14 @@ mod follow;
 mod formation;
 mod gitops;
 mod install;
+mod maintenance;
 mod manual;
 mod memory;
 mod modules;
 mod network;
 mod nodes;
 mod outages;
+mod platforms;
 mod plugin;
 mod removal;
 mod replication;
@@ -77,6 +80,9 @@ pub fn all() -> Vec<Case> {
         memory::cases(),
         disks::cases(),
         requests::cases(),
+        maintenance::cases(),
+        autoscaling::cases(),
+        platforms::cases(),
         install::cases(),
         deploy::cases(),
         network::cases(),

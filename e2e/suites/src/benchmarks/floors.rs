@@ -1,4 +1,4 @@
-//! What Kubernetes and Valkey take by themselves: with bare servers, or by hand while the operator is paused.
+//! What Kubernetes and Valkey take by themselves: with bare servers, or by hand while the operator is stopped.
 
 use std::time::Duration;
 
@@ -56,10 +56,10 @@ pub fn new_pods(world: &World, count: usize) -> Result<()> {
 
 fn by_hand<T>(cluster: &Cluster, work: impl FnOnce() -> Result<T>) -> Result<T> {
     cluster.whole()?;
-    cluster.patch(json!({"paused": true}))?;
+    cluster.world.stop_operator()?;
     await_votes();
     let outcome = work()?;
-    cluster.patch(json!({"paused": null}))?;
+    cluster.world.start_operator()?;
     cluster.whole().map(|()| outcome)
 }
 
@@ -135,7 +135,7 @@ pub fn migration(cluster: &Cluster, writer: &Writer) -> Result<()> {
     let out: Vec<Move> =
         others.iter().zip(parts).map(|(other, part)| (last, other, part)).collect();
     let back: Vec<Move> = out.iter().map(|(from, to, part)| (*to, *from, part.clone())).collect();
-    // Both ways in one pause, or the operator would move the slots back first.
+    // Both ways at once, or the operator would move the slots back first.
     by_hand(cluster, || {
         for (what, moves) in [("4 to 3", out), ("3 to 4", back)] {
             let (time, pause) = writer.pause_during(|| migrate(cluster, &moves))?;

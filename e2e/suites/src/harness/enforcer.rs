@@ -22,14 +22,23 @@ const CLEAR: &str = "table ip policies; delete table ip policies;";
 impl World<'_> {
     /// Pods and policies that appear during `work` are followed within a moment.
     pub fn enforcing_policies(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        match self.site.target.enforces_network_policies {
+            true => work(),
+            false => self.enforcing(table, work),
+        }
+    }
+
+    /// `table` gives the rules for a namespace as it is now, in `table ip policies`.
+    pub(super) fn enforcing(
+        &self,
+        table: fn(&Site, &str) -> Result<String>,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         struct Stop<'a>(&'a AtomicBool);
         impl Drop for Stop<'_> {
             fn drop(&mut self) {
                 self.0.store(true, Ordering::Relaxed);
             }
-        }
-        if self.site.target.enforces_network_policies {
-            return work();
         }
         self.afterwards(|site| load(site, ""));
         let (site, namespace, is_over) = (self.site, &self.namespace, AtomicBool::new(false));

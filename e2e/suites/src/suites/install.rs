@@ -148,6 +148,7 @@ fn an_upgrade_restarts_nothing(world: &World) -> Result<()> {
     )?;
     cluster.switch_to(&cluster.replica(1)?)?;
     throughout(3, || mentions(&cluster.pod_uids()?, &[&pods]))?;
+    assert_eq!(cluster.status()?.outdated_agents, Some(4));
 
     cluster.delete_pods(&[&cluster.replica(0)?])?;
     cluster.whole()?;

@@ -12,10 +12,9 @@ crate::runner::cases! {
         apply_refuses_what_the_mode_cannot_do,
         services_follow_planned_changes,
         the_best_copy_wins_after_each_crash,
-        the_newest_volume_wins_a_cold_start,
         a_single_server_is_changed_through_a_temporary_replica,
     ],
-    alone: [partitions_and_a_reused_address, a_power_cut_and_a_drain, without_the_fence],
+    alone: [the_newest_volume_wins_a_cold_start, partitions_and_a_reused_address, a_power_cut_and_a_drain, without_the_fence],
 }
 
 pub fn replication(mut spec: Value) -> Value {
@@ -125,8 +124,7 @@ fn the_newest_volume_wins_a_cold_start(world: &World) -> Result<()> {
         cluster.switch_to("db-0-1")?;
     }
     // Pod 0 falls behind, and has more keys.
-    cluster.patch(json!({"paused": true}))?;
-    cluster.expect("Warning", "Paused", &[])?;
+    world.stop_operator()?;
     world.kubectl(&["delete", "pod", "writer-db"])?;
     cluster.cli_as("admin", "db-0-0", &["replicaof", "127.0.0.1", "2"])?;
     cluster.cli("db-0-1", &["config", "set", "min-replicas-to-write", "0"])?;
@@ -136,6 +134,7 @@ fn the_newest_volume_wins_a_cold_start(world: &World) -> Result<()> {
     // With the resource goes every record but the claims', and the new one asks for pod 0 alone.
     world.kubectl(&["delete", "vkc/db", "--cascade=foreground"])?;
     cluster.apply(spec(0))?;
+    world.start_operator()?;
     cluster.whole()?;
     assert_eq!(cluster.cli("db-0-0", &["get", "newest"])?, "yes");
     assert_eq!(cluster.cli("db-0-0", &["exists", "p:1", "p:2", "p:3"])?, "1");

@@ -14,7 +14,7 @@ crate::runner::cases! {
         a_switchover_is_recorded_and_loses_nothing,
         a_rebuilt_primary_hands_over_first,
         bad_requests_are_refused,
-        a_paused_cluster_is_not_touched,
+        a_paused_cluster_only_takes_its_members_back,
     ],
     alone: [],
 }
@@ -85,16 +85,15 @@ fn bad_requests_are_refused(world: &World) -> Result<()> {
     writer.lost_nothing()
 }
 
-fn a_paused_cluster_is_not_touched(world: &World) -> Result<()> {
+fn a_paused_cluster_only_takes_its_members_back(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 2}))?;
     let replica = cluster.replica(0)?;
     cluster.patch(json!({"paused": true}))?;
     cluster.expect("Warning", "Paused", &["spec.paused"])?;
     world.recreate(&[&format!("pod/{replica}"), "service/db-nodes"])?;
-    eventually(|| cluster.nodes(&replica))?;
     cluster.expect("Reconciling", "Paused", &["Remove spec.paused"])?;
+    cluster.await_link(&replica)?;
     throughout(3, || {
-        ensure!(cluster.nodes(&replica)?.peers().count() == 0, "the new pod was introduced");
         mentions(
             &crate::harness::refusal(world.kubectl(&["get", "service/db-nodes"]))?,
             &["not found"],

@@ -12,6 +12,7 @@ crate::runner::cases! {
         the_users_certificate_is_renewed_and_its_ca_replaced,
         client_certificates_in_replication_mode,
         cert_manager_is_asked,
+        an_issuer_that_gives_no_root_and_no_inside_names,
     ],
     alone: [],
 }
@@ -225,4 +226,23 @@ fn cert_manager_is_asked(world: &World) -> Result<()> {
     eventually(|| {
         mentions(&refusal(world.field("certificates.cert-manager.io/db", ".spec"))?, &["not found"])
     })
+}
+
+/// As ACME does.
+fn an_issuer_that_gives_no_root_and_no_inside_names(world: &World) -> Result<()> {
+    let (mut files, fingerprint) = Issuer::new("public")?.issue(&["db.example.com".into()], 80)?;
+    let root = files.as_object_mut().and_then(|files| files.remove("ca.crt"));
+    world.store("issued", &files)?;
+    world.store("root", &json!({"ca.crt": root}))?;
+    let cluster = world.create("db", json!({"shards": 1, "tls": {"secretName": "issued"}}))?;
+    cluster.expect("Stalled", "CertificateUnusable", &["no ca.crt", "spec.tls.caSecretName"])?;
+    cluster.patch(json!({"tls": {"caSecretName": "root"}}))?;
+    cluster.expect(
+        "Stalled",
+        "CertificateUnusable",
+        &["lacks the names", "spec.tls.serverName"],
+    )?;
+    cluster.patch(json!({"tls": {"serverName": "db.example.com"}}))?;
+    serves(&cluster, &fingerprint)?;
+    cluster.whole()
 }

@@ -135,7 +135,7 @@ fn ports_between_pods(facts: &Facts) -> String {
 fn blocked(facts: &Facts, finding: Finding, allow: &str, node: &str) -> Verdict {
     Verdict::blocked(finding.fix(match facts.network_policies.join(", ") {
         none if none.is_empty() => {
-            format!("No NetworkPolicy selects the pods. Check that node {node} is up, and that the network allows {allow}.")
+            format!("No NetworkPolicy selects the pods. Check that node {node} is up, and that the network allows {allow}, past any proxy of a service mesh.")
         }
         policies => format!("These NetworkPolicies select the pods: {policies}. Remove them, or allow {allow}."),
     }))

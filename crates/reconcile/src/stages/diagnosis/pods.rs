@@ -37,12 +37,13 @@ fn diagnose(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
                     reason::POD_REJECTED,
                     format!("Pod {name} cannot be created: {}", event.message),
                 );
-                blocked_after(
-                    facts,
-                    timer,
-                    REFUSAL_TIMEOUT,
-                    finding.fix("Change the spec, or the quota or policy that refuses it."),
-                )
+                let fix = match event.message.contains("security context constraint") {
+                    true => {
+                        "Set spec.pod.platformAssignsUser, and leave out the user in spec.pod.securityContext."
+                    }
+                    false => "Change the spec, or the quota or policy that refuses it.",
+                };
+                blocked_after(facts, timer, REFUSAL_TIMEOUT, finding.fix(fix))
             }
             None => starting(format!("Pod {name} has not been created yet")),
         });
