@@ -1,5 +1,4 @@
 use anyhow::Result;
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -7,15 +6,15 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use valkey_operator::plan::Severity;
 use valkey_operator::reconcile::{inventory, pipeline};
-use valkey_operator_api::{ValkeyCluster, condition, label};
-use valkey_operator_resources::install;
+use valkey_operator_api::{ValkeyCluster, condition};
 
-use crate::Exit;
+pub use crate::operator::selector as operator_selector;
 use crate::session::{self, Session, explain};
-use crate::style::{BAD, GOOD, NOTABLE, paint, say};
+use crate::style::{BAD, GOOD, NOTABLE, count, paint, say};
+use crate::{Exit, operator};
 
-/// That of the API types that the operator is built with.
-const OLDEST_MINOR: u32 = 33;
+/// The oldest that the operator supports.
+const OLDEST_MINOR: u32 = 30;
 
 enum Check {
     Fine(String),
@@ -44,7 +43,8 @@ pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
         .into_iter()
         .try_for_each(&mut show)?;
     for cluster in if has_kinds { session.clusters(name.as_deref()).await? } else { Vec::new() } {
-        diagnose(session, &cluster).await.into_iter().try_for_each(&mut show)?;
+        let checks = diagnose(session, &cluster).await;
+        checks.into_iter().chain(agents(&cluster).map(Ok)).try_for_each(&mut show)?;
     }
     Ok(is_well.into())
 }
@@ -59,7 +59,7 @@ async fn kubernetes(session: &Session) -> Result<Check> {
             .is_ok_and(|minor| minor < OLDEST_MINOR)
         {
             true => Check::Notable(format!(
-                "Kubernetes {} is older than 1.{OLDEST_MINOR}, which the operator is built for.",
+                "Kubernetes {} is older than 1.{OLDEST_MINOR}, which the operator needs.",
                 version.git_version
             )),
             false => Check::Fine(format!("Kubernetes {} answers.", version.git_version)),
@@ -80,29 +80,8 @@ async fn definitions(session: &Session) -> Result<Check> {
     Ok(Check::Fine("The CRDs are installed.".to_owned()))
 }
 
-pub fn operator_selector() -> ListParams {
-    ListParams::default().labels(&format!("{}={}", label::NAME, install::NAME))
-}
-
 async fn operator(session: &Session) -> Result<Check> {
-    let deployments =
-        Api::<Deployment>::all(session.client.clone()).list(&operator_selector()).await?;
-    let watches_here = |deployment: &&Deployment| {
-        let containers = deployment
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.template.spec)
-            .flat_map(|pod| &pod.containers);
-        let list = containers
-            .flat_map(|container| container.env.iter().flatten())
-            .find(|variable| variable.name == "WATCH_NAMESPACES")
-            .and_then(|variable| variable.value.as_deref());
-        list.is_none_or(|list| {
-            list.is_empty()
-                || list.split(',').any(|namespace| namespace.trim() == session.namespace)
-        })
-    };
-    let Some(deployment) = deployments.iter().find(watches_here) else {
+    let Some(deployment) = operator::deployments(session).await?.into_iter().next() else {
         return Ok(Check::Broken(format!(
             "No operator watches namespace {}. Install one, or add the namespace to its list.",
             session.namespace
@@ -161,6 +140,16 @@ async fn storage(session: &Session) -> Result<Check> {
                 .to_owned(),
         ),
     })
+}
+
+fn agents(cluster: &ValkeyCluster) -> Option<Check> {
+    let pods = Some(session::outdated_agents(cluster)).filter(|&pods| pods > 0)?;
+    Some(Check::Notable(format!(
+        "{} has old agents in {}. Its agents are from {}. kubectl valkey update-agents restarts it.",
+        cluster.name_any(),
+        count(pods, "pod"),
+        cluster.status.as_ref()?.agent_images.join(" and ")
+    )))
 }
 
 async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Check>> {

@@ -9,6 +9,8 @@ mod doctor;
 mod drill;
 mod files;
 mod input;
+mod login;
+mod operator;
 mod plan;
 mod report;
 mod requests;
@@ -17,6 +19,7 @@ mod scrub;
 mod session;
 mod status;
 mod style;
+mod top;
 mod tunnel;
 
 use std::io::Write;
@@ -46,14 +49,16 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show shards, roles, slots, lag, memory and zones
+    /// Show shards, roles, slots, lag, memory, zones, the last backup and recent failovers
     Status(status::Options),
+    /// Show each pod's load, the slow commands, and the largest and hottest keys and slots
+    Top(top::Options),
     /// Check the install, and say why a cluster is not Ready
     Doctor {
         /// [default: every cluster in the namespace]
         cluster: Option<String>,
     },
-    /// Run valkey-cli in a pod, signed in
+    /// Run valkey-cli, signed in, in one pod or on every shard
     Cli(cli::Options),
     /// Make a pod its shard's primary, losing nothing
     Switchover {
@@ -77,9 +82,9 @@ enum Command {
         #[command(flatten)]
         waiting: Waiting,
     },
-    /// Stop the operator from changing a cluster
+    /// Stop the operator from changing a cluster. It still replaces a primary that fails
     Pause { cluster: String },
-    /// Let the operator go on
+    /// Let the operator change it again
     Resume { cluster: String },
     /// Take a backup now
     Backup(backup::Options),
@@ -156,6 +161,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<Exit> {
     let session = async || Session::open(&connection).await;
     match command {
         Command::Status(options) => status::run(&session().await?, &options).await,
+        Command::Top(options) => top::run(&session().await?, &options).await,
         Command::Doctor { cluster } => doctor::run(&session().await?, cluster).await,
         Command::Cli(options) => cli::run(&session().await?, &options).await,
         Command::Switchover { cluster, pod, waiting } => {

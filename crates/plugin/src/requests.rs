@@ -116,8 +116,12 @@ pub async fn follow(session: &Session, asked: &ValkeyCluster) -> Result<Exit> {
 
 pub async fn set_paused(session: &Session, name: &str, paused: bool) -> Result<Exit> {
     patch(session, name, json!({"spec": {"paused": paused.then_some(true)}})).await?;
-    say(format_args!("{name} is {}.", if paused { "paused" } else { "resumed" }))
-        .map(|()| Exit::Well)
+    let state = if paused {
+        "paused. Changes wait, and a failed primary is still replaced"
+    } else {
+        "resumed"
+    };
+    say(format_args!("{name} is {state}.")).map(|()| Exit::Well)
 }
 
 pub async fn patch(

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource};
 use valkey_operator::inspect::Inspector;
-use valkey_operator_api::{ValkeyCluster, condition};
+use valkey_operator_api::{ShardStatus, ValkeyCluster, condition};
 
 use crate::tunnel;
 
@@ -55,6 +55,10 @@ impl Session {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
+    pub fn within(&self, namespace: String) -> Self {
+        Self { client: self.client.clone(), namespace }
+    }
+
     pub async fn cluster(&self, name: &str) -> Result<ValkeyCluster> {
         self.api()
             .get_opt(name)
@@ -77,6 +81,14 @@ impl Session {
 
 pub fn condition<'a>(cluster: &'a ValkeyCluster, kind: &str) -> Option<&'a Condition> {
     cluster.status.as_ref()?.conditions.iter().find(|found| found.type_ == kind)
+}
+
+pub fn shards(cluster: &ValkeyCluster) -> &[ShardStatus] {
+    cluster.status.as_ref().map_or(&[], |status| &status.shards)
+}
+
+pub fn outdated_agents(cluster: &ValkeyCluster) -> u16 {
+    cluster.status.as_ref().and_then(|status| status.outdated_agents).unwrap_or_default()
 }
 
 /// Of the present spec.

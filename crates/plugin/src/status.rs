@@ -1,4 +1,5 @@
 mod overview;
+mod summary;
 
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
@@ -6,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use valkey_operator::inspect::Inspector;
 
 use self::overview::Overview;
-use crate::Exit;
 use crate::session::{Session, explain};
 use crate::style::say;
+use crate::{Exit, operator};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -40,6 +42,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
     let mut shown = None;
     loop {
         let (mut pages, mut all_ready) = (Vec::new(), true);
+        let operator = operator::presence(session).await;
         let clusters = match session.clusters(options.cluster.as_deref()).await {
             // Once it has worked, a watch outlasts an API server that restarts.
             Err(error) if shown.is_some() => {
@@ -58,13 +61,14 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
             let overview = Overview::of(
                 &cluster,
                 inspector.facts(&cluster).await.map_err(|error| explain(&error)),
+                operator.clone(),
             );
             *most_slots = overview.slots_to_move.map_or(0, |left| left.max(*most_slots));
             all_ready &= overview.ready;
             pages.push(if options.output == Format::Json {
                 serde_json::to_string(&overview)?
             } else {
-                overview.render(*most_slots)?
+                overview.render(*most_slots, Timestamp::now())?
             });
         }
         if shown.as_ref() != Some(&pages) {
