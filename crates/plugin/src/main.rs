@@ -21,6 +21,7 @@ mod status;
 mod style;
 mod top;
 mod tunnel;
+mod update_agents;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -75,6 +76,8 @@ enum Command {
         #[command(flatten)]
         waiting: Waiting,
     },
+    /// Restart the clusters whose pods have old agents, a few at a time
+    UpdateAgents(update_agents::Options),
     /// Throw away a pod and its volume, and copy the shard to it again
     Rebuild {
         cluster: String,
@@ -170,6 +173,7 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<Exit> {
         Command::Restart { cluster, pod, waiting } => {
             requests::ask(&session().await?, &cluster, Request::Restart, &pod, waiting).await
         }
+        Command::UpdateAgents(options) => update_agents::run(&session().await?, &options).await,
         Command::Rebuild { cluster, pod, waiting } => {
             requests::ask(&session().await?, &cluster, Request::Rebuild, &pod, waiting).await
         }
