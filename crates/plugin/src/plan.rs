@@ -2,11 +2,13 @@
 
 mod differences;
 mod harms;
+mod outline;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{ObjectMeta, PostParams};
 use kube::core::Request;
 use kube::{Resource, ResourceExt};
@@ -14,7 +16,7 @@ use serde_json::Value;
 use valkey_operator::inspect::Inspector;
 use valkey_operator::plan::Severity;
 use valkey_operator::reconcile::{Facts, Plan, pipeline, status};
-use valkey_operator_api::{ValkeyCluster, ValkeyClusterSpec, reason};
+use valkey_operator_api::{ValkeyCluster, ValkeyClusterSpec};
 use valkey_operator_resources::workload;
 
 use self::harms::Harm;
@@ -55,7 +57,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
     for object in objects {
         let namespace =
             object["metadata"]["namespace"].as_str().unwrap_or(&session.namespace).to_owned();
-        exits.push(one(&Session { namespace, ..session.clone() }, object, &secrets).await?);
+        exits.push(one(&session.within(namespace), object, &secrets).await?);
     }
     Ok(match () {
         () if exits.contains(&Exit::Unwell) => Exit::Unwell,
@@ -86,7 +88,7 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
     // While it is paused the gate refuses every step, which would hide them.
     let is_paused = std::mem::take(&mut proposed.spec.paused);
     let facts = with_settings_tried(&mut inspector, &proposed).await?;
-    let mut plan = pipeline().plan(&facts);
+    let plan = pipeline().plan(&facts);
     if let Some(why) = refusal_of_pods(session, &facts).await {
         return verdict(BAD, "refused", &why).map(|()| Exit::Unwell);
     }
@@ -112,19 +114,14 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         )?,
         () => verdict(GOOD, "live", &format!("No pod restarts.{moves}"))?,
     }
+    if let Some(wait) = outline::wait_for_window(&outlook, Timestamp::now()).filter(|_| !is_refused)
+    {
+        say(wait)?;
+    }
     proposed.spec.paused = is_paused;
     let old = live.as_ref().map(|live| &live.spec);
     let is_harmful = old.map_or(Ok(false), |old| show_changes(old, &proposed.spec))?;
-    // They are about shards and files that the steps have yet to bring, and read as faults of the cluster.
-    plan.findings.retain(|found| {
-        found.severity != Severity::Waiting || found.finding.reason != reason::RESHARDING
-    });
-    say(if is_paused {
-        "Once it is no longer paused, the first steps are:"
-    } else {
-        "The first steps, after which the operator looks again:"
-    })?;
-    plan.to_string().lines().try_for_each(|line| say(format_args!("  {line}")))?;
+    show_outline(&plan, &facts, is_paused)?;
     let untried = [
         (
             "config and modules",
@@ -140,6 +137,19 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         say(format_args!("Not checked: {what}, which only a server can judge."))?;
     }
     Ok(if is_harmful && !is_refused { Exit::Harmful } else { (!is_refused).into() })
+}
+
+fn show_outline(plan: &Plan, facts: &Facts, is_paused: bool) -> Result<()> {
+    let actions = outline::actions(plan.steps.iter().map(|it| &it.step), &facts.blueprint);
+    if !actions.is_empty() {
+        say(if is_paused {
+            "Once it is no longer paused, the operator begins with this:"
+        } else {
+            "The operator begins with this:"
+        })?;
+    }
+    actions.iter().try_for_each(|line| say(format_args!("  {line}")))?;
+    outline::findings(plan).iter().try_for_each(say)
 }
 
 /// Says whether any of them does harm.
