@@ -1,5 +1,7 @@
 //! A support bundle. It holds no Secret, and nothing that users are known to put secrets in.
 
+mod subjects;
+
 use std::fmt::Debug;
 use std::fs::File;
 use std::path::PathBuf;
@@ -19,13 +21,13 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use valkey_operator::reconcile::pipeline;
 use valkey_operator_api::{ValkeyBackup, label};
-use valkey_operator_resources::SERVER_CONTAINER;
+use valkey_operator_resources::{Blueprint, OperatorConfig, SERVER_CONTAINER};
 
-use crate::Exit;
-use crate::doctor::operator_selector;
+use self::subjects::Subjects;
 use crate::scrub::scrub;
 use crate::session::{Session, explain};
 use crate::style::say;
+use crate::{Exit, operator};
 
 const LOG_LINES: i64 = 5000;
 
@@ -38,11 +40,9 @@ pub async fn run(session: &Session, name: &str, output: Option<PathBuf>) -> Resu
     let facts =
         session.inspector().facts(&cluster).await.map_err(|error| anyhow::anyhow!(explain(&error)));
     let (ours, jobs) = (format!("{}={name}", label::CLUSTER), format!("{}={name}", label::JOB_OF));
-    let is_about_it = |event: &Event| {
-        event.involved_object.name.as_deref().is_some_and(|about| {
-            about == name || about.trim_start_matches("data-").starts_with(&format!("{name}-"))
-        })
-    };
+    let backups = list::<ValkeyBackup>(session, "", |backup| backup.spec.cluster == name).await;
+    let names = Blueprint::new(&cluster, OperatorConfig::default());
+    let mut subjects = Subjects::new(&names, backups.as_deref().unwrap_or_default());
     let mut files = vec![
         (
             "version.txt".to_owned(),
@@ -65,15 +65,16 @@ pub async fn run(session: &Session, name: &str, output: Option<PathBuf>) -> Resu
             Ok(facts.as_ref().map(|facts| pipeline().plan(facts).to_string()).unwrap_or_default()),
         ),
         ("snapshot.json".to_owned(), facts.map(|facts| scrubbed(&facts.into_snapshot()))),
-        list::<Pod>(session, &ours, |_| true).await,
-        list::<StatefulSet>(session, &ours, |_| true).await,
-        list::<Service>(session, &ours, |_| true).await,
-        list::<PersistentVolumeClaim>(session, &ours, |_| true).await,
-        list::<PodDisruptionBudget>(session, &ours, |_| true).await,
-        list::<NetworkPolicy>(session, "", |_| true).await,
-        list::<Job>(session, &jobs, |_| true).await,
-        list::<ValkeyBackup>(session, "", |backup| backup.spec.cluster == name).await,
-        list::<Event>(session, "", is_about_it).await,
+        owned(list::<Pod>(session, &ours, |_| true).await, &mut subjects),
+        owned(list::<StatefulSet>(session, &ours, |_| true).await, &mut subjects),
+        owned(list::<Service>(session, &ours, |_| true).await, &mut subjects),
+        owned(list::<PersistentVolumeClaim>(session, &ours, |_| true).await, &mut subjects),
+        owned(list::<PodDisruptionBudget>(session, &ours, |_| true).await, &mut subjects),
+        owned(list::<Job>(session, &jobs, |_| true).await, &mut subjects),
+        owned(backups, &mut subjects),
+        // Any of them may be what keeps the pods apart.
+        entry(list::<NetworkPolicy>(session, "", |_| true).await),
+        entry(list::<Event>(session, "", |event| subjects.has(&event.involved_object)).await),
     ];
     let labelled = |selector: &str| ListParams::default().labels(selector);
     files.extend(
@@ -81,14 +82,9 @@ pub async fn run(session: &Session, name: &str, output: Option<PathBuf>) -> Resu
     );
     files.extend(logs(session, session.api(), labelled(&jobs), None, |_| true).await);
     // Other clusters are none of this report's business.
-    let concerns_it = |line: &str| {
-        !line.contains("namespace")
-            || [name, &session.namespace].iter().all(|word| line.contains(&format!("\"{word}\"")))
-    };
-    files.extend(
-        logs(session, Api::all(session.client.clone()), operator_selector(), None, concerns_it)
-            .await,
-    );
+    let (everywhere, concerns_it) =
+        (Api::all(session.client.clone()), |line: &str| subjects.concern(line));
+    files.extend(logs(session, everywhere, operator::selector(), None, concerns_it).await);
 
     let mut archive = tar::Builder::new(GzEncoder::new(file, flate2::Compression::default()));
     for (file, text) in &files {
@@ -113,21 +109,32 @@ pub async fn run(session: &Session, name: &str, output: Option<PathBuf>) -> Resu
 
 type Entry = (String, Result<String>);
 
-async fn list<K>(session: &Session, selector: &str, is_wanted: impl Fn(&K) -> bool) -> Entry
+async fn list<K>(
+    session: &Session,
+    selector: &str,
+    is_wanted: impl Fn(&K) -> bool,
+) -> Result<Vec<K>>
 where
     K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
         + Clone
         + Debug
-        + Serialize
         + DeserializeOwned,
 {
-    let found = session.api::<K>().list(&ListParams::default().labels(selector)).await;
-    (
-        format!("{}.json", K::plural(&())),
-        found
-            .map(|list| scrubbed(&list.into_iter().filter(is_wanted).collect::<Vec<_>>()))
-            .map_err(Into::into),
-    )
+    let found = session.api::<K>().list(&ListParams::default().labels(selector)).await?;
+    Ok(found.into_iter().filter(is_wanted).collect())
+}
+
+fn entry<K: Resource<DynamicType = ()> + Serialize>(objects: Result<Vec<K>>) -> Entry {
+    (format!("{}.json", K::plural(&())), objects.map(|objects| scrubbed(&objects)))
+}
+
+/// Likewise, for objects whose events belong in the report.
+fn owned<K>(objects: Result<Vec<K>>, subjects: &mut Subjects) -> Entry
+where
+    K: Resource<DynamicType = ()> + Serialize,
+{
+    subjects.add(objects.as_deref().unwrap_or_default());
+    entry(objects)
 }
 
 async fn logs(
