@@ -46,7 +46,8 @@ jobs:
       - uses: actions/checkout@v5
       - run: rustup toolchain install --no-self-update
       - run: cargo build --locked --release -p kubectl-valkey
-      - run: tar -czf kubectl-valkey-${{ matrix.platform }}.tar.gz LICENSE -C target/release kubectl-valkey
+      - name: Pack the plugin
+        run: tar -czf kubectl-valkey-${{ matrix.platform }}.tar.gz LICENSE -C target/release kubectl-valkey
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.platform }}", path: "kubectl-valkey-*.tar.gz"}
 
@@ -58,6 +59,13 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/download-artifact@v5
         with: {path: assets, merge-multiple: true}
+      - name: Write the krew manifest
+        run: |
+          edits=(-e "/^#/d" -e "s|@TAG@|$GITHUB_REF_NAME|" -e "s|@HOME@|$GITHUB_SERVER_URL/$GITHUB_REPOSITORY|")
+          for archive in assets/kubectl-valkey-*.tar.gz; do
+            edits+=(-e "s|@SHA256 ${archive#assets/}@|$(sha256sum "$archive" | cut -d ' ' -f 1)|")
+          done
+          sed "${edits[@]}" crates/plugin/krew.yaml >assets/valkey.yaml
       - uses: docker/login-action@v3
         with: {registry: ghcr.io, username: "${{ github.actor }}", password: "${{ github.token }}"}
       - env:
