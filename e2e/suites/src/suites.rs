@@ -14,6 +14,7 @@ mod files;
 mod follow;
 mod formation;
 mod gitops;
+mod incident;
 mod install;
 mod maintenance;
 mod manual;
@@ -51,6 +52,7 @@ pub fn all() -> Vec<Case> {
         spec::cases(),
         reshard::cases(),
         plugin::cases(),
+        incident::cases(),
         compat::cases(),
         gitops::cases(),
         telemetry::cases(),

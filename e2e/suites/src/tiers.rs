@@ -20,6 +20,7 @@ const SHORT: &[&str] = &[
     "follow::moving_in_over_tls",
     "formation::closed_by_default",
     "gitops::any_order_converges_with_no_drift",
+    "incident::top_and_cli_reach_every_shard_that_answers",
     "install::an_upgrade_restarts_nothing",
     "maintenance::a_change_waits_for_the_window",
     "manual::every_example_is_accepted",

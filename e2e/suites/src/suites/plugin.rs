@@ -36,7 +36,10 @@ fn it_shows_and_operates(world: &World) -> Result<()> {
     )?;
 
     let key = cluster.key_in(1)?;
-    assert_eq!(valkey(&["cli", "db", "--", "set", &key, "-two words"])?, "OK");
+    assert_eq!(
+        valkey(&["cli", "db", "--", "set", &key, "-two words"])?,
+        format!("OK\nAnswer from shard 1, pod {}:", cluster.primary(1)?)
+    );
     mentions(&refusal(valkey(&["cli", "db", "--", "-x", "set", &key]))?, &["not offered"])?;
     mentions(
         &refusal(valkey(&["cli", "db", "del", &key, "--namespace", "other"]))?,
@@ -89,7 +92,7 @@ fn plan_foretells_and_changes_nothing(world: &World) -> Result<()> {
     let plan = |spec: Value| {
         world.plugin(&["plan", "-f", "-"], &json!({"apiVersion": "valkey-operator.rs/v1alpha1", "kind": "ValkeyCluster", "metadata": {"name": "db"}, "spec": spec}).to_string())
     };
-    mentions(&plan(json!({"shards": 2}))?, &["db: new", "write the Secrets"])?;
+    mentions(&plan(json!({"shards": 2}))?, &["db: new", "Create or update", "the Secrets"])?;
     let cluster = world.create("db", json!({"shards": 2}))?;
     cluster.ready()?;
     let state = || {
@@ -102,10 +105,10 @@ fn plan_foretells_and_changes_nothing(world: &World) -> Result<()> {
     let before = state()?;
     let accepted = [
         (json!({"shards": 2}), &["db: unchanged"][..]),
-        (json!({"shards": 3}), &["db: live", "5461 slots move", "create shard 2's StatefulSet"]),
+        (json!({"shards": 3}), &["db: live", "5461 slots move", "Start the pods of shard 2"]),
         (json!({"shards": 2, "config": {"timeout": 77}}), &["db: live", "the settings"]),
         (json!({"shards": 2, "config": {"tcp-backlog": 77}}), &["db: rolling", "tcp-backlog"]),
-        (json!({"shards": 2, "image": VALKEY_IMAGES[1]}), &["db: rolling", "pod template"]),
+        (json!({"shards": 2, "image": VALKEY_IMAGES[1]}), &["db: rolling", "Use the new spec"]),
     ];
     accepted.into_iter().try_for_each(|(spec, words)| mentions(&plan(spec)?, words))?;
     let refused = [
@@ -127,6 +130,11 @@ fn plan_foretells_and_changes_nothing(world: &World) -> Result<()> {
         &refusal(plan(json!({"shards": 2, "auth": {"disableDefaultUser": true}})))?,
         &["exit status: 4", "+ spec.auth", "Locks clients out: the default user"],
     )?;
+    let window = json!({"schedule": "0 0 29 2 *", "durationMinutes": 5});
+    mentions(
+        &plan(json!({"shards": 2, "image": VALKEY_IMAGES[1], "maintenanceWindow": window}))?,
+        &["db: rolling", "waits for the maintenance window"],
+    )?;
     assert_eq!(state()?, before);
     cluster.ready()
 }
@@ -142,7 +150,7 @@ fn doctor_and_report_explain(world: &World) -> Result<()> {
         &world.plugin(&["doctor"], "")?,
         &["ok   The CRDs", "ok   The operator runs in valkey-system", "ok   db (Healthy)"],
     )?;
-    assert_eq!(world.plugin(&["cli", "db", "ping"], "")?, "PONG");
+    assert_eq!(world.plugin_command(&["cli", "db", "ping"]).output()?.stdout, b"PONG\n");
     // Even an idle replica is behind for a moment after each ping of its primary.
     eventually(|| {
         mentions(
