@@ -8,7 +8,6 @@ use valkey_operator::plan::Severity;
 use valkey_operator::reconcile::{inventory, pipeline};
 use valkey_operator_api::{ValkeyCluster, condition};
 
-pub use crate::operator::selector as operator_selector;
 use crate::session::{self, Session, explain};
 use crate::style::{BAD, GOOD, NOTABLE, count, paint, say};
 use crate::{Exit, operator};

@@ -4,6 +4,7 @@ mod differences;
 mod harms;
 mod outline;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +17,7 @@ use serde_json::Value;
 use valkey_operator::inspect::Inspector;
 use valkey_operator::plan::Severity;
 use valkey_operator::reconcile::{Facts, Plan, pipeline, status};
-use valkey_operator_api::{ValkeyCluster, ValkeyClusterSpec};
+use valkey_operator_api::{ValkeyCluster, ValkeyClusterSpec, ValkeyClusterStatus};
 use valkey_operator_resources::workload;
 
 use self::harms::Harm;
@@ -96,7 +97,7 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         .findings_of(Severity::Blocked)
         .filter(|finding| coming.iter().all(|secret| !finding.evidence.starts_with(secret)))
         .any(|finding| before.findings_of(Severity::Blocked).all(|old| old != finding));
-    let outlook = status(&facts, &plan, &[]);
+    let outlook = outlook_in_window(&facts);
     let moves =
         outlook.slots_to_move.map(|slots| format!(" {slots} slots move.")).unwrap_or_default();
     match () {
@@ -114,7 +115,8 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         )?,
         () => verdict(GOOD, "live", &format!("No pod restarts.{moves}"))?,
     }
-    if let Some(wait) = outline::wait_for_window(&outlook, Timestamp::now()).filter(|_| !is_refused)
+    let present = status(&facts, &plan, &[]);
+    if let Some(wait) = outline::wait_for_window(&present, Timestamp::now()).filter(|_| !is_refused)
     {
         say(wait)?;
     }
@@ -137,6 +139,13 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         say(format_args!("Not checked: {what}, which only a server can judge."))?;
     }
     Ok(if is_harmful && !is_refused { Exit::Harmful } else { (!is_refused).into() })
+}
+
+/// Status counts only the work that is due, and the verdict is about all that the change takes.
+fn outlook_in_window(facts: &Facts) -> ValkeyClusterStatus {
+    let mut snapshot = facts.clone().into_snapshot();
+    Arc::make_mut(&mut snapshot.blueprint).spec.maintenance_window = None;
+    status(&Facts::new(snapshot), &Plan::default(), &[])
 }
 
 fn show_outline(plan: &Plan, facts: &Facts, is_paused: bool) -> Result<()> {

@@ -45,7 +45,11 @@ fn files(workspace: &Path) -> Result<Vec<(&'static str, String)>> {
     };
     let crds: Vec<_> = valkey_operator_api::crds().iter().map(|crd| json!(crd)).collect();
     let health = source("deploy/argocd/health.lua")?;
-    let rules = valkey_operator_api::crds().into_iter().map(|crd| {
+    // A ValkeyReplicas has no conditions, and Argo CD takes a kind with no rule to be healthy.
+    let with_conditions = valkey_operator_api::crds()
+        .into_iter()
+        .filter(|crd| crd.spec.names.kind != "ValkeyReplicas");
+    let rules = with_conditions.map(|crd| {
         (
             format!("resource.customizations.health.{}_{}", crd.spec.group, crd.spec.names.kind),
             json!(health),

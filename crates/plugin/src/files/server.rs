@@ -17,7 +17,7 @@ use super::client::Client;
 use super::destination::{StoreOptions, address};
 use super::interrupt::unless_interrupted;
 use super::{progress, startup};
-use crate::doctor::operator_selector;
+use crate::operator;
 use crate::session::{Session, explain};
 
 /// What Jobs are made from.
@@ -112,7 +112,7 @@ async fn keep_alive(client: &Client) -> anyhow::Error {
 /// Those who may not see the operator can see the image that it last gave to servers.
 async fn operators_image(session: &Session) -> Option<String> {
     let deployments =
-        Api::<Deployment>::all(session.client.clone()).list(&operator_selector()).await;
+        Api::<Deployment>::all(session.client.clone()).list(&operator::selector()).await;
     let pods = deployments.into_iter().flatten().filter_map(|it| it.spec?.template.spec);
     let mut variables = pods.flat_map(|pod| pod.containers).flat_map(|it| it.env).flatten();
     if let Some(variable) = variables.find(|variable| variable.name == "AGENT_IMAGE") {

@@ -24,6 +24,10 @@ fn a_change_waits_for_the_window(world: &World) -> Result<()> {
     let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
     let uid = |pod: &str| world.field(&format!("pod/{pod}"), ".metadata.uid");
     let untouched = uid(&replica)?;
+    let mut manifest = json!(cluster.get()?);
+    manifest["spec"]["pod"] = json!({"labels": {"new": "yes"}});
+    let foretold = world.plugin(&["plan", "-f", "-"], &manifest.to_string())?;
+    mentions(&foretold, &["rolling", "maintenance window"])?;
     cluster.patch(json!({"shards": 2, "pod": {"labels": {"new": "yes"}}}))?;
     let work = ["a rolling update of 2 of the pods", "moving 8192 slots"];
     cluster.expect("Warning", "AwaitingMaintenanceWindow", &work)?;
