@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// A module may import only from the layers before its own.
 const LAYERS: &[&[&str]] = &[
-    &["text", "snapshot"],
+    &["text", "schedule", "autoscaling", "snapshot"],
     &["step", "inventory"],
     &["facts"],
     &["failover"],

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod cluster_mode;
+pub mod pause;
 mod replication_mode;
 mod split_brain;
 mod wait;

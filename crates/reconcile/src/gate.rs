@@ -1,7 +1,6 @@
 //! The last word on every step.
 
 mod cluster_mode;
-pub(crate) mod pause;
 mod replication_mode;
 
 use valkey_operator_api::reason;
@@ -12,7 +11,7 @@ use valkey_topology::planner::{DiskState, NoCandidate, choose_candidate};
 use valkey_topology::{Failover, NodeView, Operation};
 
 use crate::facts::{Facts, Review, require};
-use crate::failover::{self, Decision, may_confirm_primary, may_renew_write_lease};
+use crate::failover::{self, Decision, may_confirm_primary, may_renew_write_lease, pause};
 use crate::snapshot::{Member, PrimaryRecord, Shard};
 use crate::step::Step;
 

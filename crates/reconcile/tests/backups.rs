@@ -133,12 +133,12 @@ fn one_that_precedes_its_cluster_is_of_the_first_to_come() {
 /// What the backup's Job is told, if it gets one.
 fn work(mut backup: ValkeyBackup, cluster: &ValkeyCluster, endpoint: Option<&str>) -> Option<Work> {
     pass_with(&mut backup, Some(cluster), None, &[], endpoint);
-    work_of(pass_with(&mut backup, Some(cluster), None, &[], endpoint))
+    work_of(pass_with(&mut backup, Some(cluster), None, &[], endpoint), cluster)
 }
 
-fn work_of(action: Option<Action>) -> Option<Work> {
+fn work_of(action: Option<Action>, cluster: &ValkeyCluster) -> Option<Work> {
     let Action::CreateJob(job) = action? else { return None };
-    let job = job.build(&Blueprint::new(&serving("own"), OperatorConfig::default())).ok()?;
+    let job = job.build(&Blueprint::new(cluster, operator())).ok()?;
     let task = job.spec?.template.spec?.containers.remove(0).env?.remove(0).value?;
     Some(serde_json::from_str::<Task>(&task).ok()?.work)
 }
@@ -188,7 +188,9 @@ fn a_job_is_told_the_folders_that_its_series_names_in_its_store() {
     let (operator, others) = (operator(), others.each_ref());
     let decision =
         decide(&Inputs { others: &others, ..inputs(&backup, Some(&cluster), &operator) });
-    let Some(Work::Backup { recorded, .. }) = work_of(decision.action) else { panic!("no Job") };
+    let Some(Work::Backup { recorded, .. }) = work_of(decision.action, &cluster) else {
+        panic!("no Job")
+    };
     assert_eq!(Vec::from_iter(recorded), ["older"]);
 }
 

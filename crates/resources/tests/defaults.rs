@@ -149,7 +149,8 @@ fn no_pod_runs_as_the_operator() {
 #[test]
 fn no_service_sets_the_operators_variables() {
     for program in [install::OPERATOR, install::COMPAT] {
-        let deployment = program.objects().pop().unwrap();
+        let deployment =
+            program.objects().into_iter().find(|it| it["kind"] == "Deployment").unwrap();
         assert_eq!(deployment["spec"]["template"]["spec"]["enableServiceLinks"], false);
     }
 }

@@ -23,6 +23,7 @@ use valkey_operator_reconcile::snapshot::{
 use valkey_operator_reconcile::{
     Failure, ReconcileFailure, Snapshot, Step, pipeline, status, status_of_failure,
 };
+use valkey_operator_resources::job::backup_revision;
 use valkey_operator_resources::keyring::{Restore, Staged};
 use valkey_topology::{Liveness, Migration, MigrationState, Operation, SlotSet};
 
@@ -676,8 +677,10 @@ fn of_backups() -> Vec<Case> {
     let cluster: ValkeyCluster = from_value(cluster).unwrap();
     let backup: ValkeyBackup =
         from_value(json!({"metadata": {"name": "b"}, "spec": {"cluster": "db"}})).unwrap();
+    let revision = Some(backup_revision(&cluster.spec));
     let conditions = |cluster, state: Option<JobState>| {
-        let job = state.map(|state| Job { uid: "job".into(), state, ..Job::default() });
+        let revision = revision.clone();
+        let job = state.map(|state| Job { uid: "job".into(), state, revision, ..Job::default() });
         let inputs = Inputs {
             backup: &backup,
             cluster,

@@ -5,6 +5,7 @@ use crate::runner::Case;
 /// One case or two for each feature. They need nothing that kind lacks, such as volume expansion.
 const SHORT: &[&str] = &[
     "addresses::they_outlive_the_pods_and_change_live",
+    "autoscaling::shards_grow_with_the_data",
     "backups::from_s3_into_any_layout",
     "bitnami::sentinel",
     "compat::their_manifests_apply_unchanged",

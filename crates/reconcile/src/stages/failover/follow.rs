@@ -7,7 +7,7 @@ use valkey_topology::{Endpoint, NodeView, RoleChange};
 
 use super::primary_record::record_primary;
 use crate::facts::Facts;
-use crate::gate::pause;
+use crate::failover::pause;
 use crate::snapshot::{Member, PrimaryRecord, Shard};
 use crate::stages::verdicts::accept_loss_command;
 use crate::step::{Step, Verdict};

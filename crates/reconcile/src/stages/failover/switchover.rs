@@ -9,8 +9,7 @@ use valkey_topology::{Failover, Operation};
 
 use super::primary_record;
 use crate::facts::Facts;
-use crate::failover::{Purpose, switchover_candidate};
-use crate::gate::pause;
+use crate::failover::{Purpose, pause, switchover_candidate};
 use crate::snapshot::{FULL_PERCENT, Member, Shard, Timer};
 use crate::stages::requests::close;
 use crate::stages::requests::for_member;
