@@ -156,8 +156,10 @@ impl Cluster<'_> {
         let mut lines = BTreeSet::new();
         for shard in 0..self.status()?.shards.len() {
             for database in ["0", "3"] {
-                let listing =
-                    self.cli(&self.primary(shard)?, &["-n", database, "eval", DESCRIBE, "0"])?;
+                // The operator may be spreading the primaries, and a former one refuses the script.
+                let listing = eventually(|| {
+                    self.cli(&self.primary(shard)?, &["-n", database, "eval", DESCRIBE, "0"])
+                })?;
                 lines.extend(listing.lines().map(|line| format!("{database} {line}")));
             }
         }
