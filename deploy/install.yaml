@@ -532,6 +532,8 @@ spec:
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
@@ -566,6 +568,8 @@ spec:
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
@@ -641,6 +645,8 @@ spec:
                     type: string
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
@@ -719,6 +725,8 @@ spec:
                       type: string
                     labels:
                       additionalProperties:
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                         type: string
                       description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                       maxProperties: 64
@@ -969,6 +977,8 @@ spec:
                     type: object
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
@@ -1369,6 +1379,8 @@ spec:
                     type: boolean
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
@@ -2768,6 +2780,8 @@ spec:
                     type: object
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
@@ -4477,6 +4491,8 @@ spec:
                     type: string
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64
@@ -4518,6 +4534,8 @@ spec:
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
                   labels:
                     additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
                     description: 'Labels to add: at most 64. The operator''s own cannot be replaced.'
                     maxProperties: 64

@@ -13,6 +13,9 @@ use crate::kubernetes::{CallError, call};
 /// OpenShift puts it on every namespace.
 const ASSIGNED_USERS: &str = "openshift.io/sa.scc.uid-range";
 
+/// In a refusal that ends when there is room.
+pub(crate) const OVER_QUOTA: &str = "exceeded quota";
+
 /// The Job that `build` makes from the first blueprint whose pod is admitted.
 pub async fn admitted_job(
     client: &Client,
@@ -56,8 +59,12 @@ async fn first_admitted_sizing(
         match refusal(client, &blueprint.namespace, template.clone()).await? {
             None => return Ok(Some(candidate)),
             // Quotas are checked last, and the pod that this one replaces may be using the room.
-            Some(why) if why.contains("exceeded quota") => {
-                over_quota.get_or_insert(candidate);
+            // `WithinServers` needs the least of it, and so fits first.
+            Some(why)
+                if why.contains(OVER_QUOTA)
+                    && (over_quota.is_none() || sizing == Sizing::WithinServers) =>
+            {
+                over_quota = Some(candidate);
             }
             Some(_) => {}
         }

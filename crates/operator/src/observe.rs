@@ -70,7 +70,7 @@ impl Observer {
     ) -> Result<(Snapshot, Material)> {
         let mut blueprint = Blueprint::new(cluster, context.operator.clone());
         let amounts = Source { context, blueprint: &blueprint }.autoscaled_amounts();
-        apply_autoscaling(&mut blueprint.spec, previous.autoscaling.as_ref(), amounts);
+        apply_autoscaling(&mut blueprint.spec, &previous, amounts);
         let source = Source { context, blueprint: &blueprint };
         let extent = inventory::shard_count(source.extent(), &previous);
         let stateful_sets = (0..extent).map(|shard| source.stateful_set(shard));

@@ -180,7 +180,7 @@ impl<'a> EventRecorder<'a> {
             _ => return tracing::info!(stage, %step, why, "done"),
         };
         let text = match step.order() {
-            Order::Member(member) => step
+            Order::Member(member) | Order::Settings(member) | Order::Pvc(member) => step
                 .to_string()
                 .replace(&member.to_string(), &member.pod_name(&self.resource.name_any())),
             _ => step.to_string(),

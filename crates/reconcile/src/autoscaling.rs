@@ -4,7 +4,7 @@
 //! decided later, and reaches the next reconcile through status.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use valkey_operator_api::{AutoscalingStatus, ValkeyClusterSpec};
+use valkey_operator_api::{ValkeyClusterSpec, ValkeyClusterStatus};
 use valkey_operator_resources::bytes;
 
 /// What exists already. It counts too, so that a lost status never takes a shard away.
@@ -18,22 +18,21 @@ pub struct Observed {
     pub requested_replicas: Option<i32>,
 }
 
-pub fn apply(
-    spec: &mut ValkeyClusterSpec,
-    decided: Option<&AutoscalingStatus>,
-    observed: Observed,
-) {
+pub fn apply(spec: &mut ValkeyClusterSpec, status: &ValkeyClusterStatus, observed: Observed) {
     let Some(bounds) = spec.autoscaling.clone() else { return };
-    let decided = decided.cloned().unwrap_or_default();
+    let decided = status.autoscaling.clone().unwrap_or_default();
     if let Some(bounds) = bounds.shards {
         let grown = decided.shards.unwrap_or_default().max(observed.shards);
         spec.shards = grown.min(bounds.max).max(spec.shards);
     }
     if let Some(bounds) = bounds.replicas {
-        let each = |total: i32| total.max(0).unsigned_abs().div_ceil(spec.shards.max(1).into());
+        // The request is for the load of the shards that serve, and those change while slots move.
+        let serving = status.shard_count.filter(|&count| count > 0).unwrap_or(spec.shards.max(1));
+        let each = |total: i32| total.max(0).unsigned_abs().div_ceil(serving.into());
         let requested =
             observed.requested_replicas.map(|it| each(it).try_into().unwrap_or(u8::MAX));
-        let wanted = requested.or(decided.replicas).unwrap_or_default();
+        let kept = decided.replicas.filter(|_| status.slots_to_move.is_some());
+        let wanted = kept.or(requested).or(decided.replicas).unwrap_or_default();
         spec.replicas = wanted.min(bounds.max).max(spec.replicas);
     }
     if let Some((bounds, persistence)) = bounds.volumes.zip(spec.persistence.as_mut()) {
@@ -61,11 +60,15 @@ mod tests {
     use super::*;
 
     fn amounts(decided: Value, observed: Observed) -> (u16, u8, String) {
+        amounts_with(json!({"autoscaling": decided}), observed)
+    }
+
+    fn amounts_with(status: Value, observed: Observed) -> (u16, u8, String) {
         let bounds =
             json!({"replicas": {"max": 3}, "shards": {"max": 6}, "volumes": {"max": "10G"}});
         let spec = json!({"shards": 3, "persistence": {"size": "1G"}, "autoscaling": bounds});
         let mut spec = from_value(spec).unwrap();
-        apply(&mut spec, Some(&from_value(decided).unwrap()), observed);
+        apply(&mut spec, &from_value(status).unwrap(), observed);
         (spec.shards, spec.replicas, spec.persistence.unwrap().size.0)
     }
 
@@ -90,6 +93,16 @@ mod tests {
         let observed =
             Observed { shards: 5, volume_bytes: 1536 << 20, requested_replicas: Some(10) };
         assert_eq!(amounts(json!({}), observed), (5, 2, "1536Mi".into()));
+    }
+
+    #[test]
+    fn new_shards_take_no_replica_from_the_others_before_they_have_their_slots() {
+        let each = |serving: u16, slots_to_move: Option<u16>| {
+            let decided = json!({"shards": 6, "replicas": 2});
+            let status = json!({"autoscaling": decided, "shardCount": serving, "slotsToMove": slots_to_move});
+            amounts_with(status, Observed { requested_replicas: Some(6), ..Observed::default() }).1
+        };
+        assert_eq!([each(3, None), each(6, Some(100)), each(6, None)], [2, 2, 1]);
     }
 
     #[test]

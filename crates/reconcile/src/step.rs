@@ -223,12 +223,18 @@ impl Expected {
 }
 
 /// Steps with the same order run one after another, and stop at a failure. The rest run side by side.
+///
+/// The API server may refuse a change of the spec for ever, so no step of a failover shares an order with one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Order {
     Secrets,
     Object(ObjectId),
     StatefulSet(u16),
+    PrimaryRecord,
+    WriteLease(u16),
     Member(MemberId),
+    Settings(MemberId),
+    Pvc(MemberId),
     Request(Request),
     Job(JobKind),
     Backups,
@@ -276,7 +282,7 @@ impl Step {
             Self::DeleteJob { kind, .. } => Order::Job(kind),
             Self::StartBackup { .. } => Order::Backups,
             Self::Apply(object) | Self::Remove(object) => Order::Object(object),
-            Self::RecordPrimary { .. } => Order::Object(ObjectId::ClientService),
+            Self::RecordPrimary { .. } => Order::PrimaryRecord,
             Self::CreateStatefulSet { shard, .. }
             | Self::OrphanStatefulSet { shard, .. }
             | Self::RestoreTemplate { shard, .. }
@@ -284,20 +290,20 @@ impl Step {
             | Self::AdoptStatefulSet { shard, .. }
             | Self::DeleteStatefulSet { shard, .. }
             | Self::WriteTemplate { shard, .. }
-            | Self::Resize { shard, .. }
-            | Self::RevokeWriteLease { shard, .. } => Order::StatefulSet(shard),
+            | Self::Resize { shard, .. } => Order::StatefulSet(shard),
+            Self::RevokeWriteLease { shard, .. } => Order::WriteLease(shard),
+            Self::RefreshMounts { member, .. }
+            | Self::Configure { member, .. }
+            | Self::SavePodSettings { member, .. } => Order::Settings(member),
+            Self::GrowPvc { member, .. }
+            | Self::RetirePvc { member, .. }
+            | Self::OwnPvc { member, .. } => Order::Pvc(member),
             Self::DeletePod { member, .. }
             | Self::EvictPod { member, .. }
             | Self::DeletePvc { member, .. }
             | Self::MarkForRestart { member, .. }
-            | Self::Configure { member, .. }
-            | Self::SavePodSettings { member, .. }
-            | Self::GrowPvc { member, .. }
-            | Self::RetirePvc { member, .. }
-            | Self::OwnPvc { member, .. }
             | Self::MoveKeys { from: (member, _), .. }
             | Self::CopyFunctions { from: member, .. }
-            | Self::RefreshMounts { member, .. }
             | Self::MarkPvc { member, .. }
             | Self::ChangeRole { member, .. }
             | Self::Route { member, .. }

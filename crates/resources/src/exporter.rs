@@ -54,7 +54,7 @@ pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
         ),
         ports: Some(vec![parts::named_port(PORT_NAME, port::EXPORTER)]),
         volume_mounts: Some(vec![socket, parts::mount(CONTAINER, PASSWORD_FOLDER)]),
-        resources: metrics.resources.clone().or_else(|| default_resources(blueprint)),
+        resources: Some(metrics.resources.clone().unwrap_or_else(|| default_resources(blueprint))),
         ..parts::restricted(blueprint)
     });
     let files = vec![parts::secret_file(PASSWORDS)];
@@ -64,19 +64,17 @@ pub(crate) fn attach(blueprint: &Blueprint, spec: &mut PodSpec) {
         .extend([parts::scratch(SOCKET_VOLUME, Some("Memory")), passwords]);
 }
 
-fn default_resources(blueprint: &Blueprint) -> Option<ResourceRequirements> {
+/// With no requests, it would get those of a LimitRange, which are meant for a main container.
+fn default_resources(blueprint: &Blueprint) -> ResourceRequirements {
+    let requests = Some(sizing::amounts("10m", "32Mi"));
     let sizing = match blueprint.sizing {
         // One container without limits would cost the whole pod its QoS class.
         Sizing::Needed if sizing::are_servers_guaranteed(blueprint) => Sizing::RequestsAtLimits,
-        Sizing::Needed => return None,
+        Sizing::Needed => return ResourceRequirements { requests, limits: None, claims: None },
         other => other,
     };
-    let needed = ResourceRequirements {
-        requests: Some(sizing::amounts("10m", "32Mi")),
-        limits: Some(sizing::amounts("100m", "128Mi")),
-        claims: None,
-    };
-    Some(sizing.resources(blueprint, needed))
+    let limits = Some(sizing::amounts("100m", "128Mi"));
+    sizing.resources(blueprint, ResourceRequirements { requests, limits, claims: None })
 }
 
 pub fn monitor(blueprint: &Blueprint) -> Option<PodMonitor> {

@@ -194,6 +194,21 @@ fn a_job_follows_the_servers_and_then_its_own_settings() {
 }
 
 #[test]
+fn a_job_may_share_a_node_with_a_server() {
+    let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "cache"}}});
+    let affinity =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}});
+    let app = |jobs| {
+        let spec = json!({"pod": {"labels": {"app": "cache"}}, "scheduling": {"affinity": affinity}, "jobs": jobs});
+        job_pod(spec)["metadata"]["labels"]["app"].take()
+    };
+    assert_eq!(
+        [app(json!({})), app(json!({"labels": {"app": "job"}}))],
+        [Value::Null, json!("job")]
+    );
+}
+
+#[test]
 fn a_job_never_signs_in_to_a_cloud_as_the_servers() {
     let it = blueprint(json!({"pod": {"serviceAccountName": "servers"}}));
     let job = drill(&it, json!({"s3": {"bucket": "vault"}}));
@@ -226,7 +241,8 @@ fn the_exporter_keeps_a_pod_guaranteed() {
     let fixed =
         exporter(json!({"limits": {"cpu": "1", "memory": "1Gi"}, "requests": {"cpu": "1000m"}}));
     assert!(fixed["limits"]["cpu"] == "100m" && fixed["limits"] == fixed["requests"], "{fixed}");
-    assert_eq!(exporter(json!({"limits": {"memory": "1Gi"}})), Value::Null);
+    let modest = json!({"requests": {"cpu": "10m", "memory": "32Mi"}});
+    assert_eq!(exporter(json!({"limits": {"memory": "1Gi"}})), modest);
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod common;
 use common::*;
 use serde_json::{Value, json};
 use valkey_operator_api::{Request, ValkeyClusterStatus, condition};
-use valkey_operator_reconcile::snapshot::PodError;
+use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState, PodError};
 use valkey_operator_reconcile::{Snapshot, Step, status};
 use valkey_operator_sim::{Fault, Scenario, Strike, sweep};
 use valkey_topology::SlotSet;
@@ -73,6 +73,31 @@ fn slots_leave_a_shard_that_is_out_of_memory_at_once() {
 }
 
 #[test]
+fn a_shard_that_waits_for_its_slots_blocks_no_drain() {
+    let mut snapshot = closed(formed(2), json!({}));
+    leave_second_shard(&mut snapshot, &SlotSet::default());
+    snapshot.objects = [0, 1].map(|shard| (ObjectId::Budget(shard), ObjectState::Current)).into();
+    let removes =
+        |it: &Snapshot, shard| has(&plan(it), |it| *it == Step::Remove(ObjectId::Budget(shard)));
+    assert!(removes(&snapshot, 1) && !removes(&snapshot, 0), "{}", plan(&snapshot));
+    snapshot.objects[1].1 = ObjectState::Outdated;
+    assert_plan_lacks(&snapshot, "PodDisruptionBudget");
+    snapshot.unix_seconds = OPENING;
+    assert!(has(&plan(&snapshot), |step| *step == Step::Apply(ObjectId::Budget(1))));
+}
+
+#[test]
+fn more_memory_reaches_a_shard_that_refuses_writes_at_once() {
+    let due = |limit| {
+        let mut snapshot = closed(formed(2), json!({"resources": {"limits": {"memory": limit}}}));
+        let info = &mut view(primary(&mut snapshot, 0)).info;
+        (info.out_of_memory, info.max_memory) = (true, 600_000_000);
+        status_of(&snapshot).pods_to_replace
+    };
+    assert_eq!([due("1G"), due("2G")], [None, Some(2)]);
+}
+
+#[test]
 fn a_requested_restart_and_a_pod_that_cannot_start_do_not_wait() {
     let writes_template =
         |it: &Snapshot| has(&plan(it), |it| matches!(it, Step::WriteTemplate { .. }));
@@ -111,6 +136,17 @@ fn a_pause_holds_changes_and_requested_switchovers() {
         snapshot.requests.insert(Request::Switchover, name);
         assert_eq!(plan(&snapshot).steps, []);
     }
+}
+
+#[test]
+fn a_pause_leaves_no_loss_accepted_for_a_later_failure() {
+    let mut snapshot = formed(1);
+    hide(primary(&mut snapshot, 0));
+    snapshot.requests.insert(Request::AcceptLoss, "0".into());
+    let promotes = |it: &Snapshot| has(&plan(it), |step| matches!(step, Step::Operate { .. }));
+    assert!(promotes(&snapshot), "{}", plan(&snapshot));
+    edit_spec(&mut snapshot, json!({"paused": true}));
+    assert!(!promotes(&snapshot), "{}", plan(&snapshot));
 }
 
 fn with(mut scenario: Scenario, fault: Fault, at: u64) -> Scenario {

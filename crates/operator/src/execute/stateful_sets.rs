@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::LimitRange;
-use kube::api::{DeleteParams, ListParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
 use kube::runtime::reflector::ObjectRef;
 use serde_json::{Value, json};
 use valkey_operator_reconcile::inventory::annotated;
 use valkey_operator_resources::{Blueprint, annotation, workload};
 
 use super::{Executor, Outcome};
-use crate::admission::admitted;
+use crate::admission::{OVER_QUOTA, admitted};
 use crate::kubernetes::{annotation_path, call, set, test};
 
 const TEMPLATE: &str = "/spec/template";
@@ -102,6 +102,14 @@ impl Executor<'_> {
     }
 
     pub(super) async fn orphan_stateful_set(&self, shard: u16, uid: &str) -> Outcome {
+        // Without a successor, no pod of the shard would come back. Names and quotas are checked last.
+        let successor = workload::stateful_set(self.blueprint, shard, 1)?;
+        let dry_run = PostParams { dry_run: true, field_manager: None };
+        if let Err(CallError::Failed(why)) = call(self.api().create(&dry_run, &successor)).await
+            && !why.contains(OVER_QUOTA)
+        {
+            return Err(CallError::Failed(format!("its successor is refused: {why}")));
+        }
         let params = DeleteParams::orphan()
             .preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
         call(self.api::<StatefulSet>().delete(&self.blueprint.shard_name(shard), &params)).await?;

@@ -81,8 +81,10 @@ impl Facts {
 
     /// Whether a person has given up the members of this shard that do not answer.
     pub(crate) fn accepts_loss(&self, shard: &Shard) -> bool {
-        self.requests.get(&Request::AcceptLoss).and_then(|value| value.trim().parse().ok())
-            == Some(shard.index)
+        // During a pause the request is never closed, and would apply to every later failure.
+        let request =
+            self.requests.get(&Request::AcceptLoss).filter(|_| !self.blueprint.spec.paused);
+        request.and_then(|value| value.trim().parse().ok()) == Some(shard.index)
     }
 
     /// Whether the budget may count on the member by the time that it is removed. Only an eviction settles a race with a drain.

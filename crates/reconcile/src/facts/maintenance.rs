@@ -86,7 +86,15 @@ impl Facts {
             || self.is_stuck(member)
             || self.holds_nothing(shard)
             || is_failing_replica
+            || self.cures_lack_of_memory(shard)
             || (has_begun && is_half_done)
+    }
+
+    fn cures_lack_of_memory(&self, shard: &Shard) -> bool {
+        self.primary(shard).zip(self.desired.as_ref().ok()).is_some_and(|((_, view), desired)| {
+            let is_larger = desired.capacity.is_none_or(|bytes| bytes > view.info.max_memory);
+            view.info.out_of_memory && (desired.evicts || is_larger)
+        })
     }
 
     /// Moving slots is a repair where a shard has no memory left for writes.

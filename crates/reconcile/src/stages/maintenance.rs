@@ -52,7 +52,11 @@ fn held_changes(facts: &Facts) -> Vec<String> {
     let slots: usize = facts.pending_moves().iter().map(|planned| planned.slots.len()).sum();
     let shrinking = facts.active_shards().filter(|shard| facts.is_shrinking_held(shard));
     let shards = facts.blueprint.spec.shards;
-    let update = (pods > 0).then(|| format!("a rolling update of {pods} of the pods"));
+    let has_old_settings = facts.members().flat_map(|member| &member.pod).any(|pod| {
+        facts.desired.as_ref().is_ok_and(|desired| desired.settings_digest != pod.revision.settings)
+    });
+    let settings = if has_old_settings { ", which brings the new settings" } else { "" };
+    let update = (pods > 0).then(|| format!("a rolling update of {pods} of the pods{settings}"));
     let reshard = (slots > 0 && facts.is_reshard_held())
         .then(|| format!("moving {slots} slots, for a shard count of {shards}"));
     let removals =

@@ -24,9 +24,32 @@ pub fn settings(blueprint: &Blueprint) -> PodSettings {
 }
 
 pub fn metadata(blueprint: &Blueprint, settings: &PodSettings) -> Metadata {
-    let given = blueprint.common_metadata_with(Some(&settings.metadata));
+    let mut given = blueprint.common_metadata_with(Some(&settings.metadata));
+    let is_own = |key: &String| {
+        blueprint
+            .spec
+            .jobs
+            .as_ref()
+            .is_some_and(|jobs| jobs.settings.metadata.labels.contains_key(key))
+    };
+    given.labels.retain(|key, _| is_own(key) || !keeps_servers_apart(blueprint, key));
     let for_meshes = mesh::of_jobs(blueprint, &given);
     autoscalers::against_consolidation().overlaid_with(&given).overlaid_with(&for_meshes)
+}
+
+/// With such a label, a Job could run on no node that has a server.
+fn keeps_servers_apart(blueprint: &Blueprint, label: &str) -> bool {
+    let rules = blueprint
+        .spec
+        .scheduling
+        .iter()
+        .flat_map(|it| it.affinity.as_ref()?.pod_anti_affinity.as_ref());
+    let terms =
+        rules.flat_map(|it| &it.required_during_scheduling_ignored_during_execution).flatten();
+    terms.flat_map(|term| &term.label_selector).any(|selector| {
+        selector.match_labels.iter().any(|labels| labels.contains_key(label))
+            || selector.match_expressions.iter().flatten().any(|it| it.key == label)
+    })
 }
 
 /// With no containers or volumes yet.

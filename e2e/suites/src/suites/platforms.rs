@@ -15,6 +15,7 @@ crate::runner::cases! {
         a_refused_job_says_why_and_takes_new_settings,
         the_platform_assigns_the_user,
         pod_and_service_options_take_effect,
+        refused_changes_hold_up_no_failover,
     ],
     alone: [a_strict_mesh, a_drain_leaves_one_operator],
 }
@@ -51,12 +52,36 @@ fn metadata_changes_with_no_restart(world: &World) -> Result<()> {
     cluster.whole()?;
     assert_eq!(selected("snapshots")?.lines().count(), 2);
 
-    cluster.patch(json!({"commonMetadata": {"labels": {"team": "not valid"}}}))?;
+    let bad_value = cluster.patch(json!({"commonMetadata": {"labels": {"team": "Team Shop"}}}));
+    mentions(&refusal(bad_value)?, &["spec.commonMetadata.labels.team"])?;
+    cluster.patch(json!({"commonMetadata": {"labels": {"not valid": "yes"}}}))?;
     cluster.expect("Stalled", "StepFailed", &["not valid"])?;
     cluster.patch(json!({"commonMetadata": null}))?;
     eventually(|| selects_nothing("team"))?;
     cluster.whole()?;
     assert_eq!(cluster.pod_uids()?, pods);
+    writer.lost_nothing()
+}
+
+/// The client Service, the PVCs and a new StatefulSet are each refused.
+fn refused_changes_hold_up_no_failover(world: &World) -> Result<()> {
+    let (cluster, writer) =
+        world.busy_cluster(json!({"mode": "Replication", "persistence": {"size": "1Gi"}}))?;
+    let hard = json!({"requests.storage": "2Gi"});
+    world.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "all"}, "spec": {"hard": hard}}))?;
+    eventually(|| mentions(&world.field("resourcequota/all", ".status.used")?, &["2Gi"]))?;
+    let (old, new) = (cluster.primary(0)?, cluster.replica(0)?);
+    let (set, bad) = (
+        world.field("statefulset/db-0", ".metadata.uid")?,
+        json!({"labels": {"not valid": "yes"}}),
+    );
+    cluster.patch(json!({"service": bad, "statefulSets": bad, "persistence": {"size": "2Gi"}}))?;
+    cluster.expect("Stalled", "StepFailed", &[])?;
+
+    world.recreate(&["pod", &old])?;
+    eventually(|| mentions(&cluster.endpoints("")?.join(" "), &[&new]))?;
+    cluster.await_link(&old)?;
+    assert_eq!(world.field("statefulset/db-0", ".metadata.uid")?, set);
     writer.lost_nothing()
 }
 

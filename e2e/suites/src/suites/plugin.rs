@@ -114,7 +114,7 @@ fn plan_foretells_and_changes_nothing(world: &World) -> Result<()> {
     let refused = [
         (json!({"shards": 2, "replica": 2}), "unknown field"),
         (json!({"mode": "Replication"}), "cannot be changed"),
-        (json!({"shards": 2, "pod": {"labels": {"a": "b c"}}}), "spec.template.labels"),
+        (json!({"shards": 2, "pod": {"labels": {"a b": "c"}}}), "spec.template.labels"),
         (json!({"shards": 2, "image": VALKEY_IMAGES[0]}), "DowngradeRefused"),
         (json!({"shards": 2, "config": {"maxmemory-policy": "sometimes"}}), "SettingRefused"),
     ];

@@ -25,6 +25,11 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     }
     verdicts.extend(secrets(facts));
     verdicts.extend(facts.objects.iter().filter_map(|&(id, state)| match state {
+        ObjectState::Current if is_budget_of_waiting_shard(facts, id) => Some(Verdict::act(
+            Step::Remove(id),
+            "its shard has no slots until the maintenance window",
+        )),
+        ObjectState::Outdated if is_budget_of_waiting_shard(facts, id) => None,
         ObjectState::Current => None,
         // The servers may not ask for their password yet.
         ObjectState::Outdated
@@ -47,6 +52,12 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     }));
     verdicts.extend(deliver_files(facts));
     verdicts
+}
+
+/// Its primary is not Ready without slots, so the budget would block drains for all that time.
+fn is_budget_of_waiting_shard(facts: &Facts, object: ObjectId) -> bool {
+    let ObjectId::Budget(shard) = object else { return false };
+    facts.is_reshard_held() && facts.shard(shard).is_some_and(|shard| facts.holds_nothing(shard))
 }
 
 /// An agent of the first release keeps its node's last host name, which some clients prefer to any address.
