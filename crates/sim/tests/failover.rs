@@ -277,6 +277,9 @@ fn only_a_person_gives_up_damaged_files() {
     assert_plan_says(&snapshot, "Mend the files in its /data");
     snapshot.requests.insert(Request::AcceptLoss, "0".into());
     assert_plan_says(&snapshot, "start (no other member has a copy)");
+    // The request could not be closed, and would apply to every later failure.
+    edit_spec(&mut snapshot, json!({"paused": true}));
+    assert_plan_lacks(&snapshot, "start (no other member has a copy)");
 }
 
 #[test]

@@ -138,17 +138,6 @@ fn a_pause_holds_changes_and_requested_switchovers() {
     }
 }
 
-#[test]
-fn a_pause_leaves_no_loss_accepted_for_a_later_failure() {
-    let mut snapshot = formed(1);
-    hide(primary(&mut snapshot, 0));
-    snapshot.requests.insert(Request::AcceptLoss, "0".into());
-    let promotes = |it: &Snapshot| has(&plan(it), |step| matches!(step, Step::Operate { .. }));
-    assert!(promotes(&snapshot), "{}", plan(&snapshot));
-    edit_spec(&mut snapshot, json!({"paused": true}));
-    assert!(!promotes(&snapshot), "{}", plan(&snapshot));
-}
-
 fn with(mut scenario: Scenario, fault: Fault, at: u64) -> Scenario {
     let place = scenario.faults.partition_point(|strike| strike.at < at);
     scenario

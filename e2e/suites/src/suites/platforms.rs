@@ -43,13 +43,14 @@ fn metadata_changes_with_no_restart(world: &World) -> Result<()> {
         "persistence": {"labels": {"snapshots": "daily"}},
         "connectionSecrets": {"labels": {"copy": "yes"}},
     }))?;
-    for selector in ["team!=cart", "old", "!theirs"] {
+    for selector in ["team!=cart", "old"] {
         eventually(|| selects_nothing(selector))?;
     }
     assert_eq!(selected("copy")?, "secret/db");
     let template = ".spec.volumeClaimTemplates[0].metadata.labels.snapshots";
     eventually(|| mentions(&world.field("statefulset/db-0", template)?, &["daily"]))?;
     cluster.whole()?;
+    assert_eq!(selected("!theirs")?, "statefulset.apps/db-0", "only that is a new object");
     assert_eq!(selected("snapshots")?.lines().count(), 2);
 
     let bad_value = cluster.patch(json!({"commonMetadata": {"labels": {"team": "Team Shop"}}}));
@@ -168,7 +169,7 @@ fn assign_users(world: &World) -> Result<()> {
 }
 
 fn the_platform_assigns_the_user(world: &World) -> Result<()> {
-    let destination = world.backup_volume()?;
+    let destination = world.claim("backups").map(|_| json!({"claim": {"name": "backups"}}))?;
     assign_users(world)?;
     let (cluster, writer) =
         world.busy_cluster(json!({"shards": 2, "persistence": {"size": "1Gi"}}))?;
