@@ -170,11 +170,11 @@ impl Cluster<'_> {
         eventually(|| {
             let (cluster, ready) = (self.get()?, self.condition("Ready")?);
             ensure!(ready.status == "True", "{}: {}", ready.reason, ready.message);
-            let shards = cluster.status.unwrap_or_default().shards;
-            let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();
+            let status = cluster.status.unwrap_or_default();
+            let shards = status.autoscaling.and_then(|it| it.shards).unwrap_or(cluster.spec.shards);
+            let members: Vec<_> = status.shards.iter().flat_map(|shard| &shard.members).collect();
             ensure!(
-                members.len()
-                    == usize::from(cluster.spec.shards) * usize::from(cluster.spec.replicas + 1),
+                members.len() == usize::from(shards) * usize::from(cluster.spec.replicas + 1),
                 "members: {members:?}"
             );
             for member in &members {
