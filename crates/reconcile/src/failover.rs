@@ -1,5 +1,6 @@
 //! Who may become primary, and when. `docs/failover.md` explains the protocol.
 
+mod balance;
 mod candidate;
 mod cluster_mode;
 pub mod pause;
@@ -12,6 +13,7 @@ use std::fmt;
 
 use valkey_topology::NodeView;
 
+pub use self::balance::balancing_switchover;
 use crate::facts::Facts;
 use crate::snapshot::{LiveMember, Member, Shard};
 

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod follow;
+mod maintenance;
 mod promotions;
 mod shards;
 mod survives;
@@ -15,7 +16,6 @@ use valkey_operator_resources::keyring::Restore;
 use valkey_topology::Endpoint;
 
 use crate::facts::Facts;
-use crate::stages::maintenance;
 use crate::step::{Plan, Step};
 
 pub(crate) use conditions::Stamp;

@@ -62,6 +62,27 @@ impl Facts {
             && self.new_restore_id().is_none()
     }
 
+    /// What the spec asks for, and has not got yet.
+    pub(crate) fn held_changes(&self) -> Vec<String> {
+        let pods = self.members().filter(|member| self.is_replacement_held(member)).count();
+        let slots: usize = self.pending_moves().iter().map(|planned| planned.slots.len()).sum();
+        let shrinking = self.active_shards().filter(|shard| self.is_shrinking_held(shard));
+        let shards = self.blueprint.spec.shards;
+        let has_old_settings = self.members().flat_map(|member| &member.pod).any(|pod| {
+            self.desired
+                .as_ref()
+                .is_ok_and(|desired| desired.settings_digest != pod.revision.settings)
+        });
+        let settings = if has_old_settings { ", which brings the new settings" } else { "" };
+        let update =
+            (pods > 0).then(|| format!("a rolling update of {pods} of the pods{settings}"));
+        let reshard = (slots > 0 && self.is_reshard_held())
+            .then(|| format!("moving {slots} slots, for a shard count of {shards}"));
+        let removals = shrinking
+            .map(|shard| format!("a switchover in shard {}, to remove a pod", shard.index));
+        update.into_iter().chain(reshard).chain(removals).collect()
+    }
+
     /// Whether its pod is outdated, and stays until the window opens.
     pub(crate) fn is_replacement_held(&self, member: &Member) -> bool {
         self.holds_planned_work()

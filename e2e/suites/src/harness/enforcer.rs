@@ -80,7 +80,7 @@ fn table(site: &Site, namespace: &str) -> Result<String> {
         pods: site.call(Api::<Pod>::all(site.client.clone()).list(&Default::default()))?.items,
     };
     let specs: Vec<_> = policies.into_iter().filter_map(|policy| policy.spec).collect();
-    // A packet must pass both chains.
+    // A packet must pass both chains. So must those of a connection that began before its pod was known here.
     Ok(format!(
         "table ip policies {{ {} {} }}",
         inventory.chain(&specs, "Ingress", "daddr", "saddr")?,
@@ -132,7 +132,7 @@ impl Inventory<'_> {
             }
         }
         Ok(format!(
-            "chain {direction}s {{ type filter hook forward priority -5; ct state established,related accept; {ALLOW_NEIGHBOURS} {allowed}{isolated} }};"
+            "chain {direction}s {{ type filter hook forward priority -5; ct direction reply accept; {ALLOW_NEIGHBOURS} {allowed}{isolated} }};"
         ))
     }
 

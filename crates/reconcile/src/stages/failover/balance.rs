@@ -1,46 +1,15 @@
 //! Spreads primaries that failovers have piled onto one node or zone, so that losing it costs less.
 
-use std::time::Duration;
-
 use super::switchover::switch_to;
 use crate::facts::Facts;
-use crate::failover::{Purpose, switchover_candidate};
-use crate::snapshot::{Member, Timer};
+use crate::failover::balancing_switchover;
+use crate::snapshot::Member;
 use crate::step::Verdict;
-
-/// The cluster must have been fully replicated, and have had no switchover, for this long.
-const INTERVAL: Duration = Duration::from_secs(30);
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let switch = |(primary, candidate): (&Member, &Member)| {
         let node = primary.node_name().unwrap_or_default();
         switch_to(facts, candidate, format!("too many primaries are on or near node {node}"))
     };
-    Vec::from_iter(next_switchover(facts).filter(|_| !facts.holds_planned_work()).map(switch))
-}
-
-/// A primary, and the replica that would be better placed.
-pub fn next_switchover(facts: &Facts) -> Option<(&Member, &Member)> {
-    let wanted = facts
-        .blueprint
-        .spec
-        .scheduling
-        .as_ref()
-        .and_then(|scheduling| scheduling.balance_primaries)
-        .unwrap_or(true);
-    if !wanted
-        || facts.blueprint.spec.paused
-        || facts.is_restoring()
-        || !facts.has_lasted(Timer::FullyReplicated, INTERVAL)
-        || facts.switched_within(INTERVAL)
-    {
-        return None;
-    }
-    // Every move lowers the cluster's total, so this ends.
-    let moves = facts.voting_shards().filter_map(|shard| {
-        let (primary, _) = facts.primary(shard)?;
-        let candidate = switchover_candidate(facts, shard, Purpose::Balance).ok()?;
-        (facts.crowding(candidate) < facts.crowding(primary)).then_some((primary, candidate))
-    });
-    moves.max_by_key(|(primary, _)| facts.crowding(primary))
+    Vec::from_iter(balancing_switchover(facts).filter(|_| !facts.holds_planned_work()).map(switch))
 }
