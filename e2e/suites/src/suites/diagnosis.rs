@@ -110,7 +110,7 @@ fn pods_that_a_quota_refuses(world: &World) -> Result<()> {
 }
 
 fn a_template_that_kubernetes_refuses(world: &World) -> Result<()> {
-    let spec = json!({"pod": {"labels": {"team": "not a label"}}});
+    let spec = json!({"pod": {"labels": {"not a label": "shop"}}});
     check(
         world,
         spec,

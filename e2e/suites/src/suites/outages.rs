@@ -12,6 +12,15 @@ crate::runner::cases! {
     alone: [the_operator_is_stopped, the_api_server_is_away, the_api_server_answers_every_8_seconds],
 }
 
+/// After a full sync, Valkey sends no writes until the replica's next acknowledgement, which can take a second.
+fn await_stream(cluster: &Cluster, replica: &str) -> Result<()> {
+    let synced = cluster.info(replica, "slave_repl_offset")?;
+    eventually(|| {
+        anyhow::ensure!(cluster.info(replica, "slave_repl_offset")? != synced, "it gets no writes");
+        Ok(())
+    })
+}
+
 /// Returns with the roles swapped twice.
 fn ride_out_faults(
     cluster: &Cluster,
@@ -33,6 +42,7 @@ fn ride_out_faults(
         writer.progresses()?;
         cluster.await_link(old)?;
         assert_eq!(cluster.info(new, "role")?, "master");
+        await_stream(cluster, old)?;
     }
     writer.lost_only_last_writes()
 }
