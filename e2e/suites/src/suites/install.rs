@@ -111,6 +111,8 @@ fn leadership_passes_on(world: &World) -> Result<()> {
 
     // A leader that is cut off from the API server stands by, and the other takes over.
     let second = next_leader(&first)?;
+    // The first one's replacement can take the lease before the kubelet has reported its address.
+    world.in_operator_namespace(&["wait", "--for=condition=Ready", "pod", &second])?;
     let ip =
         world.in_operator_namespace(&["get", "pod", &second, "-o", "jsonpath={.status.podIP}"])?;
     world.drop_traffic(&[&format!("ip saddr {ip}")])?;
