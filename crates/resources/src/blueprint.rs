@@ -166,6 +166,11 @@ impl Blueprint {
         }
     }
 
+    pub(crate) fn check_servers_service_account(&self) -> Result<(), InvalidSpec> {
+        let account = self.spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
+        self.check_service_account("spec.pod.serviceAccountName", account)
+    }
+
     pub(crate) fn requires_tls(&self) -> bool {
         self.spec.tls.as_ref().is_some_and(|tls| tls.required)
     }

@@ -25,8 +25,7 @@ pub struct DesiredRevision {
 impl Blueprint {
     pub fn desired_revision(&self) -> Result<DesiredRevision, InvalidSpec> {
         let (spec, settings) = (&self.spec, settings::render(self)?);
-        let account = spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
-        self.check_service_account("spec.pod.serviceAccountName", account)?;
+        self.check_servers_service_account()?;
         modules::check(self)?;
         crate::pod::check_volume_mounts(self)?;
         crate::extra_services::check(self)?;

@@ -6,16 +6,12 @@ mod common;
 
 use common::*;
 use serde_json::json;
-use valkey_operator_api::{AutoscalingStatus, ValkeyClusterStatus};
+use valkey_operator_api::AutoscalingStatus;
 use valkey_operator_contract::DiskUsage;
 use valkey_operator_reconcile::snapshot::PodRole;
-use valkey_operator_reconcile::{Snapshot, Step, status};
+use valkey_operator_reconcile::{Snapshot, Step};
 
 const GIBIBYTE: u64 = 1 << 30;
-
-fn status_of(snapshot: &Snapshot) -> ValkeyClusterStatus {
-    status(&facts(snapshot), &plan(snapshot), &[])
-}
 
 fn amounts_after(seconds: u64, snapshot: &Snapshot) -> AutoscalingStatus {
     let mut snapshot = snapshot.clone();

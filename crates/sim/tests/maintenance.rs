@@ -6,9 +6,9 @@ mod common;
 
 use common::*;
 use serde_json::{Value, json};
-use valkey_operator_api::{Request, ValkeyClusterStatus, condition};
+use valkey_operator_api::{Request, condition};
 use valkey_operator_reconcile::snapshot::{ObjectId, ObjectState, PodError};
-use valkey_operator_reconcile::{Snapshot, Step, status};
+use valkey_operator_reconcile::{Snapshot, Step};
 use valkey_operator_sim::{Fault, Scenario, Strike, sweep};
 use valkey_topology::SlotSet;
 
@@ -23,10 +23,6 @@ fn closed(mut snapshot: Snapshot, change: Value) -> Snapshot {
 
 fn new_label() -> Value {
     json!({"pod": {"labels": {"a": "b"}}})
-}
-
-fn status_of(snapshot: &Snapshot) -> ValkeyClusterStatus {
-    status(&facts(snapshot), &plan(snapshot), &[])
 }
 
 /// Nothing is done, the cluster is Ready, and status has this. Once the window opens, work begins.

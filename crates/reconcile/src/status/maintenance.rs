@@ -8,10 +8,10 @@ use crate::text::time;
 
 pub fn describe(facts: &Facts) -> Option<MaintenanceStatus> {
     facts.blueprint.spec.maintenance_window.as_ref()?;
-    let switchover =
-        balancing_switchover(facts).filter(|_| facts.holds_planned_work()).map(|(_, candidate)| {
-            format!("a switchover to pod {}, to spread the primaries", candidate.name)
-        });
+    let held = facts.holds_planned_work().then(|| balancing_switchover(facts)).flatten();
+    let switchover = held.map(|(_, candidate)| {
+        format!("a switchover to pod {}, to spread the primaries", candidate.name)
+    });
     let next_window = match facts.window() {
         Window::ClosedUntil(opening) => Some(time(*opening)),
         Window::Open | Window::Invalid(_) => None,

@@ -34,8 +34,7 @@ pub fn build(
     let location = location.unwrap_or(&nowhere);
     blueprint
         .check_service_account("serviceAccountName", location.service_account_name.as_ref())?;
-    let account = blueprint.spec.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
-    blueprint.check_service_account("spec.pod.serviceAccountName", account)?;
+    blueprint.check_servers_service_account()?;
     let settings = pod::settings(blueprint);
     let is_restore = !matches!(work, Work::Backup { .. } | Work::Serve);
     let (volumes, mounts): (Vec<_>, Vec<_>) = volumes(blueprint, location, is_restore)

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use valkey_operator_api::Mode;
+use valkey_operator_api::{Mode, ValkeyClusterStatus};
 use valkey_operator_contract::AgentStatus;
 use valkey_operator_reconcile::snapshot::{Container, Job, JobState, Member, Pod, Pvc, Server};
-use valkey_operator_reconcile::{Facts, KeyringChange, Plan, Snapshot, Step, inventory, pipeline};
+use valkey_operator_reconcile::{
+    Facts, KeyringChange, Plan, Snapshot, Step, inventory, pipeline, status,
+};
 use valkey_operator_resources::job::ClusterJob;
 use valkey_operator_sim::settled_snapshot;
 use valkey_topology::{ClusterNodes, NodeEntry, NodeView, SlotSet};
@@ -100,6 +102,10 @@ pub fn facts(snapshot: &Snapshot) -> Facts {
 
 pub fn plan(snapshot: &Snapshot) -> Plan {
     pipeline().plan(&facts(snapshot))
+}
+
+pub fn status_of(snapshot: &Snapshot) -> ValkeyClusterStatus {
+    status(&facts(snapshot), &plan(snapshot), &[])
 }
 
 pub fn has(plan: &Plan, is_it: impl Fn(&Step) -> bool) -> bool {

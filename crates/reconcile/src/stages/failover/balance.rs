@@ -7,9 +7,12 @@ use crate::snapshot::Member;
 use crate::step::Verdict;
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
+    if facts.holds_planned_work() {
+        return Vec::new();
+    }
     let switch = |(primary, candidate): (&Member, &Member)| {
         let node = primary.node_name().unwrap_or_default();
         switch_to(facts, candidate, format!("too many primaries are on or near node {node}"))
     };
-    Vec::from_iter(balancing_switchover(facts).filter(|_| !facts.holds_planned_work()).map(switch))
+    Vec::from_iter(balancing_switchover(facts).map(switch))
 }
