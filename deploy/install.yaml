@@ -5931,6 +5931,8 @@ rules:
   - certificates
   verbs:
   - get
+  - list
+  - watch
   - create
   - patch
   - delete
@@ -5940,6 +5942,8 @@ rules:
   - podmonitors
   verbs:
   - get
+  - list
+  - watch
   - create
   - patch
   - delete

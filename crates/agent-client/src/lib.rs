@@ -55,6 +55,13 @@ impl AgentClient {
         tokio::time::timeout(time_limit, connect).await.map_err(|_| Error::TimedOut)?
     }
 
+    /// For the calls from now on.
+    #[must_use]
+    pub fn with_time_limit(mut self, time_limit: Duration) -> Self {
+        self.time_limit = time_limit;
+        self
+    }
+
     pub async fn status(&self) -> Result<AgentStatus, Error> {
         let (_, body) = self.request(Method::GET, route::STATUS, String::new()).await?;
         serde_json::from_slice(&body).map_err(transport)

@@ -37,7 +37,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// `patience` bounds this call and every later one.
+    /// `time_limit` bounds this call and every later one.
     pub async fn connect(
         address: SocketAddr,
         access: &Access,
@@ -117,12 +117,17 @@ impl Node {
                 return Ok(NodeView::standalone(self.address.ip(), info));
             }
         }
-        let (info, state, nodes) = tokio::try_join!(
+        let (info, nodes) = tokio::try_join!(self.cluster_info(), self.call("CLUSTER", ["NODES"]))?;
+        Ok(NodeView::new(self.address.ip(), info, nodes.parse()?))
+    }
+
+    /// Of a node in cluster mode. Unlike a whole view, it does not grow with the cluster.
+    pub async fn cluster_info(&self) -> Result<Info, Error> {
+        let (info, state) = tokio::try_join!(
             self.call("INFO", Info::SECTIONS.iter().copied()),
             self.call("CLUSTER", ["INFO"]),
-            self.call("CLUSTER", ["NODES"]),
         )?;
-        Ok(NodeView::new(self.address.ip(), format!("{info}\n{state}").parse()?, nodes.parse()?))
+        Ok(format!("{info}\n{state}").parse()?)
     }
 
     pub async fn run(&self, operation: &Operation) -> Result<(), Error> {

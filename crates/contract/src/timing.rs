@@ -48,8 +48,20 @@ const _: () = assert!(is_shorter(WRITE_LEASE_RENEWAL, WRITE_LEASE));
 
 // The quorum of several shards.
 
-/// `cluster-node-timeout`, unless the spec has another.
+/// `cluster-node-timeout` in a small cluster, unless the spec has another.
 pub const DEFAULT_NODE_TIMEOUT: Duration = seconds(2);
+
+/// The same for a cluster of so many pods.
+///
+/// Each node pings every other twice in a node timeout, so this keeps a node's share of the bus about level.
+pub fn node_timeout_for(pods: usize) -> Duration {
+    match pods {
+        ..=24 => DEFAULT_NODE_TIMEOUT,
+        25..=48 => seconds(4),
+        49..=96 => seconds(8),
+        _ => seconds(15),
+    }
+}
 
 /// How long a cut-off primary may still take writes, from when the others first suspect it.
 ///
@@ -158,6 +170,11 @@ pub fn stall_timeout(configured_seconds: Option<u16>) -> Duration {
 pub const HUNG_AFTER: Duration = seconds(3);
 /// A replica is no longer Ready once its link to a live primary has been down for this long.
 pub const LINK_DOWN_TIMEOUT: Duration = seconds(10);
+
+/// The same with any node timeout. A dead primary passes for live for up to one and a half of those.
+pub fn link_down_timeout(node_timeout: Duration) -> Duration {
+    LINK_DOWN_TIMEOUT.max(2 * node_timeout)
+}
 
 // A replica must not turn unready while its primary's death is noticed.
 const _: () = assert!(is_shorter(WRITE_LEASE_EXPIRY.saturating_add(ELECTION), LINK_DOWN_TIMEOUT));

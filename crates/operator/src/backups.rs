@@ -93,8 +93,11 @@ impl Pass<'_> {
             .jobs
             .get(&ObjectRef::new(&job::backup_name(self.backup)).within(&namespace))
             .map(|job| caches.job(&job));
-        if let Some(job) = &mut job {
-            events::quote_refusal(&self.context.cache.client, &namespace, job).await;
+        if let Some(job) = job.as_mut().filter(|job| job.is_stuck_without_pod())
+            && let Some(event) =
+                events::latest(&self.context.cache.client, &namespace, &job.uid).await
+        {
+            job.quote_refusal(&event);
         }
         let (cluster, others) = (
             clusters.get(&ObjectRef::new(&self.backup.spec.cluster).within(&namespace)),

@@ -21,6 +21,7 @@ use valkey_operator_reconcile::Pipeline;
 use valkey_operator_resources::MANAGER;
 
 use crate::backups::{self, Restores};
+use crate::events::Publisher;
 use crate::kubernetes::{Guarded, GuardedBackup};
 use crate::metrics::Metrics;
 use crate::observe::Cache;
@@ -28,6 +29,7 @@ use crate::options::Options;
 use crate::pass::{self, Context, Tracked};
 use crate::protection;
 use crate::telemetry::with_trace_id;
+use crate::turns::Queues;
 use crate::watches::{self, ClusterRef, Leading, Scope};
 
 pub type Stop = futures::future::Shared<BoxFuture<'static, ()>>;
@@ -38,6 +40,7 @@ pub struct Shared {
     pub pipeline: Arc<Pipeline>,
     pub metrics: Arc<Metrics>,
     pub evictor: Client,
+    pub queues: Arc<Queues>,
 }
 
 /// What lasts for as long as this process leads.
@@ -83,7 +86,7 @@ async fn run_scope(
     namespace: Option<String>,
     restores: &Restores,
     options: &Options,
-    Shared { pipeline, metrics, evictor }: Shared,
+    Shared { pipeline, metrics, evictor, queues }: Shared,
 ) {
     let (changed, triggers) = futures::channel::mpsc::unbounded();
     let (backup_changed, backup_triggers) = futures::channel::mpsc::unbounded();
@@ -106,15 +109,10 @@ async fn run_scope(
     let reporter =
         Reporter { controller: MANAGER.to_owned(), instance: Some(options.identity.clone()) };
     let context = Context {
-        recorder: Recorder::new(client.clone(), reporter),
-        cache: Cache {
-            client,
-            caches,
-            changed: scope.changed.clone(),
-            operator: options.operator(),
-            diagnostics_turn: Default::default(),
-        },
+        publisher: Publisher::new(Recorder::new(client.clone(), reporter)),
+        cache: Cache::new(client, caches, scope.changed.clone(), options.operator()),
         evictor,
+        queues,
         pipeline,
         metrics: metrics.clone(),
     };
@@ -207,7 +205,9 @@ async fn reconcile(
     let ended = move || std::mem::take(&mut *lock(&ended_pods));
     let pause = pass::run(&context, &resource, &mut tracked, &ended).instrument(span).await;
     if let Some(entry) = lock(&clusters.0).get_mut(&key) {
-        context.metrics.set(key, std::mem::take(&mut tracked.samples));
+        if let Some(samples) = tracked.samples.take() {
+            context.metrics.set(key, samples);
+        }
         entry.tracked = Some(tracked);
     }
     Ok(Action::requeue(pause))

@@ -1,11 +1,41 @@
-//! The Kubernetes events that say why an object is stuck.
+//! Publishes our Kubernetes events, and finds those that say why an object is stuck.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
+use kube::runtime::events::{self, Recorder};
 use kube::{Api, Client};
-use valkey_operator_reconcile::snapshot::{Event, Job};
+use tokio::sync::Mutex;
+use valkey_operator_reconcile::snapshot::Event;
 
-use crate::kubernetes::call;
+use crate::kubernetes::{CallError, call};
+
+/// An event that has not had its turn by then is dropped. The log has it too.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// Publishes in the background and one at a time, so that events delay no repair.
+pub struct Publisher(Arc<Mutex<Recorder>>);
+
+impl Publisher {
+    pub fn new(recorder: Recorder) -> Self {
+        Self(Arc::new(Mutex::new(recorder)))
+    }
+
+    pub fn publish(&self, event: events::Event, about: core::ObjectReference) {
+        let recorder = self.0.clone();
+        tokio::spawn(async move {
+            let outcome = match tokio::time::timeout(LONGEST_WAIT, recorder.lock()).await {
+                Ok(recorder) => call(recorder.publish(&event, &about)).await,
+                Err(_) => Err(CallError::Failed("too many others are waiting".to_owned())),
+            };
+            if let Err(CallError::Failed(error)) = outcome {
+                tracing::warn!("cannot publish an event: {error}");
+            }
+        });
+    }
+}
 
 /// Absent if it cannot be fetched: it must not hold up a repair.
 pub async fn latest(client: &Client, namespace: &str, uid: &str) -> Option<Event> {
@@ -26,13 +56,4 @@ pub async fn latest(client: &Client, namespace: &str, uid: &str) -> Option<Event
         (is_claim(event) && is_warning(event), time(event), is_warning(event))
     })?;
     Some(Event { warning: is_warning(&latest), message: latest.message? })
-}
-
-/// Only an event says why Kubernetes refuses the pod of a Job.
-pub async fn quote_refusal(client: &Client, namespace: &str, job: &mut Job) {
-    if job.is_stuck_without_pod()
-        && let Some(event) = latest(client, namespace, &job.uid).await
-    {
-        job.quote_refusal(&event);
-    }
 }

@@ -13,6 +13,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::json;
+use tokio::sync::{OnceCell, Semaphore};
 use tracing::Instrument;
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_client::{copy_functions, delete_libraries};
@@ -24,7 +25,7 @@ use valkey_operator_reconcile::pass::{Pass, StepError};
 use valkey_operator_resources::{Blueprint, InvalidSpec, annotation, job, workload};
 
 use crate::admission::admitted_job;
-use crate::kubernetes::{CallError, annotation_path, set, test};
+use crate::kubernetes::{CallError, REQUESTS_AT_ONCE, annotation_path, set, test};
 use crate::links::Links;
 use crate::observe::Cache;
 
@@ -39,6 +40,8 @@ pub struct Executor<'a> {
     pub node_timeout: Duration,
     /// Where the snapshot's clock counts from.
     pub clock: Instant,
+    /// What the namespace admits, once a step has asked.
+    pub admitted: OnceCell<Blueprint>,
 }
 
 impl Executor<'_> {
@@ -47,14 +50,18 @@ impl Executor<'_> {
         &self,
         pass: &'p Pass,
     ) -> Vec<(&'p Planned<Step>, Result<(), StepError>)> {
-        join_all(pass.sequences().into_iter().map(|sequence| self.in_turn(pass, sequence)))
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
+        let requests = &Semaphore::new(REQUESTS_AT_ONCE);
+        let run = |sequence: Vec<&'p Planned<Step>>| async move {
+            let _permit = match sequence.iter().all(|planned| planned.step.can_wait()) {
+                true => Some(requests.acquire().await),
+                false => None,
+            };
+            Box::pin(self.in_order(pass, sequence)).await
+        };
+        join_all(pass.sequences().into_iter().map(run)).await.into_iter().flatten().collect()
     }
 
-    async fn in_turn<'p>(
+    async fn in_order<'p>(
         &self,
         pass: &Pass,
         sequence: Vec<&'p Planned<Step>>,
@@ -99,7 +106,7 @@ impl Executor<'_> {
             Step::Remove(object) => self.remove_object(*object).await,
             Step::CreateStatefulSet { shard, size } => {
                 let blueprint = self.blueprint_for_pods().await?;
-                self.create(&workload::stateful_set(&blueprint, *shard, *size)?).await
+                self.create(&workload::stateful_set(blueprint, *shard, *size)?).await
             }
             Step::DeleteStatefulSet { shard, uid } => {
                 self.delete::<StatefulSet>(&blueprint.shard_name(*shard), Some(uid)).await

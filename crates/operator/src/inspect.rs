@@ -7,6 +7,7 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Client, ResourceExt};
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_contract::{DryRunRequest, NodeConfig, file};
+use valkey_operator_reconcile::pass::Depth;
 use valkey_operator_reconcile::{Facts, Snapshot, inventory};
 use valkey_operator_resources::{Blueprint, DEFAULT_IMAGE, OperatorConfig, annotation, install};
 
@@ -35,17 +36,12 @@ impl Inspector {
             &cluster.namespace().context("the resource has no namespace")?,
         )
         .await?;
-        let cache = Cache {
-            client: self.client.clone(),
-            operator: operator(cluster, &caches),
-            caches,
-            changed: futures::channel::mpsc::unbounded().0,
-            diagnostics_turn: Default::default(),
-        };
-        let (snapshot, _) = self
-            .observer
-            .observe(&cache, cluster, cluster.status.clone().unwrap_or_default(), true)
-            .await?;
+        let (operator, nobody) =
+            (operator(cluster, &caches), futures::channel::mpsc::unbounded().0);
+        let cache = Cache::new(self.client.clone(), caches, nobody, operator);
+        let previous = cluster.status.clone().unwrap_or_default();
+        let (snapshot, _) =
+            self.observer.observe(&cache, cluster, previous, Depth::WithDiagnostics).await?;
         // What holds now is taken to have held for a moment, or a settled cluster would seem to be waiting.
         let mut snapshot = Facts::new(snapshot).into_snapshot();
         snapshot.now += Duration::from_secs(2);

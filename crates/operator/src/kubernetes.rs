@@ -18,6 +18,9 @@ use valkey_operator_api::{ValkeyBackup, ValkeyCluster};
 /// The client has no read timeout, and retries for minutes.
 const DEADLINE: Duration = Duration::from_secs(10);
 
+/// For the reads of one pass, and for its steps that can wait. Each request takes a connection.
+pub const REQUESTS_AT_ONCE: usize = 4;
+
 /// A resource that may fail to parse without failing the list that it came in.
 pub type Guarded = DeserializeGuard<ValkeyCluster>;
 
@@ -56,13 +59,24 @@ pub enum CallError {
     Failed(String),
 }
 
-/// The usual client, and one for evictions that never retries: the usual one takes a refusal by a
-/// disruption budget for throttling, and would hold up the pass while it asks again.
-pub async fn clients() -> anyhow::Result<(kube::Client, kube::Client)> {
+pub struct Clients {
+    pub usual: kube::Client,
+    /// It never retries. The usual one takes a refusal by a disruption budget for throttling, and
+    /// would hold up the pass while it asks again.
+    pub evictor: kube::Client,
+    /// It keeps its connection to itself, so that no renewal waits for a handshake with a busy API server.
+    pub lease: kube::Client,
+}
+
+pub async fn clients() -> anyhow::Result<Clients> {
     let usual = kube::Config::infer().await?;
     let mut once = usual.clone();
     once.default_retry = false;
-    Ok((usual.try_into()?, once.try_into()?))
+    Ok(Clients {
+        usual: usual.clone().try_into()?,
+        evictor: once.try_into()?,
+        lease: usual.try_into()?,
+    })
 }
 
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {

@@ -26,6 +26,8 @@ pub struct Lease {
     /// The version last seen, and when it was first seen.
     seen: (Option<String>, Instant),
     renewed: Instant,
+    /// As this process last wrote it, so that a renewal takes one request.
+    written: Option<Object>,
 }
 
 impl Lease {
@@ -37,6 +39,7 @@ impl Lease {
             identity: options.identity.clone(),
             seen: (None, now),
             renewed: now,
+            written: None,
         }
     }
 
@@ -85,16 +88,19 @@ impl Lease {
 
     /// Whether we lead, or `None` if that is unknown.
     async fn try_claim(&mut self) -> Option<bool> {
-        let outcome = self.pvc().await;
+        let outcome = self.claim().await;
         if let Err(CallError::Failed(error)) = &outcome {
             tracing::warn!("cannot read or write the lease: {error}");
         }
         outcome.ok()
     }
 
-    async fn pvc(&mut self) -> Result<bool, CallError> {
+    async fn claim(&mut self) -> Result<bool, CallError> {
         let began = Instant::now();
-        let stored = call(self.api.get_opt(self.name)).await?;
+        let stored = match self.written.take() {
+            None => call(self.api.get_opt(self.name)).await?,
+            written => written,
+        };
         let fresh = || Object {
             metadata: ObjectMeta { name: Some(self.name.to_owned()), ..ObjectMeta::default() },
             spec: None,
@@ -116,10 +122,10 @@ impl Lease {
             }
         }
         (spec.renew_time, spec.lease_duration_seconds) = (now, Some(LEADER_LEASE.as_secs() as i32));
-        match exists {
+        self.written = Some(match exists {
             true => call(self.api.replace(self.name, &PostParams::default(), &lease)).await?,
             false => call(self.api.create(&PostParams::default(), &lease)).await?,
-        };
+        });
         self.renewed = began;
         Ok(true)
     }

@@ -28,8 +28,8 @@ mod pass;
 mod preflight;
 mod protection;
 mod report;
-
 mod telemetry;
+mod turns;
 mod watches;
 
 use std::process::ExitCode;
@@ -38,11 +38,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::Parser;
 use futures::FutureExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use {valkey_operator_plan as plan, valkey_operator_reconcile as reconcile};
 
 use crate::controller::Shared;
+use crate::kubernetes::Clients;
 use crate::lease::Lease;
 use crate::options::Options;
 use crate::reconcile::Pipeline;
@@ -52,6 +54,7 @@ pub fn main(pipeline: Pipeline) -> ExitCode {
     valkey_operator_pki::install_provider();
     let options = Options::parse();
     let traces = telemetry::start(&options);
+    raise_open_file_limit();
     // The work is mostly waiting, so a node with many cores gains nothing from more threads.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
@@ -68,6 +71,14 @@ pub fn main(pipeline: Pipeline) -> ExitCode {
     }
 }
 
+/// Each pod takes two sockets, and some container runtimes start with a soft limit of 1,024.
+fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("cannot raise the limit of open files: {error}");
+    }
+}
+
 async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -77,7 +88,7 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     let stop = stop.boxed().shared();
 
     let ready = health::serve(options.health_port).await?;
-    let (client, evictor) =
+    let Clients { usual: client, evictor, lease } =
         kubernetes::clients().await.context("cannot configure a Kubernetes client")?;
     tokio::select! {
         outcome = preflight::check(&client, &options) => outcome?,
@@ -92,10 +103,13 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     }
     ready.set();
 
-    let (mut lease, shared) = (
-        Lease::new(client.clone(), &options),
-        Shared { pipeline: Arc::new(pipeline), metrics: metrics.clone(), evictor },
-    );
+    let mut lease = Lease::new(lease, &options);
+    let shared = Shared {
+        pipeline: Arc::new(pipeline),
+        metrics: metrics.clone(),
+        evictor,
+        queues: Arc::default(),
+    };
     loop {
         tokio::select! {
             () = lease.acquire() => tracing::info!("leading"),

@@ -2,23 +2,25 @@
 //!
 //! They dial the pod's IP, so neither DNS nor readiness is waited for.
 
+mod channel;
+
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::task::JoinHandle;
 use valkey_operator_agent_client::AgentClient;
 use valkey_operator_client::{Access, Error, Node};
-use valkey_operator_contract::{MemberId, PodIdentity, port};
+use valkey_operator_contract::{AgentStatus, MemberId, PodIdentity, port};
+use valkey_operator_reconcile::pass::{Depth, abridge, has_same_layout};
 use valkey_operator_reconcile::snapshot::{Container, Member, Server};
 use valkey_topology::{NodeView, Version};
 
+use self::channel::{Channel, Connection, Dial};
+
 const TIMEOUT: Duration = Duration::from_secs(1);
 pub const TUNNEL_TIMEOUT: Duration = Duration::from_secs(8);
-/// How long a pass waits for an address that was silent last time. The dial goes on without it.
-const GLANCE: Duration = Duration::from_millis(30);
 const OLDEST_VERSION: Version = Version(8, 0, 0);
 
 /// Gives the address that leads to a pod's port, for a caller outside the pods' network.
@@ -35,15 +37,17 @@ struct Link {
     ip: IpAddr,
     server: Channel<Node>,
     agent: Channel<AgentClient>,
+    /// What the server last said, [abridged](abridge).
+    last_view: Option<Box<NodeView>>,
 }
 
 impl Links {
     /// Fills in what each member's server and agent say.
-    pub async fn observe(&mut self, members: Vec<&mut Member>, access: &Access) {
+    pub async fn observe(&mut self, members: Vec<&mut Member>, access: &Access, depth: Depth) {
         let mut old = std::mem::take(&mut self.open);
         let tunnel = self.tunnel.as_ref();
-        let mut work = Vec::new();
-        for member in members {
+        let (mut work, count) = (Vec::new(), members.len());
+        for (position, member) in members.into_iter().enumerate() {
             let Some(pod) = member
                 .pod
                 .as_ref()
@@ -58,9 +62,13 @@ impl Links {
                 ip,
                 server: Channel::new(),
                 agent: Channel::new(),
+                last_view: None,
             });
+            link.last_view.take_if(|_| !depth.may_abridge(position, count));
             work.push(async move {
                 link.observe(member, access, tunnel).await;
+                link.last_view =
+                    member.view().filter(|_| Depth::samples(count)).map(abridge).map(Box::new);
                 (member.id, link)
             });
         }
@@ -87,13 +95,20 @@ impl Link {
             time_limit: if tunnel.is_some() { TUNNEL_TIMEOUT } else { TIMEOUT },
         };
         let (server, agent) = (dial(port::TLS), dial(port::AGENT));
-        let (view, status) = tokio::join!(self.server.ask(&server), self.agent.ask(&agent));
+        let (view, status) =
+            tokio::join!(self.server.ask(&server, &self.last_view), self.agent.ask(&agent, &()));
+        // A tunnel accepts every connection.
+        member.is_slow = tunnel.is_none()
+            && (view.is_err() || status.is_err())
+            && (view.is_ok() || self.server.is_slow())
+            && (status.is_ok() || self.agent.is_slow());
+        member.is_abridged = matches!(view, Ok((_, true)));
         member.agent = status.ok().filter(|status| status.pod_uid == self.uid);
         let is_ours = |view: &NodeView| {
             PodIdentity::from_config_file(&view.info.config_file)
                 .is_some_and(|pod| pod.uid == self.uid)
         };
-        member.server = match view {
+        member.server = match view.map(|(view, _)| view) {
             Ok(view) if !is_ours(&view) => {
                 self.server.open = None;
                 Server::Silent("another pod answers at its address".to_owned())
@@ -120,90 +135,35 @@ impl Link {
     }
 }
 
-#[derive(Clone)]
-struct Dial {
-    address: SocketAddr,
-    access: Access,
-    time_limit: Duration,
-}
-
-trait Connection: Sized + Send + Sync + 'static {
-    type Answer;
-
-    fn dial(to: Dial) -> impl Future<Output = Result<Self, Error>> + Send;
-    fn ask(&self) -> impl Future<Output = Result<Self::Answer, Error>> + Send;
-}
-
 impl Connection for Node {
-    type Answer = NodeView;
+    type Known = Option<Box<NodeView>>;
+    /// With whether it is abridged.
+    type Answer = (NodeView, bool);
 
-    async fn dial(to: Dial) -> Result<Self, Error> {
-        Self::connect(to.address, &to.access, to.time_limit).await
+    async fn dial(to: Dial, dial_limit: Duration) -> Result<Self, Error> {
+        Ok(Self::connect(to.address, &to.access, dial_limit).await?.with_time_limit(to.time_limit))
     }
 
-    async fn ask(&self) -> Result<NodeView, Error> {
-        self.observe_with_migrations().await
+    async fn ask(&self, known: &Self::Known) -> Result<Self::Answer, Error> {
+        if let Some(known) = known {
+            let info = self.cluster_info().await?;
+            if has_same_layout(&known.info, &info) {
+                return Ok((NodeView::new(known.ip, info, known.nodes.clone()), true));
+            }
+        }
+        Ok((self.observe_with_migrations().await?, false))
     }
 }
 
 impl Connection for AgentClient {
-    type Answer = valkey_operator_contract::AgentStatus;
+    type Known = ();
+    type Answer = AgentStatus;
 
-    async fn dial(to: Dial) -> Result<Self, Error> {
-        Self::connect(to.address, &to.access, to.time_limit).await
+    async fn dial(to: Dial, dial_limit: Duration) -> Result<Self, Error> {
+        Ok(Self::connect(to.address, &to.access, dial_limit).await?.with_time_limit(to.time_limit))
     }
 
-    async fn ask(&self) -> Result<Self::Answer, Error> {
+    async fn ask(&self, (): &()) -> Result<AgentStatus, Error> {
         self.status().await
-    }
-}
-
-struct Channel<C> {
-    open: Option<C>,
-    dialling: Option<JoinHandle<Result<C, Error>>>,
-    /// Why the address was silent last time.
-    silence: Option<Error>,
-}
-
-impl<C: Connection> Channel<C> {
-    fn new() -> Self {
-        Self { open: None, dialling: None, silence: None }
-    }
-
-    async fn ask(&mut self, to: &Dial) -> Result<C::Answer, Error> {
-        let was_open = self.open.is_some();
-        let mut answer = self.ask_once(to).await;
-        // A kept connection also breaks when the server merely restarts.
-        if was_open && matches!(answer, Err(Error::Transport(_))) {
-            answer = self.ask_once(to).await;
-        }
-        self.silence = answer
-            .as_ref()
-            .err()
-            .filter(|error| matches!(error, Error::TimedOut | Error::Transport(_)))
-            .cloned();
-        answer
-    }
-
-    async fn ask_once(&mut self, to: &Dial) -> Result<C::Answer, Error> {
-        let connection = match self.open.take() {
-            Some(connection) => connection,
-            None => self.connect(to).await?,
-        };
-        let answer = connection.ask().await;
-        self.open = answer.as_ref().err().is_none_or(Error::keeps_connection).then_some(connection);
-        answer
-    }
-
-    async fn connect(&mut self, to: &Dial) -> Result<C, Error> {
-        let dial = self.dialling.get_or_insert_with(|| tokio::spawn(C::dial(to.clone())));
-        let outcome = match &self.silence {
-            Some(silence) => {
-                tokio::time::timeout(GLANCE, dial).await.map_err(|_| silence.clone())?
-            }
-            None => dial.await,
-        };
-        self.dialling = None;
-        outcome.map_err(|error| Error::Transport(error.to_string()))?
     }
 }

@@ -25,16 +25,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Api, Client, ResourceExt};
+use tokio::sync::{Mutex, Semaphore};
 use valkey_operator_api::{GROUP, Request, ValkeyCluster, ValkeyClusterStatus, limit};
 use valkey_operator_contract::MemberId;
 use valkey_operator_reconcile::autoscaling::apply as apply_autoscaling;
-use valkey_operator_reconcile::snapshot::{History, Shard};
+use valkey_operator_reconcile::pass::Depth;
+use valkey_operator_reconcile::snapshot::{History, Job, Shard};
 use valkey_operator_reconcile::{Snapshot, inventory};
 use valkey_operator_resources::keyring::Keyring;
 use valkey_operator_resources::{Blueprint, OperatorConfig, annotation};
 
 use self::members::CachedObjects;
-use crate::kubernetes::{Namespaced, call};
+use crate::kubernetes::{Namespaced, REQUESTS_AT_ONCE, call};
 use crate::links::Links;
 use crate::watches::{Caches, ClusterRef};
 
@@ -48,7 +50,18 @@ pub struct Cache {
     pub changed: UnboundedSender<ClusterRef>,
     pub operator: OperatorConfig,
     /// One cluster at a time lists events: when many are slow, so is the API server.
-    pub diagnostics_turn: tokio::sync::Mutex<()>,
+    diagnostics_turn: Mutex<()>,
+}
+
+impl Cache {
+    pub fn new(
+        client: Client,
+        caches: Caches,
+        changed: UnboundedSender<ClusterRef>,
+        operator: OperatorConfig,
+    ) -> Self {
+        Self { client, caches, changed, operator, diagnostics_turn: Mutex::default() }
+    }
 }
 
 #[derive(Default)]
@@ -66,12 +79,13 @@ impl Observer {
         context: &Cache,
         cluster: &ValkeyCluster,
         previous: ValkeyClusterStatus,
-        wants_diagnostics: bool,
+        depth: Depth,
     ) -> Result<(Snapshot, Material)> {
         let mut blueprint = Blueprint::new(cluster, context.operator.clone());
-        let amounts = Source { context, blueprint: &blueprint }.autoscaled_amounts();
+        let requests = &Semaphore::new(REQUESTS_AT_ONCE);
+        let amounts = Source { context, blueprint: &blueprint, requests }.autoscaled_amounts();
         apply_autoscaling(&mut blueprint.spec, &previous, amounts);
-        let source = Source { context, blueprint: &blueprint };
+        let source = Source { context, blueprint: &blueprint, requests };
         let extent = inventory::shard_count(source.extent(), &previous);
         let stateful_sets = (0..extent).map(|shard| source.stateful_set(shard));
         let stateful_sets = try_join_all(stateful_sets).await?;
@@ -86,9 +100,8 @@ impl Observer {
         let extent = valkey_operator_reconcile::extent(&blueprint, &shards, told.members);
 
         if let Some(access) = self.secrets.access(&blueprint, &stored)? {
-            self.links
-                .observe(shards.iter_mut().flat_map(|shard| &mut shard.members).collect(), &access)
-                .await;
+            let members = shards.iter_mut().flat_map(|shard| &mut shard.members).collect();
+            self.links.observe(members, &access, depth).await;
         }
         blueprint = Blueprint {
             pod_services: source.pod_services(&shards, &told.external),
@@ -96,15 +109,16 @@ impl Observer {
             zones: source.zones(&shards, &told.zones),
             max_memory: source.max_memory(&shards, &told.max_memory),
             retained_pvcs: source.retained_pvcs(&shards),
+            observed_pods: extent.pods(),
             has_copier: stored.keyring().is_some_and(Keyring::has_copier),
             ..blueprint
         };
 
-        let source = Source { context, blueprint: &blueprint };
+        let source = Source { context, blueprint: &blueprint, requests };
         let members: Vec<_> = shards.iter().flat_map(|shard| &shard.members).collect();
         let (restore, requested_restore) =
             (source.restore(stored.keyring()), source.requested_restore());
-        let jobs = source.jobs(stored.keyring(), self.links.tunnel.as_ref()).await?;
+        let mut jobs = source.jobs(stored.keyring(), self.links.tunnel.as_ref()).await?;
         let backups = source.backups();
         let (mut objects, material) = tokio::try_join!(
             source.objects(&shards),
@@ -114,9 +128,11 @@ impl Observer {
         secrets
             .certificate_problems
             .splice(..0, self.optional.observe(&source, &mut objects).await?);
-        let network_policies = if wants_diagnostics {
-            self.diagnostics.attach(&source, &mut shards).await
+        let is_job_refused = jobs.values().flatten().any(Job::is_stuck_without_pod);
+        let network_policies = if depth == Depth::WithDiagnostics || is_job_refused {
+            self.diagnostics.attach(&source, &mut shards, &mut jobs).await
         } else {
+            self.diagnostics = Default::default();
             Vec::new()
         };
 
@@ -163,6 +179,7 @@ impl Observer {
 struct Source<'a> {
     context: &'a Cache,
     blueprint: &'a Blueprint,
+    requests: &'a Semaphore,
 }
 
 impl Source<'_> {
@@ -176,10 +193,12 @@ impl Source<'_> {
 
     /// The cache lacks what was made a moment ago and what is someone else's, so a miss is checked.
     async fn find<K: Namespaced>(&self, store: &Store<K>, name: String) -> Result<Option<Arc<K>>> {
-        match self.cached(store, &name) {
-            Some(object) => Ok(Some(object)),
-            None => Ok(call(self.api().get_opt(&name)).await?.map(Arc::new)),
+        if let Some(object) = self.cached(store, &name) {
+            return Ok(Some(object));
         }
+        let _permit = self.requests.acquire().await?;
+        // Boxed, because each of a large cluster's objects would hold it inline, and few miss.
+        Ok(Box::pin(call(self.api().get_opt(&name))).await?.map(Arc::new))
     }
 
     /// How many shards there are, counting any that has an object left.

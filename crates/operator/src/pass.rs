@@ -1,30 +1,42 @@
 //! One pass over one cluster: observe, plan, apply, report.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 
-use kube::Resource;
-use kube::runtime::events::Recorder;
+use kube::runtime::reflector::ObjectRef;
+use kube::{Resource, ResourceExt};
+use tokio::time::timeout;
 use tracing::Instrument;
 use valkey_operator_api::ValkeyCluster;
 use valkey_operator_plan::panic_message;
 use valkey_operator_reconcile::pass::{Conclusion, Reconciler, StepError, backoff};
 use valkey_operator_reconcile::{Pipeline, ReconcileFailure, status_of_failure};
 
+use crate::events::Publisher;
 use crate::execute::Executor;
 use crate::kubernetes::Guarded;
 use crate::metrics::{self, Metrics, Sample};
 use crate::observe::{Cache, Observer};
 use crate::report::{EventRecorder, Reporter};
+use crate::turns::{Place, Queue, Queues, Turn};
+
+/// One request that times out says nothing about a cluster.
+const LASTING_FAILURES: u32 = 3;
+/// A first look that takes longer is waiting for a pod, and leaves the processor to the next.
+const FIRST_LOOK_TURN: Duration = Duration::from_millis(200);
+/// The turn asks for a pass when it comes, so this is only a precaution.
+const AWAITING_TURN: Duration = Duration::from_secs(20);
 
 /// What all the clusters of one scope share.
 pub struct Context {
     pub cache: Cache,
     pub evictor: kube::Client,
-    pub recorder: Recorder,
+    pub publisher: Publisher,
+    pub queues: Arc<Queues>,
     pub pipeline: Arc<Pipeline>,
     pub metrics: Arc<Metrics>,
 }
@@ -32,13 +44,15 @@ pub struct Context {
 /// What is kept about one cluster between passes. All of it may be lost at any time.
 pub struct Tracked {
     pub uid: String,
-    /// Of the last pass.
-    pub samples: Vec<Sample>,
+    /// Of the last pass, if it came as far as a status.
+    pub samples: Option<Vec<Sample>>,
     born: Instant,
     observer: Observer,
     reconciler: Reconciler,
     reporter: Reporter,
     failed_passes: u32,
+    place: Place,
+    has_looked: bool,
 }
 
 pub type EndedPods<'a> = &'a (dyn Fn() -> Vec<String> + Sync);
@@ -47,13 +61,39 @@ impl Tracked {
     pub fn new(uid: String) -> Self {
         Self {
             uid,
-            samples: Vec::new(),
+            samples: None,
             born: Instant::now(),
             observer: Observer::default(),
             reconciler: Reconciler::default(),
             reporter: Reporter::default(),
             failed_passes: 0,
+            place: Place::default(),
+            has_looked: false,
         }
+    }
+
+    /// A cluster that has formed and been looked at is observed without a turn, and without a request.
+    fn queue_before_observing<'a>(
+        &self,
+        queues: &'a Queues,
+        cluster: &ValkeyCluster,
+    ) -> Option<&'a Queue> {
+        match self.reporter.is_formed(cluster) {
+            true if self.has_looked => None,
+            true if cluster.spec.replicas > 0 => Some(&queues.first_looks),
+            _ => Some(&queues.routine),
+        }
+    }
+
+    fn ask_for_turn(
+        &mut self,
+        context: &Context,
+        cluster: &ValkeyCluster,
+        queue: &Queue,
+    ) -> Option<Turn> {
+        let changed = context.cache.changed.clone();
+        let key = ObjectRef::new(&cluster.name_any()).within(&cluster.namespace()?);
+        self.place.ask(queue, move || drop(changed.unbounded_send(key)))
     }
 }
 
@@ -65,12 +105,20 @@ pub async fn run(
     ended: EndedPods<'_>,
 ) -> Duration {
     let (events, began) = (EventRecorder::new(context, resource), Instant::now());
+    let mut turn = tracked.place.arrived();
     let outcome = match &resource.0 {
         // In a foreground deletion the garbage collector removes our objects first. They must stay gone.
         _ if resource.meta().deletion_timestamp.is_some() => return backoff(u32::MAX),
         Err(unreadable) => Err(ReconcileFailure::Unreadable(unreadable.error.to_string())),
         Ok(cluster) => {
-            let pass = AssertUnwindSafe(reconcile(context, cluster, &events, tracked, ended))
+            if let Some(queue) = tracked.queue_before_observing(&context.queues, cluster) {
+                turn = turn.or_else(|| tracked.ask_for_turn(context, cluster, queue));
+                if turn.is_none() {
+                    return AWAITING_TURN;
+                }
+            }
+            tracked.has_looked = true;
+            let pass = AssertUnwindSafe(reconcile(context, cluster, &events, tracked, turn, ended))
                 .catch_unwind();
             pass.await.unwrap_or_else(|panic| {
                 Err(ReconcileFailure::Panicked(panic_message(panic.as_ref()).to_owned()))
@@ -82,10 +130,16 @@ pub async fn run(
     context.metrics.pass(outcome.is_ok(), began.elapsed());
     match outcome {
         Ok(pause) => pause,
+        Err(ReconcileFailure::ObservationFailed(error))
+            if tracked.failed_passes < LASTING_FAILURES =>
+        {
+            tracing::warn!("cannot observe the cluster: {error}");
+            backoff(tracked.failed_passes)
+        }
         Err(failure) => {
             let finding = failure.finding();
-            tracked.samples =
-                metrics::of_conditions(&status_of_failure(&Default::default(), 0, 0, &finding));
+            let status = status_of_failure(&Default::default(), 0, 0, &finding);
+            tracked.samples = Some(metrics::of_conditions(&status));
             tracked.reporter.failure(&events, &finding).await;
             backoff(tracked.failed_passes)
         }
@@ -97,20 +151,36 @@ async fn reconcile(
     cluster: &ValkeyCluster,
     events: &EventRecorder<'_>,
     tracked: &mut Tracked,
+    mut turn: Option<Turn>,
     ended: EndedPods<'_>,
 ) -> Result<Duration, ReconcileFailure> {
-    let wants_diagnostics = tracked.reconciler.wants_diagnostics(tracked.born.elapsed());
+    let depth = tracked.reconciler.depth(tracked.born.elapsed());
     let previous = tracked.reporter.previous(cluster);
-    let (mut snapshot, secrets) = tracked
-        .observer
-        .observe(&context.cache, cluster, previous, wants_diagnostics)
-        .instrument(tracing::debug_span!("observe"))
-        .await
-        .map_err(|error| ReconcileFailure::ObservationFailed(format!("{error:#}")))?;
+    let (mut snapshot, secrets) = {
+        let is_formed = tracked.reporter.is_formed(cluster);
+        let observe = tracked.observer.observe(&context.cache, cluster, previous, depth);
+        let mut observe = pin!(observe.instrument(tracing::debug_span!("observe")));
+        match timeout(FIRST_LOOK_TURN, &mut observe).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                turn.take_if(|_| is_formed);
+                observe.await
+            }
+        }
+        .map_err(|error| ReconcileFailure::ObservationFailed(format!("{error:#}")))?
+    };
     snapshot.now = tracked.born.elapsed();
     // After the pods were read, so that the end of any that is gone is already here.
-    let pass = tracked.reconciler.plan(&context.pipeline, snapshot, ended());
+    let Some(mut pass) = tracked.reconciler.plan(&context.pipeline, snapshot, ended()) else {
+        return Ok(Duration::ZERO);
+    };
     tracing::debug!(plan = %pass.plan, "planned");
+    if pass.has_steps_that_can_wait() && turn.is_none() {
+        turn = tracked.ask_for_turn(context, cluster, &context.queues.routine);
+        if turn.is_none() {
+            pass.postpone();
+        }
+    }
 
     let executor = Executor {
         context: &context.cache,
@@ -118,8 +188,9 @@ async fn reconcile(
         blueprint: &pass.facts.blueprint,
         secrets: &secrets,
         links: &tracked.observer.links,
-        node_timeout: pass.facts.node_timeout(),
+        node_timeout: pass.facts.shortest_node_timeout(),
         clock: tracked.born,
+        admitted: Default::default(),
     };
     let outcomes = executor.apply(&pass).await;
     for (planned, outcome) in &outcomes {
@@ -139,8 +210,9 @@ async fn reconcile(
     let outcomes = outcomes.into_iter().map(|(planned, outcome)| (&planned.step, outcome));
     let Conclusion { status, pause, requeue_after } =
         tracked.reconciler.conclude(&pass, outcomes, tracked.born.elapsed());
-    tracked.samples = metrics::of_cluster(&pass.facts, &pass.plan, &status);
+    tracked.samples = Some(metrics::of_cluster(&pass.facts, &pass.plan, &status));
     tracked.reporter.status(events, cluster, status).await;
+    drop(turn);
     if !pause.is_zero() {
         tokio::time::sleep(pause).await;
     }

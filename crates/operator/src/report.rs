@@ -48,6 +48,10 @@ impl Reporter {
         self.latest.as_ref().or(cluster.status.as_ref()).cloned().unwrap_or_default()
     }
 
+    pub fn is_formed(&self, cluster: &ValkeyCluster) -> bool {
+        self.latest.as_ref().or(cluster.status.as_ref()).is_some_and(|it| it.shard_count > Some(0))
+    }
+
     /// How soon a write that was put off is due.
     pub fn owed(&self) -> Option<Duration> {
         (self.latest.as_ref() != self.written.as_ref().map(|(status, _)| status))
@@ -231,7 +235,6 @@ impl<'a> EventRecorder<'a> {
         }
     }
 
-    /// In the background: an event that cannot be published must not delay a repair.
     fn event(&self, kind: EventType, reason: &str, note: String) {
         match kind {
             EventType::Normal => tracing::info!(reason, "{note}"),
@@ -246,12 +249,7 @@ impl<'a> EventRecorder<'a> {
             note: Some(clip(1000)),
             secondary: None,
         };
-        let (recorder, about) = (self.context.recorder.clone(), self.reference());
-        tokio::spawn(async move {
-            if let Err(CallError::Failed(error)) = call(recorder.publish(&event, &about)).await {
-                tracing::warn!("cannot publish an event: {error}");
-            }
-        });
+        self.context.publisher.publish(event, self.reference());
     }
 
     fn reference(&self) -> ObjectReference {

@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use valkey_operator_api::{ValkeyReplicas, label, limit};
 use valkey_operator_reconcile::inventory;
 use valkey_operator_resources::MANAGER;
+use valkey_operator_resources::foreign::{Certificate, PodMonitor};
 
 use crate::kubernetes::{Guarded, GuardedBackup, Namespaced, call, scoped};
 
@@ -43,6 +44,9 @@ pub struct Caches {
     pub jobs: Store<Job>,
     pub replicas: Store<ValkeyReplicas>,
     pub backups: Store<GuardedBackup>,
+    /// Like the next, of a kind that may not be installed. Nothing waits for these to be filled.
+    pub certificates: Store<Certificate>,
+    pub monitors: Store<PodMonitor>,
     /// No object in these caches has been of this shard or a later one, so none need be looked for.
     pub shard_bound: Arc<AtomicU16>,
 }
@@ -101,6 +105,8 @@ impl Caches {
             jobs,
             replicas,
             backups,
+            certificates: here!(ours).await.unwrap_or_else(|_| reflector::store().0),
+            monitors: here!(ours).await.unwrap_or_else(|_| reflector::store().0),
             shard_bound: Arc::new(limit::SHARDS.into()),
         })
     }
@@ -181,46 +187,39 @@ impl Scope {
                 let _controller_has_stopped = changed.unbounded_send(cluster);
             }
         };
-        let (
-            backups,
-            jobs,
-            policies,
-            secrets,
-            services,
-            budgets,
-            stateful_sets,
-            pods,
-            pvcs,
-            replicas,
-        ) = tokio::join!(
-            mirror(&self.leading, self.api(), watcher::Config::default(), |_| (), of_backup),
-            self.managed(|_| ()),
-            self.managed(|_| ()),
-            self.managed(|_| ()),
-            self.managed(|_| ()),
-            self.managed(|_| ()),
-            self.managed(slim::stateful_set),
-            self.managed(on_pod),
-            self.managed(|_| ()),
-            self.managed(|_| ()),
-        );
-        Caches {
+        let everything = watcher::Config::default();
+        let caches = Caches {
             nodes,
-            policies,
-            secrets,
-            services,
-            budgets,
-            stateful_sets,
-            pods,
-            pvcs,
-            jobs,
-            replicas,
-            backups,
+            policies: self.managed(|_| ()),
+            secrets: self.managed(|_| ()),
+            services: self.managed(|_| ()),
+            budgets: self.managed(|_| ()),
+            stateful_sets: self.managed(slim::stateful_set),
+            pods: self.managed(on_pod),
+            pvcs: self.managed(|_| ()),
+            jobs: self.managed(|_| ()),
+            replicas: self.managed(|_| ()),
+            backups: mirror(&self.leading, self.api(), everything, |_| (), of_backup),
+            certificates: self.managed(|_| ()),
+            monitors: self.managed(|_| ()),
             shard_bound: self.shard_bound.clone(),
-        }
+        };
+        let _writers_live_for_as_long_as_we_lead = tokio::join!(
+            caches.policies.wait_until_ready(),
+            caches.secrets.wait_until_ready(),
+            caches.services.wait_until_ready(),
+            caches.budgets.wait_until_ready(),
+            caches.stateful_sets.wait_until_ready(),
+            caches.pods.wait_until_ready(),
+            caches.pvcs.wait_until_ready(),
+            caches.jobs.wait_until_ready(),
+            caches.replicas.wait_until_ready(),
+            caches.backups.wait_until_ready(),
+        );
+        caches
     }
 
-    async fn managed<K: Namespaced>(&self, prepare: impl Fn(&mut K) + Send + 'static) -> Store<K> {
+    fn managed<K: Namespaced>(&self, prepare: impl Fn(&mut K) + Send + 'static) -> Store<K> {
         let config = watcher::Config::default().labels(&managed());
         let (changed, backup_changed) = (self.changed.clone(), self.backup_changed.clone());
         let notify = move |object: &K| {
@@ -241,16 +240,19 @@ impl Scope {
             );
             prepare(object);
         };
-        mirror(&self.leading, self.api(), config, note, notify).await
+        mirror(&self.leading, self.api(), config, note, notify)
     }
 }
 
 pub async fn nodes(client: &Client, leading: &Leading) -> Store<Node> {
-    mirror(leading, Api::all(client.clone()), watcher::Config::default(), slim::node, |_| ()).await
+    let nodes =
+        mirror(leading, Api::all(client.clone()), watcher::Config::default(), slim::node, |_| ());
+    let _writer_lives_for_as_long_as_we_lead = nodes.wait_until_ready().await;
+    nodes
 }
 
 /// Keeps a store up to date in the background. `before` and `after` see each object around its update.
-async fn mirror<K: Mirrored>(
+fn mirror<K: Mirrored>(
     leading: &Leading,
     api: Api<K>,
     config: watcher::Config,
@@ -264,10 +266,18 @@ async fn mirror<K: Mirrored>(
         watcher::watcher(api, config).default_backoff().into_stream().take_until(has_ended).boxed();
     tokio::spawn(async move {
         while let Some(event) = events.next().await {
-            let Ok(mut event) = event
-                .inspect_err(|error| tracing::warn!("cannot watch {}: {error}", K::plural(&())))
-            else {
-                continue;
+            let mut event = match event {
+                Ok(event) => event,
+                // That kind is not installed.
+                Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
+                    if status.code == 404 =>
+                {
+                    continue;
+                }
+                Err(error) => {
+                    tracing::warn!("cannot watch {}: {error}", K::plural(&()));
+                    continue;
+                }
             };
             if let Event::Apply(object) | Event::InitApply(object) | Event::Delete(object) =
                 &mut event
@@ -281,7 +291,6 @@ async fn mirror<K: Mirrored>(
             }
         }
     });
-    let _writer_lives_for_ever = store.wait_until_ready().await;
     store
 }
 

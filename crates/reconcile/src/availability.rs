@@ -36,7 +36,7 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
         }
         Some((_, view)) if view.info.out_of_memory => "its primary is out of memory",
         Some((_, view))
-            if facts.views().any(|other| other.owns_slots() && !other.agrees_on(view))
+            if facts.whole_views().any(|other| other.owns_slots() && !other.agrees_on(view))
                 && facts.previous.slots_to_move.is_none() =>
         {
             "other shards do not know its primary yet"

@@ -4,6 +4,7 @@
 
 mod autoscaling;
 mod backups;
+mod bus;
 mod copier;
 mod copies;
 mod full_syncs;
@@ -23,18 +24,20 @@ mod timers;
 mod vanished_pods;
 
 use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
-use valkey_topology::SlotSet;
+use valkey_operator_contract::MemberId;
 use valkey_topology::planner::Move;
+use valkey_topology::{NodeView, SlotSet};
 
 use self::layout::Layout;
 use crate::snapshot::{Shard, Snapshot};
 
 pub(crate) use backups::last_due;
+pub(crate) use bus::would_reuse_an_epoch;
 pub(crate) use copier::Loss;
 pub(crate) use copies::{Review, require};
-pub(crate) use liveness::would_reuse_an_epoch;
 pub(crate) use maintenance::Window;
 pub use members::extent;
 pub(crate) use moves::MoveBlocker;
@@ -47,6 +50,9 @@ pub(crate) use rollout::Rollout;
 pub struct Facts {
     snapshot: Snapshot,
     is_formed: bool,
+    /// The members whose views are not abridged.
+    whole_views: Vec<MemberId>,
+    waiting_to_join: BTreeSet<MemberId>,
     layout: Layout,
     /// By shard: its primary's ordinal.
     primaries: Vec<Option<u8>>,
@@ -66,7 +72,13 @@ impl Facts {
         liveness::note_terminating_pods(&mut snapshot);
         let mut facts = Self {
             is_formed: primary::has_formed(&snapshot),
+            whole_views: snapshot
+                .members()
+                .filter(|member| !member.is_abridged)
+                .map(|member| member.id)
+                .collect(),
             snapshot,
+            waiting_to_join: BTreeSet::new(),
             layout: Layout::default(),
             primaries: Vec::new(),
             in_sync: Vec::new(),
@@ -77,6 +89,7 @@ impl Facts {
             window: Window::Open,
             rollout: None,
         };
+        facts.waiting_to_join = facts.find_waiting_to_join();
         facts.layout = facts.find_layout();
         facts.primaries = facts.of_each_shard(Self::find_primary);
         facts.in_sync = facts.of_each_shard(Self::find_in_sync);
@@ -93,6 +106,15 @@ impl Facts {
 
     pub fn into_snapshot(self) -> Snapshot {
         self.snapshot
+    }
+
+    /// Those that list the nodes of other shards too.
+    pub(crate) fn whole_views(&self) -> impl Iterator<Item = &NodeView> {
+        self.whole_views.iter().filter_map(|id| self.member(*id)?.view())
+    }
+
+    pub(crate) fn is_sample(&self) -> bool {
+        self.members().any(|member| member.is_abridged)
     }
 
     fn of_each_shard<T>(&self, find: impl Fn(&Self, &Shard) -> T) -> Vec<T> {

@@ -60,6 +60,9 @@ impl ReconcileFailure {
 }
 
 pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {
+    if facts.is_presumed_unchanged() {
+        return facts.previous.clone();
+    }
     let promotions = promotions::history(facts, plan);
     let in_sync: usize = facts.active_shards().map(|shard| facts.in_sync(shard).count()).sum();
     let wanted = facts.active_shards().count() * usize::from(facts.blueprint.members_per_shard());

@@ -273,6 +273,12 @@ impl Step {
         )
     }
 
+    /// Whether it is no part of a failover, and so may queue behind other clusters' changes.
+    #[doc(hidden)]
+    pub fn can_wait(&self) -> bool {
+        !matches!(self.order(), Order::PrimaryRecord | Order::WriteLease(_) | Order::Member(_))
+    }
+
     #[doc(hidden)]
     pub fn order(&self) -> Order {
         match *self {

@@ -57,6 +57,9 @@ pub struct Blueprint {
     /// [`Keyring::has_copier`](crate::keyring::Keyring::has_copier).
     #[serde(default)]
     pub has_copier: bool,
+    /// [`Extent::pods`](crate::secrets::Extent::pods), which is above the spec's until a cluster has shrunk.
+    #[serde(default)]
+    pub observed_pods: usize,
 }
 
 /// The Service that gives a pod a lasting address.
@@ -100,6 +103,7 @@ impl Blueprint {
             sizing: Sizing::default(),
             namespace_assigns_user: false,
             has_copier: false,
+            observed_pods: 0,
         }
     }
 

@@ -19,6 +19,13 @@ pub struct Extent {
     pub members: u8,
 }
 
+impl Extent {
+    /// Without spares.
+    pub fn pods(self) -> usize {
+        usize::from(self.shards) * usize::from(self.members)
+    }
+}
+
 /// Without its revision.
 pub fn node_config(blueprint: &Blueprint, keyring: &Keyring, extent: Extent) -> NodeConfig {
     let spec = &blueprint.spec;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use valkey_operator_api::limit;
-use valkey_operator_contract::timing::DEFAULT_NODE_TIMEOUT;
+use valkey_operator_contract::timing::node_timeout_for;
 use valkey_operator_contract::{Settings, quote};
 
 use crate::{Blueprint, InvalidSpec, modules, quantity};
@@ -62,7 +62,9 @@ const FENCE: &str = "min-replicas-* min-slaves-* repl-ping-replica-period repl-p
 pub fn render(blueprint: &Blueprint) -> Result<Settings, InvalidSpec> {
     let mut settings: BTreeMap<_, _> =
         DEFAULTS.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-    settings.insert("cluster-node-timeout".into(), DEFAULT_NODE_TIMEOUT.as_millis().to_string());
+    let pods = usize::from(blueprint.spec.shards) * usize::from(blueprint.members_per_shard());
+    let node_timeout = node_timeout_for(pods.max(blueprint.observed_pods));
+    settings.insert("cluster-node-timeout".into(), node_timeout.as_millis().to_string());
     if let Some(persistence) = &blueprint.spec.persistence {
         read_quantity("spec.persistence.size", &persistence.size.0)?;
         settings.insert("appendonly".into(), "yes".into());

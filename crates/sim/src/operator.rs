@@ -176,6 +176,7 @@ impl Operator {
         let ended = self.cache.ended[self.ends_seen..].iter().map(u64::to_string);
         let pass = self.reconciler.plan(&self.pipeline, snapshot, ended);
         self.ends_seen = self.cache.ended.len();
+        let Some(pass) = pass else { return self.next_pass = 0 };
         let (now, freeze) = (world.now(), world.operator_freeze.take_if(|_| !pass.due.is_empty()));
         let pending = Pending { pass, recipe, secret };
         match freeze {

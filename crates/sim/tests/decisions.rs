@@ -266,7 +266,7 @@ fn a_fence_that_outlasts_the_replicas_gets_its_write_leases_in_time() {
         view(primary(&mut snapshot, 0)).info.good_replicas = good_replicas;
         let (mut reconciler, no_stages) =
             (Reconciler::default(), valkey_operator_reconcile::Pipeline::new(SafetyGate));
-        let pass = reconciler.plan(&no_stages, snapshot.clone(), []);
+        let pass = reconciler.plan(&no_stages, snapshot.clone(), []).unwrap();
         assert_eq!(
             reconciler.conclude(&pass, [], snapshot.now).requeue_after,
             Duration::from_secs(seconds),
@@ -281,7 +281,7 @@ fn a_step_that_fails_backs_off_and_is_named_once_that_lasts() {
     snapshot.secrets.outdated = true;
     let mut attempt = |after_ms| {
         snapshot.now += Duration::from_millis(after_ms);
-        let pass = reconciler.plan(&pipeline(), snapshot.clone(), []);
+        let pass = reconciler.plan(&pipeline(), snapshot.clone(), []).unwrap();
         let outcomes =
             pass.due.iter().map(|planned| (&planned.step, Err(StepError::Failed("no".into()))));
         let status = reconciler.conclude(&pass, outcomes, snapshot.now).status;
@@ -319,7 +319,7 @@ fn a_rebuild_outlasts_the_moment_in_which_both_members_own_the_slots() {
     let (name, slots) = (old.name.clone(), view(old).myself().slots.clone());
     snapshot.requests.insert(Request::Rebuild, name);
     let mut is_closed = |snapshot: &Snapshot| {
-        let pass = reconciler.plan(&pipeline(), snapshot.clone(), []);
+        let pass = reconciler.plan(&pipeline(), snapshot.clone(), []).unwrap();
         has(&pass.plan, |step| matches!(step, Step::CloseRequest { .. }))
     };
     assert!(!is_closed(&snapshot));

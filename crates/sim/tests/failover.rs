@@ -667,7 +667,7 @@ fn a_replica_is_not_removed_just_as_its_primary_is_evicted() {
 #[test]
 fn the_plan_of_a_frozen_operator_is_dropped() {
     let snapshot = without_primary(formed(2), stop);
-    let pass = Reconciler::default().plan(&pipeline(), snapshot, []);
+    let pass = Reconciler::default().plan(&pipeline(), snapshot, []).unwrap();
     let step = |words| pass.due.iter().map(|it| &it.step).find(|it| it.to_string().contains(words));
     let (takeover, other) = (step(TAKEOVER).unwrap(), Step::WriteSecrets(Vec::new()));
     let is_taken =

@@ -135,8 +135,8 @@ fn work_in_progress() -> Vec<Case> {
                 let name = replica(it, 0).name.clone();
                 it.requests.insert(Request::Switchover, name);
                 let mut reconciler = Reconciler::default();
-                reconciler.plan(&pipeline(), it.clone(), []);
-                *it = reconciler.plan(&pipeline(), it.clone(), []).facts.into_snapshot();
+                reconciler.plan(&pipeline(), it.clone(), []).unwrap();
+                *it = reconciler.plan(&pipeline(), it.clone(), []).unwrap().facts.into_snapshot();
             }),
         ),
         (

@@ -66,6 +66,12 @@ pub struct Info {
     pub cluster_ok: bool,
     /// The highest epoch that the node has heard of.
     pub current_epoch: u64,
+    /// How many nodes it knows, with itself and any that it is meeting.
+    #[serde(default)]
+    pub known_nodes: u64,
+    /// How many slots have an owner that it does not suspect.
+    #[serde(default)]
+    pub served_slots: u64,
     /// How often this node was sent `CLUSTER FAILOVER` in any form, or a [`RoleChange::Promote`](crate::RoleChange::Promote).
     pub failover_requests: u64,
     /// How often this node asked its primary to pause for a coordinated failover.
@@ -308,6 +314,8 @@ impl FromStr for Info {
             },
             cluster_ok: standalone || fields.is("cluster_state", "ok"),
             current_epoch: fields.number("cluster_current_epoch"),
+            known_nodes: fields.number("cluster_known_nodes"),
+            served_slots: fields.number("cluster_slots_ok"),
             failover_requests: attribute(fields.text(promotion), "calls"),
             coordinated_failovers: fields.number("cluster_stats_messages_mfstart_sent"),
             has_migrated: ["cmdstat_cluster|migrateslots", "cmdstat_cluster|syncslots"]

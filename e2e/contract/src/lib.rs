@@ -30,6 +30,8 @@ pub enum Work {
 
 pub const UPGRADE_CASE: &str = "install::clusters_of_the_last_release_are_taken_over";
 
+pub const LAST_RELEASE_BENCHMARK: &str = "large_data::on_the_last_release";
+
 pub const CLIENT_CASES: [&str; 4] = [
     "clients::through_the_service",
     "clients::through_sentinel",
@@ -38,9 +40,12 @@ pub const CLIENT_CASES: [&str; 4] = [
 ];
 
 impl Work {
-    /// That case needs a second build of the operator.
-    pub fn has_upgrade_case(&self) -> bool {
-        self.has_case(UPGRADE_CASE)
+    /// That is a second build of the operator.
+    pub fn needs_last_release(&self) -> bool {
+        match self {
+            Self::Benchmarks { filter } => is_chosen(LAST_RELEASE_BENCHMARK, filter.as_deref()),
+            _ => self.has_case(UPGRADE_CASE),
+        }
     }
 
     /// Those cases need a large image.
@@ -71,7 +76,7 @@ pub struct Target {
     pub images: Images,
     /// The install manifest, which the suites apply again after breaking the install.
     pub install: PathBuf,
-    /// The same for the last release, if the work has the case that upgrades from it.
+    /// The same for the last release, if the work needs it.
     pub last_release_install: Option<PathBuf>,
     /// Where a failed test leaves logs and object dumps.
     pub artifacts: PathBuf,

@@ -9,6 +9,9 @@ mod faults;
 mod fleet;
 mod floors;
 mod forming;
+mod large_data;
+mod overload;
+mod usage;
 
 use std::time::{Duration, Instant};
 
@@ -17,6 +20,8 @@ use anyhow::Result;
 use crate::runner::Case;
 
 const RUNS: usize = 3;
+/// For work that takes minutes on two cores.
+const LONG: Duration = Duration::from_secs(900);
 
 pub fn all() -> Vec<Case> {
     [
@@ -28,6 +33,8 @@ pub fn all() -> Vec<Case> {
         backups::cases(),
         copies::cases(),
         fleet::cases(),
+        overload::cases(),
+        large_data::cases(),
     ]
     .into_iter()
     .flatten()

@@ -37,8 +37,13 @@ pub use writer::Writer;
 pub const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Repeats `attempt` until it succeeds.
-pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + TIMEOUT;
+pub fn eventually<T>(attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    within(TIMEOUT, attempt)
+}
+
+/// Likewise, for work that takes longer.
+pub fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + limit;
     loop {
         let began = Instant::now();
         match attempt() {
@@ -46,7 +51,7 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
             Err(_) if Instant::now() < deadline => std::thread::sleep(
                 (began.elapsed() * 3).clamp(Duration::from_millis(50), Duration::from_secs(1)),
             ),
-            outcome => return outcome.with_context(|| format!("still after {TIMEOUT:?}")),
+            outcome => return outcome.with_context(|| format!("still after {limit:?}")),
         }
     }
 }

@@ -96,8 +96,9 @@ impl Suites {
             self.setup.start(&[OPERATOR_PROGRAMS, TEST_PROGRAMS].concat(), profile)?;
         started.kubectl.write_wrapper(&artifacts.join("kubectl"))?;
 
-        let outcome =
-            self.prepare(&started, build, &work).and_then(|target| hand_over(work, target));
+        let outcome = self
+            .prepare(&started, build, profile, &work)
+            .and_then(|target| hand_over(work, target));
         if outcome.is_ok() && !self.keeps_cluster {
             return started.cluster.remove();
         }
@@ -115,7 +116,13 @@ impl Suites {
         outcome
     }
 
-    fn prepare(&self, started: &Started, build: Build, work: &Work) -> Result<Target> {
+    fn prepare(
+        &self,
+        started: &Started,
+        build: Build,
+        profile: Profile,
+        work: &Work,
+    ) -> Result<Target> {
         let Started { cluster, kubectl, nodes } = started;
         // These need nothing from the build, which goes on meanwhile.
         let (helm, lua) = (tools::helm()?, conda::program("lua", "lua=5.4")?);
@@ -142,8 +149,10 @@ impl Suites {
         crds::run_built(true).and(installed)?;
         let last_release_install = artifacts.join("install-last-release.yaml");
         let last_release = work
-            .has_upgrade_case()
-            .then(|| image::last_release::archive(built.architecture, &last_release_install))
+            .needs_last_release()
+            .then(|| {
+                image::last_release::archive(built.architecture, profile, &last_release_install)
+            })
             .transpose()?;
         if let Some(archive) = &last_release {
             setup::load_images(kubectl, nodes, &[archive], |path| cluster.load_image(path))?;

@@ -1,4 +1,4 @@
-//! The operator of the last release, built from the repository's history for the case that upgrades from it.
+//! The operator of the last release, built from the repository's history to upgrade from and to compare with.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,8 +22,8 @@ const PROFILE: [&str; 3] = [
 ];
 
 /// Returns its image, and writes the manifest that installs that to `manifest`.
-pub fn archive(architecture: Architecture, manifest: &Path) -> Result<Archive> {
-    let built = Built { architecture, folder: programs()? };
+pub fn archive(architecture: Architecture, profile: Profile, manifest: &Path) -> Result<Archive> {
+    let built = Built { architecture, folder: programs(profile)? };
     let image = Image {
         name: "valkey-operator-last-release",
         entrypoint: &["/valkey-operator"],
@@ -37,8 +37,8 @@ pub fn archive(architecture: Architecture, manifest: &Path) -> Result<Archive> {
 }
 
 /// They are built once, and kept.
-fn programs() -> Result<PathBuf> {
-    let folder = paths::cache()?.join("releases").join(COMMIT);
+fn programs(profile: Profile) -> Result<PathBuf> {
+    let folder = paths::cache()?.join("releases").join(COMMIT).join(profile.name());
     if folder.join(INSTALL).exists() {
         return Ok(folder);
     }
@@ -52,14 +52,14 @@ fn programs() -> Result<PathBuf> {
         .with_context(|| format!("this needs a clone with commit {COMMIT}, so no shallow one"))?;
     tar::Archive::new(files::read(&tar)?.as_slice()).unpack(source.path())?;
 
-    let output = cargo::output_folder(Profile::Development)?;
+    let output = cargo::output_folder(profile)?;
     let mut build = cargo::compile("build");
     build.arg("--manifest-path").arg(source.path().join("Cargo.toml"));
     build.envs(cargo::for_a_copy()?);
     build.args(PROFILE.into_iter().flat_map(|setting| ["--config", setting]));
     build
-        .args(["--quiet", "--locked"])
-        .args(cargo::selection(OPERATOR_PROGRAMS, Profile::Development))
+        .args(["--quiet", "--locked", "--profile", profile.name()])
+        .args(cargo::selection(OPERATOR_PROGRAMS, profile))
         .run()?;
     for program in OPERATOR_PROGRAMS {
         files::write_program(&folder.join(program.name), files::read(&output.join(program.name))?)?;

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use valkey_operator_contract::timing::LINK_DOWN_TIMEOUT;
+use valkey_operator_contract::timing::link_down_timeout;
 use valkey_topology::{Endpoint, Liveness, NodeView};
 
 use crate::config::Config;
@@ -60,7 +60,9 @@ impl Readiness {
             self.connected_at = context.now.elapsed;
         }
         self.count_sync_attempts(context, view);
-        context.set_unready(why_unready(view, serves_replicas, context.since(self.connected_at)));
+        let time_limit = link_down_timeout(context.config.node_timeout());
+        let stays_cut_off = context.since(self.connected_at) > time_limit;
+        context.set_unready(why_unready(view, serves_replicas, stays_cut_off));
     }
 
     fn is_cut_off(&mut self, context: &mut Context, view: &NodeView) -> bool {
@@ -95,13 +97,13 @@ fn has_lost_live_primary(view: &NodeView) -> bool {
         && view.primary().is_some_and(|primary| primary.liveness == Liveness::Alive)
 }
 
-fn why_unready(view: &NodeView, serves_replicas: bool, cut_off_for: Duration) -> Option<NotReady> {
+fn why_unready(view: &NodeView, serves_replicas: bool, stays_cut_off: bool) -> Option<NotReady> {
     match (view.info.loading, view.info.upstream) {
         (Some(percent), _) => Some(NotReady::Loading(percent)),
         (_, None) if !view.owns_slots() => Some(NotReady::NotJoined),
         (_, None) => (!serves_replicas).then_some(NotReady::RoleUnconfirmed),
         (_, Some(_)) if !view.info.is_synced_replica() => Some(NotReady::Syncing),
-        (_, Some(_)) => (cut_off_for > LINK_DOWN_TIMEOUT).then_some(NotReady::CutOff),
+        (_, Some(_)) => stays_cut_off.then_some(NotReady::CutOff),
     }
 }
 
@@ -126,17 +128,16 @@ mod tests {
 
     #[test]
     fn a_replica_stays_ready_when_its_primary_dies_but_not_when_only_its_link_does() {
-        let (unlinked, minute) =
-            ("master_link_status:down master_link_down_since_seconds:60", Duration::from_secs(60));
+        let unlinked = "master_link_status:down master_link_down_since_seconds:60";
         assert!(!has_lost_live_primary(&replica(2, "master,fail", unlinked)));
         assert!(has_lost_live_primary(&replica(2, "master", unlinked)));
-        assert_eq!(why_unready(&replica(2, "master", unlinked), true, Duration::ZERO), None);
+        assert_eq!(why_unready(&replica(2, "master", unlinked), true, false), None);
         assert_eq!(
-            why_unready(&replica(2, "master", unlinked), true, minute),
+            why_unready(&replica(2, "master", unlinked), true, true),
             Some(NotReady::CutOff)
         );
         assert_eq!(
-            why_unready(&replica(2, "master", "master_sync_in_progress:1"), true, minute),
+            why_unready(&replica(2, "master", "master_sync_in_progress:1"), true, true),
             Some(NotReady::Syncing)
         );
     }

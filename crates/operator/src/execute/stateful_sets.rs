@@ -48,8 +48,12 @@ impl Executor<'_> {
         self.patch_stateful_set(shard, uid, [is_unchanged, grow, note]).await
     }
 
+    pub(super) async fn blueprint_for_pods(&self) -> Result<&Blueprint, CallError> {
+        self.admitted.get_or_try_init(|| self.ask_what_is_admitted()).await
+    }
+
     /// The namespace's policies matter only to a new template, so they are not watched.
-    pub(super) async fn blueprint_for_pods(&self) -> Result<Blueprint, CallError> {
+    async fn ask_what_is_admitted(&self) -> Result<Blueprint, CallError> {
         let ranges = call(self.api::<LimitRange>().list(&ListParams::default())).await?;
         let limits = ranges.into_iter().filter_map(|range| range.spec).flat_map(|spec| spec.limits);
         let requests = limits.filter_map(|limit| limit.default_request);
@@ -70,7 +74,7 @@ impl Executor<'_> {
             shard,
             uid,
             &present,
-            json!(workload::template(interim.as_ref().unwrap_or(&blueprint), shard)?),
+            json!(workload::template(interim.as_ref().unwrap_or(blueprint), shard)?),
             fallback,
         )
         .await

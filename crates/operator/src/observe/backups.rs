@@ -11,8 +11,8 @@ use valkey_operator_resources::job::JobKind;
 use valkey_operator_resources::keyring::{Files, Keyring};
 
 use super::Source;
+use crate::job_progress;
 use crate::links::Tunnel;
-use crate::{events, job_progress};
 
 impl Source<'_> {
     pub(super) fn backups(&self) -> Vec<Backup> {
@@ -48,7 +48,6 @@ impl Source<'_> {
             };
             let Some(live) = live else { continue };
             let mut job = caches.job(&live);
-            events::quote_refusal(&self.context.client, &blueprint.namespace, &mut job).await;
             match kind {
                 JobKind::Copy => job.copy_progress = job_progress::json(&job, tunnel).await,
                 JobKind::Compare => job.activity = job_progress::json(&job, tunnel).await,

@@ -39,13 +39,13 @@ impl inventory::Objects for CachedObjects<'_> {
     }
 
     fn is_budget_spent(&self, shard: u16) -> bool {
-        let Source { context, blueprint } = self.source;
+        let Source { context, blueprint, .. } = self.source;
         let budget = self.source.cached(&context.caches.budgets, &blueprint.shard_name(shard));
         budget.is_some_and(|budget| inventory::is_spent(&budget))
     }
 
     fn client_service(&self) -> Option<ClientService> {
-        let Source { context, blueprint } = self.source;
+        let Source { context, blueprint, .. } = self.source;
         let service = self.source.cached(&context.caches.services, &blueprint.name)?;
         inventory::name_conflict(&service.metadata, blueprint)
             .is_none()

@@ -1,6 +1,6 @@
 //! Compares Services, budgets and the like with what the spec asks for.
 
-use crate::kubernetes::object_state;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -15,15 +15,14 @@ use valkey_operator_resources::{certificate, exporter, extra_services, policy, w
 
 use super::Source;
 use crate::added_metadata::AddedMetadata;
-use crate::kubernetes::{Namespaced, call};
+use crate::kubernetes::{Namespaced, call, object_state};
 
 pub type States = Vec<(ObjectId, ObjectState)>;
 
-/// The objects that no cache finds by name, which are looked for only while there may be one.
+/// The objects that few clusters have.
 #[derive(Default)]
 pub struct Optional {
-    lacks_certificate: bool,
-    lacks_monitor: bool,
+    /// No cache finds those by name, so they are searched for only while there may be one.
     lacks_extra_services: bool,
 }
 
@@ -35,23 +34,17 @@ impl Optional {
         states: &mut States,
     ) -> Result<Option<String>> {
         states.extend(self.former_services(source));
-        let (certificate, monitor) =
-            (certificate::certificate(source.blueprint), exporter::monitor(source.blueprint));
-        if monitor.is_some() || !self.lacks_monitor {
-            let (state, _) = source.compare_foreign(monitor).await?;
-            self.lacks_monitor = state.is_none();
-            states.extend(state.map(|state| (ObjectId::Monitor, state)));
-        }
+        let (blueprint, caches) = (source.blueprint, &source.context.caches);
+        let (state, _) =
+            source.compare_foreign(&caches.monitors, exporter::monitor(blueprint)).await?;
+        states.extend(state.map(|state| (ObjectId::Monitor, state)));
+        let certificate = certificate::certificate(blueprint);
         let is_wanted = certificate.is_some();
-        if !is_wanted && self.lacks_certificate {
-            return Ok(None);
-        }
-        let (state, live) = source.compare_foreign(certificate).await?;
-        self.lacks_certificate = state.is_none();
+        let (state, live) = source.compare_foreign(&caches.certificates, certificate).await?;
         states.extend(state.map(|state| (ObjectId::Certificate, state)));
         Ok(match state {
             None if is_wanted => Some("spec.tls.issuerRef needs cert-manager, and its CRD certificates.cert-manager.io is not installed".to_owned()),
-            _ => live.as_ref().and_then(Certificate::complaint).map(|why| format!("cert-manager says of Certificate {}: {why}", source.blueprint.name)),
+            _ => live.as_deref().and_then(Certificate::complaint).map(|why| format!("cert-manager says of Certificate {}: {why}", source.blueprint.name)),
         })
     }
 
@@ -118,24 +111,24 @@ impl Source<'_> {
         }
     }
 
-    /// For a kind that may not exist, and so is not watched. Also returns the live object.
+    /// For a kind that may not exist. Also returns the live object.
     async fn compare_foreign<K: Namespaced>(
         &self,
+        store: &Store<K>,
         wanted: Option<K>,
-    ) -> Result<(Option<ObjectState>, Option<K>)> {
-        let live = call(self.api::<K>().get_opt(&self.blueprint.name)).await?;
+    ) -> Result<(Option<ObjectState>, Option<Arc<K>>)> {
+        let name = &self.blueprint.name;
         let Some(wanted) = wanted else {
-            return Ok((
-                live.filter(|live| self.is_ours(live)).map(|_| ObjectState::Unwanted),
-                None,
-            ));
+            let live = self.cached(store, name).filter(|live| self.is_ours(&**live));
+            return Ok((live.map(|_| ObjectState::Unwanted), None));
         };
+        let live = self.find(store, name.clone()).await?;
         let definitions = Api::<CustomResourceDefinition>::all(self.context.client.clone());
         let exists = live.is_some()
             || call(definitions.get_metadata_opt(&format!("{}.{}", K::plural(&()), K::group(&()))))
                 .await?
                 .is_some();
-        Ok((exists.then(|| self.state_of(live.as_ref(), &wanted)), live))
+        Ok((exists.then(|| self.state_of(live.as_deref(), &wanted)), live))
     }
 
     /// Nothing for an object that is neither wanted nor there.

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use valkey_operator_api::MemberStatus;
+use valkey_operator_api::{MemberRole, MemberStatus, condition};
 use valkey_operator_contract::Phase;
 use valkey_operator_contract::timing::{KUBELET_CONTACT, WATCH_LAG};
-use valkey_topology::NodeView;
+use valkey_topology::{NodeEntry, NodeView};
 
 use super::Facts;
 use crate::snapshot::{Container, Member, Pod, Server, Shard, Snapshot, Timer};
+
+/// For this long, a pod that is Ready and merely late is no news.
+const LATE_ANSWERS: Duration = Duration::from_secs(30);
 
 /// The operator knows of its own deletions before the watch does, and so does a pod's agent of anyone's.
 pub(super) fn note_terminating_pods(snapshot: &mut Snapshot) {
@@ -23,13 +26,6 @@ pub(super) fn note_terminating_pods(snapshot: &mut Snapshot) {
             pod.terminating |= is_stopping || deleted.contains_key(&pod.uid);
         }
     }
-}
-
-/// Two nodes that have heard of no epoch must not meet. They would settle their tie with epoch 1. A primary that
-/// has it too then takes a new one, and so outranks a replica that was elected out of its sight.
-pub(crate) fn would_reuse_an_epoch(ours: &NodeView, theirs: &NodeView) -> bool {
-    let is_new = |view: &NodeView| view.info.current_epoch == 0 && !view.owns_slots();
-    is_new(ours) && is_new(theirs)
 }
 
 impl Shard {
@@ -59,21 +55,6 @@ impl Shard {
 }
 
 impl Facts {
-    /// Other members that are up, and that this one does not hear on the bus.
-    pub(crate) fn unheard_by<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a Member> {
-        let awake = |member: &'a Member| {
-            member.view().filter(|view| view.info.loading.is_none() && !member.is_terminating())
-        };
-        let ours = awake(member).filter(|_| self.is_formed());
-        ours.into_iter().flat_map(move |ours| {
-            self.members().filter(move |other| {
-                awake(other).is_some_and(|theirs| {
-                    !ours.hears(theirs) && !would_reuse_an_epoch(ours, theirs)
-                })
-            })
-        })
-    }
-
     /// Whether the member answers, or is proven to run no server. A blocked path proves nothing.
     pub(crate) fn is_reachable_or_down(&self, member: &Member) -> bool {
         let has_no_server = match (&member.pod, &member.agent) {
@@ -148,12 +129,51 @@ impl Facts {
             && self.node_of(member).is_none_or(|node| !node.ready)
     }
 
-    /// The longest that any pod runs with. The spec's may be held, and so not in force.
+    /// The longest that any pod may run with. The spec's is in force a moment before the pod says so.
     pub fn node_timeout(&self) -> Duration {
-        self.members()
-            .filter_map(|member| Some(member.pod.as_ref()?.node_timeout))
-            .max()
-            .unwrap_or_default()
+        self.node_timeouts().max().unwrap_or_default()
+    }
+
+    pub fn shortest_node_timeout(&self) -> Duration {
+        self.node_timeouts().min().unwrap_or_default()
+    }
+
+    fn node_timeouts(&self) -> impl Iterator<Item = Duration> {
+        let wanted = self.desired.as_ref().ok().and_then(|it| it.settings.node_timeout());
+        self.members().filter_map(|member| Some(member.pod.as_ref()?.node_timeout)).chain(wanted)
+    }
+
+    /// Whether the last status still stands, because all that speaks against it is that some answers are late.
+    pub(crate) fn is_presumed_unchanged(&self) -> bool {
+        let was_ready =
+            self.previous.observed_generation == Some(self.generation)
+                && self.previous.conditions.iter().any(|condition| {
+                    condition.type_ == condition::READY && condition.status == "True"
+                });
+        let looks_sound = |member: &Member| {
+            let was_primary = self
+                .previous_member_status(member)
+                .is_some_and(|past| past.role == Some(MemberRole::Primary));
+            let has_trouble = |view: &NodeView| {
+                view.info.upstream.map_or(!was_primary, |link| was_primary || !link.linked)
+                    || view.nodes.peers().any(NodeEntry::is_failing)
+            };
+            (member.is_slow || (member.view().is_some() && member.agent.is_some()))
+                && !self.has_lasted(Timer::Unanswered(member.id), LATE_ANSWERS)
+                && member.is_ready()
+                && !member.is_terminating()
+                && self.ran_in_this_pod(member)
+                && !member.view().is_some_and(has_trouble)
+                && member.agent.as_ref().is_none_or(|agent| {
+                    agent.phase == Phase::Running
+                        && !(agent.hung
+                            || agent.hears_stalled_primary
+                            || member.is_silence_explained())
+                })
+        };
+        was_ready
+            && self.members().any(|member| member.is_slow)
+            && self.shards.iter().flat_map(Shard::kept).all(looks_sound)
     }
 }
 

@@ -11,10 +11,6 @@ use valkey_topology::NodeView;
 use super::Facts;
 use crate::snapshot::{Member, ObjectId, PodRole, Pvc, Shard, Timer};
 
-const BUS_TIMEOUT: Duration = Duration::from_secs(10);
-const BUS_TIME_PER_MEMBER: Duration = Duration::from_millis(300);
-const MOST_MEMBERS_COUNTED: usize = 50;
-
 impl Facts {
     pub(super) fn find_timers(&self) -> BTreeMap<Timer, Duration> {
         let began = |timer| self.history.timers.get(&timer).copied().unwrap_or(self.now);
@@ -64,11 +60,6 @@ impl Facts {
         self.has_lasted(Timer::HasAddress(member.id), lag)
     }
 
-    /// How long the bus may take to link every pair. It grows with their number.
-    pub(crate) fn bus_timeout(&self) -> Duration {
-        BUS_TIMEOUT + BUS_TIME_PER_MEMBER * self.members().take(MOST_MEMBERS_COUNTED).count() as u32
-    }
-
     fn running_timers(&self) -> Vec<Timer> {
         let mut running = Vec::new();
         if self.is_hibernating() {
@@ -106,12 +97,14 @@ impl Facts {
                         || agent.phase != Phase::Running
                         || (agent.detail.is_some() && !agent.hung)
                 });
-                let bus_unreachable = self.unheard_by(member).next().is_some();
                 let stalled = member
                     .view()
                     .and_then(|view| view.info.upstream)
                     .is_some_and(|link| !link.linked && !link.syncing);
-                degraded |= bus_unreachable;
+                if let Some(timer) = self.bus_timer(member) {
+                    degraded = true;
+                    note(timer, true);
+                }
                 note(Timer::Terminating(member.id), member.is_terminating());
                 note(
                     Timer::HasAddress(member.id),
@@ -130,7 +123,6 @@ impl Facts {
                 );
                 note(Timer::Down(member.id), member.view().is_none());
                 note(Timer::Growing(member.id), member.pvc.as_ref().is_some_and(Pvc::is_growing));
-                note(Timer::BusUnreachable(member.id), bus_unreachable);
                 if self.is_replication_mode() {
                     let view = member.view();
                     note(

@@ -59,6 +59,8 @@ fn shard(blueprint: &Blueprint, index: u16, objects: &impl Objects) -> Shard {
             pvc,
             server: Server::NotAsked,
             agent: None,
+            is_slow: false,
+            is_abridged: false,
         })
     };
     Shard {

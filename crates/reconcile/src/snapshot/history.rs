@@ -49,8 +49,8 @@ pub(crate) enum Timer {
     HasAddress(MemberId),
     /// It runs, and the operator gets no answer.
     Unanswered(MemberId),
-    /// It does not hear from another member that is up.
-    BusUnreachable(MemberId),
+    /// The first does not hear from the second, which is up. One such pair is timed for each member.
+    BusUnreachable(MemberId, MemberId),
     /// Its primary's agent does not reach its own.
     AgentUnreachable(MemberId),
     /// Its link to a primary that is up is down, and no sync is under way.

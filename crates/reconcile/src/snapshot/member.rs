@@ -18,6 +18,12 @@ pub struct Member {
     pub pvc: Option<Pvc>,
     pub server: Server,
     pub agent: Option<AgentStatus>,
+    /// Whether an answer is missing only because it was late: nothing shows that the path is blocked.
+    #[serde(default)]
+    pub is_slow: bool,
+    /// Whether its view lists only its own shard, as in a [sample](crate::pass::Depth::Sample).
+    #[serde(default)]
+    pub is_abridged: bool,
 }
 
 impl Member {

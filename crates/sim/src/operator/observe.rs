@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use valkey_operator_agent_core::Route;
 use valkey_operator_api::ValkeyClusterStatus;
+use valkey_operator_contract::timing::node_timeout_for;
 use valkey_operator_contract::{MemberId, NodeConfig};
 use valkey_operator_reconcile::snapshot::{
     ClientService, History, Member, NameConflict, Node, Pod, PodError, Pvc, Secrets, Server,
@@ -19,7 +20,6 @@ use valkey_operator_resources::workload::Storage;
 use crate::Millis;
 use crate::kubernetes::Api;
 use crate::recipe::Recipe;
-use crate::valkey::NODE_TIMEOUT;
 use crate::world::{World, chance};
 
 const STORAGE: Storage = Storage { bytes: 1 << 30, class: None };
@@ -205,7 +205,7 @@ impl inventory::Objects for Cached<'_> {
             routing: pod.routing,
             terminating: pod.deleted.is_some(),
             ready: pod.ready,
-            node_timeout: Duration::from_millis(NODE_TIMEOUT),
+            node_timeout: node_timeout_for(self.cache.pods.len()),
             container: pod.container,
             error: match pod.machine {
                 None => Some(PodError::Unschedulable("no room".to_owned())),

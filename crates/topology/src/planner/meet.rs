@@ -1,5 +1,7 @@
 //! Which nodes are behind on each other, and the meetings that they need.
 
+use std::cmp::Reverse;
+
 use crate::{Address, GossipMismatch, Liveness, NodeEntry, NodeView, Operation};
 
 /// In a larger cluster each node meets only a hub, and gossip does the rest.
@@ -28,7 +30,11 @@ pub fn meet<'a>(
     let mut awake: Vec<_> =
         nodes.iter().copied().filter(|node| node.info.loading.is_none()).collect();
     awake.sort_by_cached_key(|node| node.id());
-    let hub = awake.iter().find(|node| node.owns_slots()).or(awake.first()).map(|hub| hub.id());
+    // A hub that changed with each newcomer would have to meet everyone again.
+    let hub = awake
+        .iter()
+        .min_by_key(|node| (!node.owns_slots(), Reverse(node.nodes.peers().count())))
+        .map(|hub| hub.id());
     let directly = |ours: &NodeView, theirs: &NodeView| {
         nodes.len() <= FULL_MESH
             || [Some(ours.id()), Some(theirs.id())].contains(&hub)

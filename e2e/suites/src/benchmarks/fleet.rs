@@ -1,41 +1,52 @@
 //! What many clusters cost, and whether some can hold another up.
 
-use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use kube::Api;
 use serde_json::{Value, json};
-use valkey_operator_api::ValkeyCluster;
+use valkey_operator_api::{ValkeyCluster, ValkeyClusterSpec};
 
-use super::{RUNS, floors, forming, show};
-use crate::harness::{World, eventually};
+use super::usage::{memory, show_quiet_minute};
+use super::{LONG, RUNS, floors, forming, show};
+use crate::harness::{World, within};
 
 crate::runner::cases! {
     shared: [],
     alone: [fifty_clusters, failover_beside_unreachable_clusters],
 }
 
-const QUIET: Duration = Duration::from_secs(60);
-
 fn serve(world: &World, count: usize) -> Result<()> {
-    let each = |number| json!({"apiVersion": "valkey-operator.rs/v1alpha1", "kind": "ValkeyCluster", "metadata": {"name": format!("small-{number}")}, "spec": {"shards": 1, "replicas": 0}});
-    let api = Api::<ValkeyCluster>::namespaced(world.site.client.clone(), &world.namespace);
-    let clusters: Vec<ValkeyCluster> =
-        serde_json::from_value((0..count).map(each).collect::<Value>())?;
-    let params = Default::default();
-    world.site.call(try_join_all(clusters.iter().map(|cluster| api.create(&params, cluster))))?;
-    eventually(|| {
-        let clusters = world.site.call(api.list(&Default::default()))?;
-        let conditions = clusters
-            .iter()
-            .flat_map(|cluster| &cluster.status)
-            .flat_map(|status| &status.conditions);
-        let serving =
-            conditions.filter(|found| found.type_ == "Available" && found.status == "True").count();
-        ensure!(serving == count, "{serving} are serving");
+    create(world, count, &json!({"shards": 1, "replicas": 0}))?;
+    await_all(world, count, "Available")
+}
+
+pub fn api(world: &World) -> Api<ValkeyCluster> {
+    Api::namespaced(world.site.client.clone(), &world.namespace)
+}
+
+/// All at once, named `small-0` and so on.
+pub fn create(world: &World, count: usize, spec: &Value) -> Result<()> {
+    let spec: ValkeyClusterSpec = serde_json::from_value(spec.clone())?;
+    let each = |number| ValkeyCluster::new(&format!("small-{number}"), spec.clone());
+    let (api, params, clusters) =
+        (api(world), Default::default(), Vec::from_iter((0..count).map(each)));
+    world.site.call(try_join_all(clusters.iter().map(|it| api.create(&params, it)))).map(drop)
+}
+
+pub fn count_with(world: &World, condition: &str) -> Result<usize> {
+    let clusters = world.site.call(api(world).list(&Default::default()))?;
+    let conditions =
+        clusters.iter().flat_map(|cluster| &cluster.status).flat_map(|status| &status.conditions);
+    Ok(conditions.filter(|found| found.type_ == condition && found.status == "True").count())
+}
+
+pub fn await_all(world: &World, count: usize, condition: &str) -> Result<()> {
+    within(LONG, || {
+        let found = count_with(world, condition)?;
+        ensure!(found == count, "{found} are {condition}");
         Ok(())
     })
 }
@@ -51,7 +62,7 @@ fn fifty_clusters(world: &World) -> Result<()> {
     world.start_operator()?;
     let began = Instant::now();
     serve(world, 50)?;
-    show("50 clusters serving", vec![began.elapsed()], Some(floor.mul_f64(2.5)));
+    show("50 clusters serving", vec![began.elapsed()], Some(floor * 2));
 
     show_settled(world, "50 clusters, targets 25 MiB, 10 millicores and 0 writes")?;
     let most: Vec<_> = (5..50).map(|number| format!("vkc/small-{number}")).collect();
@@ -74,74 +85,7 @@ fn fifty_clusters(world: &World) -> Result<()> {
 
 fn show_settled(world: &World, what: &str) -> Result<()> {
     std::thread::sleep(Duration::from_secs(20));
-    let (before, writes_before) = (operator_usage(world)?, writes(world)?);
-    std::thread::sleep(QUIET);
-    let (after, mut written) = (operator_usage(world)?, writes(world)?);
-    written.retain(|what, count| {
-        *count -= writes_before.get(what).unwrap_or(&0);
-        *count > 0
-    });
-    // The kernel counts hundredths of a second.
-    let millicores = (after.ticks - before.ticks) as f64 * 10.0 / QUIET.as_secs_f64();
-    println!(
-        "        the settled operator with {what}: {}; {millicores:.1} millicores; API writes by anyone: {written:?}",
-        after.memory
-    );
-    Ok(())
-}
-
-struct Usage {
-    ticks: u64,
-    memory: String,
-}
-
-fn operator_usage(world: &World) -> Result<Usage> {
-    let leader = world.leader()?;
-    let node =
-        world.in_operator_namespace(&["get", "pod", &leader, "-o", "jsonpath={.spec.nodeName}"])?;
-    let text = world.site.node_shell(
-        &node,
-        &format!(
-            "cd $(dirname $(grep -ls 'POD_NAM[E]={leader}' /proc/[0-9]*/environ)); cat stat status"
-        ),
-    )?;
-    let ticks = text.split(' ').skip(13).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
-    Ok(Usage { ticks, memory: memory(&text)? })
-}
-
-fn memory(status: &str) -> Result<String> {
-    let mebibytes = |name: &str| {
-        Some(
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix(name))?
-                .split_whitespace()
-                .next()?
-                .parse::<f64>()
-                .ok()?
-                / 1024.0,
-        )
-    };
-    let (resident, own) =
-        mebibytes("VmRSS:").zip(mebibytes("RssAnon:")).context("no such fields")?;
-    Ok(format!("{resident:.1} MiB resident, {own:.1} without its program's file"))
-}
-
-/// How often anyone has written to each kind of resource but leases, nodes and tokens.
-fn writes(world: &World) -> Result<BTreeMap<String, u64>> {
-    let mut writes = BTreeMap::new();
-    let metrics = world.kubectl(&["get", "--raw", "/metrics"])?;
-    for line in metrics.lines().filter(|line| line.starts_with("apiserver_request_total{")) {
-        let label = |name: &str| line.split(&format!(",{name}=\"")).nth(1)?.split('"').next();
-        let (verb, resource) = label("verb").zip(label("resource")).context(line.to_owned())?;
-        if ["POST", "PUT", "PATCH", "APPLY", "DELETE"].contains(&verb)
-            && !["leases", "nodes", "serviceaccounts"].contains(&resource)
-        {
-            let count: u64 = line.rsplit(' ').next().unwrap_or_default().parse()?;
-            *writes.entry(format!("{verb} {resource}")).or_default() += count;
-        }
-    }
-    Ok(writes)
+    show_quiet_minute(world, what)
 }
 
 /// In mode Replication, where the operator is what fails over.

@@ -18,7 +18,7 @@ fn three_shards(world: &World) -> Result<()> {
 }
 
 fn fifteen_shards(world: &World) -> Result<()> {
-    compare(world, 15, |floor| floor.mul_f64(2.5))
+    compare(world, 15, |floor| floor * 2)
 }
 
 fn compare(world: &World, shards: usize, target: fn(Duration) -> Duration) -> Result<()> {

@@ -20,9 +20,12 @@ impl Cluster<'_> {
     }
 
     /// Likewise when the returned function is called, which needs no API server.
-    pub fn prepare_to_kill_server(&self, pod: &str) -> Result<impl FnOnce() -> Result<()>> {
+    pub fn prepare_to_kill_server(
+        &self,
+        pod: &str,
+    ) -> Result<Box<dyn FnOnce() -> Result<()> + '_>> {
         let (node, agent) = self.find_agent(pod)?;
-        Ok(move || {
+        Ok(Box::new(move || {
             self.world
                 .site
                 .node_shell(
@@ -32,7 +35,7 @@ impl Cluster<'_> {
                     ),
                 )
                 .map(drop)
-        })
+        }))
     }
 
     /// From its node, because the first process of a container gets no such signal from within.

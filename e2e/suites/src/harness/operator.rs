@@ -49,6 +49,20 @@ impl World<'_> {
         ])
     }
 
+    /// The contents of these files of the leader's folder in `/proc`.
+    pub fn leader_process_files(&self, names: &str) -> Result<String> {
+        let leader = self.leader()?;
+        let node = self.in_operator_namespace(&[
+            "get",
+            "pod",
+            &leader,
+            "-o",
+            "jsonpath={.spec.nodeName}",
+        ])?;
+        let folder = format!("$(dirname $(grep -ls 'POD_NAM[E]={leader}' /proc/[0-9]*/environ))");
+        self.site.node_shell(&node, &format!("cd {folder}; cat {names}"))
+    }
+
     pub fn afterwards_reinstall_operator(&self) {
         self.afterwards(reinstall);
     }

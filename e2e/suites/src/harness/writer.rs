@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Cluster, World, eventually, with_port};
 
 const KEYS: u64 = 3000;
+const KEYS_PER_REQUEST: usize = 4_000_000;
 
 /// A pod that writes without pause through the cluster's Service, and records every acknowledgement.
 pub struct Writer<'a> {
@@ -80,7 +81,10 @@ impl Writer<'_> {
     }
 
     pub fn preload(&self, keys: u64) -> Result<()> {
-        self.ask::<Value>(&format!("preload/{keys}")).map(drop)
+        (0..keys).step_by(KEYS_PER_REQUEST).try_for_each(|first| {
+            let end = keys.min(first + KEYS_PER_REQUEST as u64);
+            self.ask::<Value>(&format!("preload/{first}/{end}")).map(drop)
+        })
     }
 
     /// Also overwrites this many of so many other keys each second, at random.

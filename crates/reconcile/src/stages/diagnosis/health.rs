@@ -84,13 +84,16 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
             reason::LOADING,
             &format!("is loading its data: {}%", percent / PERCENT_STEP * PERCENT_STEP),
         )
+    } else if facts.waits_to_join(member) {
+        wait(reason::JOINING, "joins once the pods before it have")
     } else if !facts.is_in_sync(shard, member) {
         match view.follows() {
             Some(_) => wait(reason::SYNCING, "is catching up with its primary"),
             None => wait(reason::JOINING, "is joining its shard"),
         }
     } else if facts.unheard_by(member).next().is_some()
-        || facts.active_shards().flat_map(Shard::live).any(|(_, other)| !view.agrees_on(other))
+        || (!member.is_abridged
+            && facts.active_shards().flat_map(Shard::live).any(|(_, other)| !view.agrees_on(other)))
     {
         wait(reason::JOINING, "is learning the cluster's layout")
     } else if facts.is_empty_shard(shard) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_contract::port;
+use valkey_operator_contract::timing::OVERDUE;
 use valkey_operator_plan::Finding;
 
 use crate::facts::Facts;
@@ -60,6 +61,13 @@ fn from_operator(facts: &Facts, member: &Member) -> Option<Verdict> {
         Server::Refused => (port::TLS, "connection refused"),
         Server::Up(_) | Server::NotAsked => (port::AGENT, "no answer"),
     };
+    if member.is_slow {
+        let evidence =
+            format!("Pod {name} accepts connections on port {port}, and does not answer in time");
+        let fix = "Check that the pod, its node and the operator have enough CPU, and that the network passes large packets.";
+        let finding = Finding::new(reason::SERVER_UNUSABLE, evidence).fix(fix);
+        return Some(blocked_after(facts, timer, OVERDUE, finding));
+    }
     if !facts.has_lasted(timer, TIMEOUT) {
         return Some(Verdict::wait(Finding::new(
             reason::JOINING,
@@ -73,10 +81,7 @@ fn from_operator(facts: &Facts, member: &Member) -> Option<Verdict> {
 }
 
 fn bus(facts: &Facts, member: &Member) -> Option<Verdict> {
-    let other = facts
-        .unheard_by(member)
-        .next()
-        .filter(|_| facts.has_lasted(Timer::BusUnreachable(member.id), facts.bus_timeout()))?;
+    let other = facts.unheard_for(member.id, facts.bus_timeout())?;
     let evidence = format!(
         "Pod {} cannot reach pod {} on the cluster bus, port {}",
         member.name,

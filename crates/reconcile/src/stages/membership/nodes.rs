@@ -9,24 +9,31 @@ use valkey_topology::planner::{self, Ports};
 use valkey_topology::{NodeId, NodeView, OpenSlot, Operation, Role};
 
 use crate::facts::{Facts, would_reuse_an_epoch};
-use crate::snapshot::{Container, Shard, Timer};
+use crate::snapshot::{Container, Shard};
 use crate::stages::verdicts::request_command;
 use crate::step::{Step, Verdict};
 
 pub fn meet(facts: &Facts) -> Vec<Verdict> {
-    if !facts.is_formed() {
+    // Whoever is not heard in a sample is waited for, and the next snapshot is then whole.
+    if !facts.is_formed() || facts.is_sample() {
         return Vec::new();
     }
-    let staying =
-        facts.shards.iter().flat_map(Shard::kept).filter(|member| !member.is_terminating());
-    let (views, ids): (Vec<_>, BTreeMap<_, _>) = staying
+    let admitted = facts
+        .shards
+        .iter()
+        .flat_map(Shard::kept)
+        .filter(|member| !member.is_terminating() && !facts.waits_to_join(member));
+    let (views, ids): (Vec<_>, BTreeMap<_, _>) = admitted
         .filter_map(|member| member.view().map(|view| (view, (view.id(), member.id))))
         .unzip();
-    let is_left_out = |view: &NodeView| {
-        facts.has_lasted(Timer::BusUnreachable(ids[&view.id()]), facts.bus_timeout() / 2)
+    // Only that pair meets. If it met every stranger, a cluster that is slow would get slower.
+    let gossip_time = facts.bus_timeout() / 2;
+    let is_left_out = |ours, theirs| {
+        facts.unheard_for(ours, gossip_time).is_some_and(|unheard| unheard.id == theirs)
     };
     let cannot_wait = |ours: &NodeView, theirs: &NodeView| {
-        ids[&ours.id()].shard == ids[&theirs.id()].shard || is_left_out(ours)
+        let (ours, theirs) = (ids[&ours.id()], ids[&theirs.id()]);
+        ours.shard == theirs.shard || is_left_out(ours, theirs) || is_left_out(theirs, ours)
     };
     let mut meetings =
         planner::meet(&views, Ports { client: port::TLS, bus: port::BUS }, cannot_wait);

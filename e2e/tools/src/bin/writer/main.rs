@@ -8,6 +8,7 @@ mod cluster;
 mod pool;
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -54,7 +55,7 @@ async fn main() -> Result<()> {
     let routes = Router::new()
         .route("/report", get(report))
         .route("/reset", get(reset))
-        .route("/preload/{keys}", get(preload))
+        .route("/preload/{first}/{keys}", get(preload))
         .route("/flood/{per_second}/{keys}", get(set_flood))
         .route("/verify", get(verify));
     Ok(axum::serve(tokio::net::TcpListener::bind("[::]:8080").await?, routes.with_state(shared))
@@ -118,9 +119,12 @@ async fn reset(State(shared): State<Shared>) -> Json<Value> {
     Json(json!({}))
 }
 
-async fn preload(State(shared): State<Shared>, Path(keys): Path<u64>) -> Json<Value> {
+async fn preload(
+    State(shared): State<Shared>,
+    Path((first, keys)): Path<(u64, u64)>,
+) -> Json<Value> {
     in_background(move |client| {
-        batches(keys)
+        batches(first..keys)
             .try_for_each(|batch| persistently(|| client.set(PRELOADED, batch.clone())))?;
         shared.lock().preloaded = keys;
         Ok(json!({}))
@@ -134,7 +138,7 @@ async fn verify(State(shared): State<Shared>) -> Json<Value> {
         (record.preloaded, record.acknowledged)
     };
     in_background(move |client| {
-        let mut lost = |prefix, keys| batches(keys).map(|batch| persistently(|| client.missing(prefix, batch.clone()))).sum::<Result<u64>>();
+        let mut lost = |prefix, keys| batches(0..keys).map(|batch| persistently(|| client.missing(prefix, batch.clone()))).sum::<Result<u64>>();
         Ok(json!({"preloaded": lost(PRELOADED, preloaded)?, "acknowledged": lost(WRITTEN, acknowledged)?}))
     })
     .await
@@ -148,8 +152,8 @@ async fn in_background(
     Json(outcome.await.unwrap_or_else(|error| json!({"error": format!("{error:#}")})))
 }
 
-fn batches(keys: u64) -> impl Iterator<Item = std::ops::Range<u64>> {
-    (0..keys).step_by(2000).map(move |first| first..keys.min(first + 2000))
+fn batches(keys: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    keys.clone().step_by(2000).map(move |first| first..keys.end.min(first + 2000))
 }
 
 fn persistently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {

@@ -1,0 +1,88 @@
+//! Lets only a few clusters at a time do work that can wait, so that the API server and the
+//! processor have room for failovers and for the lease.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+const AT_ONCE: usize = 4;
+
+/// It ends when it is dropped.
+pub type Turn = OwnedSemaphorePermit;
+
+/// First come, first served.
+pub struct Queue(Arc<Semaphore>);
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(AT_ONCE)))
+    }
+}
+
+#[derive(Default)]
+pub struct Queues {
+    /// For changes to Kubernetes objects, and for clusters that have yet to form.
+    pub routine: Queue,
+    /// For a new leader's first look at a cluster that could need a failover.
+    pub first_looks: Queue,
+}
+
+/// A cluster's place in a queue. It lasts between passes, so that no pass has to wait.
+#[derive(Default)]
+pub struct Place(Option<oneshot::Receiver<Turn>>);
+
+impl Place {
+    /// The turn that has come since the last pass. Every pass must ask, or it would never end.
+    pub fn arrived(&mut self) -> Option<Turn> {
+        let turn = self.0.as_mut()?.try_recv().ok()?;
+        self.0 = None;
+        Some(turn)
+    }
+
+    /// A turn if one is free. Otherwise `wake` is called once one has arrived.
+    pub fn ask(&mut self, queue: &Queue, wake: impl FnOnce() + Send + 'static) -> Option<Turn> {
+        if self.0.is_some() {
+            return self.arrived();
+        }
+        if let Ok(turn) = queue.0.clone().try_acquire_owned() {
+            return Some(turn);
+        }
+        let ((sender, receiver), turns) = (oneshot::channel(), queue.0.clone());
+        self.0 = Some(receiver);
+        tokio::spawn(async move {
+            if turns.acquire_owned().await.is_ok_and(|turn| sender.send(turn).is_ok()) {
+                wake();
+            }
+        });
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc::unbounded_channel;
+    use tokio::task::yield_now;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn turns_go_in_order_and_pass_over_a_cluster_that_is_gone() {
+        let queue = Queue::default();
+        let mut taken: Vec<_> = (0..AT_ONCE).map(|_| Place::default().ask(&queue, || ())).collect();
+        assert!(taken.iter().all(Option::is_some));
+
+        let (sender, mut woken) = unbounded_channel();
+        let mut places = [(); 3].map(|()| Place::default());
+        for (number, place) in places.iter_mut().enumerate() {
+            let sender = sender.clone();
+            assert!(place.ask(&queue, move || sender.send(number).unwrap()).is_none());
+            yield_now().await;
+        }
+        let [deleted, mut second, mut third] = places;
+        drop((deleted, taken.pop()));
+        assert_eq!(woken.recv().await, Some(1));
+        assert!(third.ask(&queue, || ()).is_none());
+        assert!(second.arrived().is_some());
+        assert_eq!(woken.recv().await, Some(2));
+    }
+}
