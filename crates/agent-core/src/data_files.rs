@@ -28,6 +28,8 @@ pub struct DataFiles {
     pub aof_parts: Option<SystemTime>,
     /// Whether any of those is larger than an empty one.
     pub aof_parts_have_data: bool,
+    /// Their size together.
+    pub aof_bytes: u64,
 }
 
 /// Settings that differ while the server loads its files, and their values afterwards.
@@ -35,6 +37,15 @@ pub struct DataFiles {
 pub struct Loading {
     pub during: Values,
     pub afterwards: Values,
+}
+
+impl Loading {
+    pub(crate) fn differ(&mut self, name: &'static str, during: &str, afterwards: &str) {
+        if during != afterwards {
+            self.during.insert(name, during.to_owned());
+            self.afterwards.insert(name, afterwards.to_owned());
+        }
+    }
 }
 
 impl DataFiles {
@@ -121,22 +132,16 @@ impl DataFiles {
         replication_mode: bool,
     ) -> Loading {
         let mut loading = Loading::default();
-        let mut differ = |name, during: String, afterwards: String| {
-            if during != afterwards {
-                loading.during.insert(name, during);
-                loading.afterwards.insert(name, afterwards);
-            }
-        };
         let Some(newest) = self.newest(persisted) else { return loading };
-        differ(
+        loading.differ(
             "appendonly",
-            yes_or_no(newest == FileKind::AppendOnly),
-            yes_or_no(settings.uses_aof()),
+            &yes_or_no(newest == FileKind::AppendOnly),
+            &yes_or_no(settings.uses_aof()),
         );
         // Valkey would go on after a `SELECT` that fails, and put the keys into another database.
         if persisted.databases > Some(settings.databases(replication_mode)) {
             let usual = settings.get(&[ON_REPLAY_ERROR]).unwrap_or("ignore");
-            differ(ON_REPLAY_ERROR, "panic".to_owned(), usual.to_owned());
+            loading.differ(ON_REPLAY_ERROR, "panic", usual);
         }
         loading
     }
@@ -156,7 +161,7 @@ mod tests {
     fn files(aof: Option<u64>, snapshot: Option<u64>) -> DataFiles {
         let [aof, snapshot] =
             [aof, snapshot].map(|second| Some(UNIX_EPOCH + Duration::from_secs(second?)));
-        DataFiles { aof, aof_parts: aof, snapshot, aof_parts_have_data: false }
+        DataFiles { aof, aof_parts: aof, snapshot, ..DataFiles::default() }
     }
 
     fn stored(json: &str) -> PersistedState {

@@ -24,6 +24,7 @@ mod peers;
 mod persisted;
 mod shutdown;
 mod siblings;
+mod skipped_load;
 mod start;
 pub mod stuck_clients;
 
@@ -37,4 +38,5 @@ pub use monitor::{FENCE_CLOSED, FENCE_OPEN, RESTRICTED_SETTINGS};
 pub use peers::{PeerReply, Survey, Target};
 pub use persisted::{Aof, PersistedState};
 pub use siblings::{Address, SiblingReply, SiblingSurvey};
+pub use skipped_load::LARGE_AOF_BYTES;
 pub use start::Start;

@@ -61,6 +61,7 @@ use crate::data_files::DataFiles;
 use crate::effect::{Effect, Request, ServerStart};
 use crate::event::{Event, Reply};
 use crate::outside_primary::SourcePermit;
+use crate::skipped_load::SkippedLoad;
 use crate::start::Start;
 use crate::stuck_clients::StuckClientChecks;
 
@@ -89,6 +90,8 @@ pub struct Monitor {
     restrictions: Option<(Restrictions, Arc<Settings>)>,
     /// The settings that are due once the server has loaded its files.
     after_loading: Option<Values>,
+    /// They wait for this too.
+    skipped_load: Option<SkippedLoad>,
     /// The primary that has replaced this one.
     to_meet: Option<IpAddr>,
     source_permit: SourcePermit,
@@ -141,10 +144,15 @@ impl Monitor {
         start: Start,
         kind: PromotionKind,
         files: &DataFiles,
+        skipped_load: Option<SkippedLoad>,
     ) -> Self {
         let (now, config) = (context.now.elapsed, &context.config);
-        let loading =
-            files.loading(&context.persisted, &config.settings, config.node.replication_mode);
+        let loading = match skipped_load {
+            Some(_) => SkippedLoad::settings(context),
+            None => {
+                files.loading(&context.persisted, &config.settings, config.node.replication_mode)
+            }
+        };
         let (listeners, bind) = Listeners::at_start(context);
         let monitor = Self {
             started_at: now,
@@ -172,6 +180,7 @@ impl Monitor {
             restrictions: None,
             snapshots: Snapshots::new(&loading.afterwards),
             after_loading: Some(loading.afterwards),
+            skipped_load,
             to_meet: if let Start::AsFormerPrimary { primary } = start {
                 Some(primary)
             } else {
@@ -367,12 +376,14 @@ impl Monitor {
     fn wanted_restrictions(&self, context: &Context) -> Restrictions {
         let node = &context.config.node;
         let is_replaced = self.sync_permit == SyncPermit::Replaced;
+        let lacks_its_data = self.skipped_load.is_some();
         Restrictions {
             fence: (self.in_single_shard && node.members > 1).then_some(!node.unfenced),
             // A single shard with no replicas has neither a quorum nor a fence to stop a replaced primary.
-            blocks_writes: self.write_block != WriteBlock::Lifted || is_replaced,
+            blocks_writes: self.write_block != WriteBlock::Lifted || is_replaced || lacks_its_data,
             // The Service still leads to a primary that has restarted, and it must not say that keys are missing.
-            blocks_stale_reads: node.replication_mode && !self.serves_replicas(),
+            blocks_stale_reads: lacks_its_data
+                || (node.replication_mode && !self.serves_replicas()),
             blocks_elections: !node.replication_mode
                 && (self.eligibility == FailoverEligibility::Ineligible
                     || context.hears_stalled_primary()),

@@ -21,6 +21,7 @@ use crate::event::{Damage, Event, Exit, PromotionOutcome, Volume};
 use crate::monitor::{Monitor, NotReady};
 use crate::peers::{Peer, Survey};
 use crate::siblings::SiblingSurvey;
+use crate::skipped_load::SkippedLoad;
 
 const RETRY: Duration = Duration::from_millis(250);
 const LACKS_ID: &str = "its volume has data and no nodes.conf; if mode Replication wrote it, create the resource in that mode";
@@ -159,7 +160,8 @@ impl Startup {
         }
         if !(context.status.damaged
             || self.owns_slots()
-            || self.damage == Some(Damage::NewerFormat))
+            || self.damage == Some(Damage::NewerFormat)
+            || SkippedLoad::is_worth_trying(context, &volume.files))
         {
             return self.decide(context, &[]);
         }
@@ -250,7 +252,7 @@ impl Startup {
             return None;
         }
         match verdict {
-            Verdict::Start(start) => return Some(self.start_server(context, start)),
+            Verdict::Start(start) => return Some(self.start_server(context, start, peers)),
             Verdict::Promote { replica, how } => {
                 let primary = self.myself()?.id;
                 // It goes on asking, but only a takeover may help, and that waits to hear that no server will start.
@@ -279,7 +281,7 @@ impl Startup {
         context.set_unready(Some(NotReady::NotRunning));
     }
 
-    fn start_server(&mut self, context: &mut Context, start: Start) -> Monitor {
+    fn start_server(&mut self, context: &mut Context, start: Start, peers: &[Peer]) -> Monitor {
         let (data, mut files) = (self.data_state(context), self.files());
         if std::mem::take(&mut context.status.damaged) || start == Start::ResetIdentity {
             set_data_aside(context);
@@ -317,10 +319,21 @@ impl Startup {
 
         let overwritten = files.older_by_time_alone(&context.persisted, &config.settings);
         context.emit(Effect::SetAside(overwritten));
+        let is_former_primary = matches!(start, Start::AsFormerPrimary { .. });
+        let skipped_load = ((start == Start::NoSlots || is_former_primary)
+            && SkippedLoad::is_worth_trying(context, &files))
+        .then(|| SkippedLoad::begin(context, peers, is_former_primary))
+        .flatten();
+        context.status.has_unloaded_files = skipped_load.is_some();
+        if skipped_load.is_some() {
+            tracing::info!("leaving the append-only file unread, because a full sync replaces it");
+            // The server would load that instead.
+            context.emit(Effect::DiscardSnapshot);
+        }
         context.persisted.complete = false;
         context.emit(Effect::SaveState);
         context.enter(Phase::Running, self.last_exit.take());
-        Monitor::start_server(context, start, kind, &files)
+        Monitor::start_server(context, start, kind, &files, skipped_load)
     }
 
     fn files(&self) -> DataFiles {

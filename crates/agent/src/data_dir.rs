@@ -89,7 +89,7 @@ impl DataDir {
         data_files::find(&self.path)
     }
 
-    /// Only for one that an outside primary sent.
+    /// Only for one that an outside primary sent, or that a full sync would write over.
     pub fn discard_snapshot(&self) {
         let _there_may_be_none = fs::remove_file(self.path.join(SNAPSHOT));
     }

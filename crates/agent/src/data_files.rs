@@ -40,6 +40,7 @@ pub fn find(folder: &Path) -> DataFiles {
         },
         aof_parts: appended,
         aof_parts_have_data: parts.iter().any(has_data),
+        aof_bytes: parts.iter().flat_map(|part| part.metadata()).map(|file| file.len()).sum(),
     }
 }
 

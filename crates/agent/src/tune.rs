@@ -115,7 +115,8 @@ async fn compare(
         }
     }
     change(scratch, &forth).await?;
-    if request.apply {
+    // `appendonly` would write an empty file over the one that it has not read.
+    if request.apply && !agent.core().status(agent.now()).has_unloaded_files {
         let mut suspicion = Suspicion(Some((agent, new)));
         let outcome = change(live, &forth).await;
         if outcome.as_ref().is_err_and(|error| !error.keeps_connection()) {

@@ -36,7 +36,7 @@ pub fn run(
     wanted: &ScratchServer,
     (server, scratch): (Command, &Path),
 ) -> Result<Report> {
-    let files = files::inspect(folder, names, wanted.largest_value)?;
+    let files = files::inspect(folder, names, wanted.largest_value, &Default::default())?;
     let (mut process, mut connection) = start(wanted, server, scratch)?;
     let outcome = restore(folder, &files, wanted, &mut connection);
     match (outcome, process.0.try_wait()?) {

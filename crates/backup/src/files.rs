@@ -8,6 +8,7 @@ use valkey_operator_rdb::{self as rdb, Content, Entry, Hashing, Keep, Reader};
 use valkey_operator_wire::Needs;
 use valkey_topology::SlotSet;
 
+use crate::progress::Phases;
 use crate::store::{Folder, missing};
 use crate::{manifest, parallel};
 
@@ -33,14 +34,25 @@ pub struct File {
 }
 
 /// This comes before any server sees a byte, because a corrupt value can crash one. With no `names`, the manifest has them.
-pub fn inspect(folder: &Folder, names: &[String], largest_value: u64) -> Result<Vec<File>> {
-    parallel::each(&list(folder, names)?, FILES_AT_ONCE, |_, listed| {
+pub fn inspect(
+    folder: &Folder,
+    names: &[String],
+    largest_value: u64,
+    phases: &Phases,
+) -> Result<Vec<File>> {
+    let listed = list(folder, names)?;
+    let keys = listed.iter().map(|file| Some(file.content.as_ref()?.keys)).sum();
+    phases.begin("is checking the files", keys);
+    parallel::each(&listed, FILES_AT_ONCE, |_, listed| {
         let (mut needs, mut modules) = (Needs::new(largest_value), BTreeSet::new());
         let mut libraries = Vec::new();
         let content =
             read(folder, &listed.name, listed.content.as_ref(), Keep::Outline, |entry| {
                 match entry {
-                    Entry::Key(key) => _ = needs.add(&key)?,
+                    Entry::Key(key) => {
+                        phases.count_key();
+                        needs.add(&key)?;
+                    }
                     Entry::ModuleData(name) => _ = modules.insert(name),
                     // The backup of a copy has the copier's notes, which say nothing about another cluster.
                     Entry::Functions(code)

@@ -12,6 +12,7 @@ use valkey_topology::{NodeView, Slot};
 
 use crate::files::{self, FILES_AT_ONCE, File};
 use crate::layout::{self, Valkey, patiently};
+use crate::progress::Phases;
 use crate::store::Folder;
 use crate::{functions, parallel};
 
@@ -19,8 +20,10 @@ use crate::{functions, parallel};
 const MOST_SKIPPED_NAMED: usize = 8;
 
 pub fn run(valkey: &Valkey, folder: &Folder, names: &[String], target: Target) -> Result<Report> {
-    let files = files::inspect(folder, names, target.largest_value)?;
+    let phases = Phases::serve();
+    let files = files::inspect(folder, names, target.largest_value, &phases)?;
     tracing::info!("the files are sound");
+    phases.begin("waits for the cluster to form", None);
     // The resource's status says what keeps the cluster from forming.
     let primaries = patiently(Duration::MAX, || formed(valkey, target))?;
     tracing::info!("the cluster has formed");
@@ -39,8 +42,9 @@ pub fn run(valkey: &Valkey, folder: &Folder, names: &[String], target: Target) -
         .flat_map(|file| &file.modules)
         .map(|name| format!("the data that module {name} keeps outside any key"));
     let skipped = BTreeSet::from_iter(conflicts.concat().iter().map(|library| format!("library {library:?} on each shard, because it conflicts with another or does not load")).chain(modules));
+    phases.begin("is loading the files", Some(files.iter().map(|file| file.content.keys).sum()));
     let tallies = parallel::each(&files, FILES_AT_ONCE, |_, file| {
-        load(valkey, folder, file, &primaries, target)
+        load(valkey, folder, file, &primaries, target, &phases)
     })?;
     let loaded = parallel::each(&primaries, FILES_AT_ONCE, |index, primary| {
         verify(
@@ -117,6 +121,7 @@ fn load(
     file: &File,
     primaries: &[NodeView],
     target: Target,
+    phases: &Phases,
 ) -> Result<Vec<Tally>> {
     let (mut owners, mut servers) = (vec![None; Slot::COUNT.into()], Vec::new());
     for (index, primary) in primaries.iter().enumerate() {
@@ -129,6 +134,7 @@ fn load(
         .map(|server| server.as_mut().map(|server| Load::new(server, is_cluster, Existing::Refuse)))
         .collect();
     file.read_keys(folder, |key| {
+        phases.count_key();
         let slot = Slot::of_key(&key.name);
         let load = owners[usize::from(slot.number())].and_then(|owner| loads[owner].as_mut());
         load.map_or(Ok(()), |load| load.add(key, slot))

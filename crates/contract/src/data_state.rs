@@ -18,6 +18,11 @@ pub enum DataState {
 }
 
 impl DataState {
+    /// Whether this looks like a server that was started without its append-only file. Only its agent knows.
+    pub fn may_be_unloaded_by(server: &NodeView) -> bool {
+        server.info.keys == 0 && !server.info.persistence.aof && !server.info.is_synced_replica()
+    }
+
     /// Whether a replica of the server that wrote these files has as much as they do, or more.
     pub fn is_matched_by(&self, replica: &NodeView) -> bool {
         replica.info.is_synced_replica() && self.is_held_by(replica)

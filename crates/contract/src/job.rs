@@ -158,7 +158,7 @@ pub enum CopyState {
     Held(String),
 }
 
-/// What a comparison answers there.
+/// What a comparison or a restore answers there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Activity {
     pub text: String,

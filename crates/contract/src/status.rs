@@ -34,6 +34,8 @@ pub struct AgentStatus {
     pub hung: bool,
     /// Whether the server refuses its data files, so that starting it means setting them aside.
     pub damaged: bool,
+    /// Whether the server was started without its append-only file, and has yet to replace that by a full sync.
+    pub has_unloaded_files: bool,
     /// Whether replicas may copy from this server.
     #[serde(rename = "admitted")]
     pub serves_replicas: bool,

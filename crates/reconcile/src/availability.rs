@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use valkey_operator_api::reason;
 use valkey_operator_plan::Finding;
+use valkey_topology::NodeView;
 
 use crate::facts::Facts;
 use crate::failover;
@@ -36,7 +37,7 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
         }
         Some((_, view)) if view.info.out_of_memory => "its primary is out of memory",
         Some((_, view))
-            if facts.whole_views().any(|other| other.owns_slots() && !other.agrees_on(view))
+            if facts.whole_views().any(|other| misleads_clients(other, view))
                 && facts.previous.slots_to_move.is_none() =>
         {
             "other shards do not know its primary yet"
@@ -47,4 +48,12 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
         Some(_) => return None,
     };
     Some(unavailable(why))
+}
+
+/// A former primary that has restarted claims the same slots until it hears the news, and has no clients.
+fn misleads_clients(other: &NodeView, primary: &NodeView) -> bool {
+    other.owns_slots()
+        && other.info.cluster_ok
+        && other.info.loading.is_none()
+        && !other.agrees_on(primary)
 }

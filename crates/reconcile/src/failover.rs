@@ -69,7 +69,24 @@ pub fn decide<'a>(facts: &'a Facts, shard: &'a Shard) -> Decision<'a> {
         true => replication_mode::decide(facts, shard),
         false => cluster_mode::decide(facts, shard),
     };
-    decision.unwrap_or_else(Decision::Wait)
+    decision.and_then(|it| await_unloaded_files(facts, shard, it)).unwrap_or_else(Decision::Wait)
+}
+
+/// A person who accepts a loss gives up only the members that do not answer.
+fn await_unloaded_files<'a>(
+    facts: &Facts,
+    shard: &'a Shard,
+    decision: Decision<'a>,
+) -> Result<Decision<'a>, Wait<'a>> {
+    let settles_for_less = match decision {
+        Decision::Promote(_, view) => !view.info.is_synced_replica(),
+        Decision::AllowStart(_) => true,
+        Decision::RevokeWriteLease(_) | Decision::DetachReplicas | Decision::Wait(_) => false,
+    };
+    let is_given_up = |member: &Member| member.agent.is_none() && facts.accepts_loss(shard);
+    let unloaded =
+        shard.members.iter().find(|member| member.has_unloaded_files() && !is_given_up(member));
+    unloaded.filter(|_| settles_for_less).map_or(Ok(decision), |it| Err(Wait::UnloadedFiles(it)))
 }
 
 /// Whether this member is the one to promote in a shard with no primary.

@@ -4,6 +4,8 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use valkey_operator_api::Mode;
+use valkey_operator_reconcile::pass::{Depth, abridge};
+use valkey_operator_reconcile::snapshot::Server;
 use valkey_operator_reconcile::{Facts, pipeline, status};
 use valkey_operator_sim::settled_snapshot;
 use valkey_topology::NodeEntry;
@@ -16,6 +18,18 @@ fn main() {
             settled_snapshot(Mode::Cluster, shards).expect("the model forms a cluster"),
             pipeline(),
         );
+        let mut snapshot = snapshot;
+        let count = snapshot.members().count();
+        let members = snapshot.shards.iter_mut().flat_map(|shard| &mut shard.members);
+        for (position, member) in members.enumerate() {
+            if let Server::Up(view) = &mut member.server
+                && Depth::samples(count)
+                && Depth::Sample(0).may_abridge(position, count)
+            {
+                (**view, member.is_abridged) = (abridge(view), true);
+            }
+        }
+        assert!(stages.plan(&Facts::new(snapshot.clone())).is_settled());
         let time = |_| {
             let copy = snapshot.clone();
             let began = Instant::now();

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use valkey_operator_agent_core::{
-    self as core, Config, DataFiles, Effect, Event, FileKind, Now, PersistedState, Request, Route,
-    SiblingSurvey, Volume,
+    self as core, Config, DataFiles, Effect, Event, FileKind, LARGE_AOF_BYTES, Now, PersistedState,
+    Request, Route, SiblingSurvey, Volume,
 };
 use valkey_operator_contract::{AgentStatus, Command, DryRun, Outcome, Settings};
 use valkey_operator_resources::DEFAULT_GRACE_SECONDS;
@@ -294,8 +294,12 @@ impl World {
 
     fn files(&mut self, uid: u64) -> DataFiles {
         let written = self.disk_of(uid).has_data_file.then_some(UNIX_EPOCH);
+        // Half of the volumes pass for large.
+        let aof_bytes = self.sandboxes[&uid].disk % 2 * LARGE_AOF_BYTES;
         match self.is_persistent(uid) {
-            true => DataFiles { aof: written, aof_parts: written, ..DataFiles::default() },
+            true => {
+                DataFiles { aof: written, aof_parts: written, aof_bytes, ..DataFiles::default() }
+            }
             false => DataFiles { snapshot: written, ..DataFiles::default() },
         }
     }

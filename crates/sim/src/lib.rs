@@ -24,7 +24,7 @@ pub use clients::Harm;
 pub use faults::Fault;
 pub use invariants::{KnownLimit, Violation};
 pub use keys::Keys;
-pub use run::{Outcome, settled_snapshot};
+pub use run::{Outcome, settled_snapshot, settled_snapshot_of};
 pub use scenario::{Cluster, Place, Scenario, Strike};
 pub use sweep::sweep;
 

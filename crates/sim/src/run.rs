@@ -53,7 +53,15 @@ impl Scenario {
 /// What the operator sees of a cluster with a replica in each shard, once it has formed.
 pub fn settled_snapshot(mode: Mode, shards: u16) -> Result<Snapshot, Violation> {
     let cluster = Cluster { mode, shards, replicas: 1, valkey: 9, volumes: false, sentinel: false };
+    settled_snapshot_of(cluster)
+}
+
+pub fn settled_snapshot_of(cluster: Cluster) -> Result<Snapshot, Violation> {
     let mut run = Run { world: World::new(cluster, 0), operator: Operator::new(pipeline()) };
+    // Real nodes of a large cluster send little but the pings that are due, and the model would be slow otherwise.
+    if cluster.shards > 12 {
+        run.world.network.gossip_percent = 0;
+    }
     run.until(|run| run.plan().is_some_and(Plan::is_settled))?;
     Ok(run.operator.last_pass.ok_or(Violation::NoConvergence)?.facts.into_snapshot())
 }

@@ -76,7 +76,7 @@ impl Twins<'_> {
         self.model.start(ip, user, file, Keys::default());
         let modelled = self.model.servers.get_mut(&ip).unwrap();
         modelled.user_on = serves_replicas;
-        modelled.configure(&[("min-replicas-max-lag", "2".to_owned())].into());
+        modelled.configure(&[("min-replicas-max-lag", "2".to_owned())].into(), 0);
         let id = self.model.servers[&ip].file.id;
         self.twins.insert(node, Twin { ip, user, file: None, server, ids: [id, id] });
         let real = self.real(node, async |node| node.observe().await)?;

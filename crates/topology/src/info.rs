@@ -24,6 +24,15 @@ pub struct Info {
     pub clock_ms: u64,
     /// How much of its data the server has read, in percent, while it is loading.
     pub loading: Option<u8>,
+    /// The size of what it is loading, or 0 while that arrives over the network.
+    #[serde(default)]
+    pub loading_bytes: u64,
+    /// How many keys it has read from the snapshot that it is loading, or last loaded.
+    #[serde(default)]
+    pub loaded_keys: u64,
+    /// How many keys its fork has written, if one is at work.
+    #[serde(default)]
+    pub saved_keys: u64,
     pub keys: u64,
     pub position: Position,
     /// The history that the current one continues.
@@ -256,6 +265,9 @@ impl FromStr for Info {
             uptime_seconds: fields.number("uptime_in_seconds"),
             clock_ms: fields.number("server_time_usec") / 1000,
             loading: fields.is("loading", "1").then(|| fields.percent("loading_loaded_perc")),
+            loading_bytes: fields.number("loading_total_bytes"),
+            loaded_keys: fields.number("rdb_last_load_keys_loaded"),
+            saved_keys: fields.number("current_save_keys_processed"),
             keys: databases.map(|(_, value)| attribute(value, "keys")).fold(0, u64::saturating_add),
             position: Position {
                 replication_id: fields.required("master_replid")?.to_owned(),

@@ -63,6 +63,11 @@ impl Daemon {
     }
 }
 
+/// A `PATH` with etcd and kube-apiserver, which it installs.
+pub fn search_path() -> Result<String> {
+    Ok(Programs::install(&Variant::choose(&Shape::default(), None)?.kubernetes)?.search_path())
+}
+
 pub fn check(shape: &Shape, preflight: &mut Preflight) {
     preflight.check(check_host().context(CANNOT_RUN));
     preflight.check(conda::micromamba());

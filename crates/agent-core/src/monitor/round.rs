@@ -12,14 +12,27 @@ use super::sync_permit::SyncPermit;
 use super::write_block::WriteBlock;
 use super::{BUSY_INTERVAL, HEALTHY_RUN, Monitor, SWITCHOVER_INTERVAL, Task, imports};
 use crate::context::Context;
-use crate::effect::Request;
+use crate::effect::{Effect, Request};
+use crate::skipped_load::Progress;
 
 impl Monitor {
     pub(super) fn observed(&mut self, context: &mut Context, view: Arc<NodeView>) {
         (self.answered_at, context.status.hung) = (context.now.elapsed, false);
         let is_loaded = view.info.loading.is_none();
         self.is_loading = !is_loaded;
-        if let Some(values) = self.after_loading.clone().filter(|_| is_loaded) {
+        match self.skipped_load.as_mut().map(|skipped| skipped.observe(context, &view)) {
+            Some(Progress::Copied) => {
+                self.skipped_load = None;
+                context.persisted.note_full_sync(context.now.wall);
+                context.emit(Effect::SaveState);
+            }
+            Some(Progress::GivenUp) => {
+                return self.kill(context, "its full sync has not come, so it loads its own files");
+            }
+            Some(Progress::Waiting) | None => {}
+        }
+        let has_data = is_loaded && self.skipped_load.is_none();
+        if let Some(values) = self.after_loading.clone().filter(|_| has_data) {
             if !values.is_empty() {
                 return self.queue.push_back(Task::EndLoading(values));
             }
@@ -61,7 +74,8 @@ impl Monitor {
         context.status.detail.take_if(|_| view.info.uptime_seconds >= HEALTHY_RUN.as_secs());
         self.tenures.observe(context, &view, self.sync_permit == SyncPermit::Replaced);
         // Until then the saved state describes the files, which say more than the server does.
-        if serves_replicas || !view.info.standalone {
+        context.status.has_unloaded_files = self.skipped_load.is_some();
+        if (serves_replicas || !view.info.standalone) && self.skipped_load.is_none() {
             // A small full sync fits between two looks: since the last one, or before the next.
             context.persisted.aof_behind |= awaited_data;
             context.persisted.observe(&view.info, context.now.wall);

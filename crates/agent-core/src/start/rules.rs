@@ -105,7 +105,9 @@ pub fn decide_start(facts: &StartFacts<'_>) -> Verdict {
         }
     }
 
-    let has_unread_volume = facts.persistent && answered().count() < facts.peers.len();
+    let has_read_volume = |peer: &&NodeView| !DataState::may_be_unloaded_by(peer);
+    let has_unread_volume =
+        facts.persistent && answered().filter(has_read_volume).count() < facts.peers.len();
     if has_aof {
         Verdict::Start(Start::AsPrimary)
     } else if newest_primary.is_some_and(|peer| peer.info.keys > 0) {

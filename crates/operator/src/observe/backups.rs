@@ -50,8 +50,10 @@ impl Source<'_> {
             let mut job = caches.job(&live);
             match kind {
                 JobKind::Copy => job.copy_progress = job_progress::json(&job, tunnel).await,
-                JobKind::Compare => job.activity = job_progress::json(&job, tunnel).await,
-                JobKind::Restore | JobKind::Check | JobKind::Drill => {}
+                JobKind::Compare | JobKind::Restore => {
+                    job.activity = job_progress::json(&job, tunnel).await
+                }
+                JobKind::Check | JobKind::Drill => {}
             }
             jobs.insert(
                 kind,

@@ -71,6 +71,7 @@ impl Facts {
         let unread_volume =
             member.has_volume() && member.view().is_none() && !member.is_start_blocked();
         unread_volume
+            || member.has_unloaded_files()
             || member.view().is_some_and(|view| view.info.loading.is_some())
             || !self.is_reachable_or_down(member)
     }

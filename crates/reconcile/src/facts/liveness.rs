@@ -143,13 +143,14 @@ impl Facts {
         self.members().filter_map(|member| Some(member.pod.as_ref()?.node_timeout)).chain(wanted)
     }
 
+    /// By the last status, which may be an earlier leader's.
+    pub(crate) fn was_ready(&self) -> bool {
+        let mut conditions = self.previous.conditions.iter();
+        conditions.any(|it| it.type_ == condition::READY && it.status == "True")
+    }
+
     /// Whether the last status still stands, because all that speaks against it is that some answers are late.
     pub(crate) fn is_presumed_unchanged(&self) -> bool {
-        let was_ready =
-            self.previous.observed_generation == Some(self.generation)
-                && self.previous.conditions.iter().any(|condition| {
-                    condition.type_ == condition::READY && condition.status == "True"
-                });
         let looks_sound = |member: &Member| {
             let was_primary = self
                 .previous_member_status(member)
@@ -171,7 +172,8 @@ impl Facts {
                             || member.is_silence_explained())
                 })
         };
-        was_ready
+        self.was_ready()
+            && self.previous.observed_generation == Some(self.generation)
             && self.members().any(|member| member.is_slow)
             && self.shards.iter().flat_map(Shard::kept).all(looks_sound)
     }

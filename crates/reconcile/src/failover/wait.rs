@@ -17,6 +17,8 @@ pub enum Wait<'a> {
     MayKnowSlotOwner(&'a Member),
     /// Its files are the only copy.
     DamagedFiles(&'a Member),
+    /// Its server was started without its files, for a full sync that can no longer come.
+    UnloadedFiles(&'a Member),
     /// The old primary, which has restarted with the best copy.
     PrimaryRestarting(&'a Member),
     /// Its server is alive, and does not answer.
@@ -50,6 +52,7 @@ impl fmt::Display for Wait<'_> {
             Self::MayHaveBetterCopy(member) => write!(f, "pod {}, which may have its best copy, until it answers", member.name),
             Self::MayKnowSlotOwner(member) => write!(f, "pod {}, which alone may know who had its slots, until it answers", member.name),
             Self::DamagedFiles(member) => write!(f, "pod {}, which has its only copy, until its damaged files are mended", member.name),
+            Self::UnloadedFiles(member) => write!(f, "pod {}, which may have its best copy, until it has loaded its files", member.name),
             Self::PrimaryRestarting(member) => write!(f, "pod {}, which has its best copy, until it has loaded that", member.name),
             Self::PrimaryStalled(member) => write!(f, "pod {}, whose server is alive, until it answers or its agent kills it", member.name),
             Self::AgentHandingOver(member) => write!(f, "the agent of pod {}, until it has handed over or started its server", member.name),

@@ -66,10 +66,7 @@ fn when_unsettled(facts: &Facts, plan: &Plan) -> Option<Duration> {
 }
 
 fn when_settled(facts: &Facts) -> Duration {
-    let has_replicas = facts
-        .members()
-        .filter(|member| member.is_running())
-        .any(|member| facts.blueprint.spec.replicas > 0 || member.id.ordinal > 0);
+    let has_replicas = facts.blueprint.spec.replicas > 0 && facts.members().any(Member::is_running);
     let may_need_write_leases = || {
         facts.shards.iter().any(|shard| {
             facts.primary(shard).is_some_and(|(primary, _)| facts.has_fence(shard, primary))

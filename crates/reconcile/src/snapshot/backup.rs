@@ -38,7 +38,7 @@ pub struct Job {
     pub pod: Option<String>,
     /// Whether its pod was stopped from outside, as by a drain, and it has no other yet.
     pub has_lost_its_pod: bool,
-    /// What its pod has just answered, if it is the copier or a comparison.
+    /// What its pod has just answered, if it is the copier, a comparison or a restore.
     pub copy_progress: Option<CopyProgress>,
     pub activity: Option<Activity>,
 }

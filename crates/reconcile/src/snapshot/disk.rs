@@ -1,6 +1,6 @@
 //! Whether a member's disk would keep its data.
 
-use valkey_operator_contract::DiskUsage;
+use valkey_operator_contract::{DataState, DiskUsage};
 use valkey_topology::Persistence;
 use valkey_topology::planner::DiskState;
 
@@ -13,8 +13,18 @@ impl Member {
     pub(crate) fn disk_state(&self) -> DiskState {
         match self.has_working_disk() {
             false => DiskState::Failing,
-            true if self.persistence().rewriting => DiskState::Rewriting,
+            true if self.persistence().rewriting || self.has_unloaded_files() => {
+                DiskState::Rewriting
+            }
             true => DiskState::Current,
+        }
+    }
+
+    /// Whether its volume has data that its server was started without. Its agent loads that unless a full sync comes.
+    pub(crate) fn has_unloaded_files(&self) -> bool {
+        match &self.agent {
+            Some(agent) => agent.has_unloaded_files,
+            None => self.has_volume() && self.view().is_some_and(DataState::may_be_unloaded_by),
         }
     }
 

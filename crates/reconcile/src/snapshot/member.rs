@@ -118,6 +118,7 @@ impl Member {
     pub(crate) fn can_try_settings(&self) -> bool {
         self.agent.is_some()
             && !self.is_terminating()
+            && !self.has_unloaded_files()
             && self.view().is_some_and(|view| view.info.loading.is_none())
     }
 

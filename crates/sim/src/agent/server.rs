@@ -10,14 +10,17 @@ use valkey_operator_contract::port;
 use valkey_topology::{Operation, RoleChange};
 
 use super::Agent;
-use crate::Millis;
 use crate::world::World;
+use crate::{Keys, Millis};
 
 const REQUEST_TIMEOUT: Millis = 10_000;
 
 impl World {
     pub(super) fn start_server(&mut self, uid: u64, agent: &mut Agent, start: &ServerStart) {
-        let (disk, sandbox) = (self.disk_of(uid).clone(), &self.sandboxes[&uid]);
+        let (mut disk, sandbox) = (self.disk_of(uid).clone(), &self.sandboxes[&uid]);
+        if start.settings.get("appendonly").is_some_and(|value| value == "no") {
+            (disk.keys, disk.damaged) = (Keys::default(), false);
+        }
         let (ip, member, recipe) = (self.address(uid), sandbox.member, sandbox.recipe);
         let load_time = self.machines[sandbox.machine].load_time;
         agent.has_server = true;
@@ -29,12 +32,13 @@ impl World {
             true => self.network.start_standalone(ip, disk.keys, !start.is_detached_replica),
             false => self.network.start(ip, member.shard, disk.nodes_file, disk.keys),
         }
-        let loaded_at = self.now() + if disk.keys.is_empty() { 0 } else { load_time };
+        let now = self.now();
+        let loaded_at = now + if disk.keys.is_empty() { 0 } else { load_time };
         let server = self.network.server(ip);
         (server.version, server.user_on) = (recipe.version(), start.serves_replicas);
         (server.has_aof, server.load_time, server.loading_until) =
             (recipe.persistent, load_time, loaded_at);
-        server.configure(&start.settings);
+        server.configure(&start.settings, now);
         let (id, keys) = (server.file.id, disk.keys.count());
         self.tell(format_args!(
             "{member} starts as {id:?} at {ip} with {keys} keys: {:?}",
@@ -75,7 +79,7 @@ impl World {
             Request::Observe => {
                 return Some(Event::ServerReplied(Reply::View(Arc::new(self.network.view(ip)?))));
             }
-            Request::Configure(values) => server.configure(&values),
+            Request::Configure(values) => server.configure(&values, now),
             Request::LoadAccess { serves_replicas, .. } => {
                 server.user_on = serves_replicas;
                 agent.revision.clone_from(&agent.config.node.revision);

@@ -11,7 +11,7 @@ use valkey_topology::{
 
 use super::NODE_TIMEOUT;
 use super::migration::Job;
-use crate::{Keys, Millis};
+use crate::{Keys, Millis, TICK};
 
 /// A primary that has just started serves nothing for this long.
 const WRITABLE_DELAY: Millis = 2000;
@@ -276,11 +276,15 @@ impl Server {
         self.file.me().follows
     }
 
-    pub fn configure(&mut self, values: &Values) {
+    pub fn configure(&mut self, values: &Values, now: Millis) {
         let number = |value: &String| value.parse::<u64>().expect("a number");
         for (name, value) in values {
             match *name {
                 "min-replicas-to-write" => self.min_replicas = number(value) as usize,
+                "appendonly" => {
+                    self.has_aof = value == "yes";
+                    self.rewriting_until = now + self.load_time.next_multiple_of(TICK).max(TICK);
+                }
                 "bind" => self.is_on_loopback = !value.contains('*'),
                 "min-replicas-max-lag" if value == "0" => self.max_lag = 0,
                 // Valkey compares whole seconds.
@@ -329,7 +333,7 @@ impl Server {
     }
 
     pub fn set_max_lag(&mut self, (name, seconds): (&'static str, u64)) {
-        self.configure(&Values::from([(name, seconds.to_string())]));
+        self.configure(&Values::from([(name, seconds.to_string())]), self.started);
     }
 
     /// A new key in a slot that is leaving is sent on.

@@ -1,6 +1,7 @@
 //! Runs the Job that fills the servers from a backup.
 
 use valkey_operator_api::reason;
+use valkey_operator_contract::job::Activity;
 use valkey_operator_plan::Finding;
 use valkey_operator_resources::job::{ClusterJob, JobKind};
 use valkey_operator_resources::keyring::{Files, Restore};
@@ -10,6 +11,7 @@ use crate::snapshot::{Job, JobState, NoSource};
 use crate::stages::jobs;
 use crate::stages::objects::rotation::is_loaded_everywhere;
 use crate::step::Verdict;
+use crate::text::share_of_keys;
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let spec = &facts.blueprint.spec;
@@ -88,13 +90,13 @@ fn advance(facts: &Facts, files: &Files) -> Verdict {
         JobState::Working { setback: Some(why), .. } => {
             wait(format!("The restore is being tried again, after this: {why}"))
         }
-        JobState::Working { .. } => {
-            let keys: u64 =
-                facts.views().filter(|view| view.owns_slots()).map(|view| view.info.keys).sum();
-            wait(format!(
-                "Job {name} checks the files and then loads them, with {keys} keys so far"
-            ))
-        }
+        JobState::Working { .. } => wait(match &job.activity {
+            Some(Activity { text, keys: Some((done, total)) }) => {
+                format!("Job {name} {text:.100}: {}", share_of_keys(*done, *total))
+            }
+            Some(Activity { text, keys: None }) => format!("Job {name} {text:.100}"),
+            None => format!("Job {name} checks the files and then loads them"),
+        }),
     }
 }
 

@@ -12,14 +12,13 @@ use crate::facts::Facts;
 use crate::snapshot::{FULL_PERCENT, Member, Shard, Timer};
 use crate::stages::verdicts::{blocked_after, request_command};
 use crate::step::Verdict;
+use crate::text::{mebibytes, percent, share_of_keys};
 
 /// kube-proxy programs a new endpoint up to this long after its pod is Ready.
 const PROXY_LAG: Duration = Duration::from_secs(1);
 const REPEATED_SYNCS: u64 = 3;
 const SIDECAR_TIMEOUT: Duration = Duration::from_secs(15);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-/// Progress is rounded, so that status is not written on every pass.
-const PERCENT_STEP: u8 = 5;
 
 pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let mut verdicts: Vec<_> = facts
@@ -79,11 +78,22 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     {
         return Some(Verdict::blocked(repeating_sync(facts, shard, member)));
     }
-    if let Some(percent) = view.info.loading {
-        wait(
-            reason::LOADING,
-            &format!("is loading its data: {}%", percent / PERCENT_STEP * PERCENT_STEP),
-        )
+    let primary = facts.primary(shard).filter(|(it, _)| it.id != member.id).map(|(_, it)| &it.info);
+    let is_syncing = view.info.upstream.is_some_and(|link| link.syncing);
+    if let Some(primary) = primary.filter(|_| is_syncing) {
+        match view.info.loading {
+            Some(_) => {
+                let share = share_of_keys(view.info.loaded_keys, primary.keys);
+                wait(reason::LOADING, &format!("is loading its primary's data: {share}"))
+            }
+            None => {
+                let share = share_of_keys(primary.saved_keys, primary.keys);
+                wait(reason::SYNCING, &format!("is receiving its primary's data: {share}"))
+            }
+        }
+    } else if let Some(done) = view.info.loading {
+        let (done, total) = (percent(done.into(), 100), mebibytes(view.info.loading_bytes));
+        wait(reason::LOADING, &format!("is loading its data: {done}% of {total}"))
     } else if facts.waits_to_join(member) {
         wait(reason::JOINING, "joins once the pods before it have")
     } else if !facts.is_in_sync(shard, member) {
@@ -113,7 +123,8 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
             finding.fix(format!("Correct it in spec.{field}.")),
         ))
     } else if member.pod.as_ref().is_some_and(|pod| !pod.ready)
-        || !facts.has_lasted(Timer::Routable, PROXY_LAG)
+        || !facts
+            .has_lasted(Timer::Routable, if facts.was_ready() { Duration::ZERO } else { PROXY_LAG })
     {
         wait(reason::JOINING, "is about to be added to the Service")
     } else {
