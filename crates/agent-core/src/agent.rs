@@ -84,6 +84,10 @@ impl Agent {
                 context.config = config;
                 state
             }
+            (state, Event::DiskMeasured(usage)) => {
+                context.status.disk = Some(usage);
+                state
+            }
             (State::Starting(mut startup), Event::Terminate) if startup.may_hand_over() => {
                 startup.stop_after_hand_over(now.elapsed);
                 State::Starting(startup)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use valkey_operator_contract::DiskUsage;
 use valkey_topology::{ClusterNodes, NodeView};
 
 use crate::config::Config;
@@ -19,6 +20,8 @@ pub enum Event {
     /// About once a second, while any connection is being forwarded.
     ClientsForwarded,
     ConfigChanged(Config),
+    /// About once a second, if there is a volume.
+    DiskMeasured(DiskUsage),
     /// SIGTERM.
     Terminate,
     /// The outside primary was asked whether a sync would lose no key.

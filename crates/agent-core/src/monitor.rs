@@ -16,6 +16,7 @@ mod promotion_kind;
 mod readiness;
 mod rejoin;
 mod restrictions;
+mod rewrites;
 mod round;
 mod snapshots;
 mod stale_reads;
@@ -48,6 +49,7 @@ use self::readiness::Readiness;
 use self::rejoin::Rejoin;
 use self::restrictions::Restrictions;
 pub use self::restrictions::{FENCE_CLOSED, FENCE_OPEN, RESTRICTED_SETTINGS};
+use self::rewrites::Rewrites;
 use self::snapshots::Snapshots;
 use self::stale_reads::StaleReads;
 use self::stall::StallWatch;
@@ -99,6 +101,7 @@ pub struct Monitor {
     readiness: Readiness,
     memory: Memory,
     snapshots: Snapshots,
+    rewrites: Rewrites,
     stall: StallWatch,
     own_lease: OwnLease,
     fence: Fence,
@@ -129,6 +132,7 @@ enum Task {
     Meet(IpAddr),
     SaveSnapshot,
     FitMemory(Values),
+    PutOffRewrites(bool),
     OpenFence(Duration),
     /// With what the listeners are afterwards.
     PassPorts(Request, Listeners),
@@ -179,6 +183,7 @@ impl Monitor {
             in_single_shard: true,
             restrictions: None,
             snapshots: Snapshots::new(&loading.afterwards),
+            rewrites: Rewrites::new(),
             after_loading: Some(loading.afterwards),
             skipped_load,
             to_meet: if let Start::AsFormerPrimary { primary } = start {
@@ -307,6 +312,9 @@ impl Monitor {
             Some(Task::EndLoading(values) | Task::FitMemory(values)) => {
                 Request::Configure(values.clone())
             }
+            Some(Task::PutOffRewrites(is_on)) => {
+                Request::Configure(Rewrites::values(context, *is_on))
+            }
             Some(Task::LoadAccess(view)) => Request::LoadAccess {
                 view: view.clone(),
                 serves_replicas: self.lets_replicas_in(),
@@ -405,6 +413,7 @@ impl Monitor {
             Task::Meet(_) => self.to_meet = None,
             Task::SaveSnapshot => self.snapshots.note_saving(),
             Task::FitMemory(values) => self.memory.note_applied(values),
+            Task::PutOffRewrites(is_on) => self.rewrites.note_applied(is_on),
             Task::OpenFence(until) => self.fence.note_opened(until),
             Task::PassPorts(_, listeners) => {
                 (self.listeners, self.next_round) = (listeners, context.now.elapsed)

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use valkey_operator_agent_core::{self as core, Config, Event, Now};
 use valkey_operator_client::Node;
 use valkey_operator_contract::{
-    AgentStatus, DiskUsage, DryRun, DryRunRequest, Kill, MemoryPressure, Roles, Served, Settings,
+    AgentStatus, DryRun, DryRunRequest, Kill, MemoryPressure, Roles, Served, Settings,
     SourceStatus, file,
 };
 
@@ -49,7 +49,6 @@ pub struct Files {
 pub struct Report {
     pub revision: String,
     pub dry_run: Option<DryRun>,
-    pub disk: Option<DiskUsage>,
     pub set_aside: Option<String>,
     pub source: Option<SourceStatus>,
     pub refused_users: std::collections::BTreeMap<String, String>,
@@ -130,7 +129,6 @@ impl Agent {
             settings: self.settings().digest(),
             revision: report.revision,
             dry_run: report.dry_run,
-            disk: report.disk,
             set_aside: report.set_aside,
             source: report.source,
             refused_users: report.refused_users,

@@ -272,10 +272,11 @@ fn watch_disk(agent: &Agent) {
         let now = agent.now();
         let (has_killed, is_throttled) = (cgroup.has_killed(), cgroup.is_throttled(now.elapsed));
         let disk = agent.data.follow_usage().filter(|_| agent.pod.persistent);
+        disk.into_iter().for_each(|usage| agent.send(Event::DiskMeasured(usage)));
         let set_aside = agent.data.set_aside_folder();
         {
             let mut report = agent.report();
-            (report.disk, report.set_aside) = (disk, set_aside);
+            report.set_aside = set_aside;
             if has_killed {
                 report.oom_kill =
                     Some(Kill { cause: KillCause::OutOfMemory, unix_seconds: now.unix_seconds() });

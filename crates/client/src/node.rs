@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use valkey_topology::{Info, Migration, NodeView, Operation, Role, RoleChange};
 
 use crate::Error;
+use crate::moves::ExtraConnections;
 
 /// How to sign in to a node. It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, Default)]
@@ -28,12 +29,13 @@ pub struct Access {
 pub struct Node {
     client: Client,
     pub(crate) address: SocketAddr,
-    /// For another node to sign in with, when it sends keys here.
-    pub(crate) login: Option<(String, String)>,
+    /// For further connections, and for another node that sends keys here.
+    pub(crate) access: Access,
     pub(crate) time_limit: Duration,
     /// Whether cluster mode is off, once that is known.
     standalone: OnceLock<bool>,
     task: AbortHandle,
+    pub(crate) extra: ExtraConnections,
 }
 
 impl Node {
@@ -51,10 +53,11 @@ impl Node {
         let node = Self {
             client: client.clone(),
             address,
-            login: access.login.clone(),
+            access: access.clone(),
             time_limit,
             standalone: OnceLock::new(),
             task: client.connect().abort_handle(),
+            extra: ExtraConnections::default(),
         };
         within(time_limit, connected).await?;
         Ok(node)
@@ -68,6 +71,7 @@ impl Node {
     }
 
     pub async fn observe(&self) -> Result<NodeView, Error> {
+        self.extra.close_if_idle();
         let view = self.read_view().await?;
         let changed_role_meanwhile =
             view.info.upstream.is_some() != matches!(view.myself().role, Role::Replica(_));

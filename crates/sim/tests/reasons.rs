@@ -120,7 +120,12 @@ fn work_in_progress() -> Vec<Case> {
             "added to the Service",
             after(0, |it| pod(replica(it, 0)).ready = false),
         ),
-        (reason::SYNCING, RECONCILING, "receiving its primary's data: 0% of", after(0, |it| unlink(it, true))),
+        (
+            reason::SYNCING,
+            RECONCILING,
+            "receiving its primary's data: 0% of",
+            after(0, |it| unlink(it, true)),
+        ),
         (
             reason::LOADING,
             RECONCILING,

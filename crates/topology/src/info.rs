@@ -149,6 +149,8 @@ pub struct Upstream {
 #[non_exhaustive]
 pub struct Persistence {
     pub aof: bool,
+    #[serde(default)]
+    pub aof_bytes: u64,
     /// A rewrite is running or due.
     pub rewriting: bool,
     /// Writes are refused because of the disk. `INFO` shows that only for the append-only file.
@@ -319,6 +321,7 @@ impl FromStr for Info {
             out_of_memory: max_memory > 0 && used_memory > max_memory && !evicts,
             persistence: Persistence {
                 aof: fields.is("aof_enabled", "1"),
+                aof_bytes: fields.number("aof_current_size"),
                 rewriting: fields.is("aof_rewrite_in_progress", "1")
                     || fields.is("aof_rewrite_scheduled", "1"),
                 failing: fields.is("aof_enabled", "1") && fields.is("aof_last_write_status", "err"),

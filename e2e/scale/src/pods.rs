@@ -20,7 +20,7 @@ use valkey_operator_resources::SERVER_CONTAINER;
 
 use crate::REQUESTS_AT_ONCE;
 use crate::api_server::{ApiServer, NODES};
-use crate::servers::{self, Member, Mounted};
+use crate::servers::{Member, Mounted, Servers};
 
 /// Every cluster is a copy of the model, at addresses of its own.
 pub async fn start(api: &ApiServer, model: Snapshot) -> Result<()> {
@@ -39,10 +39,10 @@ pub async fn start(api: &ApiServer, model: Snapshot) -> Result<()> {
     let (model, sets) = (Arc::new(model), api.of::<StatefulSet>().list(&Default::default()).await?);
     let ordinals = 0..=model.blueprint.spec.replicas;
     let places = sets.iter().flat_map(|set| ordinals.clone().map(move |ordinal| (set, ordinal)));
-    let pods = api.of::<Pod>();
+    let (pods, servers) = (api.of::<Pod>(), Servers::start()?);
     let each = |(set, ordinal): (&StatefulSet, u8)| {
         let mounted = clusters[&set.labels()[label::CLUSTER]].clone();
-        start_pod(&pods, set.clone(), ordinal, model.clone(), mounted)
+        start_pod(&pods, &servers, set.clone(), ordinal, model.clone(), mounted)
     };
     stream::iter(places).map(each).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
 }
@@ -54,6 +54,7 @@ fn addresses(model: &Snapshot, cluster: usize) -> HashMap<IpAddr, IpAddr> {
 
 async fn start_pod(
     pods: &Api<Pod>,
+    servers: &Servers,
     set: StatefulSet,
     ordinal: u8,
     model: Arc<Snapshot>,
@@ -74,7 +75,7 @@ async fn start_pod(
     let identity = PodIdentity { name, uid: pod.uid().unwrap_or_default() };
     let settings = inventory::pod(&pod).revision.settings;
     let status = AgentStatus { pod_uid: identity.uid.clone(), settings, ..status };
-    servers::start(ip, Member { model, id, identity, status, mounted }).await?;
+    servers.add(ip, Member { model, id, identity, status, mounted });
 
     let container = json!({
         "name": SERVER_CONTAINER, "image": "", "imageID": "", "ready": true, "restartCount": 0,

@@ -1,8 +1,8 @@
 //! Answers for one member's server and agent. Commands are accepted, and change nothing.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use axum::routing::get;
@@ -14,7 +14,7 @@ use hyper_util::service::TowerToHyperService;
 use redis_protocol::resp2::decode::decode_bytes_mut;
 use redis_protocol::resp2::types::{BytesFrame, Resp2Frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use valkey_operator_contract::{AgentStatus, MemberId, PodIdentity, port, route};
@@ -38,25 +38,47 @@ pub struct Member {
     pub mounted: Arc<Mounted>,
 }
 
-pub async fn start(ip: IpAddr, member: Member) -> Result<()> {
-    let member = Arc::new(member);
-    tokio::spawn(accept(TcpListener::bind((ip, port::TLS)).await?, member.clone(), serve_valkey));
-    tokio::spawn(accept(TcpListener::bind((ip, port::AGENT)).await?, member, serve_agent));
-    Ok(())
+/// By address. They share two listeners, because each pod's own would use up this process's files.
+#[derive(Clone, Default)]
+pub struct Servers(Arc<Mutex<HashMap<IpAddr, Arc<Member>>>>);
+
+impl Servers {
+    pub fn start() -> Result<Self> {
+        let servers = Self::default();
+        tokio::spawn(servers.clone().accept(listen_on_loopback(port::TLS)?, serve_valkey));
+        tokio::spawn(servers.clone().accept(listen_on_loopback(port::AGENT)?, serve_agent));
+        Ok(servers)
+    }
+
+    pub fn add(&self, ip: IpAddr, member: Member) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(ip, member.into());
+    }
+
+    async fn accept<F: Future<Output = Result<()>> + Send + 'static>(
+        self,
+        listener: TcpListener,
+        serve: fn(TlsStream<TcpStream>, Arc<Member>) -> F,
+    ) -> Result<()> {
+        loop {
+            let (stream, _) = listener.accept().await?;
+            stream.set_nodelay(true)?;
+            let ip = stream.local_addr()?.ip();
+            let member = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&ip).cloned();
+            tokio::spawn(async move {
+                let member = member.context("no pod has that address")?;
+                serve(member.mounted.tls.accept(stream).await?, member).await
+            });
+        }
+    }
 }
 
-async fn accept<F: Future<Output = Result<()>> + Send + 'static>(
-    listener: TcpListener,
-    member: Arc<Member>,
-    serve: fn(TlsStream<TcpStream>, Arc<Member>) -> F,
-) {
-    while let Ok((stream, _)) = listener.accept().await {
-        let member = member.clone();
-        tokio::spawn(async move {
-            stream.set_nodelay(true)?;
-            serve(member.mounted.tls.accept(stream).await?, member).await
-        });
-    }
+fn listen_on_loopback(port: u16) -> Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    #[cfg(target_os = "linux")]
+    socket.bind_device(Some(b"lo"))?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv4Addr::UNSPECIFIED, port).into())?;
+    Ok(socket.listen(4096)?)
 }
 
 async fn serve_agent(stream: TlsStream<TcpStream>, member: Arc<Member>) -> Result<()> {

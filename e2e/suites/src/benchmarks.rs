@@ -5,6 +5,7 @@ mod addresses;
 mod backups;
 mod changes;
 mod copies;
+mod data_path;
 mod faults;
 mod fleet;
 mod floors;
@@ -35,6 +36,7 @@ pub fn all() -> Vec<Case> {
         fleet::cases(),
         overload::cases(),
         large_data::cases(),
+        data_path::cases(),
     ]
     .into_iter()
     .flatten()

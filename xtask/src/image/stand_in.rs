@@ -14,6 +14,8 @@ pub fn valkey(busybox: &Path, valkey: &Valkey) -> Result<Image> {
     layer.add_with_libraries("/bin/bash", Path::new("/bin/bash"))?;
     layer.add_with_libraries("/usr/local/bin/valkey-server", &valkey.server)?;
     layer.add_with_libraries("/usr/local/bin/valkey-cli", &valkey.cli)?;
+    let benchmark = valkey.cli.with_file_name("valkey-benchmark");
+    layer.add_with_libraries("/usr/local/bin/valkey-benchmark", &benchmark)?;
     Ok(Image {
         name: valkey.image,
         layer,

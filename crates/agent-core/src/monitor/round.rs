@@ -105,6 +105,7 @@ impl Monitor {
             self.snapshots.is_due(context, view.info.persistence).then_some(Task::SaveSnapshot),
         );
         self.queue.extend(self.memory.changes(&context.config, &view).map(Task::FitMemory));
+        self.queue.extend(self.rewrites.observe(context, &view.info).map(Task::PutOffRewrites));
         // Anything else that is urgent comes from the operator, whose calls begin a round.
         // A mark expires or the primary falls silent again, and then an election must not wait.
         let sits_out_election = self.eligibility == FailoverEligibility::Ineligible

@@ -6,6 +6,7 @@ mod discovery;
 mod hand_over;
 mod limits;
 mod own_lease;
+mod rewrites;
 mod skipped_load;
 
 use std::collections::VecDeque;

@@ -1,12 +1,15 @@
 //! One move of slots between two primaries.
 
+use std::ops::RangeInclusive;
+
 use super::Move;
 use crate::{Action, Migration, NodeView, Operation, SlotSet};
 
 /// An atomic move starts again from nothing when it fails, and buffers writes while it runs.
 const BYTES_PER_JOB: u64 = 1 << 30;
-/// The source serves nobody while it deletes the keys that it has sent.
-const KEYS_PER_JOB: u64 = 50_000;
+/// The source serves nobody while it deletes the keys that it has sent, for about a microsecond each.
+/// But each job also costs a fork and a quarter of a second, so a large source takes larger ones.
+const KEYS_PER_JOB: RangeInclusive<u64> = 50_000..=150_000;
 
 /// The last atomic move between two primaries, if it failed.
 pub struct FailedMove<'a> {
@@ -55,7 +58,7 @@ pub fn bytes_in(source: &NodeView, slots: &SlotSet) -> u64 {
 fn one_job(source: &NodeView, slots: &SlotSet) -> SlotSet {
     let keys = source.info.keys.saturating_mul(slots.len() as u64)
         / source.myself().slots.len().max(1) as u64;
-    let jobs =
-        bytes_in(source, slots).div_ceil(BYTES_PER_JOB).max(keys.div_ceil(KEYS_PER_JOB)).max(1);
+    let per_job = (source.info.keys / 64).clamp(*KEYS_PER_JOB.start(), *KEYS_PER_JOB.end());
+    let jobs = bytes_in(source, slots).div_ceil(BYTES_PER_JOB).max(keys.div_ceil(per_job)).max(1);
     slots.iter().take(slots.len().div_ceil(jobs as usize)).collect()
 }

@@ -96,6 +96,10 @@ fn leadership_passes_on(world: &World) -> Result<()> {
         })
     };
     let first = next_leader("")?;
+    let limits = world.leader_process_files("limits")?;
+    let open_files = limits.lines().find_map(|line| line.strip_prefix("Max open files"));
+    let soft_and_hard = Vec::from_iter(open_files.unwrap_or_default().split_whitespace().take(2));
+    ensure!(matches!(soft_and_hard[..], [soft, hard] if soft == hard), "{limits}");
     let log = std::thread::scope(|scope| {
         let site = world.site;
         let follower = scope.spawn(|| {

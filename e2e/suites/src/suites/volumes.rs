@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
+use crate::VALKEY_IMAGES;
 use crate::harness::{Cluster, World, eventually, mentions};
 
 crate::runner::cases! {
@@ -12,6 +13,8 @@ crate::runner::cases! {
         volumes_grow,
         a_hibernated_cluster_wakes_whole,
         kept_volumes_are_adopted_by_any_layout,
+        a_large_file_is_left_unread_in_cluster_mode,
+        a_large_file_is_left_unread_in_replication_mode,
     ],
     alone: [],
 }
@@ -19,6 +22,38 @@ crate::runner::cases! {
 fn survives_losing_every_pod(cluster: &Cluster) -> Result<()> {
     cluster.world.recreate(&["pods", &cluster.selector()])?;
     cluster.whole()
+}
+
+fn a_large_file_is_left_unread_in_cluster_mode(world: &World) -> Result<()> {
+    a_large_file_is_left_unread(world, "Cluster", VALKEY_IMAGES[0])
+}
+
+fn a_large_file_is_left_unread_in_replication_mode(world: &World) -> Result<()> {
+    a_large_file_is_left_unread(world, "Replication", VALKEY_IMAGES[2])
+}
+
+fn a_large_file_is_left_unread(world: &World, mode: &str, image: &str) -> Result<()> {
+    // A rewrite would compress it.
+    let config = json!({"auto-aof-rewrite-percentage": 0, "rdbcompression": "no", "save": "900 1"});
+    let spec = json!({"mode": mode, "shards": 1, "image": image, "persistence": {"size": "1Gi"}, "config": config});
+    let (cluster, writer) = world.busy_cluster(spec)?;
+    writer.preload(700_000)?;
+    let has_skipped_its_load = |pod: &str| {
+        eventually(|| mentions(&world.kubectl(&["logs", pod, "-c", "valkey"])?, &["file unread"]))?;
+        cluster.whole()?;
+        eventually(|| mentions(&cluster.info(pod, "aof_enabled")?, &["1"]))?;
+        eventually(|| mentions(&cluster.info(pod, "aof_rewrite_in_progress")?, &["0"]))
+    };
+    let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
+    world.recreate(&["pod", &replica])?;
+    has_skipped_its_load(&replica)?;
+    cluster.kill_server(&primary)?;
+    has_skipped_its_load(&primary)?;
+    cluster.has_setting("save", "900 1")?;
+
+    cluster.switch_to(&primary)?;
+    survives_losing_every_pod(&cluster)?;
+    writer.lost_only_last_writes()
 }
 
 fn persistence_is_added_and_removed(world: &World) -> Result<()> {

@@ -20,8 +20,10 @@ pub fn install(programs: &Programs) -> Result<Vec<PathBuf>> {
     let servers = valkey::install_all()?;
     let exporter = debian::unpack("exporter", &["prometheus-redis-exporter/bookworm"])?
         .join("usr/bin/prometheus-redis-exporter");
-    let contents =
-        format!("stand-ins for {PAUSE}, {BUSYBOX}, {EXPORTER}, {}", VALKEY_IMAGES.join(", "));
+    let contents = format!(
+        "stand-ins for {PAUSE}, {BUSYBOX}, {EXPORTER}, {} with valkey-benchmark",
+        VALKEY_IMAGES.join(", ")
+    );
     let folder = tools::install_once("images", &contents, |folder| {
         let save = |image: Image| {
             let path = folder.join(format!("{}.tar", image.name.replace(['/', ':'], "_")));

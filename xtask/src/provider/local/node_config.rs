@@ -11,7 +11,9 @@ use crate::files;
 
 pub fn containerd(node: &Node) -> Result<PathBuf> {
     let runtime = node.path("crun-without-cgroups");
-    files::write_program(&runtime, "#!/bin/sh\nexec crun --cgroup-manager=disabled \"$@\"\n")?;
+    // The limit of open files is that of a stock containerd 2.
+    let script = "#!/bin/sh\nulimit -Sn 1024\nexec crun --cgroup-manager=disabled \"$@\"\n";
+    files::write_program(&runtime, script)?;
 
     let (cni_plugins, cni_config) = (node.cluster.programs.cni_plugins(), node.path("cni"));
     let pod_network = json!({
