@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
-use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
@@ -20,6 +20,8 @@ use valkey_operator_client::{Access, Error};
 use valkey_operator_contract::{AgentStatus, Command, DryRunRequest, Notice, route};
 
 const LARGEST_REPLY: usize = 64 << 10;
+/// The operator has one for each pod. A longer reply is read in parts.
+const READ_BUFFER: usize = 2 << 10;
 
 pub struct AgentClient {
     sender: Mutex<SendRequest<Full<Bytes>>>,
@@ -45,7 +47,10 @@ impl AgentClient {
                 .connect(name.try_into().map_err(transport)?, stream)
                 .await
                 .map_err(transport)?;
-            let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(transport)?;
+            let mut http = Builder::new();
+            let handshake =
+                http.read_buf_exact_size(Some(READ_BUFFER)).handshake(TokioIo::new(stream));
+            let (sender, connection) = handshake.await.map_err(transport)?;
             Ok(Self {
                 sender: Mutex::new(sender),
                 time_limit,

@@ -123,6 +123,7 @@ async fn run_scope(
     let (known, existing, watched) = (clusters.clone(), store.clone(), scope.namespace.clone());
     let resources = watcher::watcher(scope.api::<Guarded>(), watcher::Config::default())
         .default_backoff()
+        .modify(|resource| kube::Resource::meta_mut(resource).managed_fields = None)
         .reflect(writer)
         .inspect_ok(move |event| {
             if matches!(event, Event::Delete(_) | Event::InitDone) {

@@ -82,7 +82,7 @@ async fn measure(program: &Path, count: usize, shards: u16, replicas: u8) -> Res
     phase.show("creating the objects")?;
 
     let phase = Phase::begin(&api, &operator)?;
-    pods::start(&api, model).await?;
+    let servers = pods::start(&api, model).await?;
     until(async || Ok(ready(&clusters).await? == count)).await?;
     phase.show("until all are Ready")?;
     sleep(MINUTE / 3).await;
@@ -93,8 +93,8 @@ async fn measure(program: &Path, count: usize, shards: u16, replicas: u8) -> Res
     operator.stop().await?;
     let operator = Operator::start(program, &api)?;
     let phase = Phase::begin(&api, &operator)?;
-    let sockets = 2 * wanted * usize::from(replicas + 1);
-    until(async || Ok(operator.usage()?.open_files >= sockets)).await?;
+    servers.forget_who_was_asked();
+    until(async || Ok(servers.were_all_asked())).await?;
     phase.show("until a new leader has reached every pod")?;
     let ready = ready(&clusters).await?;
     ensure!(ready == count, "under the new leader, only {ready} are Ready");

@@ -23,7 +23,7 @@ use crate::api_server::{ApiServer, NODES};
 use crate::servers::{Member, Mounted, Servers};
 
 /// Every cluster is a copy of the model, at addresses of its own.
-pub async fn start(api: &ApiServer, model: Snapshot) -> Result<()> {
+pub async fn start(api: &ApiServer, model: Snapshot) -> Result<Servers> {
     let mut clusters = HashMap::new();
     let secrets = api.of::<Secret>().list(&Default::default()).await?;
     for (secret, config) in secrets.iter().filter_map(|it| Some((it, node_config(it)?))) {
@@ -44,7 +44,8 @@ pub async fn start(api: &ApiServer, model: Snapshot) -> Result<()> {
         let mounted = clusters[&set.labels()[label::CLUSTER]].clone();
         start_pod(&pods, &servers, set.clone(), ordinal, model.clone(), mounted)
     };
-    stream::iter(places).map(each).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
+    stream::iter(places).map(each).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+    Ok(servers)
 }
 
 fn addresses(model: &Snapshot, cluster: usize) -> HashMap<IpAddr, IpAddr> {
@@ -75,7 +76,7 @@ async fn start_pod(
     let identity = PodIdentity { name, uid: pod.uid().unwrap_or_default() };
     let settings = inventory::pod(&pod).revision.settings;
     let status = AgentStatus { pod_uid: identity.uid.clone(), settings, ..status };
-    servers.add(ip, Member { model, id, identity, status, mounted });
+    servers.add(ip, Member { model, id, identity, status, mounted, was_asked: false.into() });
 
     let container = json!({
         "name": SERVER_CONTAINER, "image": "", "imageID": "", "ready": true, "restartCount": 0,

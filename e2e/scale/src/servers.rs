@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use axum::routing::get;
@@ -36,6 +37,7 @@ pub struct Member {
     pub identity: PodIdentity,
     pub status: AgentStatus,
     pub mounted: Arc<Mounted>,
+    pub was_asked: AtomicBool,
 }
 
 /// By address. They share two listeners, because each pod's own would use up this process's files.
@@ -51,7 +53,19 @@ impl Servers {
     }
 
     pub fn add(&self, ip: IpAddr, member: Member) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(ip, member.into());
+        self.members().insert(ip, member.into());
+    }
+
+    pub fn forget_who_was_asked(&self) {
+        self.members().values().for_each(|it| it.was_asked.store(false, Ordering::Relaxed));
+    }
+
+    pub fn were_all_asked(&self) -> bool {
+        self.members().values().all(|it| it.was_asked.load(Ordering::Relaxed))
+    }
+
+    fn members(&self) -> MutexGuard<'_, HashMap<IpAddr, Arc<Member>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn accept<F: Future<Output = Result<()>> + Send + 'static>(
@@ -63,7 +77,7 @@ impl Servers {
             let (stream, _) = listener.accept().await?;
             stream.set_nodelay(true)?;
             let ip = stream.local_addr()?.ip();
-            let member = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&ip).cloned();
+            let member = self.members().get(&ip).cloned();
             tokio::spawn(async move {
                 let member = member.context("no pod has that address")?;
                 serve(member.mounted.tls.accept(stream).await?, member).await
@@ -83,6 +97,7 @@ fn listen_on_loopback(port: u16) -> Result<TcpListener> {
 
 async fn serve_agent(stream: TlsStream<TcpStream>, member: Arc<Member>) -> Result<()> {
     let status = async move || {
+        member.was_asked.store(true, Ordering::Relaxed);
         let revision = member.mounted.revision.lock().map(|it| it.clone()).unwrap_or_default();
         Json(AgentStatus { revision, ..member.status.clone() })
     };
