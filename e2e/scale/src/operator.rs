@@ -29,6 +29,8 @@ impl Operator {
             .args(["--identity=leader", "--health-port=0", "--metrics-port=0"])
             .args(["--lease-namespace", NAMESPACE])
             .env("KUBECONFIG", api.operators_kubeconfig())
+            // As the installers set it.
+            .env("MALLOC_ARENA_MAX", "1")
             .stdout(log.try_clone()?)
             .stderr(log)
             .kill_on_drop(true)

@@ -23,7 +23,7 @@ impl Monitor {
         match self.skipped_load.as_mut().map(|skipped| skipped.observe(context, &view)) {
             Some(Progress::Copied) => {
                 self.skipped_load = None;
-                context.persisted.note_full_sync(context.now.wall);
+                context.persisted.aof_behind = true;
                 context.emit(Effect::SaveState);
             }
             Some(Progress::GivenUp) => {
