@@ -14,6 +14,7 @@ use valkey_operator_plan::Severity;
 use valkey_operator_reconcile::pass::{Depth, Reconciler, abridge};
 use valkey_operator_reconcile::snapshot::{Member, ObjectId, ObjectState};
 use valkey_operator_reconcile::{Snapshot, Step, pipeline};
+use valkey_operator_sim::Scenario;
 use valkey_topology::{ClusterNodes, Liveness, NodeId, Operation};
 
 fn members(snapshot: &mut Snapshot) -> impl Iterator<Item = &mut Member> {
@@ -260,4 +261,30 @@ fn no_empty_server_is_promoted_beside_files_that_its_agent_has_yet_to_load() {
     agent(replica(&mut snapshot, 0)).has_unloaded_files = true;
     assert_plan_lacks(&snapshot, "FAILOVER");
     assert_plan_says(&snapshot, "until it has loaded its files");
+}
+
+#[test]
+fn a_replica_that_skipped_its_load_still_has_its_data_when_its_primary_loses_the_volume() {
+    let mut loaded_after_all = 0;
+    for (mode, shards) in [("Cluster", 1), ("Cluster", 3), ("Replication", 1)] {
+        for (seed, delay) in (0..4).flat_map(|seed| [250, 500, 750].map(|delay| (seed, delay))) {
+            let cluster = json!({"mode": mode, "shards": shards, "replicas": 1, "valkey": 9, "volumes": true});
+            let faults = json!([
+                {"at": 5000, "fault": "KillServer", "pod": "LastReplica"},
+                {"at": 5000 + delay, "fault": "LoseVolume", "pod": "Primary"},
+            ]);
+            let scenario =
+                json!({"cluster": cluster, "seed": seed, "stormEnds": 30_000, "faults": faults});
+            let outcome = serde_json::from_value::<Scenario>(scenario).unwrap().run();
+            assert_eq!(outcome.violation, None, "{outcome}");
+            let mut later = outcome.story.iter().skip_while(|line| !line.contains("LoseVolume"));
+            let is_empty =
+                |line: &String| line.contains("is primary") && line.contains("with 0 keys");
+            assert!(!later.clone().any(is_empty), "{outcome}");
+            loaded_after_all += usize::from(
+                later.any(|line| line.contains("starts as") && !line.contains(" 0 keys")),
+            );
+        }
+    }
+    assert!(loaded_after_all > 0);
 }
