@@ -21,7 +21,7 @@ pub struct Member {
     /// Whether an answer is missing only because it was late: nothing shows that the path is blocked.
     #[serde(default)]
     pub is_slow: bool,
-    /// Whether its view lists only its own shard, as in a [sample](crate::pass::Depth::Sample).
+    /// Whether its view lists only its own shard, as in a sample of a settled cluster.
     #[serde(default)]
     pub is_abridged: bool,
 }
