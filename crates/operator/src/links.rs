@@ -75,10 +75,6 @@ impl Links {
         self.open = join_all(work).await.into_iter().collect();
     }
 
-    pub fn close(&mut self) {
-        self.open.clear();
-    }
-
     pub fn server(&self, member: MemberId) -> Option<&Node> {
         self.open.get(&member)?.server.open.as_ref()
     }

@@ -28,8 +28,6 @@ use crate::turns::{Place, Queue, Queues, Turn};
 const LASTING_FAILURES: u32 = 3;
 /// A first look that takes longer is waiting for a pod, and leaves the processor to the next.
 const FIRST_LOOK_TURN: Duration = Duration::from_millis(200);
-/// A pod's two connections hold 130 KiB, and opening them again takes about a millisecond.
-const WORTH_RECONNECTING: Duration = Duration::from_secs(10);
 /// The turn asks for a pass when it comes, so this is only a precaution.
 const AWAITING_TURN: Duration = Duration::from_secs(20);
 
@@ -215,9 +213,6 @@ async fn reconcile(
     tracked.samples = Some(metrics::of_cluster(&pass.facts, &pass.plan, &status));
     tracked.reporter.status(events, cluster, status).await;
     drop(turn);
-    if requeue_after >= WORTH_RECONNECTING && pass.plan.is_settled() {
-        tracked.observer.links.close();
-    }
     if !pause.is_zero() {
         tokio::time::sleep(pause).await;
     }

@@ -28,8 +28,9 @@ fn on_this_release(world: &World) -> Result<()> {
     writer.preload(KEYS)?;
     writer.flood(3400, 100_000)?;
     let measure = |what: &str, change: &dyn Fn() -> Result<()>| {
-        await_rewrites(&cluster)?;
+        // In that time, a rewrite that was put off begins too.
         await_votes();
+        await_rewrites(&cluster)?;
         let (time, pause) =
             writer.pause_during(|| timed(|| change().and_then(|()| await_ready(&cluster))))?;
         println!("        {what}: {time:.1?}, with a longest pause of {pause:.2?}");

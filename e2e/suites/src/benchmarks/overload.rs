@@ -123,12 +123,16 @@ fn eight_stalled_specs(world: &World) -> Result<()> {
         json!({"persistence": {"size": "1Gi", "storageClassName": "missing"}}),
         json!({"tls": {"issuerRef": {"name": "missing"}}}),
         json!({"pod": {"serviceAccountName": "missing"}}),
-        json!({"shards": 1, "config": {"no-such-setting": 1}}),
-        json!({"shards": 1, "bootstrap": {"backup": {"name": "missing"}}}),
+        json!({"config": {"no-such-setting": 1}}),
+        json!({"bootstrap": {"backup": {"name": "missing"}}}),
     ];
+    // One that has served other cases has their memory.
+    world.stop_operator()?;
+    world.start_operator()?;
     show_quiet_minute(world, "no cluster, which is the floor")?;
-    for (number, spec) in specs.iter().enumerate() {
-        world.create(&format!("stalled-{number}"), spec.clone())?;
+    for (number, mut spec) in specs.clone().into_iter().enumerate() {
+        spec["shards"] = 1.into();
+        world.create(&format!("stalled-{number}"), spec)?;
     }
     fleet::await_all(world, specs.len(), "Stalled")?;
     std::thread::sleep(Duration::from_secs(60));
