@@ -118,10 +118,7 @@ impl Source<'_> {
         wanted: Option<K>,
     ) -> Result<(Option<ObjectState>, Option<Arc<K>>)> {
         let name = &self.blueprint.name;
-        let Some(wanted) = wanted else {
-            let live = self.cached(store, name).filter(|live| self.is_ours(&**live));
-            return Ok((live.map(|_| ObjectState::Unwanted), None));
-        };
+        let Some(wanted) = wanted else { return Ok((self.state_if_left(store, name), None)) };
         let live = self.find(store, name.clone()).await?;
         let definitions = Api::<CustomResourceDefinition>::all(self.context.client.clone());
         let exists = live.is_some()
@@ -143,11 +140,13 @@ impl Source<'_> {
                 id,
                 self.state_of(self.find(store, wanted.name_any()).await?.as_deref(), &wanted),
             )),
-            None => self
-                .cached(store, &id.name(self.blueprint))
-                .filter(|live| self.is_ours(&**live))
-                .map(|_| (id, ObjectState::Unwanted)),
+            None => self.state_if_left(store, &id.name(self.blueprint)).map(|state| (id, state)),
         })
+    }
+
+    /// For an object that the spec does not ask for.
+    fn state_if_left<K: Namespaced>(&self, store: &Store<K>, name: &str) -> Option<ObjectState> {
+        self.cached(store, name).filter(|live| self.is_ours(&**live)).map(|_| ObjectState::Unwanted)
     }
 
     pub(super) fn is_ours(&self, object: &impl Resource) -> bool {

@@ -19,9 +19,10 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         facts.active_shards().flat_map(|shard| shard.kept().map(move |member| (shard, member)));
     let present =
         members.filter(|(_, member)| !member.is_terminating() && !facts.is_on_lost_node(member));
+    let bus_timeout = facts.bus_timeout();
     let each = |(shard, member)| {
         from_operator(facts, member)
-            .or_else(|| bus(facts, member))
+            .or_else(|| bus(facts, member, bus_timeout))
             .or_else(|| replication(facts, shard, member))
             .or_else(|| between_agents(facts, shard, member))
     };
@@ -80,8 +81,8 @@ fn from_operator(facts: &Facts, member: &Member) -> Option<Verdict> {
     Some(blocked(facts, Finding::new(reason::OPERATOR_PATH_BLOCKED, evidence), &allow, node))
 }
 
-fn bus(facts: &Facts, member: &Member) -> Option<Verdict> {
-    let other = facts.unheard_for(member.id, facts.bus_timeout())?;
+fn bus(facts: &Facts, member: &Member, time_limit: Duration) -> Option<Verdict> {
+    let other = facts.unheard_for(member.id, time_limit)?;
     let evidence = format!(
         "Pod {} cannot reach pod {} on the cluster bus, port {}",
         member.name,
