@@ -30,7 +30,7 @@ use crate::pass::{self, Context, Tracked};
 use crate::protection;
 use crate::telemetry::with_trace_id;
 use crate::turns::Queues;
-use crate::watches::{self, ClusterRef, Leading, Scope};
+use crate::watches::{self, ClusterRef, Scope};
 
 pub type Stop = futures::future::Shared<BoxFuture<'static, ()>>;
 
@@ -47,7 +47,6 @@ pub struct Shared {
 #[derive(Clone)]
 struct Leader {
     client: Client,
-    leading: Leading,
     nodes: Store<Node>,
     stop: Stop,
 }
@@ -61,6 +60,16 @@ struct Entry {
     /// Taken out for the length of a pass.
     tracked: Option<Tracked>,
     ended_pods: Arc<Mutex<Vec<String>>>,
+    /// Whether something other than its timer has asked for the next pass.
+    has_changed: bool,
+}
+
+impl Clusters {
+    fn note_change(&self, cluster: &ClusterRef) {
+        if let Some(entry) = lock(&self.0).get_mut(cluster) {
+            entry.has_changed = true;
+        }
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -69,10 +78,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Returns after `stop`, once the passes under way have finished.
 pub async fn run(client: Client, options: &Options, shared: Shared, stop: Stop) {
-    let (_until_this_ends, leading) = tokio::sync::watch::channel(());
-    let Some(nodes) = unless(stop.clone(), watches::nodes(&client, &leading)).await else { return };
+    let Some(nodes) = unless(stop.clone(), watches::nodes(&client)).await else { return };
     let restores = Restores::default();
-    let leader = Leader { client, leading, nodes, stop };
+    let leader = Leader { client, nodes, stop };
     let each = |namespace| run_scope(leader.clone(), namespace, &restores, options, shared.clone());
     join_all(options.scopes().into_iter().map(each)).await;
 }
@@ -82,7 +90,7 @@ async fn unless<T>(stop: Stop, work: impl Future<Output = T>) -> Option<T> {
 }
 
 async fn run_scope(
-    Leader { client, leading, nodes, stop }: Leader,
+    Leader { client, nodes, stop }: Leader,
     namespace: Option<String>,
     restores: &Restores,
     options: &Options,
@@ -91,7 +99,6 @@ async fn run_scope(
     let (changed, triggers) = futures::channel::mpsc::unbounded();
     let (backup_changed, backup_triggers) = futures::channel::mpsc::unbounded();
     let scope = Scope {
-        leading,
         client: client.clone(),
         namespace,
         changed,
@@ -138,6 +145,10 @@ async fn run_scope(
         })
         .applied_objects()
         .predicate_filter(intent, Default::default());
+    let known = clusters.clone();
+    let resources = resources.inspect_ok(move |it| known.note_change(&ObjectRef::from_obj(it)));
+    let known = clusters.clone();
+    let triggers = triggers.inspect(move |cluster| known.note_change(cluster));
 
     tracing::info!(
         namespace = scope.namespace,
@@ -191,10 +202,10 @@ async fn reconcile(
     clusters: Arc<Clusters>,
 ) -> Result<Action, Infallible> {
     let key = ObjectRef::from_obj(resource.as_ref());
-    let (tracked, ended_pods) = {
+    let (tracked, ended_pods, has_changed) = {
         let mut clusters = lock(&clusters.0);
         let entry = clusters.entry(key.clone()).or_default();
-        (entry.tracked.take(), entry.ended_pods.clone())
+        (entry.tracked.take(), entry.ended_pods.clone(), std::mem::take(&mut entry.has_changed))
     };
     let uid = resource.uid().unwrap_or_default();
     let mut tracked =
@@ -204,7 +215,8 @@ async fn reconcile(
         tracing::info_span!(parent: None, "reconcile", namespace = key.namespace, cluster = key.name, trace_id = tracing::field::Empty),
     );
     let ended = move || std::mem::take(&mut *lock(&ended_pods));
-    let pause = pass::run(&context, &resource, &mut tracked, &ended).instrument(span).await;
+    let pause =
+        pass::run(&context, &resource, &mut tracked, has_changed, &ended).instrument(span).await;
     if let Some(entry) = lock(&clusters.0).get_mut(&key) {
         if let Some(samples) = tracked.samples.take() {
             context.metrics.set(key, samples);

@@ -64,19 +64,12 @@ pub struct Clients {
     /// It never retries. The usual one takes a refusal by a disruption budget for throttling, and
     /// would hold up the pass while it asks again.
     pub evictor: kube::Client,
-    /// It keeps its connection to itself, so that no renewal waits for a handshake with a busy API server.
-    pub lease: kube::Client,
 }
 
-pub async fn clients() -> anyhow::Result<Clients> {
-    let usual = kube::Config::infer().await?;
+pub fn clients(usual: kube::Config) -> kube::Result<Clients> {
     let mut once = usual.clone();
     once.default_retry = false;
-    Ok(Clients {
-        usual: usual.clone().try_into()?,
-        evictor: once.try_into()?,
-        lease: usual.try_into()?,
-    })
+    Ok(Clients { usual: usual.try_into()?, evictor: once.try_into()? })
 }
 
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {

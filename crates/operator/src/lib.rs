@@ -31,6 +31,7 @@ mod report;
 mod telemetry;
 mod turns;
 mod watches;
+mod workers;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -43,7 +44,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use {valkey_operator_plan as plan, valkey_operator_reconcile as reconcile};
 
-use crate::controller::Shared;
+use crate::controller::{Shared, Stop};
 use crate::kubernetes::Clients;
 use crate::lease::Lease;
 use crate::options::Options;
@@ -55,9 +56,7 @@ pub fn main(pipeline: Pipeline) -> ExitCode {
     let options = Options::parse();
     let traces = telemetry::start(&options);
     raise_open_file_limit();
-    // The work is mostly waiting, so a node with many cores gains nothing from more threads.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
         runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(options, pipeline)));
     let _the_collector_may_be_down =
@@ -88,8 +87,9 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     let stop = stop.boxed().shared();
 
     let ready = health::serve(options.health_port).await?;
-    let Clients { usual: client, evictor, lease } =
-        kubernetes::clients().await.context("cannot configure a Kubernetes client")?;
+    let config = kube::Config::infer().await.context("cannot configure a Kubernetes client")?;
+    // The work has other clients, so that no renewal waits for a handshake with a busy API server.
+    let client = kube::Client::try_from(config.clone())?;
     tokio::select! {
         outcome = preflight::check(&client, &options) => outcome?,
         () = stop.clone() => return Ok(()),
@@ -103,33 +103,43 @@ async fn run(options: Options, pipeline: Pipeline) -> Result<()> {
     }
     ready.set();
 
-    let mut lease = Lease::new(lease, &options);
-    let shared = Shared {
-        pipeline: Arc::new(pipeline),
-        metrics: metrics.clone(),
-        evictor,
-        queues: Arc::default(),
-    };
+    let mut lease = Lease::new(client, &options);
+    let (options, pipeline) = (Arc::new(options), Arc::new(pipeline));
     loop {
         tokio::select! {
             () = lease.acquire() => tracing::info!("leading"),
             () = stop.clone() => return Ok(()),
         }
         metrics.leader.set(1);
-        let work = match options.compat {
-            true => compat::run(client.clone(), &options, stop.clone()).left_future(),
-            false => controller::run(client.clone(), &options, shared.clone(), stop.clone())
-                .right_future(),
-        };
+        let work =
+            lead(config.clone(), options.clone(), pipeline.clone(), metrics.clone(), stop.clone());
         // Another replica may lead meanwhile, so all that was seen is dropped with the work.
-        tokio::select! {
-            () = work => break,
-            why = lease.hold() => tracing::warn!("standing by: {why}"),
+        match workers::run_until(work, lease.hold()).await? {
+            Ok(stopped) => break stopped?,
+            Err(why) => tracing::warn!("standing by: {why}"),
         }
         metrics.leader.set(0);
         metrics.retain(|_| false);
     }
     lease.release().await;
     tracing::info!("stopped");
+    Ok(())
+}
+
+/// Returns after `stop`.
+async fn lead(
+    config: kube::Config,
+    options: Arc<Options>,
+    pipeline: Arc<Pipeline>,
+    metrics: Arc<metrics::Metrics>,
+    stop: Stop,
+) -> Result<()> {
+    let Clients { usual: client, evictor } = kubernetes::clients(config)?;
+    if options.compat {
+        compat::run(client, &options, stop).await;
+    } else {
+        let shared = Shared { pipeline, metrics, evictor, queues: Arc::default() };
+        controller::run(client, &options, shared, stop).await;
+    }
     Ok(())
 }

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 
+use kube::Resource;
+use kube::api::ObjectMeta;
 use kube::runtime::reflector::ObjectRef;
-use kube::{Resource, ResourceExt};
 use tokio::time::timeout;
 use tracing::Instrument;
 use valkey_operator_api::ValkeyCluster;
@@ -22,12 +23,12 @@ use crate::kubernetes::Guarded;
 use crate::metrics::{self, Metrics, Sample};
 use crate::observe::{Cache, Observer};
 use crate::report::{EventRecorder, Reporter};
-use crate::turns::{Place, Queue, Queues, Turn};
+use crate::turns::{PeriodicLook, Place, Queue, Queues, Turn};
 
 /// One request that times out says nothing about a cluster.
 const LASTING_FAILURES: u32 = 3;
-/// A first look that takes longer is waiting for a pod, and leaves the processor to the next.
-const FIRST_LOOK_TURN: Duration = Duration::from_millis(200);
+/// A look that takes longer is waiting for a pod, and leaves the processor to the next.
+const LOOK_TURN: Duration = Duration::from_millis(200);
 /// The turn asks for a pass when it comes, so this is only a precaution.
 const AWAITING_TURN: Duration = Duration::from_secs(20);
 
@@ -52,6 +53,7 @@ pub struct Tracked {
     reporter: Reporter,
     failed_passes: u32,
     place: Place,
+    periodic_look: PeriodicLook,
     has_looked: bool,
 }
 
@@ -68,6 +70,7 @@ impl Tracked {
             reporter: Reporter::default(),
             failed_passes: 0,
             place: Place::default(),
+            periodic_look: PeriodicLook::default(),
             has_looked: false,
         }
     }
@@ -84,17 +87,20 @@ impl Tracked {
             _ => Some(&queues.routine),
         }
     }
+}
 
-    fn ask_for_turn(
-        &mut self,
-        context: &Context,
-        cluster: &ValkeyCluster,
-        queue: &Queue,
-    ) -> Option<Turn> {
-        let changed = context.cache.changed.clone();
-        let key = ObjectRef::new(&cluster.name_any()).within(&cluster.namespace()?);
-        self.place.ask(queue, move || drop(changed.unbounded_send(key)))
-    }
+/// Asks for another pass, once a turn has come.
+fn wake(context: &Context, resource: &ObjectMeta) -> impl FnOnce() + Send + use<> {
+    let changed = context.cache.changed.clone();
+    let key = ObjectRef::new(resource.name.as_deref().unwrap_or_default())
+        .within(resource.namespace.as_deref().unwrap_or_default());
+    move || drop(changed.unbounded_send(key))
+}
+
+/// The turns that a pass begins with.
+struct Turns {
+    for_steps: Option<Turn>,
+    for_looking: Option<Turn>,
 }
 
 /// Returns how long to wait for the next pass if nothing changes.
@@ -102,24 +108,33 @@ pub async fn run(
     context: &Context,
     resource: &Guarded,
     tracked: &mut Tracked,
+    has_changed: bool,
     ended: EndedPods<'_>,
 ) -> Duration {
     let (events, began) = (EventRecorder::new(context, resource), Instant::now());
     let mut turn = tracked.place.arrived();
+    let wake = || wake(context, resource.meta());
+    let Ok(for_looking) =
+        tracked.periodic_look.admit(has_changed, &context.queues.periodic_looks, wake())
+    else {
+        return AWAITING_TURN;
+    };
     let outcome = match &resource.0 {
         // In a foreground deletion the garbage collector removes our objects first. They must stay gone.
         _ if resource.meta().deletion_timestamp.is_some() => return backoff(u32::MAX),
         Err(unreadable) => Err(ReconcileFailure::Unreadable(unreadable.error.to_string())),
         Ok(cluster) => {
             if let Some(queue) = tracked.queue_before_observing(&context.queues, cluster) {
-                turn = turn.or_else(|| tracked.ask_for_turn(context, cluster, queue));
+                turn = turn.or_else(|| tracked.place.ask(queue, wake()));
                 if turn.is_none() {
                     return AWAITING_TURN;
                 }
             }
             tracked.has_looked = true;
-            let pass = AssertUnwindSafe(reconcile(context, cluster, &events, tracked, turn, ended))
-                .catch_unwind();
+            let turns = Turns { for_steps: turn, for_looking };
+            let pass =
+                AssertUnwindSafe(reconcile(context, cluster, &events, tracked, turns, ended))
+                    .catch_unwind();
             pass.await.unwrap_or_else(|panic| {
                 Err(ReconcileFailure::Panicked(panic_message(panic.as_ref()).to_owned()))
             })
@@ -151,7 +166,7 @@ async fn reconcile(
     cluster: &ValkeyCluster,
     events: &EventRecorder<'_>,
     tracked: &mut Tracked,
-    mut turn: Option<Turn>,
+    Turns { for_steps: mut turn, for_looking }: Turns,
     ended: EndedPods<'_>,
 ) -> Result<Duration, ReconcileFailure> {
     let depth = tracked.reconciler.depth(tracked.born.elapsed());
@@ -160,7 +175,9 @@ async fn reconcile(
         let is_formed = tracked.reporter.is_formed(cluster);
         let observe = tracked.observer.observe(&context.cache, cluster, previous, depth);
         let mut observe = pin!(observe.instrument(tracing::debug_span!("observe")));
-        match timeout(FIRST_LOOK_TURN, &mut observe).await {
+        let in_time = timeout(LOOK_TURN, &mut observe).await;
+        drop(for_looking);
+        match in_time {
             Ok(outcome) => outcome,
             Err(_) => {
                 turn.take_if(|_| is_formed);
@@ -176,7 +193,7 @@ async fn reconcile(
     };
     tracing::debug!(plan = %pass.plan, "planned");
     if pass.has_steps_that_can_wait() && turn.is_none() {
-        turn = tracked.ask_for_turn(context, cluster, &context.queues.routine);
+        turn = tracked.place.ask(&context.queues.routine, wake(context, cluster.meta()));
         if turn.is_none() {
             pass.postpone();
         }
@@ -215,6 +232,9 @@ async fn reconcile(
     drop(turn);
     if !pause.is_zero() {
         tokio::time::sleep(pause).await;
+    }
+    if pass.plan.is_settled() {
+        tracked.periodic_look.note_settled();
     }
     Ok(tracked.reporter.owed().map_or(requeue_after, |owed| owed.min(requeue_after)))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use futures::channel::mpsc::UnboundedSender;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod, Secret, Service};
@@ -28,9 +28,6 @@ use valkey_operator_resources::foreign::{Certificate, PodMonitor};
 use crate::kubernetes::{Guarded, GuardedBackup, Namespaced, call, scoped};
 
 pub type ClusterRef = ObjectRef<Guarded>;
-
-/// The watches end when its sender is dropped, which never sends.
-pub type Leading = tokio::sync::watch::Receiver<()>;
 
 pub struct Caches {
     pub nodes: Store<Node>,
@@ -62,6 +59,9 @@ impl Caches {
                 .for_each(|object| writer.apply_watcher_event(&Event::Apply(object)));
             Ok(store)
         }
+        async fn empty<K: Mirrored>(_not_installed: anyhow::Error) -> anyhow::Result<Store<K>> {
+            Ok(reflector::store().0)
+        }
         let (all, ours) = (ListParams::default(), ListParams::default().labels(&managed()));
         macro_rules! here {
             ($params:expr) => {
@@ -80,6 +80,8 @@ impl Caches {
             jobs,
             replicas,
             backups,
+            certificates,
+            monitors,
         ) = tokio::try_join!(
             list(Api::all(client.clone()), &all),
             here!(ours),
@@ -91,7 +93,9 @@ impl Caches {
             here!(ours),
             here!(ours),
             here!(ours),
-            here!(all)
+            here!(all),
+            here!(ours).or_else(empty),
+            here!(ours).or_else(empty)
         )?;
         Ok(Self {
             nodes,
@@ -105,8 +109,8 @@ impl Caches {
             jobs,
             replicas,
             backups,
-            certificates: here!(ours).await.unwrap_or_else(|_| reflector::store().0),
-            monitors: here!(ours).await.unwrap_or_else(|_| reflector::store().0),
+            certificates,
+            monitors,
             shard_bound: Arc::new(limit::SHARDS.into()),
         })
     }
@@ -148,7 +152,6 @@ fn managed() -> String {
 
 /// One namespace or all, and where to say that a cluster's object has changed.
 pub struct Scope {
-    pub leading: Leading,
     pub client: Client,
     pub namespace: Option<String>,
     pub changed: UnboundedSender<ClusterRef>,
@@ -199,7 +202,7 @@ impl Scope {
             pvcs: self.managed(|_| ()),
             jobs: self.managed(|_| ()),
             replicas: self.managed(|_| ()),
-            backups: mirror(&self.leading, self.api(), everything, |_| (), of_backup),
+            backups: mirror(self.api(), everything, |_| (), of_backup),
             certificates: self.managed(|_| ()),
             monitors: self.managed(|_| ()),
             shard_bound: self.shard_bound.clone(),
@@ -240,30 +243,25 @@ impl Scope {
             );
             prepare(object);
         };
-        mirror(&self.leading, self.api(), config, note, notify)
+        mirror(self.api(), config, note, notify)
     }
 }
 
-pub async fn nodes(client: &Client, leading: &Leading) -> Store<Node> {
-    let nodes =
-        mirror(leading, Api::all(client.clone()), watcher::Config::default(), slim::node, |_| ());
+pub async fn nodes(client: &Client) -> Store<Node> {
+    let nodes = mirror(Api::all(client.clone()), watcher::Config::default(), slim::node, |_| ());
     let _writer_lives_for_as_long_as_we_lead = nodes.wait_until_ready().await;
     nodes
 }
 
 /// Keeps a store up to date in the background. `before` and `after` see each object around its update.
 fn mirror<K: Mirrored>(
-    leading: &Leading,
     api: Api<K>,
     config: watcher::Config,
     before: impl Fn(&mut K) + Send + 'static,
     after: impl Fn(&K) + Send + 'static,
 ) -> Store<K> {
     let (store, mut writer) = reflector::store();
-    let mut leading = leading.clone();
-    let has_ended = async move { leading.changed().await.is_err() };
-    let mut events =
-        watcher::watcher(api, config).default_backoff().into_stream().take_until(has_ended).boxed();
+    let mut events = watcher::watcher(api, config).default_backoff().boxed();
     tokio::spawn(async move {
         while let Some(event) = events.next().await {
             let mut event = match event {

@@ -108,9 +108,19 @@ impl ApiServer {
         self.file("kubeconfig")
     }
 
-    /// So far, without watches and the lease.
-    pub fn operators_requests(&self) -> Result<usize> {
-        Ok(fs::read_to_string(self.file("audit.jsonl"))?.lines().count())
+    /// The verb and resource of each so far, without watches and the lease.
+    pub fn operators_requests(&self) -> Result<Vec<String>> {
+        let log = fs::read_to_string(self.file("audit.jsonl"))?;
+        // The last line may be half written.
+        let entries = log.lines().map_while(|line| serde_json::from_str::<Value>(line).ok());
+        let describe = |entry: Value| {
+            Some(format!(
+                "{} {}",
+                entry["verb"].as_str()?,
+                entry["objectRef"]["resource"].as_str()?
+            ))
+        };
+        Ok(entries.filter_map(describe).collect())
     }
 }
 

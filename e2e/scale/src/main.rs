@@ -9,6 +9,7 @@ mod pods;
 mod replies;
 mod servers;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::Api;
+use kube::api::Patch;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{from_value, json};
 use tokio::time::sleep;
@@ -28,6 +30,7 @@ use crate::operator::Operator;
 /// Clusters, and the shards and replicas of each.
 const SIZES: [(usize, u16, u8); 4] = [(1000, 1, 0), (1000, 3, 1), (1, 100, 5), (1, 250, 1)];
 const REQUESTS_AT_ONCE: usize = 8;
+const EDITS: u32 = 10;
 const MINUTE: Duration = Duration::from_secs(60);
 const TIME_LIMIT: Duration = Duration::from_secs(1200);
 
@@ -89,6 +92,10 @@ async fn measure(program: &Path, count: usize, shards: u16, replicas: u8) -> Res
     let phase = Phase::begin(&api, &operator)?;
     sleep(MINUTE).await;
     phase.show("a settled minute")?;
+    println!(
+        "    the slowest of {EDITS} edits is seen after {:.2?}",
+        slowest_edit(&clusters).await?
+    );
 
     operator.stop().await?;
     let operator = Operator::start(program, &api)?;
@@ -98,7 +105,24 @@ async fn measure(program: &Path, count: usize, shards: u16, replicas: u8) -> Res
     phase.show("until a new leader has reached every pod")?;
     let ready = ready(&clusters).await?;
     ensure!(ready == count, "under the new leader, only {ready} are Ready");
+    let log = std::fs::read_to_string(api.file("operator.log"))?;
+    ensure!(!log.contains("standing by"), "a leader has lost its lease");
     operator.stop().await
+}
+
+/// Like a failover, such an edit needs a look at the cluster and no turn.
+async fn slowest_edit(clusters: &Api<ValkeyCluster>) -> Result<Duration> {
+    let mut slowest = Duration::ZERO;
+    for number in 1..=EDITS {
+        let edit = Patch::Merge(json!({"spec": {"auth": {"overlapSeconds": 600 + number}}}));
+        let edited = clusters.patch("db0", &Default::default(), &edit).await?;
+        let began = Instant::now();
+        let seen = async || clusters.get("db0").await.map(|it| it.status?.observed_generation);
+        until(async || Ok(seen().await? == edited.metadata.generation)).await?;
+        slowest = slowest.max(began.elapsed());
+        sleep(Duration::from_secs(2)).await;
+    }
+    Ok(slowest)
 }
 
 async fn ready(clusters: &Api<ValkeyCluster>) -> Result<usize> {
@@ -130,20 +154,24 @@ struct Phase<'a> {
 
 impl<'a> Phase<'a> {
     fn begin(api: &'a ApiServer, operator: &'a Operator) -> Result<Self> {
-        let (processor, requests) = (operator.usage()?.processor, api.operators_requests()?);
+        let (processor, requests) = (operator.usage()?.processor, api.operators_requests()?.len());
         Ok(Self { api, operator, began: Instant::now(), processor, requests })
     }
 
     fn show(self, what: &str) -> Result<()> {
         let (time, usage) = (self.began.elapsed(), self.operator.usage()?);
+        let requests = self.api.operators_requests()?.split_off(self.requests);
         println!(
             "    {what}: {time:.1?}; {:.0} millicores; {} API requests besides watches and the lease; {} MiB resident, at most {}; {} open files",
             (usage.processor - self.processor).div_duration_f64(time) * 1000.0,
-            self.api.operators_requests()? - self.requests,
+            requests.len(),
             usage.resident_kib >> 10,
             usage.peak_kib >> 10,
             usage.open_files
         );
+        let mut counts = BTreeMap::<_, usize>::new();
+        requests.into_iter().for_each(|request| *counts.entry(request).or_default() += 1);
+        println!("        {counts:?}");
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Pipelined writes to a primary with one replica, beside bare servers that differ in one thing each.
 //!
-//! Throughput drifts by a third from run to run, so the pairs take turns, and each run is compared with
+//! Throughput drifts by a third from run to run, so the pairs take turns in a rotating order, and each run is compared with
 //! the bare pair's in the same round.
 
 use anyhow::{Context, Result};
@@ -39,7 +39,13 @@ fn pipelined_writes(world: &World) -> Result<()> {
         let rate = table.lines().last().and_then(|row| row.split('"').nth(3)?.parse::<f64>().ok());
         rate.with_context(|| format!("no rate in {table}"))
     };
-    let round = |_| pairs.iter().map(run).collect::<Result<Vec<_>>>();
+    let round = |number: usize| {
+        let mut order: Vec<_> = pairs.iter().collect();
+        order.rotate_left(number % pairs.len());
+        let mut rates = order.into_iter().map(run).collect::<Result<Vec<_>>>()?;
+        rates.rotate_right(number % pairs.len());
+        anyhow::Ok(rates)
+    };
     let rounds = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
     for (index, (what, _)) in pairs.iter().enumerate() {
         let [_, rate, _] = quartiles(rounds.iter().map(|round| round[index]).collect());

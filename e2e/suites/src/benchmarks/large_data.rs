@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::backups::discard;
 use super::{LONG, await_votes, show, timed};
-use crate::harness::{Cluster, World, eventually, within};
+use crate::harness::{Cluster, World, eventually};
 
 crate::runner::cases! {
     shared: [],
@@ -32,7 +32,7 @@ fn on_this_release(world: &World) -> Result<()> {
         await_votes();
         await_rewrites(&cluster)?;
         let (time, pause) =
-            writer.pause_during(|| timed(|| change().and_then(|()| await_ready(&cluster))))?;
+            writer.pause_during(|| timed(|| change().and_then(|()| cluster.ready_within(LONG))))?;
         println!("        {what}: {time:.1?}, with a longest pause of {pause:.2?}");
         anyhow::Ok(())
     };
@@ -56,19 +56,11 @@ fn on_this_release(world: &World) -> Result<()> {
 
     let copy = Cluster { world, name: "copy".to_owned() };
     let spec = json!({"shards": 1, "persistence": {"size": "20Gi"}, "bootstrap": {"backup": {"name": "large"}}});
-    let time = timed(|| copy.apply(spec).and_then(|()| await_ready(&copy)))?;
+    let time = timed(|| copy.apply(spec).and_then(|()| copy.ready_within(LONG)))?;
     println!("        restore: {time:.1?}");
     ensure!(copy.status()?.restored_keys >= Some(KEYS.try_into()?), "keys are gone");
     discard(world, "copy")?;
     floors(world)
-}
-
-fn await_ready(cluster: &Cluster) -> Result<()> {
-    within(LONG, || {
-        let ready = cluster.condition("Ready")?;
-        ensure!(ready.status == "True", "{}: {}", ready.reason, ready.message);
-        Ok(())
-    })
 }
 
 /// So that each change begins on an idle machine.

@@ -40,11 +40,7 @@ fn replicas_join_forty_shards(world: &World) -> Result<()> {
 fn await_ready_and_never_stalled(cluster: &Cluster) -> Result<()> {
     within(LONG, || match cluster.condition("Stalled") {
         Ok(stalled) => Ok(Err(anyhow::anyhow!("{}: {}", stalled.reason, stalled.message))),
-        Err(_) => {
-            let ready = cluster.condition("Ready")?;
-            ensure!(ready.status == "True", "{}: {}", ready.reason, ready.message);
-            Ok(Ok(()))
-        }
+        Err(_) => cluster.is_ready().map(Ok),
     })?
 }
 

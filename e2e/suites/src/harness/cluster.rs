@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -9,7 +10,7 @@ use valkey_operator_api::{
 };
 use valkey_topology::{ClusterNodes, Slot};
 
-use super::{World, Writer, eventually, mentions};
+use super::{World, Writer, eventually, mentions, within};
 
 /// One `ValkeyCluster`.
 pub struct Cluster<'a> {
@@ -105,6 +106,17 @@ impl Cluster<'_> {
 
     pub fn ready(&self) -> Result<()> {
         self.expect("Ready", "Healthy", &[])
+    }
+
+    /// For work that takes minutes.
+    pub fn ready_within(&self, limit: Duration) -> Result<()> {
+        within(limit, || self.is_ready())
+    }
+
+    pub fn is_ready(&self) -> Result<()> {
+        let ready = self.condition("Ready")?;
+        ensure!(ready.status == "True", "{}: {}", ready.reason, ready.message);
+        Ok(())
     }
 
     /// Cuts short the time that clients have to take up a new password or CA. A case that began
