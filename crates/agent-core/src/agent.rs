@@ -61,7 +61,6 @@ impl Agent {
             stall_noticed_at: None,
             primary_noticed_at: None,
             has_terminated_server: false,
-            has_skipped_load_in_vain: false,
             effects: Vec::new(),
         };
         Self {
@@ -244,7 +243,8 @@ impl Agent {
             cause.clone_into(&mut ended.cause);
         }
         tracing::warn!("{}", ended.cause);
-        context.has_skipped_load_in_vain = std::mem::take(&mut context.status.has_unloaded_files);
+        context.status.has_skipped_load_in_vain =
+            std::mem::take(&mut context.status.has_unloaded_files);
         context.enter(Phase::Deciding, Some(ended.cause.clone()));
         context.set_unready(Some(NotReady::NotRunning));
         let ran_well = context.since(monitor.started_at()) > HEALTHY_RUN;

@@ -30,8 +30,6 @@ pub struct Context {
     pub stall_noticed_at: Option<Duration>,
     pub primary_noticed_at: Option<Duration>,
     pub has_terminated_server: bool,
-    /// Whether the last run of the server ended without the full sync that it was started for.
-    pub has_skipped_load_in_vain: bool,
     pub effects: Vec<Effect>,
 }
 

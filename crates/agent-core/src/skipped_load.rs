@@ -44,7 +44,7 @@ impl SkippedLoad {
             && config.has_volume
             && config.settings.uses_aof()
             && config.node.source.is_none()
-            && !context.has_skipped_load_in_vain
+            && !context.status.has_skipped_load_in_vain
     }
 
     /// The primary must have on its own disk whatever is on ours.

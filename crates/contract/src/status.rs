@@ -36,6 +36,8 @@ pub struct AgentStatus {
     pub damaged: bool,
     /// Whether the server was started without its append-only file, and has yet to replace that by a full sync.
     pub has_unloaded_files: bool,
+    /// Whether the server before this one ended like that. An answer that was read a moment ago may be its.
+    pub has_skipped_load_in_vain: bool,
     /// Whether replicas may copy from this server.
     #[serde(rename = "admitted")]
     pub serves_replicas: bool,

@@ -155,8 +155,9 @@ async fn run_scope(
         domain = context.cache.operator.cluster_domain,
         "watching"
     );
-    let reconcile = |resource, context| reconcile(resource, context, clusters.clone());
     let (context, stored) = (Arc::new(context), store.clone());
+    let reconcile =
+        |resource, context| reconcile(resource, context, clusters.clone(), stored.clone());
     let of_backup = |backup: Arc<GuardedBackup>, context| {
         let span = tracing::info_span!(
             "backup",
@@ -200,6 +201,7 @@ async fn reconcile(
     resource: Arc<Guarded>,
     context: Arc<Context>,
     clusters: Arc<Clusters>,
+    stored: Store<Guarded>,
 ) -> Result<Action, Infallible> {
     let key = ObjectRef::from_obj(resource.as_ref());
     let (tracked, ended_pods, has_changed) = {
@@ -217,7 +219,12 @@ async fn reconcile(
     let ended = move || std::mem::take(&mut *lock(&ended_pods));
     let pause =
         pass::run(&context, &resource, &mut tracked, has_changed, &ended).instrument(span).await;
-    if let Some(entry) = lock(&clusters.0).get_mut(&key) {
+    let mut clusters = lock(&clusters.0);
+    // It may have gone just before its entry was made, and would keep its place in a queue.
+    if stored.get(&key).is_none() {
+        clusters.remove(&key);
+    }
+    if let Some(entry) = clusters.get_mut(&key) {
         if let Some(samples) = tracked.samples.take() {
             context.metrics.set(key, samples);
         }

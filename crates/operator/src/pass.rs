@@ -76,14 +76,16 @@ impl Tracked {
     }
 
     /// A cluster that has formed and been looked at is observed without a turn, and without a request.
+    /// So is one that has changed and may need a failover.
     fn queue_before_observing<'a>(
         &self,
         queues: &'a Queues,
         cluster: &ValkeyCluster,
+        has_changed: bool,
     ) -> Option<&'a Queue> {
         match self.reporter.is_formed(cluster) {
             true if self.has_looked => None,
-            true if cluster.spec.replicas > 0 => Some(&queues.first_looks),
+            true if cluster.spec.replicas > 0 => (!has_changed).then_some(&queues.first_looks),
             _ => Some(&queues.routine),
         }
     }
@@ -124,7 +126,9 @@ pub async fn run(
         _ if resource.meta().deletion_timestamp.is_some() => return backoff(u32::MAX),
         Err(unreadable) => Err(ReconcileFailure::Unreadable(unreadable.error.to_string())),
         Ok(cluster) => {
-            if let Some(queue) = tracked.queue_before_observing(&context.queues, cluster) {
+            if let Some(queue) =
+                tracked.queue_before_observing(&context.queues, cluster, has_changed)
+            {
                 turn = turn.or_else(|| tracked.place.ask(queue, wake()));
                 if turn.is_none() {
                     return AWAITING_TURN;
@@ -195,7 +199,7 @@ async fn reconcile(
     if pass.has_steps_that_can_wait() && turn.is_none() {
         turn = tracked.place.ask(&context.queues.routine, wake(context, cluster.meta()));
         if turn.is_none() {
-            pass.postpone();
+            tracked.reconciler.postpone(&mut pass);
         }
     }
 

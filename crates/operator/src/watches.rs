@@ -5,6 +5,7 @@ mod slim;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
 use futures::{StreamExt, TryFutureExt};
@@ -28,6 +29,9 @@ use valkey_operator_resources::foreign::{Certificate, PodMonitor};
 use crate::kubernetes::{Guarded, GuardedBackup, Namespaced, call, scoped};
 
 pub type ClusterRef = ObjectRef<Guarded>;
+
+/// How soon a kind that is not installed is asked for again.
+const KIND_NOT_INSTALLED: Duration = Duration::from_secs(15);
 
 pub struct Caches {
     pub nodes: Store<Node>,
@@ -266,10 +270,11 @@ fn mirror<K: Mirrored>(
         while let Some(event) = events.next().await {
             let mut event = match event {
                 Ok(event) => event,
-                // That kind is not installed.
+                // The watcher's own back-off starts again with each list.
                 Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
                     if status.code == 404 =>
                 {
+                    tokio::time::sleep(KIND_NOT_INSTALLED).await;
                     continue;
                 }
                 Err(error) => {

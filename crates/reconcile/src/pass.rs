@@ -97,10 +97,22 @@ impl Reconciler {
         let due: Vec<_> =
             self.retries.due(&plan, facts.generation, facts.now).into_iter().cloned().collect();
 
+        let pass = Pass { facts, plan, due, is_postponed: false };
+        self.remember(&pass);
+        Some(pass)
+    }
+
+    /// Leaves the steps that can wait to a later reconcile.
+    pub fn postpone(&mut self, pass: &mut Pass) {
+        pass.due.retain(|planned| !planned.step.can_wait());
+        pass.is_postponed = true;
+        self.remember(pass);
+    }
+
+    fn remember(&mut self, Pass { facts, due, .. }: &Pass) {
         self.history = facts.history.clone();
-        forget_old_pods(&mut self.history, &facts);
-        due.iter().for_each(|planned| note_attempt(&mut self.history, &facts, &planned.step));
-        Some(Pass { facts, plan, due, is_postponed: false })
+        forget_old_pods(&mut self.history, facts);
+        due.iter().for_each(|planned| note_attempt(&mut self.history, facts, &planned.step));
     }
 
     /// `now` is on the snapshot's clock.
@@ -164,12 +176,6 @@ impl Pass {
             && !facts.is_hibernating()
             && facts.voting_shards().any(|shard| facts.primary(shard).is_none());
         !has_outage && self.due.iter().any(|planned| planned.step.can_wait())
-    }
-
-    /// Leaves those steps to a later reconcile.
-    pub fn postpone(&mut self) {
-        self.due.retain(|planned| !planned.step.can_wait());
-        self.is_postponed = true;
     }
 
     /// The due steps, in sequences that run side by side. Each stops at its first failure.

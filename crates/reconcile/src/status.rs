@@ -15,6 +15,7 @@ use valkey_operator_plan::Finding;
 use valkey_operator_resources::keyring::Restore;
 use valkey_topology::Endpoint;
 
+use crate::availability::outage;
 use crate::facts::Facts;
 use crate::step::{Plan, Step};
 
@@ -60,7 +61,8 @@ impl ReconcileFailure {
 }
 
 pub fn status(facts: &Facts, plan: &Plan, failures: &[Failure]) -> ValkeyClusterStatus {
-    if facts.is_presumed_unchanged() {
+    let refuses_writes = |shard| facts.primary(shard).is_some() && outage(facts, shard).is_some();
+    if facts.is_presumed_unchanged() && !facts.active_shards().any(refuses_writes) {
         return facts.previous.clone();
     }
     let promotions = promotions::history(facts, plan);

@@ -293,8 +293,9 @@ impl World {
 
     /// From a pool hardly larger than the cluster, so that addresses are reused all the time.
     fn free_address(&mut self) -> IpAddr {
-        let free = (1..=u8::MAX)
-            .map(|host| IpAddr::from([10, 0, 0, host]))
+        let free = (1..=u16::MAX)
+            .map(u16::to_be_bytes)
+            .map(|[high, low]| IpAddr::from([10, 0, high, low]))
             .filter(|ip| self.sandboxes.values().all(|sandbox| sandbox.ip != Some(*ip)));
         let free: Vec<_> = free.take(3).collect();
         free[self.rng.kubernetes.usize(..free.len())]

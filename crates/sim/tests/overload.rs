@@ -80,6 +80,23 @@ fn nobody_joins_while_the_members_do_not_hear_each_other_unless_their_path_is_bl
 }
 
 #[test]
+fn one_blocked_member_does_not_lift_the_limit_on_joins() {
+    let mut snapshot = with_new_replicas(20);
+    let (blocked, known) =
+        (view(primary(&mut snapshot, 0)).id(), view(primary(&mut snapshot, 1)).myself().clone());
+    views(&mut snapshot)
+        .for_each(|view| edit_entries(view, |entry| entry.connected = entry.id != blocked));
+    wait(&mut snapshot, 60);
+    for shard in 0..13 {
+        let joined = view(replica(&mut snapshot, shard));
+        joined.nodes = ClusterNodes::new(joined.myself().clone(), vec![known.clone()]);
+        joined.info.current_epoch = 1;
+    }
+    assert!(joining(&snapshot) <= 13);
+    assert_plan_says(&snapshot, "joins once the pods before it have");
+}
+
+#[test]
 fn the_node_timeout_follows_the_pods_that_are_wanted_or_still_there() {
     let mut snapshot = formed(1);
     let mut timeout = |spec, observed_pods| {
@@ -135,7 +152,8 @@ fn late_answers_change_no_status_and_blame_no_network() {
 
 #[test]
 fn any_evidence_beside_a_late_answer_is_reported_at_once() {
-    let evidence: [fn(&mut Snapshot); 5] = [
+    let evidence: [fn(&mut Snapshot); 6] = [
+        |it| view(primary(it, 1)).info.out_of_memory = true,
         |it| primary(it, 0).is_slow = false,
         |it| pod(primary(it, 0)).ready = false,
         |it| edit_entries(view(primary(it, 1)), |entry| entry.liveness = Liveness::Suspected),
@@ -188,12 +206,27 @@ fn only_steps_that_no_failover_needs_are_postponed() {
     let pass_of = |it: &Snapshot| Reconciler::default().plan(&pipeline(), it.clone(), []).unwrap();
     let mut pass = pass_of(&snapshot);
     assert!(pass.has_steps_that_can_wait());
-    pass.postpone();
+    Reconciler::default().postpone(&mut pass);
     let left: Vec<_> = pass.due.iter().map(|planned| planned.step.to_string()).collect();
     assert!(matches!(&left[..], [step] if step.contains("write without a replica")), "{left:?}");
 
     stop(primary(&mut snapshot, 0));
     assert!(!pass_of(&snapshot).has_steps_that_can_wait());
+}
+
+#[test]
+fn a_pod_whose_removal_is_postponed_does_not_count_as_terminating() {
+    let (mut snapshot, mut reconciler) = (formed(2), Reconciler::default());
+    edit_spec(&mut snapshot, json!({"replicas": 0}));
+    let mut pass = reconciler.plan(&pipeline(), snapshot.clone(), []).unwrap();
+    assert!(
+        pass.due.iter().any(|planned| matches!(planned.step, Step::Resize { .. })),
+        "{}",
+        pass.plan
+    );
+    reconciler.postpone(&mut pass);
+    let next = reconciler.plan(&pipeline(), snapshot, []).unwrap();
+    assert!(next.facts.members().all(|member| !member.pod.as_ref().unwrap().terminating));
 }
 
 #[test]
@@ -260,6 +293,13 @@ fn no_empty_server_is_promoted_beside_files_that_its_agent_has_yet_to_load() {
     assert_plan_says(&snapshot, "FAILOVER");
     agent(replica(&mut snapshot, 0)).has_unloaded_files = true;
     assert_plan_lacks(&snapshot, "FAILOVER");
+    assert_plan_says(&snapshot, "until it has loaded its files");
+
+    // The server answered just before its agent killed it, and the agent just after.
+    let returning = replica(&mut snapshot, 0);
+    (view(returning).info.keys, view(returning).info.persistence.aof) = (0, false);
+    (agent(returning).has_unloaded_files, agent(returning).has_skipped_load_in_vain) =
+        (false, true);
     assert_plan_says(&snapshot, "until it has loaded its files");
 }
 

@@ -27,7 +27,7 @@ impl Monitor {
                 context.emit(Effect::SaveState);
             }
             Some(Progress::GivenUp) => {
-                return self.kill(context, "its full sync has not come, so it loads its own files");
+                return self.kill(context, "it has no copy of the primary that it started beside, so it loads its own files");
             }
             Some(Progress::Waiting) | None => {}
         }

@@ -67,5 +67,6 @@ fn the_file_is_loaded_after_all_if_no_copy_of_its_primary_comes() {
         pod.exit(false);
         pod.wait(1000);
         assert!(pod.did("StartServer") && !pod.did(STARTS_EMPTY), "{state}");
+        assert!(pod.status().has_skipped_load_in_vain && !pod.status().has_unloaded_files);
     }
 }

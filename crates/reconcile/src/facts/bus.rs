@@ -84,14 +84,17 @@ impl Facts {
         if unmet.is_empty() {
             return BTreeSet::new();
         }
-        // A path that is blocked is no work in progress.
+        // Between two members that have long missed someone, a path is blocked and no work is in progress.
         let blocked_after = self.bus_timeout();
-        let working =
-            admitted.iter().filter(|(id, _)| self.unheard_for(*id, blocked_after).is_none());
-        let working: Vec<_> = working.map(|(_, view)| *view).collect();
-        let unheard_by =
-            |ours: &&NodeView| working.iter().filter(|theirs| is_unheard(ours, theirs)).count();
-        let (mut links, mut size) = (working.iter().map(unheard_by).sum::<usize>(), admitted.len());
+        let admitted: Vec<_> = (admitted.into_iter())
+            .map(|(id, view)| (view, self.unheard_for(id, blocked_after).is_some()))
+            .collect();
+        let being_made_by = |&(ours, we_are_blocked): &(&NodeView, bool)| {
+            let others = admitted.iter().filter(|(_, is_blocked)| !(we_are_blocked && *is_blocked));
+            others.filter(|(theirs, _)| is_unheard(ours, theirs)).count()
+        };
+        let (mut links, mut size) =
+            (admitted.iter().map(being_made_by).sum::<usize>(), admitted.len());
         let most = self.most_links_being_made();
         let has_room = |_: &(MemberId, &NodeView)| {
             (links, size) = (links + 2 * size, size + 1);

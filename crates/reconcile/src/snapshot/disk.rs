@@ -22,9 +22,12 @@ impl Member {
 
     /// Whether its volume has data that its server was started without. Its agent loads that unless a full sync comes.
     pub(crate) fn has_unloaded_files(&self) -> bool {
+        let looks_unloaded = self.view().is_some_and(DataState::may_be_unloaded_by);
         match &self.agent {
-            Some(agent) => agent.has_unloaded_files,
-            None => self.has_volume() && self.view().is_some_and(DataState::may_be_unloaded_by),
+            Some(agent) => {
+                agent.has_unloaded_files || (agent.has_skipped_load_in_vain && looks_unloaded)
+            }
+            None => self.has_volume() && looks_unloaded,
         }
     }
 
