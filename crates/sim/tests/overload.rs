@@ -86,13 +86,16 @@ fn one_blocked_member_does_not_lift_the_limit_on_joins() {
         (view(primary(&mut snapshot, 0)).id(), view(primary(&mut snapshot, 1)).myself().clone());
     views(&mut snapshot)
         .for_each(|view| edit_entries(view, |entry| entry.connected = entry.id != blocked));
+    // The replicas come up only once that has lasted.
+    (0..20).for_each(|shard| view(replica(&mut snapshot, shard)).info.loading = Some(0));
     wait(&mut snapshot, 60);
+    views(&mut snapshot).for_each(|view| view.info.loading = None);
     for shard in 0..13 {
         let joined = view(replica(&mut snapshot, shard));
         joined.nodes = ClusterNodes::new(joined.myself().clone(), vec![known.clone()]);
         joined.info.current_epoch = 1;
     }
-    assert!(joining(&snapshot) <= 13);
+    assert_eq!(joining(&snapshot), 13);
     assert_plan_says(&snapshot, "joins once the pods before it have");
 }
 
