@@ -11,7 +11,7 @@ use crate::config::{Config, Now};
 use crate::context::Context;
 use crate::data_files::DataFiles;
 use crate::effect::Effect;
-use crate::event::{Event, Exit};
+use crate::event::{Damage, Event, Exit};
 use crate::forwarding::Forwarding;
 use crate::linger::Linger;
 use crate::monitor::{HEALTHY_RUN, Monitor, NotReady};
@@ -243,6 +243,8 @@ impl Agent {
             cause.clone_into(&mut ended.cause);
         }
         tracing::warn!("{}", ended.cause);
+        // It has read no data file, so its complaints were about its sync.
+        ended.damage.take_if(|it| context.status.has_unloaded_files && *it != Damage::NodesFile);
         context.status.has_skipped_load_in_vain =
             std::mem::take(&mut context.status.has_unloaded_files);
         context.enter(Phase::Deciding, Some(ended.cause.clone()));

@@ -71,6 +71,9 @@ impl SkippedLoad {
         loading.differ("save", "", usual("save", ""));
         let diskless = "repl-diskless-load";
         loading.differ(diskless, "on-empty-db", usual(diskless, "disabled"));
+        // It answers only after each such amount, and would look stalled while a slow primary sends 2 MiB.
+        let interval = "loading-process-events-interval-bytes";
+        loading.differ(interval, "65536", usual(interval, "2097152"));
         loading
     }
 

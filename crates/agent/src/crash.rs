@@ -22,6 +22,8 @@ const DATA: &[&str] = &[
 ];
 /// Sound files that this server cannot use. Another image or setting can, so they stay where they are.
 const NOT_DAMAGE: &[&str] = &["Unknown command", "module", "databases"];
+/// A full sync that is cut off reads like a damaged file, and the server lives on.
+const BROKEN_SYNC: &[&str] = &["Failure loading rdb format from socket"];
 const NEWER_FORMAT: &[&str] = &["Can't handle RDB format version"];
 /// What Valkey 8 says to the files of Valkey 9, and any version to a damaged header.
 const UNKNOWN_HEADER: &[&str] = &["Wrong signature trying to load DB", ".base.rdb: make a backup"];
@@ -35,7 +37,7 @@ pub fn damage(last_lines: &[String], has_valkey_9_header: bool) -> Option<Damage
     } else if mentions(NEWER_FORMAT) || (has_valkey_9_header && mentions(UNKNOWN_HEADER)) {
         Some(Damage::NewerFormat)
     } else {
-        (mentions(DATA) && !mentions(NOT_DAMAGE)).then_some(Damage::Data)
+        (mentions(DATA) && !mentions(NOT_DAMAGE) && !mentions(BROKEN_SYNC)).then_some(Damage::Data)
     }
 }
 
@@ -98,6 +100,16 @@ mod tests {
             (damage(&unsigned, true), damage(&unsigned, false)),
             (Some(Damage::NewerFormat), Some(Damage::Data))
         );
+    }
+
+    #[test]
+    fn a_full_sync_that_was_cut_off_says_nothing_about_the_files() {
+        let lines = log(&[
+            "# Short read or OOM loading DB. Unrecoverable error, aborting now.",
+            "# Internal error in RDB reading offset 0, function at rdb.c:3600 -> Unexpected EOF reading RDB file. \
+             Failure loading rdb format from socket, assuming connection error, resuming operation.",
+        ]);
+        assert_eq!(damage(&lines, true), None);
     }
 
     #[test]

@@ -263,10 +263,14 @@ impl Pod {
     }
 
     fn exit(&mut self, succeeded: bool) {
+        self.exit_with(succeeded, None);
+    }
+
+    fn exit_with(&mut self, succeeded: bool, damage: Option<valkey_operator_agent_core::Damage>) {
         self.effects.clear();
         let exit = Exit {
             succeeded,
-            damage: None,
+            damage,
             lacked_databases: false,
             cause: "it ended".into(),
             files: self.files,

@@ -1,6 +1,6 @@
 //! A returning replica with a large append-only file.
 
-use valkey_operator_agent_core::LARGE_AOF_BYTES;
+use valkey_operator_agent_core::{Damage, LARGE_AOF_BYTES};
 
 use super::*;
 
@@ -64,8 +64,9 @@ fn the_file_is_loaded_after_all_if_no_copy_of_its_primary_comes() {
         pod.server = standalone(&format!("{state} {EMPTY}"));
         pod.wait(wait);
         assert!(pod.did("KillServer") && !pod.settings.contains_key("appendonly"), "{state}");
-        pod.exit(false);
+        pod.exit_with(false, Some(Damage::Data));
         pod.wait(1000);
+        assert!(!pod.did("SetAside([AppendOnly, Snapshot") && !pod.status().damaged, "{state}");
         assert!(pod.did("StartServer") && !pod.did(STARTS_EMPTY), "{state}");
         assert!(pod.status().has_skipped_load_in_vain && !pod.status().has_unloaded_files);
     }

@@ -1,6 +1,6 @@
 //! Volumes are added, grown, kept and adopted.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::VALKEY_IMAGES;
@@ -15,6 +15,7 @@ crate::runner::cases! {
         kept_volumes_are_adopted_by_any_layout,
         a_large_file_is_left_unread_in_cluster_mode,
         a_large_file_is_left_unread_in_replication_mode,
+        an_unread_file_is_loaded_when_the_primary_loses_its_volume,
     ],
     alone: [],
 }
@@ -54,6 +55,31 @@ fn a_large_file_is_left_unread(world: &World, mode: &str, image: &str) -> Result
     cluster.switch_to(&primary)?;
     survives_losing_every_pod(&cluster)?;
     writer.lost_only_last_writes()
+}
+
+fn an_unread_file_is_loaded_when_the_primary_loses_its_volume(world: &World) -> Result<()> {
+    // The delay stretches the full sync to about 40 s.
+    let config = json!({"auto-aof-rewrite-percentage": 0, "rdb-key-save-delay": 1});
+    let spec = json!({"shards": 1, "persistence": {"size": "1Gi"}, "config": config});
+    let (cluster, writer) = world.busy_cluster(spec)?;
+    writer.preload(700_000)?;
+    let (primary, replica) = (cluster.primary(0)?, cluster.replica(0)?);
+    let offset = cluster.info(&primary, "master_repl_offset")?.parse::<u64>()?;
+    eventually(|| {
+        ensure!(cluster.info(&replica, "master_repl_offset")?.parse::<u64>()? >= offset, "it lags");
+        Ok(())
+    })?;
+    world.recreate(&["pod", &replica])?;
+    eventually(|| mentions(&cluster.info(&replica, "master_sync_in_progress")?, &["1"]))?;
+    cluster.expect("Reconciling", "Loading", &["10% of about"])?;
+
+    world.kubectl(&["delete", "pvc", &format!("data-{primary}"), "--wait=false"])?;
+    world.recreate(&["pod", &primary])?;
+    cluster.patch(json!({"config": {"rdb-key-save-delay": 0}}))?;
+    cluster.whole()?;
+    let lost = writer.lost()?;
+    ensure!(lost.preloaded == 0, "keys are gone: {lost:?}");
+    Ok(())
 }
 
 fn persistence_is_added_and_removed(world: &World) -> Result<()> {
