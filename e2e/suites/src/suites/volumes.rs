@@ -74,7 +74,10 @@ fn an_unread_file_is_loaded_when_the_primary_loses_its_volume(world: &World) -> 
     cluster.expect("Reconciling", "Loading", &["10% of about"])?;
 
     world.kubectl(&["delete", "pvc", &format!("data-{primary}"), "--wait=false"])?;
-    world.recreate(&["pod", &primary])?;
+    // With its usual grace period, it would wait for the copy.
+    world.kubectl(&["delete", "pod", &primary, "--grace-period=1", "--wait=false"])?;
+    let log = || world.kubectl(&["logs", &replica, "-c", "valkey"]);
+    eventually(|| mentions(&log()?, &["from socket", "loads its own files"]))?;
     cluster.patch(json!({"config": {"rdb-key-save-delay": 0}}))?;
     cluster.whole()?;
     let lost = writer.lost()?;
