@@ -49,7 +49,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A Valkey, sharded or not. Applications connect through the Service and the Secret that have this resource's name.
+        description: A Valkey deployment, sharded or not. Applications connect through the Service and the Secret that have this resource's name.
         properties:
           spec:
             description: The Valkey cluster that you want.
@@ -68,7 +68,7 @@ spec:
                 nullable: true
                 type: string
               auth:
-                description: How clients sign in. By default the operator generates a password.
+                description: How clients authenticate. By default the operator generates a password.
                 nullable: true
                 properties:
                   anonymous:
@@ -103,7 +103,7 @@ spec:
                         maxItems: 64
                         type: array
                       preset:
-                        description: As in `users`, like the other fields.
+                        description: '`ReadWrite` or `ReadOnly`, with the same meaning as in `users`.'
                         enum:
                         - ReadWrite
                         - ReadOnly
@@ -112,7 +112,7 @@ spec:
                         type: string
                     type: object
                   disableDefaultUser:
-                    description: Turns the default user off and closes its connections, so that only `users` can sign in.
+                    description: Turns the default user off and closes its connections, so that only `users` can connect.
                     type: boolean
                   overlapSeconds:
                     description: |-
@@ -157,7 +157,7 @@ spec:
                     nullable: true
                     properties:
                       max:
-                        description: 'The most replicas that each shard gets: 1 to 5. The least is `spec.replicas`.'
+                        description: 'The maximum number of replicas for each shard: 1 to 5. The minimum is `spec.replicas`.'
                         format: uint8
                         maximum: 5.0
                         minimum: 1.0
@@ -170,7 +170,9 @@ spec:
                     nullable: true
                     properties:
                       max:
-                        description: 'The most shards: 1 to 100. The least is `spec.shards`. Lowering it removes those beyond it.'
+                        description: |-
+                          The maximum number of shards: 1 to 100. The minimum is `spec.shards`. Lowering it removes
+                          those beyond it.
                         format: uint16
                         maximum: 100.0
                         minimum: 1.0
@@ -190,7 +192,7 @@ spec:
                     nullable: true
                     properties:
                       max:
-                        description: The largest size of a volume, such as `64Gi`. The least is `spec.persistence.size`.
+                        description: The maximum size of a volume, such as `64Gi`. The minimum is `spec.persistence.size`.
                         maxLength: 32
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -239,7 +241,7 @@ spec:
                         - container
                         type: object
                       claim:
-                        description: A PersistentVolumeClaim in this namespace.
+                        description: A PVC in this namespace.
                         nullable: true
                         properties:
                           name:
@@ -280,7 +282,9 @@ spec:
                         - bucket
                         type: object
                       path:
-                        description: A folder there, such as `backups/valkey`. The default is the top.
+                        description: |-
+                          A folder in that bucket, container or PVC, such as `backups/valkey`. The default is its
+                          root.
                         maxLength: 700
                         pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
                         type: string
@@ -317,7 +321,7 @@ spec:
                         - bucket
                         type: object
                       serviceAccountName:
-                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity is used.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -333,8 +337,8 @@ spec:
                       rule: '!(has(self.claim) && has(self.credentialsSecret))'
                   drillSchedule:
                     description: |-
-                      When to restore the newest backup into a scratch server, to prove that it can be: five cron fields in UTC,
-                      or `@weekly`. The first drill runs once there is a backup.
+                      When to restore the newest backup into a temporary server as a test: five cron fields in
+                      UTC, or `@weekly`. The first drill runs once there is a backup.
                     maxLength: 128
                     minLength: 1
                     nullable: true
@@ -348,8 +352,8 @@ spec:
                     type: integer
                   schedule:
                     description: |-
-                      When to take one: five cron fields in UTC, such as `0 3 * * *`, or `@daily`. The first is taken at
-                      once. One that is missed is made up for, and none starts while another runs.
+                      When to take a backup: five cron fields in UTC, such as `0 3 * * *`, or `@daily`. The first
+                      is taken at once. One that is missed is made up for, and none starts while another runs.
                     maxLength: 128
                     minLength: 1
                     nullable: true
@@ -362,8 +366,8 @@ spec:
                   rule: '!has(self.keep) || has(self.schedule)'
               bootstrap:
                 description: |-
-                  Starts a new cluster from a backup. Nobody can sign in until all of it is there. A cluster that has
-                  data, or finds its old volumes, is never overwritten.
+                  Starts a new cluster from a backup. Clients cannot connect until the restore is complete. A
+                  cluster that has data, or finds its old volumes, is never overwritten.
                 nullable: true
                 properties:
                   backup:
@@ -417,7 +421,7 @@ spec:
                         - container
                         type: object
                       claim:
-                        description: A PersistentVolumeClaim in this namespace.
+                        description: A PVC in this namespace.
                         nullable: true
                         properties:
                           name:
@@ -458,7 +462,9 @@ spec:
                         - bucket
                         type: object
                       path:
-                        description: A folder there, such as `backups/valkey`. The default is the top.
+                        description: |-
+                          A folder in that bucket, container or PVC, such as `backups/valkey`. The default is its
+                          root.
                         maxLength: 700
                         pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
                         type: string
@@ -495,7 +501,7 @@ spec:
                         - bucket
                         type: object
                       serviceAccountName:
-                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity is used.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -517,8 +523,8 @@ spec:
                   rule: '!has(self.files) || has(self.location)'
               commonMetadata:
                 description: |-
-                  Labels and annotations for every object that the operator makes for this cluster, pods too. A change
-                  restarts nothing. Those given for one kind of object are laid over these.
+                  Labels and annotations for every object that the operator makes for this cluster, pods too.
+                  A change restarts nothing. Those given for one kind of object override these.
                 nullable: true
                 properties:
                   annotations:
@@ -547,8 +553,9 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
                   Valkey settings by name, such as `maxmemory-policy: allkeys-lru`: at most 128. Settings that
-                  the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A change is
-                  tried on a scratch server first, and applies without a restart wherever Valkey allows that.
+                  the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A
+                  change is tested on a temporary server first, and applies without a restart wherever Valkey
+                  allows that.
                 maxProperties: 128
                 type: object
               connectionSecrets:
@@ -583,15 +590,16 @@ spec:
                 type: boolean
               externalAccess:
                 description: |-
-                  Opens the client ports to the outside: a Service for each pod in mode `Cluster`, and one for the
-                  primary in mode `Replication`. Redirects then name those addresses, to inside clients too.
+                  Exposes the client ports outside Kubernetes, with a Service for each pod in mode `Cluster`,
+                  and one for the primary in mode `Replication`. Redirects then name those addresses, also for
+                  clients inside Kubernetes.
                 nullable: true
                 properties:
                   allowAnonymous:
-                    description: Publishes a cluster that asks its clients for neither a password nor a certificate.
+                    description: Exposes a cluster that asks its clients for neither a password nor a certificate.
                     type: boolean
                   allowPlaintext:
-                    description: With `tls`, publishes the plaintext port too, unless `tls.required` closes it.
+                    description: With `tls`, exposes the plaintext port too, unless `tls.required` closes it.
                     type: boolean
                   annotations:
                     additionalProperties:
@@ -662,8 +670,8 @@ spec:
                     type: string
                   loadBalancerSourceRanges:
                     description: |-
-                      The networks that a `LoadBalancer` lets in, such as `203.0.113.0/24`: at most 64. In mode `Cluster`,
-                      they must include the inside clients, which are redirected there too.
+                      The networks that a `LoadBalancer` lets in, such as `203.0.113.0/24`: at most 64. In mode
+                      `Cluster`, they must include the clients inside Kubernetes, which are redirected there too.
                     items:
                       maxLength: 43
                       pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
@@ -748,7 +756,7 @@ spec:
                       nullable: true
                       type: integer
                     sentinelPort:
-                      description: 'With `sentinel`: also answers Sentinel clients, on this port. They usually dial 26379.'
+                      description: 'With `sentinel`: also answers Sentinel clients, on this port. They usually use 26379.'
                       format: uint16
                       maximum: 65535.0
                       minimum: 1.0
@@ -756,8 +764,9 @@ spec:
                       type: integer
                     to:
                       description: |-
-                        In mode `Replication`, where it leads: to the `Primary`, which is the default, to the `Replicas`
-                        as the read Service does, or to `AnyPod` that is ready, which suits Sentinel clients.
+                        In mode `Replication`, where it routes: to the `Primary`, which is the default, to the
+                        `Replicas` as the read Service does, or to `AnyPod` that is ready, which suits Sentinel
+                        clients.
                       enum:
                       - Primary
                       - Replicas
@@ -782,8 +791,9 @@ spec:
                 type: boolean
               follow:
                 description: |-
-                  Makes this a read-only copy of an outside Redis or Valkey, sharded or not. Removing it makes the
-                  copy writable. Keys that are already here are overwritten only on the request `accept-loss`.
+                  Makes this a read-only copy of another Redis or Valkey, sharded or not. Removing it makes
+                  the copy writable. Keys that are already here are overwritten only on the request
+                  `accept-loss`.
                 nullable: true
                 properties:
                   host:
@@ -861,8 +871,9 @@ spec:
                     type: string
                   username:
                     description: |-
-                      The user to sign in as, if not the default one. It needs `+psync +replconf +ping +info`, for a cluster
-                      `+cluster|slots +cluster|nodes`, and for a cut-over that compares the keys `+@read ~*`.
+                      The user to authenticate as, if not the default one. It needs `+psync +replconf +ping
+                      +info`, for a cluster `+cluster|slots +cluster|nodes`, and for a cut-over that compares the
+                      keys `+@read +select ~*`.
                     maxLength: 128
                     minLength: 1
                     nullable: true
@@ -878,9 +889,9 @@ spec:
                 type: boolean
               image:
                 description: |-
-                  The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is chosen
-                  when the resource is created, and upgrading the operator does not change it. A change restarts
-                  the pods in turn. Going back to a version that cannot read the data is refused.
+                  The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is
+                  chosen when the resource is created, and upgrading the operator does not change it. A change
+                  starts a rolling update. Going back to a version that cannot read the data is refused.
                 maxLength: 512
                 minLength: 1
                 nullable: true
@@ -889,7 +900,9 @@ spec:
                 - message: an image reference holds no white space
                   rule: '!self.matches(''[[:space:]]'')'
               jobs:
-                description: For the Jobs that back up, restore and copy, and their pods. It is laid over the same fields of `pod`.
+                description: |-
+                  Options for the Jobs that back up, restore and copy, and their pods. It overrides the same
+                  fields of `pod`.
                 nullable: true
                 properties:
                   annotations:
@@ -903,8 +916,8 @@ spec:
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
                   containerSecurityContext:
                     description: |-
-                      Laid over the default of each container that the operator adds, which has a read-only root and no
-                      capabilities.
+                      The security context of each container that the operator adds. It is merged over the
+                      default, which has a read-only root and no capabilities.
                     nullable: true
                     properties:
                       allowPrivilegeEscalation:
@@ -1018,8 +1031,8 @@ spec:
                     type: string
                   securityContext:
                     description: |-
-                      Laid over the default, which passes the `restricted` Pod Security level with user, group and
-                      `fsGroup` 999. Any user ID works.
+                      The pod's security context. It is merged over the default, which meets the `restricted` Pod
+                      Security level with user, group and `fsGroup` 999. Any user ID works.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -1169,9 +1182,9 @@ spec:
               mode:
                 default: Cluster
                 description: |-
-                  `Cluster`, the default, splits the keys over shards and needs cluster-aware clients. `Replication`
-                  runs with cluster mode off: the Service with this resource's name leads to the primary, and the one
-                  that ends in `-read` to its replicas. It cannot be changed.
+                  `Cluster`, the default, splits the keys over shards and needs cluster-aware clients.
+                  `Replication` runs with cluster mode off: the Service with this resource's name routes to
+                  the primary, and the one that ends in `-read` to its replicas. It cannot be changed.
                 enum:
                 - Cluster
                 - Replication
@@ -1287,7 +1300,9 @@ spec:
                     nullable: true
                     type: array
                   scrapers:
-                    description: Likewise for the port of `metrics`. The default is every pod in any namespace.
+                    description: |-
+                      Who may reach the port of `metrics`, in the same form. The default is every pod in any
+                      namespace.
                     items:
                       properties:
                         ipBlock:
@@ -1359,8 +1374,8 @@ spec:
                 type: boolean
               persistence:
                 description: |-
-                  Gives each pod a volume with an append-only file. Without it, data lives in memory alone.
-                  It can be added to a running cluster.
+                  Gives each pod a volume with an append-only file. Without it, the data is in memory only. It
+                  can be added to a running cluster.
                 nullable: true
                 properties:
                   annotations:
@@ -1389,7 +1404,7 @@ spec:
                     - message: the operator sets valkey-operator.rs/* and app.kubernetes.io/name, instance and managed-by
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/') && !(k in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
                   retention:
-                    description: What becomes of volumes that are no longer needed. By default they are kept.
+                    description: What happens to PVCs that are no longer needed. By default they are kept.
                     nullable: true
                     properties:
                       whenDeleted:
@@ -1424,8 +1439,8 @@ spec:
                       rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1Mi')) >= 0
                   storageClassName:
                     description: |-
-                      The StorageClass of the volumes. The default is the cluster's default class. A change applies to
-                      new volumes; rebuild a member to replace its own.
+                      The StorageClass of the volumes. The default is the cluster's default class. A change
+                      applies to new volumes; rebuild a pod to replace its own.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -1433,7 +1448,7 @@ spec:
                 - size
                 type: object
               pod:
-                description: Additions to each pod. A change restarts the pods in turn.
+                description: Additions to each pod. A change starts a rolling update.
                 nullable: true
                 properties:
                   agentImage:
@@ -1455,8 +1470,8 @@ spec:
                       rule: self.all(k, !k.startsWith('valkey-operator.rs/'))
                   containerSecurityContext:
                     description: |-
-                      Laid over the default of each container that the operator adds, which has a read-only root and no
-                      capabilities.
+                      The security context of each container that the operator adds. It is merged over the
+                      default, which has a read-only root and no capabilities.
                     nullable: true
                     properties:
                       allowPrivilegeEscalation:
@@ -2136,10 +2151,8 @@ spec:
                   imagePullSecrets:
                     description: Secrets in this namespace for pulling the server and agent images.
                     items:
-                      description: LocalObjectReference contains enough information to let you locate the referenced object inside the same namespace.
                       properties:
                         name:
-                          description: 'Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names'
                           type: string
                       required:
                       - name
@@ -2802,8 +2815,8 @@ spec:
                     type: string
                   securityContext:
                     description: |-
-                      Laid over the default, which passes the `restricted` Pod Security level with user, group and
-                      `fsGroup` 999. Any user ID works.
+                      The pod's security context. It is merged over the default, which meets the `restricted` Pod
+                      Security level with user, group and `fsGroup` 999. Any user ID works.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -3773,8 +3786,9 @@ spec:
                 type: object
               restore:
                 description: |-
-                  Replaces the data with that of a backup, once for each `id`. The backup is checked first, and the present
-                  data is backed up if `backup` is set. Nobody can sign in meanwhile. The address, passwords and CA stay.
+                  Replaces the data with that of a backup, once for each `id`. The backup is checked first,
+                  and the present data is backed up if `backup` is set. Clients cannot connect meanwhile. The
+                  address, passwords and CA stay.
                 nullable: true
                 properties:
                   backup:
@@ -3836,7 +3850,7 @@ spec:
                         - container
                         type: object
                       claim:
-                        description: A PersistentVolumeClaim in this namespace.
+                        description: A PVC in this namespace.
                         nullable: true
                         properties:
                           name:
@@ -3877,7 +3891,9 @@ spec:
                         - bucket
                         type: object
                       path:
-                        description: A folder there, such as `backups/valkey`. The default is the top.
+                        description: |-
+                          A folder in that bucket, container or PVC, such as `backups/valkey`. The default is its
+                          root.
                         maxLength: 700
                         pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
                         type: string
@@ -3914,7 +3930,7 @@ spec:
                         - bucket
                         type: object
                       serviceAccountName:
-                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                        description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity is used.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -4439,7 +4455,8 @@ spec:
               sentinel:
                 description: |-
                   In mode `Replication`: answers Sentinel clients on port 26379 of the Service that ends in
-                  `-sentinel`. It serves discovery only. `{}` is enough. Adding or removing it restarts the pods in turn.
+                  `-sentinel`. It serves discovery only. `{}` is enough. Adding or removing it starts a
+                  rolling update.
                 nullable: true
                 properties:
                   group:
@@ -4578,8 +4595,9 @@ spec:
                     type: string
                   dnsNames:
                     description: |-
-                      The names to ask for in that Certificate, for an issuer that refuses the cluster's inside names, as
-                      ACME does: at most 32. They must cover what clients verify, so set `serverName` to one of them.
+                      The names to ask for in that Certificate, for an issuer that refuses names inside the
+                      Kubernetes cluster, as ACME does: at most 32. They must cover what clients verify, so set
+                      `serverName` to one of them.
                     items:
                       maxLength: 253
                       pattern: ^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -4647,7 +4665,7 @@ spec:
                 - message: caSecretName needs issuerRef or secretName
                   rule: '!has(self.caSecretName) || has(self.issuerRef) || has(self.secretName)'
               users:
-                description: 'More users, each with its own rights, password and connection Secret: at most 64.'
+                description: 'More users, each with its own permissions, password and connection Secret: at most 64.'
                 items:
                   properties:
                     channels:
@@ -4789,7 +4807,7 @@ spec:
                     nullable: true
                     type: string
                   losses:
-                    description: The last 100 times that a shard lost its data. Retention spares the last backup before each.
+                    description: The last 100 times that a shard lost its data. Retention keeps the last backup before each.
                     items:
                       description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
                       format: date-time
@@ -4798,31 +4816,24 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  `Ready`: writes work on every shard, every replica is in sync and the spec is in force.
-                  `Available`: writes work on every shard. `Reconciling`: work is under way. `Stalled`: something
-                  needs you. `Warning`: something to know that holds nothing up.
+                  `Ready`: every shard takes writes, every replica is in sync and the spec is fully applied.
+                  `Available`: every shard takes writes. `Reconciling`: work is in progress. `Stalled`:
+                  something needs your action. `Warning`: something to know that blocks nothing.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
-                      description: status of the condition, one of True, False, Unknown.
                       type: string
                     type:
-                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
                       type: string
                   required:
                   - lastTransitionTime
@@ -4864,12 +4875,12 @@ spec:
                 - backup
                 type: object
               externalAddresses:
-                description: 'With `spec.externalAccess`: the addresses that outside clients start from.'
+                description: 'With `spec.externalAccess`: the addresses that external clients start from.'
                 items:
                   type: string
                 type: array
               follow:
-                description: 'While `spec.follow` is set: how the copy gets on.'
+                description: 'While `spec.follow` is set: the progress of the copy.'
                 nullable: true
                 properties:
                   comparison:
@@ -4884,7 +4895,7 @@ spec:
                         nullable: true
                         type: boolean
                       percent:
-                        description: How many of the keys have been compared.
+                        description: What percentage of the keys has been compared.
                         format: uint8
                         maximum: 255.0
                         minimum: 0.0
@@ -4910,7 +4921,7 @@ spec:
                     nullable: true
                     type: integer
                   percent:
-                    description: 'While the copier is `Copying`: how many of the keys have arrived.'
+                    description: 'While the copier is `Copying`: what percentage of the keys has arrived.'
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -4918,8 +4929,8 @@ spec:
                     type: integer
                   state:
                     description: |-
-                      `Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, `Streaming` changes,
-                      or `Stopped` by something that cannot be copied.
+                      `Held` because following would discard keys that this cluster has, `Connecting`, `Copying`
+                      all of the data, `Streaming` changes, or `Stopped` by something that cannot be copied.
                     enum:
                     - Held
                     - Connecting
@@ -5114,7 +5125,9 @@ spec:
                             nullable: true
                             type: string
                           lastTenure:
-                            description: The member's last time as a primary that took writes, once `promotions` accounts for it.
+                            description: |-
+                              Identifies the member's last period as a primary that took writes, once `promotions`
+                              includes it.
                             nullable: true
                             type: string
                           name:
@@ -5137,7 +5150,7 @@ spec:
                             nullable: true
                             type: string
                           state:
-                            description: '`Ready` means that the member holds a full copy of its shard.'
+                            description: The member's state. `Ready` means that it holds a full copy of its shard.
                             enum:
                             - Pending
                             - Starting
@@ -5208,8 +5221,8 @@ spec:
                 type: integer
               survives:
                 description: |-
-                  The largest thing that can fail right now with every shard serving again unaided: `Nothing`, a
-                  `Pod`, a `Node` or a `Zone`.
+                  The cluster's present fault tolerance. `Node` means that any one node can fail, and every
+                  shard recovers with no action from you.
                 enum:
                 - Nothing
                 - Pod
@@ -5248,7 +5261,7 @@ spec:
           rule: self.spec.mode == 'Replication' || !has(self.spec.extraServices) || self.spec.extraServices.all(s, !has(s.to))
         - message: sentinelPort in spec.extraServices needs spec.sentinel
           rule: has(self.spec.sentinel) || !has(self.spec.extraServices) || self.spec.extraServices.all(s, !has(s.sentinelPort))
-        - message: spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their outside addresses
+        - message: spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their external addresses
           rule: '!has(self.spec.announce) || (self.spec.mode == ''Cluster'' && !has(self.spec.externalAccess))'
         - message: 'TLS clients cannot verify an IP address: set spec.tls.serverName, or leave spec.announce out'
           rule: '!has(self.spec.announce) || self.spec.announce == ''Hostname'' || !has(self.spec.tls) || has(self.spec.tls.serverName)'
@@ -5364,7 +5377,7 @@ spec:
                     - container
                     type: object
                   claim:
-                    description: A PersistentVolumeClaim in this namespace.
+                    description: A PVC in this namespace.
                     nullable: true
                     properties:
                       name:
@@ -5405,7 +5418,9 @@ spec:
                     - bucket
                     type: object
                   path:
-                    description: A folder there, such as `backups/valkey`. The default is the top.
+                    description: |-
+                      A folder in that bucket, container or PVC, such as `backups/valkey`. The default is its
+                      root.
                     maxLength: 700
                     pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
                     type: string
@@ -5442,7 +5457,7 @@ spec:
                     - bucket
                     type: object
                   serviceAccountName:
-                    description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                    description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity is used.
                     maxLength: 253
                     minLength: 1
                     nullable: true
@@ -5492,27 +5507,20 @@ spec:
               conditions:
                 description: It ends with `Complete` or `Failed`, like a Job. `Ready` says what is going on.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
-                      description: status of the condition, one of True, False, Unknown.
                       type: string
                     type:
-                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
                       type: string
                   required:
                   - lastTransitionTime
@@ -5526,7 +5534,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               keys:
-                description: How many keys they hold.
+                description: How many keys the backup holds.
                 format: int64
                 nullable: true
                 type: integer
@@ -5559,7 +5567,7 @@ spec:
                     - container
                     type: object
                   claim:
-                    description: A PersistentVolumeClaim in this namespace.
+                    description: A PVC in this namespace.
                     nullable: true
                     properties:
                       name:
@@ -5600,7 +5608,9 @@ spec:
                     - bucket
                     type: object
                   path:
-                    description: A folder there, such as `backups/valkey`. The default is the top.
+                    description: |-
+                      A folder in that bucket, container or PVC, such as `backups/valkey`. The default is its
+                      root.
                     maxLength: 700
                     pattern: ^/?(\.?[-_A-Za-z0-9=+@][-_.A-Za-z0-9=+@:]*(/|$))*$
                     type: string
@@ -5637,7 +5647,7 @@ spec:
                     - bucket
                     type: object
                   serviceAccountName:
-                    description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+                    description: The Job's ServiceAccount. Without `credentialsSecret`, its workload identity is used.
                     maxLength: 253
                     minLength: 1
                     nullable: true
@@ -5657,14 +5667,14 @@ spec:
                 nullable: true
                 type: integer
               percent:
-                description: How many of the keys have been copied.
+                description: What percentage of the keys has been copied.
                 format: uint8
                 maximum: 255.0
                 minimum: 0.0
                 nullable: true
                 type: integer
               shards:
-                description: How many shards they are from.
+                description: How many shards the backup has.
                 format: uint16
                 maximum: 65535.0
                 minimum: 0.0

@@ -19,47 +19,47 @@ tests:
         alertname: ValkeyOperatorDown
         exp_alerts:
           - exp_labels: {severity: "critical"}
-            exp_annotations: {summary: 'No replica of the operator leads, so nothing is repaired and mode Replication does not fail over.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'The operator has no leader, so nothing is repaired and some failovers wait.', runbook_url: 'docs/how-to/runbooks.md#valkeyoperatordown'}
       - eval_time: 20m
         alertname: ValkeyUnavailable
         exp_alerts:
           - exp_labels: {severity: "critical", namespace: "shop", name: "sick"}
-            exp_annotations: {summary: 'shop/sick takes no writes on some shard.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'shop/sick has a shard that takes no writes.', runbook_url: 'docs/how-to/runbooks.md#valkeyunavailable'}
       - eval_time: 20m
         alertname: ValkeyStalled
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick", type: "Stalled", reason: "NodeDown"}
-            exp_annotations: {summary: 'shop/sick needs a person: NodeDown.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'shop/sick needs your action: NodeDown.', runbook_url: 'docs/how-to/runbooks.md#valkeystalled'}
       - eval_time: 20m
         alertname: ValkeyDegraded
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
-            exp_annotations: {summary: 'shop/sick has fewer copies than its spec asks for.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'shop/sick has a pod that is missing or out of sync.', runbook_url: 'docs/how-to/runbooks.md#valkeydegraded'}
       - eval_time: 20m
         alertname: ValkeyWritesMayBeLost
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
-            exp_annotations: {summary: 'shop/sick replaced a primary in a way that can lose writes.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'shop/sick replaced a primary in a way that can lose writes.', runbook_url: 'docs/how-to/runbooks.md#valkeywritesmaybelost'}
       - eval_time: 20m
         alertname: ValkeyMemoryFilling
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick", shard: "0"}
-            exp_annotations: {summary: 'Shard 0 of shop/sick is near maxmemory, where writes stop.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'Shard 0 of shop/sick is near maxmemory, where writes stop.', runbook_url: 'docs/how-to/runbooks.md#valkeymemoryfilling'}
       - eval_time: 20m
         alertname: ValkeyDiskFilling
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick", shard: "0"}
-            exp_annotations: {summary: 'A volume of shard 0 of shop/sick is over 80% full.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'A volume of shard 0 of shop/sick is over 80% full.', runbook_url: 'docs/how-to/runbooks.md#valkeydiskfilling'}
       - eval_time: 20m
         alertname: ValkeyBackupFailing
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick", type: "Warning", reason: "BackupFailed"}
-            exp_annotations: {summary: 'The last scheduled backup of shop/sick has failed or is stuck.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'The last scheduled backup of shop/sick has failed or is stuck.', runbook_url: 'docs/how-to/runbooks.md#valkeybackupfailing'}
       - eval_time: 20m
         alertname: ValkeyCertificateExpiring
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
-            exp_annotations: {summary: 'A certificate of shop/sick ends within a week.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'A certificate of shop/sick expires within a week.', runbook_url: 'docs/how-to/runbooks.md#valkeycertificateexpiring'}
   - name: a backup is overdue after an hour, whichever replica leads
     interval: 1m
     input_series:
@@ -72,7 +72,7 @@ tests:
         alertname: ValkeyBackupOverdue
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
-            exp_annotations: {summary: 'The scheduled backup of shop/sick is over an hour late.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'The scheduled backup of shop/sick is over an hour late.', runbook_url: 'docs/how-to/runbooks.md#valkeybackupoverdue'}
   - name: a drill that has failed fires until one passes
     interval: 1m
     input_series:
@@ -83,7 +83,7 @@ tests:
         alertname: ValkeyDrillFailed
         exp_alerts:
           - exp_labels: {severity: "warning", namespace: "shop", name: "sick"}
-            exp_annotations: {summary: 'The last restore drill of shop/sick has failed or is stuck.', runbook_url: 'docs/troubleshooting.md#alerts'}
+            exp_annotations: {summary: 'The last restore drill of shop/sick has failed or is stuck.', runbook_url: 'docs/how-to/runbooks.md#valkeydrillfailed'}
       - {eval_time: 25m, alertname: ValkeyDrillFailed, exp_alerts: []}
   - name: none fires on a failover, a roll or a restore
     interval: 1m

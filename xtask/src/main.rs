@@ -41,7 +41,7 @@ enum Task {
     Demo(deploy::Options),
     /// Run the linters, the tests and the short tier of end-to-end cases
     Test(test::Options),
-    /// Generate the manifests in deploy/, and the API reference
+    /// Generate the manifests in deploy/, the API reference and the page of Helm values
     Crds {
         /// Write nothing, and fail if the files are out of date
         #[arg(long)]

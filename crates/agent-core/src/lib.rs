@@ -1,7 +1,7 @@
 //! Every decision of the agent in a Valkey pod, as one state machine with no I/O and no clock.
 //!
 //! A driver gives [`Agent::handle`] each [`Event`], and carries out the [`Effect`]s that it returns, in
-//! order. The real agent and the simulator are both such drivers. `docs/failover.md` explains the rules.
+//! order. The real agent and the simulator are both such drivers. `docs/internals/failover.md` explains the rules.
 //!
 //! This crate is public only for the other crates of valkey-operator, and may change in any release.
 

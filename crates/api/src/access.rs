@@ -72,8 +72,9 @@ pub struct Tls {
     #[schemars(length(min = 1, max = 64), regex(pattern = HOST_NAME))]
     pub common_name: Option<String>,
 
-    /// The names to ask for in that Certificate, for an issuer that refuses the cluster's inside names, as
-    /// ACME does: at most 32. They must cover what clients verify, so set `serverName` to one of them.
+    /// The names to ask for in that Certificate, for an issuer that refuses names inside the
+    /// Kubernetes cluster, as ACME does: at most 32. They must cover what clients verify, so set
+    /// `serverName` to one of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 253), regex(pattern = HOST_NAME)))]
     pub dns_names: Vec<String>,
@@ -124,7 +125,8 @@ pub struct NetworkPolicy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub clients: Option<Vec<NetworkPolicyPeer>>,
-    /// Likewise for the port of `metrics`. The default is every pod in any namespace.
+    /// Who may reach the port of `metrics`, in the same form. The default is every pod in any
+    /// namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub scrapers: Option<Vec<NetworkPolicyPeer>>,
@@ -151,8 +153,8 @@ pub struct ExternalAccess {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external_traffic_policy: Option<TrafficPolicy>,
 
-    /// The networks that a `LoadBalancer` lets in, such as `203.0.113.0/24`: at most 64. In mode `Cluster`,
-    /// they must include the inside clients, which are redirected there too.
+    /// The networks that a `LoadBalancer` lets in, such as `203.0.113.0/24`: at most 64. In mode
+    /// `Cluster`, they must include the clients inside Kubernetes, which are redirected there too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(
         length(max = 64),
@@ -165,11 +167,11 @@ pub struct ExternalAccess {
     #[schemars(length(min = 1, max = 317))]
     pub load_balancer_class: Option<String>,
 
-    /// With `tls`, publishes the plaintext port too, unless `tls.required` closes it.
+    /// With `tls`, exposes the plaintext port too, unless `tls.required` closes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_plaintext: bool,
 
-    /// Publishes a cluster that asks its clients for neither a password nor a certificate.
+    /// Exposes a cluster that asks its clients for neither a password nor a certificate.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_anonymous: bool,
 }

@@ -26,7 +26,7 @@ pub struct Auth {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub anonymous: bool,
 
-    /// Turns the default user off and closes its connections, so that only `users` can sign in.
+    /// Turns the default user off and closes its connections, so that only `users` can connect.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disable_default_user: bool,
 
@@ -107,7 +107,7 @@ pub struct User {
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Rights {
-    /// As in `users`, like the other fields.
+    /// `ReadWrite` or `ReadOnly`, with the same meaning as in `users`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preset: Option<Preset>,
 

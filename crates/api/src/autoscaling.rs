@@ -26,7 +26,7 @@ pub struct Autoscaling {
 #[derive(JsonSchema, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReplicaAutoscaling {
-    /// The most replicas that each shard gets: 1 to 5. The least is `spec.replicas`.
+    /// The maximum number of replicas for each shard: 1 to 5. The minimum is `spec.replicas`.
     #[schemars(range(min = 1, max = limit::REPLICAS))]
     pub max: u8,
 }
@@ -35,7 +35,8 @@ pub struct ReplicaAutoscaling {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ShardAutoscaling {
-    /// The most shards: 1 to 100. The least is `spec.shards`. Lowering it removes those beyond it.
+    /// The maximum number of shards: 1 to 100. The minimum is `spec.shards`. Lowering it removes
+    /// those beyond it.
     #[schemars(range(min = 1, max = limit::SHARDS))]
     pub max: u16,
 
@@ -49,7 +50,7 @@ pub struct ShardAutoscaling {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct VolumeAutoscaling {
-    /// The largest size of a volume, such as `64Gi`. The least is `spec.persistence.size`.
+    /// The maximum size of a volume, such as `64Gi`. The minimum is `spec.persistence.size`.
     #[schemars(extend("maxLength" = 32))]
     #[x_kube(validation = Rule::new("isQuantity(string(self))").message("max must be a quantity, such as 64Gi"))]
     pub max: Quantity,

@@ -73,16 +73,16 @@ pub struct ValkeyBackupStatus {
     /// The backup's own folder, as `spec.bootstrap.location` takes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
-    /// How many of the keys have been copied.
+    /// What percentage of the keys has been copied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub percent: Option<u8>,
     /// The size of the files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes: Option<i64>,
-    /// How many keys they hold.
+    /// How many keys the backup holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keys: Option<i64>,
-    /// How many shards they are from.
+    /// How many shards the backup has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shards: Option<u16>,
 }
@@ -117,10 +117,11 @@ pub struct Location {
     /// A container of Azure Blob Storage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub azure: Option<Azure>,
-    /// A PersistentVolumeClaim in this namespace.
+    /// A PVC in this namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<NameRef>,
-    /// A folder there, such as `backups/valkey`. The default is the top.
+    /// A folder in that bucket, container or PVC, such as `backups/valkey`. The default is its
+    /// root.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = crate::limit::PATH_LENGTH), regex(pattern = PATH))]
     pub path: String,
@@ -130,7 +131,7 @@ pub struct Location {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
     pub credentials_secret: Option<String>,
-    /// The Job's ServiceAccount. Without `credentialsSecret`, its workload identity signs in.
+    /// The Job's ServiceAccount. Without `credentialsSecret`, its workload identity is used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253), regex(pattern = OBJECT_NAME))]
     pub service_account_name: Option<String>,
@@ -197,8 +198,8 @@ pub struct NameRef {
 pub struct BackupPolicy {
     /// Where scheduled backups go, and any ValkeyBackup that names no destination.
     pub destination: Location,
-    /// When to take one: five cron fields in UTC, such as `0 3 * * *`, or `@daily`. The first is taken at
-    /// once. One that is missed is made up for, and none starts while another runs.
+    /// When to take a backup: five cron fields in UTC, such as `0 3 * * *`, or `@daily`. The first
+    /// is taken at once. One that is missed is made up for, and none starts while another runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub schedule: Option<String>,
@@ -206,8 +207,8 @@ pub struct BackupPolicy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1000))]
     pub keep: Option<u16>,
-    /// When to restore the newest backup into a scratch server, to prove that it can be: five cron fields in UTC,
-    /// or `@weekly`. The first drill runs once there is a backup.
+    /// When to restore the newest backup into a temporary server as a test: five cron fields in
+    /// UTC, or `@weekly`. The first drill runs once there is a backup.
     #[serde(default, rename = "drillSchedule", skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub drill_schedule: Option<String>,
@@ -244,7 +245,7 @@ pub struct BackupSummary {
     /// When the last scheduled one was created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_schedule_time: Option<Time>,
-    /// The last 100 times that a shard lost its data. Retention spares the last backup before each.
+    /// The last 100 times that a shard lost its data. Retention keeps the last backup before each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Time>,
 }

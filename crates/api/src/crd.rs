@@ -19,6 +19,7 @@ const BORROWED: &[&[&str]] = &[
     &["spec", "pod", "securityContext"],
     &["spec", "pod", "containers"],
     &["spec", "pod", "containerSecurityContext"],
+    &["spec", "pod", "imagePullSecrets"],
     &["spec", "pod", "initContainers"],
     &["spec", "pod", "initResources"],
     &["spec", "pod", "volumeMounts"],
@@ -26,6 +27,7 @@ const BORROWED: &[&[&str]] = &[
     &["spec", "jobs", "securityContext"],
     &["spec", "jobs", "containerSecurityContext"],
     &["spec", "jobs", "resources"],
+    &["status", "conditions"],
 ];
 
 /// Every CustomResourceDefinition, ready to install.
@@ -119,6 +121,14 @@ mod tests {
         let mut root =
             crds()[0].spec.versions[0].schema.clone().unwrap().open_api_v3_schema.unwrap();
         check(&mut root, &mut Vec::new());
+    }
+
+    #[test]
+    fn no_description_is_from_kubernetes_own_types() {
+        let text = serde_json::to_string(&crds()).unwrap();
+        for words in ["More info:", "https://kubernetes.io", "lastTransitionTime is"] {
+            assert!(!text.contains(words), "add the field that says {words:?} to BORROWED");
+        }
     }
 
     #[test]

@@ -21,8 +21,9 @@ pub struct Follow {
     #[schemars(range(min = 1))]
     pub port: u16,
 
-    /// The user to sign in as, if not the default one. It needs `+psync +replconf +ping +info`, for a cluster
-    /// `+cluster|slots +cluster|nodes`, and for a cut-over that compares the keys `+@read ~*`.
+    /// The user to authenticate as, if not the default one. It needs `+psync +replconf +ping
+    /// +info`, for a cluster `+cluster|slots +cluster|nodes`, and for a cut-over that compares the
+    /// keys `+@read +select ~*`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub username: Option<String>,
@@ -75,11 +76,11 @@ fn client_port() -> u16 {
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FollowStatus {
-    /// `Held` for the sake of keys that are here, `Connecting`, `Copying` all of the data, `Streaming` changes,
-    /// or `Stopped` by something that cannot be copied.
+    /// `Held` because following would discard keys that this cluster has, `Connecting`, `Copying`
+    /// all of the data, `Streaming` changes, or `Stopped` by something that cannot be copied.
     pub state: FollowState,
 
-    /// While the copier is `Copying`: how many of the keys have arrived.
+    /// While the copier is `Copying`: what percentage of the keys has arrived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub percent: Option<u8>,
 
@@ -114,7 +115,7 @@ pub struct Comparison {
     pub request: String,
     /// What it is doing, or what it has found.
     pub message: String,
-    /// How many of the keys have been compared.
+    /// What percentage of the keys has been compared.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub percent: Option<u8>,
     /// Absent until it has ended. True if the source took no more writes, and the copy had them all.

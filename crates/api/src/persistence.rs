@@ -18,8 +18,8 @@ pub struct Persistence {
         .message("size must be a quantity of at least 1Mi, such as 8Gi"))]
     pub size: Quantity,
 
-    /// The StorageClass of the volumes. The default is the cluster's default class. A change applies to
-    /// new volumes; rebuild a member to replace its own.
+    /// The StorageClass of the volumes. The default is the cluster's default class. A change
+    /// applies to new volumes; rebuild a pod to replace its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
@@ -29,7 +29,7 @@ pub struct Persistence {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fix_permissions: bool,
 
-    /// What becomes of volumes that are no longer needed. By default they are kept.
+    /// What happens to PVCs that are no longer needed. By default they are kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
 

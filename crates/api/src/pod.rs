@@ -70,13 +70,13 @@ pub struct PodSettings {
     #[serde(flatten)]
     pub metadata: Metadata,
 
-    /// Laid over the default, which passes the `restricted` Pod Security level with user, group and
-    /// `fsGroup` 999. Any user ID works.
+    /// The pod's security context. It is merged over the default, which meets the `restricted` Pod
+    /// Security level with user, group and `fsGroup` 999. Any user ID works.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub security_context: Option<PodSecurityContext>,
 
-    /// Laid over the default of each container that the operator adds, which has a read-only root and no
-    /// capabilities.
+    /// The security context of each container that the operator adds. It is merged over the
+    /// default, which has a read-only root and no capabilities.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container_security_context: Option<SecurityContext>,
 

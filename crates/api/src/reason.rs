@@ -1,4 +1,4 @@
-//! Every reason that a condition can carry. docs/troubleshooting.md explains each.
+//! Every reason that a condition can carry. docs/reference/troubleshooting.md explains each.
 
 macro_rules! reasons {
     ($($name:ident = $text:literal,)*) => {

@@ -53,8 +53,9 @@ pub struct ExtraService {
     #[schemars(length(min = 1, max = 63), regex(pattern = "^[a-z]([-a-z0-9]*[a-z0-9])?$"))]
     pub name: String,
 
-    /// In mode `Replication`, where it leads: to the `Primary`, which is the default, to the `Replicas`
-    /// as the read Service does, or to `AnyPod` that is ready, which suits Sentinel clients.
+    /// In mode `Replication`, where it routes: to the `Primary`, which is the default, to the
+    /// `Replicas` as the read Service does, or to `AnyPod` that is ready, which suits Sentinel
+    /// clients.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<ServiceTarget>,
 
@@ -63,7 +64,7 @@ pub struct ExtraService {
     #[schemars(range(min = 1))]
     pub port: Option<u16>,
 
-    /// With `sentinel`: also answers Sentinel clients, on this port. They usually dial 26379.
+    /// With `sentinel`: also answers Sentinel clients, on this port. They usually use 26379.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub sentinel_port: Option<u16>,

@@ -18,7 +18,7 @@ use crate::{
     group = "valkey-operator.rs",
     version = "v1alpha1",
     kind = "ValkeyCluster",
-    doc = "A Valkey, sharded or not. Applications connect through the Service and the Secret that have this resource's name.",
+    doc = "A Valkey deployment, sharded or not. Applications connect through the Service and the Secret that have this resource's name.",
     namespaced,
     shortname = "vkc",
     status = "ValkeyClusterStatus",
@@ -63,7 +63,7 @@ use crate::{
     validation = Rule::new("has(self.spec.sentinel) || !has(self.spec.extraServices) || self.spec.extraServices.all(s, !has(s.sentinelPort))")
         .message("sentinelPort in spec.extraServices needs spec.sentinel"),
     validation = Rule::new("!has(self.spec.announce) || (self.spec.mode == 'Cluster' && !has(self.spec.externalAccess))")
-        .message("spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their outside addresses"),
+        .message("spec.announce needs mode Cluster, and no spec.externalAccess, which has nodes announce their external addresses"),
     validation = Rule::new("!has(self.spec.announce) || self.spec.announce == 'Hostname' || !has(self.spec.tls) || has(self.spec.tls.serverName)")
         .message("TLS clients cannot verify an IP address: set spec.tls.serverName, or leave spec.announce out"),
     validation = Rule::new("!has(self.spec.modules) || self.spec.modules.all(m, !has(m.image) || !has(m.volume))")
@@ -84,9 +84,9 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ValkeyClusterSpec {
-    /// `Cluster`, the default, splits the keys over shards and needs cluster-aware clients. `Replication`
-    /// runs with cluster mode off: the Service with this resource's name leads to the primary, and the one
-    /// that ends in `-read` to its replicas. It cannot be changed.
+    /// `Cluster`, the default, splits the keys over shards and needs cluster-aware clients.
+    /// `Replication` runs with cluster mode off: the Service with this resource's name routes to
+    /// the primary, and the one that ends in `-read` to its replicas. It cannot be changed.
     #[serde(default)]
     #[x_kube(validation = Rule::new("self == oldSelf").message("mode cannot be changed: create another resource"))]
     pub mode: Mode,
@@ -103,9 +103,9 @@ pub struct ValkeyClusterSpec {
     #[schemars(range(max = limit::REPLICAS))]
     pub replicas: u8,
 
-    /// The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is chosen
-    /// when the resource is created, and upgrading the operator does not change it. A change restarts
-    /// the pods in turn. Going back to a version that cannot read the data is refused.
+    /// The server image: Valkey 8.0 or later, with `valkey-server` on its PATH. The default is
+    /// chosen when the resource is created, and upgrading the operator does not change it. A change
+    /// starts a rolling update. Going back to a version that cannot read the data is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     #[x_kube(validation = Rule::new("!self.matches('[[:space:]]')").message("an image reference holds no white space"))]
@@ -118,8 +118,9 @@ pub struct ValkeyClusterSpec {
     pub resources: Option<ResourceRequirements>,
 
     /// Valkey settings by name, such as `maxmemory-policy: allkeys-lru`: at most 128. Settings that
-    /// the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A change is
-    /// tried on a scratch server first, and applies without a restart wherever Valkey allows that.
+    /// the operator owns (ports, TLS, passwords, file names, cluster membership) are refused. A
+    /// change is tested on a temporary server first, and applies without a restart wherever Valkey
+    /// allows that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = limit::SETTINGS))]
     pub config: BTreeMap<String, Setting>,
@@ -130,16 +131,16 @@ pub struct ValkeyClusterSpec {
     #[schemars(length(max = 16))]
     pub modules: Vec<Module>,
 
-    /// Gives each pod a volume with an append-only file. Without it, data lives in memory alone.
-    /// It can be added to a running cluster.
+    /// Gives each pod a volume with an append-only file. Without it, the data is in memory only. It
+    /// can be added to a running cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub persistence: Option<Persistence>,
 
-    /// How clients sign in. By default the operator generates a password.
+    /// How clients authenticate. By default the operator generates a password.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
 
-    /// More users, each with its own rights, password and connection Secret: at most 64.
+    /// More users, each with its own permissions, password and connection Secret: at most 64.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["name".into()]))]
@@ -159,7 +160,8 @@ pub struct ValkeyClusterSpec {
     pub announce: Option<Announce>,
 
     /// In mode `Replication`: answers Sentinel clients on port 26379 of the Service that ends in
-    /// `-sentinel`. It serves discovery only. `{}` is enough. Adding or removing it restarts the pods in turn.
+    /// `-sentinel`. It serves discovery only. `{}` is enough. Adding or removing it starts a
+    /// rolling update.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<Sentinel>,
 
@@ -178,8 +180,9 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
 
-    /// Opens the client ports to the outside: a Service for each pod in mode `Cluster`, and one for the
-    /// primary in mode `Replication`. Redirects then name those addresses, to inside clients too.
+    /// Exposes the client ports outside Kubernetes, with a Service for each pod in mode `Cluster`,
+    /// and one for the primary in mode `Replication`. Redirects then name those addresses, also for
+    /// clients inside Kubernetes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external_access: Option<ExternalAccess>,
 
@@ -187,16 +190,17 @@ pub struct ValkeyClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scheduling: Option<Scheduling>,
 
-    /// Additions to each pod. A change restarts the pods in turn.
+    /// Additions to each pod. A change starts a rolling update.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodOptions>,
 
-    /// For the Jobs that back up, restore and copy, and their pods. It is laid over the same fields of `pod`.
+    /// Options for the Jobs that back up, restore and copy, and their pods. It overrides the same
+    /// fields of `pod`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub jobs: Option<JobOptions>,
 
-    /// Labels and annotations for every object that the operator makes for this cluster, pods too. A change
-    /// restarts nothing. Those given for one kind of object are laid over these.
+    /// Labels and annotations for every object that the operator makes for this cluster, pods too.
+    /// A change restarts nothing. Those given for one kind of object override these.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub common_metadata: Option<Metadata>,
 
@@ -224,16 +228,18 @@ pub struct ValkeyClusterSpec {
     /// Where backups go, and when they are taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupPolicy>,
-    /// Starts a new cluster from a backup. Nobody can sign in until all of it is there. A cluster that has
-    /// data, or finds its old volumes, is never overwritten.
+    /// Starts a new cluster from a backup. Clients cannot connect until the restore is complete. A
+    /// cluster that has data, or finds its old volumes, is never overwritten.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bootstrap: Option<Bootstrap>,
-    /// Replaces the data with that of a backup, once for each `id`. The backup is checked first, and the present
-    /// data is backed up if `backup` is set. Nobody can sign in meanwhile. The address, passwords and CA stay.
+    /// Replaces the data with that of a backup, once for each `id`. The backup is checked first,
+    /// and the present data is backed up if `backup` is set. Clients cannot connect meanwhile. The
+    /// address, passwords and CA stay.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
-    /// Makes this a read-only copy of an outside Redis or Valkey, sharded or not. Removing it makes the
-    /// copy writable. Keys that are already here are overwritten only on the request `accept-loss`.
+    /// Makes this a read-only copy of another Redis or Valkey, sharded or not. Removing it makes
+    /// the copy writable. Keys that are already here are overwritten only on the request
+    /// `accept-loss`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follow: Option<Follow>,
 

@@ -11,9 +11,9 @@ pub struct ValkeyClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 
-    /// `Ready`: writes work on every shard, every replica is in sync and the spec is in force.
-    /// `Available`: writes work on every shard. `Reconciling`: work is under way. `Stalled`: something
-    /// needs you. `Warning`: something to know that holds nothing up.
+    /// `Ready`: every shard takes writes, every replica is in sync and the spec is fully applied.
+    /// `Available`: every shard takes writes. `Reconciling`: work is in progress. `Stalled`:
+    /// something needs your action. `Warning`: something to know that blocks nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
     pub conditions: Vec<Condition>,
@@ -54,16 +54,16 @@ pub struct ValkeyClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub autoscaling: Option<crate::AutoscalingStatus>,
 
-    /// The largest thing that can fail right now with every shard serving again unaided: `Nothing`, a
-    /// `Pod`, a `Node` or a `Zone`.
+    /// The cluster's present fault tolerance. `Node` means that any one node can fail, and every
+    /// shard recovers with no action from you.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub survives: Option<Survives>,
 
-    /// While `spec.follow` is set: how the copy gets on.
+    /// While `spec.follow` is set: the progress of the copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follow: Option<crate::FollowStatus>,
 
-    /// With `spec.externalAccess`: the addresses that outside clients start from.
+    /// With `spec.externalAccess`: the addresses that external clients start from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub external_addresses: Vec<String>,
 
@@ -168,7 +168,7 @@ pub struct MemberStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<MemberRole>,
 
-    /// `Ready` means that the member holds a full copy of its shard.
+    /// The member's state. `Ready` means that it holds a full copy of its shard.
     pub state: MemberState,
 
     /// The Kubernetes node of the pod.
@@ -187,7 +187,8 @@ pub struct MemberStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_node: Option<String>,
 
-    /// The member's last time as a primary that took writes, once `promotions` accounts for it.
+    /// Identifies the member's last period as a primary that took writes, once `promotions`
+    /// includes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_tenure: Option<String>,
 

@@ -1,4 +1,4 @@
-//! The file that makes a folder a backup. docs/backups.md describes it, and fields are only ever added.
+//! The file that makes a folder a backup. docs/reference/backup-format.md describes it, and fields are only ever added.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

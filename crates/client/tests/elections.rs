@@ -1,4 +1,4 @@
-//! What Valkey's own elections do, where `docs/failover.md` rests a known limit on it.
+//! What Valkey's own elections do, where `docs/internals/failover.md` rests a known limit on it.
 #![cfg(test)]
 
 use std::time::Duration;

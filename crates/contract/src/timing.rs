@@ -1,6 +1,6 @@
 //! Every timer of the failover protocol, and the inequalities between them.
 //!
-//! `docs/failover.md` explains the protocol. The operator counts on [`WRITE_LEASE`] and
+//! `docs/internals/failover.md` explains the protocol. The operator counts on [`WRITE_LEASE`] and
 //! [`MAX_REPLICA_LAG`] of agents that may be older than it is, so neither may be lowered.
 
 use std::time::Duration;

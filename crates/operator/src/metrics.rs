@@ -1,4 +1,4 @@
-//! Prometheus metrics. docs/telemetry.md lists them.
+//! Prometheus metrics. docs/reference/metrics.md lists them.
 
 mod cluster;
 
@@ -43,9 +43,17 @@ impl Default for Metrics {
         };
         metrics.registry.register_collector(Box::new(metrics.clusters.clone()));
         let own = metrics.registry.sub_registry_with_prefix("valkey_operator");
-        own.register("leader", "Whether this replica leads", metrics.leader.clone());
-        own.register("reconciles", "Passes over a cluster", metrics.passes.clone());
-        own.register("reconcile_seconds", "How long a pass takes", metrics.pass_seconds.clone());
+        own.register(
+            "leader",
+            "Whether this pod of the operator is the leader",
+            metrics.leader.clone(),
+        );
+        own.register("reconciles", "Reconciles of a cluster", metrics.passes.clone());
+        own.register(
+            "reconcile_seconds",
+            "How long a reconcile takes",
+            metrics.pass_seconds.clone(),
+        );
         own.register("steps", "Steps that were attempted", metrics.steps.clone());
         metrics
     }

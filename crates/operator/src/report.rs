@@ -189,7 +189,7 @@ impl<'a> EventRecorder<'a> {
                 .replace(&member.to_string(), &member.pod_name(&self.resource.name_any())),
             _ => step.to_string(),
         };
-        self.event(kind, reason, format!("Had to {text}: {why}."));
+        self.event(kind, reason, format!("The operator had to {text}, because {why}."));
     }
 
     fn announce(&self, old: &ValkeyClusterStatus, new: &ValkeyClusterStatus) {
@@ -197,7 +197,7 @@ impl<'a> EventRecorder<'a> {
             self.event(
                 EventType::Normal,
                 "Accepted",
-                "The operator has taken this cluster on.".to_owned(),
+                "The operator has started to manage this cluster.".to_owned(),
             );
         }
         let is_new = |new: &&Condition| {

@@ -13,6 +13,7 @@ use crate::style::{bar, say};
 
 #[derive(Args)]
 pub struct Options {
+    /// The ValkeyCluster's name
     cluster: String,
     /// The name of the ValkeyBackup [default: the cluster's, and a suffix]
     #[arg(long)]

@@ -21,8 +21,9 @@ use crate::session::{Session, shards};
 
 #[derive(Args)]
 pub struct Options {
+    /// The ValkeyCluster's name
     cluster: String,
-    /// [default: a primary]
+    /// The pod to run it in [default: a primary]
     #[arg(long)]
     pod: Option<String>,
     /// Run the command on the primary of every shard, and label each line of the answers

@@ -19,6 +19,7 @@ const STATUS_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub struct Options {
+    /// The ValkeyCluster's name
     cluster: String,
     /// Wait only until the source is quiet and there is no lag, and read no keys
     #[arg(long)]

@@ -98,7 +98,7 @@ async fn operator(session: &Session) -> Result<Check> {
                 "The operator has no pod that is ready. See kubectl -n {home} describe pods."
             )),
             1 => Check::Notable(format!(
-                "The operator runs in {home} with no standby, so losing its node delays failovers."
+                "The operator runs in {home} with no second pod, so losing its node delays failovers."
             )),
             ready => Check::Fine(format!("The operator runs in {home} with {ready} pods.")),
         },
@@ -114,8 +114,11 @@ async fn nodes(session: &Session) -> Result<Check> {
         .filter_map(|node| node.zone.as_ref())
         .collect::<std::collections::BTreeSet<_>>()
         .len();
-    let text =
-        format!("{} of {} nodes take pods, in {zones} zones.", usable.len(), nodes.items.len());
+    let text = format!(
+        "{} of {} nodes are schedulable, in {zones} zones.",
+        usable.len(),
+        nodes.items.len()
+    );
     Ok(if usable.len() < 3 {
         Check::Notable(format!("{text} Surviving the loss of one takes three."))
     } else {

@@ -34,12 +34,12 @@ use valkey_operator_api::Request;
 use crate::requests::Waiting;
 use crate::session::{Connection, Session};
 
-/// Looks at and operates the Valkey clusters of valkey-operator.
+/// Inspects and operates the Valkey clusters of valkey-operator.
 #[derive(Parser)]
 #[command(
     name = "kubectl-valkey",
     version,
-    after_help = "Exit codes: 0 all is well, 1 an error, 2 wrong usage, 3 not Ready, refused or failed, 4 a plan that loses data or locks clients out."
+    after_help = "Exit codes: 0 success, 1 an error, 2 wrong usage, 3 not Ready, refused or failed, 4 a plan that loses data or locks clients out."
 )]
 struct Arguments {
     #[command(flatten)]
@@ -54,23 +54,27 @@ enum Command {
     Status(status::Options),
     /// Show each pod's load, the slow commands, and the largest and hottest keys and slots
     Top(top::Options),
-    /// Check the install, and say why a cluster is not Ready
+    /// Check the installation, and say why a cluster is not Ready
     Doctor {
-        /// [default: every cluster in the namespace]
+        /// The ValkeyCluster's name [default: every cluster in the namespace]
         cluster: Option<String>,
     },
-    /// Run valkey-cli, signed in, in one pod or on every shard
+    /// Run valkey-cli with the cluster's password, in one pod or on every shard
     Cli(cli::Options),
-    /// Make a pod its shard's primary, losing nothing
+    /// Promote a replica to primary, without losing a write
     Switchover {
+        /// The ValkeyCluster's name
         cluster: String,
+        /// The replica to promote
         pod: String,
         #[command(flatten)]
         waiting: Waiting,
     },
-    /// Replace one pod, or all in turn, losing nothing
+    /// Replace one pod or all of them by a rolling update
     Restart {
+        /// The ValkeyCluster's name
         cluster: String,
+        /// The pod to replace, or all
         #[arg(default_value = "all")]
         pod: String,
         #[command(flatten)]
@@ -78,29 +82,38 @@ enum Command {
     },
     /// Restart the clusters whose pods have old agents, a few at a time
     UpdateAgents(update_agents::Options),
-    /// Throw away a pod and its volume, and copy the shard to it again
+    /// Delete a pod and its PVC, and sync it again from the primary
     Rebuild {
+        /// The ValkeyCluster's name
         cluster: String,
+        /// The pod to rebuild
         pod: String,
         #[command(flatten)]
         waiting: Waiting,
     },
     /// Stop the operator from changing a cluster. It still replaces a primary that fails
-    Pause { cluster: String },
-    /// Let the operator change it again
-    Resume { cluster: String },
+    Pause {
+        /// The ValkeyCluster's name
+        cluster: String,
+    },
+    /// Let the operator change a paused cluster again
+    Resume {
+        /// The ValkeyCluster's name
+        cluster: String,
+    },
     /// Take a backup now
     Backup(backup::Options),
-    /// List the backups in a store, also those whose resources are gone
+    /// List the backups in a destination, including those whose resources are gone
     Backups(files::list::Options),
     /// Copy a backup to this machine
     Download(files::download::Options),
-    /// Check RDB files of this machine, and put them where a restore can read them
+    /// Check local RDB files, and upload them for a restore
     Upload(files::upload::Options),
-    /// Replace a cluster's data with a backup or with RDB files of this machine
+    /// Replace a cluster's data with a backup or with local RDB files
     Restore(restore::Options),
-    /// Prove that the newest backup can be restored, on a scratch server
+    /// Test that the newest backup can be restored, on a temporary server
     Drill {
+        /// The ValkeyCluster's name
         cluster: String,
         #[command(flatten)]
         waiting: Waiting,
@@ -109,17 +122,21 @@ enum Command {
     Cutover(cutover::Options),
     /// Show what applying a manifest would do, and change nothing
     Plan(plan::Options),
-    /// Turn Bitnami's values and other operators' manifests into ours, offline
+    /// Convert Bitnami's values or another operator's manifests into a ValkeyCluster, offline
     Convert(convert::Options),
-    /// Write a support bundle that holds no secret
+    /// Write a support bundle that contains no secrets
     Report {
+        /// The ValkeyCluster's name
         cluster: String,
-        /// [default: CLUSTER-report.tar.gz]
+        /// The file to write [default: CLUSTER-report.tar.gz]
         #[arg(short, long)]
         output: Option<PathBuf>,
     },
     /// Print completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that they are for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command ended that met no error.
@@ -204,6 +221,22 @@ async fn run(Arguments { connection, command }: Arguments) -> Result<Exit> {
                 &mut script,
             );
             Ok(std::io::stdout().write_all(&script).map(|()| Exit::Well)?)
+        }
+    }
+}
+
+#[test]
+fn every_argument_is_explained() {
+    let root = Arguments::command();
+    for command in root.get_subcommands().chain([&root]) {
+        for argument in command.get_arguments() {
+            let help = argument.get_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                !help.is_empty() && !help.starts_with("[default"),
+                "{} {}",
+                command.get_name(),
+                argument.get_id()
+            );
         }
     }
 }

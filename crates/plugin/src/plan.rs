@@ -102,7 +102,7 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         outlook.slots_to_move.map(|slots| format!(" {slots} slots move.")).unwrap_or_default();
     match () {
         () if is_refused => {
-            verdict(BAD, "refused", "The operator would hold it, for the reason below.")?
+            verdict(BAD, "refused", "The operator would not apply it, for the reason below.")?
         }
         () if live.is_none() => verdict(GOOD, "new", "It is created.")?,
         () if proposed.spec.hibernated => {
@@ -111,7 +111,7 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         () if outlook.pods_to_replace.is_some() => verdict(
             NOTABLE,
             "rolling",
-            &format!("Pods are replaced in turn, replicas first.{moves}"),
+            &format!("A rolling update replaces the pods, replicas first.{moves}"),
         )?,
         () => verdict(GOOD, "live", &format!("No pod restarts.{moves}"))?,
     }

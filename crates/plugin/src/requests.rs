@@ -31,7 +31,7 @@ impl Waiting {
         match self.timeout {
             0 => Ok(Exit::Well),
             seconds => timeout(Duration::from_secs(seconds), outcome).await.with_context(|| {
-                format!("it is not done after {seconds} s, and the operator goes on with it")
+                format!("it is not done after {seconds} s, and the operator continues with it")
             })?,
         }
     }

@@ -18,17 +18,18 @@ use crate::style::{Changes, say};
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").required(true))]
 pub struct Options {
+    /// The ValkeyCluster's name
     cluster: String,
     /// A ValkeyBackup, or a name that the command `backups` lists
     #[arg(long, group = "source", value_name = "BACKUP")]
     from: Option<String>,
-    /// The cluster that this backup is of, if it is another one's
+    /// The cluster that the backup was taken from, if that is another one
     #[arg(long, requires = "from", value_name = "CLUSTER")]
     of: Option<String>,
-    /// RDB files of this machine
+    /// Local RDB files
     #[arg(long, group = "source", num_args = 1..)]
     file: Vec<PathBuf>,
-    /// Go on although the cluster has no spec.backup, so that its present data is lost for good
+    /// Continue although the cluster has no spec.backup. Its present data is then lost for good
     #[arg(long)]
     without_backup: bool,
     #[command(flatten)]
@@ -55,7 +56,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
     set(session, name, Value::Null).await?;
     set(session, name, wanted).await?;
     say(format_args!(
-        "Set spec.restore with the id {id}. The operator goes on if this command is ended."
+        "Set spec.restore with the id {id}. The operator continues if you stop this command."
     ))?;
     let Some(phase) = follow(session, &cluster, &id).await? else { return Ok(Exit::Unwell) };
     set(session, name, Value::Null).await?;

@@ -14,7 +14,7 @@ use crate::tunnel;
 
 #[derive(Args)]
 pub struct Connection {
-    /// [default: that of the context]
+    /// The namespace to use [default: that of the context]
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig context to use

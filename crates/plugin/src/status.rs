@@ -20,9 +20,9 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(Args)]
 pub struct Options {
-    /// [default: every cluster in the namespace]
+    /// The ValkeyCluster's name [default: every cluster in the namespace]
     cluster: Option<String>,
-    /// Go on showing it, with the progress of any change
+    /// Keep the page up to date, and show the progress of any change
     #[arg(short, long)]
     watch: bool,
     /// With json: one line for each cluster

@@ -26,6 +26,7 @@ const SCAN_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Options {
+    /// The ValkeyCluster's name
     cluster: String,
     /// One of spec.users
     #[arg(long, default_value = user::DEFAULT)]

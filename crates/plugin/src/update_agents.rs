@@ -90,7 +90,7 @@ async fn update(session: &Session, listed: &ValkeyCluster, options: &Options) ->
     };
     // The request would stay, and fire together with all the others when an operator came back.
     if let Presence::Absent(why) = operator::presence(session).await {
-        bail!("no operator is at work: {why}");
+        bail!("no operator is running: {why}");
     }
     requests::annotate(session, &cluster.name_any(), Request::Restart, Some("all")).await?;
     tell(cluster, "restarting");
@@ -114,7 +114,7 @@ async fn await_restart(session: &Session, asked: &ValkeyCluster, seconds: u32) -
             Err(error) => return Err(error),
         };
         if Instant::now() >= deadline {
-            bail!("it is not done after {seconds} s, and the operator goes on with it. {state}");
+            bail!("it is not done after {seconds} s, and the operator continues with it. {state}");
         }
     }
 }

@@ -22,11 +22,11 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
             let wait = failover::describe_wait(shard, failover::decide(facts, shard));
             return Some(Finding::new(reason::SHARD_UNAVAILABLE, wait));
         }
-        None => "it has yet to get its first primary",
+        None => "it has no primary yet",
         Some((_, view)) if view.info.loading.is_some() => "its primary is loading",
         Some((_, view)) if view.info.standalone && !view.owns_slots() => return None,
         Some((_, view)) if !view.info.cluster_ok => {
-            "its primary has just started, or does not hear most of the others"
+            "its primary has just started, or cannot reach a quorum of the primaries"
         }
         Some((_, view)) if view.info.good_replicas == Some(0) => {
             "its primary has no replica in sync, or has yet to hear from the others"
@@ -43,7 +43,7 @@ pub fn outage(facts: &Facts, shard: &Shard) -> Option<Finding> {
             "other shards do not know its primary yet"
         }
         Some(_) if !facts.has_lasted(Timer::Routable, Duration::ZERO) => {
-            "the Service does not lead to any of its pods yet"
+            "the Service has none of its pods as an endpoint yet"
         }
         Some(_) => return None,
     };

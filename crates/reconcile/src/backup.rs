@@ -88,7 +88,7 @@ pub fn decide<'a>(inputs: &Inputs<'a>) -> BackupPlan<'a> {
         Some(JobState::Stuck(_)) if has_old_pod_settings(inputs) => replace_job(),
         Some(JobState::Stuck(stuck)) => (Progress::Waiting(stuck.finding()), None),
         Some(JobState::Working { setback: Some(why), .. }) => {
-            (working(format!("It is being tried again, after this: {why}")), None)
+            (working(format!("It is being retried after this error: {why}")), None)
         }
         Some(JobState::Working { .. }) => (
             working(format!("Job {} is copying the shards", job::backup_name(inputs.backup))),

@@ -1,4 +1,4 @@
-//! Who may become primary, and when. `docs/failover.md` explains the protocol.
+//! Who may become primary, and when. `docs/internals/failover.md` explains the protocol.
 
 mod balance;
 mod candidate;
@@ -57,7 +57,7 @@ impl fmt::Display for Decision<'_> {
 
 /// The sentence that status has for a shard with no primary.
 pub fn describe_wait(shard: &Shard, wait: impl fmt::Display) -> String {
-    format!("Shard {} has no primary in reach, and waits for {wait}", shard.index)
+    format!("Shard {} has no reachable primary, and is waiting for {wait}", shard.index)
 }
 
 /// For a shard with no [primary](Facts::primary).

@@ -236,7 +236,10 @@ fn may_command(facts: &Facts, shard: &Shard, member: &Member, command: Command) 
             as_primary.is_some() && may_confirm_primary(facts, shard, member)
         }
         Command::Resync { .. } => {
-            return require(facts.accepts_loss(shard), "nobody has given its keys up");
+            return require(
+                facts.accepts_loss(shard),
+                "the loss of its keys has not been accepted",
+            );
         }
         Command::NotePrimary { known, .. } => {
             return require(
@@ -253,7 +256,7 @@ fn may_command(facts: &Facts, shard: &Shard, member: &Member, command: Command) 
             );
         }
         Command::StopForwarding { .. } => {
-            return require(!member.routing().is_primary(), "the Service leads to it");
+            return require(!member.routing().is_primary(), "the Service routes to it");
         }
         Command::MakeRoom { .. } => true,
         Command::RenewWriteLease { .. } => {

@@ -5,7 +5,7 @@ use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
-const NEVER: &str = "it names no time that exists";
+const NEVER: &str = "it never matches a date";
 
 pub struct Schedule {
     cron: Cron,

@@ -355,7 +355,7 @@ impl fmt::Display for Step {
             Self::MarkForRestart { member, .. } => write!(f, "mark {member} for a restart"),
             Self::Configure { member, apply: true } => write!(f, "change the settings of {member}"),
             Self::Configure { member, apply: false } => {
-                write!(f, "try the settings beside {member}")
+                write!(f, "test the settings on a temporary server in {member}")
             }
             Self::SavePodSettings { member, .. } => write!(f, "save the settings of {member}"),
             Self::GrowPvc { member, bytes, .. } => {
@@ -428,7 +428,7 @@ impl fmt::Display for Step {
                 write!(f, "stop {member} forwarding its clients")
             }
             Self::CommandAgent { member, command: Command::MakeRoom { .. } } => {
-                write!(f, "make room for our connections to {member}")
+                write!(f, "make room for the operator's connections to {member}")
             }
             Self::CloseRequest { request, value, .. } => {
                 write!(f, "close the request {}={value:.80}", request.annotation())

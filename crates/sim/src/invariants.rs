@@ -35,7 +35,7 @@ pub enum Violation {
     TooMuchHarm,
 }
 
-/// Ways to have two writers, to lose a copy or to need a person, that `docs/failover.md` admits to. They are counted, and fail no run.
+/// Ways to have two writers, to lose a copy or to need a person, that `docs/reference/guarantees.md` admits to. They are counted, and fail no run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub enum KnownLimit {
     /// If a partition flaps, Valkey can vote a primary out just after it was last heard. That one is

@@ -366,7 +366,7 @@ fn one_copy_of_a_shard_is_disrupted_at_a_time() {
     let mut snapshot = formed(1);
     add_member(&mut snapshot, stop);
     let step = Step::DeletePod { member: replica(&mut snapshot, 0).id, uid: String::new() };
-    assert_refused(&snapshot, &step, "another member of the shard is away");
+    assert_refused(&snapshot, &step, "another pod of the shard is down");
 }
 
 #[test]
@@ -466,7 +466,7 @@ fn in_replication_mode_an_empty_primary_waits_for_a_hidden_replica() {
     (restarted.info.keys, restarted.info.upstream) = (0, Some(Upstream::default()));
     *view(primary(&mut snapshot, 0)) = restarted;
     hide(snapshot.shards[0].members.last_mut().unwrap());
-    assert_plan_says(&snapshot, "which may have its best copy");
+    assert_plan_says(&snapshot, "which may have the newest data");
 }
 
 #[test]
@@ -533,11 +533,11 @@ fn an_empty_shard_does_not_bring_its_removed_primary_back() {
     let mut snapshot = formed(2);
     remove_replica(&mut snapshot, 1);
     agent(primary(&mut snapshot, 1)).role_unconfirmed = true;
-    assert_plan_says(&snapshot, "may hold the best copy");
+    assert_plan_says(&snapshot, "may hold the newest data");
     leave_second_shard(&mut snapshot, &SlotSet::default());
     snapshot.previous.shards[1].slots = None;
     view(primary(&mut snapshot, 1)).info.keys = 0;
-    assert_plan_lacks(&snapshot, "may hold the best copy");
+    assert_plan_lacks(&snapshot, "may hold the newest data");
 }
 
 #[test]

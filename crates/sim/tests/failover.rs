@@ -20,7 +20,7 @@ use valkey_topology::{
 const TAKEOVER: &str = "run CLUSTER FAILOVER TAKEOVER";
 const NAMES_CANDIDATE: &str = "as the next primary";
 const MAY_BE_WRITING: &str = "may still be taking writes";
-const MAY_HAVE_BEST_COPY: &str = "may have its best copy";
+const MAY_HAVE_BEST_COPY: &str = "may have the newest data";
 const WRITE_LEASE: &str = "write without a replica";
 
 /// The shard's primary goes in this way, and the others notice.
@@ -87,7 +87,7 @@ fn what_a_shard_waits_for_and_how_long_reaches_status() {
     for kind in [condition::AVAILABLE, condition::READY] {
         assert_eq!(
             message(&snapshot, kind),
-            "Shard 0 has no primary in reach, and waits for its old primary to stop taking writes, which takes 1.5s."
+            "Shard 0 has no reachable primary, and is waiting for its old primary to stop taking writes, which takes 1.5s."
         );
     }
 }
@@ -274,7 +274,7 @@ fn only_a_person_gives_up_damaged_files() {
             (Phase::StartBlocked, true, Some("damaged".into()));
     });
     blank(replica(&mut snapshot, 0));
-    assert_plan_says(&snapshot, "Mend the files in its /data");
+    assert_plan_says(&snapshot, "Repair the files in its /data");
     snapshot.requests.insert(Request::AcceptLoss, "0".into());
     assert_plan_says(&snapshot, "start (no other member has a copy)");
     // The request could not be closed, and would apply to every later failure.
@@ -309,7 +309,7 @@ fn a_takeover_gives_no_quorum_back_to_a_replaced_primary() {
     let elected = replica(&mut snapshot, 2).name.clone();
     assert_plan_says(
         &snapshot,
-        &format!("Shard 0 has no primary in reach, and waits for pod {elected}"),
+        &format!("Shard 0 has no reachable primary, and is waiting for pod {elected}"),
     );
 }
 
@@ -327,7 +327,7 @@ fn a_demoted_primary_does_not_count_for_our_side_of_a_partition() {
     let elected = replica(&mut snapshot, 2).name.clone();
     assert_plan_says(
         &after(3, &snapshot),
-        &format!("Shard 0 has no primary in reach, and waits for pod {elected}"),
+        &format!("Shard 0 has no reachable primary, and is waiting for pod {elected}"),
     );
 }
 
@@ -342,7 +342,7 @@ fn no_takeover_claims_slots_that_may_have_moved_out_of_sight() {
     let target = primary(&mut snapshot, 0).name.clone();
     assert_plan_says(
         &after(3, &snapshot),
-        &format!("Shard 1 has no primary in reach, and waits for pod {target}"),
+        &format!("Shard 1 has no reachable primary, and is waiting for pod {target}"),
     );
 }
 
@@ -623,7 +623,7 @@ fn a_kept_volume_gets_a_pod_when_it_may_have_the_best_copy() {
     edit_spec(&mut snapshot, json!({"replicas": 1}));
     snapshot.shards[0].members[2].pod = None;
     snapshot.shards[0].stateful_set.as_mut().unwrap().as_mut().unwrap().size = 2;
-    assert_plan_says(&snapshot, "the volume of db-0-2 may hold the best copy");
+    assert_plan_says(&snapshot, "the volume of db-0-2 may hold the newest data");
 }
 
 #[test]

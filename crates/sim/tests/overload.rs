@@ -63,7 +63,7 @@ fn members_join_a_large_cluster_a_few_at_a_time() {
     assert_eq!(joining(&with_new_replicas(8)), 8);
     let mut snapshot = with_new_replicas(20);
     assert_eq!(joining(&snapshot), 12);
-    assert_plan_says(&snapshot, "joins once the pods before it have");
+    assert_plan_says(&snapshot, "is waiting for other pods to join first");
 
     members(&mut snapshot).for_each(|member| pod(member).node_timeout = Duration::from_secs(2));
     assert_eq!(joining(&snapshot), 6, "the node timeout is still that of a small cluster");
@@ -96,7 +96,7 @@ fn one_blocked_member_does_not_lift_the_limit_on_joins() {
         joined.info.current_epoch = 1;
     }
     assert_eq!(joining(&snapshot), 13);
-    assert_plan_says(&snapshot, "joins once the pods before it have");
+    assert_plan_says(&snapshot, "is waiting for other pods to join first");
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn work_in_progress() -> Vec<Case> {
         (
             reason::APPLYING,
             RECONCILING,
-            "About to write the Secrets",
+            "about to write the Secrets",
             after(0, |it| it.secrets.outdated = true),
         ),
         (reason::PODS_STARTING, RECONCILING, "is starting", after(0, |it| stop(replica(it, 0)))),

@@ -14,6 +14,7 @@ mod pods;
 mod site;
 mod support;
 mod tools;
+mod transcript;
 mod world;
 mod writer;
 

@@ -11,7 +11,7 @@ use valkey_operator_api::Mode;
 
 use crate::harness::{Cluster, World, Writer};
 
-/// A writer waits 4 ms after each write, and docs/guarantees.md allows a partition to lose those of 5 s.
+/// A writer waits 4 ms after each write, and docs/reference/guarantees.md allows a partition to lose those of 5 s.
 const CUT_OFF: u64 = 1250;
 /// What was on its way to a replica.
 const IN_FLIGHT: u64 = 3;

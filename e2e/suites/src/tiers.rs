@@ -26,6 +26,7 @@ const SHORT: &[&str] = &[
     "maintenance::a_change_waits_for_the_window",
     "manual::every_example_is_accepted",
     "manual::the_cluster_client_settings_ride_out_failovers",
+    "manual::the_tutorial_does_what_it_shows",
     "memory::an_oom_kill_is_named",
     "modules::a_bundle_loads_its_own",
     "network::a_cut_off_primary_of_a_single_shard",

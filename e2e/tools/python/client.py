@@ -1,7 +1,7 @@
 """An application that uses valkey-py, verifies names, and reads its mounted connection Secret.
 
 It writes without pause over one client that it keeps, and over a new one each time. It never retries,
-unless RETRIES is set: then it keeps one client, with the settings that docs/connecting.md gives.
+unless RETRIES is set: then it keeps one client, with the settings that docs/how-to/connecting.md gives.
 Each second it prints how many writes have worked and failed, and which password and CA it has.
 """
 

@@ -73,15 +73,22 @@ fn the_alerts_fire_when_they_should() -> Result<()> {
 }
 
 #[test]
-fn the_manual_explains_each_alert() -> Result<()> {
-    let (page, rules) = (read("docs/troubleshooting.md")?, read("deploy/monitoring/alerts.yaml")?);
-    rules.lines().filter_map(|line| line.split_once("- alert: ")).try_for_each(|(_, alert)| {
-        ensure!(
-            page.contains(&format!("`{alert}`")),
-            "docs/troubleshooting.md does not explain the alert {alert}"
-        );
-        Ok(())
-    })
+#[ignore = "needs Helm: run `cargo xtask test`"]
+fn the_notes_fit_the_values() -> Result<()> {
+    let notes = |values: &[&str]| {
+        let install = ["install", "it", "deploy/chart", "--dry-run=client", "--namespace=home"];
+        let printed = run("HELM", &[&install, values].concat())?;
+        anyhow::Ok(printed.split_once("NOTES:").context("there are no notes")?.1.to_owned())
+    };
+    let plain = notes(&[])?;
+    for words in ["all namespaces", "-n home rollout", "-n default apply", "memory only"] {
+        ensure!(plain.contains(words) && !plain.contains("CRDs"), "{plain}");
+    }
+    let limited = notes(&["--set=watchNamespaces={a,b},crds.install=false"])?;
+    for words in ["these namespaces: a, b.", "-n a apply", "did not install the CRDs"] {
+        ensure!(limited.contains(words), "{limited}");
+    }
+    Ok(())
 }
 
 /// Runs the program whose path is in the environment variable `tool`.

@@ -44,6 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
     }?;
 
     step("Formatting", formatting)?;
+    step("Links", links)?;
     step("One TLS library", one_tls_library)?;
     let test_tools = thread::scope(|scope| {
         let installing = scope.spawn(install_test_tools);
@@ -82,6 +83,15 @@ fn clippy() -> Result<()> {
 
 fn formatting() -> Result<()> {
     cargo::command().args(["fmt", "--all", "--check"]).run().context("run `cargo fmt --all`")
+}
+
+/// Only links within the repository are followed, so the result does not depend on the network.
+fn links() -> Result<()> {
+    Command::new(conda::program("lychee", "lychee=0.23.0")?)
+        .current_dir(paths::workspace())
+        .args(["--offline", "--include-fragments", "--no-progress"])
+        .args(["*.md", "docs/**/*.md", "crates/*/*.md"])
+        .run()
 }
 
 /// With a second crypto provider, rustls cannot pick one and panics at the first connection.

@@ -126,7 +126,7 @@ impl Pass<'_> {
             && call(self.api::<PersistentVolumeClaim>().get_metadata_opt(pvc)).await?.is_some()
         {
             return Err(CallError::Failed(format!(
-                "PVC {pvc} has the other operator's data, which a new cluster would not have. Move the data as docs/moving-in.md says, or annotate this resource with {START_EMPTY}=true."
+                "PVC {pvc} has the other operator's data, which a new cluster would not have. Move the data as docs/how-to/moving-in.md says, or annotate this resource with {START_EMPTY}=true."
             )));
         }
         let find = |wanted: &Value| {

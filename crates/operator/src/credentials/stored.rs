@@ -164,6 +164,6 @@ fn unnamed_hosts(blueprint: &Blueprint, keyring: &Keyring) -> Option<String> {
         hosts.filter(|host| !keyring.may_announce(blueprint, host)).collect();
     (!unnamed.is_empty() && !keyring.serving.is_changing()).then(|| {
         let hosts = Vec::from_iter(unnamed).join(", ");
-        format!("The certificate lacks {hosts:.300}, so no node announces that to the outside")
+        format!("The certificate lacks {hosts:.300}, so no node announces that to external clients")
     })
 }

@@ -48,7 +48,7 @@ pub const GAUGES: &[(&str, &str)] = &[
         "follow_lag_seconds",
         "The age of the oldest write of the source that the copier may not have applied",
     ),
-    ("certificate_expiry_timestamp_seconds", "When the first of the served certificates ends"),
+    ("certificate_expiry_timestamp_seconds", "When the first of the served certificates expires"),
 ];
 
 #[derive(Debug)]
@@ -229,7 +229,7 @@ fn each_warning_has_one_sample() {
 
 #[test]
 fn every_gauge_is_in_the_manual() {
-    let page = include_str!("../../../../docs/telemetry.md");
+    let page = include_str!("../../../../docs/reference/metrics.md");
     let missing: Vec<_> = GAUGES
         .iter()
         .filter(|(name, _)| !page.contains(&format!("`valkey_cluster_{name}`")))

@@ -9,13 +9,13 @@ use valkey_operator_api::{Location, NameRef, PodOptions, ValkeyBackup, ValkeyClu
 
 #[derive(Args, Clone, Default)]
 pub struct StoreOptions {
-    /// The store, as in spec.backup.destination: '{s3: {bucket: acme}, path: valkey, credentialsSecret: s3}'
+    /// Where the backups are, as in spec.backup.destination: '{s3: {bucket: acme}, path: valkey, credentialsSecret: s3}'
     #[arg(long, value_name = "YAML", value_parser = destination)]
     destination: Option<Location>,
     /// Short for --destination '{claim: {name: NAME}}'
     #[arg(long, value_name = "NAME", conflicts_with = "destination")]
     claim: Option<String>,
-    /// The namespace whose folder of the store to use [default: the one that the Job runs in]
+    /// The namespace whose folder in the destination to use [default: the one that the Job runs in]
     #[arg(long, value_name = "NAMESPACE")]
     pub of_namespace: Option<String>,
     /// Settings for the Job's pod, as in spec.pod: '{platformAssignsUser: true}' [default: the cluster's]

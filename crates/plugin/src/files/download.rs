@@ -22,7 +22,7 @@ use crate::style::{say, size};
 
 #[derive(Args)]
 pub struct Options {
-    /// It need not exist any more
+    /// The ValkeyCluster's name. It need not exist any more
     cluster: String,
     /// A name that `backups` lists, or that of a ValkeyBackup
     backup: String,

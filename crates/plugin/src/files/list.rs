@@ -17,7 +17,7 @@ use crate::style::{say, size, table};
 
 #[derive(Args)]
 pub struct Options {
-    /// It need not exist any more [default: all that the stores have of this namespace]
+    /// The ValkeyCluster's name. It need not exist any more [default: every cluster of this namespace]
     cluster: Option<String>,
     #[command(flatten)]
     store: StoreOptions,

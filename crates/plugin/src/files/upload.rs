@@ -55,7 +55,7 @@ pub async fn run(session: &Session, options: &Options) -> Result<Exit> {
         remove(session, cluster, &upload, store).await?;
         say(match upload.has_own_pvc {
             true => format!(
-                "Deleted PVC {name}. It goes once no pod names it, not even a finished one."
+                "Deleted PVC {name}. It is removed once no pod uses it, not even a finished one."
             ),
             false => format!("Removed {name}."),
         })?;

@@ -182,11 +182,11 @@ fn to_network(old: &Blueprint, new: &Blueprint) -> Changes {
         (is_narrowed, "the NetworkPolicy admits fewer clients"),
         (
             address(old).is_some() && address(old) != address(new),
-            "the outside addresses go or change",
+            "the external addresses are removed or change",
         ),
         (
             address(new).is_some() && old.publishes_plaintext() && !new.publishes_plaintext(),
-            "the plaintext port is no longer published",
+            "the plaintext port is no longer exposed",
         ),
     ]
 }

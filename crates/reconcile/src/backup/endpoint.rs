@@ -39,7 +39,7 @@ pub fn refusal(
         ),
         None => "Make it the cluster's spec.backup.destination.".to_owned(),
     };
-    let evidence = format!("Its credentials are not known to be meant for {wanted}");
+    let evidence = format!("Its credentials may not be sent to the endpoint {wanted}");
     Some(Finding::new(reason::BACKUP_PENDING, evidence).fix(fix))
 }
 

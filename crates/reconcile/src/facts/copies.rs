@@ -99,8 +99,9 @@ impl Facts {
 
     /// Whether the shard can do without this member's copy.
     pub(crate) fn may_discard(&self, shard: &Shard, member: &Member) -> Review {
-        let (primary, view) =
-            self.primary(shard).ok_or("the shard has no primary, so this may be its best copy")?;
+        let (primary, view) = self
+            .primary(shard)
+            .ok_or("the shard has no primary, so this pod may have its newest data")?;
         require(
             member.id != primary.id && !member.view().is_some_and(NodeView::owns_slots),
             "it owns slots",
@@ -115,7 +116,7 @@ impl Facts {
         )?;
         require(
             view.info.cluster_ok || self.is_reachable_or_down(member),
-            "the primary has no majority, so this member may have been elected in its place",
+            "the primary has no quorum, so this member may have been elected in its place",
         )?;
         let mut working_disks =
             self.in_sync(shard).filter(|one| one.has_working_disk()).map(|one| one.id);
@@ -130,7 +131,7 @@ impl Facts {
             .all(|other| other.id == member.id || self.is_in_sync_and_staying(shard, other));
         require(
             others_are_in_sync || !self.is_in_sync(shard, member),
-            "another member of the shard is away",
+            "another pod of the shard is down",
         )
     }
 }

@@ -27,14 +27,14 @@ pub enum MoveBlocker {
 impl fmt::Display for MoveBlocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::NoPrimary => "has no primary in reach",
-            Self::MemberAway => "has a member that is away or is to be replaced",
+            Self::NoPrimary => "has no reachable primary",
+            Self::MemberAway => "has a pod that is down or is to be replaced",
             Self::PrimaryNotServing => {
                 "has a primary that is not serving yet, or that the others do not know"
             }
             Self::OldMemberList => "has yet to load its new member list",
             Self::UnreportedPromotion => "has a new primary that status has yet to report",
-            Self::PrimariesOutOfTouch => "waits for every primary to be in touch",
+            Self::PrimariesOutOfTouch => "is waiting for all primaries to reach each other",
             Self::BackingOff => "waits to try again",
         })
     }

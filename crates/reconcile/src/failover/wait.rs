@@ -48,14 +48,14 @@ impl fmt::Display for Wait<'_> {
     /// Completes "Shard 2 waits for". A limit is given whole, so that status is not written on every reconcile.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::MayBeWriting(member) => write!(f, "pod {}, which may still be taking writes, until it answers or is proven dead", member.name),
-            Self::MayHaveBetterCopy(member) => write!(f, "pod {}, which may have its best copy, until it answers", member.name),
+            Self::MayBeWriting(member) => write!(f, "pod {}, which may still be taking writes, until it answers or is known to be dead", member.name),
+            Self::MayHaveBetterCopy(member) => write!(f, "pod {}, which may have the newest data, until it answers", member.name),
             Self::MayKnowSlotOwner(member) => write!(f, "pod {}, which alone may know who had its slots, until it answers", member.name),
-            Self::DamagedFiles(member) => write!(f, "pod {}, which has its only copy, until its damaged files are mended", member.name),
-            Self::UnloadedFiles(member) => write!(f, "pod {}, which may have its best copy, until it has loaded its files", member.name),
-            Self::PrimaryRestarting(member) => write!(f, "pod {}, which has its best copy, until it has loaded that", member.name),
+            Self::DamagedFiles(member) => write!(f, "pod {}, which has its only copy, until its damaged files are repaired", member.name),
+            Self::UnloadedFiles(member) => write!(f, "pod {}, which may have the newest data, until it has loaded its files", member.name),
+            Self::PrimaryRestarting(member) => write!(f, "pod {}, which has the newest data, until it has loaded it", member.name),
             Self::PrimaryStalled(member) => write!(f, "pod {}, whose server is alive, until it answers or its agent kills it", member.name),
-            Self::AgentHandingOver(member) => write!(f, "the agent of pod {}, until it has handed over or started its server", member.name),
+            Self::AgentHandingOver(member) => write!(f, "the agent of pod {}, until it has promoted a replica or started its server", member.name),
             Self::AgentSilent(member) => write!(f, "the agent of pod {}, until it says what its files hold", member.name),
             Self::CandidateOutOfDate(member) => write!(f, "pod {}, its candidate, until gossip has told it who owns which slots", member.name),
             Self::OldPrimaryStopping(time) => write!(f, "its old primary to stop taking writes, which takes {time:?}"),

@@ -32,8 +32,7 @@ fn of_shards(facts: &Facts) -> Option<Finding> {
     let spec = &facts.blueprint.spec;
     let bounds = spec.autoscaling.as_ref()?.shards?;
     if facts.views().any(|view| view.owns_slots() && view.info.max_memory == 0) {
-        let evidence =
-            "spec.autoscaling.shards has nothing to go by: the servers have no maxmemory";
+        let evidence = "spec.autoscaling.shards cannot work, because the servers have no maxmemory";
         let finding = Finding::new(reason::AUTOSCALING_LIMITED, evidence);
         return Some(finding.fix("Set spec.resources.limits.memory."));
     }

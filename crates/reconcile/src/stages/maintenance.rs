@@ -26,8 +26,7 @@ fn awaited(changes: &[String], opening: i64) -> Option<Verdict> {
         time(opening).0,
         changes.join("; ")
     );
-    let fix =
-        "To have it now, remove spec.maintenanceWindow. For the pods alone, request a restart.";
+    let fix = "To apply it now, remove spec.maintenanceWindow. To run only the rolling update now, request a restart.";
     let finding = Finding::new(reason::AWAITING_MAINTENANCE_WINDOW, evidence).fix(fix);
     (!changes.is_empty()).then(|| Verdict::warn(finding))
 }

@@ -60,7 +60,10 @@ pub fn of_plan(
         .map(step_failed)
         .collect();
     let applying = plan.steps.iter().find(|planned| !planned.step.is_passive()).map(|planned| {
-        Finding::new(reason::APPLYING, format!("About to {}: {}", planned.step, planned.why))
+        Finding::new(
+            reason::APPLYING,
+            format!("The operator is about to {}, because {}", planned.step, planned.why),
+        )
     });
 
     // The gate cannot tell whether a refusal will pass. One that outlasts every timer will not.
@@ -113,7 +116,7 @@ fn available(facts: &Facts, stamp: &Stamp<'_>) -> Condition {
         return stamp.condition(
             condition::AVAILABLE,
             "False",
-            (reason, format!("Nobody can sign in until {until}.")),
+            (reason, format!("Clients cannot connect until {until}.")),
         );
     }
     let outages: Vec<_> =

@@ -206,7 +206,7 @@ pub fn data_loss(facts: &Facts, history: &[Promotion]) -> Option<Finding> {
     );
     Some(
         Finding::new(reason::DATA_LOST, evidence)
-            .fix("Load it again. More replicas or spec.persistence guard against this."),
+            .fix("Restore a backup, or load the data again. More replicas or spec.persistence guard against this."),
     )
 }
 
@@ -215,8 +215,10 @@ pub fn describe_promotion(promotion: &Promotion) -> String {
     let Promotion { shard, primary, previous, cause, .. } = promotion;
     let price = match (cause, promotion.writes_may_be_lost) {
         (PromotionCause::DataLost, _) => "The shard's data was lost: no copy was left",
-        (_, true) => "The last writes before it may have been lost",
+        (_, true) => "Its last writes may have been lost",
         (_, false) => "No write was lost",
     };
-    format!("Pod {primary} is primary of shard {shard}, after pod {previous} ({cause:?}). {price}.")
+    format!(
+        "Pod {primary} became primary of shard {shard} ({cause:?}). The previous primary was pod {previous}. {price}."
+    )
 }

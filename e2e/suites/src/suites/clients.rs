@@ -118,7 +118,7 @@ mod tests {
     fn the_manual_shows_the_code_that_is_tested() {
         // Tests run in their package's folder.
         let manual =
-            without_indentation(read_to_string("../../docs/connecting.md").unwrap().lines());
+            without_indentation(read_to_string("../../docs/reference/clients.md").unwrap().lines());
         for program in PROGRAMS {
             let text = read_to_string(format!("../{program}")).unwrap();
             let marked = text.lines().skip_while(|line| !line.contains("manual: begin")).skip(1);

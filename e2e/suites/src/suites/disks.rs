@@ -130,7 +130,7 @@ fn full_disk(world: &World, mode: &str) -> Result<()> {
         )
     };
     shell("cat /dev/zero >> filler || true")?;
-    cluster.expect_event("Promoted", &[&format!("Pod {candidate} is primary")])?;
+    cluster.expect_event("Promoted", &[&format!("Pod {candidate} became primary")])?;
     eventually(|| {
         mentions(&world.kubectl(&["describe", "vkc"])?, &["DiskFailing", "its volume is full"])
     })?;

@@ -79,7 +79,7 @@ fn load_balancers_are_announced_on_8_0(world: &World) -> Result<()> {
     cluster.expect("Stalled", "NoExternalAddress", &["8.0.1", "LoadBalancer"])?;
     cluster.patch(json!({"externalAccess": {"type": "LoadBalancer", "annotations": {"example.com/kind": "internal"}}}))?;
     eventually(|| {
-        mentions(&cluster.condition("Ready")?.message, &["db-0-0-ext has no outside address"])
+        mentions(&cluster.condition("Ready")?.message, &["db-0-0-ext has no external address"])
     })?;
     for shard in 0..2 {
         let status =

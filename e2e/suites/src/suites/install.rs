@@ -40,7 +40,7 @@ fn a_resource_has_a_status_with_no_operator(world: &World) -> Result<()> {
         &["Unknown", "WaitingForOperator", "valkey-system"],
     )?;
     world.start_operator()?;
-    cluster.expect_event("Accepted", &["taken this cluster on"])?;
+    cluster.expect_event("Accepted", &["started to manage this cluster"])?;
     cluster.ready()
 }
 

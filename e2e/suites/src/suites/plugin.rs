@@ -173,7 +173,12 @@ fn doctor_and_report_explain(world: &World) -> Result<()> {
     let text = run(Command::new("tar").args(["-xzOf", &path]), "")?;
     mentions(
         &text,
-        &["Ready to accept connections", "\"run_id\"", "taken this cluster on", "\"TOKEN\""],
+        &[
+            "Ready to accept connections",
+            "\"run_id\"",
+            "started to manage this cluster",
+            "\"TOKEN\"",
+        ],
     )?;
     assert!(
         !["MARKER", "PRIVATE KEY", "\"cluster\":\"stuck\""].iter().any(|word| text.contains(word))

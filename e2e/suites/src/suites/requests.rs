@@ -43,7 +43,8 @@ fn piled_up_primaries_are_spread_again(world: &World) -> Result<()> {
 fn a_switchover_is_recorded_and_loses_nothing(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 1, "replicas": 2}))?;
     cluster.switch_to("db-0-2")?;
-    cluster.expect_event("Promoted", &["Pod db-0-2 is primary of shard 0", "No write was lost"])?;
+    cluster
+        .expect_event("Promoted", &["Pod db-0-2 became primary of shard 0", "No write was lost"])?;
     cluster.expect_event("RequestDone", &["switchover=db-0-2"])?;
     let promotion = cluster.expect_promotion(0, &[PromotionCause::Switchover])?;
     assert_eq!((promotion.primary.as_str(), promotion.writes_may_be_lost), ("db-0-2", false));

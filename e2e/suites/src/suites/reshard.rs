@@ -88,7 +88,7 @@ fn key_by_key_on_8_0_with_kills(world: &World) -> Result<()> {
     let (cluster, writer) = world.busy_cluster(json!({"shards": 3, "image": VALKEY_IMAGES[0]}))?;
     cluster.scale(4)?;
     under_way(&cluster, 4096)?;
-    mentions(&cluster.condition("Reconciling")?.message, &["slots yet to move"])?;
+    mentions(&cluster.condition("Reconciling")?.message, &["slots left to move"])?;
     cluster.kill_server(&cluster.primary(3)?)?;
     cluster.kill_server(&cluster.primary(1)?)?;
     balanced(&cluster)?;
@@ -132,7 +132,7 @@ fn a_failing_move_is_named_and_tried_again(world: &World) -> Result<()> {
     cluster.expect(
         "Stalled",
         "MigrationFailed",
-        &["db-1-0", "db-0-0", "WRONGPASS", "tried again"],
+        &["db-1-0", "db-0-0", "WRONGPASS", "being retried"],
     )?;
     writer.lost_nothing()?;
     cluster.cli("db-1-0", &["config", "set", "primaryauth", &password])?;
@@ -177,7 +177,7 @@ fn an_unreachable_shard_is_not_removed(world: &World) -> Result<()> {
     eventually(|| {
         mentions(
             &cluster.condition("Stalled")?.message,
-            &["db-2-0", "shard 2 has no primary in reach"],
+            &["db-2-0", "shard 2 has no reachable primary"],
         )
     })?;
     throughout(3, || mentions(&cluster.pod_uids()?, &[&pods]))?;

@@ -133,7 +133,7 @@ impl Facts {
         (self.is_formed() && able.peek().is_some() && !able.any(has_tried)).then(|| {
             Verdict::wait(Finding::new(
                 reason::APPLYING,
-                "The new settings are being tried on a scratch server",
+                "The new settings are being tested on a temporary server",
             ))
         })
     }

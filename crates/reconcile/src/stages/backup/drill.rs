@@ -18,7 +18,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
             last.backup, last.failure?
         );
         let fix = format!(
-            "Take a new backup, and prove it with: kubectl valkey drill {}",
+            "Take a new backup, and test it with: kubectl valkey drill {}",
             facts.blueprint.name
         );
         Some(Verdict::warn(Finding::new(reason::DRILL_FAILED, evidence).fix(fix)))
@@ -34,7 +34,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
 fn watch(facts: &Facts, job: &Job) -> Option<Verdict> {
     let is_recorded = facts.drill_status() == facts.previous.drill;
     match &job.state {
-        JobState::Void => Some(jobs::delete(JobKind::Drill, job, "its report is gone")),
+        JobState::Void => Some(jobs::delete(JobKind::Drill, job, "its result could not be read")),
         JobState::Succeeded(_) | JobState::Failed(_) if is_recorded => {
             Some(jobs::delete(JobKind::Drill, job, "the drill is over"))
         }

@@ -99,18 +99,18 @@ fn check(facts: &Facts, id: &str) -> Option<Verdict> {
         _ if facts.is_outdated(job, &wanted) => {
             Some(jobs::delete(JobKind::Check, job, "the spec has changed"))
         }
-        JobState::Void => Some(jobs::delete(JobKind::Check, job, "its report is gone")),
+        JobState::Void => Some(jobs::delete(JobKind::Check, job, "its result could not be read")),
         JobState::Stuck(stuck) => Some(Verdict::blocked(stuck.finding())),
         JobState::Failed(why) => fail(why.clone()),
         JobState::Working { setback: Some(why), .. } => {
-            wait(format!("The check of the backup is being tried again, after this: {why}"))
+            wait(format!("The check of the backup is being retried after this error: {why}"))
         }
-        JobState::Working { .. } => {
-            wait(format!("Job {name} tries the backup on a scratch server, while clients go on"))
-        }
-        JobState::Succeeded(_) if !can_load(facts) => {
-            wait(format!("The backup is sound. {NOT_YET}, and clients go on until then"))
-        }
+        JobState::Working { .. } => wait(format!(
+            "Job {name} is testing the backup on a temporary server, which does not affect clients"
+        )),
+        JobState::Succeeded(_) if !can_load(facts) => wait(format!(
+            "The backup passed its check. {NOT_YET}, and clients are served until then"
+        )),
         JobState::Succeeded(_)
             if facts.blueprint.spec.backup.is_some() && !facts.is_restoring() =>
         {

@@ -65,7 +65,7 @@ fn advance(facts: &Facts, files: &Files) -> Verdict {
     };
     match &job.state {
         _ if facts.is_outdated(job, &wanted) => again(job, "the spec has changed"),
-        JobState::Void => again(job, "its report is gone"),
+        JobState::Void => again(job, "its result could not be read"),
         JobState::Stuck(stuck) => Verdict::blocked(stuck.finding()),
         JobState::Failed(why) => {
             let evidence = format!("The restore failed: {why}");
@@ -74,7 +74,7 @@ fn advance(facts: &Facts, files: &Files) -> Verdict {
                 format!(" To go back, restore ValkeyBackup {backup} with a new spec.restore.id.")
             });
             let fix = format!(
-                "Correct the spec, or the cause and then delete Job {name}. Nobody can sign in meanwhile.{}",
+                "Correct the spec, or the cause and then delete Job {name}. Clients cannot connect meanwhile.{}",
                 way_back.unwrap_or_default()
             );
             Verdict::blocked(Finding::new(reason::RESTORE_FAILED, evidence).fix(fix))
@@ -82,13 +82,13 @@ fn advance(facts: &Facts, files: &Files) -> Verdict {
         JobState::Succeeded(report)
             if facts.is_layout_certain() && !facts.holds_what_was_restored(report) =>
         {
-            again(job, "a primary has lost what it was given")
+            again(job, "a primary has lost the keys that were restored to it")
         }
         JobState::Succeeded(_) => {
-            wait("The keys are loaded, and the cluster is about to open".to_owned())
+            wait("The keys are loaded, and the cluster is about to accept clients".to_owned())
         }
         JobState::Working { setback: Some(why), .. } => {
-            wait(format!("The restore is being tried again, after this: {why}"))
+            wait(format!("The restore is being retried after this error: {why}"))
         }
         JobState::Working { .. } => wait(match &job.activity {
             Some(Activity { text, keys: Some((done, total)) }) => {

@@ -68,7 +68,11 @@ fn begin(facts: &Facts, source: String) -> Option<Verdict> {
         Some(Loss::KeysOf(member)) => {
             let evidence =
                 format!("Following {source} would replace the keys that pod {} has", member.name);
-            return Some(held(facts, evidence, "Revert spec.follow, or give those keys up with"));
+            return Some(held(
+                facts,
+                evidence,
+                "Revert spec.follow, or accept the loss of those keys with",
+            ));
         }
         Some(Loss::Copy(why)) => {
             let evidence =
@@ -165,7 +169,10 @@ fn leave(facts: &Facts, copy: &LiveCopy) -> Vec<Verdict> {
         _ => {
             let evidence =
                 format!("The copy becomes writable once it has caught up with {}", copy.source);
-            let fix = format!("To do without the rest: {}", accept_loss_command(facts, 0));
+            let fix = format!(
+                "To accept the loss of the remaining writes: {}",
+                accept_loss_command(facts, 0)
+            );
             let waiting = Verdict::wait(Finding::new(reason::COPYING, evidence).fix(fix));
             [waiting].into_iter().chain(supervision::plan(facts, copy)).collect()
         }
@@ -191,7 +198,10 @@ fn clean_up(facts: &Facts) -> Vec<Verdict> {
                 .collect()
         }
         _ => {
-            vec![Verdict::wait(Finding::new(reason::COPYING, "The pods are letting clients write"))]
+            vec![Verdict::wait(Finding::new(
+                reason::COPYING,
+                "The pods are enabling writes for clients",
+            ))]
         }
     }
 }

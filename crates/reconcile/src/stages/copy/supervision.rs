@@ -68,11 +68,11 @@ fn report(facts: &Facts, job: &Job, source: &str) -> Vec<Verdict> {
             ),
         ),
         (JobState::Working { ip: None, setback: Some(why) }, _) => {
-            wait(format!("Job {name} is started again, after this: {why}"))
+            wait(format!("Job {name} is being restarted after this error: {why}"))
         }
         (_, CopyState::Failing(why) | CopyState::Held(why)) => unusable(
             format!("Job {name} cannot follow {source}: {why}"),
-            "Correct the spec, or the source. It is tried again by itself.".to_owned(),
+            "Correct the spec, or the source. It is retried automatically.".to_owned(),
         ),
         (_, CopyState::Waiting(why)) => wait(format!("The copy of {source} waits, because {why}")),
         (_, CopyState::Connecting) => wait(format!("Job {name} is connecting to {source}")),

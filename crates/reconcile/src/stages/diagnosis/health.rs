@@ -41,8 +41,8 @@ fn start_blocked(facts: &Facts, shard: &Shard, member: &Member, why: &str) -> Ve
     if !facts.is_formed() && member.agent.as_ref().is_some_and(|agent| agent.damaged) {
         let pvc = facts.blueprint.pvc_name(member.id);
         return Verdict::blocked(finding.fix(format!(
-            "Create this resource with the mode and settings that wrote the volume, or mend the files in its /data. \
-             To give its data up, delete PVC {pvc} and the pod."
+            "Create this resource with the mode and settings that wrote the volume, or repair the files in its /data. \
+             To discard its data, delete PVC {pvc} and the pod."
         )));
     }
     if facts.primary(shard).is_none() || !facts.has_lasted(Timer::Down(member.id), OVERDUE) {
@@ -95,7 +95,7 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
         let (done, total) = (percent(done.into(), 100), mebibytes(view.info.loading_bytes));
         wait(reason::LOADING, &format!("is loading its data: {done}% of {total}"))
     } else if facts.waits_to_join(member) {
-        wait(reason::JOINING, "joins once the pods before it have")
+        wait(reason::JOINING, "is waiting for other pods to join first")
     } else if !facts.is_in_sync(shard, member) {
         match view.follows() {
             Some(_) => wait(reason::SYNCING, "is catching up with its primary"),
@@ -109,7 +109,7 @@ fn progress(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
     } else if facts.is_empty_shard(shard) {
         None
     } else if view.owns_slots() && facts.current_tenure(shard).is_none() {
-        wait(reason::JOINING, "has yet to say how it became primary")
+        wait(reason::JOINING, "has not yet reported how it became primary")
     } else if let Some(sidecar) = member.pod.as_ref().and_then(|pod| pod.unready_sidecar.as_ref()) {
         let finding = Finding::new(
             reason::CONTAINER_FAILING,
@@ -137,7 +137,7 @@ fn repeating_sync(facts: &Facts, shard: &Shard, member: &Member) -> Finding {
     let (cause, fix) = match overflowed {
         true => (
             ": the primary's replication buffer overflows before the copy is done",
-            "Write less for a while, or give the buffer more room: more memory, or a higher client-output-buffer-limit.",
+            "Write less for a while, or raise the memory limit or the client-output-buffer-limit.",
         ),
         false => ("", "Look for the cause in the logs of both pods."),
     };
@@ -156,10 +156,10 @@ fn drain_blocked(facts: &Facts, shard: &Shard) -> Option<Verdict> {
     let member = facts.in_sync(shard).find(is_cordoned)?;
     let (node, index) = (member.node_name()?, shard.index);
     let evidence = format!(
-        "Node {node} cannot be drained of pod {} while another member of shard {index} is away",
+        "Node {node} cannot be drained of pod {} while another pod of shard {index} is down",
         member.name
     );
     let finding = Finding::new(reason::DRAIN_BLOCKED, evidence)
-        .fix("The drain goes on once that member is in sync.");
+        .fix("The drain continues once that pod is in sync.");
     facts.has_lasted(Timer::ShortOfCopies(index), DRAIN_TIMEOUT).then(|| Verdict::warn(finding))
 }

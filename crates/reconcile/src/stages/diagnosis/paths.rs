@@ -141,7 +141,7 @@ fn ports_between_pods(facts: &Facts) -> String {
 fn blocked(facts: &Facts, finding: Finding, allow: &str, node: &str) -> Verdict {
     Verdict::blocked(finding.fix(match facts.network_policies.join(", ") {
         none if none.is_empty() => {
-            format!("No NetworkPolicy selects the pods. Check that node {node} is up, and that the network allows {allow}, past any proxy of a service mesh.")
+            format!("No NetworkPolicy selects the pods. Check that node {node} is up, and that the network allows {allow}, outside any service mesh's proxy.")
         }
         policies => format!("These NetworkPolicies select the pods: {policies}. Remove them, or allow {allow}."),
     }))

@@ -64,7 +64,7 @@ fn diagnose(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
             .has_lasted(Timer::Terminating(member.id), Duration::from_secs(grace.into()) + OVERDUE);
         let stuck = Finding::new(
             reason::POD_STUCK,
-            format!("Pod {name} has not gone within its grace period"),
+            format!("Pod {name} has not terminated within its grace period"),
         );
         return Some(if is_overdue {
             Verdict::blocked(stuck.fix("Look for a finalizer on it, and at its node's kubelet."))
@@ -140,7 +140,7 @@ fn explain(facts: &Facts, pod: &str, error: &PodError) -> Finding {
         }
         PodError::NotWritable(why) => {
             Finding::new(reason::VOLUME_NOT_WRITABLE, format!("Pod {pod} {why}"))
-                .fix("Its storage ignores fsGroup: set spec.persistence.fixPermissions to true. On a minikube of several nodes, do not: its default StorageClass is unsafe there, and docs/install.md says what to use.")
+                .fix("Its storage ignores fsGroup: set spec.persistence.fixPermissions to true. On a minikube of several nodes, do not: its default StorageClass is unsafe there, and docs/how-to/local-cluster.md says what to use.")
         }
         PodError::DiskFull(why) => Finding::new(reason::DISK_FAILING, format!("Pod {pod} cannot start, because its volume is full: {why}")).fix("Raise spec.persistence.size."),
         PodError::OutOfMemory => Finding::new(reason::OOM_KILLED, format!("Pod {pod} keeps being killed for lack of memory")).fix(OUT_OF_MEMORY_FIX),
@@ -163,7 +163,7 @@ fn node_down(member: &Member, pod: &Pod) -> Finding {
         format!("Pod {} is on node {node}, which is not Ready", member.name),
     )
     .fix(format!(
-        "Bring the node back. If it is off for certain, free its pods with: \
+        "Bring the node back. If you are certain that it is powered off, release its pods with: \
          kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
     ))
 }

@@ -118,12 +118,12 @@ fn make_room(facts: &Facts, shard: &Shard, member: &Member) -> Option<Verdict> {
 
 fn memory(member: &Member) -> Option<Verdict> {
     let what = match member.agent.as_ref()?.memory_pressure? {
-        MemoryPressure::ForkKilled => "killed a fork, which Valkey tries again",
+        MemoryPressure::ForkKilled => "killed a fork, which Valkey will retry",
         _ => "paused writes during a fork",
     };
     let finding = Finding::new(
         reason::MEMORY_PRESSURE,
-        format!("To stay within its memory limit, pod {} has lately {what}", member.name),
+        format!("To stay within its memory limit, pod {} has recently {what}", member.name),
     );
     Some(Verdict::warn(finding.fix("To avoid that, set maxmemory in spec.config to a third of the limit, and raise the limit to match.")))
 }
@@ -131,7 +131,7 @@ fn memory(member: &Member) -> Option<Verdict> {
 fn throttling(member: &Member) -> Option<Verdict> {
     member.agent.as_ref().filter(|agent| agent.is_throttled)?;
     let evidence = format!(
-        "Its CPU limit has lately held pod {} back for most of the time, so its peers may take it for dead",
+        "The CPU limit has recently throttled pod {} for most of the time, so its peers may take it for dead",
         member.name
     );
     Some(Verdict::warn(

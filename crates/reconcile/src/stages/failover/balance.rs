@@ -12,7 +12,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     }
     let switch = |(primary, candidate): (&Member, &Member)| {
         let node = primary.node_name().unwrap_or_default();
-        switch_to(facts, candidate, format!("too many primaries are on or near node {node}"))
+        switch_to(facts, candidate, format!("too many primaries are on node {node} or in its zone"))
     };
     Vec::from_iter(balancing_switchover(facts).map(switch))
 }

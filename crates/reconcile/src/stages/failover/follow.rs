@@ -67,7 +67,7 @@ fn follow(
         let evidence =
             format!("Following {source} would replace the keys that pod {} may have", member.name);
         let fix = format!(
-            "Revert spec.follow, or give those keys up with: {}",
+            "Revert spec.follow, or accept the loss of those keys with: {}",
             accept_loss_command(facts, shard.index)
         );
         return Some(Verdict::blocked(Finding::new(reason::CHANGE_HELD, evidence).fix(fix)));
@@ -123,9 +123,7 @@ fn unusable(primary: &Member, source: &Endpoint, why: &str) -> Verdict {
         reason::SOURCE_UNUSABLE,
         format!("Pod {} cannot follow {source}: {why}", primary.name),
     );
-    Verdict::blocked(
-        finding.fix("Correct the spec, or the source. It is tried again every second."),
-    )
+    Verdict::blocked(finding.fix("Correct the spec, or the source. It is retried every second."))
 }
 
 fn leave(

@@ -47,9 +47,9 @@ fn settle(facts: &Facts, shard: &Shard, primary: &Member, view: &NodeView) -> Op
 
     let (settled, why) = if is_by_agent && known.successor == Some(ordinal) {
         // The term stays, because the agents may be handing over again within it.
-        (record.with(known.handed_over()), "its predecessor has handed over")
+        (record.with(known.handed_over()), "the old primary's agent has promoted it")
     } else if is_by_agent && !is_stored {
-        (record, "the agents have handed over")
+        (record, "the agents have changed the primary")
     } else if is_newly_unnamed {
         return None;
     } else if !shard.is_recorded(primary) {

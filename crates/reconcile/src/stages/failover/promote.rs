@@ -101,14 +101,14 @@ fn promote(facts: &Facts, shard: &Shard, member: &Member, view: &NodeView) -> Ve
 fn explain(facts: &Facts, shard: &Shard, wait: Wait<'_>) -> Option<Verdict> {
     let command = accept_loss_command(facts, shard.index);
     let price = match wait {
-        Wait::MayBeWriting(_) => "if it is dead, go on without it",
-        Wait::MayHaveBetterCopy(_) => "give its data up",
-        Wait::MayKnowSlotOwner(_) => "go on without it",
+        Wait::MayBeWriting(_) => "if it is dead, continue without it",
+        Wait::MayHaveBetterCopy(_) => "accept the loss of its data",
+        Wait::MayKnowSlotOwner(_) => "continue without it",
         Wait::DamagedFiles(member) => {
             let why = member.agent.as_ref()?.detail.as_deref()?;
             let evidence = format!("Pod {} does not start its server: {why}", member.name);
             let fix = format!(
-                "Mend the files in its /data and delete the pod, or set them aside and start empty with: {command}"
+                "Repair the files in its /data and delete the pod, or set them aside and start empty with: {command}"
             );
             return Some(Verdict::blocked(Finding::new(reason::START_HELD, evidence).fix(fix)));
         }
@@ -122,7 +122,7 @@ fn explain(facts: &Facts, shard: &Shard, wait: Wait<'_>) -> Option<Verdict> {
         .filter(|_| matches!(wait, Wait::MayBeWriting(_)) && facts.is_single_shard());
     let pod = if vanished.is_some() { "the primary" } else { "that pod" };
     let replica = vanished.map_or_else(String::new, |VanishedPod { name, node, .. }| {
-        format!("An earlier pod {name} may still be its replica. If node {node} is off for certain, taint it node.kubernetes.io/out-of-service. ")
+        format!("An earlier pod {name} may still be its replica. If you are certain that node {node} is powered off, taint it node.kubernetes.io/out-of-service. ")
     });
     let finding = Finding::new(reason::SHARD_UNAVAILABLE, describe_wait(shard, wait))
         .fix(format!("{replica}Bring {pod} back, or {price} with: {command}"));

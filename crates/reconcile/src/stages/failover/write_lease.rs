@@ -88,11 +88,11 @@ fn renew_write_lease(
 
 fn unconfirmed(facts: &Facts, shard: &Shard, primary: &Member) -> Verdict {
     let evidence = format!(
-        "Pod {} may have been replaced as primary by a member that does not answer",
+        "Pod {} may have been replaced as primary by a pod that does not answer",
         primary.name
     );
     let fix = format!(
-        "Bring the other members back, or give their writes up with: {}",
+        "Bring the other pods back, or accept the loss of their writes with: {}",
         accept_loss_command(facts, shard.index)
     );
     blocked_after(

@@ -76,10 +76,8 @@ pub fn replicate(facts: &Facts) -> Vec<Verdict> {
                     member.name, primary.name
                 );
                 let fix = match view.owns_slots() {
-                    true => {
-                        "Move its slots back if they were moved by hand, or rebuild the member."
-                            .to_owned()
-                    }
+                    true => "Move its slots back if they were moved by hand, or rebuild the pod."
+                        .to_owned(),
                     false => format!(
                         "It serves none of those keys. To drop them: {}",
                         request_command(facts, Request::Rebuild, &member.name)

@@ -17,8 +17,10 @@ const LONGEST_PAUSE_SECONDS: u64 = 30;
 pub fn progress(facts: &Facts) -> Vec<Verdict> {
     let moves = facts.due_moves();
     let left: usize = moves.iter().map(|planned| planned.slots.len()).sum();
-    let evidence =
-        format!("Going to {} shards, with {left} slots yet to move", facts.blueprint.spec.shards);
+    let evidence = format!(
+        "Resharding to {} shards, with {left} slots left to move",
+        facts.blueprint.spec.shards
+    );
     let failures = moves.iter().filter_map(|planned| {
         let end = |index| facts.primary(facts.shard(index)?);
         Some(Verdict::blocked(last_failure(end(planned.from)?, end(planned.to)?)?.0))
@@ -50,7 +52,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
             "The data does not fit in {} shards: pod {} would need {needed} of {}, and has {limit}",
             facts.blueprint.spec.shards, short.member.name, short.of
         );
-        let fix = "Raise spec.shards again, give the pods more room, or delete keys. Nothing has been deleted.";
+        let fix = "Raise spec.shards again, give the pods more memory or disk, or delete keys. Nothing has been deleted.";
         return vec![Verdict::blocked(Finding::new(reason::NO_ROOM, evidence).fix(fix))];
     }
     let first_slots = first_slots(facts);
@@ -150,6 +152,6 @@ fn last_failure(
     let evidence =
         format!("Moving slots from pod {} to pod {} failed: {reason}", giver.name, taker.name);
     let finding = Finding::new(reason::MIGRATION_FAILED, evidence)
-        .fix("It is tried again. The slots stay where they are meanwhile.");
+        .fix("It is being retried. The slots stay where they are meanwhile.");
     Some((finding, job.updated + 2u64.saturating_pow(count as u32).min(LONGEST_PAUSE_SECONDS)))
 }

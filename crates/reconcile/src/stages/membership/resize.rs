@@ -73,7 +73,7 @@ fn wanted(facts: &Facts, rollout: Option<&Rollout>, shard: &Shard) -> (u8, Strin
         && !facts.accepts_loss(shard)
         && !facts.holds_nothing(shard)
     {
-        let why = format!("the volume of {} may hold the best copy", member.name);
+        let why = format!("the volume of {} may hold the newest data", member.name);
         return (member.id.ordinal + 1, why);
     }
     let copies = facts.in_sync(shard).filter(|member| member.id.ordinal < regular).count();
@@ -92,7 +92,10 @@ fn wanted(facts: &Facts, rollout: Option<&Rollout>, shard: &Shard) -> (u8, Strin
     match stranded.filter(|_| regular > 1 && (copies == 1 || (has_spare && copies == 0))) {
         Some(member) => (
             regular + 1,
-            format!("pod {} is stranded, and the shard has one copy left", member.name),
+            format!(
+                "pod {} is stuck on an unreachable node, and the shard has one copy left",
+                member.name
+            ),
         ),
         None => (regular, "the spec asks for it".to_owned()),
     }

@@ -77,7 +77,10 @@ pub fn merge(facts: &Facts) -> Vec<Verdict> {
             true => reshard::begin_move(source, target, slots, &why),
             false => vec![Verdict::wait(Finding::new(
                 reason::LAYOUT_MISMATCH,
-                format!("Slots move to pod {} once it is in touch: {why}", primary.name),
+                format!(
+                    "Slots move to pod {} once it can reach the other nodes: {why}",
+                    primary.name
+                ),
             ))],
         })
     };

@@ -78,7 +78,9 @@ fn secrets(facts: &Facts) -> Vec<Verdict> {
     let changes = rotation::changes(facts);
     let why = match secrets.outdated {
         true => Some("they are missing or differ from the spec"),
-        false => (!changes.is_empty()).then_some("a change of credentials can go on"),
+        false => {
+            (!changes.is_empty()).then_some("a rotation of credentials can take its next step")
+        }
     };
     verdicts.extend(why.map(|why| Verdict::act(Step::WriteSecrets(changes), why)));
     verdicts

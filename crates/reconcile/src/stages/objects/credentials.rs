@@ -19,7 +19,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         Verdict::blocked(Finding::new(reason, evidence).fix(fix))
     };
     let fix =
-        "Create or correct that Secret, or change the spec. Any earlier password stays in force.";
+        "Create or correct that Secret, or change the spec. Any earlier password stays in use.";
     let passwords = secrets
         .password_problems
         .iter()
@@ -28,7 +28,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         blocked(
             reason::CERTIFICATE_UNUSABLE,
             problem,
-            "Correct that, or change spec.tls. Any earlier certificate stays in force.",
+            "Correct that, or change spec.tls. Any earlier certificate stays in use.",
         )
     });
     let refusals = facts
@@ -70,7 +70,7 @@ fn in_progress((of, schedule): &(Credential, Staged<()>)) -> Option<Verdict> {
             "Clients have until {} to read the new ca.crt in their Secret, and {of} is then replaced",
             time(due).0
         ),
-        None => format!("Replacing {of} goes on once every running pod has loaded its files"),
+        None => format!("Replacing {of} continues once every running pod has loaded its files"),
     };
     Some(Verdict::wait(Finding::new(reason::ROTATING, evidence)))
 }
@@ -94,7 +94,7 @@ fn warnings(facts: &Facts) -> impl Iterator<Item = Verdict> {
     };
     let expiring = validity.filter(is_near_its_end).map(|(_, expires)| {
     let evidence = format!(
-        "The certificate that is served ends at {}, and nodes cannot connect to each other after that",
+        "The servers' certificate expires at {}, and nodes cannot connect to each other after that",
         time(expires).0
     );
     Finding::new(reason::CERTIFICATE_EXPIRING, evidence).fix("Renew it in its Secret.")

@@ -16,7 +16,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
     let blueprint = &facts.blueprint;
     let Some(wanted) = &blueprint.spec.external_access else { return Vec::new() };
     if blueprint.external_access().is_none() {
-        let evidence = "spec.externalAccess publishes nothing, because the cluster has no password";
+        let evidence = "spec.externalAccess exposes nothing, because the cluster has no password";
         let fix = "Remove spec.auth.anonymous or, to let anyone in, set spec.externalAccess.allowAnonymous.";
         return vec![Verdict::blocked(
             Finding::new(reason::NO_EXTERNAL_ADDRESS, evidence).fix(fix),
@@ -43,7 +43,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
             return None;
         }
         let name = object.name(blueprint);
-        let evidence = format!("Service {name} has no outside address yet");
+        let evidence = format!("Service {name} has no external address yet");
         let on_ipv6 = match member {
             Some(_) => {
                 " Valkey cannot announce an IPv6 address, so on IPv6 set spec.externalAccess.domain."

@@ -14,7 +14,7 @@ pub fn adopt(facts: &Facts) -> Vec<Verdict> {
         let uid = shard.stateful_set().filter(|stateful_set| !stateful_set.owned)?.uid.clone();
         Some(Verdict::act(
             Step::AdoptStatefulSet { shard: shard.index, uid },
-            "it has our labels and no owner",
+            "it has the operator's labels and no owner",
         ))
     };
     facts.shards.iter().filter_map(each).collect()
@@ -60,7 +60,7 @@ fn create(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
         }
         if shard.members.iter().any(|member| member.pod.is_some()) {
             let evidence =
-                format!("Shard {} is made anew once its old pods have gone", shard.index);
+                format!("Shard {} is created again once its old pods have terminated", shard.index);
             return vec![Verdict::wait(Finding::new(reason::RESHARDING, evidence))];
         }
     }

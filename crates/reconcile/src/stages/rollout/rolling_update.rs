@@ -64,7 +64,7 @@ fn wait(shard: &Shard, why: UpdateWait) -> Verdict {
         UpdateWait::OtherShard => "another shard, which goes first",
         UpdateWait::Primary => "a primary",
         UpdateWait::Switchover => "its switchover to end",
-        UpdateWait::Source => "the link to its outside primary",
+        UpdateWait::Source => "the connection to the source in spec.follow",
         UpdateWait::StatefulSet => "its StatefulSet to be changed",
         UpdateWait::PodToStop => "a pod to stop",
         UpdateWait::MembersInSync => "every member to be in sync",

@@ -53,7 +53,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         if has_them(member) {
             let step = Step::SavePodSettings { member: member.id, uid: pod.uid.clone() };
             return (apply && pod.revision.settings != desired.settings_digest)
-                .then(|| Verdict::act(step, "they are in force"));
+                .then(|| Verdict::act(step, "they have been applied"));
         }
         let is_due = match facts.dry_run_outcome(member) {
             None => true,
@@ -71,9 +71,9 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
         facts.members().filter(|member| member.can_try_settings()).filter_map(each).collect();
     let mut due = facts.members().filter(|member| !facts.is_replacement_held(member));
     let cause = due.find_map(|member| match facts.dry_run_outcome(member)? {
-        Outcome::NeedsRestart(name) => Some(format!(
-            "Valkey cannot change {name} while it runs, so the pods are replaced in turn"
-        )),
+        Outcome::NeedsRestart(name) => {
+            Some(format!("Valkey cannot change {name} while it runs, so it takes a rolling update"))
+        }
         _ => None,
     });
     verdicts.extend(cause.map(|cause| Verdict::wait(Finding::new(reason::ROLLING, cause))));

@@ -50,7 +50,7 @@ fn progress(facts: &Facts, rollout: &Rollout) -> Option<Verdict> {
             "Pod {} has the change first, and {left} more follow once it is in sync",
             canary
         ),
-        None => format!("Pods are replaced in turn, with {left} to go"),
+        None => format!("A rolling update is in progress, with {left} left to replace"),
     };
     (left > 0 && facts.is_formed()).then(|| Verdict::wait(Finding::new(reason::ROLLING, evidence)))
 }
@@ -84,7 +84,7 @@ fn update(
     if !rollout.reaches(shard) {
         let step = Step::RestoreTemplate { shard: index, uid };
         return stateful_set.is_canary.then(|| {
-            Verdict::act(step, "no other pod is to get the change before it has proven itself")
+            Verdict::act(step, "no other pod is to get the change before the canary is in sync")
         });
     }
     if has_old_pvc_template && facts.holds_nothing(shard) {
@@ -108,7 +108,9 @@ fn update(
             .is_ok_and(|desired| desired.spec_digest == stateful_set.template.spec_digest)
         && !shard.kept().any(|member| facts.is_outdated_pod(member));
     Some(match is_live_change {
-        true => Verdict::act(Step::SaveShardSettings { shard: index, uid }, "they are in force"),
+        true => {
+            Verdict::act(Step::SaveShardSettings { shard: index, uid }, "they have been applied")
+        }
         false => {
             let is_canary =
                 !rollout.is_proven && facts.is_formed() && facts.primary(shard).is_some();

@@ -25,7 +25,7 @@ pub fn report(facts: &Facts) -> Vec<Verdict> {
                 "its log has the error"
             };
             let evidence = format!("Pod {name} cannot write its data to disk: {cause}");
-            let fix = "Raise spec.persistence.size, or rebuild the member if its disk is broken.";
+            let fix = "Raise spec.persistence.size, or rebuild the pod if its disk is broken.";
             verdicts.push(Verdict::blocked(Finding::new(reason::DISK_FAILING, evidence).fix(fix)));
         } else if member.lacks_its_snapshot() {
             let evidence =
