@@ -34,6 +34,17 @@ fn a_pull_error_reads_the_same_during_its_back_off() {
 }
 
 #[test]
+fn the_schedulers_message_ends_with_the_cause() {
+    let cause = "0/3 nodes are available: 3 Insufficient cpu.";
+    for rest in ["", " preemption: 0/3 nodes", " no new claims to deallocate, preemption: 0/3"] {
+        let condition =
+            json!({"type": "PodScheduled", "status": "False", "message": format!("{cause}{rest}")});
+        let pod = serde_json::from_value(json!({"status": {"conditions": [condition]}})).unwrap();
+        assert_eq!(inventory::pod(&pod).error, Some(PodError::Unschedulable(cause.into())));
+    }
+}
+
+#[test]
 fn fields_that_others_add_are_no_drift() {
     let wanted = json!({"ports": [{"port": 1}], "selector": {"a": "b"}});
     assert!(inventory::covers(

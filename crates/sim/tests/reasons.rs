@@ -373,6 +373,14 @@ fn faults_of_pods() -> Vec<Case> {
             with_pod_error(PodError::Unschedulable(message())),
         ),
         (
+            reason::UNSCHEDULABLE,
+            STALLED,
+            "Its volume is tied to a node",
+            with_pod_error(PodError::Unschedulable(
+                "2 node(s) didn't match PersistentVolume's node affinity".into(),
+            )),
+        ),
+        (
             reason::IMAGE_PULL_FAILED,
             STALLED,
             "Correct spec.image",

@@ -112,7 +112,7 @@ mod tests {
             [
                 "Last backup: nightly, at 2030-01-02T02:00:00Z (10 hours ago)",
                 "Failover at 2030-01-02T11:59:30Z (less than a minute ago): Pod db-1-1 became primary of shard 1 \
-                 (Election). The previous primary was pod db-1-0. Its last writes may have been lost.",
+                 in place of db-1-0 (Election). The last writes may have been lost.",
                 "Maintenance window: opens at 2030-01-05T12:00:00Z (in 3 days)",
                 "  Waits for it: a rolling update",
                 "Autoscaling: 4 shards, 1 replica for each shard, volumes of 12Gi",

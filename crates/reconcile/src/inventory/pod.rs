@@ -123,10 +123,11 @@ fn error(status: &PodStatus) -> Option<PodError> {
         .flatten()
         .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
     if let Some(message) = unscheduled.and_then(|condition| condition.message.as_deref()) {
-        // What follows is the scheduler's account of whom it could not evict.
-        return Some(PodError::Unschedulable(
-            message.split(" preemption:").next().unwrap_or(message).to_owned(),
-        ));
+        // What follows is the scheduler's account of what it could not free.
+        let cause = [" preemption:", " no new claims to deallocate"]
+            .iter()
+            .fold(message, |text, end| text.split_once(end).map_or(text, |(cause, _)| cause));
+        return Some(PodError::Unschedulable(cause.to_owned()));
     }
     status
         .init_container_statuses

@@ -215,10 +215,10 @@ pub fn describe_promotion(promotion: &Promotion) -> String {
     let Promotion { shard, primary, previous, cause, .. } = promotion;
     let price = match (cause, promotion.writes_may_be_lost) {
         (PromotionCause::DataLost, _) => "The shard's data was lost: no copy was left",
-        (_, true) => "Its last writes may have been lost",
+        (_, true) => "The last writes may have been lost",
         (_, false) => "No write was lost",
     };
-    format!(
-        "Pod {primary} became primary of shard {shard} ({cause:?}). The previous primary was pod {previous}. {price}."
-    )
+    let change =
+        if primary == previous { "again".to_owned() } else { format!("in place of {previous}") };
+    format!("Pod {primary} became primary of shard {shard} {change} ({cause:?}). {price}.")
 }

@@ -17,6 +17,12 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         r"\b(\d+m)?\d+s\b",
         r"\b[\d.]+ (B|KiB|MiB|bytes)\b",
         r"\b(node|zone-|visit )\d+\b",
+        // Which pod is primary follows from where the pods run, and so does what the cluster survives.
+        r"\b[a-z]+-\d-\d\b",
+        r"\b(Pod|Node|Zone)\b",
+        r"\((Takeover|Election)\)",
+        // The scheduler's words depend on its version.
+        r"0/\d+ nodes are available: [^.]*",
     ];
     Regex::new(&patterns.join("|")).expect("the patterns are valid")
 });
@@ -87,7 +93,13 @@ fn exchanges(markdown: &str) -> Vec<Exchange<'_>> {
 fn agrees(shown: &str, printed: &str) -> bool {
     let lines = |text: &str| {
         let text = VARIABLE.replace_all(text.trim(), "*");
-        Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")))
+        let mut lines = Vec::from_iter(
+            text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")),
+        );
+        // For the same reason, the rows of a table of pods come in any order.
+        let is_row = |line: &String| line.starts_with(|first: char| first.is_ascii_digit());
+        lines.chunk_by_mut(|one, next| is_row(one) && is_row(next)).for_each(<[_]>::sort);
+        lines
     };
     let pattern = lines(shown).into_iter().map(|line| match line.as_str() {
         "…" => "(.*\n)*".to_owned(),
@@ -111,6 +123,13 @@ mod tests {
                 Exchange { commands: "c\n", output: Some("d\n") }
             ]
         );
+    }
+
+    #[test]
+    fn either_pod_of_a_shard_may_be_its_primary() {
+        let shown = "0 db-0-0 Primary\n0 db-0-1 Replica";
+        assert!(agrees(shown, "0 db-0-0 Replica\n0 db-0-1 Primary"));
+        assert!(!agrees(shown, "0 db-0-0 Primary\n0 db-0-1 Primary"));
     }
 
     #[test]

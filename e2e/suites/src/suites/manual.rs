@@ -28,14 +28,23 @@ fn the_accept_loss_example_does_what_it_shows(world: &World) -> Result<()> {
     cluster.cli("orders-0-0", &["set", "order:1", "paid"])?;
     eventually(|| mentions(&cluster.cli("orders-0-1", &["get", "order:1"])?, &["paid"]))?;
 
-    // Both pods stop, and the node that has the primary's volume takes no pod again.
-    let node = world.node_of("orders-0-0")?;
-    cluster.patch(json!({"hibernated": true}))?;
-    eventually(|| refusal(world.kubectl(&["get", "pod/orders-0-0"])))?;
-    eventually(|| refusal(world.kubectl(&["get", "pod/orders-0-1"])))?;
-    world.cordon(&node)?;
-    cluster.patch(json!({"hibernated": null}))?;
-    eventually(|| mentions(&cluster.condition("Stalled")?.message, &["accept-loss=0"]))?;
+    // The replica misses a write, and returns only after the primary's node has gone out of use.
+    let take_down = |pod| {
+        let node = world.node_of(pod)?;
+        world.cordon(&node)?;
+        world.recreate(&["pod", pod]).map(|()| node)
+    };
+    let replicas_node = take_down("orders-0-1")?;
+    eventually(|| cluster.cli("orders-0-0", &["set", "order:2", "paid"]))?;
+    take_down("orders-0-0")?;
+    world.kubectl(&["uncordon", &replicas_node])?;
+    eventually(|| mentions(&cluster.cli("orders-0-1", &["info", "keyspace"])?, &["keys=1"]))?;
+    eventually(|| {
+        mentions(
+            &cluster.condition("Stalled")?.message,
+            &["may have the newest data", "accept-loss=0"],
+        )
+    })?;
     world.follow_page("docs/how-to/runbooks.md", "### A worked example")
 }
 

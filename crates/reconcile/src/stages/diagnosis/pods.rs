@@ -122,8 +122,17 @@ fn unbound(facts: &Facts, member: &Member, pod: &Pod, pvc: &Pvc) -> Option<Verdi
 fn explain(facts: &Facts, pod: &str, error: &PodError) -> Finding {
     match error {
         PodError::Unschedulable(why) => {
-            Finding::new(reason::UNSCHEDULABLE, format!("Pod {pod} cannot be scheduled: {why}"))
-                .fix("Lower spec.resources, loosen spec.scheduling, or add a node.")
+            // The scheduler's words depend on its version.
+            let is_tied = ["volume node affinity", "PersistentVolume's node affinity"]
+                .iter()
+                .any(|words| why.contains(words));
+            Finding::new(reason::UNSCHEDULABLE, format!("Pod {pod} cannot be scheduled: {why}")).fix(
+                if is_tied {
+                    "Its volume is tied to a node or zone. Make room there, or rebuild the pod to give it a new volume."
+                } else {
+                    "Lower spec.resources, loosen spec.scheduling, or add a node."
+                },
+            )
         }
         PodError::ImagePull { container, image, message } => {
             let field = match container.as_str() {
