@@ -169,13 +169,7 @@ async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Chec
         != cluster.metadata.generation;
     let stale = is_stale
         .then(|| Check::Broken(format!("{name}: the operator has not seen its present spec.")));
-    // Some fixes are offered only after a wait, which the plan below has no timers to see.
-    let stalled = session::condition(cluster, condition::STALLED).map(|it| it.message.as_str());
-    let stalled = stalled.unwrap_or_default();
-    let other_causes = stalled.lines().filter(|line| !ready.contains(line));
-    let other_causes =
-        Vec::from_iter(other_causes.map(|it| Check::Broken(format!("{name}: {it}"))));
-    // Status has room for only the first few of each kind, and none at all while no operator runs.
+    // Status has room for only the first of each kind, and none at all while no operator runs.
     let further = match session.inspector().facts(cluster).await {
         Err(error) => vec![Err(error)],
         Ok(facts) => {
@@ -183,7 +177,7 @@ async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Chec
             let findings = plan
                 .findings_of(Severity::Blocked)
                 .chain(plan.findings_of(Severity::Waiting))
-                .filter(|it| !ready.contains(&it.evidence) && !stalled.contains(&it.evidence));
+                .filter(|finding| !ready.contains(&finding.evidence));
             findings
                 .map(|finding| {
                     Ok(Check::Notable(format!("{name} ({}): {finding}", finding.reason)))
@@ -191,6 +185,5 @@ async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Chec
                 .collect()
         }
     };
-    let in_status = stale.into_iter().chain([Check::Broken(ready)]).chain(other_causes);
-    in_status.chain(warning).map(Ok).chain(further).collect()
+    stale.into_iter().chain([Check::Broken(ready)]).chain(warning).map(Ok).chain(further).collect()
 }
