@@ -434,7 +434,7 @@ fn a_wait_for_a_fence_names_the_node_of_a_vanished_pod() {
     snapshot.nodes.get_mut(&node).unwrap().ready = false;
     let vanished = json!({"name": "db-0-2", "node": node, "time": "1970-01-01T00:00:00Z"});
     snapshot.previous.shards[0].vanished_pods.push(serde_json::from_value(vanished).unwrap());
-    assert_plan_says(&after(10, &snapshot), &format!("If node {node} is off for certain"));
+    assert_plan_says(&after(10, &snapshot), &format!("certain that node {node} is powered off"));
     snapshot.nodes.get_mut(&node).unwrap().ready = true;
     snapshot.unix_seconds += 61;
     assert_plan_says(&after(10, &snapshot), NAMES_CANDIDATE);
@@ -505,7 +505,7 @@ fn a_restarted_primary_with_the_best_files_is_promoted_again() {
     let old = primary(&mut snapshot, 0).id;
     assert_plan_says(&snapshot, &format!("name {old} as the next"));
     view(primary(&mut snapshot, 0)).info.loading = Some(5);
-    assert_plan_says(&snapshot, "until it has loaded that");
+    assert_plan_says(&snapshot, "until it has loaded it");
 }
 
 #[test]
@@ -711,7 +711,7 @@ fn the_operator_waits_for_an_agent_that_is_handing_over() {
     primary(&mut snapshot, 0).server = Server::Refused;
     agent(primary(&mut snapshot, 0)).phase = Phase::Deciding;
     view(replica(&mut snapshot, 0)).info.upstream.as_mut().unwrap().linked = false;
-    assert_plan_says(&snapshot, "until it has handed over");
+    assert_plan_says(&snapshot, "until it has promoted a replica");
     assert_plan_lacks(&snapshot, "revoke the write lease");
 }
 

@@ -154,7 +154,7 @@ fn work_in_progress() -> Vec<Case> {
                 view(&mut it.shards[0].members[0]).info.persistence.rewriting = true;
             }),
         ),
-        (reason::RESHARDING, RECONCILING, "slots yet to move", after(0, unbalance)),
+        (reason::RESHARDING, RECONCILING, "slots left to move", after(0, unbalance)),
         (
             reason::ROLLING,
             RECONCILING,
