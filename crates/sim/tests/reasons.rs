@@ -158,7 +158,7 @@ fn work_in_progress() -> Vec<Case> {
         (
             reason::ROLLING,
             RECONCILING,
-            "with 4 to go",
+            "with 4 left to replace",
             after(0, |it| edit_spec(it, json!({"pod": {"labels": {"a": "b"}}}))),
         ),
         (

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use valkey_operator_yaml as yaml;
+use serde_json::Value;
 
 /// Tests run in their package's folder.
 const WORKSPACE: &str = "../..";
@@ -22,8 +22,8 @@ fn read(file: &str) -> String {
 fn each_alert_links_to_a_runbook_with_steps() {
     const PAGE: &str = "docs/how-to/runbooks.md";
     let page = read(PAGE);
-    let files = yaml::objects(read("deploy/monitoring/alerts.yaml").as_bytes()).unwrap();
-    for rule in files[0]["groups"][0]["rules"].as_array().unwrap() {
+    let alerts: Value = serde_yaml::from_str(&read("deploy/monitoring/alerts.yaml")).unwrap();
+    for rule in alerts["groups"][0]["rules"].as_array().unwrap() {
         let alert = rule["alert"].as_str().unwrap();
         assert_eq!(rule["annotations"]["runbook_url"], format!("{PAGE}#{}", alert.to_lowercase()));
         let runbook = page.split("\n## ").find(|it| it.lines().next() == Some(alert));
