@@ -17,6 +17,11 @@ const KEPT_LINES: usize = 30;
 const KEPT_CHARACTERS: usize = 300;
 /// Those that are kept after its heading.
 const CRASH_REPORT_LINES: usize = 3;
+/// The first is read by the jemalloc that Valkey bundles, and the second by a distribution's.
+const ALLOCATOR_VARIABLES: [&str; 2] = ["JE_MALLOC_CONF", "MALLOC_CONF"];
+/// A fork frees each string that it has saved, and allocates a buffer to compress one above 8 KiB. From the
+/// thread cache that buffer would be the string just freed, so even an idle fork would copy all of them.
+const ALLOCATOR_OPTIONS: &str = "tcache_max:8192";
 
 /// One run of `valkey-server`.
 pub struct Process {
@@ -59,6 +64,7 @@ impl Process {
         let (reader, writer) = std::io::pipe()?;
         let child = Command::new(&pod.server)
             .arg(pod.server_config_file())
+            .envs(ALLOCATOR_VARIABLES.map(|name| (name, ALLOCATOR_OPTIONS)))
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer)
@@ -107,5 +113,65 @@ async fn relay(output: pipe::Receiver, log: Log) {
         let line = String::from_utf8_lossy(&line);
         let _nowhere_to_report = writeln!(std::io::stdout(), "{line}");
         log.keep(&line);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use anyhow::ensure;
+    use tokio::time::{sleep, timeout};
+    use valkey_operator_client::{Access, Node};
+    use valkey_operator_test_servers::{PORT, Subnet, with_each_version};
+
+    use super::*;
+    use crate::fixture::Sandbox;
+
+    const PATIENCE: Duration = Duration::from_secs(60);
+
+    /// What a snapshot of 40 MB in strings of 10 kB copies.
+    async fn bytes_copied_by_a_fork(address: SocketAddr) -> Result<u64> {
+        let node = loop {
+            match Node::connect(address, &Access::default(), PATIENCE).await {
+                Ok(node) => break node,
+                Err(_) => sleep(Duration::from_millis(10)).await,
+            }
+        };
+        let fill =
+            "for key = 1, 4000 do redis.call('SET', key, string.rep('x', 10000)) end return 0";
+        node.call("EVAL", [fill, "0"]).await?;
+        node.call("BGSAVE", ["SCHEDULE"]).await?;
+        loop {
+            let info = node.call("INFO", ["persistence"]).await?;
+            match info.lines().find_map(|line| line.strip_prefix("rdb_last_cow_size:")) {
+                Some("0") | None => sleep(Duration::from_millis(10)).await,
+                Some(bytes) => return Ok(bytes.parse()?),
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs valkey-server: run `cargo xtask test`"]
+    fn the_fork_of_an_idle_server_does_not_copy_its_strings() -> Result<()> {
+        with_each_version(|program| {
+            let mut sandbox = Sandbox::new()?;
+            sandbox.pod.server = program.to_owned();
+            let (pod, ip) = (&sandbox.pod, Subnet::unused().host(0));
+            let folder = pod.data.display();
+            let config = format!("bind {ip}\nport {PORT}\ndir {folder}\nloglevel nothing");
+            std::fs::write(pod.server_config_file(), config)?;
+
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let copied = runtime.block_on(async {
+                let server = Process::spawn(pod)?;
+                let copied = timeout(PATIENCE, bytes_copied_by_a_fork((ip, PORT).into())).await;
+                // Not `finish`, which would reap the servers of other tests too.
+                server.kill();
+                copied?
+            })?;
+            ensure!(copied < 10_000_000, "the fork copied {copied} bytes");
+            Ok(())
+        })
     }
 }
