@@ -384,7 +384,7 @@ spec:
                     - name
                     type: object
                   files:
-                    description: 'Plain RDB files in that folder, from Valkey or Redis: at most 256.'
+                    description: 'Plain RDB files in the folder `location`, from Valkey or Redis: at most 256.'
                     items:
                       maxLength: 255
                       minLength: 1
@@ -3805,7 +3805,7 @@ spec:
                     - name
                     type: object
                   files:
-                    description: 'Plain RDB files in that folder, from Valkey or Redis: at most 256.'
+                    description: 'Plain RDB files in the folder `location`, from Valkey or Redis: at most 256.'
                     items:
                       maxLength: 255
                       minLength: 1
@@ -4986,7 +4986,8 @@ spec:
                     cause:
                       description: |-
                         `Switchover`: the old primary switched over. `Election`: the other shards voted it out.
-                        `Takeover`: an agent or the operator replaced it. `Restart`: it came back from its disk.
+                        `Takeover`: an agent or the operator replaced it. `Restart`: a pod that had restarted
+                        became primary with the data on its disk.
                         `DataLost`: no copy was left. `Unobserved`: more happened than the operator saw.
                       enum:
                       - Switchover

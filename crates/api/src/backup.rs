@@ -227,7 +227,7 @@ pub struct Bootstrap {
     /// The folder that holds a backup's `manifest.json`, or else `files`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
-    /// Plain RDB files in that folder, from Valkey or Redis: at most 256.
+    /// Plain RDB files in the folder `location`, from Valkey or Redis: at most 256.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 255), regex(pattern = PATH)))]
     pub files: Vec<String>,

@@ -263,7 +263,8 @@ pub struct Promotion {
     pub previous: String,
 
     /// `Switchover`: the old primary switched over. `Election`: the other shards voted it out.
-    /// `Takeover`: an agent or the operator replaced it. `Restart`: it came back from its disk.
+    /// `Takeover`: an agent or the operator replaced it. `Restart`: a pod that had restarted
+    /// became primary with the data on its disk.
     /// `DataLost`: no copy was left. `Unobserved`: more happened than the operator saw.
     pub cause: PromotionCause,
 

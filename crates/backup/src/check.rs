@@ -145,7 +145,7 @@ fn check_fit(weights: &[u64], memory: u64, (shards, capacity): (u16, u64)) -> Re
         (0..shards).map(|shard| weight(SlotSet::share(shard, shards))).max().unwrap_or(0);
     match (memory as f64 * heaviest as f64 / weight(SlotSet::all()).max(1) as f64) as u64 {
         needed if needed > capacity => refuse(format!(
-            "a shard would get about {} MiB of data, and may hold {}: raise the memory limit or spec.shards",
+            "a shard would get about {} MiB of data, and may hold {}: raise the memory limit, or spec.shards in Cluster mode",
             needed.div_ceil(1 << 20),
             capacity >> 20
         )),

@@ -189,7 +189,7 @@ impl<'a> EventRecorder<'a> {
                 .replace(&member.to_string(), &member.pod_name(&self.resource.name_any())),
             _ => step.to_string(),
         };
-        self.event(kind, reason, format!("The operator had to {text}, because {why}."));
+        self.event(kind, reason, format!("The operator decided to {text}, because {why}."));
     }
 
     fn announce(&self, old: &ValkeyClusterStatus, new: &ValkeyClusterStatus) {

@@ -1,12 +1,14 @@
+use std::collections::HashSet;
+
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use valkey_operator::plan::Severity;
+use valkey_operator::plan::{Finding, Severity};
 use valkey_operator::reconcile::{inventory, pipeline};
-use valkey_operator_api::{ValkeyCluster, condition};
+use valkey_operator_api::{ValkeyCluster, condition, reason};
 
 use crate::session::{self, Session, explain};
 use crate::style::{BAD, GOOD, NOTABLE, count, paint, say};
@@ -38,11 +40,13 @@ pub async fn run(session: &Session, name: Option<String>) -> Result<Exit> {
     show(Ok(kubernetes(session).await?))?;
     let definitions = definitions(session).await;
     let has_kinds = !matches!(definitions, Ok(Check::Broken(_)));
-    [definitions, operator(session).await, nodes(session).await, storage(session).await]
+    let operator = operator(session).await;
+    let has_operator = !matches!(operator, Ok(Check::Broken(_)));
+    [definitions, operator, nodes(session).await, storage(session).await]
         .into_iter()
         .try_for_each(&mut show)?;
     for cluster in if has_kinds { session.clusters(name.as_deref()).await? } else { Vec::new() } {
-        let checks = diagnose(session, &cluster).await;
+        let checks = diagnose(session, &cluster, has_operator).await;
         checks.into_iter().chain(agents(&cluster).map(Ok)).try_for_each(&mut show)?;
     }
     Ok(is_well.into())
@@ -154,7 +158,11 @@ fn agents(cluster: &ValkeyCluster) -> Option<Check> {
     )))
 }
 
-async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Check>> {
+async fn diagnose(
+    session: &Session,
+    cluster: &ValkeyCluster,
+    has_operator: bool,
+) -> Vec<Result<Check>> {
     let name = cluster.name_any();
     let said = |kind| {
         session::condition(cluster, kind)
@@ -174,11 +182,12 @@ async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Chec
         Err(error) => vec![Err(error)],
         Ok(facts) => {
             let plan = pipeline().plan(&facts);
-            let findings = plan
-                .findings_of(Severity::Blocked)
-                .chain(plan.findings_of(Severity::Waiting))
-                .filter(|finding| !ready.contains(&finding.evidence));
-            findings
+            let findings =
+                plan.findings_of(Severity::Blocked).chain(plan.findings_of(Severity::Waiting));
+            let explains_outage = has_operator
+                && session::condition(cluster, condition::AVAILABLE)
+                    .is_some_and(|available| available.status == "False");
+            not_in_status(findings, &ready, explains_outage)
                 .map(|finding| {
                     Ok(Check::Notable(format!("{name} ({}): {finding}", finding.reason)))
                 })
@@ -186,4 +195,40 @@ async fn diagnose(session: &Session, cluster: &ValkeyCluster) -> Vec<Result<Chec
         }
     };
     stale.into_iter().chain([Check::Broken(ready)]).chain(warning).map(Ok).chain(further).collect()
+}
+
+/// The operator's account of an outage stands alone, because only it has seen which pods have ended.
+fn not_in_status<'a>(
+    findings: impl Iterator<Item = &'a Finding>,
+    status: &str,
+    explains_outage: bool,
+) -> impl Iterator<Item = &'a Finding> {
+    let mut seen = HashSet::new();
+    findings.filter(move |finding| {
+        let is_outage = [reason::SHARD_UNAVAILABLE, reason::FAILING_OVER].contains(&finding.reason);
+        !(is_outage && explains_outage || status.contains(&finding.evidence))
+            && seen.insert(&finding.evidence)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_neither_repeat_nor_contradict_the_status() {
+        let findings = [
+            Finding::new(reason::UNSCHEDULABLE, "Pod a"),
+            Finding::new(reason::UNSCHEDULABLE, "Pod b"),
+            Finding::new(reason::SHARD_UNAVAILABLE, "Shard 0").fix("Bring it back."),
+            Finding::new(reason::SHARD_UNAVAILABLE, "Shard 0"),
+        ];
+        let notes = |explains_outage| -> Vec<_> {
+            not_in_status(findings.iter(), "Pod a.", explains_outage)
+                .map(Finding::to_string)
+                .collect()
+        };
+        assert_eq!(notes(true), ["Pod b."]);
+        assert_eq!(notes(false), ["Pod b.", "Shard 0. Bring it back."]);
+    }
 }

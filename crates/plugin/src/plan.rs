@@ -104,7 +104,7 @@ async fn one(session: &Session, object: Value, coming: &[String]) -> Result<Exit
         () if is_refused => {
             verdict(BAD, "refused", "The operator would not apply it, for the reason below.")?
         }
-        () if live.is_none() => verdict(GOOD, "new", "It is created.")?,
+        () if live.is_none() => verdict(GOOD, "new", "It would be created.")?,
         () if proposed.spec.hibernated => {
             verdict(NOTABLE, "stopping", "Every pod is stopped, and the volumes are kept.")?
         }

@@ -91,7 +91,10 @@ pub fn decide<'a>(inputs: &Inputs<'a>) -> BackupPlan<'a> {
             (working(format!("It is being retried after this error: {why}")), None)
         }
         Some(JobState::Working { .. }) => (
-            working(format!("Job {} is copying the shards", job::backup_name(inputs.backup))),
+            working(format!(
+                "Job {} has been started to copy the shards",
+                job::backup_name(inputs.backup)
+            )),
             None,
         ),
     };

@@ -401,6 +401,9 @@ impl fmt::Display for Step {
             Self::MarkPvc { member, record, .. } => {
                 write!(f, "note term {} on the PVC of {member}", record.term)
             }
+            Self::ChangeRole { member, change: RoleChange::Promote, .. } => {
+                write!(f, "promote {member}")
+            }
             Self::ChangeRole { member, change, .. } => write!(f, "run {change} on {member}"),
             Self::Route { member, routing, .. } => write!(f, "label {member} with {routing:?}"),
             Self::Disconnect { member } => write!(f, "disconnect the clients of {member}"),

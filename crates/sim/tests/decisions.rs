@@ -226,6 +226,18 @@ fn a_rolling_update_promotes_no_pod_whose_address_clients_may_not_know() {
 }
 
 #[test]
+fn the_rolling_update_of_one_shard_says_that_it_waits_for_its_own_replica() {
+    let mut snapshot = formed_in_replication_mode();
+    pod(primary(&mut snapshot, 0)).marked_for_restart = true;
+    view(replica(&mut snapshot, 0)).info.upstream.as_mut().unwrap().linked = false;
+    assert_plan_says(&snapshot, "waits for the first updated pod to be in sync");
+
+    edit_spec(&mut snapshot, json!({"pod": {"labels": {"a": "b"}}}));
+    replica(&mut snapshot, 0).pod = None;
+    assert_plan_says(&snapshot, "waits for every member to be in sync");
+}
+
+#[test]
 fn a_pods_service_stays_while_a_node_still_gives_its_address() {
     let mut snapshot = formed(1);
     let member = replica(&mut snapshot, 0).clone();

@@ -23,4 +23,4 @@ macro_rules! words {
 }
 
 pub const DOES_NOT_FIT: &str =
-    "the data does not fit in maxmemory: raise the memory limit or spec.shards";
+    "the data does not fit in maxmemory: raise the memory limit, or spec.shards in Cluster mode";

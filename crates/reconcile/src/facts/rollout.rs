@@ -35,6 +35,10 @@ impl Rollout {
     pub fn reaches(&self, shard: &Shard) -> bool {
         self.reached.contains(&shard.index)
     }
+
+    pub fn reaches_none(&self) -> bool {
+        self.reached.is_empty()
+    }
 }
 
 impl Facts {

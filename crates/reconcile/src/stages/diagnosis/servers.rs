@@ -125,7 +125,7 @@ fn memory(member: &Member) -> Option<Verdict> {
         reason::MEMORY_PRESSURE,
         format!("To stay within its memory limit, pod {} has recently {what}", member.name),
     );
-    Some(Verdict::warn(finding.fix("To avoid that, set maxmemory in spec.config to a third of the limit, and raise the limit to match.")))
+    Some(Verdict::warn(finding.fix("To avoid that, set the present maxmemory in spec.config, and raise the limit to three times that and at least 512Mi.")))
 }
 
 fn throttling(member: &Member) -> Option<Verdict> {

@@ -45,7 +45,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
 fn fail_over(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
     match failover::decide(facts, shard) {
         Decision::Promote(member, view) if facts.is_replication_mode() => {
-            let why = "there is no primary, and it has the best copy left";
+            let why = "the shard has no primary, and this is the best candidate";
             Vec::from_iter(
                 primary_record::promote(shard, member, view).map(|step| Verdict::act(step, why)),
             )
@@ -75,7 +75,7 @@ fn fail_over(facts: &Facts, shard: &Shard) -> Vec<Verdict> {
 fn promote(facts: &Facts, shard: &Shard, member: &Member, view: &NodeView) -> Vec<Verdict> {
     let act = |operation, why: &str| Verdict::act(Step::operate(member, view, operation), why);
     if view.follows().is_some() {
-        let why = "its primary is dead or fenced, and it has the best copy left";
+        let why = "its primary is dead or fenced, and this is the best candidate";
         return vec![act(Operation::Failover(failover::failover_kind(facts, shard)), why)];
     }
     let slots = facts.slots_of(shard);

@@ -29,8 +29,7 @@ pub fn plan(facts: &Facts) -> Vec<Verdict> {
                 may_switch = !staggers;
                 switch_to(facts, candidate, "the primary's pod is to be replaced".to_owned())
             }
-            Ok(Turn::SwitchTo(_)) => wait(shard, UpdateWait::OtherShard),
-
+            Ok(Turn::SwitchTo(_)) => wait(shard, UpdateWait::TurnToSwitch),
             Err(why) => wait(shard, why),
         });
     }
@@ -44,7 +43,9 @@ enum Turn<'a> {
 
 /// What a shard's rolling update waits for.
 enum UpdateWait {
+    Canary,
     OtherShard,
+    TurnToSwitch,
     Primary,
     Switchover,
     Source,
@@ -61,7 +62,9 @@ enum UpdateWait {
 
 fn wait(shard: &Shard, why: UpdateWait) -> Verdict {
     let awaited = match why {
+        UpdateWait::Canary => "the first updated pod to be in sync",
         UpdateWait::OtherShard => "another shard, which goes first",
+        UpdateWait::TurnToSwitch => "its turn to switch over",
         UpdateWait::Primary => "a primary",
         UpdateWait::Switchover => "its switchover to end",
         UpdateWait::Source => "the connection to the source in spec.follow",
@@ -94,7 +97,13 @@ fn outdated<'a>(facts: &Facts, shard: &'a Shard) -> impl Iterator<Item = &'a Mem
 
 fn next<'a>(facts: &Facts, rollout: &Rollout, shard: &'a Shard) -> Result<Turn<'a>, UpdateWait> {
     let (primary, view) = facts.primary(shard).ok_or(UpdateWait::Primary)?;
-    unless(!rollout.reaches(shard), UpdateWait::OtherShard)?;
+    if !rollout.reaches(shard) {
+        return Err(match rollout.canary {
+            Some(_) => UpdateWait::Canary,
+            None if rollout.reaches_none() => UpdateWait::MembersInSync,
+            None => UpdateWait::OtherShard,
+        });
+    }
     unless(facts.is_switching(shard.index), UpdateWait::Switchover)?;
     unless(facts.awaits_source(shard) && view.info.keys > 0, UpdateWait::Source)?;
     // A member could not save its next full sync, which would leave one copy. A new pod or a new volume may be the cure.

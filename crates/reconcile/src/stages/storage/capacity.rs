@@ -42,7 +42,10 @@ pub fn report(facts: &Facts) -> Vec<Verdict> {
         }
         if member.view().is_some_and(|view| view.owns_slots() && view.info.out_of_memory) {
             let evidence = format!("Pod {name} has reached maxmemory and refuses writes");
-            let fix = "Raise the memory limit or spec.shards, delete keys or, for a cache, set a maxmemory-policy.";
+            let or_shards = if facts.is_replication_mode() { "" } else { " or spec.shards" };
+            let fix = format!(
+                "Raise the memory limit{or_shards}, or delete keys. For a cache, set a maxmemory-policy."
+            );
             verdicts.push(Verdict::blocked(Finding::new(reason::MEMORY_FULL, evidence).fix(fix)));
         }
         if let Some(folder) = member.agent.as_ref().and_then(|agent| agent.set_aside.as_ref()) {
