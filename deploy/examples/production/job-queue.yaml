@@ -2,7 +2,7 @@
 # refuses writes when it is full instead of evicting jobs. Applications use the Secret `jobs.user.app`.
 #
 # It has no backups, because restoring a queue runs old jobs again. If it also holds schedules or
-# other lasting data, copy `backup` from sharded-store.yaml.
+# other lasting data, add `backup` as docs/how-to/backups.md shows.
 apiVersion: valkey-operator.rs/v1alpha1
 kind: ValkeyCluster
 metadata:
