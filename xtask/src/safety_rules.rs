@@ -182,5 +182,8 @@ mod tests {
         let rules = read_rules().unwrap();
         assert!(rules.len() > 100);
         switch_rules(&rules).unwrap();
+        for Rule { name, expression, .. } in &rules {
+            assert!(!expression.starts_with('|'), "{name} is a closure, which cannot be switched");
+        }
     }
 }
