@@ -17,7 +17,7 @@ const LIST: &str = "crates/sim/safety-rules.txt";
 const VARIABLE: &str = "WITHOUT_RULE";
 const TESTS: &str = "test --quiet --profile sweep --package valkey-operator-sim --package valkey-operator-agent-core \
                      --lib --test scenarios --test failover --test decisions --test records --test rotation \
-                     --test state_machine --";
+                     --test overload --test state_machine --";
 
 struct Rule {
     /// Also that of the test.

@@ -9,6 +9,7 @@ use serde_json::json;
 use valkey_operator_api::{PromotionCause, ValkeyClusterStatus};
 use valkey_operator_contract::PromotionKind;
 use valkey_operator_reconcile::inventory::shard_count;
+use valkey_operator_reconcile::snapshot::Container;
 use valkey_operator_reconcile::{Snapshot, status};
 use valkey_topology::{Role, SlotSet};
 
@@ -68,6 +69,17 @@ fn a_removed_replica_whose_volume_may_be_needed_is_not_forgotten() {
     remove_replica(&mut snapshot, 0);
     assert_plan_lacks(&snapshot, "FORGET");
     replica(&mut snapshot, 0).pvc = None;
+    assert_plan_says(&snapshot, "FORGET");
+}
+
+#[test]
+fn a_new_replica_that_crashes_before_status_has_its_id_is_not_forgotten() {
+    let mut snapshot = formed(1);
+    let name = replica(&mut snapshot, 0).name.clone();
+    snapshot.previous.shards[0].members.retain(|member| member.name != name);
+    stop(replica(&mut snapshot, 0));
+    assert_plan_lacks(&snapshot, "FORGET");
+    pod(replica(&mut snapshot, 0)).container = Container::NotStarted;
     assert_plan_says(&snapshot, "FORGET");
 }
 

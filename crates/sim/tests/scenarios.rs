@@ -58,7 +58,6 @@ scenarios! {
     a_member_that_was_elected_out_of_sight_may_resume_from_its_volume,
     a_new_leader_counts_on_no_fence_that_was_never_seen,
     a_new_replica_finds_a_primary_whose_lease_has_run_out,
-    a_new_replica_that_crashes_before_status_has_its_id_is_not_forgotten,
     a_partition_that_heals_for_a_moment_leaves_one_writer,
     a_partition_that_heals_just_before_a_takeover_leaves_one_writer,
     a_pod_that_was_deleted_by_force_is_remembered_when_its_member_is_removed,

@@ -1,6 +1,6 @@
 # Replicas were asked for while the primary was cut off, and the leader changed. The new one took the fence for granted.
 cluster: {mode: Replication, shards: 1, replicas: 0, valkey: 8, volumes: true}
-seed: 9
+seed: 2
 jitter: true
 stormEnds: 70000
 faults:

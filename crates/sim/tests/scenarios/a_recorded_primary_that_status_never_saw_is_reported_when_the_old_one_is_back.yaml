@@ -1,7 +1,7 @@
 # A replica is promoted, and the operator crashes before it writes status. The replica then loses its data, and the old primary
 # comes back.
 cluster: {mode: Replication, shards: 1, replicas: 1, valkey: 8, volumes: false}
-seed: 423
+seed: 268
 jitter: true
 stormEnds: 60000
 faults:

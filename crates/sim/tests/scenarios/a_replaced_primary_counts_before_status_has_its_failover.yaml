@@ -1,6 +1,6 @@
 # Two of four primaries are cut off. A third joins them between the first takeover and the second.
 cluster: {mode: Cluster, shards: 4, replicas: 2, valkey: 8, volumes: true}
-seed: 3335425
+seed: 16
 jitter: true
 stormEnds: 87750
 faults:

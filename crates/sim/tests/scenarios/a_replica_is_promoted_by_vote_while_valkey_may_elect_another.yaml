@@ -1,6 +1,6 @@
 # The operator promotes one of two replicas just as Valkey is about to elect the other, and a partition parts them.
 cluster: {mode: Cluster, shards: 5, replicas: 2, valkey: 9, volumes: true}
-seed: 3182989
+seed: 48
 jitter: true
 stormEnds: 51750
 faults:

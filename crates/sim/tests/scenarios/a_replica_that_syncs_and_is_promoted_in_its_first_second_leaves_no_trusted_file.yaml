@@ -1,6 +1,6 @@
 # A replica starts empty, syncs, is promoted by a stopping primary and crashes, all before its agent has saved its state again.
 cluster: {mode: Cluster, shards: 1, replicas: 2, valkey: 8, volumes: true}
-seed: 28
+seed: 91
 jitter: true
 stormEnds: 40250
 faults:

@@ -1,6 +1,6 @@
 # A new shard gets its first slots, and its only pod is deleted before the operator or the source has heard of that.
 cluster: {mode: Cluster, shards: 2, replicas: 0, valkey: 9, volumes: false}
-seed: 145599
+seed: 74
 jitter: true
 stormEnds: 81250
 faults:
